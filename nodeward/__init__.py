@@ -1,0 +1,1 @@
+"""nodeward: a remediation engine for GPU clusters."""

@@ -1,0 +1,1 @@
+"""Reading nodeward.yaml and the policy files, with errors that say what to change."""

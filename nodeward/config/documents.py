@@ -1,0 +1,126 @@
+"""YAML files as people save them, read into plain data that remembers its line numbers."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nodeward.errors import ConfigError
+
+KeyPath = tuple[str | int, ...]
+
+_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the models to convert, so the label `1.10` is not `1.1`."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+@dataclass(frozen=True)
+class Document:
+    file: Path
+    data: Any
+    lines: dict[KeyPath, int]
+
+    def place(self, keys: KeyPath = ()) -> str:
+        """`file:line: key.path`, with the line of the nearest key that is in the file."""
+        known = (keys[:length] for length in range(len(keys), -1, -1))
+        line = next((self.lines[prefix] for prefix in known if prefix in self.lines), 1)
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
+        return f"{self.file}:{line}" + (f": {path.removeprefix('.')}" if keys else "")
+
+    def within(self, *keys: str | int) -> "Document":
+        data = self.data
+        for key in keys:
+            data = data[key]
+        depth = len(keys)
+        lines = {path[depth:]: line for path, line in self.lines.items() if path[:depth] == keys}
+        return Document(self.file, data, lines)
+
+    def with_environment(self) -> "Document":
+        """Replace each `${NAME}`. This follows parsing, so a value can never become YAML."""
+        return Document(self.file, self._expand(self.data, ()), self.lines)
+
+    def _expand(self, value: Any, keys: KeyPath) -> Any:
+        def replace(found: re.Match[str]) -> str:
+            if found[1]:
+                return found[0][1:]
+            if found[2] not in os.environ:
+                raise ConfigError(f"{self.place(keys)}: the variable {found[2]} is not set")
+            return os.environ[found[2]]
+
+        if isinstance(value, dict):
+            return {key: self._expand(item, (*keys, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand(item, (*keys, index)) for index, item in enumerate(value)]
+        return _REFERENCE.sub(replace, value) if isinstance(value, str) else value
+
+
+def read_documents(file: Path) -> list[Document]:
+    """The file's documents, less the empty ones."""
+    loader = None
+    try:
+        loader = _TextLoader(_read_text(file))
+        documents = []
+        while loader.check_node():
+            node = loader.get_node()
+            lines: dict[KeyPath, int] = {(): node.start_mark.line + 1} if node else {}
+            _index(file, node, (), lines)
+            if (data := loader.construct_document(node)) is not None:
+                documents.append(Document(file, data, lines))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
+        raise ConfigError(f"{file}:{line}: this is not YAML: {error.problem}{hint}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise ConfigError(f"{file}: this is not YAML: {error}") from error
+    except RecursionError as error:
+        raise ConfigError(f"{file}: it is nested too deeply, or refers to itself") from error
+    return documents
+
+
+def _read_text(file: Path) -> str:
+    try:
+        raw = file.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{file}: cannot be read: {error.strerror}") from error
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise ConfigError(f"{file}:{line}: this is not UTF-8. Save the file as UTF-8") from error
+    # Files that were joined with `cat` have a BOM at each seam.
+    text = text.replace("\n\ufeff", "\n")
+    try:
+        json.loads(text)
+    except ValueError:
+        return re.sub(r"[ \t]+(?=\r?\n|\Z)", "", text)
+    # JSON may be indented with tabs, which YAML forbids. No JSON string holds a bare one.
+    return text.replace("\t", " ")
+
+
+def _index(file: Path, node: yaml.Node | None, keys: KeyPath, lines: dict[KeyPath, int]) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            lines[*keys, index] = item.start_mark.line + 1
+            _index(file, item, (*keys, index), lines)
+    elif isinstance(node, yaml.MappingNode):
+        for key, item in node.value:
+            path, line = (*keys, str(key.value)), key.start_mark.line + 1
+            if path in lines:
+                raise ConfigError(
+                    f"{file}:{line}: {key.value} is given twice, first on line {lines[path]}. "
+                    "Between two policies, put a line that says ---"
+                )
+            lines[path] = line
+            _index(file, item, path, lines)

@@ -1,0 +1,58 @@
+"""The policies in force, which follow their files."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from nodeward.config.loading import load_policies, policy_files
+from nodeward.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY = 1.0
+
+
+class LivePolicies:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+        self._read = self._contents()
+        self.specs = load_policies(paths)
+        # Why the files on disk are not the policies in force.
+        self.refused = ""
+        self.listeners: list[Callable[[], None]] = []
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(to_json(self.specs)).hexdigest()[:16]
+
+    async def follow(self) -> None:
+        previous = self._read
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            contents = self._contents()
+            # Half a file can be a valid policy with no limits, so wait until it stops changing.
+            if contents == previous != self._read:
+                self._read = contents
+                self._reload()
+            previous = contents
+
+    def _reload(self) -> None:
+        try:
+            self.specs, self.refused = load_policies(self._paths), ""
+        except ConfigError as error:
+            self.refused = f"A changed policy was refused, and the old one stays: {error}"
+            log.error(self.refused)  # noqa: TRY400 - the message is the whole story
+            return
+        log.info("The policies were reloaded.")
+        for listener in self.listeners:
+            listener()
+
+    def _contents(self) -> object:
+        try:
+            return [(file, file.read_bytes()) for file in policy_files(self._paths)]
+        except (OSError, ConfigError) as error:
+            return str(error)

@@ -1,0 +1,86 @@
+"""From files to a checked config and checked policies."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nodeward.config.documents import Document, KeyPath, read_documents
+from nodeward.config.models import Access, Config
+from nodeward.config.validation import validate
+from nodeward.errors import ConfigError
+from nodeward.policies.policy import Policy, Spec
+
+
+def load_config(file: Path) -> Config:
+    return validate(Config, _config_document(file).with_environment())
+
+
+def load_access(file: Path, keys: Sequence[str]) -> Access:
+    """Read only these keys, so that an operator's shell need not hold the engine's secrets."""
+    whole = _config_document(file)
+    wanted = {key: value for key, value in whole.data.items() if key in keys}
+    return validate(Access, Document(file, wanted, whole.lines).with_environment())
+
+
+def load_policies(paths: Sequence[Path]) -> dict[str, Spec]:
+    specs: dict[str, Spec] = {}
+    places: dict[str, str] = {}
+    for file in policy_files(paths):
+        manifests = list(_manifests(read_documents(file)))
+        if not manifests:
+            raise ConfigError(f"{file}: it holds no policy (kind: NodeHealer)")
+        for document in manifests:
+            policy, place = validate(Policy, document), document.place(("metadata", "name"))
+            if policy.name in specs:
+                raise ConfigError(f'{place}: "{policy.name}" is taken by {places[policy.name]}')
+            specs[policy.name], places[policy.name] = policy.spec, document.place()
+    return specs
+
+
+def policy_files(paths: Sequence[Path]) -> list[Path]:
+    """Each path is a file, or a folder of .yaml, .yml and .json files."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        found = [p for p in sorted(path.glob("[!.]*")) if p.suffix in (".yaml", ".yml", ".json")]
+        if not found:
+            raise ConfigError(f"{path}: this folder holds no .yaml, .yml or .json file")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def _kind(document: Document) -> object:
+    return document.data.get("kind") if isinstance(document.data, dict) else None
+
+
+def _manifests(documents: list[Document]) -> Iterator[Document]:
+    for document in documents:
+        kind = _kind(document)
+        if kind in ("List", "NodeHealerList") and isinstance(document.data.get("items"), list):
+            items = range(len(document.data["items"]))
+            yield from _manifests([document.within("items", index) for index in items])
+        # Tencent TKE keeps its runbook beside the policy.
+        elif kind != "MachineHealingTemplate":
+            yield document
+
+
+def _config_document(file: Path) -> Document:
+    """The file's documents as one. Each may set keys that no other sets."""
+    if not file.exists():
+        raise ConfigError(f"{file}: no such file. `nodeward init` writes one, or pass --config")
+    data: dict[str, object] = {}
+    lines: dict[KeyPath, int] = {}
+    for document in read_documents(file):
+        if not isinstance(document.data, dict):
+            raise ConfigError(f"{document.place()}: it must be a block of keys and values")
+        if _kind(document) == "NodeHealer":
+            raise ConfigError(
+                f"{document.place()}: this is a policy. Put it in a file of its own, "
+                "and name that file under policies in the config"
+            )
+        for key in data.keys() & document.data.keys():
+            raise ConfigError(f"{document.place((key,))}: already set on line {lines[key,]}")
+        data |= document.data
+        lines = document.lines | lines
+    return Document(file, data, lines)

@@ -1,0 +1,23 @@
+# Merge this route and this receiver into Alertmanager's config.
+route:
+  receiver: default
+  routes:
+    - receiver: nodeward
+      matchers: ['remediation="nodeward"']
+      # One group for the fleet, so that the breaker sees a storm whole.
+      group_by: [remediation]
+      group_wait: 5s
+      group_interval: 10s
+      repeat_interval: 30m
+      continue: true
+
+receivers:
+  - name: default
+  - name: nodeward
+    webhook_configs:
+      - url: http://127.0.0.1:8080/webhooks/alertmanager
+        send_resolved: true
+        max_alerts: 0
+        # With a webhookToken in nodeward's config:
+        # http_config:
+        #   authorization: {credentials_file: /etc/alertmanager/nodeward-token}

@@ -1,0 +1,28 @@
+# ${NAME} reads the environment, and relative paths start at this file.
+
+# To listen on another address than loopback, set both tokens.
+listen: 127.0.0.1:8080
+# webhookToken: ${NODEWARD_WEBHOOK_TOKEN}   # what Alertmanager sends
+# apiToken: ${NODEWARD_API_TOKEN}           # what the operator commands send
+
+# Without this, `nodeward serve` runs a Temporal of its own, with its data in ./nodeward-data.
+# temporal: {address: 127.0.0.1:7233, namespace: default}
+
+# The Prometheus that scrapes dcgm-exporter. Without it, verification reads no GPU.
+# prometheus: {url: "http://127.0.0.1:9090"}
+
+clusters:
+  - name: main
+    kubernetes:
+      kubeconfig: ~/.kube/config   # leave this out in a pod, to use its service account
+      # context: production        # set this, or the cluster changes with `kubectl config use-context`
+    reboot:
+      # A privileged one-shot pod on the node. Its namespace must exist and allow such pods.
+      pod: {namespace: nodeward}
+      # Or your own program, which is run with no shell:
+      # command: [reboot-node, "{node}"]
+
+policies: [policy.yaml]
+
+# Without this, tickets stay in the engine, and `nodeward show NODE` has them.
+# tickets: {webhook: {url: "https://tickets.example.com/nodeward"}}

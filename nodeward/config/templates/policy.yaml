@@ -1,0 +1,30 @@
+apiVersion: nodeward.dev/v1
+kind: NodeHealer
+metadata:
+  name: gpu
+spec:
+  # The nodes that this policy may cordon, drain and reboot. The GPU Operator sets this label.
+  nodeSelector:
+    matchLabels:
+      nvidia.com/gpu.present: "true"
+
+  # A fault type that is not listed is only reported. No job is evicted until a person runs
+  # `nodeward approve NODE`: take `approve` out once you trust what you see.
+  unhealthyConditions:
+@CONDITIONS@
+
+  nodeHealingPolicy:
+    maxHealConcurrency: 3       # nodes being drained, rebooted or verified at one time
+    maxHealNodesPerHour: 5
+    maxHealNodesPerDay: 20
+    minNodeCoolingMinutes: 30   # between two heals of one node
+    maxUnavailable: 20%         # cordoned or NotReady, whoever caused it
+
+  # So many faults at once are a broken monitor or a shared cause: stop until `nodeward resume`.
+  breaker: {maxFaulted: 30%, within: 10m}
+
+  drain:
+    podsWithoutOwner: wait      # or evict, although nothing recreates such a pod
+
+  timeouts: {drain: 30m, reboot: 20m, verify: 15m, approval: 4h}
+  verify: {stableFor: 2m}

@@ -1,0 +1,83 @@
+"""Checks a document against a model, and words each complaint for the person who wrote it."""
+
+import re
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from nodeward.config.documents import Document, KeyPath
+from nodeward.errors import ConfigError
+from nodeward.policies.wording import did_you_mean, one_line
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_EXPECTED = {
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "string_type": "text",
+    "path_type": "a path",
+    "list_type": "a list, such as [a, b]",
+    "dict_type": "a block of keys and values",
+    "model_type": "a block of keys and values",
+}
+_BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most"}
+
+
+def validate(model: type[Model], document: Document) -> Model:
+    try:
+        return model.model_validate(document.data, context={"folder": document.file.parent})
+    except ValidationError as error:
+        complaints = (
+            f"{document.place(problem['loc'])}: {_explain(model, problem)}"
+            for problem in error.errors()
+        )
+        # The cause is dropped on purpose: pydantic's own text would quote secrets.
+        raise ConfigError("\n".join(complaints)) from None
+
+
+def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
+    kind, keys, context = problem["type"], problem["loc"], problem.get("ctx", {})
+    if kind == "extra_forbidden":
+        allowed = _keys_at(model, keys[:-1])
+        return f"unknown key{did_you_mean(str(keys[-1]), allowed)}. Allowed: {', '.join(allowed)}"
+    if kind == "missing":
+        return "this key is required"
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "too_short":
+        return "it may not be empty"
+    given = _describe(problem["input"])
+    if kind == "literal_error":
+        allowed = re.findall(r"'([^']*)'", context["expected"])
+        hint = did_you_mean(str(problem["input"]), allowed)
+        return f"{given} is not allowed{hint}. Allowed: {', '.join(allowed)}"
+    for bound, words in _BOUNDS.items():
+        if bound in context:
+            return f"it must be {words} {context[bound]:g}, not {given}"
+    return f"it must be {_EXPECTED[kind]}, not {given}" if kind in _EXPECTED else problem["msg"]
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "a block"
+    return "empty" if value is None else f'"{one_line(str(value), 60)}"'
+
+
+def _keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
+    for key in keys:
+        for field in model.model_fields.values():
+            if field.alias == key:
+                model = _model_in(field.annotation) or model
+                break
+    return [str(field.alias) for field in model.model_fields.values() if not field.exclude]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,104 @@
+"""From an alert's labels to a fault on a node."""
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nodeward.policies.faults import APPLICATION_XIDS, FAULTS
+from nodeward.policies.nodes import Node
+from nodeward.policies.wording import did_you_mean, listing
+
+
+@dataclass(slots=True)
+class Alert:
+    """One alert, cut down to what the coordinator needs. `key` is the same on every repeat."""
+
+    key: str
+    fault: str
+    node: str
+    since: float
+    firing: bool = True
+    gpu: str = ""
+    xid: str = ""
+    summary: str = ""
+
+
+@dataclass(slots=True)
+class Unmatched:
+    """An alert that names no known fault or node. With `candidates`, it is matched again."""
+
+    alert: Alert
+    name: str
+    reason: str
+    candidates: list[str] = field(default_factory=list)
+
+
+def fault_of(labels: Mapping[str, str]) -> tuple[str, str]:
+    """The alert's fault type, or why it has none."""
+    names = [labels[label] for label in ("fault", "alertname") if labels.get(label)]
+    fault = next((name for name in names if name in FAULTS), "")
+    if not fault:
+        hint = did_you_mean(names[0][:100], FAULTS) if names and names[0][:3] == "GPU" else ""
+        return "", f"neither its fault label nor its alertname is a fault type{hint}"
+    if (xid := xid_of(labels)) and int(xid) in APPLICATION_XIDS:
+        return "", f"Xid {xid} is an application's error, not the GPU's"
+    return fault, ""
+
+
+def xid_of(labels: Mapping[str, str]) -> str:
+    codes = (labels.get(label, "").strip() for label in ("xid", "Xid", "XID", "err_code"))
+    return next((code for code in codes if code.isdecimal() and len(code) < 9 and int(code)), "")
+
+
+class NodeNames:
+    """Finds a node by what monitoring calls it: any case, a port, a domain, an address."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._exact: set[str] = set()
+        self._full: defaultdict[str, set[str]] = defaultdict(set)
+        self._short: defaultdict[str, set[str]] = defaultdict(set)
+        for node in nodes:
+            self._exact.add(node.name)
+            for alias in (node.name, *node.addresses):
+                self._full[alias.lower()].add(node.name)
+            self._short[_first_label(node.name.lower())].add(node.name)
+
+    def find(self, candidates: Sequence[str]) -> tuple[str, str]:
+        """The node that the first usable candidate names, or why there is none."""
+        for candidate in candidates:
+            found = self._lookup(candidate)
+            if len(found) > 1:
+                return "", f'"{candidate}" could be any of {listing(sorted(found))}'
+            if found:
+                return next(iter(found)), ""
+        if not candidates:
+            return "", "it has none of the labels that name a node (nodeLabels)"
+        return "", f"no node is called {' or '.join(candidates)}"
+
+    def _lookup(self, candidate: str) -> set[str]:
+        if candidate in self._exact:
+            return {candidate}
+        host = _without_port(candidate.strip().lower()).rstrip(".")
+        if host in self._full:
+            return self._full[host]
+        short = _first_label(host)
+        if short == host:
+            return self._short.get(host, set())
+        # A name in one domain must not find a node in another, only one that has no domain.
+        return {name for name in self._short.get(short, ()) if "." not in name}
+
+
+def _without_port(host: str) -> str:
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0] if host.count(":") == 1 else host
+
+
+def _first_label(host: str) -> str:
+    if host[-1:].isdigit() and "." in host:
+        try:
+            return str(ipaddress.ip_address(host))
+        except ValueError:
+            pass
+    return host.partition(".")[0]

@@ -1,0 +1,127 @@
+"""Alerts arrive: each becomes evidence, ends some, or is recognised as old."""
+
+from dataclasses import dataclass, field, replace
+
+from nodeward.policies.alerts import Alert, Unmatched
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.fields import DAY, MINUTE
+from nodeward.policies.messages import Evidence
+
+REMEMBER_FOR = 7 * DAY
+MOST_UNMATCHED = 500
+_MOST_EVIDENCE_PER_FAULT = 64
+# Alertmanager's peers and retries can deliver "firing" minutes after "resolved".
+_LATE_FIRING = 10 * MINUTE
+_WAIT_FOR_PARTS = 15.0
+
+
+@dataclass(slots=True)
+class Batch:
+    """Alerts from one webhook. A large webhook comes in parts, and is judged as a whole."""
+
+    alerts: list[Alert] = field(default_factory=list)
+    unmatched: list[Unmatched] = field(default_factory=list)
+    webhook: str = ""
+    more_to_come: bool = False
+
+
+def receive(state: State, batch: Batch, now: float) -> None:
+    if batch.more_to_come:
+        state.partial[batch.webhook] = now + _WAIT_FOR_PARTS
+    else:
+        state.partial.pop(batch.webhook, None)
+    for alert in batch.alerts:
+        state.unmatched.pop(alert.key, None)
+        receive_alert(state, alert, now)
+    for stray in batch.unmatched:
+        if stray.alert.firing:
+            state.unmatched.pop(stray.alert.key, None)
+            state.unmatched[stray.alert.key] = stray
+        elif not (stray.candidates and stray.alert.xid):
+            state.unmatched.pop(stray.alert.key, None)
+    if (excess := len(state.unmatched) - MOST_UNMATCHED) > 0:
+        # Noise goes first, so that it cannot push out a real fault whose node is yet to appear.
+        oldest = sorted(state.unmatched, key=lambda key: bool(state.unmatched[key].candidates))
+        for key in oldest[:excess]:
+            del state.unmatched[key]
+
+
+def receive_alert(state: State, alert: Alert, now: float) -> None:
+    incident = state.incidents.get(alert.node)
+    known = incident.evidence.get(alert.key) if incident else None
+    if not alert.firing:
+        _resolve(state, incident, alert, now)
+    elif known:
+        known.last_seen = now
+    elif not _is_old(state, alert, now):
+        add_evidence(state, alert.node, _evidence(alert, now), now)
+    elif state.has_metrics:
+        state.doubts[alert.key] = alert
+
+
+def confirm(state: State, asked: list[str], confirmed: list[str], now: float) -> None:
+    """Fresh readings have answered for old alerts. Those that they bear out are new faults."""
+    for key in asked:
+        alert = state.doubts.pop(key, None)
+        if alert and key in confirmed:
+            add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
+
+
+def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
+    incident = state.open_incident(node, now)
+    alike = sum(known.fault == evidence.fault for known in incident.evidence.values())
+    if alike < _MOST_EVIDENCE_PER_FAULT or evidence.by:
+        incident.evidence[evidence.key] = evidence
+        incident.news = True
+    if not alike:
+        incident.note(now, f"Fault: {evidence}.")
+    if not incident.launched:
+        # The next survey fills this in: the newest evidence is about the present boot.
+        incident.faulty_boot = ""
+    return incident
+
+
+def _evidence(alert: Alert, now: float) -> Evidence:
+    return Evidence(
+        alert.key,
+        alert.fault,
+        # A sender whose clock runs ahead must not postpone the repair.
+        since=min(alert.since, now),
+        received=now,
+        last_seen=now,
+        gpu=alert.gpu,
+        xid=alert.xid,
+        summary=alert.summary,
+        latched=bool(alert.xid),
+    )
+
+
+def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) -> None:
+    state.doubts.pop(alert.key, None)
+    if alert.xid:
+        return
+    spent = state.history(alert.node, now + _LATE_FIRING).spent_alerts
+    spent[alert.key] = max(spent.get(alert.key, 0.0), now + _LATE_FIRING)
+    if incident and incident.evidence.pop(alert.key, None):
+        incident.news = True
+        if all(known.fault != alert.fault for known in incident.evidence.values()):
+            incident.note(now, f"The {alert.fault} alert resolved.")
+
+
+def _is_old(state: State, alert: Alert, now: float) -> bool:
+    history = state.histories.get(alert.node)
+    if not history:
+        return False
+    spent_until = history.spent_alerts.get(alert.key, 0.0)
+    if alert.since <= history.cured.get(alert.fault, 0.0) or spent_until > now + _LATE_FIRING:
+        # However long it goes on firing, it stays old.
+        history.keep_until = max(history.keep_until, now + REMEMBER_FOR)
+        history.spent_alerts[alert.key] = now + REMEMBER_FOR
+        return True
+    return spent_until > now
+
+
+def old_until(state: State, alert: Alert) -> float:
+    """The time up to which an old alert's fault is accounted for."""
+    history = state.histories.get(alert.node)
+    return history.cured.get(alert.fault, 0.0) if history else 0.0

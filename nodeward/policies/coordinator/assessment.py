@@ -1,0 +1,84 @@
+"""What a policy makes of one incident's evidence at one moment."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.faults import is_fatal
+from nodeward.policies.fields import format_duration
+from nodeward.policies.messages import Evidence
+from nodeward.policies.policy import Spec
+from nodeward.policies.runbooks import Step
+
+
+@dataclass(slots=True)
+class Assessment:
+    incident: Incident
+    spec: Spec | None
+    # Evidence that the policy acts on: that which has lasted durationTime, and the rest.
+    due: list[Evidence] = field(default_factory=list)
+    not_due: list[Evidence] = field(default_factory=list)
+    reported: list[Evidence] = field(default_factory=list)
+    cordon_at: float = inf
+    next_due_at: float = inf
+    priority: int = -1
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return self.due + self.not_due
+
+    @property
+    def fatal(self) -> bool:
+        return any(is_fatal(evidence.fault) for evidence in self.due)
+
+    @property
+    def rank(self) -> tuple[int, float, str]:
+        """By priority, then age."""
+        since = min((evidence.since for evidence in self.due), default=self.incident.opened_at)
+        return -self.priority, since, self.incident.id
+
+    @property
+    def approve(self) -> list[Step]:
+        if not self.spec:
+            return []
+        conditions = (self.spec.conditions[fault] for fault in self.incident.faults)
+        return sorted({Step(step) for condition in conditions for step in condition.approve})
+
+
+def assess(state: State, incident: Incident, now: float) -> Assessment:
+    spec = state.spec_of(incident)
+    found = Assessment(incident, spec)
+    if spec is None:
+        found.reported = list(incident.evidence.values())
+        return found
+    for evidence in incident.evidence.values():
+        condition = spec.conditions[evidence.fault]
+        if not (condition.acts or evidence.by):
+            if condition.enable_check:
+                found.reported.append(evidence)
+            continue
+        due_at = evidence.since + (0 if evidence.by else condition.act_after)
+        cordon_at = min(due_at, evidence.since + condition.hold_after)
+        found.cordon_at = min(found.cordon_at, cordon_at)
+        if cordon_at <= now:
+            found.priority = max(found.priority, condition.priority)
+        if due_at <= now:
+            found.due.append(evidence)
+        else:
+            found.not_due.append(evidence)
+            found.next_due_at = min(found.next_due_at, due_at)
+    for fault in incident.faults:
+        found.priority = max(found.priority, spec.conditions[fault].priority)
+    return found
+
+
+def repeat_offence(state: State, found: Assessment) -> str:
+    """Why another reboot is pointless, or nothing. A person who asks for one is obeyed."""
+    incident, history = found.incident, state.histories.get(found.incident.node)
+    if not history or not found.spec or incident.asked_by_hand or history.uid != incident.uid:
+        return ""
+    rule = found.spec.repeat_offender
+    count = 1 + sum(at > incident.opened_at - rule.within for at in history.strikes)
+    if count < rule.incidents:
+        return ""
+    return f"this is the node's incident number {count} within {format_duration(rule.within)}"

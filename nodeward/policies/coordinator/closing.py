@@ -1,0 +1,66 @@
+"""Incidents end, and what is no longer needed is forgotten."""
+
+from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence
+from nodeward.policies.coordinator.assessment import assess
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.fields import DAY, MINUTE
+from nodeward.policies.messages import Cure
+
+# Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
+_REPORT_FOR = DAY
+
+
+def close(state: State, incident: Incident, cure: Cure, now: float) -> None:
+    """End the incident. Evidence that the cure does not explain opens the next one."""
+    spec = state.spec_of(incident)
+    offences_count_for = spec.repeat_offender.within if spec else 0.0
+    history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
+    if history.uid != incident.uid or cure.by_hand:
+        history.strikes = []
+    elif spec:
+        history.strikes = [at for at in history.strikes if at > now - offences_count_for]
+    history.uid, history.last_incident = incident.uid, incident.id
+    history.cured |= dict.fromkeys(cure.faults, cure.at)
+    if incident.charged:
+        history.last_heal_ended = now
+        if not cure.by_hand:
+            history.strikes.append(incident.opened_at)
+    del state.incidents[incident.node]
+    for evidence in incident.evidence.values():
+        if cure.explains(evidence):
+            history.spent_alerts[evidence.key] = now + REMEMBER_FOR
+        else:
+            add_evidence(state, incident.node, evidence, now)
+
+
+def cure_of_everything(incident: Incident, now: float) -> Cure:
+    faults = {*incident.faults, *(evidence.fault for evidence in incident.evidence.values())}
+    return Cure(now, sorted(faults), by_hand=True)
+
+
+def sweep(state: State, now: float) -> None:
+    """Keep the state bounded."""
+    state.partial = {webhook: until for webhook, until in state.partial.items() if until > now}
+    if now < state.swept_at + MINUTE:
+        return
+    state.swept_at = now
+    state.spend = [spend for spend in state.spend if spend.at + DAY > now]
+    longest = max((pool.spec.breaker.within for pool in state.pools.values()), default=0.0)
+    state.recent_cordons = {n: at for n, at in state.recent_cordons.items() if at + longest > now}
+    state.histories = {
+        node: history
+        for node, history in state.histories.items()
+        if history.keep_until > now or node in state.incidents
+    }
+    for history in state.histories.values():
+        history.spent_alerts = {
+            k: until for k, until in history.spent_alerts.items() if until > now
+        }
+    in_use = {incident.pool for incident in state.incidents.values() if incident.hold}
+    state.retired = {name: spec for name, spec in state.retired.items() if name in in_use}
+    for incident in state.incidents.values():
+        stale = [e for e in incident.evidence.values() if e.last_seen + _REPORT_FOR < now]
+        if stale and incident.node in state.nodes:
+            acted_on = {evidence.key for evidence in assess(state, incident, now).evidence}
+            for key in {evidence.key for evidence in stale} - acted_on:
+                del incident.evidence[key]

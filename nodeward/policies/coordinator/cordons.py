@@ -1,0 +1,99 @@
+"""Cordons: asking for one, hearing how it went, and putting back one that somebody lifted."""
+
+from dataclasses import dataclass, replace
+
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.fields import HOUR
+from nodeward.policies.messages import Phase, Verb
+from nodeward.policies.nodes import Hold
+
+_RETRY_AFTER = 3.0
+_MOST_CORDONS_AGAIN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Cordon:
+    node: str
+    uid: str
+    incident: str
+    faults: list[str]
+    # Hold the node even if somebody else's cordon is on it.
+    take_over: bool = False
+    # The hold to put back, when this is not the first cordon.
+    again: Hold | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cordoned:
+    """The outcome. With no hold and no error, the node was not as the coordinator believed."""
+
+    node: str
+    hold: Hold | None = None
+    error: str = ""
+    was_open: bool = False
+
+
+def cordon_for(state: State, found: Assessment) -> Cordon:
+    incident = found.incident
+    return Cordon(
+        incident.node,
+        state.nodes[incident.node].uid,
+        incident.id,
+        sorted({*incident.faults, *(evidence.fault for evidence in found.evidence)}),
+        take_over=bool(
+            incident.hold
+            or incident.asked_by_hand
+            or (found.spec and found.spec.cordoned_by_others == "heal")
+        ),
+        again=incident.hold,
+    )
+
+
+def keep_cordoned(state: State, incident: Incident, now: float) -> bool:
+    """Whether the held node must be cordoned again. After a few times, raise the alarm instead."""
+    facts = state.nodes[incident.node]
+    if (facts.cordoned and facts.held_for == incident.id) or incident.alarm:
+        return False
+    releasing = incident.progress and incident.progress.phase is Phase.RELEASING
+    if releasing or any(command.verb is Verb.RELEASE for command in incident.commands):
+        return False
+    incident.cordoned_again = [at for at in incident.cordoned_again if at > now - HOUR]
+    if len(incident.cordoned_again) < _MOST_CORDONS_AGAIN:
+        return True
+    incident.alarm = (
+        f"Something uncordoned this node {_MOST_CORDONS_AGAIN + 1} times within an hour, so "
+        "nodeward has stopped fighting it. The node takes jobs although it is not verified."
+    )
+    incident.note(now, incident.alarm)
+    return False
+
+
+def cordoned(state: State, outcome: Cordoned, now: float) -> None:
+    incident, facts = state.incidents.get(outcome.node), state.nodes.get(outcome.node)
+    if not facts:
+        return
+    if outcome.hold is None:
+        if incident:
+            incident.cordon_error = outcome.error and f"The cordon failed: {outcome.error}"
+            incident.cordon_not_before = now + _RETRY_AFTER
+        return
+    # If the incident ended while its cordon was on the way, the node must still be released.
+    incident = state.open_incident(outcome.node, now)
+    incident.id = outcome.hold.incident
+    state.nodes[outcome.node] = replace(facts, cordoned=True, held_for=incident.id)
+    if incident.hold is None:
+        if not incident.asked_by_hand:
+            state.recent_cordons[outcome.node] = now
+        taken_over = outcome.hold.foreign_cordon
+        incident.note(
+            now, "Took over a node that was already cordoned." if taken_over else "Cordoned."
+        )
+    elif outcome.was_open:
+        incident.cordoned_again.append(now)
+        incident.note(
+            now,
+            "Somebody uncordoned the node. That proves nothing, so it is cordoned again: "
+            "use `nodeward repaired` or `nodeward abort`.",
+        )
+    incident.hold, incident.cordon_error = outcome.hold, ""

@@ -1,0 +1,114 @@
+"""The coordinator's side of its talk with the remediations."""
+
+from dataclasses import dataclass
+
+from nodeward.policies.coordinator.assessment import assess, repeat_offence
+from nodeward.policies.coordinator.closing import close
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.messages import Cure, Orders, Phase, Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    orders: Orders
+    # Only the first orders may start a workflow. One that a person ended must stay ended.
+    start: bool
+
+
+def take_deliveries(state: State, most: int, now: float) -> list[Delivery]:
+    """The next orders to send. Permits go first: their slots are already spent."""
+    deliveries = []
+    for node in list(state.dismissals)[:most]:
+        dismissed, reason = state.dismissals.pop(node)
+        orders = Orders(state.next_number(now), state.cluster, node, dismissed, closed=reason)
+        deliveries.append(Delivery(orders, start=False))
+    if deliveries:
+        return deliveries
+    waiting = [
+        i for i in state.incidents.values() if i.news and i.launched and i.node in state.nodes
+    ]
+    waiting.sort(key=lambda incident: not (incident.permit or incident.commands))
+    for incident in waiting[:most]:
+        incident.news = False
+        deliveries.append(Delivery(_orders(state, incident, now), start=not incident.running))
+    return deliveries
+
+
+def put_back(state: State, deliveries: list[Delivery]) -> None:
+    """These may not have arrived, so send them again."""
+    for orders in (delivery.orders for delivery in deliveries):
+        if orders.closed:
+            state.dismissals[orders.node] = (orders.incident, orders.closed)
+        elif incident := state.incidents.get(orders.node):
+            incident.news = True
+
+
+def delivered(state: State, deliveries: list[Delivery], missing: list[str], now: float) -> None:
+    for orders in (delivery.orders for delivery in deliveries):
+        incident = state.incidents.get(orders.node)
+        if incident and incident.id == orders.incident:
+            incident.running = True
+            if orders.node in missing:
+                lost(state, orders.node, orders.incident, now)
+
+
+def lost(state: State, node: str, incident_id: str, now: float) -> None:
+    """The workflow is gone. Somebody ended it, so the node is theirs and its slot is free."""
+    incident = state.incidents.get(node)
+    if not incident or incident.id != incident_id or not incident.running:
+        return
+    incident.note(now, "Its workflow was ended in Temporal.")
+    incident.running, incident.permit = False, 0
+    incident.launched = bool(incident.commands)
+    if incident.progress:
+        ticket = incident.progress.ticket
+        incident.progress = Progress(node, incident.id, Phase.ABORTED, ticket=ticket)
+    if not incident.commands:
+        incident.aborted_by = incident.aborted_by or "whoever ended its workflow in Temporal"
+
+
+def progressed(state: State, progress: Progress, now: float) -> None:
+    incident = state.incidents.get(progress.node)
+    if not incident or incident.id != progress.incident:
+        history = state.histories.get(progress.node)
+        # An unknown incident may be about to be adopted, but a remembered one is over.
+        if progress.phase is not Phase.CLOSED and (history or incident) and state.surveyed:
+            state.dismissals[progress.node] = (progress.incident, "The incident is already over.")
+        return
+    incident.news |= not incident.launched
+    incident.progress, incident.launched, incident.running = progress, True, True
+    incident.commands = [c for c in incident.commands if c.number > progress.last_command]
+    if progress.returned_permit >= incident.permit:
+        incident.permit = 0
+    if progress.phase is Phase.CLOSED:
+        close(state, incident, progress.cure or Cure(now, []), now)
+
+
+def _orders(state: State, incident: Incident, now: float) -> Orders:
+    found = assess(state, incident, now)
+    orders = Orders(
+        state.next_number(now),
+        state.cluster,
+        incident.node,
+        incident.id,
+        uid=incident.uid,
+        pool=incident.pool,
+        hold=incident.hold,
+        faulty_boot=incident.faulty_boot,
+        current_boot=state.nodes[incident.node].boot_id,
+        due=found.due,
+        not_due=found.not_due,
+        repeat_offender=repeat_offence(state, found),
+        approve=found.approve,
+        permit=incident.permit,
+        attempt=incident.attempt,
+        commands=list(incident.commands),
+        aborted_by=incident.aborted_by,
+        alarm=incident.alarm,
+        notes=list(incident.notes),
+        heard=incident.progress is not None,
+        ticket=incident.progress.ticket if incident.progress else "",
+    )
+    if spec := found.spec:
+        orders.timeouts, orders.drain, orders.verify = spec.timeouts, spec.drain, spec.verify
+    return orders

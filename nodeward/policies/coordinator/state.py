@@ -1,0 +1,161 @@
+"""Everything that one cluster's coordinator remembers. It is carried from run to run."""
+
+from dataclasses import dataclass, field
+
+from nodeward.policies.alerts import Alert, Unmatched
+from nodeward.policies.messages import Command, Evidence, Note, Phase, Progress
+from nodeward.policies.nodes import Hold
+from nodeward.policies.policy import Spec
+
+MOST_NOTES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFacts:
+    """The little that decisions need to know about a node."""
+
+    uid: str
+    boot_id: str = ""
+    pools: tuple[str, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+    held_for: str = ""
+
+    @property
+    def pool(self) -> str:
+        """A node that two policies select belongs to neither."""
+        return self.pools[0] if len(self.pools) == 1 else ""
+
+    @property
+    def unavailable(self) -> bool:
+        return self.cordoned or not self.ready
+
+
+@dataclass(slots=True)
+class Pool:
+    spec: Spec
+    size: int = 0
+    paused: str = ""
+    tripped: str = ""
+    breaker_reset_at: float = 0.0
+
+
+@dataclass(slots=True)
+class Incident:
+    id: str
+    node: str
+    opened_at: float
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    phase: Phase = Phase.OBSERVING
+    waiting_for: str = ""
+    notes: list[Note] = field(default_factory=list)
+    uid: str = ""
+    faulty_boot: str = ""
+    # The last pool that the node was in. Its rules still let the node be verified and released.
+    pool: str = ""
+    # The faults that the node is held for. They outlive their alerts.
+    faults: list[str] = field(default_factory=list)
+    asked_by_hand: bool = False
+    aborted_by: str = ""
+
+    hold: Hold | None = None
+    cordon_error: str = ""
+    cordon_not_before: float = 0.0
+    cordoned_again: list[float] = field(default_factory=list)
+    alarm: str = ""
+
+    permit: int = 0
+    charged: bool = False
+    attempt: int = 0
+
+    # The remediation: whether one is called for, whether it runs, and what it has said.
+    launched: bool = False
+    running: bool = False
+    progress: Progress | None = None
+    commands: list[Command] = field(default_factory=list)
+    due_count: int = 0
+    news: bool = False
+
+    def note(self, now: float, text: str) -> None:
+        self.notes.append(Note(now, text))
+        # The first notes say how it began, so the middle is what goes.
+        if len(self.notes) > MOST_NOTES:
+            del self.notes[MOST_NOTES // 2]
+        self.news = True
+
+
+@dataclass(slots=True)
+class History:
+    """What is remembered of a node between incidents."""
+
+    keep_until: float = 0.0
+    uid: str = ""
+    last_incident: str = ""
+    # When each fault was last cured, and single alerts that are spent, each until a time.
+    cured: dict[str, float] = field(default_factory=dict)
+    spent_alerts: dict[str, float] = field(default_factory=dict)
+    strikes: list[float] = field(default_factory=list)
+    last_heal_ended: float = 0.0
+
+
+@dataclass(slots=True)
+class Spend:
+    """One heal. It counts against every pool that its node has been in since."""
+
+    node: str
+    at: float
+    pools: list[str]
+
+
+@dataclass(slots=True)
+class State:
+    cluster: str
+    version: int = 1
+    counter: int = 0
+    surveyed: bool = False
+    has_metrics: bool = False
+    policy_digest: str = ""
+    pools: dict[str, Pool] = field(default_factory=dict)
+    # Pools whose policy is gone while some of their nodes are still held.
+    retired: dict[str, Spec] = field(default_factory=dict)
+    all_paused: str = ""
+    nodes: dict[str, NodeFacts] = field(default_factory=dict)
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    histories: dict[str, History] = field(default_factory=dict)
+    spend: list[Spend] = field(default_factory=list)
+    # When each node was cordoned lately: a storm is still a storm if its first nodes are healed.
+    recent_cordons: dict[str, float] = field(default_factory=dict)
+    unmatched: dict[str, Unmatched] = field(default_factory=dict)
+    # Old alerts that still fire, to be checked against fresh readings.
+    doubts: dict[str, Alert] = field(default_factory=dict)
+    # Webhooks of which more parts are coming, each with the time to stop waiting.
+    partial: dict[str, float] = field(default_factory=dict)
+    # Remediations to dismiss, by node: the incident and the reason.
+    dismissals: dict[str, tuple[str, str]] = field(default_factory=dict)
+    swept_at: float = 0.0
+
+    def next_number(self, now: float) -> int:
+        """A number that only rises, even if this state is lost and begun again."""
+        self.counter = max(self.counter + 1, int(now * 1000))
+        return self.counter
+
+    def open_incident(self, node: str, now: float) -> Incident:
+        if node not in self.incidents:
+            self.incidents[node] = Incident(f"{self.next_number(now):x}", node, now)
+        return self.incidents[node]
+
+    def history(self, node: str, keep_until: float) -> History:
+        history = self.histories.setdefault(node, History())
+        history.keep_until = max(history.keep_until, keep_until)
+        return history
+
+    def pool_of(self, node: str) -> Pool | None:
+        facts = self.nodes.get(node)
+        return self.pools.get(facts.pool) if facts else None
+
+    def spec_of(self, incident: Incident) -> Spec | None:
+        """The policy that judges the incident. A held node keeps its last one."""
+        pool = self.pool_of(incident.node) or (incident.hold and self.pools.get(incident.pool))
+        if pool:
+            return pool.spec
+        return self.retired.get(incident.pool) if incident.hold else None

@@ -1,0 +1,197 @@
+"""What the coordinator shows to people. These models are also the HTTP API's."""
+
+from collections.abc import Sized
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.assessment import assess
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.faults import is_fatal
+from nodeward.policies.messages import Evidence, Note, Phase
+from nodeward.policies.runbooks import STEPS, Runbook, Step
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class Gauge(View):
+    used: int
+    limit: int
+
+
+class PoolView(View):
+    cluster: str
+    name: str
+    nodes: int
+    budgets: dict[str, Gauge]
+    paused: str | None
+    breaker: str | None
+
+
+class ApprovalView(View):
+    id: str
+    step: Step
+    expires: datetime
+
+
+class IncidentView(View):
+    cluster: str
+    node: str
+    id: str
+    pool: str | None
+    faults: list[str]
+    phase: Phase
+    waiting_for: str | None
+    since: datetime
+    cordoned: bool
+    ticket: str | None = None
+    ticket_error: str | None = None
+    approval: ApprovalView | None = None
+
+
+class UnmatchedView(View):
+    alert: str
+    since: datetime
+    reason: str
+
+
+class Status(View):
+    pools: list[PoolView] = []
+    incidents: list[IncidentView] = []
+    unmatched: list[UnmatchedView] = []
+    warnings: list[str] = []
+
+
+class StatusPage(View):
+    status: Status
+    next_after: str | None
+
+
+class EvidenceView(View):
+    fault: str
+    since: datetime
+    gpu: str | None
+    xid: str | None
+    summary: str | None
+    by: str | None
+
+
+class TimelineEntry(View):
+    at: datetime
+    text: str
+
+
+class TicketView(View):
+    key: str
+    open: bool
+    title: str
+    body: str
+
+
+class NodeView(View):
+    cluster: str
+    node: str
+    incident: IncidentView | None = None
+    evidence: list[EvidenceView] = []
+    next_steps: list[str] = []
+    timeline: list[TimelineEntry] = []
+    ticket: TicketView | None = None
+
+
+def status_page(state: State, after: str, most: int, now: float) -> StatusPage:
+    """Incidents by node name. The first page also holds the pools and the unmatched alerts."""
+    nodes = sorted(node for node in state.incidents if node > after)
+    views = (_incident(state, state.incidents[node], now) for node in nodes[:most])
+    status = Status(incidents=[view for view in views if view])
+    if not after:
+        status.pools = [_pool(state, used) for used in gates.measure(state, now).values()]
+        status.unmatched = [
+            UnmatchedView(alert=stray.name, since=_time(stray.alert.since), reason=stray.reason)
+            for stray in state.unmatched.values()
+        ]
+    return StatusPage(status=status, next_after=nodes[most - 1] if len(nodes) > most else None)
+
+
+def node_view(state: State, node: str, now: float) -> NodeView:
+    view = NodeView(cluster=state.cluster, node=node)
+    incident = state.incidents.get(node)
+    if incident and (shown := _incident(state, incident, now)):
+        found = assess(state, incident, now)
+        view.incident, view.timeline = shown, timeline(incident.notes)
+        view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
+        if incident.progress:
+            view.next_steps = list(incident.progress.next_steps)
+        elif found.evidence:
+            fatal = any(is_fatal(evidence.fault) for evidence in found.evidence)
+            steps = STEPS[Runbook.ISOLATE if fatal else Runbook.HEAL]
+            view.next_steps = [*([] if incident.hold else ["cordon"]), *steps]
+    return view
+
+
+def timeline(notes: list[Note]) -> list[TimelineEntry]:
+    in_order = sorted(notes, key=lambda note: note.at)
+    return [TimelineEntry(at=_time(note.at), text=note.text) for note in in_order]
+
+
+def _time(at: float) -> datetime:
+    return datetime.fromtimestamp(round(at, 3), UTC)
+
+
+def _pool(state: State, used: gates.Usage) -> PoolView:
+    budgets = used.pool.spec.node_healing_policy
+    gauges: dict[str, tuple[Sized, int]] = {
+        "maxHealConcurrency": (used.healing, budgets.max_heal_concurrency),
+        "maxHealNodesPerHour": (used.last_hour, budgets.max_heal_nodes_per_hour),
+        "maxHealNodesPerDay": (used.last_day, budgets.max_heal_nodes_per_day),
+        "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.pool.size)),
+    }
+    return PoolView(
+        cluster=state.cluster,
+        name=used.name,
+        nodes=used.pool.size,
+        budgets={key: Gauge(used=len(use), limit=limit) for key, (use, limit) in gauges.items()},
+        paused=gates.paused(state, used.name) or None,
+        breaker=used.pool.tripped or None,
+    )
+
+
+def _incident(state: State, incident: Incident, now: float) -> IncidentView | None:
+    found, facts = assess(state, incident, now), state.nodes.get(incident.node)
+    faults = {*incident.faults, *(evidence.fault for evidence in found.evidence + found.reported)}
+    if incident.hold:
+        faults |= {*incident.hold.faults}
+    if not faults:
+        return None
+    view = IncidentView(
+        cluster=state.cluster,
+        node=incident.node,
+        id=incident.id,
+        pool=(facts.pool if facts else "") or None,
+        faults=sorted(faults),
+        phase=incident.phase,
+        waiting_for=incident.waiting_for or None,
+        since=_time(incident.opened_at),
+        cordoned=bool(facts and facts.cordoned),
+    )
+    if progress := incident.progress:
+        view.ticket, view.ticket_error = progress.ticket or None, progress.ticket_error or None
+        if asked := progress.approval:
+            view.approval = ApprovalView(id=asked.id, step=asked.step, expires=_time(asked.expires))
+    return view
+
+
+def _evidence(evidence: Evidence) -> EvidenceView:
+    return EvidenceView(
+        fault=evidence.fault,
+        since=_time(evidence.since),
+        gpu=evidence.gpu or None,
+        xid=evidence.xid or None,
+        summary=evidence.summary or None,
+        by=evidence.by or None,
+    )

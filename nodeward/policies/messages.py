@@ -1,0 +1,156 @@
+"""What the coordinator and a remediation tell each other.
+
+Both directions carry the sender's whole view, never a change to it, so a message that is
+repeated, or overtaken by a newer one, does no harm. Times are seconds since the epoch.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodeward.policies.nodes import Hold
+from nodeward.policies.policy import Drain, Timeouts, Verify
+from nodeward.policies.runbooks import Step
+
+
+class Phase(StrEnum):
+    REPORTED = "reported"
+    OBSERVING = "observing"
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting-approval"
+    DRAINING = "draining"
+    REBOOTING = "rebooting"
+    VERIFYING = "verifying"
+    RELEASING = "releasing"
+    AWAITING_REPAIR = "awaiting-repair"
+    NEEDS_PERSON = "needs-person"
+    ABORTED = "aborted"
+    CLOSED = "closed"
+
+
+WITH_A_PERSON = (Phase.AWAITING_REPAIR, Phase.NEEDS_PERSON, Phase.ABORTED)
+
+
+class Verb(StrEnum):
+    HEAL = "heal"
+    REPAIRED = "repaired"
+    RELEASE = "release"
+    RETRY = "retry"
+    ABORT = "abort"
+    APPROVE = "approve"
+    DENY = "deny"
+
+
+@dataclass(slots=True)
+class Evidence:
+    """One reason to believe in a fault: an alert, or a person's word."""
+
+    key: str
+    fault: str
+    since: float
+    received: float
+    last_seen: float
+    gpu: str = ""
+    xid: str = ""
+    summary: str = ""
+    by: str = ""
+    # An event stays true when its alert resolves. A level, such as a temperature, does not.
+    latched: bool = False
+
+    def __str__(self) -> str:
+        details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
+        said = ", ".join(filter(None, details))
+        return f"{self.fault} ({said})" if said else self.fault
+
+
+@dataclass(frozen=True, slots=True)
+class Cure:
+    """A boot or a repair at `at`. Evidence of these faults from before then is old."""
+
+    at: float
+    faults: list[str]
+    rebooted: bool = False
+    by_hand: bool = False
+
+    def explains(self, evidence: Evidence) -> bool:
+        return evidence.fault in self.faults and evidence.since <= self.at
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    at: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    number: int
+    verb: Verb
+    by: str
+    at: float
+    approval: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A question to a person, about one step of one incident."""
+
+    id: str
+    step: Step
+    expires: float
+
+
+@dataclass(slots=True)
+class Orders:
+    """From the coordinator: everything that a remediation may rely on."""
+
+    number: int
+    cluster: str
+    node: str
+    incident: str
+    uid: str = ""
+    pool: str = ""
+    hold: Hold | None = None
+    # The boot on which the fault was seen, and the one that the node is on now.
+    faulty_boot: str = ""
+    current_boot: str = ""
+    due: list[Evidence] = field(default_factory=list)
+    not_due: list[Evidence] = field(default_factory=list)
+    repeat_offender: str = ""
+    approve: list[Step] = field(default_factory=list)
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    drain: Drain = field(default_factory=Drain)
+    verify: Verify = field(default_factory=Verify)
+    permit: int = 0
+    # Rises when a person asks for another try. One attempt sends at most one reboot.
+    attempt: int = 0
+    commands: list[Command] = field(default_factory=list)
+    aborted_by: str = ""
+    alarm: str = ""
+    notes: list[Note] = field(default_factory=list)
+    # What the coordinator last heard, so that a remediation can tell when to repeat itself.
+    heard: bool = False
+    ticket: str = ""
+    closed: str = ""
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return self.due + self.not_due
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """From a remediation: where it stands, and what it needs."""
+
+    node: str
+    incident: str
+    phase: Phase
+    waiting_for: str = ""
+    next_steps: list[Step] = field(default_factory=list)
+    wants_permit: Step | None = None
+    returned_permit: int = 0
+    last_command: int = 0
+    approval: Approval | None = None
+    ticket: str = ""
+    ticket_error: str = ""
+    # Set once verification has passed, or a person has released the node.
+    cure: Cure | None = None

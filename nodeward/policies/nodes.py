@@ -1,0 +1,65 @@
+"""A node as the engine sees it, whichever scheduler it belongs to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+GPU = "nvidia.com/gpu"
+
+
+@dataclass(frozen=True, slots=True)
+class Gpus:
+    """What a whole node offers: each GPU resource's count, and the physical cards if known."""
+
+    resources: dict[str, int] = field(default_factory=dict)
+    cards: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """The engine's mark on a node that it keeps out of service."""
+
+    incident: str
+    faults: list[str]
+    since: float
+    boot_id: str
+    gpus: Gpus
+    # Somebody else's cordon was there first, so it stays when the hold ends.
+    foreign_cordon: bool = False
+    version: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class RebootIntent:
+    """Written on the node before a reboot is sent, where no workflow reset can erase it."""
+
+    incident: str
+    attempt: int
+    boot_id: str
+    at: float
+    version: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    revision: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    addresses: tuple[str, ...] = ()
+    boot_id: str = ""
+    ready: bool = True
+    ready_since: float = 0.0
+    cordoned: bool = False
+    keep_cordoned: bool = False
+    usable_gpus: Mapping[str, int] = field(default_factory=dict)
+    whole_gpus: Gpus = Gpus()
+    hold: Hold | None = None
+    reboot_intent: RebootIntent | None = None
+
+    @property
+    def stays_cordoned(self) -> bool:
+        """Whether a cordon that is not ours outlives our hold."""
+        return self.keep_cordoned or self.hold is None or self.hold.foreign_cordon
+
+    def is_held_for(self, incident: str) -> bool:
+        return self.hold is not None and self.hold.incident == incident

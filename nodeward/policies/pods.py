@@ -1,0 +1,45 @@
+"""What a drain does with each pod."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from nodeward.policies.policy import Drain
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    owned: bool = True
+    # DaemonSet pods, mirror pods and the engine's own reboot pod.
+    belongs_to_node: bool = False
+    finished: bool = False
+    terminating: bool = False
+    has_empty_dir: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def must_leave(self) -> bool:
+        return not (self.belongs_to_node or self.finished)
+
+
+class Verdict(Enum):
+    STAYS = auto()
+    EVICT = auto()
+    WAIT = auto()
+
+
+def judge_pod(pod: Pod, rules: Drain) -> tuple[Verdict, str]:
+    """The verdict, and for a pod that is waited for, why."""
+    if not pod.must_leave:
+        return Verdict.STAYS, ""
+    if pod.terminating:
+        return Verdict.WAIT, f"pod {pod} is shutting down"
+    if not pod.owned and rules.pods_without_owner == "wait":
+        return Verdict.WAIT, f"pod {pod} has no owner to recreate it (drain.podsWithoutOwner: wait)"
+    if pod.has_empty_dir and rules.pods_with_empty_dir == "wait":
+        return Verdict.WAIT, f"pod {pod} would lose its emptyDir (drain.podsWithEmptyDir: wait)"
+    return Verdict.EVICT, ""

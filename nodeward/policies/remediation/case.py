@@ -1,0 +1,131 @@
+"""Everything that one remediation remembers. It is carried from run to run."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from nodeward.policies.messages import Approval, Cure, Evidence, Note, Orders, Phase, Progress
+from nodeward.policies.runbooks import Step
+
+_MOST_NOTES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class TicketEvent:
+    """One message to the tracker. `key` names the ticket, and `id` this message."""
+
+    event: Literal["opened", "updated", "closed"]
+    key: str
+    id: str
+    cluster: str
+    node: str
+    faults: list[str]
+    title: str
+    body: str
+
+
+@dataclass(slots=True)
+class Case:
+    orders: Orders
+    version: int = 1
+    steps: list[Step] = field(default_factory=list)
+    phase: Phase = Phase.QUEUED
+    waiting_for: str = ""
+    # Rises whenever `steps` is replaced, which tells a step under way to stop.
+    plan: int = 0
+    deadline: float | None = None
+    notes: list[Note] = field(default_factory=list)
+
+    # The latest evidence of each fault, kept after its alert has resolved.
+    faults: dict[str, Evidence] = field(default_factory=dict)
+    fatal: list[str] = field(default_factory=list)
+    boot_id: str = ""
+
+    # Until the runbook has begun, a fault that seems to have passed gets a second look.
+    begun: bool = False
+    second_look: bool = False
+    drained: bool = False
+    rebooting: bool = False
+    reboot_trouble: str = ""
+    reboot_to_withdraw: bool = False
+    cure: Cure | None = None
+    # The faults that verification has looked for, or that a person has vouched for.
+    verified: list[str] = field(default_factory=list)
+    released_by: str = ""
+
+    # Why a person is needed, how to show that, and the steps that `retry` goes back to.
+    trouble: str = ""
+    trouble_phase: Phase = Phase.NEEDS_PERSON
+    stuck: list[Step] = field(default_factory=list)
+    alarm: str = ""
+    aborted: bool = False
+
+    wants_permit: Step | None = None
+    returned_permit: int = 0
+    last_command: int = 0
+    approval: Approval | None = None
+    approved_until: dict[Step, float] = field(default_factory=dict)
+
+    ticket: TicketEvent | None = None
+    outbox: list[TicketEvent] = field(default_factory=list)
+    ticket_error: str = ""
+
+    @property
+    def step(self) -> Step | None:
+        return self.steps[0] if self.steps else None
+
+    @property
+    def closed(self) -> bool:
+        return self.phase is Phase.CLOSED
+
+    @property
+    def has_permit(self) -> bool:
+        return self.orders.permit > self.returned_permit
+
+    @property
+    def ticket_key(self) -> str:
+        return self.ticket.key if self.ticket else self.orders.ticket
+
+    @property
+    def unexplained(self) -> list[Evidence]:
+        """Evidence that the last boot or repair does not account for."""
+        return [e for e in self.orders.evidence if not (self.cure and self.cure.explains(e))]
+
+    def note(self, now: float, text: str) -> None:
+        self.notes.append(Note(now, text))
+        if len(self.notes) > _MOST_NOTES:
+            del self.notes[_MOST_NOTES // 2]
+
+    def enter(self, phase: Phase, waiting_for: str = "") -> None:
+        self.phase, self.waiting_for = phase, waiting_for
+
+    def follow(self, *steps: Step) -> None:
+        self.steps, self.plan = list(steps), self.plan + 1
+        self.deadline = self.wants_permit = self.approval = None
+
+    def advance(self) -> None:
+        self.follow(*self.steps[1:])
+
+    def return_permit(self) -> None:
+        self.returned_permit = max(self.returned_permit, self.orders.permit)
+
+    def timeline(self) -> list[Note]:
+        return sorted(self.orders.notes + self.notes, key=lambda note: note.at)
+
+    def progress(self) -> Progress:
+        proven = None
+        if self.cure and self.phase in (Phase.RELEASING, Phase.CLOSED):
+            proven = replace(self.cure, faults=[f for f in self.cure.faults if f in self.verified])
+        return Progress(
+            self.orders.node,
+            self.orders.incident,
+            self.phase,
+            self.waiting_for,
+            list(self.steps),
+            self.wants_permit,
+            self.returned_permit,
+            self.last_command,
+            self.approval,
+            self.ticket_key,
+            self.ticket_error,
+            proven,
+        )

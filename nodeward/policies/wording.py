@@ -1,0 +1,27 @@
+"""Pieces of the sentences that operators read."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from difflib import get_close_matches
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def listing(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    shown = separator.join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def one_line(text: str, most: int = 300) -> str:
+    """Make outside text safe for a log or a terminal: no control characters, and bounded."""
+    plain = " ".join("".join(c if c.isprintable() else " " for c in text[: most * 4]).split())
+    return plain if len(plain) <= most else plain[: most - 1] + "…"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A hint to append to a complaint, or nothing when no choice is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f' (did you mean "{by_lower[close[0]]}"?)' if close else ""
