@@ -1,0 +1,46 @@
+"""What the coordinator does in the world: cordons, and keeping in touch with the remediations."""
+
+import time
+
+from temporalio import activity
+
+from nodeward.activities.lanes import in_lanes
+from nodeward.adapters.schedulers.base import Scheduler
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.errors import ServiceError
+from nodeward.policies.coordinator.cordons import Cordon, Cordoned
+from nodeward.policies.coordinator.remediations import Delivery
+
+# The coordinator answers nobody while it cordons, so it does not wait long for a slow cluster.
+CORDON_FOR = 6.0
+
+
+class CoordinationActivities:
+    def __init__(self, scheduler: Scheduler, workflows: Workflows) -> None:
+        self._scheduler, self._workflows = scheduler, workflows
+
+    @activity.defn(name="cordon")
+    async def cordon(self, cordons: list[Cordon]) -> list[Cordoned]:
+        """The outcomes. A node that there was no time for has none, and is decided on again."""
+        stop_at = time.monotonic() + CORDON_FOR
+
+        async def one(cordon: Cordon) -> Cordoned | None:
+            if time.monotonic() > stop_at:
+                return None
+            try:
+                return await self._scheduler.hold(cordon)
+            except ServiceError as error:
+                return Cordoned(cordon.node, error=str(error))
+
+        return [outcome for outcome in await in_lanes(cordons, one) if outcome]
+
+    @activity.defn(name="deliverOrders")
+    async def deliver(self, deliveries: list[Delivery]) -> list[str]:
+        """The nodes whose remediation turned out to be gone."""
+        arrived = await in_lanes(deliveries, self._workflows.deliver)
+        return [d.orders.node for d, ok in zip(deliveries, arrived, strict=True) if not ok]
+
+    @activity.defn(name="findEndedRemediations")
+    async def find_ended(self, nodes: list[str]) -> list[str]:
+        running = await in_lanes(nodes, self._workflows.remediation_runs)
+        return [node for node, runs in zip(nodes, running, strict=True) if not runs]

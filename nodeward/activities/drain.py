@@ -1,0 +1,104 @@
+"""Empties a node by eviction."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from nodeward.activities.lanes import in_lanes
+from nodeward.activities.steps import (
+    REPLACED,
+    Outcome,
+    Result,
+    StepActivities,
+    Target,
+    Voice,
+    new_boot,
+    not_ours,
+)
+from nodeward.errors import ServiceError
+from nodeward.policies.pods import Pod, Verdict, judge_pod
+from nodeward.policies.policy import Drain
+from nodeward.policies.runbooks import Step
+from nodeward.policies.wording import listing
+
+_SLOWEST_RETRY = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class DrainInput:
+    target: Target
+    rules: Drain
+
+
+@dataclass(slots=True)
+class _Eviction:
+    pod: Pod
+    tries: int = 0
+    not_before: float = 0.0
+    blocked: str = ""
+    accepted: bool = False
+
+
+class DrainActivities(StepActivities):
+    @activity.defn(name="drain")
+    async def drain(self, asked: DrainInput) -> Outcome:
+        evictions: dict[str, _Eviction] = {}
+        return await self._persist(asked.target, lambda voice: self._drain(asked, evictions, voice))
+
+    async def _drain(
+        self, asked: DrainInput, evictions: dict[str, _Eviction], voice: Voice
+    ) -> Outcome:
+        target = asked.target
+        async with self._scheduler.watch_pods(target.node) as watch:
+            while leaving := [pod for pod in watch.pods if pod.must_leave]:
+                verdicts = [(pod, *judge_pod(pod, asked.rules)) for pod in leaving]
+                wanted = [
+                    evictions.setdefault(pod.uid, _Eviction(pod))
+                    for pod, verdict, _ in verdicts
+                    if verdict is Verdict.EVICT
+                ]
+                if ready := [e for e in wanted if e.not_before <= time.monotonic()]:
+                    if refusal := await self._guard(target):
+                        return refusal
+                    await in_lanes(ready, self._evict)
+                blockers = [e.blocked for e in wanted if e.blocked]
+                blockers += [why for pod, _, why in verdicts if why and not pod.terminating]
+                blockers += [why for pod, _, why in verdicts if why and pod.terminating]
+                situation = self._describe(target, blockers)
+                if time.time() > target.deadline:
+                    return Outcome(Result.FAILED, situation)
+                voice.say(f"The drain: {situation}.")
+                await watch.changed(within=0.5)
+        evicted = [str(e.pod) for e in evictions.values() if e.accepted]
+        detail = f"Evicted {listing(evicted, most=10)}." if evicted else "No pod had to leave."
+        return Outcome(Result.DONE, f"Drained. {detail}")
+
+    async def _guard(self, target: Target) -> Outcome | None:
+        node, refusal = await asyncio.gather(
+            self._scheduler.read(target.node), self._cleared(target, Step.DRAIN)
+        )
+        if node is None or node.uid != target.uid:
+            return REPLACED
+        return refusal or not_ours(node, target) or new_boot(node, target)
+
+    async def _evict(self, eviction: _Eviction) -> None:
+        try:
+            eviction.blocked = await self._scheduler.evict(eviction.pod)
+        except ServiceError as error:
+            eviction.blocked = f"pod {eviction.pod} was not evicted ({error})"
+        eviction.tries += 1
+        eviction.accepted = not eviction.blocked
+        pause = min(eviction.tries, _SLOWEST_RETRY) if eviction.blocked else _SLOWEST_RETRY
+        eviction.not_before = time.monotonic() + pause
+
+    def _describe(self, target: Target, blockers: Sequence[str]) -> str:
+        node = self._scheduler.inventory.nodes.get(target.node)
+        situation = listing(blockers, most=8, separator="; ") or "pods are leaving"
+        if node and not node.ready:
+            return (
+                f"{situation}; the node is NotReady, so its kubelet cannot confirm that pods ended"
+            )
+        return situation

@@ -1,0 +1,128 @@
+"""What the steps of a remediation share: their target, their outcome, and their patience."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+
+from temporalio import activity
+
+from nodeward import names
+from nodeward.adapters.schedulers.base import Scheduler
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.errors import ServiceError
+from nodeward.policies.coordinator.gates import Clearance
+from nodeward.policies.nodes import Node
+from nodeward.policies.runbooks import Step
+
+_BEAT = 0.5
+_RETRY_AFTER = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    node: str
+    uid: str
+    incident: str
+    boot_id: str
+    deadline: float
+    # Lets the workflow ignore what a step says after it has been replaced.
+    plan: int
+
+
+class Result(StrEnum):
+    DONE = "done"
+    # Not now: give the permit back, and ask again.
+    REFUSED = "refused"
+    BOOTED = "booted"
+    NOT_EMPTY = "not-empty"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    result: Result
+    detail: str = ""
+    at: float = 0.0
+    boot_id: str = ""
+
+
+REPLACED = Outcome(Result.REFUSED, "The node was deleted or replaced.")
+
+
+class Voice:
+    """Tells the workflow what a running step waits for. A wait that ends at once goes unsaid."""
+
+    def __init__(self) -> None:
+        self.waiting_for = ""
+
+    def say(self, sentence: str) -> None:
+        self.waiting_for = sentence
+
+
+class StepActivities:
+    def __init__(self, scheduler: Scheduler, workflows: Workflows) -> None:
+        self._scheduler, self._workflows = scheduler, workflows
+
+    async def _persist(
+        self, target: Target, attempt: Callable[[Voice], Awaitable[Outcome]]
+    ) -> Outcome:
+        """Run `attempt`, and run it again through any outage until the step's deadline."""
+        async with self._speaking(target) as voice:
+            while True:
+                try:
+                    return await attempt(voice)
+                except ServiceError as error:
+                    if time.time() > target.deadline:
+                        return Outcome(Result.FAILED, str(error))
+                    voice.say(f"A service to come back. {error}")
+                    await asyncio.sleep(_RETRY_AFTER)
+
+    @asynccontextmanager
+    async def _speaking(self, target: Target) -> AsyncIterator[Voice]:
+        voice = Voice()
+
+        async def beat() -> None:
+            while True:
+                activity.heartbeat()
+                await asyncio.sleep(_BEAT)
+
+        async def speak() -> None:
+            said, pause = "", _BEAT
+            while True:
+                await asyncio.sleep(pause)
+                pause = _BEAT
+                if (sentence := voice.waiting_for) != said:
+                    with suppress(ServiceError):
+                        await self._workflows.signal_remediation(
+                            target.node, names.WAITING, target.plan, sentence
+                        )
+                        # Each sentence is an event in two histories, so chatter is slowed down.
+                        said, pause = sentence, 4 * _BEAT
+
+        tasks = [asyncio.create_task(beat()), asyncio.create_task(speak())]
+        try:
+            yield voice
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _cleared(self, target: Target, step: Step) -> Outcome | None:
+        asked = Clearance(target.node, target.incident, step)
+        refusal = await self._workflows.clearance(asked)
+        return Outcome(Result.REFUSED, refusal) if refusal else None
+
+
+def new_boot(node: Node, target: Target) -> Outcome | None:
+    """An empty boot ID is a kubelet that has not reported, and proves nothing."""
+    if node.boot_id and node.boot_id != target.boot_id:
+        return Outcome(Result.BOOTED, at=time.time(), boot_id=node.boot_id)
+    return None
+
+
+def not_ours(node: Node, target: Target) -> Outcome | None:
+    if node.cordoned and node.is_held_for(target.incident):
+        return None
+    return Outcome(Result.REFUSED, "The node is no longer cordoned by nodeward.")

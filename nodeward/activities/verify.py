@@ -1,0 +1,140 @@
+"""Proves a node healthy, and returns it to service."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from math import inf
+
+from temporalio import activity
+
+from nodeward.activities.readings import read
+from nodeward.activities.steps import REPLACED, Outcome, Result, StepActivities, Target, Voice
+from nodeward.adapters.metrics.base import Metrics
+from nodeward.adapters.power.base import Rebooter
+from nodeward.adapters.schedulers.base import Scheduler
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.errors import ServiceError
+from nodeward.policies.fields import format_duration
+from nodeward.policies.health import unfit
+from nodeward.policies.messages import Cure
+from nodeward.policies.nodes import Gpus, Node
+from nodeward.policies.runbooks import Step
+from nodeward.policies.wording import moment
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyInput:
+    target: Target
+    gpus: Gpus | None
+    faults: list[str]
+    seen_as_xid: list[str]
+    cure: Cure
+    stable_for: float
+
+
+@dataclass(frozen=True, slots=True)
+class UncordonInput:
+    target: Target
+    gpus: Gpus | None
+    # A person has taken responsibility, so the node's health is not looked at.
+    forced: bool
+
+
+class VerifyActivities(StepActivities):
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        workflows: Workflows,
+        metrics: Metrics | None,
+        rebooter: Rebooter,
+    ) -> None:
+        super().__init__(scheduler, workflows)
+        self._metrics, self._rebooter = metrics, rebooter
+
+    @activity.defn(name="verify")
+    async def verify(self, asked: VerifyInput) -> Outcome:
+        return await self._persist(asked.target, lambda voice: self._verify(asked, voice))
+
+    @activity.defn(name="uncordon")
+    async def uncordon(self, asked: UncordonInput) -> Outcome:
+        return await self._persist(asked.target, lambda _: self._uncordon(asked))
+
+    async def _verify(self, asked: VerifyInput, voice: Voice) -> Outcome:
+        target, inventory = asked.target, self._scheduler.inventory
+        every = min(15.0, max(0.25, asked.stable_for / 4))
+        healthy_since, boot_id = inf, ""
+        with inventory.changes(target.node) as changes:
+            node = inventory.nodes.get(target.node)
+            while True:
+                now = time.time()
+                doubt = await self._doubt(asked, node)
+                if doubt or not node or node.boot_id != boot_id:
+                    healthy_since, boot_id = inf, node.boot_id if node else ""
+                # A stable spell that began in time may run to its end.
+                if doubt and now > target.deadline:
+                    return Outcome(Result.FAILED, doubt)
+                if doubt:
+                    voice.say(f"Verification, until {moment(target.deadline)}: {doubt}.")
+                    next_look = target.deadline
+                else:
+                    healthy_since = min(healthy_since, time.time())
+                    next_look = healthy_since + asked.stable_for
+                    if max(now, healthy_since) >= next_look and changes.empty():
+                        return Outcome(Result.DONE, self._passed(asked), boot_id=boot_id)
+                    voice.say(f"The node to stay healthy until {moment(next_look)} (stableFor).")
+                try:
+                    wait = min(every, max(0.01, next_look - time.time()))
+                    node = await asyncio.wait_for(changes.get(), wait)
+                except TimeoutError:
+                    continue
+
+    async def _doubt(self, asked: VerifyInput, node: Node | None) -> str:
+        if trouble := self._scheduler.inventory.trouble:
+            return trouble
+        if node is None or node.uid != asked.target.uid:
+            return "the node is gone"
+        if (reason := unfit(node, asked.gpus)) or not self._metrics:
+            return reason
+        cure = asked.cure
+        try:
+            readings = await read(self._metrics, node.name, asked.faults, cure.at, cure.rebooted)
+        except ServiceError as error:
+            return str(error)
+        return readings.doubt(
+            asked.faults, asked.gpus.cards if asked.gpus else 0, asked.seen_as_xid
+        )
+
+    def _passed(self, asked: VerifyInput) -> str:
+        counts = asked.gpus.resources.items() if asked.gpus else ()
+        gpus = ", ".join(f"{count} {resource}" for resource, count in counts)
+        passed = f"Verified for {format_duration(asked.stable_for)}: Ready, {gpus}"
+        if self._metrics:
+            return f"{passed}, and fresh readings show the fault gone."
+        return f"{passed}. No Prometheus is configured, so this is the scheduler's view alone."
+
+    async def _uncordon(self, asked: UncordonInput) -> Outcome:
+        target = asked.target
+        while True:
+            node = await self._scheduler.read(target.node)
+            if node is None or node.uid != target.uid:
+                return REPLACED
+            if node.is_held_for(target.incident):
+                if refusal := self._has_changed(asked, node) or await self._cleared(
+                    target, Step.UNCORDON
+                ):
+                    return refusal
+                if node.reboot_intent:
+                    # No request may outlive the hold, and reboot a node that is at work again.
+                    await self._rebooter.withdraw(node.name)
+                if not await self._scheduler.release(node):
+                    continue
+            if node.cordoned and node.stays_cordoned:
+                return Outcome(
+                    Result.DONE, "Released. Its cordon is not nodeward's, so that stays."
+                )
+            return Outcome(Result.DONE, "Uncordoned, and back in service.")
+
+    def _has_changed(self, asked: UncordonInput, node: Node) -> Outcome | None:
+        rebooted = "it has booted again" if node.boot_id != asked.target.boot_id else ""
+        reason = "" if asked.forced else unfit(node, asked.gpus) or rebooted
+        return Outcome(Result.REFUSED, f"Since it was verified, {reason}.") if reason else None

@@ -1,0 +1,1 @@
+"""The outside world. Only these modules import a vendor's client."""

@@ -1,0 +1,1 @@
+"""Sources of GPU readings. `base` says what the engine needs from one."""

@@ -1,0 +1,18 @@
+"""What the engine needs from a store of GPU readings."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from nodeward.policies.readings import Series
+
+
+class Metrics(Protocol):
+    async def series(
+        self, node: str, metrics: Sequence[str], start: float, end: float
+    ) -> list[Series]:
+        """The node's raw samples of these metrics. Raises ServiceError."""
+
+    async def check(self) -> list[str]:
+        """What would stop a verification."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,88 @@
+"""GPU readings from Prometheus."""
+
+import asyncio
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import requests
+from prometheus_api_client.exceptions import PrometheusApiClientException
+from prometheus_api_client.prometheus_connect import PrometheusConnect
+from urllib3.util import Retry
+
+from nodeward.config.models import Prometheus
+from nodeward.errors import ServiceError
+from nodeward.policies.faults import TEMPERATURE
+from nodeward.policies.readings import Series
+from nodeward.policies.wording import one_line
+
+_TIMEOUT = 10
+
+
+class PrometheusMetrics:
+    def __init__(self, settings: Prometheus, cluster: str = "") -> None:
+        """`cluster` is given where there are several, since their nodes may share names."""
+        self._node_labels = settings.node_labels
+        self._in_cluster = f",cluster=~{_text(_literal(cluster) + '|')}" if cluster else ""
+        self._client = PrometheusConnect(settings.url.rstrip("/"), retry=Retry(0), timeout=_TIMEOUT)
+
+    async def series(
+        self, node: str, metrics: Sequence[str], start: float, end: float
+    ) -> list[Series]:
+        # Exporters may add a domain to the node's name, or change its case.
+        pattern = f"(?i){_literal(node)}" + ("" if "." in node else r"(\.[a-z].*)?")
+        for label in self._node_labels:
+            matchers = f"{_named(metrics)},{label}=~{_text(pattern)}{self._in_cluster}"
+            # A range gives each sample's own time. An instant query would date an old one "now".
+            query = f"{{{matchers}}}[{math.ceil(end - start)}s]"
+            if found := await self._query(query, {"time": end}):
+                exact = [raw for raw in found if raw["metric"].get(label) == node]
+                return [_series(raw) for raw in exact or found]
+        return []
+
+    async def check(self) -> list[str]:
+        labels = ", ".join(self._node_labels)
+        found = await self._query(f"count by ({labels}) ({{{_named(TEMPERATURE)}}})", {})
+        if not found:
+            return [f"it has no {TEMPERATURE[0]}, so no node could pass. Scrape dcgm-exporter"]
+        if not any(raw["metric"] for raw in found):
+            return [f"its GPU series have none of the labels {labels}. Set prometheus.nodeLabels"]
+        return []
+
+    def close(self) -> None:
+        self._client.close()
+
+    async def _query(self, query: str, params: dict[str, Any]) -> list[dict[str, Any]]:
+        try:
+            return list(await asyncio.to_thread(self._client.custom_query, query, params))
+        except PrometheusApiClientException as error:
+            raise ServiceError(f"Prometheus refused: {one_line(str(error), 200)}") from None
+        except (ValueError, KeyError, TypeError):
+            raise ServiceError("prometheus.url does not answer as Prometheus does") from None
+        except requests.RequestException as error:
+            # Its text would quote the URL, which may hold a password.
+            raise ServiceError(f"Prometheus does not answer: {type(error).__name__}") from None
+
+
+def _named(metrics: Sequence[str]) -> str:
+    return f"__name__=~{_text('|'.join(metrics))}"
+
+
+def _text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _literal(value: str) -> str:
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value)
+
+
+def _series(raw: dict[str, Any]) -> Series:
+    labels = raw["metric"]
+    gpu = (
+        labels.get("UUID") or labels.get("uuid") or labels.get("gpu_uuid") or labels.get("gpu", "")
+    )
+    samples = ((float(at), float(value)) for at, value in raw.get("values", []))
+    finite = [(at, value) for at, value in samples if math.isfinite(value)]
+    return Series(labels.get("__name__", ""), one_line(gpu, 64), finite)

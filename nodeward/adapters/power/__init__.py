@@ -1,0 +1,1 @@
+"""Ways to reboot a machine. `base` says what the engine needs from one."""

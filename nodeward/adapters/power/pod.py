@@ -1,0 +1,109 @@
+"""Reboots with a privileged one-shot pod on the node itself."""
+
+import hashlib
+
+from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.objects import REBOOT_POD
+from nodeward.adapters.schedulers.kubernetes.permissions import REBOOT_POD_NEEDS, missing
+from nodeward.config.models import RebootPod
+from nodeward.policies.wording import one_line
+
+# A kubelet may run the pod again after the reboot, or first run it hours late. Neither may reboot.
+GUARD = """\
+read -r boot < /proc/sys/kernel/random/boot_id || exit 1
+[ "$boot" = "$BOOT_ID" ] || { echo "already rebooted"; exit 0; }
+[ "`date +%s`" -le "$EXPIRES" ] || { echo "the request has expired"; exit 1; }
+exec "$@"
+"""
+
+
+class PodRebooter:
+    # The pod's name comes from the node's, and the pod only ever ends the boot that it names.
+    repeatable = True
+
+    def __init__(self, api: Api, settings: RebootPod) -> None:
+        self._api, self._settings = api, settings
+        self._pods = f"/api/v1/namespaces/{settings.namespace}/pods"
+
+    async def send(self, request: RebootRequest) -> None:
+        manifest = self.manifest(request)
+        reply = await self._api.call("POST", self._pods, manifest)
+        if reply.status == 409:
+            there = await self._api.call("GET", self._path(request.node))
+            if there.ok and _environment(there.body) == _environment(manifest):
+                return
+            await self.withdraw(request.node)
+            reply = await self._api.call("POST", self._pods, manifest)
+        if 400 <= reply.status < 500:
+            raise NotSentError(f"the reboot pod was refused: {reply.message}")
+        reply.require()
+
+    async def trouble(self, request: RebootRequest) -> str:
+        reply = await self._api.call("GET", self._path(request.node))
+        if reply.status == 404:
+            return "the reboot pod is gone"
+        status = reply.require().get("status", {})
+        for container in status.get("containerStatuses", []):
+            for state, detail in container.get("state", {}).items():
+                if detail.get("exitCode") or (state == "waiting" and detail.get("message")):
+                    said = one_line(f"{detail.get('reason', '')} {detail.get('message', '')}")
+                    return f"the reboot pod is {state}: {said}"
+        return (
+            "the kubelet has not started the reboot pod" if status.get("phase") == "Pending" else ""
+        )
+
+    async def withdraw(self, node: str) -> None:
+        reply = await self._api.call("DELETE", self._path(node), {"gracePeriodSeconds": 0})
+        if reply.status != 404:
+            reply.require()
+
+    async def check(self) -> list[str]:
+        if lacking := await missing(self._api, REBOOT_POD_NEEDS, self._settings.namespace):
+            return lacking
+        # A dry run passes through admission, so it finds a missing namespace and Pod Security.
+        trial = self.manifest(RebootRequest("nodeward-check", "", 0))
+        reply = await self._api.call("POST", self._pods, trial, {"dryRun": "All"})
+        return [] if reply.ok else [f"a reboot pod would be refused: {reply.message}"]
+
+    def manifest(self, request: RebootRequest) -> Json:
+        container = {
+            "name": "reboot",
+            "image": self._settings.image,
+            "command": ["sh", "-c", GUARD, "reboot", *self._settings.command],
+            "env": [
+                {"name": "BOOT_ID", "value": request.boot_id},
+                {"name": "EXPIRES", "value": str(int(request.expires))},
+            ],
+            "securityContext": {"privileged": True},
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": _pod_name(request.node), "labels": {REBOOT_POD: "true"}},
+            "spec": {
+                "nodeName": request.node,
+                "restartPolicy": "Never",
+                "hostPID": True,
+                # It needs no network, and the node's CNI may be what is broken.
+                "hostNetwork": True,
+                "automountServiceAccountToken": False,
+                "priorityClassName": "system-node-critical",
+                "tolerations": [{"operator": "Exists"}],
+                "containers": [container],
+            },
+        }
+
+    def _path(self, node: str) -> str:
+        return f"{self._pods}/{_pod_name(node)}"
+
+
+def _pod_name(node: str) -> str:
+    digest = hashlib.sha256(node.encode()).hexdigest()[:8]
+    return f"reboot-{node.partition('.')[0][:40]}-{digest}"
+
+
+def _environment(pod: Json) -> list[Json]:
+    variables = pod["spec"]["containers"][0].get("env", [])
+    return [variable for variable in variables if variable["name"] in ("BOOT_ID", "EXPIRES")]

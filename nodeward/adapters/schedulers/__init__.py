@@ -1,0 +1,1 @@
+"""Schedulers own the nodes and the jobs on them. `base` says what the engine needs from one."""

@@ -1,0 +1,51 @@
+"""What the engine needs from a scheduler. A call that fails raises ServiceError."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.policies.coordinator.cordons import Cordon, Cordoned
+from nodeward.policies.nodes import Node, RebootIntent
+from nodeward.policies.pods import Pod
+
+
+class PodWatch(Protocol):
+    """The pods on one node, kept up to date."""
+
+    @property
+    def pods(self) -> Sequence[Pod]: ...
+
+    async def changed(self, within: float) -> None:
+        """Return at the next change, or after `within` seconds."""
+
+
+class Scheduler(Protocol):
+    inventory: Inventory
+
+    async def follow(self) -> None:
+        """Keep the inventory up to date, for ever."""
+
+    async def read(self, name: str) -> Node | None:
+        """The node as it is this moment, not as the inventory has it."""
+
+    async def hold(self, cordon: Cordon) -> Cordoned:
+        """Cordon the node and mark it as ours, in one write."""
+
+    async def release(self, node: Node) -> bool:
+        """Undo the hold, and only that. False: the node has changed since it was read."""
+
+    async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
+        """Write or erase the intent. False: the node has changed since it was read."""
+
+    async def pods(self, name: str) -> Sequence[Pod]: ...
+
+    def watch_pods(self, name: str) -> AbstractAsyncContextManager[PodWatch]: ...
+
+    async def evict(self, pod: Pod) -> str:
+        """Ask this very pod to leave. Returns what forbids that, or nothing."""
+
+    async def check(self) -> list[str]:
+        """The permissions that are missing."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,52 @@
+"""A scheduler's nodes, as last heard of."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from nodeward.policies.alerts import NodeNames
+from nodeward.policies.nodes import Node
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.loaded = asyncio.Event()
+        # Why the nodes may be out of date.
+        self.trouble = ""
+        self.listeners: list[Callable[[str], None]] = []
+        self._followers: defaultdict[str, list[asyncio.Queue[Node | None]]] = defaultdict(list)
+        self._names: NodeNames | None = None
+
+    @property
+    def names(self) -> NodeNames:
+        if self._names is None:
+            self._names = NodeNames(self.nodes.values())
+        return self._names
+
+    def put(self, name: str, node: Node | None) -> None:
+        """Record a change. None is a node that was deleted."""
+        before = self.nodes.get(name)
+        if node is None:
+            self.nodes.pop(name, None)
+        else:
+            self.nodes[name] = node
+        if not (before and node and before.addresses == node.addresses):
+            self._names = None
+        for listener in self.listeners:
+            listener(name)
+        for queue in self._followers.get(name, ()):
+            queue.put_nowait(node)
+
+    @contextmanager
+    def changes(self, name: str) -> Iterator[asyncio.Queue[Node | None]]:
+        """Each state of one node from now on, in turn, so that even a short flap is seen."""
+        queue: asyncio.Queue[Node | None] = asyncio.Queue()
+        self._followers[name].append(queue)
+        try:
+            yield queue
+        finally:
+            self._followers[name].remove(queue)
+            if not self._followers[name]:
+                del self._followers[name]

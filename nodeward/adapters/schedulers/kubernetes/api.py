@@ -1,0 +1,163 @@
+"""Calls to the Kubernetes API as plain JSON.
+
+The official client does the credentials, TLS and transport. Its models are left out: for a large
+fleet they cost three times the memory, and they refuse fields that a newer server adds.
+"""
+
+import asyncio
+import ssl
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import config as kubeconfig
+from kubernetes.aio.client import ApiClient, Configuration
+from pydantic_core import from_json
+
+from nodeward.config.models import Kubernetes
+from nodeward.errors import ConfigError, ServiceError
+from nodeward.policies.wording import one_line
+
+Json = dict[str, Any]
+
+_TIMEOUT = 10.0
+_NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: Json
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    @property
+    def message(self) -> str:
+        return one_line(str(self.body.get("message", "")))
+
+    def require(self) -> Json:
+        if not self.ok:
+            raise RefusedError(self)
+        return self.body
+
+
+class RefusedError(ServiceError):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(f"Kubernetes answered {reply.status}: {reply.message}")
+        self.status = reply.status
+
+
+class Api:
+    def __init__(self, settings: Kubernetes) -> None:
+        self._settings = settings
+        self._configuration = Configuration()
+        # Each drain keeps a watch open, and none of them may wait for another's connection.
+        self._configuration.connection_pool_maxsize = 0
+        self._client: ApiClient | None = None
+
+    async def connect(self) -> None:
+        """Read the credentials. Nothing is sent yet."""
+        await self._load_credentials()
+        try:
+            self._client = ApiClient(self._configuration)
+        except (OSError, ssl.SSLError) as error:
+            raise ConfigError(f"{self._settings.kubeconfig}: bad certificate: {error}") from error
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()  # type: ignore[no-untyped-call]
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+        patch: str = "merge-patch",
+    ) -> Reply:
+        kind = f"application/{patch}+json" if method == "PATCH" else "application/json"
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                response = await self._send(method, path, body, query, kind)
+                async with response:
+                    return Reply(response.status, _parse(await response.read()))
+        except _NETWORK_ERRORS as error:
+            raise _unreachable(error) from error
+
+    async def watch(
+        self, path: str, query: Mapping[str, str], seconds: int
+    ) -> AsyncGenerator[Json]:
+        """Events until the server ends the watch. One that outlives `seconds` has stalled."""
+        asked = {**query, "watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(seconds)}
+        try:
+            response = await self._send("GET", path, None, asked, "application/json", seconds + 5)
+            async with response:
+                if response.status != 200:
+                    raise RefusedError(Reply(response.status, _parse(await response.read())))
+                async for line in response.content:
+                    yield from_json(line)
+        except (*_NETWORK_ERRORS, ValueError) as error:
+            raise _unreachable(error) from error
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Json | None,
+        query: Mapping[str, str] | None,
+        kind: str,
+        seconds: float = _TIMEOUT,
+    ) -> aiohttp.ClientResponse:
+        if self._client is None:
+            raise ServiceError("The connection to Kubernetes is closed.")
+        request = await self._client.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Accept": "application/json", "Content-Type": kind},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        timeout = aiohttp.ClientTimeout(total=seconds)
+        reply = await self._client.call_api(*request, _request_timeout=timeout)
+        response: aiohttp.ClientResponse = reply.response
+        if response.status == 401:
+            # Tokens from a cloud's exec plug-in expire. The caller's retry gets a new one.
+            try:
+                await self._load_credentials()
+            except ConfigError as error:
+                response.release()
+                raise ServiceError(str(error)) from error
+        return response
+
+    async def _load_credentials(self) -> None:
+        file = self._settings.kubeconfig
+        if file and not file.is_file():
+            raise ConfigError(f"{file}: no such kubeconfig")
+        try:
+            if file:
+                await kubeconfig.load_kube_config(  # type: ignore[no-untyped-call]
+                    str(file), self._settings.context, self._configuration, persist_config=False
+                )
+            else:
+                kubeconfig.load_incluster_config(self._configuration)  # type: ignore[no-untyped-call]
+        except Exception as error:
+            # The loader raises whatever its YAML parser and credential plug-ins raise.
+            where = file or "kubernetes.kubeconfig is not set, and this is not a pod"
+            raise ConfigError(f"{where}: {one_line(str(error))}") from error
+
+
+def _parse(raw: bytes) -> Json:
+    try:
+        body = from_json(raw)
+    except ValueError:
+        body = None
+    return body if isinstance(body, dict) else {"message": raw[:300].decode(errors="replace")}
+
+
+def _unreachable(error: Exception) -> ServiceError:
+    return ServiceError(f"Kubernetes does not answer: {one_line(str(error)) or 'timed out'}")

@@ -1,0 +1,85 @@
+"""List, then watch: the way to follow Kubernetes objects without polling."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing
+from typing import NoReturn
+
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json, RefusedError, Reply
+from nodeward.errors import ServiceError
+
+_PAGE = 250
+_WATCH_SECONDS = 60
+
+
+async def pages(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Json]:
+    token = ""
+    while True:
+        asked = {**query, "limit": str(_PAGE), **({"continue": token} if token else {})}
+        page = (await api.call("GET", path, query=asked)).require()
+        if "metadata" not in page:
+            raise ServiceError(f"Kubernetes sent something that is not a list for {path}")
+        yield page
+        if not (token := page["metadata"].get("continue", "")):
+            return
+
+
+class Feed:
+    """Calls `on_change(name, object)` for every change, with None for an object that is gone."""
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        on_change: Callable[[str, Json | None], None],
+        query: Mapping[str, str] | None = None,
+    ) -> None:
+        self._api, self._path, self._query, self._on_change = api, path, query or {}, on_change
+        self._known: set[str] = set()
+        self._version = ""
+
+    async def load(self) -> None:
+        before, listed, version = set(self._known), set(), ""
+        async for page in pages(self._api, self._path, self._query):
+            version = page["metadata"]["resourceVersion"]
+            listed |= {self._deliver(item) for item in page.get("items") or []}
+        for name in before - listed:
+            self._known.discard(name)
+            self._on_change(name, None)
+        self._version = version
+
+    async def follow(self, on_state: Callable[[str], None]) -> NoReturn:
+        """Run for ever. `on_state` hears why the feed is broken, or nothing once it is whole."""
+        delay = 0.0
+        while True:
+            try:
+                if not self._version:
+                    await self.load()
+                    on_state("")
+                await self._watch()
+                delay = 0.0
+            except ServiceError as error:
+                # Whatever broke, what was missed is unknown. 410 says just that, and is routine.
+                self._version = ""
+                if not (isinstance(error, RefusedError) and error.status == 410):
+                    on_state(str(error))
+                await asyncio.sleep(delay)
+                delay = min(delay * 2 + 0.25, 3.0)
+
+    async def _watch(self) -> None:
+        query = {**self._query, "resourceVersion": self._version}
+        async with aclosing(self._api.watch(self._path, query, _WATCH_SECONDS)) as events:
+            async for event in events:
+                item = event["object"]
+                if event["type"] == "ERROR":
+                    raise RefusedError(Reply(item.get("code", 500), item))
+                self._version = item["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK":
+                    self._deliver(item, gone=event["type"] == "DELETED")
+
+    def _deliver(self, item: Json, *, gone: bool = False) -> str:
+        meta = item["metadata"]
+        name: str = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
+        (self._known.discard if gone else self._known.add)(name)
+        self._on_change(name, None if gone else item)
+        return name

@@ -1,0 +1,180 @@
+"""Cordon, evict and release on Kubernetes."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+from pydantic_core import to_json
+
+from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.feed import Feed, pages
+from nodeward.adapters.schedulers.kubernetes.objects import HOLD, REBOOT, read_node, read_pod
+from nodeward.adapters.schedulers.kubernetes.permissions import ENGINE_NEEDS, missing
+from nodeward.config.models import Kubernetes
+from nodeward.errors import ServiceError
+from nodeward.policies.coordinator.cordons import Cordon, Cordoned
+from nodeward.policies.nodes import Hold, Node, RebootIntent
+from nodeward.policies.pods import Pod
+
+log = logging.getLogger(__name__)
+
+_NODES, _PODS = "/api/v1/nodes", "/api/v1/pods"
+_CONFLICTS_TO_BEAR = 8
+
+
+class _PodWatch:
+    def __init__(self) -> None:
+        self._pods: dict[str, Pod] = {}
+        self._changed = asyncio.Event()
+
+    @property
+    def pods(self) -> Sequence[Pod]:
+        self._changed.clear()
+        return list(self._pods.values())
+
+    async def changed(self, within: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._changed.wait(), within)
+
+    def put(self, name: str, raw: Json | None) -> None:
+        if raw:
+            self._pods[name] = read_pod(raw)
+        else:
+            self._pods.pop(name, None)
+        self._changed.set()
+
+
+class KubernetesScheduler:
+    def __init__(self, api: Api, settings: Kubernetes) -> None:
+        self.api, self._settings = api, settings
+        self.inventory = Inventory()
+
+    async def follow(self) -> None:
+        await Feed(self.api, _NODES, self._node_changed).follow(self._feed_changed)
+
+    async def read(self, name: str) -> Node | None:
+        reply = await self.api.call("GET", _node_path(name))
+        return None if reply.status == 404 else self._remember(reply.require())
+
+    async def hold(self, cordon: Cordon) -> Cordoned:
+        # The write is guarded by the node's revision, so the first try may trust the inventory.
+        node = self.inventory.nodes.get(cordon.node)
+        if node is None or node.cordoned or node.uid != cordon.uid:
+            node = await self.read(cordon.node)
+        for _ in range(_CONFLICTS_TO_BEAR):
+            if node is None or node.uid != cordon.uid:
+                return Cordoned(cordon.node)
+            if node.cordoned and node.hold and node.hold.incident == cordon.incident:
+                return Cordoned(cordon.node, node.hold)
+            foreign = node.cordoned and (node.hold is None or node.hold.foreign_cordon)
+            if foreign and not cordon.take_over and node.hold is None:
+                return Cordoned(cordon.node)
+            first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
+            hold = replace(cordon.again or first, foreign_cordon=foreign)
+            if await self._patch(node, {HOLD: to_json(hold).decode()}, {"unschedulable": True}):
+                return Cordoned(cordon.node, hold, was_open=not node.cordoned)
+            node = await self.read(cordon.node)
+        raise ServiceError("something else keeps changing the node")
+
+    async def release(self, node: Node) -> bool:
+        spec = {} if node.stays_cordoned else {"unschedulable": None}
+        return await self._patch(node, {HOLD: None, REBOOT: None}, spec)
+
+    async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
+        return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, {})
+
+    async def pods(self, name: str) -> Sequence[Pod]:
+        found = pages(self.api, _PODS, _on_node(name))
+        return [read_pod(item) async for page in found for item in page.get("items") or []]
+
+    @asynccontextmanager
+    async def watch_pods(self, name: str) -> AsyncIterator[_PodWatch]:
+        watch = _PodWatch()
+        feed = Feed(self.api, _PODS, watch.put, _on_node(name))
+        await feed.load()
+        following = asyncio.create_task(feed.follow(lambda _: None))
+        try:
+            yield watch
+        finally:
+            following.cancel()
+
+    async def evict(self, pod: Pod) -> str:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            # A StatefulSet reuses the name, perhaps on a healthy node.
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
+        reply = await self.api.call("POST", path, eviction)
+        if reply.ok or reply.status in (404, 409):
+            return ""
+        for cause in (reply.body.get("details") or {}).get("causes") or []:
+            if cause.get("reason") == "NamespaceTerminating":
+                return f"pod {pod} goes with its namespace, which is being deleted"
+            if budget := re.search(r"disruption budget (\S+)", cause.get("message", "")):
+                return f"pod {pod} is protected by PodDisruptionBudget {budget[1]}"
+        return f"pod {pod} cannot be evicted ({reply.status}: {reply.message})"
+
+    async def check(self) -> list[str]:
+        return await missing(self.api, ENGINE_NEEDS)
+
+    async def close(self) -> None:
+        await self.api.close()
+
+    async def _patch(self, node: Node, annotations: Json, spec: Json) -> bool:
+        meta = {"resourceVersion": node.revision, "annotations": annotations}
+        reply = await self.api.call(
+            "PATCH", _node_path(node.name), {"metadata": meta, "spec": spec}
+        )
+        if reply.status in (404, 409):
+            return False
+        self._remember(reply.require())
+        return True
+
+    def _remember(self, raw: Json) -> Node:
+        """Let the inventory profit from a reply. Only the watch may add a node to it."""
+        known = self.inventory.nodes.get(raw["metadata"]["name"])
+        node = read_node(raw, self._settings.gpu_resources, known)
+        if known and _is_newer(node.revision, known):
+            self.inventory.put(node.name, node)
+        return node
+
+    def _node_changed(self, name: str, raw: Json | None) -> None:
+        known = self.inventory.nodes.get(name)
+        if raw is None:
+            self.inventory.put(name, None)
+        # After a break, even an older revision is the truth: etcd may have been restored.
+        elif (
+            not known
+            or self.inventory.trouble
+            or _is_newer(raw["metadata"]["resourceVersion"], known)
+        ):
+            self.inventory.put(name, read_node(raw, self._settings.gpu_resources, known))
+
+    def _feed_changed(self, trouble: str) -> None:
+        if trouble and not self.inventory.trouble:
+            log.warning("The node list is out of date: %s", trouble)
+        self.inventory.trouble = trouble
+        if not trouble:
+            self.inventory.loaded.set()
+
+
+def _node_path(name: str) -> str:
+    return f"{_NODES}/{quote(name, safe='')}"
+
+
+def _on_node(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"spec.nodeName={name}"}
+
+
+def _is_newer(revision: str, known: Node) -> bool:
+    # Revisions are decimal numbers, so the longer one is the later.
+    return (len(revision), revision) > (len(known.revision), known.revision)

@@ -1,0 +1,79 @@
+"""The connection to Temporal, and how payloads are written."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client, WorkflowQueryFailedError, WorkflowQueryRejectedError
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import PayloadCodec
+from temporalio.service import RPCError, RPCStatusCode
+
+from nodeward.config.models import Temporal
+from nodeward.errors import ServiceError
+from nodeward.policies.wording import one_line
+
+# Smaller payloads stay readable in the Temporal UI.
+_COMPRESS_ABOVE = 128 * 1024
+_ZLIB = b"binary/zlib"
+
+
+class _Compression(PayloadCodec):
+    """The state of a large, sick fleet is over Temporal's 2 MiB limit until it is compressed."""
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [
+            Payload(metadata={"encoding": _ZLIB}, data=zlib.compress(payload.SerializeToString()))
+            if len(payload.data) > _COMPRESS_ABOVE
+            else payload
+            for payload in payloads
+        ]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [
+            Payload.FromString(zlib.decompress(payload.data))
+            if payload.metadata.get("encoding") == _ZLIB
+            else payload
+            for payload in payloads
+        ]
+
+
+CONVERTER = replace(pydantic_data_converter, payload_codec=_Compression())
+
+
+async def connect(settings: Temporal, *, lazy: bool = False) -> Client:
+    """With `lazy`, nothing is sent until the client is used. A worker cannot use such a client."""
+    with as_service_error():
+        return await Client.connect(
+            settings.address,
+            namespace=settings.namespace,
+            data_converter=CONVERTER,
+            lazy=lazy,
+            connect_timeout=timedelta(seconds=5),
+        )
+
+
+async def ping(client: Client) -> None:
+    with as_service_error():
+        await client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=client.namespace), timeout=timedelta(seconds=2)
+        )
+
+
+@contextmanager
+def as_service_error(on_timeout: str = "Temporal does not answer in time") -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        raise ServiceError(on_timeout) from error
+    except RPCError as error:
+        if error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED):
+            raise ServiceError(on_timeout) from error
+        raise ServiceError(f"Temporal: {one_line(error.message)}") from error
+    # The SDK reports a connection that fails as a RuntimeError.
+    except (RuntimeError, WorkflowQueryFailedError, WorkflowQueryRejectedError) as error:
+        raise ServiceError(f"Temporal: {one_line(str(error), 200)}") from error

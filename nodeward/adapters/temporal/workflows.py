@@ -1,0 +1,175 @@
+"""Talks to one cluster's workflows. A call that fails raises ServiceError."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio.client import (
+    Client,
+    WorkflowExecutionStatus,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import QueryRejectCondition
+from temporalio.service import RPCError, RPCStatusCode
+
+from nodeward import names
+from nodeward.adapters.temporal.connection import as_service_error
+from nodeward.errors import ServiceError
+from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.coordinator.commands import Answer, Pause, Request
+from nodeward.policies.coordinator.gates import Clearance
+from nodeward.policies.coordinator.remediations import Delivery
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.coordinator.views import NodeView, Status, StatusPage
+from nodeward.policies.remediation.case import Case
+from nodeward.policies.remediation.course import open_case
+
+Result = TypeVar("Result")
+
+_TIMEOUT = timedelta(seconds=5)
+_ANSWER_TIMEOUT = timedelta(seconds=15)
+_NO_ANSWER = "The engine's workflows do not answer. Is Temporal up, and is a worker running?"
+
+
+class Workflows:
+    def __init__(self, client: Client, cluster: str) -> None:
+        self._client, self.cluster = client, cluster
+        self._coordinator = client.get_workflow_handle(names.coordinator_id(cluster))
+
+    async def store(self, batch: Batch) -> None:
+        await self._signal_coordinator(names.ALERTS, batch)
+
+    async def fleet_changed(self) -> None:
+        await self._signal_coordinator(names.FLEET_CHANGED)
+
+    async def pause(self, asked: Pause) -> None:
+        await self._signal_coordinator(names.PAUSE, asked)
+
+    async def request(self, asked: Request) -> list[Answer]:
+        with as_service_error(_NO_ANSWER):
+            try:
+                async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
+                    answers: list[Answer] = await self._coordinator.execute_update(
+                        names.REQUEST,
+                        asked,
+                        result_type=list[Answer],
+                        rpc_timeout=_ANSWER_TIMEOUT,
+                    )
+            except WorkflowUpdateRPCTimeoutOrCancelledError as error:
+                raise ServiceError(_NO_ANSWER) from error
+            except WorkflowUpdateFailedError as error:
+                raise ServiceError(f"The coordinator refused: {error.cause}") from error
+        return answers
+
+    async def status(self) -> Status:
+        page = await _query(self._coordinator, names.STATUS, StatusPage, "")
+        status = page.status
+        while page.next_after:
+            page = await _query(self._coordinator, names.STATUS, StatusPage, page.next_after)
+            status.incidents += page.status.incidents
+        return status
+
+    async def node(self, node: str) -> NodeView:
+        return await _query(self._coordinator, names.NODE, NodeView, node)
+
+    async def clearance(self, asked: Clearance) -> str:
+        return await _query(self._coordinator, names.CLEARANCE, str, asked)
+
+    async def backlog(self) -> tuple[int, int]:
+        """The events and the bytes in the coordinator's history."""
+        with as_service_error(), _unless_missing():
+            described = await self._coordinator.describe(rpc_timeout=_TIMEOUT)
+            if described.status is WorkflowExecutionStatus.RUNNING:
+                return described.history_length, described.raw_info.history_size_bytes
+        return 0, 0
+
+    async def coordinator_runs(self) -> bool:
+        return await _runs(self._coordinator)
+
+    async def remediation_runs(self, node: str) -> bool:
+        return await _runs(self._remediation(node))
+
+    async def case(self, node: str) -> Case | None:
+        """The node's latest case, open or closed, if Temporal still has it."""
+        with as_service_error(_NO_ANSWER), _unless_missing():
+            case: Case = await self._remediation(node).query(
+                names.CASE, result_type=Case, rpc_timeout=_ANSWER_TIMEOUT
+            )
+            return case
+        return None
+
+    async def deliver(self, delivery: Delivery) -> bool:
+        """False: the orders were for a workflow that no longer runs."""
+        orders = delivery.orders
+        if not delivery.start:
+            return await self.signal_remediation(orders.node, names.ORDERS, orders)
+        faults = ", ".join(sorted({evidence.fault for evidence in orders.evidence}))
+        with as_service_error():
+            await self._client.start_workflow(
+                names.REMEDIATION,
+                open_case(orders),
+                id=names.remediation_id(self.cluster, orders.node),
+                task_queue=names.task_queue(self.cluster),
+                start_signal=names.ORDERS,
+                start_signal_args=[orders],
+                static_summary=f"`{orders.node}`: {faults or 'verify and release'}",
+                rpc_timeout=_TIMEOUT,
+            )
+        return True
+
+    async def signal_remediation(self, node: str, signal: str, *args: object) -> bool:
+        with as_service_error(), _unless_missing():
+            await self._remediation(node).signal(signal, args=args, rpc_timeout=_TIMEOUT)
+            return True
+        return False
+
+    def _remediation(self, node: str) -> WorkflowHandle[Any, Any]:
+        return self._client.get_workflow_handle(names.remediation_id(self.cluster, node))
+
+    async def _signal_coordinator(self, signal: str, *args: object) -> None:
+        with as_service_error():
+            await self._client.start_workflow(
+                names.COORDINATOR,
+                State(self.cluster),
+                id=names.coordinator_id(self.cluster),
+                task_queue=names.task_queue(self.cluster),
+                start_signal=signal,
+                start_signal_args=args,
+                static_summary=f"Budgets and queue of cluster `{self.cluster}`",
+                rpc_timeout=_TIMEOUT,
+            )
+
+
+async def _query(
+    handle: WorkflowHandle[Any, Any], query: str, result: type[Result], arg: object
+) -> Result:
+    with as_service_error(_NO_ANSWER):
+        async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
+            answer: Result = await handle.query(
+                query,
+                arg,
+                result_type=result,
+                rpc_timeout=_ANSWER_TIMEOUT,
+                reject_condition=QueryRejectCondition.NOT_OPEN,
+            )
+    return answer
+
+
+async def _runs(handle: WorkflowHandle[Any, Any]) -> bool:
+    with as_service_error(), _unless_missing():
+        status = (await handle.describe(rpc_timeout=_TIMEOUT)).status
+        return status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    return False
+
+
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise

@@ -1,0 +1,1 @@
+"""Trackers that hardware tickets go to. `base` says what the engine needs from one."""

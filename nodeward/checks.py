@@ -1,0 +1,119 @@
+"""`nodeward check`: tries each service and permission, and changes nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from nodeward.adapters.registry import Adapters, open_adapters
+from nodeward.adapters.schedulers.base import Scheduler
+from nodeward.adapters.temporal.connection import connect, ping
+from nodeward.config.models import Config
+from nodeward.errors import NodewardError, ServiceError
+from nodeward.policies.health import expected_gpus
+from nodeward.policies.nodes import Node
+from nodeward.policies.policy import Spec
+from nodeward.policies.wording import listing
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+
+
+async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
+    findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
+    if config.temporal:
+        findings += await _try("temporal", _check_temporal(config), "It answers.")
+    else:
+        data = config.embedded_temporal.data_dir
+        findings.append(
+            Finding("ok", "temporal", f"`nodeward serve` runs one, with its data in {data}.")
+        )
+    for cluster in config.clusters:
+        try:
+            async with open_adapters(config, cluster) as adapters:
+                findings += await _check_cluster(adapters, policies)
+                if cluster is config.clusters[0]:
+                    findings += await _check_shared(adapters)
+        except NodewardError as error:
+            findings.append(Finding("error", cluster.name, str(error)))
+    return findings
+
+
+async def _try(subject: str, problems: Awaitable[list[str]], all_well: str) -> list[Finding]:
+    try:
+        found = await problems
+    except NodewardError as error:
+        found = [str(error)]
+    return [Finding("error", subject, p) for p in found] or [Finding("ok", subject, all_well)]
+
+
+async def _check_temporal(config: Config) -> list[str]:
+    if config.temporal:
+        await ping(await connect(config.temporal))
+    return []
+
+
+async def _check_shared(adapters: Adapters) -> list[Finding]:
+    if adapters.metrics:
+        findings = await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
+    else:
+        findings = [Finding("warning", "prometheus", "None is set: verification reads no GPU.")]
+    if adapters.tracker:
+        return findings + await _try("tickets", adapters.tracker.check(), "It takes connections.")
+    return [*findings, Finding("warning", "tickets", "They stay in the engine, and alert nobody.")]
+
+
+async def _check_cluster(adapters: Adapters, policies: Mapping[str, Spec]) -> list[Finding]:
+    name = adapters.cluster
+    findings = await _try(name, adapters.scheduler.check(), "It answers, and RBAC is enough.")
+    if findings[0].level == "error" and "RBAC" not in findings[0].message:
+        return findings
+    findings += await _try(f"{name} reboot", adapters.rebooter.check(), "A reboot could be sent.")
+    try:
+        return findings + _check_pools(name, await _nodes(adapters.scheduler), policies)
+    except ServiceError as error:
+        return [*findings, Finding("error", name, str(error))]
+
+
+async def _nodes(scheduler: Scheduler) -> list[Node]:
+    inventory, following = scheduler.inventory, asyncio.create_task(scheduler.follow())
+    try:
+        while not (inventory.loaded.is_set() or inventory.trouble):
+            if (await asyncio.wait([following], timeout=0.05))[0]:
+                following.result()
+    finally:
+        following.cancel()
+    if inventory.trouble:
+        raise ServiceError(inventory.trouble)
+    return list(inventory.nodes.values())
+
+
+def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) -> list[Finding]:
+    findings = []
+    pools = {
+        node.name: [
+            name for name, spec in policies.items() if spec.node_selector.matches(node.labels)
+        ]
+        for node in nodes
+    }
+    for name, spec in policies.items():
+        subject = f"{cluster}/{name}"
+        members = [node for node in nodes if name in pools[node.name]]
+        if not members:
+            findings.append(Finding("warning", subject, "Its nodeSelector matches no node."))
+            continue
+        findings.append(Finding("ok", subject, f"It selects {len(members)} of {len(nodes)} nodes."))
+        if shared := [node.name for node in members if len(pools[node.name]) > 1]:
+            rivals = listing(sorted({other for node in shared for other in pools[node]} - {name}))
+            message = f"{rivals} also selects {listing(shared)}, so neither acts there."
+            findings.append(Finding("error", subject, message))
+        if unknown := [
+            n.name for n in members if not expected_gpus(n.whole_gpus, spec.verify.gpus)
+        ]:
+            message = f"No GPU is known on {listing(unknown)}. Set verify.gpus or gpuResources."
+            findings.append(Finding("warning", subject, message))
+    return findings

@@ -1,0 +1,31 @@
+"""The names under which the engine appears in Temporal. Stored histories depend on them."""
+
+COORDINATOR = "Coordinator"
+REMEDIATION = "Remediation"
+
+# The coordinator's signals, update and queries.
+ALERTS = "alerts"
+FLEET_CHANGED = "fleetChanged"
+PROGRESS = "progress"
+PAUSE = "pause"
+REQUEST = "request"
+STATUS = "status"
+NODE = "node"
+CLEARANCE = "clearance"
+
+# A remediation's signals and query.
+ORDERS = "orders"
+WAITING = "waiting"
+CASE = "case"
+
+
+def task_queue(cluster: str) -> str:
+    return f"nodeward/{cluster}"
+
+
+def coordinator_id(cluster: str) -> str:
+    return f"coordinator/{cluster}"
+
+
+def remediation_id(cluster: str, node: str) -> str:
+    return f"remediation/{cluster}/{node}"

@@ -1,0 +1,106 @@
+"""Child processes that cannot outlive their parent."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from nodeward.errors import ServiceError
+from nodeward.policies.wording import one_line
+
+# The parent holds the other end of standard input. However it dies, SIGKILL included, the read
+# ends and the child's whole process group goes too.
+_LEASH = 'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -KILL 0) & exec "$@" </dev/null 3<&-'
+
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port: int = probe.getsockname()[1]
+        # The kernel may offer a port again before the server that got it has bound it.
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+class Process:
+    def __init__(
+        self,
+        name: str,
+        argv: Sequence[object],
+        folder: Path,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        """Without `environment` the child gets a bare one: no credentials, proxies or settings."""
+        self.name, self.log = name, folder / f"{name}.log"
+        self._argv, self._folder = [str(argument) for argument in argv], folder
+        self._environment = environment or {"PATH": os.defpath, "HOME": str(folder)}
+        self._popen: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._popen is not None and self._popen.poll() is None
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self._popen = subprocess.Popen(  # noqa: S603 - the arguments are passed as a list
+                ["/bin/sh", "-c", _LEASH, self.name, *self._argv],
+                cwd=self._folder,
+                env=self._environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    async def until_ready(self, ready: Callable[[], Awaitable[bool]], within: float = 90) -> None:
+        deadline = time.monotonic() + within
+        while not await ready():
+            if not self.running:
+                raise ServiceError(f"{self.name} ended as it started: {self.tail()}")
+            if time.monotonic() > deadline:
+                raise ServiceError(f"{self.name} is not ready after {within:g} s: {self.tail()}")
+            await asyncio.sleep(0.1)
+
+    async def stop(self, grace: float = 10) -> None:
+        """Ask it to end, and kill it if it has not within `grace` seconds."""
+        try:
+            if self._popen and self.running:
+                self._popen.terminate()
+            deadline = time.monotonic() + grace
+            while self.running and time.monotonic() < deadline:  # noqa: ASYNC110 - no event to await
+                await asyncio.sleep(0.05)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        if popen := self._popen:
+            self._popen = None
+            # The leash lives until its input closes, so this group's ID cannot have been reused.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(popen.pid, signal.SIGKILL)
+            if popen.stdin:
+                popen.stdin.close()
+            popen.wait()
+
+    def tail(self) -> str:
+        last = self.log.read_bytes()[-600:].decode(errors="replace")
+        return f"{one_line(last, 600)} (log: {self.log})"

@@ -1,0 +1,1 @@
+"""The HTTP side: the webhook receiver, the operator API, and the probes."""

@@ -1,0 +1,87 @@
+"""The web application: its routes, and the reply to each kind of error."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.requests import ClientDisconnect
+
+from nodeward.config.live import LivePolicies
+from nodeward.config.models import Config
+from nodeward.errors import BadRequestError, NodewardError, NotFoundError
+from nodeward.server.alertmanager import parse_webhook
+from nodeward.server.api import operator_api
+from nodeward.server.clusters import Cluster
+from nodeward.server.guards import BodyLimit, admit_sender
+from nodeward.server.receiver import Receipt, Receiver
+
+
+def create_app(
+    config: Config,
+    clusters: Sequence[Cluster],
+    policies: LivePolicies,
+    require_ready: Callable[[], Awaitable[None]],
+) -> FastAPI:
+    app = FastAPI(
+        title="nodeward", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
+    )
+    app.include_router(operator_api(config, clusters, policies))
+    app.add_middleware(BodyLimit)
+    app.add_exception_handler(NodewardError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    app.add_exception_handler(ClientDisconnect, _explain)
+    receiver = Receiver(clusters, config.node_labels)
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    alerts = Counter("nodeward_alerts", "Alerts received.", ["outcome"], registry=registry)
+
+    @app.post("/webhooks/alertmanager")
+    async def alertmanager(request: Request) -> Receipt:
+        """Answers 200 only once Temporal holds every alert."""
+        admit_sender(request, config)
+        webhook = parse_webhook(await request.body())
+        try:
+            receipt = await receiver.receive(webhook)
+        except NodewardError:
+            alerts.labels("refused").inc(len(webhook.alerts))
+            raise
+        alerts.labels("stored").inc(receipt.stored)
+        alerts.labels("repeated").inc(receipt.repeated)
+        alerts.labels("unmatched").inc(receipt.unmatched)
+        alerts.labels("unreadable").inc(len(webhook.unreadable))
+        return receipt
+
+    @app.get("/healthz")
+    async def healthz() -> str:
+        return "ok"
+
+    @app.get("/readyz")
+    async def readyz() -> str:
+        await require_ready()
+        return "ok"
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+async def _explain(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        problems = (
+            str(p.get("ctx", {}).get("error") or f"{'.'.join(map(str, p['loc']))}: {p['msg']}")
+            for p in error.errors()
+        )
+        return JSONResponse({"detail": "; ".join(problems)}, 400)
+    # Alertmanager retries no 4xx, so whatever may pass must be a 5xx.
+    codes = {BadRequestError: 400, ClientDisconnect: 400, NotFoundError: 404}
+    return JSONResponse({"detail": str(error)}, codes.get(type(error), 503))

@@ -1,0 +1,146 @@
+"""Turns a webhook into faults on nodes, and stores them in Temporal."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nodeward.adapters.temporal.connection import as_service_error
+from nodeward.errors import ServiceError
+from nodeward.policies.alerts import Alert, Unmatched, fault_of, xid_of
+from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
+from nodeward.policies.fields import MINUTE
+from nodeward.policies.wording import one_line
+from nodeward.server.alertmanager import Incoming, Webhook
+from nodeward.server.clusters import Cluster
+
+log = logging.getLogger(__name__)
+
+_ANSWER_WITHIN = 8.0
+_BATCH = 500
+_DROP_REPEATS_FOR = 5 * MINUTE
+_MOST_REMEMBERED = 200_000
+# Temporal refuses signals past 10,000, and ends a workflow whose history reaches 50 MiB.
+_MOST_EVENTS, _MOST_BYTES = 8000, 12 * 2**20
+_MEASURE_EVERY = 2000
+_COST_OF_A_SIGNAL = 10
+
+
+@dataclass
+class Receipt:
+    stored: int = 0
+    repeated: int = 0
+    unmatched: int = 0
+    unreadable: list[str] = field(default_factory=list)
+
+
+class Receiver:
+    def __init__(self, clusters: Sequence[Cluster], node_labels: Sequence[str]) -> None:
+        self._clusters, self._node_labels = {c.name: c for c in clusters}, node_labels
+        self._stored: OrderedDict[str, tuple[float, bool, str]] = OrderedDict()
+        self._unmeasured: defaultdict[str, int] = defaultdict(int)
+
+    async def receive(self, webhook: Webhook) -> Receipt:
+        """Returns only once Temporal holds every alert. Raises ServiceError if it does not."""
+        receipt = Receipt(unreadable=webhook.unreadable[:20])
+        if webhook.truncated:
+            log.warning("Alertmanager left out %d alerts. Set max_alerts: 0.", webhook.truncated)
+        routed: defaultdict[str, list[Alert | Unmatched]] = defaultdict(list)
+        not_loaded: ServiceError | None = None
+        for incoming in webhook.alerts:
+            try:
+                cluster, item = self._route(incoming)
+            except ServiceError as error:
+                not_loaded = error
+                continue
+            if self._is_repeat(item):
+                receipt.repeated += 1
+                continue
+            routed[cluster].append(item)
+            receipt.stored += isinstance(item, Alert)
+            receipt.unmatched += isinstance(item, Unmatched)
+        for problem in receipt.unreadable:
+            alert = Alert(f"unreadable/{problem.partition(': ')[2]}", "", "", time.time())
+            routed[next(iter(self._clusters))].append(Unmatched(alert, "(unreadable)", problem))
+        with as_service_error():
+            async with asyncio.timeout(_ANSWER_WITHIN):
+                for name, items in routed.items():
+                    await self._store(self._clusters[name], items)
+        if not_loaded:
+            raise not_loaded
+        return receipt
+
+    def _route(self, incoming: Incoming) -> tuple[str, Alert | Unmatched]:
+        labels = incoming.labels
+        fault, reason = fault_of(labels)
+        gpu = one_line(labels.get("UUID") or labels.get("uuid") or labels.get("gpu", ""), 64)
+        alert = Alert(
+            incoming.key,
+            fault,
+            "",
+            incoming.since,
+            incoming.firing,
+            gpu,
+            xid_of(labels),
+            incoming.summary,
+        )
+        named = labels.get("cluster", "") if len(self._clusters) > 1 else ""
+        possible = [c for c in self._clusters.values() if named in ("", c.name)]
+        home = possible[0].name if possible else next(iter(self._clusters))
+        candidates = []
+        if fault and not possible:
+            reason = f'there is no cluster "{one_line(named, 64)}"'
+        elif fault:
+            values = (labels.get(label) for label in self._node_labels)
+            candidates = [one_line(value, 253) for value in dict.fromkeys(values) if value]
+            for cluster in possible:
+                cluster.require_nodes()
+            answers = {c.name: c.inventory.names.find(candidates) for c in possible}
+            found = [name for name, (node, _) in answers.items() if node]
+            if len(found) == 1:
+                alert.node = answers[found[0]][0]
+                return found[0], alert
+            reason = answers[home][1]
+            if found:
+                reason = f"it has no cluster label, and {' and '.join(found)} have such a node"
+        alert.summary = ""
+        name = one_line(labels.get("alertname") or labels.get("fault", "(no name)"), 100)
+        return home, Unmatched(alert, name, reason, candidates if len(possible) == 1 else [])
+
+    def _is_repeat(self, item: Alert | Unmatched) -> bool:
+        alert = item if isinstance(item, Alert) else item.alert
+        at, *known = self._stored.get(alert.key, (0.0, False, ""))
+        return known == [alert.firing, alert.node] and time.time() < at + _DROP_REPEATS_FOR
+
+    async def _store(self, cluster: Cluster, items: list[Alert | Unmatched]) -> None:
+        alerts = [item for item in items if isinstance(item, Alert)]
+        strays = [item for item in items if isinstance(item, Unmatched)]
+        # The list that keeps these is bounded, and prefers those that may yet be matched.
+        strays = sorted(strays, key=lambda stray: bool(stray.candidates))[-MOST_UNMATCHED:]
+        batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts), _BATCH)] or [
+            Batch()
+        ]
+        batches[-1].unmatched = strays
+        # One name for all the parts lets the breaker judge the whole.
+        webhook = uuid.uuid4().hex[:8] if len(batches) > 1 else ""
+        for batch in batches:
+            batch.webhook, batch.more_to_come = webhook, batch is not batches[-1]
+            await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
+            await cluster.workflows.store(batch)
+            for alert in (*batch.alerts, *(stray.alert for stray in batch.unmatched)):
+                self._stored[alert.key] = (time.time(), alert.firing, alert.node)
+                self._stored.move_to_end(alert.key)
+        while len(self._stored) > _MOST_REMEMBERED:
+            self._stored.popitem(last=False)
+
+    async def _make_room(self, cluster: Cluster, alerts: int) -> None:
+        """With no worker, nothing empties the coordinator's history. Stop before it overflows."""
+        self._unmeasured[cluster.name] += alerts + _COST_OF_A_SIGNAL
+        if self._unmeasured[cluster.name] >= _MEASURE_EVERY:
+            events, size = await cluster.workflows.backlog()
+            if events > _MOST_EVENTS or size > _MOST_BYTES:
+                raise ServiceError("Too many alerts are waiting in Temporal. Is a worker running?")
+            self._unmeasured[cluster.name] = 0

@@ -1,0 +1,121 @@
+"""Wires one cluster's adapters to the activities, and runs its workflows."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.client import Client
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from nodeward import names
+from nodeward.activities.census import Census
+from nodeward.activities.coordination import CoordinationActivities
+from nodeward.activities.drain import DrainActivities
+from nodeward.activities.readings import ReadingActivities
+from nodeward.activities.reboot import RebootActivities
+from nodeward.activities.tickets import TicketActivities
+from nodeward.activities.verify import VerifyActivities
+from nodeward.adapters.registry import Adapters
+from nodeward.adapters.temporal.connection import connect, ping
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.config.live import LivePolicies
+from nodeward.config.models import Temporal
+from nodeward.errors import ServiceError
+from nodeward.workflows.coordinator import Coordinator
+from nodeward.workflows.remediation import Remediation
+
+log = logging.getLogger(__name__)
+
+WORKFLOWS = [Coordinator, Remediation]
+# These modules hold no state of their own, and importing them for each run costs far more than
+# the run. The import contracts keep I/O out of the workflows instead.
+RUNNER = SandboxedWorkflowRunner(
+    restrictions=SandboxRestrictions.default.with_passthrough_modules("nodeward")
+)
+
+_GATHER_CHANGES_FOR = 0.05
+_CHECK_COORDINATOR_EVERY = 5.0
+
+
+async def run_worker(
+    temporal: Temporal, adapters: Adapters, policies: LivePolicies, started: asyncio.Event
+) -> None:
+    workflow.logger.workflow_info_on_message = False
+    client = await _connect_patiently(temporal)
+    inventory = adapters.scheduler.inventory
+    # An empty inventory would tell the coordinator that every node has been deleted.
+    await inventory.loaded.wait()
+    census = Census(inventory, policies, has_metrics=adapters.metrics is not None)
+    workflows = Workflows(client, adapters.cluster)
+    async with _worker(client, adapters, census, workflows):
+        await _keep_coordinator_informed(census, workflows, started)
+
+
+def _worker(client: Client, adapters: Adapters, census: Census, workflows: Workflows) -> Worker:
+    coordination = CoordinationActivities(adapters.scheduler, workflows)
+    readings = ReadingActivities(adapters.metrics)
+    reboot = RebootActivities(adapters.scheduler, workflows, adapters.rebooter)
+    verify = VerifyActivities(adapters.scheduler, workflows, adapters.metrics, adapters.rebooter)
+    return Worker(
+        client,
+        task_queue=names.task_queue(adapters.cluster),
+        workflows=WORKFLOWS,
+        activities=[
+            census.survey,
+            coordination.cordon,
+            coordination.deliver,
+            coordination.find_ended,
+            readings.confirm,
+            readings.have_passed,
+            DrainActivities(adapters.scheduler, workflows).drain,
+            reboot.reboot,
+            reboot.await_boot,
+            reboot.withdraw,
+            verify.verify,
+            verify.uncordon,
+            TicketActivities(adapters.tracker).post,
+        ],
+        workflow_runner=RUNNER,
+        # Steps mostly wait, and the coordinator's errands must never queue behind them.
+        max_concurrent_activities=10_000,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=timedelta(seconds=2),
+        graceful_shutdown_timeout=timedelta(seconds=1),
+    )
+
+
+async def _connect_patiently(temporal: Temporal) -> Client:
+    said = ""
+    while True:
+        try:
+            client = await connect(temporal)
+            await ping(client)
+        except ServiceError as error:
+            if str(error) != said:
+                said = str(error)
+                log.warning("Waiting for Temporal at %s. %s", temporal.address, said)
+            await asyncio.sleep(1)
+        else:
+            return client
+
+
+async def _keep_coordinator_informed(
+    census: Census, workflows: Workflows, started: asyncio.Event
+) -> None:
+    """Tell the coordinator when the fleet changes. That also starts it, if it is not running."""
+    while True:
+        try:
+            if census.changed.is_set() or not await workflows.coordinator_runs():
+                census.changed.clear()
+                await workflows.fleet_changed()
+                started.set()
+        except ServiceError as error:
+            log.warning("The coordinator of %s cannot be reached. %s", workflows.cluster, error)
+            census.changed.set()
+            await asyncio.sleep(1)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(census.changed.wait(), _CHECK_COORDINATOR_EVERY)
+        await asyncio.sleep(_GATHER_CHANGES_FOR)

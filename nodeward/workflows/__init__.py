@@ -1,0 +1,1 @@
+"""The durable workflows: thin shells around the state machines in `nodeward.policies`."""

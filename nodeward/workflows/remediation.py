@@ -1,0 +1,166 @@
+"""One per node: works through the runbook, and keeps the coordinator and the tracker informed."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from math import inf
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from nodeward import names
+from nodeward.activities.tickets import TicketActivities
+from nodeward.policies.fields import MINUTE
+from nodeward.policies.messages import Orders, Progress
+from nodeward.policies.remediation.case import Case
+from nodeward.policies.remediation.course import open_case, review
+from nodeward.policies.runbooks import RETURN_TO_SERVICE
+from nodeward.workflows.shared import KEEP_TRYING, wait_until
+from nodeward.workflows.steps import ChangeOfCourse, Steps
+
+_SLOWEST_TICKET_RETRY = 5 * MINUTE
+
+
+@workflow.defn(name=names.REMEDIATION)
+class Remediation:
+    @workflow.init
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._latest = case.orders
+        self._next_incident: Orders | None = None
+        self._reported: Progress | None = None
+        self._logged = len(case.notes)
+
+    @workflow.run
+    async def run(self, case: Case) -> str:
+        tasks = [asyncio.create_task(self._report()), asyncio.create_task(self._post_tickets())]
+        steps = Steps(case, self._wait, self._is_reported)
+        while not (case.closed and not case.reboot_to_withdraw) and not _history_is_long():
+            self._read_orders()
+            try:
+                await steps.take_next()
+            except ChangeOfCourse:
+                continue
+        if case.closed:
+            await workflow.wait_condition(self._may_end)
+        for task in tasks:
+            task.cancel()
+        if case.closed and self._next_incident:
+            successor = open_case(self._next_incident)
+            successor.outbox = case.outbox
+            workflow.continue_as_new(successor)
+        if not case.closed or case.outbox or case.reboot_to_withdraw:
+            self._read_orders()
+            workflow.continue_as_new(case)
+        return case.notes[-1].text
+
+    @workflow.signal(name=names.ORDERS)
+    def orders_arrived(self, orders: Orders) -> None:
+        if orders.number <= max(self._latest.number, (self._next_incident or self._latest).number):
+            return
+        if orders.incident == self._latest.incident:
+            self._latest = orders
+            if not orders.heard and self._case.orders.heard:
+                self._reported = None
+        elif not orders.closed:
+            self._next_incident = orders
+            closed = "A new incident has taken its place."
+            self._latest = replace(self._latest, number=orders.number, closed=closed)
+
+    @workflow.signal(name=names.WAITING)
+    def step_waits(self, plan: int, sentence: str) -> None:
+        if plan == self._case.plan:
+            self._case.waiting_for = sentence
+
+    @workflow.query(name=names.CASE)
+    def case(self) -> Case:
+        return self._case
+
+    def _read_orders(self) -> None:
+        case = self._case
+        if self._latest.closed:
+            # A dismissal says nothing else, and the timeline still needs the last real orders.
+            self._latest = replace(
+                case.orders, number=self._latest.number, closed=self._latest.closed
+            )
+        case.orders = self._latest
+        review(case, workflow.time())
+
+    async def _wait(
+        self, done: Callable[[], bool], deadline: float = inf, summary: str = ""
+    ) -> None:
+        """Wait, reading orders as they come. Raises ChangeOfCourse if they change the step."""
+        case = self._case
+
+        def unread() -> bool:
+            return self._latest is not case.orders
+
+        while not done() and workflow.time() < deadline:
+            await wait_until(lambda: done() or unread() or _history_is_long(), deadline, summary)
+            if done():
+                return
+            before = _course(case)
+            self._read_orders()
+            if _course(case) != before or _history_is_long():
+                raise ChangeOfCourse
+
+    def _is_reported(self) -> bool:
+        return self._reported == self._case.progress()
+
+    def _may_end(self) -> bool:
+        posted = not self._case.outbox or bool(self._next_incident) or _history_is_long()
+        return self._is_reported() and posted
+
+    async def _report(self) -> None:
+        case = self._case
+        coordinator = workflow.get_external_workflow_handle(
+            names.coordinator_id(case.orders.cluster)
+        )
+        while True:
+            await workflow.wait_condition(lambda: not self._is_reported())
+            progress = case.progress()
+            workflow.set_current_details(f"{progress.phase}. {progress.waiting_for}")
+            for note in case.notes[self._logged :]:
+                workflow.logger.info("%s: %s", progress.node, note.text)
+            self._logged = len(case.notes)
+            try:
+                await coordinator.signal(names.PROGRESS, progress)
+            except FailureError:
+                # Somebody ended the coordinator. A worker starts another within seconds.
+                await workflow.sleep(2, summary="Wait for a coordinator")
+            else:
+                self._reported = progress
+
+    async def _post_tickets(self) -> None:
+        """Apart from the steps, so that a broken tracker delays nothing but its own messages."""
+        case, pause = self._case, 1.0
+        while True:
+            await workflow.wait_condition(lambda: bool(case.outbox))
+            event = case.outbox[0]
+            case.ticket_error = await workflow.execute_activity_method(
+                TicketActivities.post,
+                event,
+                start_to_close_timeout=timedelta(seconds=15),
+                retry_policy=KEEP_TRYING,
+                summary=f"Ticket {event.event}",
+            )
+            if case.ticket_error:
+                workflow.logger.warning(
+                    "%s: no ticket delivered: %s", event.node, case.ticket_error
+                )
+                await workflow.sleep(pause, summary="Try the tracker again")
+                pause = min(pause * 2, _SLOWEST_TICKET_RETRY)
+            else:
+                pause = 1.0
+                del case.outbox[0]
+
+
+def _course(case: Case) -> object:
+    """All that a step under way has relied on."""
+    verifying = case.step in RETURN_TO_SERVICE
+    return case.plan, verifying and (sorted(case.faults), bool(case.unexplained))
+
+
+def _history_is_long() -> bool:
+    return workflow.info().is_continue_as_new_suggested()

@@ -1,0 +1,25 @@
+"""What both workflows need."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from math import inf
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+# Outages are handled inside the activities. This is for a worker that dies, so it is quick.
+KEEP_TRYING = RetryPolicy(
+    initial_interval=timedelta(milliseconds=500), maximum_interval=timedelta(seconds=5)
+)
+
+
+async def wait_until(
+    condition: Callable[[], bool], deadline: float = inf, summary: str = ""
+) -> None:
+    """Return when the condition holds or the deadline comes, whichever is first."""
+    if condition():
+        return
+    timeout = None if deadline == inf else max(0.001, deadline - workflow.time())
+    with suppress(TimeoutError):
+        await workflow.wait_condition(condition, timeout=timeout, timeout_summary=summary or None)

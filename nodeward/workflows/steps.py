@@ -1,0 +1,278 @@
+"""Performs a case's steps. Each may be entered again at any time, and picks up where it stood."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, Protocol
+
+from temporalio import workflow
+
+from nodeward.activities.drain import DrainActivities, DrainInput
+from nodeward.activities.readings import Question, ReadingActivities
+from nodeward.activities.reboot import AwaitBootInput, RebootActivities, RebootInput
+from nodeward.activities.steps import Outcome, Result, Target
+from nodeward.activities.verify import UncordonInput, VerifyActivities, VerifyInput
+from nodeward.policies.fields import MINUTE, format_duration
+from nodeward.policies.health import expected_gpus
+from nodeward.policies.messages import Cure, Phase
+from nodeward.policies.nodes import Gpus
+from nodeward.policies.remediation import course, tickets
+from nodeward.policies.remediation.case import Case
+from nodeward.policies.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.wording import listing, moment
+from nodeward.workflows.shared import KEEP_TRYING
+
+# After a crash, this is how long a step waits before another worker takes it up.
+_HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+_STALE_AFTER = MINUTE
+
+
+class ChangeOfCourse(Exception):  # noqa: N818 - it is no error
+    """New orders have overtaken the step that was under way."""
+
+
+class Wait(Protocol):
+    async def __call__(
+        self, done: Callable[[], bool], deadline: float = ..., summary: str = ...
+    ) -> None: ...
+
+
+class Steps:
+    def __init__(self, case: Case, wait: Wait, is_reported: Callable[[], bool]) -> None:
+        self._case, self._wait, self._is_reported = case, wait, is_reported
+
+    async def take_next(self) -> None:
+        case = self._case
+        if case.reboot_to_withdraw and not case.rebooting:
+            await self._withdraw_reboot()
+        elif case.step:
+            perform = {
+                Step.DRAIN: self._drain,
+                Step.REBOOT: self._await_boot if case.rebooting else self._reboot,
+                Step.VERIFY: self._verify,
+                Step.UNCORDON: self._uncordon,
+                Step.TICKET: self._ticket,
+                Step.AWAIT_PERSON: self._await_person,
+            }
+            await perform[case.step]()
+
+    async def _drain(self) -> None:
+        case = self._case
+        if not await self._may(Step.DRAIN) or await self._has_passed():
+            return
+        case.begun = True
+        case.enter(Phase.DRAINING, "Pods to leave.")
+        asked = DrainInput(self._target(case.orders.timeouts.drain), case.orders.drain)
+        outcome = await self._run(DrainActivities.drain, asked, "Evict the pods")
+        if outcome.result is Result.DONE:
+            course.drained(case, outcome.detail, workflow.time())
+        else:
+            limit = format_duration(case.orders.timeouts.drain)
+            await self._stopped_short(outcome, f"The drain did not end within {limit}")
+
+    async def _reboot(self) -> None:
+        case = self._case
+        if not await self._may(Step.REBOOT):
+            return
+        case.enter(Phase.REBOOTING, "The reboot request to be sent.")
+        timeout = case.orders.timeouts.reboot
+        asked = RebootInput(self._target(timeout), case.orders.attempt, timeout)
+        # Not to be interrupted: what became of the request must be known.
+        outcome = await self._start(RebootActivities.reboot, asked, "Send one reboot")
+        if outcome.result is Result.DONE:
+            case.note(
+                workflow.time(), f"Reboot requested{outcome.detail and ': '}{outcome.detail}."
+            )
+            case.rebooting = case.reboot_to_withdraw = True
+            case.deadline, case.reboot_trouble = outcome.at + timeout, outcome.detail
+        elif outcome.result is Result.NOT_EMPTY:
+            case.note(workflow.time(), "A pod has arrived since the drain.")
+            case.drained = False
+            case.follow(Step.DRAIN, *case.steps)
+        else:
+            await self._stopped_short(outcome, "No reboot was sent")
+
+    async def _await_boot(self) -> None:
+        case, timeout = self._case, self._case.orders.timeouts.reboot
+        target = self._target(timeout)
+        case.enter(Phase.REBOOTING, f"A new boot ID, until {moment(target.deadline)}.")
+        asked = AwaitBootInput(target, target.deadline - timeout, case.reboot_trouble)
+        outcome = await self._run(RebootActivities.await_boot, asked, "Wait for a new boot ID")
+        if outcome.result is Result.BOOTED:
+            course.booted(case, outcome.boot_id, outcome.at, workflow.time(), by_us=True)
+        else:
+            limit = format_duration(timeout)
+            await self._stopped_short(outcome, f"The node did not reboot within {limit}")
+
+    async def _withdraw_reboot(self) -> None:
+        # If this fails, the request is past its expiry by the time that the step gives up.
+        target = self._target_until(workflow.time() + self._case.orders.timeouts.reboot)
+        await self._start(RebootActivities.withdraw, target, "Clear the reboot request away")
+        self._case.reboot_to_withdraw = False
+
+    async def _verify(self) -> None:
+        case, orders = self._case, self._case.orders
+        if pending := [str(evidence) for evidence in case.unexplained]:
+            case.enter(
+                Phase.VERIFYING, f"{listing(pending)} to resolve, or to last its durationTime."
+            )
+            case.deadline = None
+            await self._wait(lambda: False)
+        case.enter(Phase.VERIFYING, "Verification.")
+        asked = VerifyInput(
+            self._target(orders.timeouts.verify),
+            self._expected_gpus(),
+            sorted(case.faults),
+            sorted(fault for fault, evidence in case.faults.items() if evidence.xid),
+            case.cure or Cure(workflow.time(), []),
+            orders.verify.stable_for,
+        )
+        outcome = await self._run(VerifyActivities.verify, asked, "Verify the node")
+        if outcome.result is Result.DONE:
+            case.boot_id = outcome.boot_id
+            course.verified(case, outcome.detail, workflow.time())
+        else:
+            course.verification_failed(case, outcome.detail, workflow.time())
+
+    async def _uncordon(self) -> None:
+        case, forced = self._case, bool(self._case.released_by)
+        if not forced and (case.unexplained or case.verified != sorted(case.faults)):
+            case.follow(*RETURN_TO_SERVICE)
+            return
+        if not forced and not await self._is_approved(Step.UNCORDON):
+            return
+        case.enter(Phase.RELEASING)
+        # The coordinator has the last word, and must know what was verified to give it.
+        await self._wait(self._is_reported)
+        asked = UncordonInput(
+            self._target(case.orders.timeouts.verify), self._expected_gpus(), forced
+        )
+        outcome = await self._start(VerifyActivities.uncordon, asked, "Return it to service")
+        now = workflow.time()
+        if outcome.result is Result.DONE:
+            by = f"On the word of {case.released_by}, with no verification. " if forced else ""
+            course.released(case, by + outcome.detail, now)
+        elif outcome.result is Result.FAILED or forced:
+            course.escalate(case, f"The node was not released: {outcome.detail}", now)
+        else:
+            case.note(now, f"Not released. {outcome.detail}")
+            case.follow(*RETURN_TO_SERVICE)
+            await self._breathe(Phase.VERIFYING, outcome.detail)
+
+    async def _ticket(self) -> None:
+        tickets.open_or_update(self._case, self._case.trouble, workflow.time())
+        self._case.advance()
+
+    async def _await_person(self) -> None:
+        case, node = self._case, self._case.orders.node
+        case.return_permit()
+        case.enter(
+            case.trouble_phase,
+            f"A person. {case.trouble} `nodeward repaired {node}` verifies and releases it, "
+            f"and `nodeward retry {node}` tries the step again.",
+        )
+        case.deadline = case.deadline or workflow.time() + case.orders.timeouts.reminder
+        await self._wait(lambda: False, case.deadline, "Remind")
+        case.deadline = None
+        case.note(workflow.time(), "Reminder: the node still waits for a person.")
+        tickets.update(case, f"Reminder. {case.trouble}", workflow.time())
+
+    async def _may(self, step: Step) -> bool:
+        """Wait for the approval and the permit. False: look at the case again first."""
+        case = self._case
+        if not await self._is_approved(step):
+            return False
+        if case.has_permit:
+            case.wants_permit = None
+            return True
+        case.wants_permit, case.deadline = step, None
+        case.enter(Phase.QUEUED, f"A permit to {step}.")
+        await self._wait(lambda: case.has_permit)
+        return False
+
+    async def _is_approved(self, step: Step) -> bool:
+        case, node = self._case, self._case.orders.node
+        if step not in case.orders.approve or case.approved_until.get(step, 0) > workflow.time():
+            case.approval = None
+            return True
+        asked = course.ask(case, step, workflow.time())
+        case.enter(
+            Phase.AWAITING_APPROVAL,
+            f"An approval to {step}, until {moment(asked.expires)}: "
+            f"`nodeward approve {node}` or `nodeward deny {node}`.",
+        )
+        await self._wait(lambda: case.approval is None, asked.expires, f"Approval to {step}")
+        if case.approval:
+            course.escalate(case, f"Nobody approved the {step} in time.", workflow.time())
+        return False
+
+    async def _has_passed(self) -> bool:
+        """A level fault that has waited long is read again before jobs pay for it."""
+        case, now = self._case, workflow.time()
+        evidence = case.orders.evidence
+        if case.begun or any(e.latched or e.received > now - _STALE_AFTER for e in evidence):
+            return False
+        questions = {
+            e.fault: Question(e.key, case.orders.node, e.fault, e.received) for e in evidence
+        }
+        passed = await workflow.execute_activity_method(
+            ReadingActivities.have_passed,
+            list(questions.values()),
+            start_to_close_timeout=timedelta(minutes=1),
+            retry_policy=KEEP_TRYING,
+            summary="Read the fault again",
+        )
+        if passed:
+            course.look_again(
+                case, Cure(now, sorted(questions)), "Fresh readings show the fault gone."
+            )
+        return passed
+
+    async def _stopped_short(self, outcome: Outcome, failure: str) -> None:
+        case, now = self._case, workflow.time()
+        if outcome.result is Result.BOOTED:
+            course.booted(case, outcome.boot_id, outcome.at, now, by_us=False)
+        elif outcome.result is Result.REFUSED:
+            case.note(now, f"Held back. {outcome.detail}")
+            case.return_permit()
+            await self._breathe(Phase.QUEUED, outcome.detail)
+        else:
+            course.escalate(case, f"{failure}: {outcome.detail}.", now)
+
+    async def _breathe(self, phase: Phase, waiting_for: str) -> None:
+        """Give the coordinator time to learn what the step has just found."""
+        self._case.enter(phase, waiting_for)
+        await self._wait(lambda: False, workflow.time() + 0.5)
+
+    def _expected_gpus(self) -> Gpus | None:
+        orders = self._case.orders
+        return expected_gpus(orders.hold.gpus if orders.hold else Gpus(), orders.verify.gpus)
+
+    def _target(self, timeout: float) -> Target:
+        self._case.deadline = self._case.deadline or workflow.time() + timeout
+        return self._target_until(self._case.deadline)
+
+    def _target_until(self, deadline: float) -> Target:
+        case, orders = self._case, self._case.orders
+        return Target(orders.node, orders.uid, orders.incident, case.boot_id, deadline, case.plan)
+
+    def _start(self, step: Any, asked: object, summary: str) -> workflow.ActivityHandle[Outcome]:
+        return workflow.start_activity_method(
+            step,
+            asked,
+            # A step keeps its own deadline, and the heartbeat finds a dead worker.
+            start_to_close_timeout=timedelta(days=365),
+            heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+            retry_policy=KEEP_TRYING,
+            summary=summary,
+        )
+
+    async def _run(self, step: Any, asked: object, summary: str) -> Outcome:
+        """Run a step that new orders may cut short."""
+        handle = self._start(step, asked, summary)
+        try:
+            await self._wait(handle.done)
+        except ChangeOfCourse:
+            handle.cancel()
+            handle.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            raise
+        return handle.result()
