@@ -1,0 +1,1 @@
+"""The `nodeward` command. Heavy imports stay inside the commands, so that `status` is quick."""

@@ -1,0 +1,119 @@
+"""The API's answers, for a terminal. Every string goes in as Text, so none is read as markup."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_PHASE_STYLES = {
+    "queued": "yellow",
+    "awaiting-approval": "magenta",
+    "awaiting-repair": "red",
+    "needs-person": "red",
+    "aborted": "red",
+    "reported": "dim",
+}
+_MOST_UNMATCHED = 10
+
+
+def show(renderable: RenderableType) -> None:
+    console = Console()
+    # In a pipe, a row stays on one line for grep.
+    (console if console.is_terminal else Console(width=1000)).print(renderable)
+
+
+def phase(name: str) -> Text:
+    return Text(name, _PHASE_STYLES.get(name, "cyan"))
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+    """Only the last column wraps."""
+    *fixed, last = headings
+    built = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in fixed:
+        built.add_column(heading, overflow="fold", no_wrap=True)
+    built.add_column(last, overflow="fold")
+    for row in rows:
+        built.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    return built
+
+
+def status(data: dict[str, Any]) -> RenderableType:
+    several = len({pool["cluster"] for pool in data["pools"]}) > 1
+
+    def name(item: dict[str, Any], key: str) -> str:
+        return f"{item['cluster']}/{item[key]}" if several else str(item[key])
+
+    pools = (
+        (
+            name(pool, "name"),
+            pool["nodes"],
+            *(f"{gauge['used']}/{gauge['limit']}" for gauge in pool["budgets"].values()),
+            pool["paused"] or (f"Breaker: {pool['breaker']}" if pool["breaker"] else "active"),
+        )
+        for pool in data["pools"]
+    )
+    incidents = [
+        (name(i, "node"), "\n".join(i["faults"]), phase(i["phase"]), _waiting(i))
+        for i in data["incidents"]
+    ]
+    parts: list[RenderableType] = [Text(warning, "yellow") for warning in data["warnings"]]
+    parts += [table(("POOL", "NODES", "HEALING", "HOUR", "DAY", "UNAVAILABLE", "STATE"), pools), ""]
+    parts.append(
+        table(("NODE", "FAULTS", "PHASE", "WAITING FOR"), incidents)
+        if incidents
+        else "No open incident."
+    )
+    if unmatched := data["unmatched"]:
+        strays = ((stray["alert"], stray["reason"]) for stray in unmatched[-_MOST_UNMATCHED:])
+        parts += ["", table(("UNMATCHED ALERT", "WHY"), strays)]
+        if len(unmatched) > _MOST_UNMATCHED:
+            parts.append(f"--json lists all {len(unmatched)}.")
+    return Group(*parts)
+
+
+def node(data: dict[str, Any]) -> RenderableType:
+    title, incident = Text(f"{data['cluster']}/{data['node']}: ", "bold"), data["incident"]
+    if incident:
+        parts: list[RenderableType] = [title + phase(incident["phase"])]
+        facts = {
+            "Faults": ", ".join(incident["faults"]),
+            "Waiting for": _waiting(incident),
+            "Next": ", ".join(data["nextSteps"]),
+            "Approval": (incident["approval"] or {}).get("id"),
+        }
+        parts += [Text(f"{label}: {value}") for label, value in facts.items() if value]
+    else:
+        parts = [
+            title + Text("no open incident" + (". The last one:" if data["timeline"] else "."))
+        ]
+    if ticket := data["ticket"]:
+        parts.append(Text(f"Ticket: {ticket['key']} ({'open' if ticket['open'] else 'closed'})"))
+    if data["evidence"]:
+        rows = ((_time(e["since"]), e["fault"], _details(e)) for e in data["evidence"])
+        parts += ["", table(("SINCE (UTC)", "EVIDENCE", ""), rows)]
+    if data["timeline"]:
+        entries = ((_time(entry["at"]), entry["text"]) for entry in data["timeline"])
+        parts += ["", table(("TIME (UTC)", "WHAT HAPPENED"), entries)]
+    return Group(*parts)
+
+
+def _waiting(incident: dict[str, Any]) -> str:
+    undelivered = (
+        incident["ticketError"] and f" The ticket is not delivered: {incident['ticketError']}."
+    )
+    return f"{incident['waitingFor'] or ''}{undelivered or ''}"
+
+
+def _details(evidence: dict[str, Any]) -> str:
+    xid, by = (
+        evidence["xid"] and f"Xid {evidence['xid']}",
+        evidence["by"] and f"from {evidence['by']}",
+    )
+    return ", ".join(filter(None, (evidence["gpu"], xid, by, evidence["summary"])))
+
+
+def _time(stamp: str) -> str:
+    return stamp[:19].replace("T", " ")

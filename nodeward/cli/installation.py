@@ -1,0 +1,77 @@
+"""Commands that set up and run the engine."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from nodeward.config.loading import load_config, load_policies
+from nodeward.errors import ConfigError
+
+
+def init(
+    config: ConfigFile = DEFAULT_CONFIG,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+) -> None:
+    """Write a config, a policy, alert rules and an Alertmanager receiver."""
+    from nodeward.config.starter import write_starter_files
+
+    for file, purpose in write_starter_files(config, force=force):
+        typer.echo(f"Wrote {file}: {purpose}")
+    typer.echo("Edit the first two, then run `nodeward check`.")
+
+
+def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Validate the config and policies, and try each service and permission."""
+    import asyncio
+
+    from nodeward import checks
+
+    try:
+        settings = load_config(config)
+        findings = asyncio.run(checks.check(settings, load_policies(settings.policies)))
+    except ConfigError as error:
+        if not as_json:
+            raise
+        findings = [checks.Finding("error", "config", line) for line in str(error).splitlines()]
+    passed = all(finding.level != "error" for finding in findings)
+    if as_json:
+        typer.echo(json.dumps({"ok": passed, "findings": list(map(asdict, findings))}, indent=2))
+    else:
+        colours = {"ok": "green", "warning": "yellow", "error": "red"}
+        for finding in findings:
+            level = typer.style(f"{finding.level:8}", fg=colours[finding.level])
+            typer.echo(f"{level}{finding.subject}: {finding.message}")
+    raise typer.Exit(0 if passed else 1)
+
+
+def serve(
+    config: ConfigFile = DEFAULT_CONFIG,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Run the receiver alone.")] = False,
+) -> None:
+    """Run the receiver and a worker. With no temporal section, run Temporal too."""
+    _run(config, receiver=True, with_worker=not no_worker)
+
+
+def worker(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Run a worker alone."""
+    _run(config, receiver=False, with_worker=True)
+
+
+def _run(config: Path, *, receiver: bool, with_worker: bool) -> None:
+    settings = load_config(config)
+    from nodeward.cli.running import run_until_signal
+    from nodeward.engine import run_engine
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # It logs each request's URL, and a tracker's URL may hold a secret.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    run_until_signal(run_engine(settings, receiver=receiver, worker=with_worker))
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (init, check, serve, worker)

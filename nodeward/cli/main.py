@@ -1,0 +1,29 @@
+"""The table of commands."""
+
+import sys
+
+import typer
+
+from nodeward.cli import demo, installation, operating
+from nodeward.errors import NodewardError
+
+app = typer.Typer(
+    help="Cordons, drains, reboots and verifies faulty GPU nodes, within budgets.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+for command in (demo.demo, demo.inject):
+    app.command(rich_help_panel="Try it")(command)
+for command in installation.COMMANDS:
+    app.command(rich_help_panel="Run it")(command)
+for command in operating.COMMANDS:
+    app.command(rich_help_panel="Operate it")(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nodeward")
+    except NodewardError as error:
+        sys.exit(f"nodeward: {error}")

@@ -1,0 +1,148 @@
+"""Commands that talk to a running engine."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from nodeward.cli import display
+from nodeward.cli.client import Engine
+from nodeward.cli.options import (
+    DEFAULT_CONFIG,
+    Actor,
+    AsJson,
+    ConfigFile,
+    Node,
+    NodeOrNone,
+    Selector,
+    Token,
+    Url,
+)
+from nodeward.errors import BadRequestError
+
+
+def status(
+    config: ConfigFile = DEFAULT_CONFIG, url: Url = "", token: Token = "", as_json: AsJson = False
+) -> None:
+    """Show pools, budgets and open incidents."""
+    _print(Engine(config, url, token).status(), display.status, as_json=as_json)
+
+
+def show(
+    node: Node,
+    config: ConfigFile = DEFAULT_CONFIG,
+    url: Url = "",
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """Show one node's timeline and evidence, and what happens next."""
+    _print(Engine(config, url, token).show(node), display.node, as_json=as_json)
+
+
+def heal(
+    fault: Annotated[str, typer.Option(metavar="TYPE", help="Such as GPUDeviceLost.")],
+    node: NodeOrNone = "",
+    selector: Selector = "",
+    config: ConfigFile = DEFAULT_CONFIG,
+    url: Url = "",
+    token: Token = "",
+    actor: Actor = "",
+    as_json: AsJson = False,
+) -> None:
+    """Start an incident by hand, or take over a node that somebody else cordoned."""
+    engine = Engine(config, url, token, actor)
+    replies = engine.post("commands", verb="heal", node=node, selector=selector, fault=fault)
+    _report(replies, as_json=as_json)
+
+
+def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
+    def command(
+        node: NodeOrNone = "",
+        selector: Selector = "",
+        config: ConfigFile = DEFAULT_CONFIG,
+        url: Url = "",
+        token: Token = "",
+        actor: Actor = "",
+        as_json: AsJson = False,
+    ) -> None:
+        engine = Engine(config, url, token, actor)
+        _report(engine.post("commands", verb=verb, node=node, selector=selector), as_json=as_json)
+
+    return _named(command, verb, summary)
+
+
+def _answer(verb: str, summary: str) -> Callable[..., None]:
+    def command(
+        node: Node,
+        request: Annotated[str, typer.Option("--id", help="Answer only this request.")] = "",
+        config: ConfigFile = DEFAULT_CONFIG,
+        url: Url = "",
+        token: Token = "",
+        actor: Actor = "",
+        as_json: AsJson = False,
+    ) -> None:
+        engine = Engine(config, url, token, actor)
+        view = engine.show(node)
+        if not (pending := (view["incident"] or {}).get("approval")):
+            raise BadRequestError(f"{node} is not waiting for an approval.")
+        if not as_json:
+            display.show(display.node(view))
+        replies = engine.post("commands", verb=verb, node=node, approval=request or pending["id"])
+        _report(replies, as_json=as_json)
+
+    return _named(command, verb, summary)
+
+
+def _switch(verb: str, summary: str) -> Callable[..., None]:
+    def command(
+        pool: Annotated[str, typer.Argument(metavar="[POOL]", help="A policy's name.")] = "",
+        every: Annotated[bool, typer.Option("--all", help="Every pool.")] = False,
+        config: ConfigFile = DEFAULT_CONFIG,
+        url: Url = "",
+        token: Token = "",
+        actor: Actor = "",
+        as_json: AsJson = False,
+    ) -> None:
+        engine = Engine(config, url, token, actor)
+        _report(engine.post("pause", paused=verb == "pause", pool=pool, all=every), as_json=as_json)
+
+    return _named(command, verb, summary)
+
+
+def _named(command: Callable[..., None], name: str, summary: str) -> Callable[..., None]:
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+def _print(data: Any, render: Callable[[Any], Any], *, as_json: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(data, indent=2))
+    else:
+        display.show(render(data))
+
+
+def _report(replies: list[dict[str, Any]], *, as_json: bool) -> None:
+    if as_json:
+        typer.echo(json.dumps(replies, indent=2))
+    else:
+        for reply in replies:
+            line = f"{reply['cluster']}/{reply['subject']}: {reply['message']}"
+            typer.echo(line, err=not reply["accepted"])
+    # A selector usually also matches healthy nodes, for which there is nothing to do.
+    raise typer.Exit(0 if any(reply["accepted"] for reply in replies) else 1)
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (
+    status,
+    show,
+    heal,
+    _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),
+    _on_nodes("retry", "Try the stuck step again."),
+    _on_nodes("abort", "Stop, and hand the node to a person. A cordon stays."),
+    _on_nodes("release", "Return the node to service on your word, with no verification."),
+    _answer("approve", "Show the node's pending request, and approve it."),
+    _answer("deny", "Show the node's pending request, and deny it."),
+    _switch("pause", "Stop every cordon, eviction and reboot."),
+    _switch("resume", "Go on after a pause, and reset the breaker."),
+)

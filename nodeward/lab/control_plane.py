@@ -1,0 +1,159 @@
+"""etcd, the API server, the controllers and the scheduler."""
+
+import json
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.permissions import (
+    ENGINE_NEEDS,
+    REBOOT_POD_NEEDS,
+    Permission,
+)
+from nodeward.config.models import Kubernetes
+from nodeward.errors import NodewardError
+from nodeward.programs.process import Process, free_port
+
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+_CONTROLLERS = (
+    "daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,serviceaccount,"
+    "statefulset"
+)
+_RBAC = "/apis/rbac.authorization.k8s.io/v1"
+# `engine` gets just the permissions that `nodeward check` asks for, and `nobody` gets none.
+_GROUPS = {"admin": "system:masters", "engine": "lab", "nobody": "lab"}
+
+
+class ControlPlane:
+    def __init__(self, programs: Mapping[str, Path], folder: Path) -> None:
+        self._programs, self._folder, self._port = programs, folder, free_port()
+        self._tokens = {user: secrets.token_hex(16) for user in _GROUPS}
+        self.processes: dict[str, Process] = {}
+        self.api = Api(Kubernetes(kubeconfig=self.kubeconfig("admin")))
+
+    def kubeconfig(self, user: str) -> Path:
+        authority = str(self._folder / "certs/apiserver.crt")
+        cluster = {"server": f"https://127.0.0.1:{self._port}", "certificate-authority": authority}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": self._tokens[user]}}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
+        }
+        path = self._folder / f"{user}.kubeconfig"
+        path.write_text(json.dumps(config))
+        return path
+
+    async def create(self, path: str, body: Json) -> Json:
+        return (await self.api.call("POST", path, body)).require()
+
+    async def start(self) -> None:
+        self._write_secrets()
+        etcd, peer = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
+        self._run(
+            "etcd",
+            {
+                "data-dir": "etcd",
+                "listen-client-urls": etcd,
+                "advertise-client-urls": etcd,
+                "listen-peer-urls": peer,
+                "initial-advertise-peer-urls": peer,
+                "initial-cluster": f"default={peer}",
+            },
+        )
+        await self._run("kube-apiserver", self._apiserver_options(etcd)).until_ready(self.is_ready)
+        shared = {
+            "kubeconfig": self.kubeconfig("admin"),
+            "leader-elect": "false",
+            "secure-port": 0,
+            "kube-api-qps": 500,
+            "kube-api-burst": 1000,
+        }
+        self._run("kube-scheduler", shared)
+        controllers = self._run("kube-controller-manager", {**shared, "controllers": _CONTROLLERS})
+        await self.create("/api/v1/namespaces", {"metadata": {"name": "nodeward"}})
+        await self._grant(ENGINE_NEEDS, _RBAC, "ClusterRole")
+        await self._grant(REBOOT_POD_NEEDS, f"{_RBAC}/namespaces/nodeward", "Role")
+        await controllers.until_ready(self._takes_pods)
+
+    async def is_ready(self) -> bool:
+        try:
+            # The server writes its certificate as it starts, so that is read afresh each time.
+            await self.api.close()
+            await self.api.connect()
+            return (await self.api.call("GET", "/readyz")).ok
+        except NodewardError:
+            return False
+
+    async def _takes_pods(self) -> bool:
+        accounts = (
+            f"/api/v1/namespaces/{n}/serviceaccounts/default" for n in ("default", "nodeward")
+        )
+        return all([(await self.api.call("GET", account)).ok for account in accounts])
+
+    def _run(self, name: str, options: Mapping[str, object]) -> Process:
+        flags = [f"--{option}={value}" for option, value in options.items()]
+        process = self.processes[name] = Process(name, [self._programs[name], *flags], self._folder)
+        process.start()
+        return process
+
+    def _apiserver_options(self, etcd: str) -> dict[str, object]:
+        return {
+            "etcd-servers": etcd,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "secure-port": self._port,
+            "cert-dir": "certs",
+            "token-auth-file": "tokens.csv",
+            "authorization-mode": "RBAC",
+            "allow-privileged": "true",
+            "endpoint-reconciler-type": "none",
+            "service-cluster-ip-range": "127.96.0.0/24",
+            "service-account-issuer": "nodeward-lab",
+            "service-account-key-file": "accounts.key",
+            "service-account-signing-key-file": "accounts.key",
+            # No controller here would lift the not-ready taint that this puts on each new node.
+            "disable-admission-plugins": "TaintNodesByCondition",
+        }
+
+    def _write_secrets(self) -> None:
+        rows = (f"{self._tokens[user]},{user},{user},{group}\n" for user, group in _GROUPS.items())
+        (self._folder / "tokens.csv").write_text("".join(rows))
+        key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        (self._folder / "accounts.key").write_bytes(key)
+
+    async def _grant(self, needs: Sequence[Permission], path: str, kind: str) -> None:
+        meta = {"name": "nodeward"}
+        rules = [
+            {"apiGroups": [""], "resources": [n.resource], "verbs": list(n.verbs)} for n in needs
+        ]
+        await self.create(f"{path}/{kind.lower()}s", {"metadata": meta, "rules": rules})
+        binding = {
+            "roleRef": {"kind": kind, **meta},
+            "subjects": [{"kind": "User", "name": "engine"}],
+        }
+        await self.create(f"{path}/{kind.lower()}bindings", {"metadata": meta, **binding})
+
+
+@asynccontextmanager
+async def control_plane(programs: Mapping[str, Path], folder: Path) -> AsyncIterator[ControlPlane]:
+    plane = ControlPlane(programs, folder)
+    try:
+        await plane.start()
+        yield plane
+    finally:
+        for process in plane.processes.values():
+            process.kill()
+        await plane.api.close()

@@ -1,0 +1,167 @@
+"""The kubelets of the simulated machines. They start and end pods on paper, and run nothing."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json, Reply
+from nodeward.adapters.schedulers.kubernetes.feed import Feed
+from nodeward.errors import ServiceError
+from nodeward.lab.machines import Machine
+
+# A pod with this label ends up in that phase. With the value `Stuck`, it runs and never ends.
+PHASE_LABEL = "lab.nodeward.dev/phase"
+
+
+class Fleet:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.machines: dict[str, Machine] = {}
+        self.pods: dict[str, Json] = {}
+        # Reboots that harmed a job or an open node, judged by the API server's word alone.
+        self.harm: list[str] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def add(self, machine: Machine) -> Machine:
+        self.machines[machine.name] = machine
+        (await self._api.call("POST", "/api/v1/nodes", machine.node())).require()
+        return machine
+
+    async def remove(self, machine: Machine) -> None:
+        await self._api.call("DELETE", f"/api/v1/nodes/{machine.name}")
+        self.machines.pop(machine.name, None)
+        await asyncio.gather(*map(self._end, self.pods_on(machine)))
+
+    async def report(self, machine: Machine) -> None:
+        """Tell the API server how the machine is now."""
+        path = f"/api/v1/nodes/{machine.name}/status"
+        await self._until_heard("PATCH", path, {"status": machine.status()})
+
+    async def boot(self, machine: Machine) -> None:
+        machine.boot()
+        await self.report(machine)
+        for pod in self.pods_on(machine):
+            self._tend(pod)
+
+    async def reboot(self, machine: Machine) -> None:
+        """The machine has been told to reboot, by whichever driver."""
+        machine.reboots.append(time.time())
+        node = (await self._until_heard("GET", f"/api/v1/nodes/{machine.name}")).body
+        if not node.get("spec", {}).get("unschedulable"):
+            self.harm.append(f"{machine.name} was rebooted while it took jobs")
+        on_it = f"/api/v1/pods?fieldSelector=spec.nodeName%3D{machine.name}"
+        pods = (await self._until_heard("GET", on_it)).body["items"]
+        if jobs := [pod["metadata"]["name"] for pod in pods if _is_a_job(pod)]:
+            self.harm.append(f"{machine.name} was rebooted under {', '.join(jobs)}")
+        if not machine.ignores_reboots:
+            self.in_background(self._go_down_and_up(machine))
+
+    def pods_on(self, machine: Machine) -> list[Json]:
+        return [pod for pod in self.pods.values() if pod["spec"].get("nodeName") == machine.name]
+
+    def jobs_on(self, machine: Machine) -> list[Json]:
+        return [pod for pod in self.pods_on(machine) if _is_a_job(pod)]
+
+    def in_background(self, work: Coroutine[Any, Any, Any]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def start(self) -> None:
+        for path, on_change in (("nodes", self._node_changed), ("pods", self._pod_changed)):
+            self.in_background(Feed(self._api, f"/api/v1/{path}", on_change).follow(lambda _: None))
+
+    def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _go_down_and_up(self, machine: Machine) -> None:
+        if machine.down_for:
+            machine.up, machine.changed_at = False, time.time()
+            await self.report(machine)
+            await asyncio.sleep(machine.down_for)
+        await self.boot(machine)
+
+    def _node_changed(self, name: str, node: Json | None) -> None:
+        machine = self.machines.get(name)
+        if machine and node and bool(node["spec"].get("unschedulable")) != machine.cordoned:
+            (machine.uncordons if machine.cordoned else machine.cordons).append(time.time())
+
+    def _pod_changed(self, name: str, pod: Json | None) -> None:
+        if pod is None:
+            self.pods.pop(name, None)
+        else:
+            self.pods[name] = pod
+            self._tend(pod)
+
+    def _tend(self, pod: Json) -> None:
+        machine = self.machines.get(pod["spec"].get("nodeName", ""))
+        if not machine or not machine.up:
+            return
+        phase = pod["metadata"].get("labels", {}).get(PHASE_LABEL, "Running")
+        if "deletionTimestamp" in pod["metadata"]:
+            if phase != "Stuck":
+                self.in_background(self._end(pod))
+        elif pod["status"].get("phase") == "Pending":
+            self.in_background(self._begin(machine, pod, "Running" if phase == "Stuck" else phase))
+
+    async def _begin(self, machine: Machine, pod: Json, phase: str) -> None:
+        boot_to_end = _boot_to_end(pod)
+        phase = "Succeeded" if boot_to_end else phase
+        status = {
+            "phase": phase,
+            "conditions": [{"type": "Ready", "status": str(phase == "Running")}],
+        }
+        # The revision makes this happen once, however often the pending pod was seen.
+        patch = {
+            "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
+            "status": status,
+        }
+        started = await self._until_heard("PATCH", f"{_path(pod)}/status", patch)
+        if started.ok and boot_to_end == machine.boot_id:
+            await self.reboot(machine)
+
+    async def _end(self, pod: Json) -> None:
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+        await self._until_heard("DELETE", _path(pod), options)
+
+    async def _until_heard(self, method: str, path: str, body: Json | None = None) -> Reply:
+        """A kubelet outlasts an API server that is down or still starting."""
+        while True:
+            with suppress(ServiceError):
+                reply = await self._api.call(method, path, body)
+                if reply.status < 500 and reply.status != 429:
+                    return reply
+            await asyncio.sleep(0.2)
+
+
+def _path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _boot_to_end(pod: Json) -> str:
+    """The boot ID that a reboot pod names. Only a privileged pod in the host's PIDs could do it."""
+    container = pod["spec"]["containers"][0]
+    if not (pod["spec"].get("hostPID") and container.get("securityContext", {}).get("privileged")):
+        return ""
+    return next(
+        (v.get("value", "") for v in container.get("env", []) if v["name"] == "BOOT_ID"), ""
+    )
+
+
+def _is_a_job(pod: Json) -> bool:
+    owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])}
+    finished = pod["status"].get("phase") in ("Succeeded", "Failed")
+    return not (finished or owners & {"DaemonSet", "Node"} or _boot_to_end(pod))
+
+
+@asynccontextmanager
+async def simulated_fleet(api: Api) -> AsyncIterator[Fleet]:
+    fleet = Fleet(api)
+    fleet.start()
+    try:
+        yield fleet
+    finally:
+        fleet.stop()

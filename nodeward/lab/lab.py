@@ -1,0 +1,57 @@
+"""Brings the whole lab up, and takes it down again."""
+
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodeward.lab.control_plane import PROGRAMS, ControlPlane, control_plane
+from nodeward.lab.fleet import Fleet, simulated_fleet
+from nodeward.lab.monitoring import Monitoring, Webhook, monitoring
+from nodeward.lab.panel import Panel, open_panel
+from nodeward.programs.conda import cache_folder, find_programs
+from nodeward.programs.process import Process, free_port
+
+
+@dataclass(frozen=True)
+class Lab:
+    folder: Path
+    programs: dict[str, Path]
+    kubernetes: ControlPlane
+    fleet: Fleet
+    panel: Panel
+    monitoring: Monitoring
+    # An engine that listens on this port, with this token, gets the lab's alerts.
+    engine_port: int
+    webhook_token: str
+
+
+@asynccontextmanager
+async def open_lab(folder: Path, say: Callable[[str], None]) -> AsyncIterator[Lab]:
+    programs = await find_programs([*PROGRAMS, "prometheus", "temporal"], say)
+    port, token = free_port(), secrets.token_hex(16)
+    webhook = Webhook(f"http://127.0.0.1:{port}/webhooks/alertmanager", token)
+    async with AsyncExitStack() as stack:
+        say("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler")
+        kubernetes = await stack.enter_async_context(control_plane(programs, folder))
+        fleet = await stack.enter_async_context(simulated_fleet(kubernetes.api))
+        panel = await stack.enter_async_context(open_panel(fleet))
+        say("Starting Prometheus and Alertmanager")
+        watching = await stack.enter_async_context(
+            monitoring(programs["prometheus"], folder, panel.port, webhook, say)
+        )
+        yield Lab(folder, programs, kubernetes, fleet, panel, watching, port, token)
+
+
+def engine_process(name: str, folder: Path, *arguments: str) -> Process:
+    """`nodeward` as a child, with no kubeconfig, proxy or credential from the user's shell."""
+    passed = {
+        key: os.environ[key]
+        for key in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+        if key in os.environ
+    }
+    environment = {**passed, "HOME": str(folder), "NODEWARD_CACHE": str(cache_folder())}
+    return Process(name, [sys.executable, "-m", "nodeward", *arguments], folder, environment)

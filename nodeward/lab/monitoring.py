@@ -1,0 +1,130 @@
+"""Prometheus with nodeward's own alert rules, and Alertmanager to post the alerts on."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from nodeward.errors import ServiceError
+from nodeward.policies.rules import alert_rules
+from nodeward.programs.debian import find_alertmanager
+from nodeward.programs.process import Process, free_port
+
+
+@dataclass(frozen=True)
+class Webhook:
+    url: str
+    token: str
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    prometheus_url: str
+    # Why the lab posts the alerts itself, or nothing where a real Alertmanager does.
+    relayed_because: str
+
+
+def loopback_client() -> httpx.AsyncClient:
+    """A client that no proxy setting can send elsewhere."""
+    return httpx.AsyncClient(trust_env=False, timeout=20)
+
+
+async def answers(url: str) -> bool:
+    with suppress(httpx.HTTPError):
+        async with loopback_client() as client:
+            return (await client.get(url)).is_success
+    return False
+
+
+@asynccontextmanager
+async def monitoring(
+    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook, say: Callable[[str], None]
+) -> AsyncIterator[Monitoring]:
+    async with AsyncExitStack() as stack:
+        alertmanagers, relayed_because = [], ""
+        try:
+            alertmanagers = [await _start_alertmanager(stack, folder, webhook, say)]
+        except ServiceError as error:
+            relayed_because = str(error)
+        address = f"127.0.0.1:{free_port()}"
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": ["rules.json"],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": alertmanagers}]}]},
+            "scrape_configs": [
+                {
+                    "job_name": "dcgm",
+                    "static_configs": [{"targets": [f"127.0.0.1:{exporter_port}"]}],
+                }
+            ],
+        }
+        (folder / "rules.json").write_text(json.dumps(alert_rules()))
+        (folder / "prometheus.json").write_text(json.dumps(config))
+        argv = [
+            prometheus,
+            "--config.file=prometheus.json",
+            "--storage.tsdb.path=prometheus",
+            f"--web.listen-address={address}",
+            # An alert sent before Prometheus has found Alertmanager would wait a minute.
+            "--rules.alert.resend-delay=1s",
+        ]
+        await _start(stack, Process("prometheus", argv, folder), address)
+        if relayed_because:
+            stack.callback(asyncio.create_task(relay(f"http://{address}", webhook)).cancel)
+        yield Monitoring(f"http://{address}", relayed_because)
+
+
+async def relay(prometheus_url: str, webhook: Webhook) -> None:
+    """Stands in for Alertmanager: posts what fires, and what has stopped firing."""
+    before: dict[str, dict[str, Any]] = {}
+    async with loopback_client() as client:
+        while True:
+            await asyncio.sleep(1)
+            with suppress(httpx.HTTPError):
+                reply = (await client.get(f"{prometheus_url}/api/v1/alerts")).raise_for_status()
+                firing = {
+                    json.dumps([a["labels"], a["activeAt"]]): {**a, "startsAt": a["activeAt"]}
+                    for a in reply.json()["data"]["alerts"]
+                    if a["state"] == "firing"
+                }
+                alerts = [
+                    {**alert, "status": "firing" if key in firing else "resolved"}
+                    for key, alert in (before | firing).items()
+                ]
+                headers = {"Authorization": f"Bearer {webhook.token}"}
+                sent = await client.post(webhook.url, json={"alerts": alerts}, headers=headers)
+                sent.raise_for_status()
+                before = firing
+
+
+async def _start_alertmanager(
+    stack: AsyncExitStack, folder: Path, webhook: Webhook, say: Callable[[str], None]
+) -> str:
+    program, address = await find_alertmanager(folder, say), f"127.0.0.1:{free_port()}"
+    hook = {"url": webhook.url, "http_config": {"authorization": {"credentials": webhook.token}}}
+    config = {
+        "route": {"receiver": "nodeward", "group_wait": "1s", "group_interval": "1s"},
+        "receivers": [{"name": "nodeward", "webhook_configs": [hook]}],
+    }
+    (folder / "alertmanager.json").write_text(json.dumps(config))
+    argv = [
+        program,
+        "--config.file=alertmanager.json",
+        "--storage.path=alertmanager",
+        f"--web.listen-address={address}",
+        # Its gossip port would listen on every address.
+        "--cluster.listen-address=",
+    ]
+    await _start(stack, Process("alertmanager", argv, folder), address)
+    return address
+
+
+async def _start(stack: AsyncExitStack, process: Process, address: str) -> None:
+    stack.callback(process.kill)
+    process.start()
+    await process.until_ready(lambda: answers(f"http://{address}/-/ready"))

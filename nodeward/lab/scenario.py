@@ -1,0 +1,138 @@
+"""The demo's story: a small fleet at work, three faults, and the state that must come of them."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.lab.lab import Lab
+from nodeward.lab.machines import Machine
+from nodeward.policies.faults import FAULTS
+from nodeward.policies.nodes import GPU
+
+NODES = [f"gpu-{number}" for number in range(1, 7)]
+HEALED, TICKETED, QUEUED = "gpu-2", "gpu-4", "gpu-5"
+FIRST_FAULTS = {HEALED: "GPUDeviceLost", TICKETED: "GPUDoubleBitEccError"}
+LATER_FAULTS = {QUEUED: "GPUNvlinkError"}
+HEALS_PER_HOUR = 2
+JOBS = 12
+
+_APPS = "/apis/apps/v1/namespaces/default"
+
+
+@dataclass(frozen=True)
+class Installation:
+    config: Path
+    policy: Path
+    api_token: str
+
+
+def install(lab: Lab, ui_port: int) -> Installation:
+    policy = {
+        "apiVersion": "nodeward.dev/v1",
+        "kind": "NodeHealer",
+        "metadata": {"name": "demo"},
+        "spec": {
+            "nodeSelector": {"matchLabels": {"nvidia.com/gpu.present": "true"}},
+            "unhealthyConditions": [{"type": fault, "durationTime": "3s"} for fault in FAULTS],
+            "nodeHealingPolicy": {
+                "maxHealNodesPerHour": HEALS_PER_HOUR,
+                "minNodeCoolingMinutes": 0,
+                "maxUnavailable": "50%",
+            },
+            "breaker": {"maxFaulted": "100%"},
+            "timeouts": {"drain": "1m", "reboot": "1m", "verify": "30s"},
+            "verify": {"stableFor": "4s"},
+        },
+    }
+    installed = Installation(
+        lab.folder / "nodeward.yaml", lab.folder / "policy.yaml", secrets.token_hex(16)
+    )
+    config = {
+        "listen": f"127.0.0.1:{lab.engine_port}",
+        "webhookToken": lab.webhook_token,
+        "apiToken": installed.api_token,
+        "embeddedTemporal": {"uiPort": ui_port},
+        "prometheus": {"url": lab.monitoring.prometheus_url},
+        "clusters": [
+            {"name": "lab", "kubernetes": {"kubeconfig": str(lab.kubernetes.kubeconfig("engine"))}}
+        ],
+        "policies": [installed.policy.name],
+        "tickets": {"webhook": {"url": f"{lab.panel.url}/tickets"}},
+    }
+    installed.policy.write_text(yaml.safe_dump(policy, sort_keys=False))
+    installed.config.write_text(yaml.safe_dump(config, sort_keys=False))
+    return installed
+
+
+async def populate(lab: Lab) -> None:
+    for name in NODES:
+        await lab.fleet.add(Machine(name, down_for=5))
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {"app": "trainer"}},
+    }
+    trainer = _workload(
+        "trainer",
+        {"resources": {"limits": {GPU: "2"}}},
+        {
+            "volumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}],
+            "topologySpreadConstraints": [spread],
+        },
+    )
+    trainer["spec"]["replicas"] = JOBS
+    await lab.kubernetes.create(f"{_APPS}/deployments", trainer)
+    await lab.kubernetes.create(f"{_APPS}/daemonsets", _workload("dcgm-exporter", {}, {}))
+
+
+async def inject(lab: Lab, faults: dict[str, str]) -> None:
+    for name, fault in faults.items():
+        lab.fleet.machines[name].break_gpu(fault)
+        await lab.fleet.report(lab.fleet.machines[name])
+
+
+def running_jobs(lab: Lab, name: str) -> int:
+    jobs = lab.fleet.jobs_on(lab.fleet.machines[name])
+    return sum(pod["status"].get("phase") == "Running" for pod in jobs)
+
+
+def judge(lab: Lab, incidents: dict[str, Json]) -> dict[str, bool]:
+    """Each claim, and whether it holds. All but the reason for waiting is read off the cluster."""
+    machines, tickets = lab.fleet.machines, lab.panel.tickets
+    healed, ticketed, queued = machines[HEALED], machines[TICKETED], machines[QUEUED]
+    others = [m for m in machines.values() if m not in (healed, ticketed, queued)]
+    return {
+        f"{HEALED} was drained, rebooted once, verified, and is back in service": (
+            len(healed.reboots) == len(healed.uncordons) == 1
+            and not (healed.cordoned or healed.faults or tickets(healed))
+        ),
+        f"{TICKETED} is cordoned and drained, has one ticket, and was never rebooted": (
+            ticketed.cordoned
+            and len({ticket["key"] for ticket in tickets(ticketed)}) == 1
+            and not (ticketed.reboots or lab.fleet.jobs_on(ticketed))
+        ),
+        f"{QUEUED} is cordoned, keeps its jobs, and waits for maxHealNodesPerHour": (
+            queued.cordoned
+            and not queued.reboots
+            and running_jobs(lab, QUEUED) > 0
+            and "maxHealNodesPerHour" in (incidents.get(QUEUED, {}).get("waitingFor") or "")
+        ),
+        "No healthy node was touched, and no node was rebooted under a job": (
+            not lab.fleet.harm and not any(m.cordons or m.reboots for m in others)
+        ),
+        f"All {JOBS} jobs are running": sum(running_jobs(lab, name) for name in NODES) == JOBS,
+    }
+
+
+def _workload(name: str, container: Json, pod: Json) -> Json:
+    labels = {"app": name}
+    spec = {"containers": [{"name": name, "image": name, **container}], **pod}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    return {
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }
