@@ -14,8 +14,9 @@ from nodeward.adapters.registry import open_adapters
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.adapters.temporal.embedded import embedded_temporal, running_embedded
 from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.config.fields import split_address
 from nodeward.config.live import LivePolicies
-from nodeward.config.models import Config, Temporal, split_address
+from nodeward.config.models import Config, Temporal
 from nodeward.errors import ConfigError, ServiceError
 from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import httpx
 
+from nodeward.config.fields import is_loopback
 from nodeward.config.loading import load_access
-from nodeward.config.models import is_loopback
 from nodeward.errors import BadRequestError, ServiceError
 from nodeward.policies.wording import one_line
 

@@ -1,86 +1,28 @@
 """The keys of nodeward.yaml."""
 
-import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    SecretStr,
-    ValidationInfo,
     model_validator,
 )
 
+from nodeward.config.fields import (
+    Address,
+    Arguments,
+    Labels,
+    LocalPath,
+    Port,
+    Token,
+    Url,
+    is_loopback,
+    one_or_many,
+    split_address,
+)
 from nodeward.policies.fields import Duration, Name, Section
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
-
-
-def split_address(address: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", address)
-    if not found or not 0 < int(found[3]) < 65536:
-        raise ValueError(f'"{address}" is not an address. Write host:port, such as 127.0.0.1:8080')
-    return found[1] or found[2] or "0.0.0.0", int(found[3])  # noqa: S104 - what ":8080" means
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _address(address: str) -> str:
-    split_address(address)
-    return address
-
-
-def _url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must be a URL that begins with http:// or https://")
-    return url
-
-
-def _token(token: Any) -> str:
-    # A token that came from a file through the environment often ends in a newline.
-    if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token.strip()):
-        raise ValueError("a token is one word of ASCII characters, and may not be empty")
-    return token.strip()
-
-
-def _label(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError(f'"{name}" is not a Prometheus label name')
-    return name
-
-
-def _arguments(given: Any) -> Any:
-    if isinstance(given, str):
-        raise ValueError('no shell is used, so write a list of arguments: [reboot-node, "{node}"]')  # noqa: TRY004
-    if isinstance(given, list) and any(isinstance(argument, dict) for argument in given):
-        raise ValueError('put quotes around an argument that begins with a brace: "{node}"')
-    return given
-
-
-def _one_or_many(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
-LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
-Address = Annotated[str, AfterValidator(_address)]
-Url = Annotated[str, AfterValidator(_url)]
-Token = Annotated[SecretStr, BeforeValidator(_token)]
-Labels = Annotated[list[Annotated[str, AfterValidator(_label)]], Field(min_length=1)]
-Arguments = Annotated[list[str], Field(min_length=1), BeforeValidator(_arguments)]
-Port = Annotated[int, Field(ge=1, le=65535)]
 
 _NODE_LABELS = ["node", "kubernetes_node", "Hostname", "hostname"]
 
@@ -169,7 +111,7 @@ class Config(Access):
     embedded_temporal: EmbeddedTemporal = Field(default={}, validate_default=True)
     prometheus: Prometheus | None = None
     clusters: list[Cluster] = Field(min_length=1)
-    policies: Annotated[list[LocalPath], Field(min_length=1), BeforeValidator(_one_or_many)]
+    policies: Annotated[list[LocalPath], Field(min_length=1), BeforeValidator(one_or_many)]
     tickets: Tickets = Tickets()
     # Where the file lies. A reboot command runs there.
     folder: LocalPath = Field(default=Path(), validate_default=True, exclude=True)

@@ -7,7 +7,8 @@ from fastapi import HTTPException, Request
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nodeward.config.models import Config, is_loopback
+from nodeward.config.fields import is_loopback
+from nodeward.config.models import Config
 from nodeward.policies.wording import one_line
 
 ACTOR_HEADER = "X-Nodeward-As"

@@ -17,6 +17,9 @@ class RebootRequest:
     boot_id: str
     # After this time nobody expects the reboot any more.
     expires: float
+    # What the node says of itself. A compromised node can say anything here.
+    address: str = ""
+    bmc: str = ""
 
 
 class Rebooter(Protocol):
