@@ -63,7 +63,7 @@ class Reboot(Section):
     @model_validator(mode="after")
     def _one_driver(self) -> Self:
         if self.pod and self.command:
-            raise ValueError("give one of pod and command, not both")
+            raise ValueError("give only one of pod and command")
         for argument in self.command or []:
             for name in re.findall(r"\{(\w+)\}", argument):
                 if name not in ("node", "cluster"):

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -16,7 +16,7 @@ from nodeward.adapters.schedulers.kubernetes.permissions import (
     Permission,
 )
 from nodeward.config.models import Kubernetes
-from nodeward.errors import NodewardError
+from nodeward.errors import ConfigError, ServiceError
 from nodeward.programs.process import Process, free_port
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
@@ -69,7 +69,7 @@ class ControlPlane:
                 "initial-cluster": f"default={peer}",
             },
         )
-        await self._run("kube-apiserver", self._apiserver_options(etcd)).until_ready(self.is_ready)
+        await self._run("kube-apiserver", self._apiserver_options(etcd)).until_ready(self._connects)
         shared = {
             "kubeconfig": self.kubeconfig("admin"),
             "leader-elect": "false",
@@ -86,12 +86,16 @@ class ControlPlane:
 
     async def is_ready(self) -> bool:
         try:
-            # The server writes its certificate as it starts, so that is read afresh each time.
-            await self.api.close()
-            await self.api.connect()
             return (await self.api.call("GET", "/readyz")).ok
-        except NodewardError:
+        except ServiceError:
             return False
+
+    async def _connects(self) -> bool:
+        """The server writes its certificate as it starts, so that is read afresh each time."""
+        await self.api.close()
+        with suppress(ConfigError):
+            await self.api.connect()
+        return await self.is_ready()
 
     async def _takes_pods(self) -> bool:
         accounts = (

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -22,6 +22,7 @@ class Fleet:
         self.pods: dict[str, Json] = {}
         # Reboots that harmed a job or an open node, judged by the API server's word alone.
         self.harm: list[str] = []
+        self.on_reboot: Callable[[Machine], None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def add(self, machine: Machine) -> Machine:
@@ -48,6 +49,8 @@ class Fleet:
     async def reboot(self, machine: Machine) -> None:
         """The machine has been told to reboot, by whichever driver."""
         machine.reboots.append(time.time())
+        if self.on_reboot:
+            self.on_reboot(machine)
         node = (await self._until_heard("GET", f"/api/v1/nodes/{machine.name}")).body
         if not node.get("spec", {}).get("unschedulable"):
             self.harm.append(f"{machine.name} was rebooted while it took jobs")

@@ -46,12 +46,13 @@ async def open_lab(folder: Path, say: Callable[[str], None]) -> AsyncIterator[La
         yield Lab(folder, programs, kubernetes, fleet, panel, watching, port, token)
 
 
+def bare_environment(home: Path) -> dict[str, str]:
+    """Enough to run `nodeward`, with no kubeconfig, proxy or credential from the user's shell."""
+    passed = (key for key in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if key in os.environ)
+    own = {"HOME": str(home), "NODEWARD_CACHE": str(cache_folder())}
+    return {key: os.environ[key] for key in passed} | own
+
+
 def engine_process(name: str, folder: Path, *arguments: str) -> Process:
-    """`nodeward` as a child, with no kubeconfig, proxy or credential from the user's shell."""
-    passed = {
-        key: os.environ[key]
-        for key in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
-        if key in os.environ
-    }
-    environment = {**passed, "HOME": str(folder), "NODEWARD_CACHE": str(cache_folder())}
-    return Process(name, [sys.executable, "-m", "nodeward", *arguments], folder, environment)
+    argv = [sys.executable, "-m", "nodeward", *arguments]
+    return Process(name, argv, folder, bare_environment(folder))

@@ -1,0 +1,108 @@
+"""The Kubernetes adapter, against the real API server where it matters."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from nodeward.adapters.schedulers.kubernetes.objects import read_node
+from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.config.models import Kubernetes
+from nodeward.policies.coordinator.cordons import Cordon
+from nodeward.policies.nodes import GPU, Gpus
+from tests.rig import until
+
+MIG = "nvidia.com/mig-1g.10gb"
+
+
+@pytest.fixture
+def scheduler(rig):
+    return KubernetesScheduler(rig.api, Kubernetes())
+
+
+def node(resources, before=None, **labels):
+    meta = {"name": "n", "uid": "u", "resourceVersion": "1"}
+    meta["labels"] = {f"nvidia.com/{key.replace('_', '.')}": value for key, value in labels.items()}
+    raw = {"metadata": meta, "status": {"allocatable": {"cpu": "64", **resources}}}
+    return read_node(raw, Kubernetes().gpu_resources, before)
+
+
+@pytest.mark.parametrize(
+    ("seen", "whole"),
+    [
+        (node({GPU: "7"}, gpu_count="8"), Gpus({GPU: 8}, 8)),
+        (node({}, gpu_count="8"), Gpus({GPU: 8}, 8)),
+        (node({GPU: "7"}, node({GPU: "8"}, gpu_count="8"), gpu_count="7"), Gpus({GPU: 8}, 8)),
+        (node({GPU: "28"}, gpu_count="8", gpu_replicas="4"), Gpus({GPU: 32}, 8)),
+        (node({GPU: "56"}, gpu_count="56", gpu_product="H100-MIG-1g.10gb"), Gpus({GPU: 56}, 0)),
+        (node({GPU: "4", MIG: "28"}, gpu_count="8"), Gpus({GPU: 4, MIG: 28}, 8)),
+        (
+            node({GPU: "8"}, node({MIG: "56"}, mig_config="all"), mig_config="off"),
+            Gpus({GPU: 8}, 0),
+        ),
+        (node({GPU: "1k"}), Gpus({GPU: 1000}, 0)),
+        (node({}), Gpus()),
+    ],
+)
+def test_how_many_gpus_a_node_should_have(seen, whole):
+    assert seen.whole_gpus == whole
+
+
+async def test_a_cordon_that_lands_first_is_not_mistaken_for_ours(rig, scheduler):
+    machine = await rig.add_machine()
+    stale = await scheduler.read(machine.name)
+    scheduler.inventory.put(machine.name, stale)
+    await rig.patch(machine, unschedulable=True)
+
+    cordon = Cordon(machine.name, stale.uid, "incident", ["GPUDeviceLost"])
+    assert (await scheduler.hold(cordon)).hold is None
+    assert (await scheduler.hold(replace(cordon, take_over=True))).hold.foreign_cordon
+    assert (await scheduler.hold(replace(cordon, uid="another", take_over=True))).hold is None
+
+
+async def test_a_release_keeps_what_others_set_and_fails_on_a_changed_node(rig, scheduler):
+    machine = await rig.add_machine()
+    await scheduler.hold(Cordon(machine.name, (await scheduler.read(machine.name)).uid, "i", []))
+    held = await scheduler.read(machine.name)
+    taints = [{"key": "theirs", "effect": "NoSchedule"}]
+    await rig.patch(machine, annotations={"theirs": "yes"}, taints=taints)
+
+    assert not await scheduler.release(held)
+    assert await scheduler.release(await scheduler.read(machine.name))
+    after = await rig.node(machine)
+    assert (after["spec"], after["metadata"]["annotations"]) == (
+        {"taints": taints},
+        {"theirs": "yes"},
+    )
+
+
+async def test_an_eviction_spares_a_new_pod_of_the_same_name(rig, scheduler):
+    machine = await rig.add_machine()
+    exists = await rig.pod(machine, "db-0")
+    (pod,) = await scheduler.pods(machine.name)
+
+    assert await scheduler.evict(replace(pod, uid="its-predecessor")) == ""
+    assert await scheduler.evict(replace(pod, name="gone")) == ""
+    assert await scheduler.pods(machine.name) == [pod]
+    assert await scheduler.evict(pod) == ""
+    await until(lambda: not exists())
+
+
+async def test_the_node_list_catches_up_after_an_outage(rig, scheduler):
+    kept, deleted = await rig.add_machine(), await rig.add_machine()
+    following, inventory = asyncio.create_task(scheduler.follow()), scheduler.inventory
+    try:
+        await inventory.loaded.wait()
+        server = rig.lab.kubernetes.processes["kube-apiserver"]
+        server.kill()
+        await until(lambda: "does not answer" in inventory.trouble)
+        server.start()
+        await server.until_ready(rig.lab.kubernetes.is_ready)
+        await rig.fleet.remove(deleted)
+        await rig.patch(kept, unschedulable=True)
+        await until(
+            lambda: inventory.nodes[kept.name].cordoned and deleted.name not in inventory.nodes
+        )
+        await until(lambda: not inventory.trouble)
+    finally:
+        following.cancel()

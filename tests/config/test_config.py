@@ -1,0 +1,87 @@
+"""nodeward.yaml."""
+
+import pytest
+
+from nodeward.config.loading import load_access, load_config
+from nodeward.errors import ConfigError
+
+CONFIG = """\
+clusters:
+  - name: lab
+    kubernetes: {kubeconfig: lab.kubeconfig}
+policies: [policy.yaml]
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text):
+        (tmp_path / "nodeward.yaml").write_text(text)
+        return tmp_path / "nodeward.yaml"
+
+    return file
+
+
+def test_paths_start_at_the_file_and_the_default_is_loopback(file, tmp_path):
+    config = load_config(file(CONFIG))
+    assert config.policies == [tmp_path / "policy.yaml"]
+    assert config.clusters[0].kubernetes.kubeconfig == tmp_path / "lab.kubeconfig"
+    assert config.embedded_temporal.data_dir == tmp_path / "nodeward-data"
+    assert config.url == "http://127.0.0.1:8080"
+
+
+def test_a_variables_value_stays_text(file, monkeypatch):
+    monkeypatch.setenv("TOKEN", "a#b:{c}'\n")
+    config = load_config(
+        file(CONFIG + "---\napiToken: ${TOKEN}\nwebhookToken: $${TOKEN}\n# ${UNSET}\n")
+    )
+    assert config.api_token.get_secret_value() == "a#b:{c}'"
+    assert config.webhook_token.get_secret_value() == "${TOKEN}"
+
+
+def test_an_operator_needs_none_of_the_engines_secrets(file):
+    access = load_access(file("listen: :9000\nwebhookToken: ${UNSET}\n"), ["listen", "apiToken"])
+    assert access.url == "http://127.0.0.1:9000"
+
+
+@pytest.mark.parametrize(
+    ("addition", "complaint"),
+    [
+        ("webhookToken: ${UNSET}", ":5: webhookToken: the variable UNSET is not set"),
+        ("webhookToken: ''", "may not be empty"),
+        ("listen: 0.0.0.0:8080", "Set webhookToken and apiToken"),
+        ("listen: 8080", "Write host:port"),
+        ("temporal: {adress: x}", 'did you mean "address"'),
+        ("prometheus: {url: prometheus:9090}", "begins with http"),
+        ("---\npolicies: [other.yaml]", "already set on line 4"),
+        ("---\nkind: NodeHealer", "this is a policy"),
+    ],
+)
+def test_a_mistake_is_named(file, addition, complaint):
+    with pytest.raises(ConfigError, match=r"nodeward\.yaml") as raised:
+        load_config(file(CONFIG + addition))
+    assert complaint in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("reboot", "complaint"),
+    [
+        ("{command: 'ssh {node} reboot'}", "no shell is used"),
+        ("{command: [reboot]}", "must name {node}"),
+        ("{command: [x, {node}]}", "put quotes around"),
+        ("{command: [x, '{host}']}", "{host} is unknown"),
+        ("{command: [x, '{node}'], pod: {}}", "only one"),
+    ],
+)
+def test_a_dangerous_reboot_command_is_refused(file, reboot, complaint):
+    with pytest.raises(ConfigError) as raised:
+        load_config(file(CONFIG.replace("policies", f"    reboot: {reboot}\npolicies")))
+    assert complaint in str(raised.value)
+
+
+def test_a_secret_is_not_quoted_in_a_complaint(file):
+    with pytest.raises(ConfigError) as raised:
+        load_config(
+            file(CONFIG + "apiToken: two secret words\ntickets: {webhook: {url: ftp://secret}}")
+        )
+    assert "secret" not in str(raised.value).replace(str(file("")), "")

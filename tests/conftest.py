@@ -1,0 +1,34 @@
+"""One lab for the whole run, started by the first test that needs it."""
+
+import pytest
+
+from nodeward.adapters.temporal.embedded import TemporalServer
+from nodeward.lab.lab import open_lab
+from tests.rig import Rig
+
+
+@pytest.fixture(scope="session")
+async def lab(tmp_path_factory):
+    async with open_lab(tmp_path_factory.mktemp("lab"), print) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+async def temporal(lab):
+    server = TemporalServer(lab.programs["temporal"], lab.folder)
+    try:
+        await server.start()
+        yield server
+    finally:
+        server.process.kill()
+
+
+@pytest.fixture
+async def rig(lab, temporal, tmp_path):
+    rig = Rig(lab, temporal, tmp_path)
+    try:
+        yield rig
+    finally:
+        await rig.close()
+    harm, lab.fleet.harm = lab.fleet.harm, []
+    assert not harm

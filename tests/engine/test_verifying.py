@@ -1,0 +1,132 @@
+"""Only proof releases a node."""
+
+import itertools
+import time
+
+from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
+
+SHORT = {"verify": "2s", "reboot": "3s"}
+
+
+async def test_a_missing_gpu_keeps_the_node_out_even_if_it_was_gone_before_the_alert(rig):
+    (machine,) = await rig.start(timeouts={"verify": "2s"})
+    machine.break_gpu(LOST, incurable=True)
+    await rig.fleet.report(machine)
+    await rig.fire(alert(LOST, machine))
+
+    await rig.waits(machine, "7 of 8 nvidia.com/gpu", phase="awaiting-repair")
+    (ticket,) = await rig.until(lambda: rig.panel.tickets(machine))
+    assert "7 of 8" in ticket["body"]
+    assert (machine.cordoned, len(machine.reboots)) == (True, 1)
+
+
+async def test_a_reboot_that_never_happens_is_sent_once_and_withdrawn(rig):
+    (machine,) = await rig.start(timeouts=SHORT)
+    machine.ignores_reboots = True
+    await rig.fire(alert(LOST, machine))
+
+    await rig.waits(machine, "no new boot ID", phase="needs-person")
+    await rig.until(lambda: rig.panel.tickets(machine) and not rig.fleet.pods_on(machine))
+    assert len(machine.reboots) == 1
+
+    machine.ignores_reboots = False
+    await rig.command("retry", machine)
+    await rig.released(machine, reboots=2)
+
+
+async def test_a_reboot_that_never_shows_not_ready_is_proven_by_its_boot_id(rig):
+    (machine,) = await rig.start(cluster={"reboot": {"command": rig.reboot_command}})
+    machine.down_for = 0
+    await rig.fire(alert(LOST, machine))
+    await rig.released(machine)
+    assert machine.boot_id in await rig.timeline(machine)
+
+
+async def test_a_reboot_command_that_cannot_start_goes_to_a_person_at_once(rig):
+    (machine,) = await rig.start(cluster={"reboot": {"command": ["./no-such-program", "{node}"]}})
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "no-such-program cannot be run", phase="needs-person")
+    assert "nodeward.dev/reboot" not in (await rig.node(machine))["metadata"]["annotations"]
+
+
+async def test_a_flap_starts_the_stable_spell_again(rig):
+    (machine,) = await rig.start(verify={"stableFor": "3s"})
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "stableFor")
+    machine.up = False
+    await rig.fleet.report(machine)
+    flapped_at = time.time()
+    machine.up = True
+    await rig.fleet.report(machine)
+
+    await rig.released(machine)
+    assert machine.uncordons[0] - flapped_at >= 3
+
+
+async def test_no_readings_are_not_health(rig):
+    (machine,) = await rig.start(config=rig.prometheus, timeouts={"verify": "3s"})
+    machine.exporting = False
+    await rig.fire(alert(PCIE, machine))
+    await rig.waits(machine, "no fresh DCGM_FI_DEV_GPU_TEMP", phase="awaiting-repair")
+    assert machine.cordoned
+
+
+async def test_repaired_releases_only_once_the_readings_agree(rig):
+    (machine,) = await rig.start(config=rig.prometheus, timeouts={"verify": "5s"})
+    machine.break_gpu(HOT)
+    firing = alert(HOT, machine)
+    await rig.fire(firing)
+    await rig.waits(machine, phase="awaiting-repair")
+    await rig.fire(resolved(firing))
+
+    await rig.command("repaired", machine)
+    await rig.waits(machine, "GPU_TEMP is 96", phase="awaiting-repair")
+    assert not machine.uncordons
+
+    machine.repair()
+    await rig.command("repaired", machine)
+    await rig.released(machine, reboots=0)
+    await rig.until(lambda: rig.panel.tickets(machine, "closed"))
+    assert (
+        len({event["key"] for event in rig.panel.ticket_events if event["node"] == machine.name})
+        == 1
+    )
+
+
+async def test_an_old_alert_counts_again_when_a_fresh_reading_confirms_it(rig):
+    (machine,) = await rig.start(config=rig.prometheus)
+    firing = alert(ECC, machine)
+    await rig.fire(firing)
+    await rig.waits(machine, phase="awaiting-repair")
+    await rig.command("repaired", machine)
+    await rig.released(machine, reboots=0)
+
+    machine.break_gpu(ECC)
+    replicas = itertools.count()
+
+    async def acted_on():
+        await rig.fire({**firing, "labels": {**firing["labels"], "replica": str(next(replicas))}})
+        return machine.cordoned
+
+    await rig.until(acted_on)
+    await rig.until(lambda: len(rig.panel.tickets(machine)) == 2)
+
+
+async def test_a_broken_tracker_delays_only_its_own_message(rig):
+    (machine,) = await rig.start()
+    job = await rig.pod(machine, "job")
+    rig.panel.tracker_is_down = True
+    await rig.fire(alert(ECC, machine))
+
+    async def complaint():
+        return (await rig.waits(machine, phase="awaiting-repair"))["ticketError"]
+
+    assert "503" in await rig.until(complaint)
+    assert not job()
+    await rig.command("repaired", machine)
+    await rig.released(machine, reboots=0)
+
+    rig.panel.tracker_is_down = False
+    await rig.until(lambda: rig.panel.tickets(machine, "closed"))
+    events = [event["event"] for event in rig.panel.ticket_events if event["node"] == machine.name]
+    assert events == ["opened", "updated", "closed"]

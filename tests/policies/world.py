@@ -1,0 +1,164 @@
+"""The coordinator's state machine with a fleet around it, on a clock that tests turn by hand."""
+
+import itertools
+from dataclasses import replace
+from types import SimpleNamespace
+
+from nodeward.activities.census import Census
+from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.policies.alerts import Alert
+from nodeward.policies.coordinator import (
+    alerts,
+    commands,
+    cordons,
+    gates,
+    remediations,
+    survey,
+    views,
+)
+from nodeward.policies.coordinator.decide import decide
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.faults import FAULTS
+from nodeward.policies.messages import Cure, Phase, Progress
+from nodeward.policies.nodes import Gpus, Hold, Node
+from nodeward.policies.policy import Spec
+from tests.builders import LOST, spec
+
+START = 1_800_000_000.0
+
+
+class World:
+    def __init__(self, nodes=10, **policy):
+        self.now, self.state, self.inventory = START, State("lab"), Inventory()
+        self.policies = SimpleNamespace(specs={}, digest="", listeners=[])
+        self.census = Census(self.inventory, self.policies, has_metrics=False)
+        self.orders, self.wake_at, self.cordon_error = {}, None, ""
+        self._numbers = itertools.count()
+        self.nodes = [f"n{number}" for number in range(nodes)]
+        for name in self.nodes:
+            self.add(name)
+        self.set_policies(gpu=spec(**policy))
+
+    def add(self, name, **labels):
+        uid = f"uid-{next(self._numbers)}"
+        self.inventory.put(name, Node(name, uid, labels={"pool": "gpu", **labels}, boot_id="boot"))
+
+    def change(self, name, **changes):
+        self.inventory.put(name, replace(self.inventory.nodes[name], **changes))
+        self.settle()
+
+    def label(self, name, **labels):
+        self.change(name, labels={**self.inventory.nodes[name].labels, **labels})
+
+    def set_policies(self, **specs):
+        self.policies.specs = {name: Spec.model_validate(given) for name, given in specs.items()}
+        self.policies.digest = str(next(self._numbers))
+        for listener in self.policies.listeners:
+            listener()
+        self.settle()
+
+    def alert(self, node, fault=LOST, ago=0, **more):
+        return Alert(f"key-{next(self._numbers)}", fault, node, self.now - ago, **more)
+
+    def send(self, *batch, **more):
+        alerts.receive(self.state, alerts.Batch(list(batch), **more), self.now)
+        self.settle()
+
+    def fire(self, *nodes, **more):
+        batch = [self.alert(node, **more) for node in nodes]
+        self.send(*batch)
+        return batch
+
+    def resolve(self, *batch):
+        self.send(*(replace(alert, firing=False) for alert in batch))
+
+    def ask(self, verb, node, **more):
+        (answer,) = commands.request(
+            self.state, commands.Request(verb, [node], "on-call", **more), self.now
+        )
+        self.settle()
+        return answer
+
+    def pause(self, paused=True, pool="gpu"):
+        commands.pause(self.state, commands.Pause(paused, "on-call", pool), self.now)
+        self.settle()
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.settle()
+
+    def report(self, node, phase, **more):
+        """Speak for the node's remediation."""
+        orders = self.orders[node]
+        last = max((command.number for command in orders.commands), default=0)
+        progress = Progress(node, orders.incident, phase, last_command=last, **more)
+        remediations.progressed(self.state, progress, self.now)
+        self.settle()
+
+    def finish(self, node, by_hand=False):
+        """The node is rebooted, verified and released."""
+        self.now += 1
+        held = self.inventory.nodes[node]
+        boot = f"boot-{next(self._numbers)}"
+        self.inventory.put(
+            node, replace(held, hold=None, cordoned=held.stays_cordoned, boot_id=boot)
+        )
+        self.report(node, Phase.CLOSED, cure=Cure(self.now, list(FAULTS), by_hand=by_hand))
+        self.now += 1
+
+    def clearance(self, node, step):
+        return gates.clear(
+            self.state, gates.Clearance(node, self.orders[node].incident, step), self.now
+        )
+
+    def settle(self):
+        """What the workflow does: survey, decide and cordon until nothing is left, then deliver."""
+        while True:
+            believed = survey.beliefs(self.state)
+            survey.surveyed(self.state, believed, _result(self.census.survey(believed)), self.now)
+            if survey.needs_survey(self.state):
+                continue
+            decisions = decide(self.state, self.now)
+            self.wake_at = decisions.wake_at
+            if not decisions.cordons:
+                break
+            for cordon in decisions.cordons:
+                cordons.cordoned(self.state, self._cordon(cordon), self.now)
+        while batch := remediations.take_deliveries(self.state, 100, self.now):
+            self.orders |= {delivery.orders.node: delivery.orders for delivery in batch}
+            remediations.delivered(self.state, batch, [], self.now)
+
+    def _cordon(self, cordon):
+        node = self.inventory.nodes[cordon.node]
+        if self.cordon_error:
+            return cordons.Cordoned(node.name, error=self.cordon_error)
+        foreign = node.cordoned and node.stays_cordoned
+        hold = Hold(cordon.incident, cordon.faults, self.now, node.boot_id, Gpus(), foreign)
+        self.inventory.put(node.name, replace(node, cordoned=True, hold=hold))
+        return cordons.Cordoned(node.name, hold, was_open=not node.cordoned)
+
+    @property
+    def held(self):
+        return sorted(name for name, node in self.inventory.nodes.items() if node.hold)
+
+    @property
+    def permitted(self):
+        return sorted(node for node, incident in self.state.incidents.items() if incident.permit)
+
+    def status(self):
+        return views.status_page(self.state, "", 100_000, self.now).status
+
+    def view(self, node):
+        return next((view for view in self.status().incidents if view.node == node), None)
+
+    def waiting_for(self, node):
+        return self.view(node).waiting_for
+
+
+def _result(coroutine):
+    """The value of a coroutine that never waits."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value
+    raise AssertionError("the survey waited for something")
