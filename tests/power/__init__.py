@@ -1,0 +1,1 @@
+"""The SSH, Redfish and IPMI drivers, against real servers on loopback."""
