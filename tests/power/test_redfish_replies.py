@@ -1,0 +1,220 @@
+"""Against a stand-in BMC, for the replies that sushy-emulator cannot give."""
+
+import asyncio
+import socket
+import ssl
+from contextlib import asynccontextmanager
+
+import pytest
+from aiohttp import web
+
+from nodeward.adapters.power.redfish import RedfishRebooter
+from nodeward.config.power import Redfish
+
+from .rigs import HOST, PASSWORD, in_doubt, make_certificate, not_sent, request
+
+ROOT, SYSTEMS, SYSTEM = "/redfish/v1/", "/redfish/v1/Systems", "/redfish/v1/Systems/1"
+RESET, TASK = "/redfish/v1/Systems/1/Actions/Reset", "/redfish/v1/TaskMonitors/7"
+
+
+def reply(status, body=None, **headers):
+    async def answer(_):
+        return web.json_response(body, status=status, headers=headers)
+
+    return answer
+
+
+def system(**action):
+    return reply(200, {"Actions": {"#ComputerSystem.Reset": {"target": RESET} | action}})
+
+
+async def hang_up(asked):
+    asked.transport.abort()
+    return web.Response()
+
+
+async def never_answer(_):
+    await asyncio.Event().wait()
+
+
+class StandIn:
+    def __init__(self, port, certificate):
+        self.port, self.certificate, self.seen = port, certificate, []
+        self.url = f"https://{HOST}:{port}"
+        # Each path gives its replies in turn, and then repeats the last.
+        self.replies = {
+            ROOT: [reply(200, {"Systems": {"@odata.id": SYSTEMS}})],
+            SYSTEMS: [reply(200, {"Members": [{"@odata.id": SYSTEM}]})],
+            SYSTEM: [system()],
+            RESET: [reply(200)],
+        }
+
+    async def answer(self, asked):
+        self.seen.append(asked.path)
+        replies = self.replies[asked.path]
+        return await (replies.pop(0) if len(replies) > 1 else replies[0])(asked)
+
+    def driver(self, timeout=20):
+        keys = {"allowedAddresses": HOST, "port": self.port, "caFile": self.certificate}
+        settings = Redfish.model_validate(keys | {"user": "nodeward", "password": PASSWORD})
+        return RedfishRebooter(settings, timeout)
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    # Good for both names, so that TLS is not what keeps the password from the second.
+    return make_certificate(tmp_path_factory.mktemp("tls"), "bmc", f"IP:{HOST},DNS:localhost")
+
+
+@asynccontextmanager
+async def serving(certificate):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*certificate)
+    listener = socket.create_server((HOST, 0))
+    bmc = StandIn(listener.getsockname()[1], certificate[0])
+    runner = web.ServerRunner(web.Server(bmc.answer, handler_cancellation=True), shutdown_timeout=1)
+    await runner.setup()
+    bmc.site = web.SockSite(runner, listener, ssl_context=tls)
+    await bmc.site.start()
+    try:
+        yield bmc
+    finally:
+        await runner.cleanup()
+
+
+@pytest.fixture
+async def bmc(certificate):
+    async with serving(certificate) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+async def other(certificate):
+    async with serving(certificate) as stand_in:
+        yield stand_in
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "https://{host}:{other}",
+        "//{host}:{other}",
+        "https://localhost:{port}",
+        "http://{host}:{port}",
+        "https://user@{host}:{port}",
+    ],
+)
+@pytest.mark.parametrize("how", ["link", "redirect", "target"])
+async def test_a_reply_cannot_lead_the_password_elsewhere(bmc, other, where, how):
+    url = where.format(host=HOST, port=bmc.port, other=other.port) + "/elsewhere"
+    bmc.replies |= {
+        "link": {ROOT: [reply(200, {"Systems": {"@odata.id": url}})]},
+        "redirect": {SYSTEMS: [reply(307, Location=url)]},
+        "target": {SYSTEM: [system(target=url)]},
+    }[how]
+    assert "points elsewhere" in await not_sent(bmc.driver())
+    assert "/elsewhere" not in bmc.seen + other.seen
+
+
+@pytest.mark.parametrize("status", [202, 307])
+async def test_the_answer_to_a_reset_cannot_lead_the_password_elsewhere(bmc, other, status):
+    bmc.replies[RESET] = [reply(status, Location=other.url + RESET)]
+    await in_doubt(bmc.driver())
+    assert other.seen == []
+    assert bmc.seen.count(RESET) == 1
+
+
+async def test_a_whole_url_on_the_same_bmc_is_followed(bmc):
+    bmc.replies[SYSTEM] = [system(target=bmc.url + RESET)]
+    await bmc.driver().send(request())
+    assert bmc.seen.count(RESET) == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "answer", "complaint"),
+    [
+        (ROOT, reply(200, "a login page"), "no Redfish reply"),
+        (ROOT, reply(200, {"Systems": 7}), "names no list of systems"),
+        (ROOT, reply(200, {"padding": "x" * 2**20}), "more than 1 MiB"),
+        (ROOT, reply(308, Location=ROOT), "again and again"),
+        (ROOT, reply(308, Location="https://[odd"), HOST),
+        (SYSTEMS, reply(200, {"Members": []}), "names no system"),
+        (
+            SYSTEMS,
+            reply(200, {"Members": [{"@odata.id": SYSTEM}], "Members@odata.nextLink": "/more"}),
+            "several systems",
+        ),
+        (SYSTEM, reply(200, {}), "names no reset action"),
+        (SYSTEM, reply(503), "answered 503"),
+        (SYSTEM, hang_up, "gave no answer"),
+    ],
+)
+async def test_any_failure_before_the_reset_is_not_sent(bmc, path, answer, complaint):
+    bmc.replies[path] = [answer]
+    assert complaint in await not_sent(bmc.driver())
+    assert RESET not in bmc.seen
+
+
+async def test_a_timeout_before_the_reset_is_not_sent(bmc):
+    bmc.replies[SYSTEM] = [never_answer]
+    await not_sent(bmc.driver(timeout=0.3))
+    assert RESET not in bmc.seen
+
+
+async def test_a_bmc_that_goes_away_just_before_the_reset_is_not_sent(bmc):
+    async def last_answer(asked):
+        await bmc.site.stop()
+        return await system()(asked)
+
+    bmc.replies[SYSTEM] = [last_answer]
+    assert "no connection" in await not_sent(bmc.driver())
+
+
+async def test_reset_types_are_also_read_from_action_info(bmc):
+    parameter = {"Name": "ResetType", "AllowableValues": ["On", "PowerCycle"]}
+    bmc.replies[SYSTEM] = [system(**{"@Redfish.ActionInfo": "/info"})]
+    bmc.replies["/info"] = [reply(200, {"Parameters": [parameter]})]
+    assert "It offers: On, PowerCycle" in await not_sent(bmc.driver())
+    assert RESET not in bmc.seen
+
+
+async def test_a_refusal_is_quoted_on_one_line_without_the_password(bmc):
+    async def refuse(asked):
+        text = f"Busy.\n\x1b{PASSWORD} {asked.headers['Authorization']}"
+        return await reply(409, {"error": {"@Message.ExtendedInfo": [{"Message": text}]}})(asked)
+
+    bmc.replies[RESET] = [refuse]
+    assert (await not_sent(bmc.driver())).endswith("409 to ForceRestart: Busy. *** Basic ***")
+    assert bmc.seen.count(RESET) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "timeout"),
+    [(reply(500), 20), (reply(308, Location=RESET), 20), (hang_up, 20), (never_answer, 3)],
+)
+async def test_an_unconfirmed_reset_may_have_been_sent_and_is_not_repeated(bmc, answer, timeout):
+    bmc.replies[RESET] = [answer]
+    await in_doubt(bmc.driver(timeout))
+    assert bmc.seen.count(RESET) == 1
+
+
+@pytest.mark.parametrize("last", [reply(200), reply(200, {"TaskState": "Completed"}), reply(404)])
+async def test_a_task_is_followed_to_its_end(bmc, last):
+    soon = {"Retry-After": "0"}
+    bmc.replies[RESET] = [reply(202, Location=TASK)]
+    bmc.replies[TASK] = [reply(202, **soon), reply(200, {"TaskState": "Running"}, **soon), last]
+    await bmc.driver().send(request())
+    assert bmc.seen[-4:] == [RESET, TASK, TASK, TASK]
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (200, {"TaskState": "Exception", "Messages": [{"Message": "No power."}]}),
+        (400, {"error": {"message": "No power."}}),
+    ],
+)
+async def test_a_task_that_fails_was_still_sent(bmc, status, body):
+    bmc.replies[RESET] = [reply(202, Location=TASK)]
+    bmc.replies[TASK] = [reply(status, body)]
+    assert "failed: No power." in await in_doubt(bmc.driver())
