@@ -72,7 +72,8 @@ async def _check_cluster(adapters: Adapters, policies: Mapping[str, Spec]) -> li
     findings = await _try(name, adapters.scheduler.check(), "It answers, and RBAC is enough.")
     if findings[0].level == "error" and "RBAC" not in findings[0].message:
         return findings
-    findings += await _try(f"{name} reboot", adapters.rebooter.check(), "A reboot could be sent.")
+    for step, driver in adapters.drivers.items():
+        findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
     try:
         return findings + _check_pools(name, await _nodes(adapters.scheduler), policies)
     except ServiceError as error:
@@ -107,6 +108,8 @@ def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) 
             findings.append(Finding("warning", subject, "Its nodeSelector matches no node."))
             continue
         findings.append(Finding("ok", subject, f"It selects {len(members)} of {len(nodes)} nodes."))
+        if spec.dry_run:
+            findings.append(Finding("warning", subject, "It is a dry run, so no node is touched."))
         if shared := [node.name for node in members if len(pools[node.name]) > 1]:
             rivals = listing(sorted({other for node in shared for other in pools[node]} - {name}))
             message = f"{rivals} also selects {listing(shared)}, so neither acts there."

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 async def run_engine(config: Config, *, receiver: bool, worker: bool) -> None:
     """Run until cancelled. Whatever is wrong with the config is raised before anything starts."""
-    policies = LivePolicies(config.policies)
+    policies = LivePolicies(config)
     async with AsyncExitStack() as stack:
         connections = [
             await stack.enter_async_context(open_adapters(config, c)) for c in config.clusters

@@ -12,6 +12,7 @@ REQUEST = "request"
 STATUS = "status"
 NODE = "node"
 CLEARANCE = "clearance"
+STATE = "state"
 
 # A remediation's signals and query.
 ORDERS = "orders"

@@ -24,6 +24,8 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
+from nodeward.policies.coordinator.state import Setup
+from nodeward.policies.runbooks import Step
 from nodeward.workflows.coordinator import Coordinator
 from nodeward.workflows.remediation import Remediation
 
@@ -48,7 +50,8 @@ async def run_worker(
     inventory = adapters.scheduler.inventory
     # An empty inventory would tell the coordinator that every node has been deleted.
     await inventory.loaded.wait()
-    census = Census(inventory, policies, has_metrics=adapters.metrics is not None)
+    setup = Setup("", adapters.metrics is not None, list(adapters.drivers), adapters.limits)
+    census = Census(inventory, policies, setup)
     workflows = Workflows(client, adapters.cluster)
     async with _worker(client, adapters, census, workflows):
         await _keep_coordinator_informed(census, workflows, started)
@@ -57,8 +60,10 @@ async def run_worker(
 def _worker(client: Client, adapters: Adapters, census: Census, workflows: Workflows) -> Worker:
     coordination = CoordinationActivities(adapters.scheduler, workflows)
     readings = ReadingActivities(adapters.metrics)
-    reboot = RebootActivities(adapters.scheduler, workflows, adapters.rebooter)
-    verify = VerifyActivities(adapters.scheduler, workflows, adapters.metrics, adapters.rebooter)
+    reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers)
+    verify = VerifyActivities(
+        adapters.scheduler, workflows, adapters.metrics, adapters.drivers[Step.REBOOT]
+    )
     return Worker(
         client,
         task_queue=names.task_queue(adapters.cluster),
@@ -67,6 +72,7 @@ def _worker(client: Client, adapters: Adapters, census: Census, workflows: Workf
             census.survey,
             coordination.cordon,
             coordination.deliver,
+            coordination.recall,
             coordination.find_ended,
             readings.confirm,
             readings.have_passed,
@@ -106,9 +112,15 @@ async def _keep_coordinator_informed(
     census: Census, workflows: Workflows, started: asyncio.Event
 ) -> None:
     """Tell the coordinator when the fleet changes. That also starts it, if it is not running."""
+    run = ""
     while True:
         try:
-            if census.changed.is_set() or not await workflows.coordinator_runs():
+            if not census.changed.is_set():
+                # A run that is new may be a reset, which finds that out only at its next survey.
+                last_run, run = run, await workflows.coordinator_run()
+                if not run or run != last_run:
+                    census.changed.set()
+            if census.changed.is_set():
                 census.changed.clear()
                 await workflows.fleet_changed()
                 started.set()

@@ -1,77 +1,121 @@
 """Keeps the facts about every node that the coordinator's decisions rest on."""
 
 import asyncio
+import hashlib
 from collections import Counter
 from dataclasses import replace
 
+from pydantic_core import to_json
 from temporalio import activity
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
-from nodeward.policies.coordinator.state import NodeFacts
+from nodeward.policies.coordinator.state import NodeFacts, Setup, group_name
 from nodeward.policies.coordinator.survey import Beliefs, Survey
 from nodeward.policies.nodes import Node
+from nodeward.policies.windows import next_window
+
+# The breaker's summary says which of these the faulty nodes have in common.
+_TELLING_LABELS = (
+    "rack",
+    "row",
+    "zone",
+    "gpu.product",
+    "cuda.driver-version.full",
+)
 
 
 class Census:
-    def __init__(self, inventory: Inventory, policies: LivePolicies, *, has_metrics: bool) -> None:
-        self._inventory, self._policies, self._has_metrics = inventory, policies, has_metrics
+    def __init__(self, inventory: Inventory, policies: LivePolicies, setup: Setup) -> None:
+        self._inventory, self._policies, self._setup = inventory, policies, setup
         self._facts: dict[str, NodeFacts] = {}
-        self._digest = ""
+        self._sizes: Counter[str] = Counter()
+        # The pools' nodes that count against a limit, whether or not they have an incident.
+        self._out: set[str] = set()
         # Set when the coordinator should take another survey.
         self.changed = asyncio.Event()
         inventory.listeners.append(self._node_changed)
+        inventory.switch_listeners.append(self.changed.set)
         policies.listeners.append(self._count_again)
         self._count_again()
 
     @activity.defn(name="survey")
     async def survey(self, believed: Beliefs) -> Survey:
-        survey = Survey(policy_digest=self._digest, has_metrics=self._has_metrics)
-        if believed.policy_digest != self._digest:
-            survey.policies = self._policies.specs
-        survey.sizes = dict(Counter(facts.pool for facts in self._facts.values() if facts.pool))
-        for name, belief in believed.nodes.items():
+        return replace(self.compare(believed), run=activity.info().workflow_run_id or "")
+
+    def compare(self, believed: Beliefs) -> Survey:
+        survey, specs = Survey(switch=self._inventory.switch), self._policies.specs
+        if believed.digest != self._setup.digest:
+            survey.setup, survey.policies = self._setup, specs
+        for name in sorted(self._sizes.keys() | believed.sizes.keys()):
+            if self._sizes[name] != believed.sizes.get(name, 0):
+                survey.sizes[name] = self._sizes[name]
+        for name, spec in specs.items():
+            if spec.maintenance_windows:
+                survey.windows[name] = next_window(spec.maintenance_windows, believed.now)
+        for name, belief in (dict.fromkeys(sorted(self._out)) | believed.nodes).items():
             if (facts := self._facts.get(name)) != belief:
                 survey.nodes[name] = facts
-        for name, facts in self._facts.items():
-            if facts.pool and (facts.unavailable or facts.held_for):
-                if name not in believed.nodes:
-                    survey.nodes[name] = facts
-                if name in survey.nodes and (hold := self._inventory.nodes[name].hold):
-                    survey.holds[name] = hold
+            news = name in survey.nodes or survey.setup
+            if news and name in self._out and (hold := self._inventory.nodes[name].hold):
+                survey.holds[name] = hold
         for key, candidates in believed.unmatched.items():
             if node := self._inventory.names.find(candidates)[0]:
                 survey.matched[key] = node
         return survey
 
     def _count_again(self) -> None:
-        self._digest = self._policies.digest
-        self._facts = {name: self._facts_of(node) for name, node in self._inventory.nodes.items()}
+        setup = replace(self._setup, digest="")
+        digest = hashlib.sha256(to_json([setup, self._policies.specs])).hexdigest()[:16]
+        self._setup = replace(setup, digest=digest)
+        for name in self._inventory.nodes:
+            self._node_changed(name)
         self.changed.set()
 
     def _node_changed(self, name: str) -> None:
-        before, node = self._facts.pop(name, None), self._inventory.nodes.get(name)
-        if node is None:
-            self.changed.set()
-            return
-        facts = self._facts[name] = self._facts_of(node)
-        if facts != before and not _is_our_cordon(before, facts):
+        node = self._inventory.nodes.get(name)
+        before, after = self._facts.pop(name, None), self._facts_of(node) if node else None
+        self._out.discard(name)
+        if before:
+            self._sizes.subtract(_counted_in(before))
+        if after:
+            self._facts[name] = after
+            self._sizes.update(_counted_in(after))
+            if after.pool and (after.unavailable or after.held_for):
+                self._out.add(name)
+        if after != before and not _is_our_cordon(before, after):
             self.changed.set()
 
     def _facts_of(self, node: Node) -> NodeFacts:
-        specs = self._policies.specs.items()
+        specs = self._policies.specs
+        pools = tuple(name for name, s in specs.items() if s.node_selector.matches(node.labels))
+        grouped_by = tuple(specs[pools[0]].topology_labels) if len(pools) == 1 else ()
+        traits = {
+            label: value
+            for label, value in node.labels.items()
+            if label in grouped_by or label.rpartition("/")[2] in _TELLING_LABELS
+        }
         return NodeFacts(
-            node.uid,
-            node.boot_id,
-            tuple(name for name, spec in specs if spec.node_selector.matches(node.labels)),
-            node.ready,
-            node.cordoned,
-            node.hold.incident if node.hold else "",
+            uid=node.uid,
+            boot_id=node.boot_id,
+            pools=pools,
+            ready=node.ready,
+            cordoned=node.cordoned,
+            held_for=node.hold.incident if node.hold else "",
+            hands_off=node.hands_off,
+            opted_out=node.opted_out,
+            traits=traits,
+            grouped_by=grouped_by,
         )
 
 
-def _is_our_cordon(before: NodeFacts | None, after: NodeFacts) -> bool:
+def _counted_in(facts: NodeFacts) -> list[str]:
+    groups = (group_name(facts.pool, facts.group(label)) for label in facts.grouped_by)
+    return [facts.pool, *groups] if facts.pool else []
+
+
+def _is_our_cordon(before: NodeFacts | None, after: NodeFacts | None) -> bool:
     """The coordinator hears of its own cordons at first hand."""
-    if not before or before.held_for or not after.held_for:
+    if not before or not after or before.held_for or not after.held_for:
         return False
     return replace(before, cordoned=True, held_for=after.held_for) == after

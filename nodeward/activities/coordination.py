@@ -10,6 +10,7 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
+from nodeward.policies.coordinator.state import State
 
 # The coordinator answers nobody while it cordons, so it does not wait long for a slow cluster.
 CORDON_FOR = 6.0
@@ -39,6 +40,10 @@ class CoordinationActivities:
         """The nodes whose remediation turned out to be gone."""
         arrived = await in_lanes(deliveries, self._workflows.deliver)
         return [d.orders.node for d, ok in zip(deliveries, arrived, strict=True) if not ok]
+
+    @activity.defn(name="recallState")
+    async def recall(self, run: str) -> State | None:
+        return await self._workflows.state_before(run)
 
     @activity.defn(name="findEndedRemediations")
     async def find_ended(self, nodes: list[str]) -> list[str]:

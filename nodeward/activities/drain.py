@@ -25,12 +25,16 @@ from nodeward.policies.runbooks import Step
 from nodeward.policies.wording import listing
 
 _SLOWEST_RETRY = 5.0
+# Evictions go out in waves, and every gate is asked again before each wave.
+_WAVE = 64
 
 
 @dataclass(frozen=True, slots=True)
 class DrainInput:
     target: Target
     rules: Drain
+    # How long the node must have been NotReady, and the drain have waited, to give up on it.
+    dead_after: float
 
 
 @dataclass(slots=True)
@@ -51,7 +55,7 @@ class DrainActivities(StepActivities):
     async def _drain(
         self, asked: DrainInput, evictions: dict[str, _Eviction], voice: Voice
     ) -> Outcome:
-        target = asked.target
+        target, began = asked.target, time.time()
         async with self._scheduler.watch_pods(target.node) as watch:
             while leaving := [pod for pod in watch.pods if pod.must_leave]:
                 verdicts = [(pod, *judge_pod(pod, asked.rules)) for pod in leaving]
@@ -60,14 +64,17 @@ class DrainActivities(StepActivities):
                     for pod, verdict, _ in verdicts
                     if verdict is Verdict.EVICT
                 ]
-                if ready := [e for e in wanted if e.not_before <= time.monotonic()]:
+                ready = [e for e in wanted if e.not_before <= time.monotonic()]
+                for start in range(0, len(ready), _WAVE):
                     if refusal := await self._guard(target):
                         return refusal
-                    await in_lanes(ready, self._evict)
+                    await in_lanes(ready[start : start + _WAVE], self._evict)
                 blockers = [e.blocked for e in wanted if e.blocked]
                 blockers += [why for pod, _, why in verdicts if why and not pod.terminating]
                 blockers += [why for pod, _, why in verdicts if why and pod.terminating]
                 situation = self._describe(target, blockers)
+                if self._is_dead(asked, began) and all(pod.terminating for pod in leaving):
+                    return Outcome(Result.STRANDED, situation)
                 if time.time() > target.deadline:
                     return Outcome(Result.FAILED, situation)
                 voice.say(f"The drain: {situation}.")
@@ -84,7 +91,16 @@ class DrainActivities(StepActivities):
             return REPLACED
         return refusal or not_ours(node, target) or new_boot(node, target)
 
+    def _is_dead(self, asked: DrainInput, began: float) -> bool:
+        inventory = self._scheduler.inventory
+        node = inventory.nodes.get(asked.target.node)
+        if inventory.trouble or not node or node.ready:
+            return False
+        return time.time() > max(began, node.ready_since) + asked.dead_after
+
     async def _evict(self, eviction: _Eviction) -> None:
+        if self._scheduler.inventory.switch:
+            return
         try:
             eviction.blocked = await self._scheduler.evict(eviction.pod)
         except ServiceError as error:

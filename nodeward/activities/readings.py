@@ -1,5 +1,6 @@
 """Asks the GPUs themselves whether an alert still tells the truth."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,11 +65,12 @@ class ReadingActivities:
         if not self._metrics:
             return False
         try:
-            for asked in questions:
-                then = await read(self._metrics, asked.node, [asked.fault], 0, at=asked.since)
-                now = await read(self._metrics, asked.node, [asked.fault], asked.since)
-                if not then.shows(asked.fault) or now.doubt([asked.fault], then.cards):
-                    return False
-        except ServiceError:
+            async with asyncio.timeout(10):
+                for asked in questions:
+                    then = await read(self._metrics, asked.node, [asked.fault], 0, at=asked.since)
+                    now = await read(self._metrics, asked.node, [asked.fault], asked.since)
+                    if not then.shows(asked.fault) or now.doubt([asked.fault], then.cards):
+                        return False
+        except (ServiceError, TimeoutError):
             return False
         return True

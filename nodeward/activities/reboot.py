@@ -1,9 +1,10 @@
-"""Sends one reboot, and watches for the boot that proves it."""
+"""Sends one reboot, power cycle or replacement, and watches for the boot that proves it."""
 
 import asyncio
 import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from temporalio import activity
 
@@ -22,7 +23,7 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.policies.nodes import Node, RebootIntent
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import REMEDIES, Step
 from nodeward.policies.wording import moment
 
 _ASK_DRIVER_EVERY = 30.0
@@ -31,26 +32,38 @@ _ASK_DRIVER_EVERY = 30.0
 @dataclass(frozen=True, slots=True)
 class RebootInput:
     target: Target
+    remedy: Step
     attempt: int
     timeout: float
+    # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
+    stranded: bool
+
+    @property
+    def rung(self) -> int:
+        return REMEDIES.index(self.remedy)
 
 
 @dataclass(frozen=True, slots=True)
 class AwaitBootInput:
     target: Target
+    remedy: Step
     sent_at: float
     # What went wrong with the request, if anything did. It may have worked all the same.
     trouble: str
 
 
 class RebootActivities(StepActivities):
-    def __init__(self, scheduler: Scheduler, workflows: Workflows, rebooter: Rebooter) -> None:
+    def __init__(
+        self, scheduler: Scheduler, workflows: Workflows, drivers: Mapping[Step, Rebooter]
+    ) -> None:
         super().__init__(scheduler, workflows)
-        self._rebooter = rebooter
+        self._drivers = drivers
 
     @activity.defn(name="reboot")
     async def reboot(self, asked: RebootInput) -> Outcome:
-        """DONE means that a reboot may be under way, and that `awaitBoot` must follow."""
+        """DONE means that the remedy may be under way, and that `awaitBoot` must follow."""
+        if asked.remedy not in self._drivers:
+            return Outcome(Result.FAILED, f"the cluster's config has no {asked.remedy} section")
         unsent: list[RebootIntent] = []
         return await self._persist(asked.target, lambda voice: self._reboot(asked, unsent, voice))
 
@@ -61,7 +74,7 @@ class RebootActivities(StepActivities):
     @activity.defn(name="withdrawReboot")
     async def withdraw(self, target: Target) -> Outcome:
         async def attempt(_: Voice) -> Outcome:
-            await self._rebooter.withdraw(target.node)
+            await self._drivers[Step.REBOOT].withdraw(target.node)
             return Outcome(Result.DONE)
 
         return await self._persist(target, attempt)
@@ -79,61 +92,84 @@ class RebootActivities(StepActivities):
             if earlier in unsent or (earlier and earlier.incident != target.incident):
                 earlier = None
             if booted := new_boot(node, target):
-                return replace(booted, result=Result.DONE, at=earlier.at) if earlier else booted
+                ours = earlier and _covers(earlier, asked)
+                return Outcome(Result.DONE, at=earlier.at) if earlier and ours else booted
             if earlier and (settled := await self._follow_earlier(asked, node, earlier)):
                 return settled
-            if refusal := await self._guard(target, node):
+            if refusal := await self._guard(asked, node):
                 return refusal
-            unsent.append(RebootIntent(target.incident, asked.attempt, node.boot_id, time.time()))
+            now = time.time()
+            unsent.append(
+                RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, now)
+            )
             # This write fails if the node has changed at all since it was checked.
             if await self._scheduler.record_reboot(node, unsent[-1]):
-                voice.say("The reboot request to be sent.")
-                return await self._send(asked, unsent.pop())
+                voice.say(f"The {asked.remedy} request to be sent.")
+                return await self._send(asked, node, unsent.pop())
 
     async def _follow_earlier(
         self, asked: RebootInput, node: Node, earlier: RebootIntent
     ) -> Outcome | None:
-        """A reboot was, or may have been, sent before. None: a person has asked for another."""
-        same_attempt = earlier.attempt == asked.attempt
+        """Something was, or may have been, sent before. None: that does not stand in the way."""
+        covered = _covers(earlier, asked)
         if earlier.boot_id != asked.target.boot_id:
-            return Outcome(Result.FAILED, "it has had its one reboot") if same_attempt else None
+            return Outcome(Result.FAILED, "the node has had it once already") if covered else None
         if time.time() > earlier.at + asked.timeout:
-            return Outcome(Result.DONE, at=earlier.at) if same_attempt else None
-        if self._rebooter.repeatable and not await self._guard(asked.target, node):
-            return await self._send(asked, earlier)
-        return Outcome(
-            Result.DONE, "it may have been sent before, so it is not sent again", earlier.at
-        )
+            return Outcome(Result.DONE, at=earlier.at) if covered else None
+        repeatable = earlier.rung == asked.rung and self._drivers[asked.remedy].repeatable
+        if repeatable and not await self._guard(asked, node):
+            return await self._send(asked, node, earlier)
+        detail = "it may have been sent before, so it is not sent again"
+        return Outcome(Result.DONE, detail, earlier.at)
 
-    async def _guard(self, target: Target, node: Node) -> Outcome | None:
+    async def _guard(self, asked: RebootInput, node: Node) -> Outcome | None:
+        target = asked.target
         if not node.boot_id:
-            return Outcome(
-                Result.FAILED, "the node reports no boot ID, so no reboot could be proven"
-            )
-        if refusal := not_ours(node, target) or await self._cleared(target, Step.REBOOT):
+            return Outcome(Result.BLIND, "the node reports no boot ID, which would be the proof")
+        if asked.remedy is not Step.REBOOT and (twin := self._twin_of(node)):
+            return Outcome(Result.BLIND, f"{twin} gives the same BMC address or provider ID")
+        if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy):
             return refusal
-        if any(pod.must_leave for pod in await self._scheduler.pods(target.node)):
+        given_up = asked.stranded and not node.ready
+        pods = await self._scheduler.pods(target.node)
+        if any(pod.must_leave and not (given_up and pod.terminating) for pod in pods):
             return Outcome(Result.NOT_EMPTY)
         return None
 
-    async def _send(self, asked: RebootInput, intent: RebootIntent) -> Outcome:
+    def _twin_of(self, node: Node) -> str:
+        """Another node that claims the same machine. One of them lies, and may be at work."""
+        mine = node.machine
+        return next(
+            (
+                other.name
+                for other in self._scheduler.inventory.nodes.values()
+                if other.name != node.name
+                and (
+                    (mine.bmc and other.machine.bmc.lower() == mine.bmc.lower())
+                    or (mine.provider_id and other.machine.provider_id == mine.provider_id)
+                )
+            ),
+            "",
+        )
+
+    async def _send(self, asked: RebootInput, node: Node, intent: RebootIntent) -> Outcome:
+        expires = intent.at + asked.timeout
+        request = RebootRequest(
+            node.name, intent.boot_id, expires, uid=node.uid, **asdict(node.machine)
+        )
         try:
-            await self._rebooter.send(
-                RebootRequest(asked.target.node, intent.boot_id, intent.at + asked.timeout)
-            )
+            await self._drivers[asked.remedy].send(request)
         except NotSentError as error:
-            await self._forget(asked.target)
+            # Nothing was sent, so a person's retry need not wait for it.
+            with suppress(ServiceError):
+                if fresh := await self._scheduler.read(node.name):
+                    before = None if node.reboot_intent == intent else node.reboot_intent
+                    await self._scheduler.record_reboot(fresh, before)
             return Outcome(Result.FAILED, str(error))
         except ServiceError as error:
             # A link that drops as the machine goes down looks just like a failure.
             return Outcome(Result.DONE, str(error), intent.at)
         return Outcome(Result.DONE, at=intent.at)
-
-    async def _forget(self, target: Target) -> None:
-        """Nothing was sent, so a person's retry need not wait for it."""
-        with suppress(ServiceError):
-            if node := await self._scheduler.read(target.node):
-                await self._scheduler.record_reboot(node, None)
 
     async def _await_boot(self, asked: AwaitBootInput, voice: Voice) -> Outcome:
         target, trouble = asked.target, asked.trouble
@@ -145,13 +181,20 @@ class RebootActivities(StepActivities):
                 if (left := target.deadline - time.time()) <= 0:
                     booted = _booted(await self._scheduler.read(target.node), asked)
                     return booted or Outcome(Result.FAILED, f"no new boot ID appeared{because}")
-                voice.say(f"A new boot ID, until {moment(target.deadline)}{because}.")
+                awaited = "The node to go" if asked.remedy is Step.REPLACE else "A new boot ID"
+                voice.say(f"{awaited}, until {moment(target.deadline)}{because}.")
                 try:
                     node = await asyncio.wait_for(changes.get(), min(left, _ASK_DRIVER_EVERY))
                 except TimeoutError:
                     with suppress(ServiceError):
-                        trouble = await self._rebooter.trouble(request) or asked.trouble
+                        if driver := self._drivers.get(asked.remedy):
+                            trouble = await driver.trouble(request) or asked.trouble
         return booted
+
+
+def _covers(earlier: RebootIntent, asked: RebootInput) -> bool:
+    """Whether this remedy has had its turn. Only a higher rung, or a person's retry, has not."""
+    return (earlier.attempt, earlier.rung) >= (asked.attempt, asked.rung)
 
 
 def _booted(node: Node | None, asked: AwaitBootInput) -> Outcome | None:

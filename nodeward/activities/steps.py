@@ -38,7 +38,11 @@ class Result(StrEnum):
     REFUSED = "refused"
     BOOTED = "booted"
     NOT_EMPTY = "not-empty"
+    # The pods are evicted, but the kubelet is dead and cannot say that they have ended.
+    STRANDED = "stranded"
     FAILED = "failed"
+    # A service did not let the step see or act. That says nothing against the node.
+    BLIND = "blind"
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +80,7 @@ class StepActivities:
                     return await attempt(voice)
                 except ServiceError as error:
                     if time.time() > target.deadline:
-                        return Outcome(Result.FAILED, str(error))
+                        return Outcome(Result.BLIND, str(error))
                     voice.say(f"A service to come back. {error}")
                     await asyncio.sleep(_RETRY_AFTER)
 
@@ -111,7 +115,12 @@ class StepActivities:
 
     async def _cleared(self, target: Target, step: Step) -> Outcome | None:
         asked = Clearance(target.node, target.incident, step)
-        refusal = await self._workflows.clearance(asked)
+        if step is Step.UNCORDON:
+            refusal = await self._workflows.clearance(asked)
+        else:
+            # The switch is read afresh: a stop must not depend on a watch being up to date.
+            both = self._workflows.clearance(asked), self._scheduler.read_switch()
+            refusal = next(filter(None, await asyncio.gather(*both)), "")
         return Outcome(Result.REFUSED, refusal) if refusal else None
 
 
@@ -123,6 +132,8 @@ def new_boot(node: Node, target: Target) -> Outcome | None:
 
 
 def not_ours(node: Node, target: Target) -> Outcome | None:
+    if node.hands_off:
+        return Outcome(Result.REFUSED, node.hands_off)
     if node.cordoned and node.is_held_for(target.incident):
         return None
     return Outcome(Result.REFUSED, "The node is no longer cordoned by nodeward.")

@@ -4,7 +4,7 @@ from temporalio import activity
 
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.errors import ServiceError
-from nodeward.policies.remediation.case import TicketEvent
+from nodeward.policies.tickets import TicketEvent
 
 
 class TicketActivities:

@@ -15,7 +15,7 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.policies.fields import format_duration
-from nodeward.policies.health import unfit
+from nodeward.policies.health import Doubt, unfit
 from nodeward.policies.messages import Cure
 from nodeward.policies.nodes import Gpus, Node
 from nodeward.policies.runbooks import Step
@@ -72,9 +72,9 @@ class VerifyActivities(StepActivities):
                     healthy_since, boot_id = inf, node.boot_id if node else ""
                 # A stable spell that began in time may run to its end.
                 if doubt and now > target.deadline:
-                    return Outcome(Result.FAILED, doubt)
+                    return Outcome(Result.BLIND if doubt.blind else Result.FAILED, doubt.reason)
                 if doubt:
-                    voice.say(f"Verification, until {moment(target.deadline)}: {doubt}.")
+                    voice.say(f"Verification, until {moment(target.deadline)}: {doubt.reason}.")
                     next_look = target.deadline
                 else:
                     healthy_since = min(healthy_since, time.time())
@@ -88,21 +88,19 @@ class VerifyActivities(StepActivities):
                 except TimeoutError:
                     continue
 
-    async def _doubt(self, asked: VerifyInput, node: Node | None) -> str:
+    async def _doubt(self, asked: VerifyInput, node: Node | None) -> Doubt | None:
         if trouble := self._scheduler.inventory.trouble:
-            return trouble
+            return Doubt(trouble, blind=True)
         if node is None or node.uid != asked.target.uid:
-            return "the node is gone"
-        if (reason := unfit(node, asked.gpus)) or not self._metrics:
-            return reason
-        cure = asked.cure
+            return Doubt("the node is gone", blind=True)
+        if (doubt := unfit(node, asked.gpus)) or not self._metrics:
+            return doubt
+        cure, cards = asked.cure, asked.gpus.cards if asked.gpus else 0
         try:
             readings = await read(self._metrics, node.name, asked.faults, cure.at, cure.rebooted)
         except ServiceError as error:
-            return str(error)
-        return readings.doubt(
-            asked.faults, asked.gpus.cards if asked.gpus else 0, asked.seen_as_xid
-        )
+            return Doubt(str(error), blind=True)
+        return readings.doubt(asked.faults, cards, asked.seen_as_xid)
 
     def _passed(self, asked: VerifyInput) -> str:
         counts = asked.gpus.resources.items() if asked.gpus else ()
@@ -119,9 +117,8 @@ class VerifyActivities(StepActivities):
             if node is None or node.uid != target.uid:
                 return REPLACED
             if node.is_held_for(target.incident):
-                if refusal := self._has_changed(asked, node) or await self._cleared(
-                    target, Step.UNCORDON
-                ):
+                refusal = _has_changed(asked, node) or await self._cleared(target, Step.UNCORDON)
+                if refusal:
                     return refusal
                 if node.reboot_intent:
                     # No request may outlive the hold, and reboot a node that is at work again.
@@ -129,12 +126,11 @@ class VerifyActivities(StepActivities):
                 if not await self._scheduler.release(node):
                     continue
             if node.cordoned and node.stays_cordoned:
-                return Outcome(
-                    Result.DONE, "Released. Its cordon is not nodeward's, so that stays."
-                )
+                return Outcome(Result.DONE, "Released. A cordon that is not nodeward's stays.")
             return Outcome(Result.DONE, "Uncordoned, and back in service.")
 
-    def _has_changed(self, asked: UncordonInput, node: Node) -> Outcome | None:
-        rebooted = "it has booted again" if node.boot_id != asked.target.boot_id else ""
-        reason = "" if asked.forced else unfit(node, asked.gpus) or rebooted
-        return Outcome(Result.REFUSED, f"Since it was verified, {reason}.") if reason else None
+
+def _has_changed(asked: UncordonInput, node: Node) -> Outcome | None:
+    rebooted = Doubt("it has booted again") if node.boot_id != asked.target.boot_id else None
+    doubt = None if asked.forced else unfit(node, asked.gpus) or rebooted
+    return Outcome(Result.REFUSED, f"Since it was verified: {doubt.reason}.") if doubt else None

@@ -8,13 +8,20 @@ from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.power.command import CommandRebooter
+from nodeward.adapters.power.deletion import Deleter
+from nodeward.adapters.power.ipmi import IpmiRebooter
 from nodeward.adapters.power.pod import PodRebooter
+from nodeward.adapters.power.redfish import RedfishRebooter
+from nodeward.adapters.power.ssh import SshRebooter
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.adapters.tickets.webhook import WebhookTracker
-from nodeward.config.models import Cluster, Config, RebootPod
+from nodeward.config.models import Cluster, Config, PowerCycle, Reboot, RebootPod, Replace
+from nodeward.config.power import Ipmi, Redfish, Ssh
+from nodeward.policies.budgets import Limits
+from nodeward.policies.runbooks import Step
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,8 @@ class Adapters:
 
     cluster: str
     scheduler: Scheduler
-    rebooter: Rebooter
+    limits: Limits
+    drivers: dict[Step, Rebooter]
     metrics: Metrics | None
     tracker: Tracker | None
 
@@ -39,14 +47,38 @@ async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapt
             stack.callback(metrics.close)
         if tracker := _tracker(config):
             stack.push_async_callback(tracker.close)
-        yield Adapters(cluster.name, scheduler, _rebooter(config, cluster, api), metrics, tracker)
+        yield Adapters(
+            cluster.name,
+            scheduler,
+            cluster.limits,
+            _drivers(config, cluster, api),
+            metrics,
+            tracker,
+        )
 
 
-def _rebooter(config: Config, cluster: Cluster, api: Api) -> Rebooter:
-    reboot = cluster.reboot
-    if reboot.command:
-        return CommandRebooter(reboot.command, cluster.name, config.folder, reboot.timeout)
-    return PodRebooter(api, reboot.pod or RebootPod())
+def _drivers(config: Config, cluster: Cluster, api: Api) -> dict[Step, Rebooter]:
+    def build(chosen: Reboot | PowerCycle | Replace) -> Rebooter:
+        folder, timeout = config.folder, chosen.timeout
+        if chosen.command:
+            return CommandRebooter(chosen.command, cluster.name, folder, timeout)
+        match chosen:
+            case Reboot(ssh=Ssh() as ssh):
+                return SshRebooter(ssh, folder, timeout)
+            case PowerCycle(redfish=Redfish() as redfish):
+                return RedfishRebooter(redfish, timeout)
+            case PowerCycle(ipmi=Ipmi() as ipmi):
+                return IpmiRebooter(ipmi, folder, timeout)
+            case Replace(delete=str(kind)):
+                return Deleter(api, kind)
+        return PodRebooter(api, cluster.reboot.pod or RebootPod())
+
+    sections: dict[Step, Reboot | PowerCycle | Replace | None] = {
+        Step.REBOOT: cluster.reboot,
+        Step.POWER_CYCLE: cluster.power_cycle,
+        Step.REPLACE: cluster.replace,
+    }
+    return {step: build(section) for step, section in sections.items() if section}
 
 
 def _metrics(config: Config, cluster: Cluster) -> Metrics | None:

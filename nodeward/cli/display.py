@@ -51,7 +51,7 @@ def status(data: dict[str, Any]) -> RenderableType:
             name(pool, "name"),
             pool["nodes"],
             *(f"{gauge['used']}/{gauge['limit']}" for gauge in pool["budgets"].values()),
-            pool["paused"] or (f"Breaker: {pool['breaker']}" if pool["breaker"] else "active"),
+            _state(pool),
         )
         for pool in data["pools"]
     )
@@ -98,6 +98,11 @@ def node(data: dict[str, Any]) -> RenderableType:
         entries = ((_time(entry["at"]), entry["text"]) for entry in data["timeline"])
         parts += ["", table(("TIME (UTC)", "WHAT HAPPENED"), entries)]
     return Group(*parts)
+
+
+def _state(pool: dict[str, Any]) -> str:
+    stop = pool["paused"] or (pool["breaker"] and f"The breaker tripped: {pool['breaker']}.")
+    return f"dry run. {stop or ''}" if pool["dryRun"] else stop or "active"
 
 
 def _waiting(incident: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from nodeward.config.loading import load_config, load_policies
+from nodeward.config.loading import load_config, policies_of
 from nodeward.errors import ConfigError
 
 
@@ -34,7 +34,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
 
     try:
         settings = load_config(config)
-        findings = asyncio.run(checks.check(settings, load_policies(settings.policies)))
+        findings = asyncio.run(checks.check(settings, policies_of(settings)))
     except ConfigError as error:
         if not as_json:
             raise

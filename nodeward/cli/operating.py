@@ -56,6 +56,22 @@ def heal(
     _report(replies, as_json=as_json)
 
 
+def maintenance(
+    duration: Annotated[str, typer.Option("--for", help="Such as 4h. 0s ends it now.")],
+    node: NodeOrNone = "",
+    selector: Selector = "",
+    config: ConfigFile = DEFAULT_CONFIG,
+    url: Url = "",
+    token: Token = "",
+    actor: Actor = "",
+    as_json: AsJson = False,
+) -> None:
+    """Ignore these nodes' faults during planned work, such as a driver rollout."""
+    engine = Engine(config, url, token, actor)
+    asked = {"node": node, "selector": selector, "duration": duration}
+    _report(engine.post("commands", verb="maintenance", **asked), as_json=as_json)
+
+
 def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
     def command(
         node: NodeOrNone = "",
@@ -137,6 +153,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     status,
     show,
     heal,
+    maintenance,
     _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),
     _on_nodes("retry", "Try the stuck step again."),
     _on_nodes("abort", "Stop, and hand the node to a person. A cordon stays."),

@@ -1,14 +1,11 @@
 """The policies in force, which follow their files."""
 
 import asyncio
-import hashlib
 import logging
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
-from pydantic_core import to_json
-
-from nodeward.config.loading import load_policies, policy_files
+from nodeward.config.loading import policies_of, policy_files
+from nodeward.config.models import Config
 from nodeward.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -17,17 +14,13 @@ _LOOK_EVERY = 1.0
 
 
 class LivePolicies:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = paths
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self._read = self._contents()
-        self.specs = load_policies(paths)
+        self.specs = policies_of(config)
         # Why the files on disk are not the policies in force.
         self.refused = ""
         self.listeners: list[Callable[[], None]] = []
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(to_json(self.specs)).hexdigest()[:16]
 
     async def follow(self) -> None:
         previous = self._read
@@ -42,7 +35,7 @@ class LivePolicies:
 
     def _reload(self) -> None:
         try:
-            self.specs, self.refused = load_policies(self._paths), ""
+            self.specs, self.refused = policies_of(self._config), ""
         except ConfigError as error:
             self.refused = f"A changed policy was refused, and the old one stays: {error}"
             log.error(self.refused)  # noqa: TRY400 - the message is the whole story
@@ -53,6 +46,6 @@ class LivePolicies:
 
     def _contents(self) -> object:
         try:
-            return [(file, file.read_bytes()) for file in policy_files(self._paths)]
+            return [(file, file.read_bytes()) for file in policy_files(self._config.policies)]
         except (OSError, ConfigError) as error:
             return str(error)

@@ -8,6 +8,7 @@ from nodeward.config.models import Access, Config
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError
 from nodeward.policies.policy import Policy, Spec
+from nodeward.policies.runbooks import Step
 
 
 def load_config(file: Path) -> Config:
@@ -19,6 +20,25 @@ def load_access(file: Path, keys: Sequence[str]) -> Access:
     whole = _config_document(file)
     wanted = {key: value for key, value in whole.data.items() if key in keys}
     return validate(Access, Document(file, wanted, whole.lines).with_environment())
+
+
+def policies_of(config: Config) -> dict[str, Spec]:
+    """The config's policies as they apply, checked against its drivers."""
+    specs = load_policies(config.policies)
+    driven = {
+        Step.POWER_CYCLE: any(cluster.power_cycle for cluster in config.clusters),
+        Step.REPLACE: any(cluster.replace for cluster in config.clusters),
+    }
+    for name, spec in specs.items():
+        for runbook in spec.runbooks:
+            for step in (step for step in runbook.steps if not driven.get(step, True)):
+                raise ConfigError(
+                    f"The runbook {runbook.name} of policy {name} has the step {step}, "
+                    f"and no cluster in the config has a {step} section"
+                )
+    if config.dry_run:
+        return {name: spec.model_copy(update={"dry_run": True}) for name, spec in specs.items()}
+    return specs
 
 
 def load_policies(paths: Sequence[Path]) -> dict[str, Spec]:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -22,6 +22,8 @@ from nodeward.config.fields import (
     one_or_many,
     split_address,
 )
+from nodeward.config.power import Ipmi, Redfish, Ssh
+from nodeward.policies.budgets import Limits
 from nodeward.policies.fields import Duration, Name, Section
 
 _NODE_LABELS = ["node", "kubernetes_node", "Hostname", "hostname"]
@@ -46,6 +48,8 @@ class Kubernetes(Section):
     # Left out: the service account of the pod that nodeward runs in.
     kubeconfig: LocalPath | None = None
     context: str | None = None
+    # Where the pause switch is looked for.
+    namespace: Name = "nodeward"
     gpu_resources: list[str] = ["nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*"]
 
 
@@ -55,30 +59,53 @@ class RebootPod(Section):
     command: Arguments = ["nsenter", "-t", "1", "-m", "--", "systemctl", "reboot"]
 
 
-class Reboot(Section):
-    pod: RebootPod | None = None
+class _Driver(Section):
+    """A choice of exactly one driver, of which `command` is always on offer."""
+
     command: Arguments | None = None
     timeout: Duration = Field(default=60.0, gt=0)
 
     @model_validator(mode="after")
-    def _one_driver(self) -> Self:
-        if self.pod and self.command:
-            raise ValueError("give only one of pod and command")
-        for argument in self.command or []:
-            for name in re.findall(r"\{(\w+)\}", argument):
-                if name not in ("node", "cluster"):
-                    raise ValueError(f"{{{name}}} is unknown. Allowed: {{node}}, {{cluster}}")
-        if self.command and not any("{node}" in argument for argument in self.command):
+    def _is_one_driver(self) -> Self:
+        fields = {key: f for key, f in type(self).model_fields.items() if key != "timeout"}
+        given = [key for key in fields if getattr(self, key) is not None]
+        if len(given) > 1 or not (given or isinstance(self, Reboot)):
+            raise ValueError(f"give only one of {', '.join(str(f.alias) for f in fields.values())}")
+        named = {name for arg in self.command or [] for name in re.findall(r"\{(\w+)\}", arg)}
+        for name in sorted(named - {"node", "cluster", "providerID"}):
+            raise ValueError(
+                f"{{{name}}} is unknown. Allowed: {{node}}, {{cluster}}, {{providerID}}"
+            )
+        if self.command and not named - {"cluster"}:
             raise ValueError("the command must name {node}, or it would reboot the wrong machine")
         return self
+
+
+class Reboot(_Driver):
+    """With no driver named, it is the pod."""
+
+    pod: RebootPod | None = None
+    ssh: Ssh | None = None
+
+
+class PowerCycle(_Driver):
+    redfish: Redfish | None = None
+    ipmi: Ipmi | None = None
+
+
+class Replace(_Driver):
+    delete: Literal["Node", "NodeClaim"] | None = None
 
 
 class Cluster(Section):
     name: Name
     kubernetes: Kubernetes
-    reboot: Annotated[Reboot, BeforeValidator(lambda v: {"pod": {}} if v == "pod" else v)] = (
-        Reboot()
+    reboot: Annotated[Reboot, BeforeValidator(lambda v: {} if v == "pod" else v)] = Field(
+        default={}, validate_default=True
     )
+    power_cycle: PowerCycle | None = None
+    replace: Replace | None = None
+    limits: Limits = Limits()
 
 
 class TicketWebhook(Section):
@@ -113,6 +140,7 @@ class Config(Access):
     clusters: list[Cluster] = Field(min_length=1)
     policies: Annotated[list[LocalPath], Field(min_length=1), BeforeValidator(one_or_many)]
     tickets: Tickets = Tickets()
+    dry_run: bool = False
     # Where the file lies. A reboot command runs there.
     folder: LocalPath = Field(default=Path(), validate_default=True, exclude=True)
 

@@ -9,11 +9,11 @@ from nodeward.errors import ConfigError
 from nodeward.policies.faults import FAULTS
 from nodeward.policies.fields import format_duration
 from nodeward.policies.rules import alert_rules
-from nodeward.policies.runbooks import Runbook
+from nodeward.policies.runbooks import HEAL, ISOLATE
 
 _HEADINGS = {
-    Runbook.HEAL: "These are cordoned, drained, rebooted, verified and uncordoned.",
-    Runbook.ISOLATE: "These are cordoned, ticketed and drained, and never rebooted.",
+    HEAL.name: "These are cordoned, drained, rebooted, verified and uncordoned.",
+    ISOLATE.name: "These are cordoned, ticketed and drained, and never rebooted.",
 }
 
 
@@ -52,9 +52,8 @@ def _conditions() -> str:
     for runbook, heading in _HEADINGS.items():
         lines.append(f"    # {heading}")
         lines += [
-            f"    - {{type: {fault.name}, durationTime: {format_duration(fault.duration)}, "
-            "approve: [drain]}"
+            f"    - {{type: {fault.name}, durationTime: {format_duration(fault.duration)}}}"
             for fault in FAULTS.values()
-            if fault.runbook is runbook
+            if fault.runbook.name == runbook
         ]
     return "\n".join(lines)

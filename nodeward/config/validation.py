@@ -52,7 +52,7 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
     if kind == "too_short":
         return "it may not be empty"
     given = _describe(problem["input"])
-    if kind == "literal_error":
+    if kind in ("literal_error", "enum"):
         allowed = re.findall(r"'([^']*)'", context["expected"])
         hint = did_you_mean(str(problem["input"]), allowed)
         return f"{given} is not allowed{hint}. Allowed: {', '.join(allowed)}"

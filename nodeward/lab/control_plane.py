@@ -13,6 +13,7 @@ from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.permissions import (
     ENGINE_NEEDS,
     REBOOT_POD_NEEDS,
+    SWITCH_NEEDS,
     Permission,
 )
 from nodeward.config.models import Kubernetes
@@ -28,6 +29,13 @@ _CONTROLLERS = (
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
 # `engine` gets just the permissions that `nodeward check` asks for, and `nobody` gets none.
 _GROUPS = {"admin": "system:masters", "engine": "lab", "nobody": "lab"}
+# The API server's own record of everything that the engine changes.
+_AUDIT = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Request", "users": ["engine"], "verbs": ["create", "patch", "delete"]}],
+}
 
 
 class ControlPlane:
@@ -57,6 +65,7 @@ class ControlPlane:
 
     async def start(self) -> None:
         self._write_secrets()
+        (self._folder / "audit.json").write_text(json.dumps(_AUDIT))
         etcd, peer = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self._run(
             "etcd",
@@ -81,7 +90,9 @@ class ControlPlane:
         controllers = self._run("kube-controller-manager", {**shared, "controllers": _CONTROLLERS})
         await self.create("/api/v1/namespaces", {"metadata": {"name": "nodeward"}})
         await self._grant(ENGINE_NEEDS, _RBAC, "ClusterRole")
-        await self._grant(REBOOT_POD_NEEDS, f"{_RBAC}/namespaces/nodeward", "Role")
+        await self._grant(
+            (*REBOOT_POD_NEEDS, *SWITCH_NEEDS), f"{_RBAC}/namespaces/nodeward", "Role"
+        )
         await controllers.until_ready(self._takes_pods)
 
     async def is_ready(self) -> bool:
@@ -124,6 +135,8 @@ class ControlPlane:
             "service-account-issuer": "nodeward-lab",
             "service-account-key-file": "accounts.key",
             "service-account-signing-key-file": "accounts.key",
+            "audit-policy-file": "audit.json",
+            "audit-log-path": "audit.log",
             # No controller here would lift the not-ready taint that this puts on each new node.
             "disable-admission-plugins": "TaintNodesByCondition",
         }

@@ -46,9 +46,9 @@ class Fleet:
         for pod in self.pods_on(machine):
             self._tend(pod)
 
-    async def reboot(self, machine: Machine) -> None:
-        """The machine has been told to reboot, by whichever driver."""
-        machine.reboots.append(time.time())
+    async def reboot(self, machine: Machine, *, cold: bool = False) -> None:
+        """The machine has been told to reboot, by whichever driver. `cold` cuts its power."""
+        (machine.power_cycles if cold else machine.reboots).append(time.time())
         if self.on_reboot:
             self.on_reboot(machine)
         node = (await self._until_heard("GET", f"/api/v1/nodes/{machine.name}")).body
@@ -56,9 +56,13 @@ class Fleet:
             self.harm.append(f"{machine.name} was rebooted while it took jobs")
         on_it = f"/api/v1/pods?fieldSelector=spec.nodeName%3D{machine.name}"
         pods = (await self._until_heard("GET", on_it)).body["items"]
+        # A dead kubelet never confirms an eviction, so there an evicted pod does not count.
+        pods = [pod for pod in pods if machine.up or "deletionTimestamp" not in pod["metadata"]]
         if jobs := [pod["metadata"]["name"] for pod in pods if _is_a_job(pod)]:
             self.harm.append(f"{machine.name} was rebooted under {', '.join(jobs)}")
-        if not machine.ignores_reboots:
+        if cold:
+            machine.incurable -= machine.needs_cold_start
+        if cold or not machine.ignores_reboots:
             self.in_background(self._go_down_and_up(machine))
 
     def pods_on(self, machine: Machine) -> list[Json]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.policies.faults import is_fatal
+from nodeward.policies.faults import FAULTS
 from nodeward.policies.nodes import GPU
 
 MODEL = "NVIDIA H100 80GB HBM3"
@@ -64,8 +64,10 @@ class Machine:
     # Each fault of GPU 0 with the time it began, and those that no reboot cures.
     faults: dict[str, float] = field(default_factory=dict)
     incurable: set[str] = field(default_factory=set)
+    needs_cold_start: set[str] = field(default_factory=set)
     # What was done to it, as the API server showed at the time.
     reboots: list[float] = field(default_factory=list)
+    power_cycles: list[float] = field(default_factory=list)
     cordons: list[float] = field(default_factory=list)
     uncordons: list[float] = field(default_factory=list)
 
@@ -79,7 +81,7 @@ class Machine:
 
     def break_gpu(self, fault: str, *, incurable: bool = False) -> None:
         self.faults.setdefault(fault, time.time())
-        if incurable or is_fatal(fault):
+        if incurable or FAULTS[fault].runbook.fatal:
             self.incurable.add(fault)
 
     def repair(self) -> None:

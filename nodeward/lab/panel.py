@@ -44,7 +44,7 @@ class Panel:
         return web.Response()
 
     async def _reboot(self, request: web.Request) -> web.Response:
-        await self._fleet.reboot(self._machine(request))
+        await self._fleet.reboot(self._machine(request), cold="cold" in request.query)
         return web.Response(text="It is rebooting.")
 
     async def _repair(self, request: web.Request) -> web.Response:

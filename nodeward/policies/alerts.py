@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from nodeward.policies.faults import APPLICATION_XIDS, FAULTS
 from nodeward.policies.nodes import Node
+from nodeward.policies.policy import Spec
 from nodeward.policies.wording import did_you_mean, listing
 
 
@@ -34,13 +35,19 @@ class Unmatched:
     candidates: list[str] = field(default_factory=list)
 
 
-def fault_of(labels: Mapping[str, str]) -> tuple[str, str]:
-    """The alert's fault type, or why it has none."""
+def fault_of(labels: Mapping[str, str], specs: Sequence[Spec] = ()) -> tuple[str, str]:
+    """The alert's fault type, or why it has none. The first policy's matchers go first."""
     names = [labels[label] for label in ("fault", "alertname") if labels.get(label)]
-    fault = next((name for name in names if name in FAULTS), "")
-    if not fault:
+    named = (n for n in names if n in FAULTS or any(n in spec.conditions for spec in specs))
+    matched = (
+        condition.type
+        for spec in specs
+        for condition in spec.unhealthy_conditions or []
+        if any(matcher.matches(labels) for matcher in condition.matchers)
+    )
+    if not (fault := next(named, "") or next(matched, "")):
         hint = did_you_mean(names[0][:100], FAULTS) if names and names[0][:3] == "GPU" else ""
-        return "", f"neither its fault label nor its alertname is a fault type{hint}"
+        return "", f"no fault label, alertname or matcher gives it a fault type{hint}"
     if (xid := xid_of(labels)) and int(xid) in APPLICATION_XIDS:
         return "", f"Xid {xid} is an application's error, not the GPU's"
     return fault, ""

@@ -1,10 +1,11 @@
 """The catalogue of faults: what each one means, how it shows, and what is done about it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from nodeward.policies.fields import MINUTE
-from nodeward.policies.runbooks import Runbook
+from nodeward.policies.runbooks import HEAL, ISOLATE, Runbook
 from nodeward.policies.wording import did_you_mean
 
 
@@ -47,11 +48,11 @@ _CLOCK_EVENTS = _fields("CLOCKS_EVENT_REASONS", "CLOCK_THROTTLE_REASONS")
 APPLICATION_XIDS = frozenset({13, 31, 32, 43, 45, 68, 69, 94})
 
 _CATALOGUE = (
-    FaultType("GPUDeviceLost", "a GPU fell off the bus", Runbook.HEAL, 5 * MINUTE, xids=(79,)),
+    FaultType("GPUDeviceLost", "a GPU fell off the bus", HEAL, 5 * MINUTE, xids=(79,)),
     FaultType(
         "GPUNvlinkError",
         "an NVLink is failing",
-        Runbook.HEAL,
+        HEAL,
         5 * MINUTE,
         (
             Symptom(_fields("NVLINK_RECOVERY_ERROR_COUNT_TOTAL"), Test.RISES_PER_MINUTE, 0),
@@ -62,14 +63,14 @@ _CATALOGUE = (
     FaultType(
         "GPUPCIeError",
         "a GPU's PCIe link keeps replaying",
-        Runbook.HEAL,
+        HEAL,
         5 * MINUTE,
         (Symptom(_fields("PCIE_REPLAY_COUNTER", "PCIE_REPLAY_TOTAL"), Test.RISES_PER_MINUTE, 31),),
     ),
     FaultType(
         "GPUPendingRetiredPages",
         "bad memory waits for a reset to be retired",
-        Runbook.HEAL,
+        HEAL,
         10 * MINUTE,
         (
             Symptom(_fields("ROW_REMAP_PENDING"), Test.ABOVE, 0),
@@ -79,14 +80,14 @@ _CATALOGUE = (
     FaultType(
         "GPUXIDWarningError",
         "the driver reported an error that a reset clears",
-        Runbook.HEAL,
+        HEAL,
         10 * MINUTE,
         xids=(46, 62, 109, 110, 119, 120, 151, 156, 158),
     ),
     FaultType(
         "GPUDoubleBitEccError",
         "GPU memory had an uncorrectable error",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(_fields("ECC_DBE_VOL_TOTAL"), Test.ABOVE, 0),),
         xids=(48, 95, 140, 171, 172),
@@ -94,21 +95,21 @@ _CATALOGUE = (
     FaultType(
         "GPUHighSingleBitEccError",
         "GPU memory needs correcting far too often",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(_fields("ECC_SBE_VOL_TOTAL"), Test.ABOVE, 20_000_000),),
     ),
     FaultType(
         "GPUInfoROMCorrupted",
         "a GPU's InfoROM is corrupt",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(_fields("INFOROM_CONFIG_VALID", "INFOROM_VALID"), Test.EQUALS, 0),),
     ),
     FaultType(
         "GPUPowerError",
         "a GPU's power supply is failing",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 128),),
         xids=(54,),
@@ -116,7 +117,7 @@ _CATALOGUE = (
     FaultType(
         "GPURemappingRowsError",
         "a GPU could not remap bad memory",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(_fields("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Test.ABOVE, 0),),
         xids=(64,),
@@ -124,14 +125,14 @@ _CATALOGUE = (
     FaultType(
         "GPUTempError",
         "a GPU is overheating",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         (Symptom(TEMPERATURE, Test.ABOVE, 90), Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 64)),
     ),
     FaultType(
         "GPUXIDFatalError",
         "the driver reported an error that needs the vendor",
-        Runbook.ISOLATE,
+        ISOLATE,
         MINUTE,
         xids=(61, 122, 123, 142, 143),
     ),
@@ -140,15 +141,9 @@ _CATALOGUE = (
 FAULTS = {fault.name: fault for fault in _CATALOGUE}
 
 
-def is_fatal(fault: str) -> bool:
-    """Whether the fault needs hardware work, and so must never be met with a reboot."""
-    return FAULTS[fault].runbook is Runbook.ISOLATE
-
-
-def known_fault(name: str) -> str:
-    if name not in FAULTS:
+def known_fault(name: str, known: Collection[str] = FAULTS) -> str:
+    if name not in known:
         raise ValueError(
-            f'"{name}" is not a fault type{did_you_mean(name, FAULTS)}. '
-            f"Allowed: {', '.join(FAULTS)}"
+            f'"{name}" is not a fault type{did_you_mean(name, known)}. Allowed: {", ".join(known)}'
         )
     return name

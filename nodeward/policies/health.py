@@ -1,6 +1,15 @@
 """Whether the scheduler's view of a node is fit for service."""
 
+from dataclasses import dataclass
+
 from nodeward.policies.nodes import GPU, Gpus, Node
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    reason: str
+    # The engine cannot see, which keeps a node out but is no ground for a harsher remedy.
+    blind: bool = False
 
 
 def expected_gpus(recorded: Gpus, from_policy: int | None) -> Gpus | None:
@@ -13,13 +22,15 @@ def expected_gpus(recorded: Gpus, from_policy: int | None) -> Gpus | None:
     return Gpus({resource: from_policy}, recorded.cards if agrees else 0)
 
 
-def unfit(node: Node, expected: Gpus | None) -> str:
-    """Why the node may not return to service, or nothing."""
+def unfit(node: Node, expected: Gpus | None) -> Doubt | None:
+    """Why the node may not return to service, or None."""
+    if node.busy:
+        return Doubt(node.busy.rstrip("."), blind=True)
     if not node.ready:
-        return "the node is not Ready"
+        return Doubt("the node is not Ready")
     if expected is None:
-        return "nothing says how many GPUs the node should have (set verify.gpus in the policy)"
+        return Doubt("nothing says how many GPUs it should have (set verify.gpus)", blind=True)
     for resource, count in expected.resources.items():
         if (usable := node.usable_gpus.get(resource, 0)) < count:
-            return f"the node offers {usable} of {count} {resource}"
-    return ""
+            return Doubt(f"the node offers {usable} of {count} {resource}")
+    return None

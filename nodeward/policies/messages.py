@@ -9,16 +9,18 @@ from enum import StrEnum
 
 from nodeward.policies.nodes import Hold
 from nodeward.policies.policy import Drain, Timeouts, Verify
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import Runbook, Step
 
 
 class Phase(StrEnum):
     REPORTED = "reported"
+    DRY_RUN = "dry-run"
     OBSERVING = "observing"
     QUEUED = "queued"
     AWAITING_APPROVAL = "awaiting-approval"
     DRAINING = "draining"
     REBOOTING = "rebooting"
+    REPLACING = "replacing"
     VERIFYING = "verifying"
     RELEASING = "releasing"
     AWAITING_REPAIR = "awaiting-repair"
@@ -38,6 +40,7 @@ class Verb(StrEnum):
     ABORT = "abort"
     APPROVE = "approve"
     DENY = "deny"
+    MAINTENANCE = "maintenance"
 
 
 @dataclass(slots=True)
@@ -55,6 +58,8 @@ class Evidence:
     by: str = ""
     # An event stays true when its alert resolves. A level, such as a temperature, does not.
     latched: bool = False
+    # It was seen in a dry run, and counts only once its alert or a reading says so again.
+    unconfirmed: bool = False
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
@@ -115,13 +120,16 @@ class Orders:
     current_boot: str = ""
     due: list[Evidence] = field(default_factory=list)
     not_due: list[Evidence] = field(default_factory=list)
+    runbooks: dict[str, Runbook] = field(default_factory=dict)
+    # The remedies that this cluster has a driver for.
+    remedies: list[Step] = field(default_factory=list)
     repeat_offender: str = ""
     approve: list[Step] = field(default_factory=list)
     timeouts: Timeouts = field(default_factory=Timeouts)
     drain: Drain = field(default_factory=Drain)
     verify: Verify = field(default_factory=Verify)
     permit: int = 0
-    # Rises when a person asks for another try. One attempt sends at most one reboot.
+    # Rises when a person asks for another try. One attempt sends each remedy at most once.
     attempt: int = 0
     commands: list[Command] = field(default_factory=list)
     aborted_by: str = ""

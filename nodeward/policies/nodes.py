@@ -25,6 +25,8 @@ class Hold:
     gpus: Gpus
     # Somebody else's cordon was there first, so it stays when the hold ends.
     foreign_cordon: bool = False
+    # Annotations that the hold has set for others to read, each with the value it had before.
+    restore: dict[str, str | None] = field(default_factory=dict)
     version: int = 1
 
 
@@ -34,9 +36,21 @@ class RebootIntent:
 
     incident: str
     attempt: int
+    # Its place on the ladder. One attempt sends each rung at most once.
+    rung: int
     boot_id: str
     at: float
     version: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """How to reach the machine behind a node. A compromised node can say anything here."""
+
+    address: str = ""
+    bmc: str = ""
+    provider_id: str = ""
+    claim: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +65,12 @@ class Node:
     ready_since: float = 0.0
     cordoned: bool = False
     keep_cordoned: bool = False
+    opted_out: bool = False
+    # What another controller is doing to the node, in words.
+    busy: str = ""
+    # The annotations that a hold sets and restores, as they are now.
+    shared_marks: Mapping[str, str] = field(default_factory=dict)
+    machine: Machine = Machine()
     usable_gpus: Mapping[str, int] = field(default_factory=dict)
     whole_gpus: Gpus = Gpus()
     hold: Hold | None = None
@@ -60,6 +80,11 @@ class Node:
     def stays_cordoned(self) -> bool:
         """Whether a cordon that is not ours outlives our hold."""
         return self.keep_cordoned or self.hold is None or self.hold.foreign_cordon
+
+    @property
+    def hands_off(self) -> str:
+        """Why the node may not be cordoned, drained or rebooted, or nothing."""
+        return "The node has opted out (nodeward.dev/ignore)." if self.opted_out else self.busy
 
     def is_held_for(self, incident: str) -> bool:
         return self.hold is not None and self.hold.incident == incident

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from nodeward.policies.faults import FAULTS, TEMPERATURE, XID, FaultType, Symptom, Test
 from nodeward.policies.fields import MINUTE
+from nodeward.policies.health import Doubt
 
 # dcgm-exporter samples every 30 s and is often scraped every minute.
 FRESH_FOR = 2 * MINUTE
@@ -45,7 +46,8 @@ class Readings:
 
     def shows(self, fault: str) -> str:
         """The reading that shows the fault, in words, or nothing."""
-        kind = FAULTS[fault]
+        if not (kind := FAULTS.get(fault)):
+            return ""
         for symptom in kind.symptoms:
             for series in self.fresh(symptom.metrics):
                 if self._has(symptom, series):
@@ -55,21 +57,31 @@ class Readings:
                 return f"{series.gpu} reports Xid {xid:g}"
         return ""
 
-    def doubt(self, faults: Iterable[str], cards: int, seen_as_xid: Sequence[str] = ()) -> str:
-        """Why these readings do not prove the faults gone, or nothing if they do."""
-        if not (reporting := self.cards):
-            return f"Prometheus has no fresh {TEMPERATURE[0]} reading of the node"
-        if reporting < cards:
-            return f"Prometheus has fresh readings of only {reporting} of {cards} GPUs"
+    def doubt(
+        self, faults: Sequence[str], cards: int, seen_as_xid: Sequence[str] = ()
+    ) -> Doubt | None:
+        """Why these readings do not prove the faults gone, or None if they do."""
         for fault in faults:
             if reading := self.shows(fault):
-                return f"{fault} still shows: {reading}"
-            kind = FAULTS[fault]
+                return Doubt(f"{fault} still shows: {reading}")
+        kinds = [FAULTS[fault] for fault in faults if fault in FAULTS]
+        if faults and not kinds:
+            # The operator's own faults have no GPU readings, and their node may have no GPU.
+            return None
+        if not self.cards:
+            return Doubt(f"Prometheus has no fresh {TEMPERATURE[0]} reading of it", blind=True)
+        if self.cards < cards:
+            return Doubt(f"Prometheus has fresh readings of only {self.cards} of {cards} GPUs")
+        for kind in kinds:
             # A healthy GPU may have no Xid series at all, so silence there is an answer.
-            if kind.symptoms and not (kind.xids and fault in seen_as_xid) and not self._sees(kind):
-                metric = kind.symptoms[0].metrics[0]
-                return f"Prometheus lacks fresh {metric} readings, which would show {fault} gone"
-        return ""
+            if (
+                kind.symptoms
+                and not (kind.xids and kind.name in seen_as_xid)
+                and not self._sees(kind)
+            ):
+                lacking = f"Prometheus lacks fresh {kind.symptoms[0].metrics[0]} readings"
+                return Doubt(f"{lacking}, which would show {kind.name} gone", blind=True)
+        return None
 
     def _sees(self, kind: FaultType) -> bool:
         """Whether every GPU that reports at all has a usable reading for this fault."""
@@ -113,5 +125,5 @@ class Readings:
 
 
 def metrics_for(faults: Iterable[str]) -> list[str]:
-    symptoms = (symptom for fault in faults for symptom in FAULTS[fault].symptoms)
+    symptoms = (symptom for f in faults if f in FAULTS for symptom in FAULTS[f].symptoms)
     return sorted({*TEMPERATURE, *XID, *(name for s in symptoms for name in s.metrics)})

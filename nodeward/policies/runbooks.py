@@ -1,26 +1,94 @@
-"""What is done to a faulty node once it is cordoned, as data."""
+"""What is done to a faulty node, as data: steps from a closed set, and a ladder behind them."""
 
+import re
 from enum import StrEnum
+from typing import Self
+
+from pydantic import model_validator
+
+from nodeward.policies.fields import Name, Section
 
 
 class Step(StrEnum):
+    CORDON = "cordon"
     DRAIN = "drain"
     REBOOT = "reboot"
+    POWER_CYCLE = "powerCycle"
+    REPLACE = "replace"
     VERIFY = "verify"
     UNCORDON = "uncordon"
     TICKET = "ticket"
-    AWAIT_PERSON = "awaitPerson"
+    AWAIT_PERSON = "awaitRepair"
 
 
-class Runbook(StrEnum):
-    HEAL = "heal"
-    ISOLATE = "isolate"
-
-
+# From the mildest to the harshest. A person comes after all of them.
+REMEDIES = (Step.REBOOT, Step.POWER_CYCLE, Step.REPLACE)
+RESTARTS = (Step.REBOOT, Step.POWER_CYCLE)
 RETURN_TO_SERVICE = (Step.VERIFY, Step.UNCORDON)
 
-# A person's `repaired` ends AWAIT_PERSON, and RETURN_TO_SERVICE follows.
-STEPS = {
-    Runbook.HEAL: (Step.DRAIN, Step.REBOOT, *RETURN_TO_SERVICE),
-    Runbook.ISOLATE: (Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON),
-}
+_SEVERITY = (*REMEDIES, Step.AWAIT_PERSON)
+_RUNGS = (*REMEDIES, Step.TICKET)
+_SHAPE = re.compile(
+    r"cordon( ticket)?( drain)?( ticket)?"
+    r"(( reboot| powerCycle| awaitRepair)? verify uncordon| replace)"
+)
+
+
+def severity(*steps: Step) -> int:
+    return max((_SEVERITY.index(step) + 1 for step in steps if step in _SEVERITY), default=0)
+
+
+class Runbook(Section):
+    name: Name
+    steps: list[Step]
+    ladder: list[Step] | None = None
+
+    @property
+    def severity(self) -> int:
+        """Where one node has several faults, the most severe runbook decides."""
+        return severity(*self.steps)
+
+    @property
+    def fatal(self) -> bool:
+        """Whether the fault needs other hardware, and so is never met with a reboot."""
+        return self.severity > severity(*RESTARTS)
+
+    @property
+    def after_cordon(self) -> list[Step]:
+        return self.steps[1:]
+
+    @property
+    def rungs(self) -> list[Step]:
+        """What is tried, in turn, when the runbook fails. A ticket always follows."""
+        if self.ladder is None:
+            return [Step.POWER_CYCLE] if Step.REBOOT in self.steps else []
+        return [rung for rung in self.ladder if rung is not Step.TICKET]
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        steps = self.steps
+        for at, step in enumerate(steps):
+            if step in REMEDIES and Step.DRAIN not in steps[:at]:
+                raise ValueError(f"{step} needs a drain before it, or it would kill running jobs")
+            if step is Step.UNCORDON and steps[at - 1 : at] != [Step.VERIFY]:
+                raise ValueError("uncordon needs a verify just before it")
+            if step is Step.AWAIT_PERSON and Step.TICKET not in steps[:at]:
+                raise ValueError("awaitRepair needs a ticket before it, or nobody would come")
+        if not _SHAPE.fullmatch(" ".join(steps)) or steps.count(Step.TICKET) > 1:
+            raise ValueError(
+                "steps must be: cordon; then ticket and drain, if wanted; then either replace, or "
+                "at most one of reboot, powerCycle and awaitRepair, followed by verify and uncordon"
+            )
+        allowed = iter(_RUNGS[min(self.severity, len(REMEDIES)) :])
+        if not all(rung in allowed for rung in self.ladder or []):
+            raise ValueError(
+                f"a ladder climbs {', '.join(_RUNGS)} in this order, from above the steps' remedy"
+            )
+        return self
+
+
+HEAL = Runbook(name="heal", steps=[Step.CORDON, Step.DRAIN, Step.REBOOT, *RETURN_TO_SERVICE])
+ISOLATE = Runbook(
+    name="isolate",
+    steps=[Step.CORDON, Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON, *RETURN_TO_SERVICE],
+)

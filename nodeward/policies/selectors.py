@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -32,23 +32,29 @@ class Expression(Section):
 
 
 class Selector(Section):
+    _IF_EMPTY: ClassVar[str] = "an empty matcher would match every alert. Give matchLabels"
+
     match_labels: dict[str, str] = {}
     match_expressions: list[Expression] = []
 
     @model_validator(mode="after")
     def _is_not_empty(self) -> Self:
         if not self.match_labels and not self.match_expressions:
-            raise ValueError(
-                "an empty selector would let this policy reboot every node, the control plane "
-                "too. Give matchLabels or matchExpressions. To mean every node, write "
-                "matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]"
-            )
+            raise ValueError(self._IF_EMPTY)
         return self
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(labels.get(key) == value for key, value in self.match_labels.items()) and all(
             expression.matches(labels) for expression in self.match_expressions
         )
+
+
+class NodeSelector(Selector):
+    _IF_EMPTY: ClassVar[str] = (
+        "an empty selector would let this policy reboot every node, the control plane too. "
+        "Give matchLabels or matchExpressions. To mean every node, write "
+        "matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]"
+    )
 
 
 def parse_selector(text: str) -> Selector:

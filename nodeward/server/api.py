@@ -13,6 +13,7 @@ from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.policies.coordinator import commands
 from nodeward.policies.coordinator.views import NodeView, Status, TicketView, View, timeline
 from nodeward.policies.faults import known_fault
+from nodeward.policies.fields import Duration
 from nodeward.policies.messages import Verb
 from nodeward.policies.wording import did_you_mean, listing, one_line
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
@@ -27,13 +28,14 @@ class CommandBody(View):
     selector: str | None = None
     fault: str | None = None
     approval: str | None = None
+    duration: Duration | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if bool(self.node) == bool(self.selector):
             raise ValueError("Give either a node or a selector")
-        if self.verb is Verb.HEAL:
-            known_fault(self.fault or "")
+        if self.verb is Verb.MAINTENANCE and self.duration is None:
+            raise ValueError("Give the duration of the maintenance")
         if self.verb in (Verb.APPROVE, Verb.DENY) and not self.approval:
             raise ValueError("Give the ID of the approval that is being answered")
         return self
@@ -86,7 +88,13 @@ def operator_api(config: Config, clusters: Sequence[Cluster], policies: LivePoli
 
     @router.post("/commands")
     async def command(body: CommandBody, by: Annotated[str, Depends(named_caller)]) -> list[Reply]:
-        """Heal, retry, abort, approve, deny, release, or report a repair."""
+        """Heal, retry, abort, approve, deny, release, report a repair, or plan maintenance."""
+        if body.verb is Verb.HEAL:
+            known = {fault: 1 for spec in policies.specs.values() for fault in spec.conditions}
+            try:
+                known_fault(one_line(body.fault or ""), known)
+            except ValueError as error:
+                raise BadRequestError(str(error)) from None
         return await _command(clusters, body, by)
 
     @router.post("/pause")
@@ -111,6 +119,7 @@ async def _status(clusters: Sequence[Cluster], policies: LivePolicies) -> Status
         whole.pools += part.pools
         whole.incidents += part.incidents
         whole.unmatched += part.unmatched
+        whole.warnings += part.warnings
         if trouble := cluster.inventory.trouble:
             whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
     if len(failures) == len(clusters):
@@ -141,7 +150,9 @@ async def _command(clusters: Sequence[Cluster], body: CommandBody, by: str) -> l
         chosen = [(cluster, [node])]
     replies = []
     for cluster, nodes in chosen:
-        asked = commands.Request(body.verb, nodes, by, body.fault or "", body.approval or "")
+        asked = commands.Request(
+            body.verb, nodes, by, body.fault or "", body.approval or "", body.duration or 0.0
+        )
         replies += [
             Reply(cluster=cluster.name, subject=a.node, accepted=a.accepted, message=a.message)
             for a in await cluster.workflows.request(asked)

@@ -38,7 +38,7 @@ def create_app(
     app.add_exception_handler(NodewardError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
     app.add_exception_handler(ClientDisconnect, _explain)
-    receiver = Receiver(clusters, config.node_labels)
+    receiver = Receiver(clusters, config.node_labels, policies)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     alerts = Counter("nodeward_alerts", "Alerts received.", ["outcome"], registry=registry)

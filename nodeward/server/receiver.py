@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nodeward.adapters.temporal.connection import as_service_error
+from nodeward.config.live import LivePolicies
 from nodeward.errors import ServiceError
 from nodeward.policies.alerts import Alert, Unmatched, fault_of, xid_of
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
@@ -38,9 +39,14 @@ class Receipt:
 
 
 class Receiver:
-    def __init__(self, clusters: Sequence[Cluster], node_labels: Sequence[str]) -> None:
+    def __init__(
+        self, clusters: Sequence[Cluster], node_labels: Sequence[str], policies: LivePolicies
+    ) -> None:
+        self._policies = policies
         self._clusters, self._node_labels = {c.name: c for c in clusters}, node_labels
         self._stored: OrderedDict[str, tuple[float, bool, str]] = OrderedDict()
+        # A new policy may match an alert anew, or be waiting for a repeat to confirm it.
+        policies.listeners.append(self._stored.clear)
         self._unmeasured: defaultdict[str, int] = defaultdict(int)
 
     async def receive(self, webhook: Webhook) -> Receipt:
@@ -75,7 +81,7 @@ class Receiver:
 
     def _route(self, incoming: Incoming) -> tuple[str, Alert | Unmatched]:
         labels = incoming.labels
-        fault, reason = fault_of(labels)
+        fault, reason = fault_of(labels, list(self._policies.specs.values()))
         gpu = one_line(labels.get("UUID") or labels.get("uuid") or labels.get("gpu", ""), 64)
         alert = Alert(
             incoming.key,
@@ -102,6 +108,7 @@ class Receiver:
             found = [name for name, (node, _) in answers.items() if node]
             if len(found) == 1:
                 alert.node = answers[found[0]][0]
+                alert.fault = self._by_own_policy(self._clusters[found[0]], alert, labels) or fault
                 return found[0], alert
             reason = answers[home][1]
             if found:
@@ -109,6 +116,15 @@ class Receiver:
         alert.summary = ""
         name = one_line(labels.get("alertname") or labels.get("fault", "(no name)"), 100)
         return home, Unmatched(alert, name, reason, candidates if len(possible) == 1 else [])
+
+    def _by_own_policy(self, cluster: Cluster, alert: Alert, labels: dict[str, str]) -> str:
+        """Where two policies' matchers claim one alert, that of the node's pool is right."""
+        if len(specs := self._policies.specs) == 1:
+            return ""
+        node = cluster.inventory.nodes[alert.node]
+        return fault_of(
+            labels, [s for s in specs.values() if s.node_selector.matches(node.labels)]
+        )[0]
 
     def _is_repeat(self, item: Alert | Unmatched) -> bool:
         alert = item if isinstance(item, Alert) else item.alert

@@ -1,10 +1,13 @@
 """One per cluster: takes in every event, and lets the state machine decide."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import timedelta
 from math import inf
 
 from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
 
 from nodeward import names
 from nodeward.activities.census import Census
@@ -23,6 +26,7 @@ from nodeward.policies.coordinator.decide import decide
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.fields import MINUTE
 from nodeward.policies.messages import Progress
+from nodeward.workflows.outbox import post_tickets
 from nodeward.workflows.shared import KEEP_TRYING, wait_until
 
 _CORDONS_AT_ONCE = 2000
@@ -38,8 +42,12 @@ class Coordinator:
     @workflow.init
     def __init__(self, state: State) -> None:
         self._state = state
-        self._stale = self._undecided = True
-        self._rounds = 0
+        self._undecided = True
+        # The run that the state belongs to. A reset copies a history into a run with another ID.
+        self._run = workflow.info().original_execution_run_id
+        # Signals since the last survey, in case that finds this state to be the wrong one.
+        self._unsettled: list[Callable[[], None]] = []
+        self._decided = False
         self._alarm_at = inf
         self._alarm: asyncio.Task[None] | None = None
         self._in_flight: list[remediations.Delivery] = []
@@ -48,13 +56,14 @@ class Coordinator:
     async def run(self, state: State) -> None:
         chores = [self._deliver_orders(), self._confirm_doubts(), self._reclaim_slots()]
         tasks = [asyncio.create_task(chore) for chore in chores]
+        tasks.append(asyncio.create_task(post_tickets(lambda: state.outbox)))
         try:
             while True:
                 await self._round()
                 if workflow.info().is_continue_as_new_suggested():
                     break
                 await workflow.wait_condition(lambda: self._undecided)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, ActivityError):
             # The budgets live here. A cancel from the UI must not buy fresh ones.
             workflow.logger.warning("The coordinator cannot be cancelled. Use `nodeward pause`.")
         for task in tasks:
@@ -64,27 +73,30 @@ class Coordinator:
 
     @workflow.signal(name=names.ALERTS)
     def alerts_arrived(self, batch: alerts.Batch) -> None:
-        alerts.receive(self._state, batch, workflow.time())
-        self._changed(look=True)
+        self._apply(lambda: alerts.receive(self._state, batch, workflow.time()))
 
     @workflow.signal(name=names.FLEET_CHANGED)
     def fleet_changed(self) -> None:
-        self._changed(look=True)
+        self._changed()
 
     @workflow.signal(name=names.PROGRESS)
     def progressed(self, progress: Progress) -> None:
-        remediations.progressed(self._state, progress, workflow.time())
-        self._changed()
+        self._apply(lambda: remediations.progressed(self._state, progress, workflow.time()))
 
     @workflow.signal(name=names.PAUSE)
     def pause(self, asked: commands.Pause) -> None:
-        commands.pause(self._state, asked, workflow.time())
-        self._changed(look=True)
+        # An old resume, sent again by a reset, must not lift a stop that came after it.
+        self._apply(lambda: commands.pause(self._state, asked, workflow.time()), keep=asked.paused)
 
     @workflow.update(name=names.REQUEST)
-    def request(self, asked: commands.Request) -> list[commands.Answer]:
-        self._changed(look=True)
+    async def request(self, asked: commands.Request) -> list[commands.Answer]:
+        await workflow.wait_condition(lambda: bool(self._state.records_begin))
+        self._changed()
         return commands.request(self._state, asked, workflow.time())
+
+    @workflow.query(name=names.STATE)
+    def state(self) -> State:
+        return self._state
 
     @workflow.query(name=names.STATUS)
     def status(self, after: str = "") -> views.StatusPage:
@@ -96,28 +108,67 @@ class Coordinator:
 
     @workflow.query(name=names.CLEARANCE)
     def clearance(self, asked: gates.Clearance) -> str:
+        if workflow.info().run_id != self._run:
+            return "The coordinator was reset, and is taking its records back."
         return gates.clear(self._state, asked, workflow.time())
 
-    def _changed(self, *, look: bool = False) -> None:
-        self._undecided = True
-        self._stale |= look
+    def _apply(self, event: Callable[[], None], *, keep: bool = True) -> None:
+        event()
+        if keep:
+            self._unsettled.append(event)
+        self._changed()
 
-    async def _round(self) -> None:
+    def _changed(self) -> None:
+        self._undecided = True
+
+    async def _survey(self) -> None:
         state = self._state
-        while self._stale or survey.needs_survey(state):
-            self._stale, believed = False, survey.beliefs(state)
+        while True:
+            self._undecided, believed = False, survey.beliefs(state, workflow.time())
             found = await workflow.execute_local_activity_method(
                 Census.survey,
                 believed,
                 start_to_close_timeout=timedelta(seconds=20),
                 retry_policy=KEEP_TRYING,
             )
+            stranger = found.run != self._run or not state.records_begin
+            if stranger and await self._recall(found.run):
+                continue
+            self._unsettled.clear()
             survey.surveyed(state, believed, found, workflow.time())
-        self._undecided = False
+            if not survey.needs_survey(state):
+                return
+
+    async def _recall(self, run: str) -> bool:
+        """Take back the state of a run that was terminated or reset, so no budget is forgotten."""
+        state = self._state
+        try:
+            earlier = await workflow.execute_activity_method(
+                CoordinationActivities.recall,
+                run,
+                start_to_close_timeout=timedelta(seconds=15),
+                retry_policy=RetryPolicy(maximum_attempts=8),
+                summary="Look for an earlier run's records",
+            )
+        except ActivityError:
+            earlier, state.all_paused = None, "because an earlier coordinator's records were lost"
+        self._run = run
+        if not (earlier and earlier.records_begin):
+            return False
+        workflow.logger.warning("The coordinator was ended or reset, and took its records back.")
+        remediations.inherit(state, earlier)
+        for event in self._unsettled:
+            event()
+        return True
+
+    async def _round(self) -> None:
+        state = self._state
+        await self._survey()
+        self._decided = False
         decisions = decide(state, workflow.time())
         self._set_alarm(decisions.wake_at)
         if not decisions.cordons:
-            self._rounds += 1
+            self._decided = True
             return
         # A local activity saves a trip through the task queue. If a crash loses the record of
         # it, the mark on the node is found by the next survey.
@@ -129,7 +180,7 @@ class Coordinator:
         )
         for outcome in outcomes:
             cordons.cordoned(state, outcome, workflow.time())
-        self._changed(look=not all(outcome.hold for outcome in outcomes))
+        self._changed()
 
     def _set_alarm(self, at: float) -> None:
         """Keep one timer, and replace it only with an earlier one: each costs history."""
@@ -137,7 +188,7 @@ class Coordinator:
         async def ring() -> None:
             await workflow.sleep(max(0.001, at - workflow.time()), summary="The next decision")
             self._alarm_at = inf
-            self._changed(look=True)
+            self._changed()
 
         if at < self._alarm_at:
             if self._alarm:
@@ -146,10 +197,9 @@ class Coordinator:
 
     async def _deliver_orders(self) -> None:
         """Orders travel in a regular activity, so a permit is on record before anyone uses it."""
-        seen = 0
         while True:
-            await workflow.wait_condition(lambda: self._rounds > seen and not self._undecided)  # noqa: B023
-            seen = self._rounds
+            await workflow.wait_condition(lambda: self._decided)
+            self._decided = False
             batch = remediations.take_deliveries(self._state, _DELIVERIES_AT_ONCE, workflow.time())
             if not batch:
                 continue
@@ -184,14 +234,16 @@ class Coordinator:
 
     async def _reclaim_slots(self) -> None:
         """A slot is a lease: it ends with its workflow, however that ended."""
-        incidents, all_due_at = self._state.incidents, workflow.time() + _CHECK_ALL_EVERY
+        state, all_due_at = self._state, workflow.time() + _CHECK_ALL_EVERY
         while True:
-            await workflow.wait_condition(lambda: any(i.running for i in incidents.values()))
-            await wait_until(lambda: any(i.permit for i in incidents.values()), all_due_at)
+            await workflow.wait_condition(lambda: any(i.running for i in state.incidents.values()))
+            await wait_until(lambda: any(i.permit for i in state.incidents.values()), all_due_at)
             await workflow.sleep(_CHECK_SLOTS_EVERY, summary="Check that the remediations run")
             if check_all := workflow.time() >= all_due_at:
                 all_due_at = workflow.time() + _CHECK_ALL_EVERY
-            asked = {n: i.id for n, i in incidents.items() if i.running and (check_all or i.permit)}
+            asked = {
+                n: i.id for n, i in state.incidents.items() if i.running and (check_all or i.permit)
+            }
             if not asked:
                 continue
             ended = await workflow.execute_activity_method(

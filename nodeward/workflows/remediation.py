@@ -3,23 +3,20 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
 from math import inf
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from nodeward import names
-from nodeward.activities.tickets import TicketActivities
-from nodeward.policies.fields import MINUTE
 from nodeward.policies.messages import Orders, Progress
 from nodeward.policies.remediation.case import Case
-from nodeward.policies.remediation.course import open_case, review
+from nodeward.policies.remediation.course import open_case
+from nodeward.policies.remediation.review import review
 from nodeward.policies.runbooks import RETURN_TO_SERVICE
-from nodeward.workflows.shared import KEEP_TRYING, wait_until
+from nodeward.workflows.outbox import post_tickets
+from nodeward.workflows.shared import wait_until
 from nodeward.workflows.steps import ChangeOfCourse, Steps
-
-_SLOWEST_TICKET_RETRY = 5 * MINUTE
 
 
 @workflow.defn(name=names.REMEDIATION)
@@ -34,7 +31,10 @@ class Remediation:
 
     @workflow.run
     async def run(self, case: Case) -> str:
-        tasks = [asyncio.create_task(self._report()), asyncio.create_task(self._post_tickets())]
+        tasks = [
+            asyncio.create_task(self._report()),
+            asyncio.create_task(post_tickets(lambda: case.outbox)),
+        ]
         steps = Steps(case, self._wait, self._is_reported)
         while not (case.closed and not case.reboot_to_withdraw) and not _history_is_long():
             self._read_orders()
@@ -50,7 +50,7 @@ class Remediation:
             successor = open_case(self._next_incident)
             successor.outbox = case.outbox
             workflow.continue_as_new(successor)
-        if not case.closed or case.outbox or case.reboot_to_withdraw:
+        if not case.closed or case.outbox.waiting or case.reboot_to_withdraw:
             self._read_orders()
             workflow.continue_as_new(case)
         return case.notes[-1].text
@@ -109,7 +109,7 @@ class Remediation:
         return self._reported == self._case.progress()
 
     def _may_end(self) -> bool:
-        posted = not self._case.outbox or bool(self._next_incident) or _history_is_long()
+        posted = not self._case.outbox.waiting or bool(self._next_incident) or _history_is_long()
         return self._is_reported() and posted
 
     async def _report(self) -> None:
@@ -132,34 +132,11 @@ class Remediation:
             else:
                 self._reported = progress
 
-    async def _post_tickets(self) -> None:
-        """Apart from the steps, so that a broken tracker delays nothing but its own messages."""
-        case, pause = self._case, 1.0
-        while True:
-            await workflow.wait_condition(lambda: bool(case.outbox))
-            event = case.outbox[0]
-            case.ticket_error = await workflow.execute_activity_method(
-                TicketActivities.post,
-                event,
-                start_to_close_timeout=timedelta(seconds=15),
-                retry_policy=KEEP_TRYING,
-                summary=f"Ticket {event.event}",
-            )
-            if case.ticket_error:
-                workflow.logger.warning(
-                    "%s: no ticket delivered: %s", event.node, case.ticket_error
-                )
-                await workflow.sleep(pause, summary="Try the tracker again")
-                pause = min(pause * 2, _SLOWEST_TICKET_RETRY)
-            else:
-                pause = 1.0
-                del case.outbox[0]
-
 
 def _course(case: Case) -> object:
     """All that a step under way has relied on."""
     verifying = case.step in RETURN_TO_SERVICE
-    return case.plan, verifying and (sorted(case.faults), bool(case.unexplained))
+    return case.plan, verifying and (sorted(case.faults), bool(case.unexplained or case.lingering))
 
 
 def _history_is_long() -> bool:

@@ -17,7 +17,7 @@ from nodeward.policies.messages import Cure, Phase
 from nodeward.policies.nodes import Gpus
 from nodeward.policies.remediation import course, tickets
 from nodeward.policies.remediation.case import Case
-from nodeward.policies.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.runbooks import REMEDIES, RETURN_TO_SERVICE, Step
 from nodeward.policies.wording import listing, moment
 from nodeward.workflows.shared import KEEP_TRYING
 
@@ -47,7 +47,7 @@ class Steps:
         elif case.step:
             perform = {
                 Step.DRAIN: self._drain,
-                Step.REBOOT: self._await_boot if case.rebooting else self._reboot,
+                **dict.fromkeys(REMEDIES, self._await_boot if case.rebooting else self._reboot),
                 Step.VERIFY: self._verify,
                 Step.UNCORDON: self._uncordon,
                 Step.TICKET: self._ticket,
@@ -59,49 +59,55 @@ class Steps:
         case = self._case
         if not await self._may(Step.DRAIN) or await self._has_passed():
             return
-        case.begun = True
+        case.begun, timeouts = True, case.orders.timeouts
         case.enter(Phase.DRAINING, "Pods to leave.")
-        asked = DrainInput(self._target(case.orders.timeouts.drain), case.orders.drain)
+        asked = DrainInput(self._target(timeouts.drain), case.orders.drain, timeouts.dead_kubelet)
         outcome = await self._run(DrainActivities.drain, asked, "Evict the pods")
         if outcome.result is Result.DONE:
             course.drained(case, outcome.detail, workflow.time())
+        elif outcome.result is Result.STRANDED:
+            course.stranded(case, outcome.detail, workflow.time())
         else:
-            limit = format_duration(case.orders.timeouts.drain)
-            await self._stopped_short(outcome, f"The drain did not end within {limit}")
+            failure = f"The drain did not end within {format_duration(timeouts.drain)}"
+            await self._stopped_short(outcome, failure, course.escalate)
 
     async def _reboot(self) -> None:
-        case = self._case
-        if not await self._may(Step.REBOOT):
+        case, remedy = self._case, self._case.steps[0]
+        if not await self._may(remedy):
             return
-        case.enter(Phase.REBOOTING, "The reboot request to be sent.")
+        case.enter(_phase_of(remedy), f"The {remedy} request to be sent.")
         timeout = case.orders.timeouts.reboot
-        asked = RebootInput(self._target(timeout), case.orders.attempt, timeout)
+        asked = RebootInput(
+            self._target(timeout), remedy, case.orders.attempt, timeout, case.stranded
+        )
         # Not to be interrupted: what became of the request must be known.
-        outcome = await self._start(RebootActivities.reboot, asked, "Send one reboot")
+        outcome = await self._start(RebootActivities.reboot, asked, f"Send one {remedy}")
         if outcome.result is Result.DONE:
-            case.note(
-                workflow.time(), f"Reboot requested{outcome.detail and ': '}{outcome.detail}."
-            )
-            case.rebooting = case.reboot_to_withdraw = True
+            caveat = f": {outcome.detail}" if outcome.detail else ""
+            case.note(workflow.time(), f"Requested a {remedy}{caveat}.")
+            case.rebooting, case.reboot_to_withdraw = True, remedy is Step.REBOOT
             case.deadline, case.reboot_trouble = outcome.at + timeout, outcome.detail
         elif outcome.result is Result.NOT_EMPTY:
             case.note(workflow.time(), "A pod has arrived since the drain.")
-            case.drained = False
+            case.drained = case.stranded = False
             case.follow(Step.DRAIN, *case.steps)
         else:
-            await self._stopped_short(outcome, "No reboot was sent")
+            await self._stopped_short(outcome, f"No {remedy} was sent", course.climb)
 
     async def _await_boot(self) -> None:
-        case, timeout = self._case, self._case.orders.timeouts.reboot
+        case, remedy = self._case, self._case.steps[0]
+        timeout = case.orders.timeouts.reboot
         target = self._target(timeout)
-        case.enter(Phase.REBOOTING, f"A new boot ID, until {moment(target.deadline)}.")
-        asked = AwaitBootInput(target, target.deadline - timeout, case.reboot_trouble)
+        case.enter(
+            _phase_of(remedy), f"The {remedy} to take effect, until {moment(target.deadline)}."
+        )
+        asked = AwaitBootInput(target, remedy, target.deadline - timeout, case.reboot_trouble)
         outcome = await self._run(RebootActivities.await_boot, asked, "Wait for a new boot ID")
         if outcome.result is Result.BOOTED:
             course.booted(case, outcome.boot_id, outcome.at, workflow.time(), by_us=True)
         else:
-            limit = format_duration(timeout)
-            await self._stopped_short(outcome, f"The node did not reboot within {limit}")
+            failure = f"The {remedy} had no effect within {format_duration(timeout)}"
+            await self._stopped_short(outcome, failure, course.climb)
 
     async def _withdraw_reboot(self) -> None:
         # If this fails, the request is past its expiry by the time that the step gives up.
@@ -117,6 +123,12 @@ class Steps:
             )
             case.deadline = None
             await self._wait(lambda: False)
+        if lingering := listing([str(evidence) for evidence in case.lingering]):
+            deadline = self._target(orders.timeouts.verify).deadline
+            case.enter(Phase.VERIFYING, f"{lingering} to resolve, until {moment(deadline)}.")
+            await self._wait(lambda: False, deadline)
+            course.verification_failed(case, f"{lingering} is still firing", workflow.time())
+            return
         case.enter(Phase.VERIFYING, "Verification.")
         asked = VerifyInput(
             self._target(orders.timeouts.verify),
@@ -131,7 +143,8 @@ class Steps:
             case.boot_id = outcome.boot_id
             course.verified(case, outcome.detail, workflow.time())
         else:
-            course.verification_failed(case, outcome.detail, workflow.time())
+            blind = outcome.result is Result.BLIND
+            course.verification_failed(case, outcome.detail, workflow.time(), blind=blind)
 
     async def _uncordon(self) -> None:
         case, forced = self._case, bool(self._case.released_by)
@@ -150,8 +163,8 @@ class Steps:
         now = workflow.time()
         if outcome.result is Result.DONE:
             by = f"On the word of {case.released_by}, with no verification. " if forced else ""
-            course.released(case, by + outcome.detail, now)
-        elif outcome.result is Result.FAILED or forced:
+            course.close(case, by + outcome.detail, now)
+        elif outcome.result is not Result.REFUSED or forced:
             course.escalate(case, f"The node was not released: {outcome.detail}", now)
         else:
             case.note(now, f"Not released. {outcome.detail}")
@@ -217,17 +230,19 @@ class Steps:
         passed = await workflow.execute_activity_method(
             ReadingActivities.have_passed,
             list(questions.values()),
-            start_to_close_timeout=timedelta(minutes=1),
+            start_to_close_timeout=timedelta(seconds=15),
             retry_policy=KEEP_TRYING,
             summary="Read the fault again",
         )
         if passed:
             course.look_again(
-                case, Cure(now, sorted(questions)), "Fresh readings show the fault gone."
+                case, Cure(now, sorted(questions)), "Fresh readings show the fault gone.", now
             )
         return passed
 
-    async def _stopped_short(self, outcome: Outcome, failure: str) -> None:
+    async def _stopped_short(
+        self, outcome: Outcome, failure: str, on_failure: Callable[[Case, str, float], None]
+    ) -> None:
         case, now = self._case, workflow.time()
         if outcome.result is Result.BOOTED:
             course.booted(case, outcome.boot_id, outcome.at, now, by_us=False)
@@ -235,6 +250,8 @@ class Steps:
             case.note(now, f"Held back. {outcome.detail}")
             case.return_permit()
             await self._breathe(Phase.QUEUED, outcome.detail)
+        elif outcome.result is Result.FAILED:
+            on_failure(case, f"{failure}: {outcome.detail}.", now)
         else:
             course.escalate(case, f"{failure}: {outcome.detail}.", now)
 
@@ -276,3 +293,7 @@ class Steps:
             handle.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
             raise
         return handle.result()
+
+
+def _phase_of(remedy: Step) -> Phase:
+    return Phase.REPLACING if remedy is Step.REPLACE else Phase.REBOOTING

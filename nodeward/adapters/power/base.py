@@ -1,4 +1,4 @@
-"""What the engine needs from a reboot driver."""
+"""What the engine needs from a driver that reboots, power-cycles or replaces a machine."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -20,6 +20,9 @@ class RebootRequest:
     # What the node says of itself. A compromised node can say anything here.
     address: str = ""
     bmc: str = ""
+    provider_id: str = ""
+    claim: str = ""
+    uid: str = ""
 
 
 class Rebooter(Protocol):

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from nodeward.adapters.power.base import RebootRequest
+from nodeward.adapters.power.base import NotSentError, RebootRequest
 from nodeward.adapters.power.program import run_program
 from nodeward.errors import ServiceError
 
@@ -23,8 +23,15 @@ class CommandRebooter:
         )
 
     async def send(self, request: RebootRequest) -> None:
-        values = {"node": request.node, "cluster": self._cluster}
-        argv = [re.sub(r"\{(node|cluster)\}", lambda m: values[m[1]], a) for a in self._command]
+        values = {"node": request.node, "cluster": self._cluster, "providerID": request.provider_id}
+        needs_id = any("{providerID}" in argument for argument in self._command)
+        # The node sets its own provider ID, which must not become an option of the command.
+        if needs_id and not re.fullmatch(r"\w+://[!-~]+", request.provider_id):
+            raise NotSentError("the node has no usable spec.providerID")
+        argv = [
+            re.sub(r"\{(node|cluster|providerID)\}", lambda m: values[m[1]], a)
+            for a in self._command
+        ]
         ended = await run_program(argv, self._folder, self._timeout)
         if ended.status:
             raise ServiceError(str(ended))
@@ -38,4 +45,4 @@ class CommandRebooter:
     async def check(self) -> list[str]:
         program = self._command[0]
         found = shutil.which(self._folder / program if os.sep in program else program)
-        return [] if found else [f"the reboot command {program} is not an executable program"]
+        return [] if found else [f"the command {program} is not an executable program"]

@@ -29,6 +29,9 @@ class Scheduler(Protocol):
     async def read(self, name: str) -> Node | None:
         """The node as it is this moment, not as the inventory has it."""
 
+    async def read_switch(self) -> str:
+        """Why the pause switch says stop at this moment, or nothing."""
+
     async def hold(self, cordon: Cordon) -> Cordoned:
         """Cordon the node and mark it as ours, in one write."""
 

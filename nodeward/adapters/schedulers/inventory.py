@@ -15,6 +15,9 @@ class Inventory:
         self.loaded = asyncio.Event()
         # Why the nodes may be out of date.
         self.trouble = ""
+        # Why the scheduler's own pause switch says stop.
+        self.switch = ""
+        self.switch_listeners: list[Callable[[], None]] = []
         self.listeners: list[Callable[[str], None]] = []
         self._followers: defaultdict[str, list[asyncio.Queue[Node | None]]] = defaultdict(list)
         self._names: NodeNames | None = None
@@ -38,6 +41,12 @@ class Inventory:
             listener(name)
         for queue in self._followers.get(name, ()):
             queue.put_nowait(node)
+
+    def set_switch(self, reason: str) -> None:
+        if reason != self.switch:
+            self.switch = reason
+            for listener in self.switch_listeners:
+                listener()
 
     @contextmanager
     def changes(self, name: str) -> Iterator[asyncio.Queue[Node | None]]:

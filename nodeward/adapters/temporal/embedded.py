@@ -3,7 +3,7 @@
 import asyncio
 import fcntl
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -26,7 +26,9 @@ _TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEag
 
 
 class TemporalServer:
-    def __init__(self, program: Path, folder: Path, ui_port: int | None = None) -> None:
+    def __init__(
+        self, program: Path, folder: Path, ui_port: int | None = None, tuning: Sequence[str] = ()
+    ) -> None:
         if ui_port and not is_free(ui_port):
             raise ConfigError(f"embeddedTemporal.uiPort: port {ui_port} is in use")
         port = free_port()
@@ -35,7 +37,7 @@ class TemporalServer:
         self.ui_url = f"http://127.0.0.1:{ui_port}"
         options = {"ip": "127.0.0.1", "port": port, "ui-port": ui_port, "log-level": "error"}
         arguments = [f"--{option}={value}" for option, value in options.items()]
-        arguments += [f"--dynamic-config-value={value}" for value in _TUNING]
+        arguments += [f"--dynamic-config-value={value}" for value in (*_TUNING, *tuning)]
         arguments += ["--db-filename=temporal.db", "--sqlite-pragma=journal_mode=wal"]
         self.process = Process("temporal", [program, "server", "start-dev", *arguments], folder)
 

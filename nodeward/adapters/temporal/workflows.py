@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from temporalio.client import (
@@ -87,11 +87,30 @@ class Workflows:
                 return described.history_length, described.raw_info.history_size_bytes
         return 0, 0
 
-    async def coordinator_runs(self) -> bool:
-        return await _runs(self._coordinator)
+    async def coordinator_run(self) -> str:
+        """The ID of the coordinator's run, or nothing if it does not run."""
+        return await _run_of(self._coordinator)
 
     async def remediation_runs(self, node: str) -> bool:
-        return await _runs(self._remediation(node))
+        return bool(await _run_of(self._remediation(node)))
+
+    async def state_before(self, run: str) -> State | None:
+        """What the coordinator knew when the run before this one was terminated or reset."""
+        with as_service_error(_NO_ANSWER):
+            listed = self._client.list_workflows(
+                f"WorkflowId = '{self._coordinator.id}'", limit=200
+            )
+            runs = [found async for found in listed if found.run_id != run]
+            if not runs:
+                return None
+            last = max(runs, key=lambda found: found.close_time or datetime.now(UTC))
+            handle = self._client.get_workflow_handle(last.id, run_id=last.run_id)
+            if (await handle.describe()).status is WorkflowExecutionStatus.CONTINUED_AS_NEW:
+                raise ServiceError("Temporal does not list the coordinator's last run yet.")
+            state: State = await handle.query(
+                names.STATE, result_type=State, rpc_timeout=_ANSWER_TIMEOUT
+            )
+            return state
 
     async def case(self, node: str) -> Case | None:
         """The node's latest case, open or closed, if Temporal still has it."""
@@ -159,11 +178,15 @@ async def _query(
     return answer
 
 
-async def _runs(handle: WorkflowHandle[Any, Any]) -> bool:
+async def _run_of(handle: WorkflowHandle[Any, Any]) -> str:
     with as_service_error(), _unless_missing():
-        status = (await handle.describe(rpc_timeout=_TIMEOUT)).status
-        return status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    return False
+        found = await handle.describe(rpc_timeout=_TIMEOUT)
+        if found.status in (
+            WorkflowExecutionStatus.RUNNING,
+            WorkflowExecutionStatus.CONTINUED_AS_NEW,
+        ):
+            return found.run_id
+    return ""
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from nodeward.policies.remediation.case import TicketEvent
+from nodeward.policies.tickets import TicketEvent
 
 
 class Tracker(Protocol):

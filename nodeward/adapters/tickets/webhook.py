@@ -2,12 +2,13 @@
 
 import asyncio
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 import httpx
 
 from nodeward.config.models import TicketWebhook
 from nodeward.errors import ServiceError
-from nodeward.policies.remediation.case import TicketEvent
+from nodeward.policies.tickets import TicketEvent
 
 _TIMEOUT = 10.0
 
@@ -21,8 +22,9 @@ class WebhookTracker:
 
     async def post(self, event: TicketEvent) -> None:
         # Errors name the host alone. They enter Temporal's history, and a URL may hold a secret.
+        body = {**asdict(event), "at": datetime.fromtimestamp(event.at, UTC).isoformat()}
         try:
-            reply = await self._client.post(self._url, json=asdict(event))
+            reply = await self._client.post(self._url, json=body)
         except httpx.HTTPError as error:
             raise ServiceError(
                 f"{self._url.host} does not answer: {type(error).__name__}"

@@ -8,8 +8,11 @@ spec:
     matchLabels:
       nvidia.com/gpu.present: "true"
 
-  # A fault type that is not listed is only reported. No job is evicted until a person runs
-  # `nodeward approve NODE`: take `approve` out once you trust what you see.
+  # `nodeward status` says what would be done, and no node is touched. Set this to false to go live.
+  dryRun: true
+
+  # A fault type that is not listed is only reported. With `approve: [drain]` on a line, no job is
+  # evicted for that fault until a person runs `nodeward approve NODE`.
   unhealthyConditions:
 @CONDITIONS@
 

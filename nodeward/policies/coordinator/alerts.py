@@ -51,11 +51,14 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     known = incident.evidence.get(alert.key) if incident else None
     if not alert.firing:
         _resolve(state, incident, alert, now)
-    elif known:
+    elif known and not known.unconfirmed:
         known.last_seen = now
+    elif alert.xid and alert.node in state.maintenance:
+        # A level that outlasts planned work is acted on then. An event belongs to the work.
+        state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
     elif not _is_old(state, alert, now):
         add_evidence(state, alert.node, _evidence(alert, now), now)
-    elif state.has_metrics:
+    elif state.setup.has_metrics:
         state.doubts[alert.key] = alert
 
 
@@ -70,7 +73,7 @@ def confirm(state: State, asked: list[str], confirmed: list[str], now: float) ->
 def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
     incident = state.open_incident(node, now)
     alike = sum(known.fault == evidence.fault for known in incident.evidence.values())
-    if alike < _MOST_EVIDENCE_PER_FAULT or evidence.by:
+    if alike < _MOST_EVIDENCE_PER_FAULT or evidence.by or evidence.key in incident.evidence:
         incident.evidence[evidence.key] = evidence
         incident.news = True
     if not alike:

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from math import inf
 
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.faults import is_fatal
 from nodeward.policies.fields import format_duration
 from nodeward.policies.messages import Evidence
 from nodeward.policies.policy import Spec
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import Runbook, Step
 
 
 @dataclass(slots=True)
@@ -28,8 +27,15 @@ class Assessment:
         return self.due + self.not_due
 
     @property
-    def fatal(self) -> bool:
-        return any(is_fatal(evidence.fault) for evidence in self.due)
+    def runbook(self) -> Runbook | None:
+        """The runbook of the worst fault that is due."""
+        runbooks = (self.spec.runbook(evidence.fault) for evidence in self.due if self.spec)
+        return max(runbooks, key=lambda runbook: runbook.severity, default=None)
+
+    @property
+    def may_take_over(self) -> bool:
+        by_policy = self.spec is not None and self.spec.cordoned_by_others == "heal"
+        return self.incident.asked_by_hand or by_policy
 
     @property
     def rank(self) -> tuple[int, float, str]:
@@ -41,8 +47,8 @@ class Assessment:
     def approve(self) -> list[Step]:
         if not self.spec:
             return []
-        conditions = (self.spec.conditions[fault] for fault in self.incident.faults)
-        return sorted({Step(step) for condition in conditions for step in condition.approve})
+        faults = {*self.incident.faults, *(evidence.fault for evidence in self.due)}
+        return sorted({step for f in faults for step in self.spec.condition(f).needs_approval})
 
 
 def assess(state: State, incident: Incident, now: float) -> Assessment:
@@ -52,8 +58,8 @@ def assess(state: State, incident: Incident, now: float) -> Assessment:
         found.reported = list(incident.evidence.values())
         return found
     for evidence in incident.evidence.values():
-        condition = spec.conditions[evidence.fault]
-        if not (condition.acts or evidence.by):
+        condition = spec.condition(evidence.fault)
+        if evidence.unconfirmed or not (condition.acts or evidence.by):
             if condition.enable_check:
                 found.reported.append(evidence)
             continue
@@ -68,7 +74,7 @@ def assess(state: State, incident: Incident, now: float) -> Assessment:
             found.not_due.append(evidence)
             found.next_due_at = min(found.next_due_at, due_at)
     for fault in incident.faults:
-        found.priority = max(found.priority, spec.conditions[fault].priority)
+        found.priority = max(found.priority, spec.condition(fault).priority)
     return found
 
 

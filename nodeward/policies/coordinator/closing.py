@@ -4,7 +4,7 @@ from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence
 from nodeward.policies.coordinator.assessment import assess
 from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.fields import DAY, MINUTE
-from nodeward.policies.messages import Cure
+from nodeward.policies.messages import Cure, Phase
 
 # Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
 _REPORT_FOR = DAY
@@ -41,12 +41,14 @@ def cure_of_everything(incident: Incident, now: float) -> Cure:
 def sweep(state: State, now: float) -> None:
     """Keep the state bounded."""
     state.partial = {webhook: until for webhook, until in state.partial.items() if until > now}
+    for node in [node for node, planned in state.maintenance.items() if planned.until <= now]:
+        _end_maintenance(state, node, now)
     if now < state.swept_at + MINUTE:
         return
     state.swept_at = now
     state.spend = [spend for spend in state.spend if spend.at + DAY > now]
     longest = max((pool.spec.breaker.within for pool in state.pools.values()), default=0.0)
-    state.recent_cordons = {n: at for n, at in state.recent_cordons.items() if at + longest > now}
+    state.recent_cordons = {n: c for n, c in state.recent_cordons.items() if c.at + longest > now}
     state.histories = {
         node: history
         for node, history in state.histories.items()
@@ -61,6 +63,17 @@ def sweep(state: State, now: float) -> None:
     for incident in state.incidents.values():
         stale = [e for e in incident.evidence.values() if e.last_seen + _REPORT_FOR < now]
         if stale and incident.node in state.nodes:
-            acted_on = {evidence.key for evidence in assess(state, incident, now).evidence}
+            found = assess(state, incident, now)
+            idle = not incident.hold and incident.phase in (Phase.REPORTED, Phase.DRY_RUN)
+            acted_on = set() if idle else {evidence.key for evidence in found.evidence}
             for key in {evidence.key for evidence in stale} - acted_on:
                 del incident.evidence[key]
+
+
+def _end_maintenance(state: State, node: str, now: float) -> None:
+    """A fault that is still there must last its durationTime again, now that the work is done."""
+    del state.maintenance[node]
+    if (incident := state.incidents.get(node)) and not incident.hold:
+        for evidence in incident.evidence.values():
+            evidence.since = evidence.received = now
+        incident.faulty_boot = state.nodes[node].boot_id if node in state.nodes else ""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.closing import close, cure_of_everything
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.state import Incident, Maintenance, State
 from nodeward.policies.messages import WITH_A_PERSON, Command, Evidence, Verb
 from nodeward.policies.wording import moment
 
@@ -16,6 +16,7 @@ class Request:
     by: str
     fault: str = ""
     approval: str = ""
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ def pause(state: State, asked: Pause, now: float) -> None:
         if name == asked.pool or not (asked.pool or asked.paused):
             pool.paused = reason
             if not asked.paused:
-                pool.tripped, pool.breaker_reset_at = "", now
+                pool.reset_breaker(now)
 
 
 def request(state: State, asked: Request, now: float) -> list[Answer]:
@@ -61,6 +62,13 @@ def give_command(
 def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool, str]:
     if asked.verb is Verb.HEAL:
         return _heal(state, asked, node, now)
+    if asked.verb is Verb.MAINTENANCE:
+        state.maintenance[node] = Maintenance(now + asked.seconds, asked.by)
+        until = moment(now + asked.seconds)
+        return (
+            True,
+            f"Its faults are ignored until {until}." if asked.seconds else "Maintenance is over.",
+        )
     incident = state.incidents.get(node)
     if not incident:
         return False, "It has no open incident."
@@ -114,7 +122,7 @@ def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool,
 def _take_back(state: State, incident: Incident, verb: Verb, by: str, now: float) -> None:
     incident.aborted_by, incident.alarm, incident.cordoned_again = "", "", []
     if incident.hold:
-        incident.attempt += 1
+        incident.attempt = state.next_number(now)
         give_command(state, incident, verb, by, now)
 
 

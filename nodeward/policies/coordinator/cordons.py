@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.state import Incident, RecentCordon, State
 from nodeward.policies.fields import HOUR
 from nodeward.policies.messages import Phase, Verb
 from nodeward.policies.nodes import Hold
@@ -41,11 +41,7 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
         state.nodes[incident.node].uid,
         incident.id,
         sorted({*incident.faults, *(evidence.fault for evidence in found.evidence)}),
-        take_over=bool(
-            incident.hold
-            or incident.asked_by_hand
-            or (found.spec and found.spec.cordoned_by_others == "heal")
-        ),
+        take_over=incident.hold is not None or found.may_take_over,
         again=incident.hold,
     )
 
@@ -84,7 +80,7 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
     state.nodes[outcome.node] = replace(facts, cordoned=True, held_for=incident.id)
     if incident.hold is None:
         if not incident.asked_by_hand:
-            state.recent_cordons[outcome.node] = now
+            state.recent_cordons[outcome.node] = RecentCordon(now, outcome.hold.faults)
         taken_over = outcome.hold.foreign_cordon
         incident.note(
             now, "Took over a node that was already cordoned." if taken_over else "Cordoned."

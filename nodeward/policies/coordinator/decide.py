@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from math import inf
 
 from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.alarms import keep_alarms
 from nodeward.policies.coordinator.assessment import Assessment, assess, repeat_offence
 from nodeward.policies.coordinator.breaker import judge_breaker
 from nodeward.policies.coordinator.closing import sweep
 from nodeward.policies.coordinator.commands import give_command
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned
+from nodeward.policies.coordinator.dry_run import plan
+from nodeward.policies.coordinator.ledger import Ledger
 from nodeward.policies.coordinator.state import Incident, Spend, State
 from nodeward.policies.messages import Phase, Verb
 from nodeward.policies.runbooks import Step
@@ -18,7 +21,7 @@ from nodeward.policies.wording import listing
 
 @dataclass(slots=True)
 class Decisions:
-    """What the caller must do. Permits are in the state, and travel with the next orders."""
+    """What the caller must do. Permits and tickets are in the state, and are sent from there."""
 
     cordons: list[Cordon] = field(default_factory=list)
     wake_at: float = inf
@@ -29,156 +32,170 @@ class Decisions:
 
 def decide(state: State, now: float) -> Decisions:
     sweep(state, now)
-    decisions = Decisions(wake_at=min(state.partial.values(), default=inf))
-    members: defaultdict[str, list[Assessment]] = defaultdict(list)
-    for incident in list(state.incidents.values()):
-        if facts := state.nodes.get(incident.node):
-            found = assess(state, incident, now)
+    return _Round(state, now).run()
+
+
+class _Round:
+    def __init__(self, state: State, now: float) -> None:
+        self._state, self._now = state, now
+        ends = (*state.partial.values(), *(planned.until for planned in state.maintenance.values()))
+        self._decisions = Decisions(wake_at=min(ends, default=inf))
+        self._ledger = Ledger(state, now)
+        # A dry run spends from a ledger of its own, which is thrown away.
+        any_dry = any(pool.spec.dry_run for pool in state.pools.values())
+        self._on_paper = Ledger(state, now) if any_dry else self._ledger
+
+    def run(self) -> Decisions:
+        state, now = self._state, self._now
+        members: defaultdict[str, list[Assessment]] = defaultdict(list)
+        for incident in list(state.incidents.values()):
             if not incident.evidence and not incident.hold:
                 del state.incidents[incident.node]
-                continue
-            members[facts.pool].append(found)
-            decisions.wake(found.next_due_at)
-
-    usage = gates.measure(state, now)
-    for name, assessments in members.items():
-        used = usage.get(name)
-        if used and any(_is_about_to_act(found, now) for found in assessments):
-            judge_breaker(state, used, assessments, now)
-        for found in sorted(assessments, key=lambda found: found.rank):
+            elif facts := state.nodes.get(incident.node):
+                members[facts.pool].append(assess(state, incident, now))
+        for name in state.pools:
+            judge_breaker(state, name, members[name], now)
+        for found in members[""]:
+            found.incident.shared_cause = ""
+        # One order for all pools, since they share the cluster's limits.
+        for found in sorted((f for pool in members.values() for f in pool), key=lambda f: f.rank):
+            self._decisions.wake(found.next_due_at)
             if found.incident.hold:
-                _decide_held(state, found, used, decisions, now)
+                self._decide_held(found)
             else:
-                _decide_cordon(state, found, used, decisions, now)
-    return decisions
-
-
-def _is_about_to_act(found: Assessment, now: float) -> bool:
-    return found.cordon_at <= now and not found.incident.charged
-
-
-def _say(incident: Incident, phase: Phase, waiting_for: str) -> None:
-    incident.phase, incident.waiting_for = phase, waiting_for
-
-
-def _decide_cordon(
-    state: State, found: Assessment, used: gates.Usage | None, decisions: Decisions, now: float
-) -> None:
-    incident = found.incident
-    if used is None:
-        _say(incident, Phase.REPORTED, gates.outside_pools(state, incident.node))
-    elif not found.evidence:
-        faults = listing(sorted({evidence.fault for evidence in found.reported}))
-        reason = f"The policy only reports {faults} (enableHealing). `nodeward heal` acts on it."
-        _say(incident, Phase.REPORTED, reason)
-    elif incident.aborted_by:
-        _say(incident, Phase.ABORTED, _aborted(incident))
-    elif found.cordon_at > now:
-        _say(incident, Phase.OBSERVING, gates.lasting(found))
-        decisions.wake(found.cordon_at)
-    elif reason := gates.cordon_gate(state, found, used):
-        _say(incident, Phase.QUEUED, reason)
-    else:
-        # A cordon that failed may still have landed, so it keeps its place in the count.
-        used.unavailable.add(incident.node)
-        _say(incident, Phase.QUEUED, incident.cordon_error or "The cordon is being written.")
-        _cordon_when_allowed(state, found, decisions, now)
-
-
-def _cordon_when_allowed(state: State, found: Assessment, decisions: Decisions, now: float) -> None:
-    if found.incident.cordon_not_before > now:
-        decisions.wake(found.incident.cordon_not_before)
-    else:
-        decisions.cordons.append(cordon_for(state, found))
-
-
-def _decide_held(
-    state: State, found: Assessment, used: gates.Usage | None, decisions: Decisions, now: float
-) -> None:
-    incident, progress = found.incident, found.incident.progress
-    if len(found.due) != incident.due_count:
-        incident.due_count, incident.news = len(found.due), True
-    incident.faults += sorted({evidence.fault for evidence in found.due} - {*incident.faults})
-    if progress:
-        _say(incident, progress.phase, progress.waiting_for)
-    facts = state.nodes[incident.node]
-    if incident.aborted_by:
-        if not (incident.launched and progress and progress.phase is Phase.ABORTED):
-            _say(incident, Phase.ABORTED, _aborted(incident))
-        if not facts.cordoned:
-            give_command(
-                state, incident, Verb.RELEASE, "whoever uncordoned it after the abort", now
+                self._decide_cordon(found)
+            incident = found.incident
+            incident.queued_since = (
+                (incident.queued_since or now) if incident.phase is Phase.QUEUED else 0.0
             )
-        return
-    if keep_cordoned(state, incident, now):
-        # Nothing else may happen to a node that is open to new jobs.
-        reason = gates.paused(state, incident.pool) or incident.cordon_error
-        incident.waiting_for = (
-            f"The node lost its cordon, and must be cordoned again. {reason}".strip()
+        self._decisions.wake(keep_alarms(state, members, now))
+        return self._decisions
+
+    def _decide_cordon(self, found: Assessment) -> None:
+        state, incident = self._state, found.incident
+        facts = state.nodes[incident.node]
+        if not facts.pool or facts.opted_out or incident.node in state.maintenance:
+            incident.say(Phase.REPORTED, gates.hands_off(state, incident.node))
+        elif not found.evidence:
+            incident.say(Phase.REPORTED, _only_reported(found))
+        elif incident.aborted_by:
+            incident.say(Phase.ABORTED, _aborted(incident))
+        elif found.cordon_at > self._now:
+            incident.say(Phase.OBSERVING, gates.lasting(found))
+            self._decisions.wake(found.cordon_at)
+        elif state.pools[facts.pool].spec.dry_run:
+            incident.say(Phase.DRY_RUN, plan(state, found, self._on_paper, self._now))
+        elif reason := gates.cordon_gate(state, found, self._ledger):
+            incident.say(Phase.QUEUED, reason)
+        else:
+            # A cordon that failed may still have landed, so it keeps its place in the count.
+            self._ledger.take_out(incident.node)
+            incident.say(Phase.QUEUED, incident.cordon_error or "The cordon is being written.")
+            self._cordon(found)
+
+    def _cordon(self, found: Assessment) -> None:
+        if found.incident.cordon_not_before > self._now:
+            self._decisions.wake(found.incident.cordon_not_before)
+        else:
+            self._decisions.cordons.append(cordon_for(self._state, found))
+
+    def _decide_held(self, found: Assessment) -> None:
+        state, incident, progress = self._state, found.incident, found.incident.progress
+        if len(found.due) != incident.due_count:
+            incident.due_count, incident.news = len(found.due), True
+        incident.faults += sorted({evidence.fault for evidence in found.due} - {*incident.faults})
+        if incident.launched and progress:
+            incident.say(progress.phase, progress.waiting_for)
+        else:
+            incident.say(Phase.QUEUED, "Its remediation is starting.")
+        if incident.aborted_by:
+            self._decide_aborted(incident)
+        elif keep_cordoned(state, incident, self._now):
+            # Nothing else may happen to a node that is open to new jobs.
+            reason = gates.untouchable(state, incident.node)
+            because = reason or incident.cordon_error
+            incident.say(
+                Phase.QUEUED, f"It lost its cordon, and must get it back. {because}".strip()
+            )
+            if not reason:
+                self._cordon(found)
+        elif incident.shared_cause:
+            self._decide_shared(found)
+        else:
+            step = progress.wants_permit if incident.launched and progress else self._begin(found)
+            if step and not incident.permit:
+                self._decide_permit(found, step)
+
+    def _decide_aborted(self, incident: Incident) -> None:
+        if incident.phase is not Phase.ABORTED:
+            incident.say(Phase.ABORTED, _aborted(incident))
+        if not self._state.nodes[incident.node].cordoned:
+            by = "whoever uncordoned it after the abort"
+            give_command(self._state, incident, Verb.RELEASE, by, self._now)
+
+    def _decide_shared(self, found: Assessment) -> None:
+        incident = found.incident
+        group = incident.shared_cause
+        cause = self._state.pools[incident.pool].shared_causes[group]
+        if cause.verify_when_cleared and not found.evidence:
+            incident.launch()
+            return
+        ending = (
+            "It is verified once its alert resolves, or"
+            if cause.verify_when_cleared
+            else "It waits for"
         )
-        if not gates.paused(state, incident.pool):
-            _cordon_when_allowed(state, found, decisions, now)
-        return
+        by_hand = f"`nodeward repaired --selector {group}`"
+        incident.say(Phase.QUEUED, f"The breaker for {group} tripped. {ending} {by_hand}.")
 
-    if incident.launched and progress:
-        step = progress.wants_permit
-    else:
-        step = _first_permit(state, found)
-        _say(incident, Phase.QUEUED, "Its remediation is starting.")
-    if step and not incident.permit:
-        _decide_permit(state, found, used, step, decisions, now)
-
-
-def _first_permit(state: State, found: Assessment) -> Step | None:
-    """Start a remediation only when it has something to do, and ask for its permit in advance."""
-    incident = found.incident
-    if not found.evidence or incident.alarm:
-        _launch(incident)
-        return None
-    if not found.due:
+    def _begin(self, found: Assessment) -> Step | None:
+        """Start a remediation only when it has something to do. Returns the permit to get first."""
+        incident, runbook = found.incident, found.runbook
+        if found.evidence and not runbook and not incident.alarm:
+            return Step.DRAIN
+        rebooted = self._state.nodes[incident.node].boot_id != incident.faulty_boot
+        if (
+            not runbook
+            or incident.alarm
+            or (rebooted and not runbook.fatal)
+            or Step.DRAIN not in runbook.steps
+            or Step.DRAIN in found.approve
+        ):
+            incident.launch()
+            return None
+        if (
+            runbook.after_cordon[0] is Step.TICKET
+            or runbook.fatal
+            or repeat_offence(self._state, found)
+        ):
+            incident.launch()
         return Step.DRAIN
-    if found.fatal or repeat_offence(state, found):
-        _launch(incident)
-    elif state.nodes[incident.node].boot_id != incident.faulty_boot:
-        _launch(incident)
-        return None
-    if Step.DRAIN in found.approve:
-        _launch(incident)
-        return None
-    return Step.DRAIN
+
+    def _decide_permit(self, found: Assessment, step: Step) -> None:
+        state, incident, now = self._state, found.incident, self._now
+        reason = gates.disruption_gate(state, found, step) or gates.stopped(state, incident.pool)
+        if not reason:
+            reason, free_at = gates.budget_gate(state, found, self._ledger, now)
+            self._decisions.wake(free_at)
+        if reason:
+            incident.say(
+                Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED, reason
+            )
+            return
+        self._ledger.take_slot(incident.node, now, charge=not incident.charged)
+        if not incident.charged:
+            state.spend.append(Spend(incident.node, now, [incident.pool]))
+        incident.permit, incident.charged, incident.queued_since = state.next_number(now), True, 0.0
+        incident.note(now, f"Permit granted to {step}.")
+        incident.launch()
+        incident.say(Phase.QUEUED, f"It has its permit, and is about to {step}.")
 
 
-def _launch(incident: Incident) -> None:
-    if not incident.launched:
-        incident.launched = incident.news = True
-
-
-def _decide_permit(
-    state: State,
-    found: Assessment,
-    used: gates.Usage | None,
-    step: Step,
-    decisions: Decisions,
-    now: float,
-) -> None:
-    incident = found.incident
-    reason = gates.disruption_gate(state, found, step)
-    if used and not (reason := reason or gates.stopped(state, used)):
-        reason, free_at = gates.budget_gate(state, found, used, now)
-        decisions.wake(free_at)
-    if reason or not used:
-        _say(incident, Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED, reason)
-        return
-    incident.permit = state.next_number(now)
-    incident.note(now, f"Permit granted to {step}.")
-    used.healing.append(incident.node)
-    if not incident.charged:
-        incident.charged = True
-        state.spend.append(Spend(incident.node, now, [used.name]))
-        used.last_hour.append(now)
-        used.last_day.append(now)
-    _launch(incident)
-    _say(incident, Phase.QUEUED, f"It has its permit, and is about to {step}.")
+def _only_reported(found: Assessment) -> str:
+    faults = listing(sorted({evidence.fault for evidence in found.reported}))
+    if any(evidence.unconfirmed for evidence in found.reported):
+        return f"{faults} was seen in a dry run. Its alert or a fresh reading must confirm it."
+    return f"The policy only reports {faults} (enableHealing). `nodeward heal` acts on it."
 
 
 def _aborted(incident: Incident) -> str:

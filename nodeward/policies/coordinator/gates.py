@@ -3,57 +3,33 @@
 Each function returns a sentence that names what is in the way, or nothing if the way is clear.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf
 
 from nodeward.policies.coordinator.assessment import Assessment, assess
-from nodeward.policies.coordinator.state import Pool, State
-from nodeward.policies.faults import is_fatal
-from nodeward.policies.fields import DAY, HOUR, MINUTE
+from nodeward.policies.coordinator.ledger import Ledger
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.fields import MINUTE
 from nodeward.policies.messages import Phase
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import REMEDIES, Step, severity
 from nodeward.policies.wording import listing, moment
 
 
-@dataclass(slots=True)
-class Usage:
-    """How much of its budgets a pool is using. Deciding adds to it as it goes."""
-
-    name: str
-    pool: Pool
-    unavailable: set[str] = field(default_factory=set)
-    healing: list[str] = field(default_factory=list)
-    last_hour: list[float] = field(default_factory=list)
-    last_day: list[float] = field(default_factory=list)
-
-
-def measure(state: State, now: float) -> dict[str, Usage]:
-    usage = {name: Usage(name, pool) for name, pool in state.pools.items()}
-    for node, facts in state.nodes.items():
-        incident = state.incidents.get(node)
-        if (used := usage.get(facts.pool)) and (facts.unavailable or (incident and incident.hold)):
-            used.unavailable.add(node)
-        if incident and incident.permit and (used := usage.get(incident.pool)):
-            used.healing.append(node)
-    for spend in state.spend:
-        for used in (usage[name] for name in spend.pools if name in usage):
-            if spend.at + DAY > now:
-                used.last_day.append(spend.at)
-            if spend.at + HOUR > now:
-                used.last_hour.append(spend.at)
-    return usage
-
-
-def outside_pools(state: State, node: str) -> str:
-    pools = state.nodes[node].pools
-    if len(pools) > 1:
-        return (
-            f"The policies {listing(pools)} all select this node, so none acts. Change a selector."
-        )
-    return "" if pools else "No policy selects this node, so nothing more is done to it."
+def hands_off(state: State, node: str) -> str:
+    """Why this very node is to be left alone."""
+    facts = state.nodes[node]
+    if len(facts.pools) > 1:
+        return f"The policies {listing(facts.pools)} all select this node, so none acts on it."
+    if not facts.pools:
+        return "No policy selects this node, so nothing more is done to it."
+    if planned := state.maintenance.get(node):
+        return f"{planned.by} has it in maintenance until {moment(planned.until)}."
+    return facts.hands_off
 
 
 def paused(state: State, name: str) -> str:
+    if state.switch:
+        return state.switch
     if state.all_paused:
         return f"Every pool is paused {state.all_paused}. `nodeward resume --all` goes on."
     if (pool := state.pools.get(name)) and pool.paused:
@@ -61,33 +37,35 @@ def paused(state: State, name: str) -> str:
     return ""
 
 
-def stopped(state: State, used: Usage) -> str:
+def stopped(state: State, name: str) -> str:
     """A pause or the breaker: nothing new begins."""
-    if reason := paused(state, used.name):
+    if reason := paused(state, name):
         return reason
-    if used.pool.tripped:
-        return f"The breaker tripped: {used.pool.tripped}. `nodeward resume {used.name}` resets it."
+    if trip := state.pools[name].tripped:
+        return f"The breaker tripped: {trip}. `nodeward resume {name}` resets it."
     return "The rest of a large webhook is still arriving." if state.partial else ""
 
 
-def cordon_gate(state: State, found: Assessment, used: Usage) -> str:
-    incident, spec = found.incident, used.pool.spec
-    facts = state.nodes[incident.node]
-    may_take_over = incident.asked_by_hand or spec.cordoned_by_others == "heal"
-    if facts.cordoned and not facts.held_for and not may_take_over:
+def cordon_gate(state: State, found: Assessment, ledger: Ledger) -> str:
+    node, facts = found.incident.node, state.nodes[found.incident.node]
+    if facts.cordoned and not facts.held_for and not found.may_take_over:
         return (
             "Somebody else cordoned this node, and may be working on it. "
-            f"`nodeward heal {incident.node} --fault {found.evidence[0].fault}` takes it over."
+            f"`nodeward heal {node} --fault {found.evidence[0].fault}` takes it over."
         )
-    if reason := stopped(state, used):
+    if reason := hands_off(state, node) or stopped(state, facts.pool):
         return reason
-    limit = spec.node_healing_policy.unavailable_limit(used.pool.size)
-    if incident.node not in used.unavailable and len(used.unavailable) >= limit:
-        return (
-            f"maxUnavailable is {limit}, and {len(used.unavailable)} of the pool's "
-            f"{used.pool.size} nodes are cordoned or NotReady."
-        )
-    return ""
+    # Cordoning a node that is already out of service takes nothing more away.
+    full = (s.no_room_to_cordon() for s in ledger.scopes(node) if node not in s.unavailable)
+    return next(filter(None, full), "")
+
+
+def untouchable(state: State, node: str) -> str:
+    """Why a held node may not even be cordoned again."""
+    facts = state.nodes[node]
+    if (pool := state.pool_of(node)) and pool.spec.dry_run:
+        return f"Pool {facts.pool} is in a dry run (dryRun)."
+    return (facts.pool and hands_off(state, node)) or paused(state, facts.pool)
 
 
 def disruption_gate(state: State, found: Assessment, step: Step) -> str:
@@ -95,12 +73,11 @@ def disruption_gate(state: State, found: Assessment, step: Step) -> str:
     incident = found.incident
     if incident.aborted_by:
         return f"The incident was aborted by {incident.aborted_by}."
-    if reason := incident.alarm or outside_pools(state, incident.node):
+    node = incident.node
+    if reason := incident.alarm or hands_off(state, node) or untouchable(state, node):
         return reason
-    if reason := paused(state, incident.pool):
-        return reason
-    conditions = state.pools[incident.pool].spec.conditions
-    healed = incident.asked_by_hand or any(conditions[fault].acts for fault in incident.faults)
+    spec = state.pools[state.nodes[node].pool].spec
+    healed = incident.asked_by_hand or any(spec.condition(fault).acts for fault in incident.faults)
     if incident.faults and not healed:
         return "The policy no longer heals this fault (enableHealing)."
     if not found.due and not incident.charged:
@@ -108,35 +85,31 @@ def disruption_gate(state: State, found: Assessment, step: Step) -> str:
             return lasting(found)
         return (
             "The fault has cleared, so no job is evicted unless it returns. "
-            f"`nodeward repaired {incident.node}` verifies and releases the node."
+            f"`nodeward repaired {node}` verifies and releases the node."
         )
-    fatal = [evidence.fault for evidence in found.evidence if is_fatal(evidence.fault)]
-    if step is Step.REBOOT and fatal:
-        return f"{fatal[0]} is firing too, and a node with that fault is never rebooted."
+    for evidence in found.evidence if step in REMEDIES else ():
+        runbook = spec.runbook(evidence.fault)
+        if runbook.fatal and runbook.severity > severity(step):
+            return f"{evidence.fault} is firing too, and a node with it is never rebooted."
     return ""
 
 
-def budget_gate(state: State, found: Assessment, used: Usage, now: float) -> tuple[str, float]:
+def budget_gate(state: State, found: Assessment, ledger: Ledger, now: float) -> tuple[str, float]:
     """The budget that is in the way, and the time at which it no longer is, if time cures it."""
-    budgets = used.pool.spec.node_healing_policy
+    node = found.incident.node
+    pool, scopes = state.pools[state.nodes[node].pool], ledger.scopes(node)
+    if pool.window and not pool.window[0] <= now < pool.window[1]:
+        opens = max(pool.window[0], now)
+        return f"The next of the maintenanceWindows opens at {moment(opens)}.", opens
     if not found.incident.charged:
-        for key, limit, spent, window in (
-            ("maxHealNodesPerDay", budgets.max_heal_nodes_per_day, used.last_day, DAY),
-            ("maxHealNodesPerHour", budgets.max_heal_nodes_per_hour, used.last_hour, HOUR),
-        ):
-            if limit == 0:
-                return f"{key} is 0.", inf
-            if len(spent) >= limit:
-                free_at = spent[-limit] + window
-                return f"{key} is {limit} and spent. More is free at {moment(free_at)}.", free_at
-        history = state.histories.get(found.incident.node)
-        cooling = budgets.min_node_cooling_minutes
+        for reason, free_at in (scope.spent() for scope in scopes):
+            if reason:
+                return reason, free_at
+        history = state.histories.get(node)
+        cooling = pool.spec.node_healing_policy.min_node_cooling_minutes
         if history and (cool_at := history.last_heal_ended + cooling * MINUTE) > now:
             return f"minNodeCoolingMinutes is {cooling:g}: cool at {moment(cool_at)}.", cool_at
-    if len(used.healing) >= (limit := budgets.max_heal_concurrency):
-        holders = f", taken by {listing(used.healing)}" if used.healing else ""
-        return f"maxHealConcurrency is {limit}{holders}.", inf
-    return "", inf
+    return next(filter(None, (scope.no_slot() for scope in scopes)), ""), inf
 
 
 def lasting(found: Assessment) -> str:
@@ -159,11 +132,11 @@ def clear(state: State, asked: Clearance, now: float) -> str:
         return "The coordinator does not know this incident."
     found = assess(state, incident, now)
     if asked.step is not Step.UNCORDON:
+        if reason := disruption_gate(state, found, asked.step):
+            return reason
         if not incident.permit:
             return "The node holds no permit."
-        if incident.commands:
-            return "A person's command comes first."
-        return disruption_gate(state, found, asked.step)
+        return "A person's command comes first." if incident.commands else ""
     progress = incident.progress
     if incident.aborted_by:
         return f"The incident was aborted by {incident.aborted_by}."

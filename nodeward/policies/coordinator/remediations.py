@@ -1,6 +1,6 @@
 """The coordinator's side of its talk with the remediations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
@@ -70,9 +70,10 @@ def lost(state: State, node: str, incident_id: str, now: float) -> None:
 def progressed(state: State, progress: Progress, now: float) -> None:
     incident = state.incidents.get(progress.node)
     if not incident or incident.id != progress.incident:
-        history = state.histories.get(progress.node)
-        # An unknown incident may be about to be adopted, but a remembered one is over.
-        if progress.phase is not Phase.CLOSED and (history or incident) and state.surveyed:
+        facts = state.nodes.get(progress.node)
+        # A node that still carries this incident's mark is about to be adopted.
+        adoptable = not state.records_begin or (facts and facts.held_for == progress.incident)
+        if progress.phase is not Phase.CLOSED and not adoptable:
             state.dismissals[progress.node] = (progress.incident, "The incident is already over.")
         return
     incident.news |= not incident.launched
@@ -98,6 +99,7 @@ def _orders(state: State, incident: Incident, now: float) -> Orders:
         current_boot=state.nodes[incident.node].boot_id,
         due=found.due,
         not_due=found.not_due,
+        remedies=state.setup.remedies,
         repeat_offender=repeat_offence(state, found),
         approve=found.approve,
         permit=incident.permit,
@@ -110,5 +112,19 @@ def _orders(state: State, incident: Incident, now: float) -> Orders:
         ticket=incident.progress.ticket if incident.progress else "",
     )
     if spec := found.spec:
+        faults = {
+            *(incident.hold.faults if incident.hold else ()),
+            *(e.fault for e in found.evidence),
+        }
+        orders.runbooks = {fault: spec.runbook(fault) for fault in sorted(faults)}
         orders.timeouts, orders.drain, orders.verify = spec.timeouts, spec.drain, spec.verify
     return orders
+
+
+def inherit(state: State, earlier: State) -> None:
+    """Take over, in place, the state of a coordinator that somebody terminated or reset."""
+    for key in fields(State):
+        setattr(state, key.name, getattr(earlier, key.name))
+    # Whatever it was sending may never have arrived.
+    for incident in state.incidents.values():
+        incident.news = True

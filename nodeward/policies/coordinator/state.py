@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 
 from nodeward.policies.alerts import Alert, Unmatched
+from nodeward.policies.budgets import Limits
 from nodeward.policies.messages import Command, Evidence, Note, Phase, Progress
 from nodeward.policies.nodes import Hold
 from nodeward.policies.policy import Spec
+from nodeward.policies.runbooks import Step
+from nodeward.policies.tickets import Outbox
 
 MOST_NOTES = 20
 
@@ -20,6 +23,14 @@ class NodeFacts:
     ready: bool = True
     cordoned: bool = False
     held_for: str = ""
+    hands_off: str = ""
+    opted_out: bool = False
+    # The labels that limits go by, and those that faulty nodes might have in common.
+    traits: dict[str, str] = field(default_factory=dict)
+    grouped_by: tuple[str, ...] = ()
+
+    def group(self, label: str) -> str:
+        return f"{label}={self.traits.get(label, '')}"
 
     @property
     def pool(self) -> str:
@@ -31,13 +42,43 @@ class NodeFacts:
         return self.cordoned or not self.ready
 
 
+def group_name(pool: str, group: str) -> str:
+    """The key in `State.sizes` of one rack or zone of a pool."""
+    return f"{pool} {group}"
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What the config says of the cluster. `digest` covers this and the policies."""
+
+    digest: str = ""
+    has_metrics: bool = False
+    remedies: list[Step] = field(default_factory=list)
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass(frozen=True, slots=True)
+class SharedCause:
+    """The tripped breaker of one rack or row."""
+
+    label: str
+    reason: str
+    faults: list[str]
+    verify_when_cleared: bool
+
+
 @dataclass(slots=True)
 class Pool:
     spec: Spec
-    size: int = 0
     paused: str = ""
     tripped: str = ""
+    shared_causes: dict[str, SharedCause] = field(default_factory=dict)
     breaker_reset_at: float = 0.0
+    # The maintenance window that is open, or else the next one.
+    window: tuple[float, float] | None = None
+
+    def reset_breaker(self, at: float) -> None:
+        self.tripped, self.shared_causes, self.breaker_reset_at = "", {}, at
 
 
 @dataclass(slots=True)
@@ -57,6 +98,9 @@ class Incident:
     faults: list[str] = field(default_factory=list)
     asked_by_hand: bool = False
     aborted_by: str = ""
+    shared_cause: str = ""
+    dry_run: bool = False
+    queued_since: float = 0.0
 
     hold: Hold | None = None
     cordon_error: str = ""
@@ -75,6 +119,13 @@ class Incident:
     commands: list[Command] = field(default_factory=list)
     due_count: int = 0
     news: bool = False
+
+    def say(self, phase: Phase, waiting_for: str) -> None:
+        self.phase, self.waiting_for = phase, waiting_for
+
+    def launch(self) -> None:
+        if not self.launched:
+            self.launched = self.news = True
 
     def note(self, now: float, text: str) -> None:
         self.notes.append(Note(now, text))
@@ -107,24 +158,49 @@ class Spend:
     pools: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class RecentCordon:
+    at: float
+    faults: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Maintenance:
+    until: float
+    by: str
+
+
+@dataclass(slots=True)
+class Alarm:
+    key: str
+    title: str
+    told_at: float
+
+
 @dataclass(slots=True)
 class State:
     cluster: str
     version: int = 1
     counter: int = 0
-    surveyed: bool = False
-    has_metrics: bool = False
-    policy_digest: str = ""
+    # The time of the first survey. Nothing is known of what was spent before it.
+    records_begin: float = 0.0
+    setup: Setup = field(default_factory=Setup)
+    sizes: dict[str, int] = field(default_factory=dict)
     pools: dict[str, Pool] = field(default_factory=dict)
     # Pools whose policy is gone while some of their nodes are still held.
     retired: dict[str, Spec] = field(default_factory=dict)
     all_paused: str = ""
+    # Why the switch in the cluster itself says stop.
+    switch: str = ""
+    maintenance: dict[str, Maintenance] = field(default_factory=dict)
+    alarms: dict[str, Alarm] = field(default_factory=dict)
+    outbox: Outbox = field(default_factory=Outbox)
     nodes: dict[str, NodeFacts] = field(default_factory=dict)
     incidents: dict[str, Incident] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)
     spend: list[Spend] = field(default_factory=list)
     # When each node was cordoned lately: a storm is still a storm if its first nodes are healed.
-    recent_cordons: dict[str, float] = field(default_factory=dict)
+    recent_cordons: dict[str, RecentCordon] = field(default_factory=dict)
     unmatched: dict[str, Unmatched] = field(default_factory=dict)
     # Old alerts that still fire, to be checked against fresh readings.
     doubts: dict[str, Alert] = field(default_factory=dict)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
+from nodeward.policies.alerts import Alert
 from nodeward.policies.coordinator.alerts import add_evidence, receive_alert
 from nodeward.policies.coordinator.closing import close, cure_of_everything
-from nodeward.policies.coordinator.state import NodeFacts, Pool, State
-from nodeward.policies.faults import FAULTS
+from nodeward.policies.coordinator.state import NodeFacts, Pool, Setup, State
 from nodeward.policies.messages import Evidence
 from nodeward.policies.nodes import Hold
 from nodeward.policies.policy import Spec
@@ -15,8 +15,10 @@ from nodeward.policies.policy import Spec
 class Beliefs:
     """What the coordinator believes. Temporal records only the answer, so this may be large."""
 
+    now: float
     nodes: dict[str, NodeFacts | None]
-    policy_digest: str
+    sizes: dict[str, int]
+    digest: str
     unmatched: dict[str, list[str]]
 
 
@@ -27,13 +29,17 @@ class Survey:
     nodes: dict[str, NodeFacts | None] = field(default_factory=dict)
     holds: dict[str, Hold] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
-    policies: dict[str, Spec] | None = None
-    policy_digest: str = ""
+    # These two come only when their digest has changed.
+    setup: Setup | None = None
+    policies: dict[str, Spec] = field(default_factory=dict)
+    windows: dict[str, tuple[float, float]] = field(default_factory=dict)
+    switch: str = ""
     matched: dict[str, str] = field(default_factory=dict)
-    has_metrics: bool = False
+    # The Temporal run that asked. A reset in the UI shows as a change in it.
+    run: str = ""
 
 
-def beliefs(state: State) -> Beliefs:
+def beliefs(state: State, now: float) -> Beliefs:
     needed = {*state.incidents, *state.recent_cordons, *(spend.node for spend in state.spend)}
     state.nodes = {
         node: facts
@@ -41,8 +47,10 @@ def beliefs(state: State) -> Beliefs:
         if node in needed or facts.unavailable or facts.held_for
     }
     return Beliefs(
+        now,
         dict.fromkeys(sorted(needed)) | state.nodes,
-        state.policy_digest,
+        state.sizes,
+        state.setup.digest,
         {key: stray.candidates for key, stray in state.unmatched.items() if stray.candidates},
     )
 
@@ -52,11 +60,13 @@ def needs_survey(state: State) -> bool:
 
 
 def surveyed(state: State, asked: Beliefs, survey: Survey, now: float) -> None:
-    if survey.policies is not None:
+    if survey.setup:
+        state.setup = survey.setup
         _replace_policies(state, survey.policies)
-    state.policy_digest, state.has_metrics = survey.policy_digest, survey.has_metrics
+    state.switch = survey.switch
+    state.sizes = {name: size for name, size in (state.sizes | survey.sizes).items() if size}
     for name, pool in state.pools.items():
-        pool.size = survey.sizes.get(name, 0)
+        pool.window = survey.windows.get(name)
     for node, facts in survey.nodes.items():
         _node_changed(state, node, facts, now)
     for node, hold in survey.holds.items():
@@ -65,6 +75,7 @@ def surveyed(state: State, asked: Beliefs, survey: Survey, now: float) -> None:
         if facts := state.nodes.get(incident.node):
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
             incident.faulty_boot = incident.faulty_boot or facts.boot_id
+            _follow_dry_run(state, incident.node)
         elif incident.node in asked.nodes:
             _node_changed(state, incident.node, None, now)
     for spend in state.spend:
@@ -73,23 +84,43 @@ def surveyed(state: State, asked: Beliefs, survey: Survey, now: float) -> None:
     for key, node in survey.matched.items():
         if stray := state.unmatched.pop(key, None):
             receive_alert(state, replace(stray.alert, node=node), now)
-    state.surveyed = True
+    state.records_begin = state.records_begin or now
 
 
 def _replace_policies(state: State, specs: dict[str, Spec]) -> None:
+    for pool in state.pools.values():
+        if pool.spec.dry_run:
+            pool.reset_breaker(pool.breaker_reset_at)
     gone = {name: pool for name, pool in state.pools.items() if name not in specs}
     state.retired |= {name: pool.spec for name, pool in gone.items()}
     # A new name may be an old pool's, and renaming a pool must not lift its stop.
     paused = next((pool.paused for pool in gone.values() if pool.paused), "")
     tripped = next((pool.tripped for pool in gone.values() if pool.tripped), "")
+    causes = {group: cause for pool in gone.values() for group, cause in pool.shared_causes.items()}
     state.pools = {
         name: replace(state.pools[name], spec=spec)
         if name in state.pools
-        else Pool(spec, paused=paused, tripped=tripped)
+        else Pool(spec, paused, tripped, dict(causes))
         for name, spec in specs.items()
     }
     for incident in state.incidents.values():
         incident.news = True
+
+
+def _follow_dry_run(state: State, node: str) -> None:
+    """Going live must not act on what a dry run saw days ago, however the node came to be live."""
+    incident, pool = state.incidents[node], state.pool_of(node)
+    if pool is None:
+        return
+    if incident.dry_run and not pool.spec.dry_run and not incident.hold:
+        incident.asked_by_hand = False
+        for known in incident.evidence.values():
+            known.unconfirmed = True
+            if state.setup.has_metrics and not known.by:
+                state.doubts[known.key] = Alert(
+                    known.key, known.fault, node, known.since, gpu=known.gpu, xid=known.xid
+                )
+    incident.dry_run = pool.spec.dry_run
 
 
 def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) -> None:
@@ -111,18 +142,17 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
     """Take back a node that carries our mark: a crash lost the record of it, or all records."""
     incident, history = state.incidents.get(node), state.histories.get(node)
     pool = state.pool_of(node)
-    if not pool or (incident and incident.hold):
+    if not pool or pool.spec.dry_run or (incident and incident.hold):
         return
     if history and history.last_incident == hold.incident:
         return
-    faults = [fault for fault in hold.faults if fault in FAULTS]
     saw_it_resolve = history is not None and bool(history.spent_alerts)
     if not (incident and incident.evidence) and not saw_it_resolve:
-        for fault in faults:
+        for fault in hold.faults:
             found = Evidence(f"held/{fault}", fault, hold.since, now, now, latched=True)
             add_evidence(state, node, found, now)
     incident = state.open_incident(node, now)
     incident.id, incident.hold, incident.faulty_boot = hold.incident, hold, hold.boot_id
     incident.note(now, "Adopted: the node already carried nodeward's hold.")
-    if not state.surveyed:
+    if not state.records_begin or hold.since < state.records_begin:
         pool.paused = "because held nodes were found with no record of the budget that was spent"

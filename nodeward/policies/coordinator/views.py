@@ -8,10 +8,10 @@ from pydantic.alias_generators import to_camel
 
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import assess
+from nodeward.policies.coordinator.ledger import Ledger, Scope
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.faults import is_fatal
 from nodeward.policies.messages import Evidence, Note, Phase
-from nodeward.policies.runbooks import STEPS, Runbook, Step
+from nodeward.policies.runbooks import Step
 
 
 class View(BaseModel):
@@ -32,6 +32,7 @@ class PoolView(View):
     budgets: dict[str, Gauge]
     paused: str | None
     breaker: str | None
+    dry_run: bool
 
 
 class ApprovalView(View):
@@ -110,7 +111,10 @@ def status_page(state: State, after: str, most: int, now: float) -> StatusPage:
     views = (_incident(state, state.incidents[node], now) for node in nodes[:most])
     status = Status(incidents=[view for view in views if view])
     if not after:
-        status.pools = [_pool(state, used) for used in gates.measure(state, now).values()]
+        status.pools = [_pool(state, name, used) for name, used in Ledger(state, now).pools.items()]
+        status.warnings = [f"{alarm.title}." for alarm in state.alarms.values()]
+        if state.outbox.error:
+            status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
         status.unmatched = [
             UnmatchedView(alert=stray.name, since=_time(stray.alert.since), reason=stray.reason)
             for stray in state.unmatched.values()
@@ -127,10 +131,10 @@ def node_view(state: State, node: str, now: float) -> NodeView:
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
         if incident.progress:
             view.next_steps = list(incident.progress.next_steps)
-        elif found.evidence:
-            fatal = any(is_fatal(evidence.fault) for evidence in found.evidence)
-            steps = STEPS[Runbook.ISOLATE if fatal else Runbook.HEAL]
-            view.next_steps = [*([] if incident.hold else ["cordon"]), *steps]
+        elif found.spec and found.evidence:
+            runbooks = (found.spec.runbook(evidence.fault) for evidence in found.evidence)
+            worst = max(runbooks, key=lambda runbook: runbook.severity)
+            view.next_steps = list(worst.after_cordon if incident.hold else worst.steps)
     return view
 
 
@@ -143,21 +147,23 @@ def _time(at: float) -> datetime:
     return datetime.fromtimestamp(round(at, 3), UTC)
 
 
-def _pool(state: State, used: gates.Usage) -> PoolView:
-    budgets = used.pool.spec.node_healing_policy
+def _pool(state: State, name: str, used: Scope) -> PoolView:
+    pool = state.pools[name]
+    budgets = pool.spec.node_healing_policy
     gauges: dict[str, tuple[Sized, int]] = {
         "maxHealConcurrency": (used.healing, budgets.max_heal_concurrency),
         "maxHealNodesPerHour": (used.last_hour, budgets.max_heal_nodes_per_hour),
         "maxHealNodesPerDay": (used.last_day, budgets.max_heal_nodes_per_day),
-        "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.pool.size)),
+        "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.size)),
     }
     return PoolView(
         cluster=state.cluster,
-        name=used.name,
-        nodes=used.pool.size,
+        name=name,
+        nodes=used.size,
         budgets={key: Gauge(used=len(use), limit=limit) for key, (use, limit) in gauges.items()},
-        paused=gates.paused(state, used.name) or None,
-        breaker=used.pool.tripped or None,
+        paused=gates.paused(state, name) or None,
+        breaker=pool.tripped or None,
+        dry_run=pool.spec.dry_run,
     )
 
 

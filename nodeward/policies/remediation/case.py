@@ -1,26 +1,13 @@
 """Everything that one remediation remembers. It is carried from run to run."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
+from nodeward.policies.faults import FAULTS
 from nodeward.policies.messages import Approval, Cure, Evidence, Note, Orders, Phase, Progress
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import Runbook, Step
+from nodeward.policies.tickets import Outbox, TicketEvent
 
 _MOST_NOTES = 200
-
-
-@dataclass(frozen=True, slots=True)
-class TicketEvent:
-    """One message to the tracker. `key` names the ticket, and `id` this message."""
-
-    event: Literal["opened", "updated", "closed"]
-    key: str
-    id: str
-    cluster: str
-    node: str
-    faults: list[str]
-    title: str
-    body: str
 
 
 @dataclass(slots=True)
@@ -37,13 +24,19 @@ class Case:
 
     # The latest evidence of each fault, kept after its alert has resolved.
     faults: dict[str, Evidence] = field(default_factory=dict)
-    fatal: list[str] = field(default_factory=list)
+    runbooks: dict[str, Runbook] = field(default_factory=dict)
+    # The runbook being followed, the rungs left above it, and the faults it has answered.
+    runbook: Runbook | None = None
+    ladder: list[Step] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)
     boot_id: str = ""
 
     # Until the runbook has begun, a fault that seems to have passed gets a second look.
     begun: bool = False
     second_look: bool = False
     drained: bool = False
+    # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
+    stranded: bool = False
     rebooting: bool = False
     reboot_trouble: str = ""
     reboot_to_withdraw: bool = False
@@ -66,8 +59,7 @@ class Case:
     approved_until: dict[Step, float] = field(default_factory=dict)
 
     ticket: TicketEvent | None = None
-    outbox: list[TicketEvent] = field(default_factory=list)
-    ticket_error: str = ""
+    outbox: Outbox = field(default_factory=Outbox)
 
     @property
     def step(self) -> Step | None:
@@ -76,6 +68,10 @@ class Case:
     @property
     def closed(self) -> bool:
         return self.phase is Phase.CLOSED
+
+    @property
+    def fatal(self) -> bool:
+        return self.runbook is not None and self.runbook.fatal
 
     @property
     def has_permit(self) -> bool:
@@ -89,6 +85,11 @@ class Case:
     def unexplained(self) -> list[Evidence]:
         """Evidence that the last boot or repair does not account for."""
         return [e for e in self.orders.evidence if not (self.cure and self.cure.explains(e))]
+
+    @property
+    def lingering(self) -> list[Evidence]:
+        """Alerts that still fire for faults of the operator's own, which have no other reading."""
+        return [e for e in self.orders.evidence if e.fault not in FAULTS and not e.latched]
 
     def note(self, now: float, text: str) -> None:
         self.notes.append(Note(now, text))
@@ -126,6 +127,6 @@ class Case:
             self.last_command,
             self.approval,
             self.ticket_key,
-            self.ticket_error,
+            self.outbox.error,
             proven,
         )

@@ -1,12 +1,10 @@
 """What a ticket says."""
 
-from typing import Literal
-
 from nodeward.policies.faults import FAULTS
-from nodeward.policies.remediation.case import Case, TicketEvent
+from nodeward.policies.messages import Evidence
+from nodeward.policies.remediation.case import Case
+from nodeward.policies.tickets import Event, TicketEvent
 from nodeward.policies.wording import listing, moment
-
-_MOST_WAITING = 50
 
 
 def open_or_update(case: Case, news: str, now: float) -> None:
@@ -25,26 +23,30 @@ def close(case: Case, news: str, now: float) -> None:
         _post(case, "closed", news, now)
 
 
-def _post(case: Case, event: Literal["opened", "updated", "closed"], news: str, now: float) -> None:
+def _post(case: Case, event: Event, news: str, now: float) -> None:
     orders, faults = case.orders, sorted(case.faults)
-    key = f"{orders.cluster}/{orders.node}/{orders.incident}"
-    title = f"{orders.node}: {listing(faults, most=3) or 'held by nodeward'}"
-    message_id = f"{key}/{int(now * 1000):x}-{len(case.outbox)}"
     case.ticket = TicketEvent(
-        event, key, message_id, orders.cluster, orders.node, faults, title, _body(case, news)
+        event=event,
+        key=f"{orders.cluster}/{orders.node}/{orders.incident}",
+        cluster=orders.cluster,
+        node=orders.node,
+        nodes=[orders.node],
+        faults=faults,
+        title=f"{orders.node}: {listing(faults, most=3) or 'held by nodeward'}",
+        body=_body(case, news),
+        at=now,
     )
-    if len(case.outbox) >= _MOST_WAITING and case.outbox[-1].event == "updated":
-        # Each message tells the whole story, so a tracker that is down for months loses nothing.
-        case.outbox.pop()
-    case.outbox.append(case.ticket)
+    case.outbox.add(case.ticket)
+
+
+def _describe(evidence: Evidence) -> str:
+    meaning = FAULTS[evidence.fault].meaning if evidence.fault in FAULTS else "a fault of your own"
+    return f"- {evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"
 
 
 def _body(case: Case, news: str) -> str:
     orders = case.orders
-    faults = [
-        f"- {evidence}: {evidence.summary or FAULTS[name].meaning}, since {moment(evidence.since)}"
-        for name, evidence in sorted(case.faults.items())
-    ]
+    faults = [_describe(evidence) for _, evidence in sorted(case.faults.items())]
     lines = [
         news,
         "",

@@ -22,6 +22,7 @@ from nodeward.policies.wording import one_line
 Json = dict[str, Any]
 
 _TIMEOUT = 10.0
+_WATCH_GRACE = 5
 _NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, OSError)
 
 
@@ -94,7 +95,9 @@ class Api:
         """Events until the server ends the watch. One that outlives `seconds` has stalled."""
         asked = {**query, "watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(seconds)}
         try:
-            response = await self._send("GET", path, None, asked, "application/json", seconds + 5)
+            response = await self._send(
+                "GET", path, None, asked, "application/json", seconds + _WATCH_GRACE
+            )
             async with response:
                 if response.status != 200:
                     raise RefusedError(Reply(response.status, _parse(await response.read())))

@@ -9,13 +9,24 @@ from kubernetes.utils.quantity import parse_quantity
 from pydantic import TypeAdapter, ValidationError
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.policies.nodes import GPU, Gpus, Hold, Node, RebootIntent
+from nodeward.policies.nodes import GPU, Gpus, Hold, Machine, Node, RebootIntent
 from nodeward.policies.pods import Pod
+from nodeward.policies.wording import one_line
 
 HOLD = "nodeward.dev/hold"
 REBOOT = "nodeward.dev/reboot"
 KEEP_CORDONED = "nodeward.dev/keep-cordoned"
+IGNORE = "nodeward.dev/ignore"
+BMC = "nodeward.dev/bmc"
 REBOOT_POD = "nodeward.dev/reboot-pod"
+SWITCH = "nodeward-pause"
+
+# To an autoscaler, a drained node looks like one that nobody needs.
+AUTOSCALER_MARKS = (
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
+)
+_DRIVER_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 
 # When one of these changes, the node has been given another number of devices on purpose.
 _SHAPE_LABELS = ("nvidia.com/mig.config", "nvidia.com/gpu.replicas", "nvidia.com/gpu.product")
@@ -43,6 +54,10 @@ def read_node(raw: Json, gpu_resources: Sequence[str], before: Node | None) -> N
         ready_since=datetime.fromisoformat(changed).timestamp() if changed else 0.0,
         cordoned=bool(raw.get("spec", {}).get("unschedulable")),
         keep_cordoned=annotations.get(KEEP_CORDONED, "false").lower() != "false",
+        opted_out=annotations.get(IGNORE, "false").lower() != "false",
+        busy=_busy(raw),
+        shared_marks={key: annotations[key] for key in AUTOSCALER_MARKS if key in annotations},
+        machine=_machine(raw),
         usable_gpus=usable,
         whole_gpus=_whole(
             labels, [usable, fitted], before.whole_gpus if before and same else Gpus()
@@ -68,6 +83,33 @@ def read_pod(raw: Json) -> Pod:
         finished=raw.get("status", {}).get("phase") in ("Succeeded", "Failed"),
         terminating="deletionTimestamp" in meta,
         has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
+    )
+
+
+def read_switch(raw: Json) -> str:
+    data, namespace = raw.get("data") or {}, raw["metadata"]["namespace"]
+    why = f" ({one_line(data['reason'], 200)})" if data.get("reason") else ""
+    return (
+        f"nodeward is paused by the ConfigMap {SWITCH}{why}. "
+        f"`kubectl -n {namespace} delete configmap {SWITCH}` goes on."
+    )
+
+
+def _busy(raw: Json) -> str:
+    meta = raw["metadata"]
+    if (state := meta.get("labels", {}).get(_DRIVER_UPGRADE, "")) not in ("", "upgrade-done"):
+        return f"The GPU Operator is upgrading the node's driver ({state})."
+    return "The node is being deleted." if "deletionTimestamp" in meta else ""
+
+
+def _machine(raw: Json) -> Machine:
+    meta, addresses = raw["metadata"], raw.get("status", {}).get("addresses", [])
+    owners = meta.get("ownerReferences", [])
+    return Machine(
+        address=next((a["address"] for a in addresses if a["type"] == "InternalIP"), ""),
+        bmc=meta.get("annotations", {}).get(BMC, ""),
+        provider_id=raw.get("spec", {}).get("providerID", ""),
+        claim=next((owner["name"] for owner in owners if owner["kind"] == "NodeClaim"), ""),
     )
 
 

@@ -9,6 +9,7 @@ from nodeward.adapters.schedulers.kubernetes.api import Api
 class Permission(NamedTuple):
     resource: str
     verbs: tuple[str, ...]
+    group: str = ""
 
 
 ENGINE_NEEDS = (
@@ -16,7 +17,8 @@ ENGINE_NEEDS = (
     Permission("pods", ("list", "watch")),
     Permission("pods/eviction", ("create",)),
 )
-# These are needed in the reboot pod's namespace alone.
+# These are each needed in one namespace alone.
+SWITCH_NEEDS = (Permission("configmaps", ("get", "list", "watch")),)
 REBOOT_POD_NEEDS = (Permission("pods", ("get", "create", "delete")),)
 
 
@@ -25,7 +27,12 @@ async def missing(api: Api, needs: Sequence[Permission], namespace: str = "") ->
     for need in needs:
         resource, _, subresource = need.resource.partition("/")
         for verb in need.verbs:
-            asked = {"resource": resource, "subresource": subresource, "verb": verb}
+            asked = {
+                "group": need.group,
+                "resource": resource,
+                "subresource": subresource,
+                "verb": verb,
+            }
             review = {"spec": {"resourceAttributes": {**asked, "namespace": namespace}}}
             path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
             if not (await api.call("POST", path, review)).require()["status"]["allowed"]:

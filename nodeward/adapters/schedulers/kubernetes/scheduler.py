@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 from pydantic_core import to_json
@@ -14,8 +15,16 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, pages
-from nodeward.adapters.schedulers.kubernetes.objects import HOLD, REBOOT, read_node, read_pod
-from nodeward.adapters.schedulers.kubernetes.permissions import ENGINE_NEEDS, missing
+from nodeward.adapters.schedulers.kubernetes.objects import (
+    AUTOSCALER_MARKS,
+    HOLD,
+    REBOOT,
+    SWITCH,
+    read_node,
+    read_pod,
+    read_switch,
+)
+from nodeward.adapters.schedulers.kubernetes.permissions import ENGINE_NEEDS, SWITCH_NEEDS, missing
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
@@ -54,9 +63,24 @@ class KubernetesScheduler:
     def __init__(self, api: Api, settings: Kubernetes) -> None:
         self.api, self._settings = api, settings
         self.inventory = Inventory()
+        self._switches = f"/api/v1/namespaces/{settings.namespace}/configmaps"
+        self._troubles: dict[str, str] = {}
 
     async def follow(self) -> None:
-        await Feed(self.api, _NODES, self._node_changed).follow(self._feed_changed)
+        switch = Feed(
+            self.api,
+            self._switches,
+            self._switch_changed,
+            {"fieldSelector": f"metadata.name={SWITCH}"},
+        )
+        await asyncio.gather(
+            Feed(self.api, _NODES, self._node_changed).follow(partial(self._feed_changed, "nodes")),
+            switch.follow(partial(self._feed_changed, "switch")),
+        )
+
+    async def read_switch(self) -> str:
+        reply = await self.api.call("GET", f"{self._switches}/{SWITCH}")
+        return "" if reply.status == 404 else read_switch(reply.require())
 
     async def read(self, name: str) -> Node | None:
         reply = await self.api.call("GET", _node_path(name))
@@ -72,19 +96,21 @@ class KubernetesScheduler:
                 return Cordoned(cordon.node)
             if node.cordoned and node.hold and node.hold.incident == cordon.incident:
                 return Cordoned(cordon.node, node.hold)
-            foreign = node.cordoned and (node.hold is None or node.hold.foreign_cordon)
-            if foreign and not cordon.take_over and node.hold is None:
+            if node.hands_off or (node.cordoned and not (node.hold or cordon.take_over)):
                 return Cordoned(cordon.node)
-            first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
-            hold = replace(cordon.again or first, foreign_cordon=foreign)
-            if await self._patch(node, {HOLD: to_json(hold).decode()}, {"unschedulable": True}):
+            hold = _hold_for(node, cordon)
+            marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(AUTOSCALER_MARKS, "true")}
+            if await self._patch(node, marks, {"unschedulable": True}):
                 return Cordoned(cordon.node, hold, was_open=not node.cordoned)
             node = await self.read(cordon.node)
         raise ServiceError("something else keeps changing the node")
 
     async def release(self, node: Node) -> bool:
         spec = {} if node.stays_cordoned else {"unschedulable": None}
-        return await self._patch(node, {HOLD: None, REBOOT: None}, spec)
+        before = node.hold.restore if node.hold else {}
+        # A mark that somebody has changed since is theirs now.
+        restored = {key: old for key, old in before.items() if node.shared_marks.get(key) == "true"}
+        return await self._patch(node, {HOLD: None, REBOOT: None, **restored}, spec)
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, {})
@@ -124,7 +150,8 @@ class KubernetesScheduler:
         return f"pod {pod} cannot be evicted ({reply.status}: {reply.message})"
 
     async def check(self) -> list[str]:
-        return await missing(self.api, ENGINE_NEEDS)
+        lacking = await missing(self.api, ENGINE_NEEDS)
+        return lacking + await missing(self.api, SWITCH_NEEDS, self._settings.namespace)
 
     async def close(self) -> None:
         await self.api.close()
@@ -159,12 +186,28 @@ class KubernetesScheduler:
         ):
             self.inventory.put(name, read_node(raw, self._settings.gpu_resources, known))
 
-    def _feed_changed(self, trouble: str) -> None:
-        if trouble and not self.inventory.trouble:
-            log.warning("The node list is out of date: %s", trouble)
-        self.inventory.trouble = trouble
-        if not trouble:
+    def _switch_changed(self, _: str, raw: Json | None) -> None:
+        self.inventory.set_switch(read_switch(raw) if raw else "")
+
+    def _feed_changed(self, feed: str, trouble: str) -> None:
+        if trouble and not self._troubles.get(feed):
+            log.warning("The watch on the %s is broken: %s", feed, trouble)
+        self._troubles[feed] = trouble
+        self.inventory.trouble = self._troubles.get("nodes") or self._troubles.get("switch", "")
+        # An engine that cannot see its stop switch must not start.
+        if len(self._troubles) == 2 and not self.inventory.trouble:
             self.inventory.loaded.set()
+
+
+def _hold_for(node: Node, cordon: Cordon) -> Hold:
+    first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
+    earlier = node.hold or cordon.again
+    marks = {key: node.shared_marks.get(key) for key in AUTOSCALER_MARKS}
+    return replace(
+        cordon.again or first,
+        foreign_cordon=node.cordoned and (node.hold is None or node.hold.foreign_cordon),
+        restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
+    )
 
 
 def _node_path(name: str) -> str:

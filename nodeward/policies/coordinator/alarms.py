@@ -1,0 +1,127 @@
+"""Trouble that concerns many nodes is one ticket, which stays open for as long as it lasts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.state import Alarm, Incident, State
+from nodeward.policies.fields import format_duration
+from nodeward.policies.tickets import Event, TicketEvent
+from nodeward.policies.wording import listing
+
+_MOST_NODES = 500
+_MOST_LINES = 30
+
+
+@dataclass(frozen=True, slots=True)
+class _Trouble:
+    name: str
+    title: str
+    advice: str
+    members: list[Assessment]
+    # Whether the nodes wait for different things, so that each needs its own sentence.
+    itemised: bool = False
+
+
+def keep_alarms(state: State, members: dict[str, list[Assessment]], now: float) -> float:
+    """Open, repeat and close alarms. Returns the time at which to look again."""
+    look_at, lasting = inf, set()
+    for name, pool in state.pools.items():
+        if pool.spec.dry_run:
+            continue
+        timeouts, waiting = pool.spec.timeouts, members.get(name, [])
+        overdue = []
+        for found in waiting:
+            since = found.incident.queued_since
+            due_at = since + (
+                timeouts.cordon if _is_exposed(state, found.incident) else timeouts.reminder
+            )
+            if since and due_at <= now:
+                overdue.append(found)
+            elif since:
+                look_at = min(look_at, due_at)
+        for trouble in _troubles(state, name, waiting, overdue):
+            lasting.add(trouble.name)
+            alarm = _sound(state, trouble, timeouts.reminder, now)
+            look_at = min(look_at, alarm.told_at + timeouts.reminder)
+    for name in [name for name in state.alarms if name not in lasting]:
+        alarm = state.alarms.pop(name)
+        _post(state, alarm, "closed", _Trouble(name, alarm.title, "This is over.", []), now)
+    return look_at
+
+
+def _is_exposed(state: State, incident: Incident) -> bool:
+    """Faulty and taking jobs, although nobody has asked for a stop."""
+    facts = state.nodes[incident.node]
+    return not (facts.cordoned or gates.stopped(state, facts.pool))
+
+
+def _troubles(
+    state: State, name: str, members: list[Assessment], overdue: list[Assessment]
+) -> Iterator[_Trouble]:
+    pool = state.pools[name]
+    if pool.tripped:
+        advice = f"{pool.tripped}. Nothing new is begun until `nodeward resume {name}`."
+        faulty = [found for found in members if found.evidence]
+        yield _Trouble(f"{name}/breaker", f"The breaker of pool {name} tripped", advice, faulty)
+    for group, cause in pool.shared_causes.items():
+        advice = (
+            f"{cause.reason}. They are cordoned, and neither drained nor ticketed one by one. "
+            f"`nodeward repaired --selector {group}` verifies and releases them, and "
+            f"`nodeward resume {name}` handles each on its own."
+        )
+        sharing = [found for found in members if found.incident.shared_cause == group]
+        yield _Trouble(
+            f"{name}/{group}", f"Facility: {listing(cause.faults)} across {group}", advice, sharing
+        )
+    if exposed := [found for found in overdue if _is_exposed(state, found.incident)]:
+        title = f"Faulty nodes of pool {name} cannot be cordoned"
+        yield _Trouble(
+            f"{name}/not-cordoned", title, "They still take jobs.", exposed, itemised=True
+        )
+    waiting = [
+        f for f in overdue if not (_is_exposed(state, f.incident) or f.incident.shared_cause)
+    ]
+    if waiting and not pool.tripped:
+        title = (
+            f"Nodes of pool {name} have waited for {format_duration(pool.spec.timeouts.reminder)}"
+        )
+        yield _Trouble(f"{name}/waiting", title, "Each line says for what.", waiting, itemised=True)
+
+
+def _sound(state: State, trouble: _Trouble, remind_after: float, now: float) -> Alarm:
+    alarm = state.alarms.get(trouble.name)
+    if alarm is None:
+        key = f"{state.cluster}/{trouble.name}/{state.next_number(now):x}"
+        alarm = state.alarms[trouble.name] = Alarm(key, trouble.title, now)
+        _post(state, alarm, "opened", trouble, now)
+    elif now >= alarm.told_at + remind_after:
+        alarm.told_at = now
+        _post(state, alarm, "updated", trouble, now)
+    return alarm
+
+
+def _post(state: State, alarm: Alarm, event: Event, trouble: _Trouble, now: float) -> None:
+    members = trouble.members
+    lines = [
+        f"- {found.incident.node}: {listing(sorted({e.fault for e in found.evidence}))}"
+        + (f". {found.incident.waiting_for}" if trouble.itemised else "")
+        for found in members[:_MOST_LINES]
+    ]
+    if len(members) > _MOST_LINES:
+        lines.append(f"- and {len(members) - _MOST_LINES} more, which `nodeward status` lists")
+    state.outbox.add(
+        TicketEvent(
+            event=event,
+            key=alarm.key,
+            cluster=state.cluster,
+            node="",
+            nodes=sorted(found.incident.node for found in members)[:_MOST_NODES],
+            faults=sorted({evidence.fault for found in members for evidence in found.evidence}),
+            title=alarm.title,
+            body="\n".join([trouble.advice, "", *lines]).strip(),
+            at=now,
+        )
+    )

@@ -1,0 +1,25 @@
+"""What a dry run would do now. It asks the real gates, and spends from a ledger on paper."""
+
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.ledger import Ledger
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.runbooks import Step
+
+
+def plan(state: State, found: Assessment, on_paper: Ledger, now: float) -> str:
+    node, runbook = found.incident.node, found.runbook
+    if reason := gates.cordon_gate(state, found, on_paper):
+        return f"Dry run: it would wait. {reason}"
+    on_paper.take_out(node)
+    if group := found.incident.shared_cause:
+        return f"Dry run: it would cordon, then wait. The breaker for {group} would trip."
+    if runbook is None:
+        return f"Dry run: it would cordon, then wait. {gates.lasting(found)}"
+    if Step.DRAIN in runbook.steps:
+        if reason := gates.budget_gate(state, found, on_paper, now)[0]:
+            before = ", ".join(runbook.steps[: runbook.steps.index(Step.DRAIN)])
+            return f"Dry run: it would {before}, then wait. {reason}"
+        on_paper.take_slot(node, now, charge=True)
+    steps = (f"{step} (once approved)" if step in found.approve else step for step in runbook.steps)
+    return f"Dry run: it would {', '.join(steps)}."

@@ -1,0 +1,146 @@
+"""How a case changes course on new orders: more evidence, or a person's word."""
+
+from dataclasses import replace
+
+from nodeward.policies.messages import Command, Cure, Evidence, Phase, Verb
+from nodeward.policies.remediation import course, tickets
+from nodeward.policies.remediation.case import Case
+from nodeward.policies.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step
+from nodeward.policies.wording import listing
+
+
+def review(case: Case, now: float) -> None:
+    """Bring the case in line with its orders. Calling this twice does no more than once."""
+    orders = case.orders
+    if case.closed:
+        return
+    if orders.closed:
+        course.close(case, orders.closed, now, solved=case.step is Step.REPLACE)
+        return
+    _learn_faults(case)
+    if orders.aborted_by:
+        _abort(case, orders.aborted_by, now)
+    elif not case.rebooting:
+        # A reboot that is on its way is seen to its end first. Only an abort cuts that short.
+        for command in orders.commands:
+            if command.number > case.last_command:
+                case.last_command = command.number
+                _obey(case, command, now)
+        if not case.released_by:
+            _weigh_evidence(case, now)
+    if case.approval or case.step is Step.AWAIT_PERSON:
+        case.return_permit()
+
+
+def _learn_faults(case: Case) -> None:
+    orders = case.orders
+    case.runbooks |= orders.runbooks
+    case.faults |= {evidence.fault: evidence for evidence in orders.evidence}
+    if hold := orders.hold:
+        # An alert may have resolved before this workflow began. Its fault is still looked for.
+        for fault in hold.faults:
+            case.faults.setdefault(fault, Evidence("", fault, hold.since, hold.since, hold.since))
+    if case.cure and case.cure.rebooted:
+        # An alert about the old boot may arrive after the new one has begun.
+        case.cure = replace(case.cure, faults=sorted({*case.cure.faults, *course.curable(case)}))
+
+
+def _weigh_evidence(case: Case, now: float) -> None:
+    orders = case.orders
+    due = [evidence for evidence in case.unexplained if evidence in orders.due]
+    news = sorted({evidence.fault for evidence in due} - {*case.answered})
+    case.answered += news
+    worst = max((case.runbooks[e.fault] for e in due), key=lambda r: r.severity, default=None)
+    if worst and (case.runbook is None or worst.severity > case.runbook.severity):
+        _upgrade(case, worst, now)
+    elif due and case.step in RETURN_TO_SERVICE:
+        course.verification_failed(case, f"{listing([str(e) for e in due])} is firing", now)
+    elif news:
+        tickets.update(case, f"{listing(news)} has been seen too.", now)
+    if orders.alarm not in ("", case.alarm):
+        course.escalate(case, orders.alarm, now)
+    case.alarm = orders.alarm
+    if not case.begun and case.step not in RETURN_TO_SERVICE:
+        _weigh_before_beginning(case, now)
+
+
+def _upgrade(case: Case, runbook: Runbook, now: float) -> None:
+    if case.step is Step.AWAIT_PERSON and Step.AWAIT_PERSON not in runbook.steps:
+        # The node is in a person's hands, so the harsher remedy waits for their `retry`.
+        case.runbook, case.ladder, case.stuck = runbook, runbook.rungs, runbook.after_cordon
+    else:
+        course.take_up(case, runbook, now)
+
+
+def _weigh_before_beginning(case: Case, now: float) -> None:
+    orders = case.orders
+    if not orders.evidence:
+        course.look_again(case, Cure(now, []), "The fault cleared while the node waited.", now)
+    elif case.boot_id and orders.current_boot not in ("", case.boot_id):
+        course.booted(case, orders.current_boot, now, now, by_us=False)
+    elif orders.repeat_offender and orders.due:
+        why = f"Reboots do not help: {orders.repeat_offender}."
+        if Step.REPLACE in case.ladder and Step.REPLACE in orders.remedies:
+            case.ladder = [Step.REPLACE]
+            course.climb(case, why, now)
+        else:
+            course.isolate(case, why, now)
+
+
+def _abort(case: Case, by: str, now: float) -> None:
+    if not case.aborted:
+        case.aborted = True
+        course.hand_over(case, f"Aborted by {by}.", Phase.ABORTED)
+        case.follow(Step.AWAIT_PERSON)
+        tickets.update(case, case.trouble, now)
+
+
+def _obey(case: Case, command: Command, now: float) -> None:
+    if command.verb in (Verb.APPROVE, Verb.DENY):
+        _hear_answer(case, command, now)
+        return
+    case.aborted, case.released_by, case.approved_until = False, "", {}
+    repair = Cure(command.at, sorted(case.faults), by_hand=True)
+    match command.verb:
+        case Verb.REPAIRED:
+            case.note(now, f"{command.by} says that it is repaired.")
+            case.cure, case.second_look, case.begun = repair, False, True
+            case.follow(*RETURN_TO_SERVICE)
+        case Verb.RELEASE:
+            case.cure, case.verified, case.released_by = repair, repair.faults, command.by
+            case.follow(Step.UNCORDON)
+            case.enter(Phase.RELEASING)
+        case Verb.RETRY:
+            case.note(now, f"{command.by} asked for another try.")
+            if case.step is Step.AWAIT_PERSON:
+                _retry(case)
+        case Verb.HEAL:
+            case.boot_id, case.cure = case.orders.current_boot, None
+            case.begun, case.drained = True, False
+            case.follow(*HEAL.after_cordon)
+            # The evidence chooses afresh, but what needed hardware work still does.
+            if case.runbook and case.runbook.fatal:
+                course.take_up(case, case.runbook, now)
+            else:
+                case.runbook = None
+
+
+def _retry(case: Case) -> None:
+    case.follow(*case.stuck)
+    if Step.AWAIT_PERSON in case.stuck:
+        case.trouble_phase = Phase.AWAITING_REPAIR
+        case.trouble = f"{listing(sorted(case.faults))} needs hardware work."
+
+
+def _hear_answer(case: Case, command: Command, now: float) -> None:
+    asked = case.approval
+    if not asked or asked.id != command.approval or command.at > asked.expires:
+        return
+    if command.verb is Verb.APPROVE:
+        case.note(now, f"{command.by} approved the {asked.step}.")
+        case.approved_until[asked.step] = command.at + case.orders.timeouts.approval
+        case.approval = None
+    else:
+        case.note(now, denial := f"{command.by} denied the {asked.step}.")
+        course.hand_over(case, denial, Phase.NEEDS_PERSON)
+        case.follow(Step.AWAIT_PERSON)
