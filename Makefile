@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format install
+.PHONY: demo test chaos histories lint format install
 
 demo: install
 	$(BIN)/nodeward demo $(ARGS)
 
 test: install
 	$(BIN)/pytest $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+histories: install
+	$(BIN)/pytest tests/histories/record.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,6 +10,8 @@ import uuid
 from contextlib import suppress
 
 import httpx
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from nodeward import names
 from nodeward.adapters.temporal.connection import connect
@@ -25,6 +27,10 @@ PODS = "/api/v1/namespaces/default/pods"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 CONTAINERS = {"containers": [{"name": "main", "image": "trainer"}]}
 API_TOKEN = "api-token-for-tests"
+POST_SCRIPT = (
+    "import sys, http.client as h; c = h.HTTPConnection('127.0.0.1', int(sys.argv[1])); "
+    "c.request('POST', sys.argv[2]); c.getresponse()"
+)
 
 _numbers = itertools.count(1)
 
@@ -38,8 +44,12 @@ async def until(condition, within=30, explain=None):
             return value
         if time.monotonic() > deadline:
             state = await explain() if explain else ""
-            raise AssertionError(f"never true: {inspect.getsource(condition).strip()} {state}")
+            raise AssertionError(f"never true: {_source(condition)} {state}")
         await asyncio.sleep(0.05)
+
+
+def _source(condition):
+    return inspect.getsource(condition).strip() if inspect.isfunction(condition) else condition
 
 
 class Rig:
@@ -88,11 +98,19 @@ class Rig:
     @property
     def reboot_command(self):
         """A real program that presses the simulated machine's power button."""
-        post = (
-            "import sys, http.client as h; c = h.HTTPConnection('127.0.0.1', int(sys.argv[1])); "
-            "c.request('POST', sys.argv[2]); c.getresponse()"
-        )
-        return [sys.executable, "-S", "-c", post, str(self.panel.port), "/machines/{node}/reboot"]
+        return [
+            sys.executable,
+            "-S",
+            "-c",
+            POST_SCRIPT,
+            str(self.panel.port),
+            "/machines/{node}/reboot",
+        ]
+
+    @property
+    def power_cycle(self):
+        *command, path = self.reboot_command
+        return {"powerCycle": {"command": [*command, f"{path}?cold"]}}
 
     async def run(self):
         """The engine inside this process, which starts far sooner than a child."""
@@ -151,6 +169,10 @@ class Rig:
         self._to_delete.append(f"{path}/{created['metadata']['name']}")
         return created
 
+    def alarms(self, event="opened"):
+        mine = (e for e in self.panel.ticket_events if e["cluster"] == self.name)
+        return [e for e in mine if not e["node"] and e["event"] == event]
+
     async def pod(self, machine, name, owner="Trainer", labels=None, annotations=None, **spec):
         """A started pod that nothing recreates. Returns a function that says if it still exists."""
         name = f"{self.name}-{name}"
@@ -201,6 +223,21 @@ class Rig:
 
     async def show(self, machine):
         return (await self.call("GET", f"nodes/{machine.name}")).raise_for_status().json()
+
+    async def knows(self, machine):
+        return (await self.call("GET", f"nodes/{machine.name}")).is_success
+
+    async def prometheus_has(self, query):
+        url = f"{self.lab.monitoring.prometheus_url}/api/v1/query"
+        return (await self.http.get(url, params={"query": query})).json()["data"]["result"]
+
+    async def delete_workflow(self, machine):
+        """What Temporal's retention does in the end."""
+        client, handle = await connect(self.temporal.settings), await self.workflow(machine)
+        execution = WorkflowExecution(workflow_id=handle.id)
+        await client.workflow_service.delete_workflow_execution(
+            DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=execution)
+        )
 
     async def timeline(self, machine):
         return " ".join(entry["text"] for entry in (await self.show(machine))["timeline"])

@@ -106,8 +106,8 @@ def test_a_fault_in_the_last_moment_forbids_the_release():
 def test_a_node_in_two_pools_or_none_is_only_reported():
     world = World()
     world.label("n1", pool="none")
-    world.label("n2", rack="r1")
-    world.set_policies(a=spec(), b=spec(nodeSelector={"matchLabels": {"rack": "r1"}}))
+    world.label("n2", row="a")
+    world.set_policies(a=spec(), b=spec(nodeSelector={"matchLabels": {"row": "a"}}))
     world.fire("n0", "n1", "n2")
     assert world.held == ["n0"]
     assert "No policy selects" in world.waiting_for("n1")

@@ -19,7 +19,8 @@ def series(field, *samples, gpu="GPU-0"):
 
 
 def doubt(fault, *found, cards=1, rebooted=True, seen_as_xid=()):
-    return Readings(found, BOOT, NOW, rebooted, found).doubt([fault], cards, seen_as_xid)
+    doubted = Readings(found, BOOT, NOW, rebooted, found).doubt([fault], cards, seen_as_xid)
+    return doubted.reason if doubted else ""
 
 
 COOL = series("GPU_TEMP", 40)

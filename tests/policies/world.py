@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from nodeward.activities.census import Census
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.policies.alerts import Alert
+from nodeward.policies.budgets import Limits
 from nodeward.policies.coordinator import (
     alerts,
     commands,
@@ -17,7 +18,7 @@ from nodeward.policies.coordinator import (
     views,
 )
 from nodeward.policies.coordinator.decide import decide
-from nodeward.policies.coordinator.state import State
+from nodeward.policies.coordinator.state import Setup, State
 from nodeward.policies.faults import FAULTS
 from nodeward.policies.messages import Cure, Phase, Progress
 from nodeward.policies.nodes import Gpus, Hold, Node
@@ -28,15 +29,17 @@ START = 1_800_000_000.0
 
 
 class World:
-    def __init__(self, nodes=10, **policy):
+    def __init__(self, nodes=10, limits=None, **policy):
         self.now, self.state, self.inventory = START, State("lab"), Inventory()
-        self.policies = SimpleNamespace(specs={}, digest="", listeners=[])
-        self.census = Census(self.inventory, self.policies, has_metrics=False)
+        self.policies = SimpleNamespace(specs={}, listeners=[])
+        self.census = Census(
+            self.inventory, self.policies, Setup(limits=Limits.model_validate(limits or {}))
+        )
         self.orders, self.wake_at, self.cordon_error = {}, None, ""
         self._numbers = itertools.count()
         self.nodes = [f"n{number}" for number in range(nodes)]
-        for name in self.nodes:
-            self.add(name)
+        for number, name in enumerate(self.nodes):
+            self.add(name, rack=f"r{number // 5}")
         self.set_policies(gpu=spec(**policy))
 
     def add(self, name, **labels):
@@ -52,7 +55,6 @@ class World:
 
     def set_policies(self, **specs):
         self.policies.specs = {name: Spec.model_validate(given) for name, given in specs.items()}
-        self.policies.digest = str(next(self._numbers))
         for listener in self.policies.listeners:
             listener()
         self.settle()
@@ -114,8 +116,8 @@ class World:
     def settle(self):
         """What the workflow does: survey, decide and cordon until nothing is left, then deliver."""
         while True:
-            believed = survey.beliefs(self.state)
-            survey.surveyed(self.state, believed, _result(self.census.survey(believed)), self.now)
+            believed = survey.beliefs(self.state, self.now)
+            survey.surveyed(self.state, believed, self.census.compare(believed), self.now)
             if survey.needs_survey(self.state):
                 continue
             decisions = decide(self.state, self.now)
@@ -153,12 +155,3 @@ class World:
 
     def waiting_for(self, node):
         return self.view(node).waiting_for
-
-
-def _result(coroutine):
-    """The value of a coroutine that never waits."""
-    try:
-        coroutine.send(None)
-    except StopIteration as done:
-        return done.value
-    raise AssertionError("the survey waited for something")

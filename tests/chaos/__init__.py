@@ -1,0 +1,1 @@
+"""Kills every part of the engine at seeded moments, and judges the fleet afterwards."""

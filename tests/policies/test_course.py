@@ -1,0 +1,139 @@
+"""Runbooks, and a remediation's answer to `abort` and `retry` in every phase."""
+
+from dataclasses import replace
+
+import pytest
+from pydantic import ValidationError
+
+from nodeward.policies.messages import Command, Evidence, Orders, Verb
+from nodeward.policies.policy import Spec
+from nodeward.policies.remediation import course
+from nodeward.policies.remediation.review import review
+from nodeward.policies.runbooks import HEAL, ISOLATE, REMEDIES, Runbook, Step
+from tests.builders import ECC, LOST, spec
+
+
+@pytest.mark.parametrize(
+    ("steps", "ladder", "complaint"),
+    [
+        ("cordon reboot verify uncordon", None, "reboot needs a drain before it"),
+        ("cordon powerCycle drain verify uncordon", None, "powerCycle needs a drain before it"),
+        ("cordon replace", None, "replace needs a drain before it"),
+        ("cordon drain reboot uncordon", None, "uncordon needs a verify"),
+        ("cordon drain verify reboot uncordon", None, "uncordon needs a verify"),
+        ("uncordon", None, "uncordon needs a verify"),
+        ("cordon drain awaitRepair verify uncordon", None, "needs a ticket"),
+        ("drain reboot verify uncordon", None, "steps must be"),
+        ("cordon drain reboot", None, "steps must be"),
+        ("cordon drain reboot reboot verify uncordon", None, "steps must be"),
+        ("cordon drain reboot verify uncordon", ["reboot"], "a ladder climbs"),
+        ("cordon drain reboot verify uncordon", ["ticket", "powerCycle"], "a ladder climbs"),
+        ("cordon ticket drain awaitRepair verify uncordon", ["replace"], "a ladder climbs"),
+    ],
+)
+def test_an_unsafe_runbook_is_refused(steps, ladder, complaint):
+    with pytest.raises(ValidationError, match=complaint):
+        Runbook.model_validate({"name": "mine", "steps": steps.split(), "ladder": ladder})
+
+
+@pytest.mark.parametrize(
+    ("condition", "complaint"),
+    [
+        ({"type": LOST, "runbook": "isolat"}, 'did you mean "isolate"'),
+        ({"type": "FanStopped", "runbook": "heal"}, "needs matchers and a runbook"),
+        ({"type": "FanStopped", "runbook": "heal", "matchers": [{}]}, "match every alert"),
+    ],
+)
+def test_a_fault_type_must_be_whole(condition, complaint):
+    with pytest.raises(ValidationError, match=complaint):
+        Spec.model_validate(spec(unhealthyConditions=[condition]))
+
+
+def evidence(fault, since=0):
+    return Evidence(f"{fault}-{since}", fault, since, since, since)
+
+
+def opened(runbook=HEAL, **more):
+    orders = Orders(1, "lab", "n0", "i", faulty_boot="b", current_boot="b", due=[evidence(LOST)])
+    runbooks = {LOST: runbook, ECC: ISOLATE}
+    case = course.open_case(replace(orders, runbooks=runbooks, remedies=list(REMEDIES), **more))
+    review(case, 1)
+    return case
+
+
+def tell(case, verb=None, **changes):
+    commands = [Command(case.last_command + 1, verb, "on-call", 50)] if verb else []
+    case.orders = replace(case.orders, commands=commands, **{"aborted_by": "", **changes})
+    review(case, 50)
+
+
+def bring_to(case, phase):
+    if phase == "drain":
+        return
+    course.drained(case, "Drained.", 2)
+    if phase == "approval":
+        course.ask(case, Step.REBOOT, 3)
+    case.rebooting = phase == "rebooting"
+    if phase in ("verify", "uncordon", "powerCycle", "person"):
+        course.booted(case, "b2", 4, 4, by_us=True)
+    if phase == "uncordon":
+        course.verified(case, "Verified.", 5)
+    if phase in ("powerCycle", "person"):
+        course.verification_failed(case, "no", 5, blind=phase == "person")
+        case.advance()
+
+
+@pytest.mark.parametrize(
+    ("phase", "resumes_at"),
+    [
+        ("drain", Step.DRAIN),
+        ("approval", Step.REBOOT),
+        ("rebooting", Step.REBOOT),
+        ("verify", Step.VERIFY),
+        ("uncordon", Step.VERIFY),
+        ("powerCycle", Step.POWER_CYCLE),
+        ("person", Step.VERIFY),
+    ],
+)
+def test_abort_stops_and_retry_goes_on_in_every_phase(phase, resumes_at):
+    case = opened(permit=7)
+    bring_to(case, phase)
+    tell(case, aborted_by="on-call")
+    assert (case.steps, case.has_permit, case.approval) == ([Step.AWAIT_PERSON], False, None)
+    tell(case, Verb.RETRY)
+    assert case.step is resumes_at
+
+
+@pytest.mark.parametrize("verb", [None, Verb.RETRY, Verb.HEAL])
+@pytest.mark.parametrize(
+    "phase", ["drain", "approval", "verify", "uncordon", "powerCycle", "person"]
+)
+def test_once_a_fatal_fault_is_due_nothing_leads_back_to_a_reboot(phase, verb):
+    case = opened()
+    bring_to(case, phase)
+    tell(case, due=[evidence(LOST), evidence(ECC)])
+    assert case.step is Step.TICKET
+    case.follow(Step.AWAIT_PERSON)
+    tell(case, verb, due=[evidence(LOST, since=40)])
+    assert not {*case.steps} & {*REMEDIES}
+
+
+def test_a_word_given_mid_reboot_waits_for_the_boot():
+    case = opened()
+    bring_to(case, "rebooting")
+    tell(case, Verb.RELEASE)
+    assert (case.step, case.released_by) == (Step.REBOOT, "")
+
+
+def test_a_repeat_offender_is_replaced_where_the_ladder_says_so():
+    cloud = Runbook(name="cloud", steps=HEAL.steps, ladder=[Step.POWER_CYCLE, Step.REPLACE])
+    assert opened(cloud, repeat_offender="third").steps[:2] == [Step.DRAIN, Step.REPLACE]
+    assert opened(repeat_offender="third").steps == [Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON]
+
+
+def test_a_fault_that_cleared_is_never_rebooted_for_failing_verification():
+    case = opened()
+    tell(case, due=[])
+    assert case.step is Step.VERIFY
+    course.verification_failed(case, "the node is not Ready", 60)
+    assert case.steps == [Step.TICKET, Step.AWAIT_PERSON]
