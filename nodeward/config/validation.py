@@ -72,12 +72,12 @@ def _keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
     for key in keys:
         for field in model.model_fields.values():
             if field.alias == key:
-                model = _model_in(field.annotation) or model
+                model = model_in(field.annotation) or model
                 break
     return [str(field.alias) for field in model.model_fields.values() if not field.exclude]
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(filter(None, map(model_in, get_args(annotation))), None)

@@ -8,6 +8,7 @@ import pytest
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.config.models import Kubernetes
+from nodeward.lab.control_plane import control_plane
 from nodeward.policies.coordinator.cordons import Cordon
 from nodeward.policies.nodes import GPU, Gpus
 from tests.rig import until
@@ -88,21 +89,25 @@ async def test_an_eviction_spares_a_new_pod_of_the_same_name(rig, scheduler):
     await until(lambda: not exists())
 
 
-async def test_the_node_list_catches_up_after_an_outage(rig, scheduler):
-    kept, deleted = await rig.add_machine(), await rig.add_machine()
-    following, inventory = asyncio.create_task(scheduler.follow()), scheduler.inventory
-    try:
-        await inventory.loaded.wait()
-        server = rig.lab.kubernetes.processes["kube-apiserver"]
-        server.kill()
-        await until(lambda: "does not answer" in inventory.trouble)
-        server.start()
-        await server.until_ready(rig.lab.kubernetes.is_ready)
-        await rig.fleet.remove(deleted)
-        await rig.patch(kept, unschedulable=True)
-        await until(
-            lambda: inventory.nodes[kept.name].cordoned and deleted.name not in inventory.nodes
-        )
-        await until(lambda: not inventory.trouble)
-    finally:
-        following.cancel()
+async def test_the_node_list_catches_up_after_an_outage(lab, tmp_path):
+    # A control plane of its own, so that no later test meets controllers that are recovering.
+    async with control_plane(lab.programs, tmp_path) as plane:
+        for name in ("kept", "deleted"):
+            await plane.create("/api/v1/nodes", {"metadata": {"name": name}})
+        scheduler = KubernetesScheduler(plane.api, Kubernetes())
+        following, inventory = asyncio.create_task(scheduler.follow()), scheduler.inventory
+        try:
+            await inventory.loaded.wait()
+            server = plane.processes["kube-apiserver"]
+            server.kill()
+            await until(lambda: "does not answer" in inventory.trouble)
+            server.start()
+            await server.until_ready(plane.is_ready)
+            await plane.api.call("DELETE", "/api/v1/nodes/deleted")
+            await plane.api.call("PATCH", "/api/v1/nodes/kept", {"spec": {"unschedulable": True}})
+            await until(
+                lambda: inventory.nodes["kept"].cordoned and "deleted" not in inventory.nodes
+            )
+            await until(lambda: not inventory.trouble)
+        finally:
+            following.cancel()

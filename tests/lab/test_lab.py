@@ -5,15 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from nodeward.config.starter import write_starter_files
 from nodeward.errors import ServiceError
 from nodeward.lab import scenario
 from nodeward.lab.lab import bare_environment
-from nodeward.lab.monitoring import Webhook, relay
+from nodeward.lab.monitoring import Webhook, answers, relay
 from nodeward.programs import conda
+from nodeward.programs.debian import find_alertmanager
+from nodeward.programs.process import Process, free_port
 from tests.builders import HOT
 from tests.rig import run_cli, until
 
@@ -125,3 +129,25 @@ async def test_a_program_on_path_serves_and_a_missing_one_is_named(tmp_path, mon
         ServiceError, match=r"put them on PATH:\n  kube-apiserver \(kubernetes-server"
     ):
         await conda.find_programs(["etcd", "kube-apiserver"], print)
+
+
+async def test_the_real_programs_accept_the_files_that_init_writes(lab, tmp_path):
+    write_starter_files(tmp_path / "nodeward.yaml", force=False)
+    (tmp_path / "prometheus.yaml").write_text("rule_files: [alert-rules.yaml]")
+    servers = {"prometheus": (lab.programs["prometheus"], "--config.file=prometheus.yaml")}
+    if not lab.monitoring.relayed_because:
+        program = await find_alertmanager(tmp_path, print)
+        servers["alertmanager"] = (
+            program,
+            "--config.file=alertmanager-receiver.yaml",
+            "--cluster.listen-address=",
+        )
+    for name, argv in servers.items():
+        address = f"127.0.0.1:{free_port()}"
+        server = Process(name, [*argv, f"--web.listen-address={address}"], tmp_path)
+        server.start()
+        try:
+            await server.until_ready(partial(answers, f"http://{address}/-/ready"))
+            assert "Completed loading of configuration file" in server.log.read_text()
+        finally:
+            server.kill()

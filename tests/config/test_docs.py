@@ -1,0 +1,63 @@
+"""The manual and the starter files say what the code does."""
+
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+import yaml
+from pydantic import BaseModel
+
+from nodeward.config.loading import load_config, load_policies, policies_of
+from nodeward.config.models import Config
+from nodeward.config.starter import write_starter_files
+from nodeward.config.validation import model_in
+from nodeward.policies.faults import FAULTS
+from nodeward.policies.policy import Spec
+
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "\n".join(page.read_text() for page in sorted(DOCS.glob("*.md")))
+EXAMPLES = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+
+
+def keys_of(model: type[BaseModel]):
+    for field in model.model_fields.values():
+        if not field.exclude:
+            yield field.alias
+            if inner := model_in(field.annotation):
+                yield from keys_of(inner)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda text: text.split()[0])
+def test_every_example_loads(example, tmp_path, monkeypatch):
+    monkeypatch.setenv("BMC_PASSWORD", "secret")
+    file, given = tmp_path / "example.yaml", yaml.safe_load(textwrap.dedent(example))
+    if "kind" in given:
+        file.write_text(example)
+        assert load_policies([file])
+        return
+    if "clusters" not in given:
+        given = {"clusters": [{"name": "prod", "kubernetes": {}, **given}]}
+    file.write_text(yaml.safe_dump({"policies": ["policy.yaml"], **given}))
+    assert load_config(file).clusters
+
+
+@pytest.mark.parametrize("model", [Config, Spec])
+def test_every_key_is_in_the_manual(model):
+    assert [key for key in keys_of(model) if not re.search(rf"\b{key}\b", MANUAL)] == []
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_the_table_of_faults_agrees_with_the_catalogue(fault):
+    row = re.search(rf"^\| `{fault.name}` \|(.*)\|$", MANUAL, re.MULTILINE)[1]
+    runbook, duration, reading, xids = (cell.strip() for cell in row.split("|"))
+    assert (runbook, duration) == (fault.runbook.name, f"{fault.duration / 60:g}m")
+    assert xids == ", ".join(map(str, fault.xids))
+    assert all(s.metrics[0].removeprefix("DCGM_FI_DEV_") in reading for s in fault.symptoms)
+
+
+def test_init_begins_with_a_dry_run_of_all_twelve_faults(tmp_path):
+    write_starter_files(tmp_path / "nodeward.yaml", force=False)
+    (spec,) = policies_of(load_config(tmp_path / "nodeward.yaml")).values()
+    assert spec.dry_run
+    assert [condition.acts for condition in spec.conditions.values()] == [True] * 12

@@ -1,0 +1,130 @@
+"""`make histories`: stops real workflows in every phase, and writes down their histories."""
+
+import gzip
+import json
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from nodeward.adapters.temporal.embedded import TemporalServer
+from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, alert
+from tests.engine.test_temporal import reset
+
+FOLDER = Path(__file__).with_name(version("nodeward"))
+PAGES, XID, POWER = "GPUPendingRetiredPages", "GPUXIDWarningError", "GPUPowerError"
+
+
+async def save(name, handle, until_activity=None):
+    history = json.loads((await handle.fetch_history()).to_json())
+    for at, event in enumerate(history["events"]):
+        scheduled = event.get("activityTaskScheduledEventAttributes", {})
+        if until_activity and scheduled.get("activityType", {}).get("name") == until_activity:
+            del history["events"][at + 1 :]
+    # Neither the recording machine's name nor its paths belong in the repository.
+    text = re.sub(r'"stackTrace": "(\\.|[^"\\])*"', '"stackTrace": ""', json.dumps(history))
+    text = re.sub(r'\d+@[^"]+', "worker", text)
+    FOLDER.mkdir(exist_ok=True)
+    (FOLDER / f"{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+async def test_record_every_phase(rig):
+    rules = {
+        NVLINK: {"approve": ["reboot"]},
+        PAGES: {"durationTime": "1h"},
+        XID: {"enableHealing": False},
+        POWER: {"runbook": "recycle"},
+    }
+    policy = {
+        "rules": rules,
+        "runbooks": [{"name": "recycle", "steps": ["cordon", "drain", "replace"]}],
+        "budget": {"maxHealNodesPerDay": 8},
+    }
+    replace = {"replace": {"command": [sys.executable, "-c", "", "{node}"]}}
+    phases = {
+        "closed": LOST,
+        "draining": LOST,
+        "rebooting": LOST,
+        "verifying": LOST,
+        "replacing": POWER,
+        "awaiting-approval": NVLINK,
+        "needs-person": NVLINK,
+        "awaiting-repair": ECC,
+        "aborted": HOT,
+        "queued": HOT,
+        "observing": PAGES,
+        "reported": XID,
+    }
+    machines = dict(
+        zip(phases, await rig.start(len(phases), cluster=replace, **policy), strict=True)
+    )
+    await rig.pod(machines["draining"], "db")
+    await rig.protect("db")
+    machines["rebooting"].ignores_reboots = True
+    machines["verifying"].break_gpu(LOST, incurable=True)
+    for phase, machine in machines.items():
+        await rig.fire(alert(phases[phase], machine))
+        if phase == "closed":
+            await rig.released(machine)
+            await save("remediation-releasing", await rig.workflow(machine), "uncordon")
+        elif phase == "needs-person":
+            asked = (await rig.waits(machine, phase="awaiting-approval"))["approval"]
+            await rig.command("deny", machine, approval=asked["id"])
+        elif phase == "aborted":
+            await rig.until(lambda machine=machine: rig.panel.tickets(machine))
+            await rig.command("abort", machine)
+        if phase != "closed":
+            await rig.waits(machine, "maxHealNodesPerDay" if phase == "queued" else "", phase=phase)
+    await rig.until(lambda: rig.panel.tickets(machines["queued"]))
+    for phase, machine in machines.items():
+        if phase not in ("observing", "reported"):
+            await save(f"remediation-{phase}", await rig.workflow(machine))
+
+    coordinator = await rig.workflow()
+    await rig.command("maintenance", machines["reported"], duration="1h")
+    await rig.pause()
+    rig.write_policy(dryRun=True, **policy)
+    await rig.fire(alert(PCIE, machines["closed"]))
+    await rig.waits(machines["closed"], phase="dry-run")
+    await save("coordinator-every-phase", coordinator)
+    for name, end in (
+        ("continued", coordinator.cancel),
+        ("reset", lambda: reset(rig, coordinator)),
+    ):
+        run = (await coordinator.describe()).run_id
+        await end()
+
+        async def has_a_new_run(run=run):
+            return (await coordinator.describe()).run_id != run
+
+        await rig.until(has_a_new_run)
+        await rig.fire(alert(name))
+
+        async def has_heard(name=name):
+            return any(stray["alert"] == name for stray in (await rig.status())["unmatched"])
+
+        await rig.until(has_heard)
+        await rig.waits(machines["closed"], phase="dry-run")
+        await save(f"coordinator-{name}", coordinator)
+
+
+async def test_record_a_long_wait_for_parts(rig):
+    tuning = ["limit.historyCount.suggestContinueAsNew=100"]
+    rig.temporal = TemporalServer(rig.lab.programs["temporal"], rig.folder, tuning=tuning)
+    await rig.temporal.start()
+    try:
+        (machine,) = await rig.start(timeouts={"reminder": "1s"})
+        await rig.fire(alert(ECC, machine))
+        await rig.waits(machine, phase="awaiting-repair")
+        handle = await rig.workflow(machine)
+
+        async def has_continued():
+            events = (await handle.fetch_history()).events
+            started = events[0].workflow_execution_started_event_attributes
+            return started.continued_execution_run_id and len(events) > 10
+
+        await rig.until(has_continued)
+        await save("remediation-continued", handle)
+    finally:
+        await rig.stop()
+        rig.temporal.process.kill()
