@@ -1,10 +1,13 @@
 """`nodeward check`: tries each service and permission, and changes nothing."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from nodeward.activities.readings import read
 from nodeward.adapters.registry import Adapters, open_adapters
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.connection import connect, ping
@@ -14,6 +17,8 @@ from nodeward.policies.health import expected_gpus
 from nodeward.policies.nodes import Node
 from nodeward.policies.policy import Spec
 from nodeward.policies.wording import listing
+
+_NODES_TO_SAMPLE = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,12 @@ async def _check_cluster(adapters: Adapters, policies: Mapping[str, Spec]) -> li
     for step, driver in adapters.drivers.items():
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
     try:
-        return findings + _check_pools(name, await _nodes(adapters.scheduler), policies)
+        nodes = await _nodes(adapters.scheduler)
+        return (
+            findings
+            + _check_pools(name, nodes, policies)
+            + await _check_readings(adapters, nodes, policies)
+        )
     except ServiceError as error:
         return [*findings, Finding("error", name, str(error))]
 
@@ -119,4 +129,28 @@ def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) 
         ]:
             message = f"No GPU is known on {listing(unknown)}. Set verify.gpus or gpuResources."
             findings.append(Finding("warning", subject, message))
+    return findings
+
+
+async def _check_readings(
+    adapters: Adapters, nodes: list[Node], policies: Mapping[str, Spec]
+) -> list[Finding]:
+    """Whether a few nodes of each pool could be verified, before one is rebooted to find out."""
+    findings: list[Finding] = []
+    if not (metrics := adapters.metrics):
+        return findings
+    for name, spec in policies.items():
+        faults = [fault for fault, condition in spec.conditions.items() if condition.acts]
+        members = [node for node in nodes if node.ready and spec.node_selector.matches(node.labels)]
+        blind: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for node in members[:_NODES_TO_SAMPLE]:
+            with suppress(ServiceError):
+                readings = await read(metrics, node.name, faults, 0)
+                for doubt in (readings.doubt([fault], 0) for fault in faults):
+                    if doubt and doubt.blind:
+                        blind[doubt.reason][node.name] = None
+        findings += [
+            Finding("warning", f"{adapters.cluster}/{name}", f"{listing(list(seen))}: {reason}.")
+            for reason, seen in blind.items()
+        ]
     return findings

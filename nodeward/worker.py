@@ -38,6 +38,7 @@ RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("nodeward")
 )
 
+_LONGEST_ROUND = 60
 _GATHER_CHANGES_FOR = 0.05
 _CHECK_COORDINATOR_EVERY = 5.0
 
@@ -53,8 +54,18 @@ async def run_worker(
     setup = Setup("", adapters.metrics is not None, list(adapters.drivers), adapters.limits)
     census = Census(inventory, policies, setup)
     workflows = Workflows(client, adapters.cluster)
-    async with _worker(client, adapters, census, workflows):
+    async with allow_long_rounds(_worker(client, adapters, census, workflows)):
         await _keep_coordinator_informed(census, workflows, started)
+
+
+def allow_long_rounds(worker: Worker) -> Worker:
+    """Deciding on thousands of faulty nodes can take over 2 s, which the SDK calls a deadlock.
+
+    It would then fail the same task for ever. Its only public switch is its debug mode.
+    """
+    if runner := worker._workflow_worker:
+        runner._deadlock_timeout_seconds = _LONGEST_ROUND
+    return worker
 
 
 def _worker(client: Client, adapters: Adapters, census: Census, workflows: Workflows) -> Worker:

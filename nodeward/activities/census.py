@@ -10,7 +10,7 @@ from temporalio import activity
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
-from nodeward.policies.coordinator.state import NodeFacts, Setup, group_name
+from nodeward.policies.coordinator.state import NodeFacts, Setup
 from nodeward.policies.coordinator.survey import Beliefs, Survey
 from nodeward.policies.nodes import Node
 from nodeward.policies.windows import next_window
@@ -77,10 +77,10 @@ class Census:
         before, after = self._facts.pop(name, None), self._facts_of(node) if node else None
         self._out.discard(name)
         if before:
-            self._sizes.subtract(_counted_in(before))
+            self._sizes.subtract(before.counted_in)
         if after:
             self._facts[name] = after
-            self._sizes.update(_counted_in(after))
+            self._sizes.update(after.counted_in)
             if after.pool and (after.unavailable or after.held_for):
                 self._out.add(name)
         if after != before and not _is_our_cordon(before, after):
@@ -107,11 +107,6 @@ class Census:
             traits=traits,
             grouped_by=grouped_by,
         )
-
-
-def _counted_in(facts: NodeFacts) -> list[str]:
-    groups = (group_name(facts.pool, facts.group(label)) for label in facts.grouped_by)
-    return [facts.pool, *groups] if facts.pool else []
 
 
 def _is_our_cordon(before: NodeFacts | None, after: NodeFacts | None) -> bool:

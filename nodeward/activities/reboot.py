@@ -24,7 +24,7 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.policies.nodes import Node, RebootIntent
 from nodeward.policies.runbooks import REMEDIES, Step
-from nodeward.policies.wording import moment
+from nodeward.policies.wording import listing, moment
 
 _ASK_DRIVER_EVERY = 30.0
 
@@ -132,8 +132,9 @@ class RebootActivities(StepActivities):
             return refusal
         given_up = asked.stranded and not node.ready
         pods = await self._scheduler.pods(target.node)
-        if any(pod.must_leave and not (given_up and pod.terminating) for pod in pods):
-            return Outcome(Result.NOT_EMPTY)
+        left = [str(pod) for pod in pods if pod.must_leave and not (given_up and pod.terminating)]
+        if left:
+            return Outcome(Result.NOT_EMPTY, listing(left))
         return None
 
     def _twin_of(self, node: Node) -> str:

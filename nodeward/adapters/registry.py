@@ -43,7 +43,7 @@ async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapt
         await api.connect()
         scheduler = KubernetesScheduler(api, cluster.kubernetes)
         stack.push_async_callback(scheduler.close)
-        if metrics := _metrics(config, cluster):
+        if metrics := _metrics(config, cluster, scheduler):
             stack.callback(metrics.close)
         if tracker := _tracker(config):
             stack.push_async_callback(tracker.close)
@@ -81,10 +81,12 @@ def _drivers(config: Config, cluster: Cluster, api: Api) -> dict[Step, Rebooter]
     return {step: build(section) for step, section in sections.items() if section}
 
 
-def _metrics(config: Config, cluster: Cluster) -> Metrics | None:
+def _metrics(config: Config, cluster: Cluster, scheduler: Scheduler) -> Metrics | None:
     if not config.prometheus:
         return None
-    return PrometheusMetrics(config.prometheus, cluster.name if len(config.clusters) > 1 else "")
+    return PrometheusMetrics(
+        config.prometheus, scheduler.inventory, cluster.name if len(config.clusters) > 1 else ""
+    )
 
 
 def _tracker(config: Config) -> Tracker | None:

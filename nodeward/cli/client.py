@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -24,6 +25,7 @@ class Engine:
             url = access.url
             token = token or (access.api_token.get_secret_value() if access.api_token else "")
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self._shown = re.sub(r"//.*@", "//", self._url)
         self._headers = {"X-Nodeward-As": quote(actor or _login_name())}
         if token := token.strip():
             if not (token.isascii() and token.isprintable()):
@@ -55,10 +57,11 @@ class Engine:
             answer = reply.json()
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ServiceError(
-                f"No engine answers at {self._url} ({error}). Is `nodeward serve` running?"
+                f"No engine answers at {self._shown} ({type(error).__name__}). "
+                "Is `nodeward serve` running?"
             ) from error
         except ValueError as error:
-            raise ServiceError(f"{self._url} does not answer as nodeward does.") from error
+            raise ServiceError(f"{self._shown} does not answer as nodeward does.") from error
         if reply.is_error:
             detail = answer.get("detail", answer) if isinstance(answer, dict) else answer
             raise ServiceError(one_line(str(detail), 1000))

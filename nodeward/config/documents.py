@@ -25,6 +25,18 @@ class _TextLoader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """A key with nothing after it is an empty block, which no list or switch accepts.
+
+        Read as left out, a list whose entries are all commented out would mean "all of them".
+        """
+        empty = yaml.MappingNode("tag:yaml.org,2002:map", [])
+        node.value = [
+            (key, empty if value.tag == _KEPT_TAGS[0] and not value.value else value)
+            for key, value in node.value
+        ]
+        return super().construct_mapping(node, deep)
+
 
 @dataclass(frozen=True)
 class Document:
@@ -82,7 +94,8 @@ def read_documents(file: Path) -> list[Document]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
         raise ConfigError(f"{file}:{line}: this is not YAML: {error.problem}{hint}") from error
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+        # A tag such as !!bool or !!timestamp on the wrong text raises these.
         raise ConfigError(f"{file}: this is not YAML: {error}") from error
     except RecursionError as error:
         raise ConfigError(f"{file}: it is nested too deeply, or refers to itself") from error

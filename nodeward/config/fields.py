@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -17,7 +18,10 @@ from pydantic import (
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
+    try:
+        return (folder / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f'"{path}" names no home folder. Yours is ~/') from None
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -40,10 +44,18 @@ def _address(address: str) -> str:
 
 
 def _url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must be a URL that begins with http:// or https://")
-    return url
+    url = url.strip()
+    # The parser's own complaints would quote the password.
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and url.isprintable()
+        ):
+            return url
+    raise ValueError("it must be a URL that begins with http:// or https://")
 
 
 def _token(token: Any) -> str:

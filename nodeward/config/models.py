@@ -57,6 +57,9 @@ class RebootPod(Section):
     namespace: Name = "nodeward"
     image: str = "busybox:1.37.0"
     command: Arguments = ["nsenter", "-t", "1", "-m", "--", "systemctl", "reboot"]
+    # A node that is short of memory or pods admits one of this class all the same.
+    priority_class_name: str = "system-node-critical"
+    image_pull_secrets: list[Name] = []
 
 
 class _Driver(Section):

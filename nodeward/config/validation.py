@@ -51,6 +51,9 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
         return str(context["error"])
     if kind == "too_short":
         return "it may not be empty"
+    if kind in ("model_type", "dict_type"):
+        # What stands there in place of a block is often a URL or a token.
+        return f"it must be {_EXPECTED[kind]}"
     given = _describe(problem["input"])
     if kind in ("literal_error", "enum"):
         allowed = re.findall(r"'([^']*)'", context["expected"])
@@ -63,9 +66,11 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
 
 
 def _describe(value: object) -> str:
+    if value in (None, {}):
+        return "empty"
     if isinstance(value, dict | list):
         return "a list" if isinstance(value, list) else "a block"
-    return "empty" if value is None else f'"{one_line(str(value), 60)}"'
+    return f'"{one_line(str(value), 60)}"'
 
 
 def _keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:

@@ -13,7 +13,10 @@ from nodeward.policies.wording import did_you_mean, listing
 
 @dataclass(slots=True)
 class Alert:
-    """One alert, cut down to what the coordinator needs. `key` is the same on every repeat."""
+    """One alert, cut down to what the coordinator needs.
+
+    `key` is the same on every repeat: a hash of the labels, a dot, and the start.
+    """
 
     key: str
     fault: str
@@ -33,6 +36,11 @@ class Unmatched:
     name: str
     reason: str
     candidates: list[str] = field(default_factory=list)
+
+
+def series_of(key: str) -> str:
+    """What all firings of one set of labels have in common."""
+    return key.partition(".")[0]
 
 
 def fault_of(labels: Mapping[str, str], specs: Sequence[Spec] = ()) -> tuple[str, str]:

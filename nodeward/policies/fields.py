@@ -14,7 +14,7 @@ _LONGEST = 3650 * DAY
 
 
 class Section(BaseModel):
-    """A block of a file: camelCase keys, none unknown, and a key with no value is left out."""
+    """A block of a file: camelCase keys, none unknown, and a key that is null is left out."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, serialize_by_alias=True, extra="forbid", frozen=True
@@ -31,7 +31,7 @@ class Section(BaseModel):
 
 def parse_duration(given: object) -> float:
     """Seconds in `90s` or `1h30m`. A bare number is refused: its unit would be a guess."""
-    text = str(given).strip()
+    text = "" if given == {} else str(given).strip()
     if text == "0":
         return 0.0
     if not text or _PART.sub("", text):

@@ -8,7 +8,8 @@ from nodeward.policies.fields import format_duration
 from nodeward.policies.readings import RATE_WINDOW
 
 # Dropping every other label keeps one alert per GPU while pods and MIG instances come and go.
-_PER_GPU = "max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, gpu, modelName)"
+_BY_GPU = "by (cluster, node, kubernetes_node, Hostname, hostname, UUID, gpu, modelName)"
+_PER_GPU = f"max {_BY_GPU}"
 
 
 def alert_rules() -> dict[str, Any]:
@@ -17,17 +18,17 @@ def alert_rules() -> dict[str, Any]:
     for fault in FAULTS.values():
         if fault.symptoms:
             expression = "\nor ".join(map(_symptom_expression, fault.symptoms))
-            rules.append(_rule(fault, expression, {}))
+            rules.append(_rule(fault, expression))
         if fault.xids:
-            rules.append(_rule(fault, _xid_expression(fault), {"xid": "{{ $value }}"}))
+            rules.append(_rule(fault, _xid_expression(fault)))
     return {"groups": [{"name": "nodeward", "rules": rules}]}
 
 
-def _rule(fault: FaultType, expression: str, labels: dict[str, str]) -> dict[str, Any]:
+def _rule(fault: FaultType, expression: str) -> dict[str, Any]:
     return {
         "alert": fault.name,
         "expr": expression,
-        "labels": {"remediation": "nodeward", **labels},
+        "labels": {"remediation": "nodeward"},
         "annotations": {"summary": fault.meaning},
     }
 
@@ -53,4 +54,7 @@ def _xid_expression(fault: FaultType) -> str:
     # The gauge keeps its last code for good, so only a code that is new counts.
     series = _series(XID)
     codes = " or ".join(f"{series} == {xid}" for xid in fault.xids)
-    return f"{_PER_GPU} (({codes}) unless {series} == {series} offset 10m)"
+    earlier = f"last_over_time({series}[10m] offset 10m)"
+    return (
+        f'count_values {_BY_GPU} ("xid", {codes})\nunless count_values {_BY_GPU} ("xid", {earlier})'
+    )

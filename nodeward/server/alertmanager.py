@@ -63,8 +63,8 @@ def _read_alert(raw: Any, group_status: object) -> Incoming:
         else ""
     )
     # Not every sender gives a fingerprint, and one stays the same when its alert fires anew.
-    identity = repr((sorted(labels.items()), round(since, 3)))
-    key = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+    series = hashlib.blake2b(repr(sorted(labels.items())).encode(), digest_size=6).hexdigest()
+    key = f"{series}.{round(since * 1000):x}"
     return Incoming(
         key, status == "firing", since, labels, one_line(str(said), 200) if said else ""
     )

@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError, NodewardError, NotFoundError
+from nodeward.policies.wording import one_line
 from nodeward.server.alertmanager import parse_webhook
 from nodeward.server.api import operator_api
 from nodeward.server.clusters import Cluster
@@ -81,7 +82,7 @@ async def _explain(_: Request, error: Exception) -> JSONResponse:
             str(p.get("ctx", {}).get("error") or f"{'.'.join(map(str, p['loc']))}: {p['msg']}")
             for p in error.errors()
         )
-        return JSONResponse({"detail": "; ".join(problems)}, 400)
+        return JSONResponse({"detail": one_line("; ".join(problems), 2000)}, 400)
     # Alertmanager retries no 4xx, so whatever may pass must be a 5xx.
     codes = {BadRequestError: 400, ClientDisconnect: 400, NotFoundError: 404}
-    return JSONResponse({"detail": str(error)}, codes.get(type(error), 503))
+    return JSONResponse({"detail": one_line(str(error), 2000)}, codes.get(type(error), 503))

@@ -27,7 +27,7 @@ from nodeward.policies.coordinator.state import State
 from nodeward.policies.fields import MINUTE
 from nodeward.policies.messages import Progress
 from nodeward.workflows.outbox import post_tickets
-from nodeward.workflows.shared import KEEP_TRYING, wait_until
+from nodeward.workflows.shared import KEEP_TRYING, history_is_long, wait_until
 
 _CORDONS_AT_ONCE = 2000
 _DELIVERIES_AT_ONCE = 32
@@ -60,9 +60,9 @@ class Coordinator:
         try:
             while True:
                 await self._round()
-                if workflow.info().is_continue_as_new_suggested():
+                if history_is_long():
                     break
-                await workflow.wait_condition(lambda: self._undecided)
+                await workflow.wait_condition(lambda: self._undecided or history_is_long())
         except (asyncio.CancelledError, ActivityError):
             # The budgets live here. A cancel from the UI must not buy fresh ones.
             workflow.logger.warning("The coordinator cannot be cancelled. Use `nodeward pause`.")

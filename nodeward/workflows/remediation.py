@@ -15,7 +15,7 @@ from nodeward.policies.remediation.course import open_case
 from nodeward.policies.remediation.review import review
 from nodeward.policies.runbooks import RETURN_TO_SERVICE
 from nodeward.workflows.outbox import post_tickets
-from nodeward.workflows.shared import wait_until
+from nodeward.workflows.shared import history_is_long, wait_until
 from nodeward.workflows.steps import ChangeOfCourse, Steps
 
 
@@ -36,7 +36,7 @@ class Remediation:
             asyncio.create_task(post_tickets(lambda: case.outbox)),
         ]
         steps = Steps(case, self._wait, self._is_reported)
-        while not (case.closed and not case.reboot_to_withdraw) and not _history_is_long():
+        while not (case.closed and not case.reboot_to_withdraw) and not history_is_long():
             self._read_orders()
             try:
                 await steps.take_next()
@@ -97,19 +97,19 @@ class Remediation:
             return self._latest is not case.orders
 
         while not done() and workflow.time() < deadline:
-            await wait_until(lambda: done() or unread() or _history_is_long(), deadline, summary)
+            await wait_until(lambda: done() or unread() or history_is_long(), deadline, summary)
             if done():
                 return
             before = _course(case)
             self._read_orders()
-            if _course(case) != before or _history_is_long():
+            if _course(case) != before or history_is_long():
                 raise ChangeOfCourse
 
     def _is_reported(self) -> bool:
         return self._reported == self._case.progress()
 
     def _may_end(self) -> bool:
-        posted = not self._case.outbox.waiting or bool(self._next_incident) or _history_is_long()
+        posted = not self._case.outbox.waiting or bool(self._next_incident) or history_is_long()
         return self._is_reported() and posted
 
     async def _report(self) -> None:
@@ -136,8 +136,5 @@ class Remediation:
 def _course(case: Case) -> object:
     """All that a step under way has relied on."""
     verifying = case.step in RETURN_TO_SERVICE
-    return case.plan, verifying and (sorted(case.faults), bool(case.unexplained or case.lingering))
-
-
-def _history_is_long() -> bool:
-    return workflow.info().is_continue_as_new_suggested()
+    firing = [evidence.key for evidence in case.unexplained or case.lingering]
+    return case.plan, verifying and (sorted(case.faults), firing)

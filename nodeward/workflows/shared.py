@@ -23,3 +23,7 @@ async def wait_until(
     timeout = None if deadline == inf else max(0.001, deadline - workflow.time())
     with suppress(TimeoutError):
         await workflow.wait_condition(condition, timeout=timeout, timeout_summary=summary or None)
+
+
+def history_is_long() -> bool:
+    return workflow.info().is_continue_as_new_suggested()

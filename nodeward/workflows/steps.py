@@ -88,9 +88,9 @@ class Steps:
             case.rebooting, case.reboot_to_withdraw = True, remedy is Step.REBOOT
             case.deadline, case.reboot_trouble = outcome.at + timeout, outcome.detail
         elif outcome.result is Result.NOT_EMPTY:
-            case.note(workflow.time(), "A pod has arrived since the drain.")
             case.drained = case.stranded = False
-            case.follow(Step.DRAIN, *case.steps)
+            why = f"A pod has arrived since the drain: {outcome.detail}."
+            course.go_back(case, [Step.DRAIN, *case.steps], why, workflow.time())
         else:
             await self._stopped_short(outcome, f"No {remedy} was sent", course.climb)
 
@@ -117,17 +117,14 @@ class Steps:
 
     async def _verify(self) -> None:
         case, orders = self._case, self._case.orders
-        if pending := [str(evidence) for evidence in case.unexplained]:
-            case.enter(
-                Phase.VERIFYING, f"{listing(pending)} to resolve, or to last its durationTime."
-            )
-            case.deadline = None
-            await self._wait(lambda: False)
-        if lingering := listing([str(evidence) for evidence in case.lingering]):
+        if firing := listing([str(e) for e in case.unexplained or case.lingering]):
+            # The deadline outlasts each such wait, so an alert that flaps cannot hold a slot.
             deadline = self._target(orders.timeouts.verify).deadline
-            case.enter(Phase.VERIFYING, f"{lingering} to resolve, until {moment(deadline)}.")
+            case.enter(Phase.VERIFYING, f"{firing} to resolve, until {moment(deadline)}.")
             await self._wait(lambda: False, deadline)
-            course.verification_failed(case, f"{lingering} is still firing", workflow.time())
+            # A fault that has not lasted its durationTime is no ground for a harsher remedy.
+            blind = bool(case.unexplained)
+            course.verification_failed(case, f"{firing} is firing", workflow.time(), blind=blind)
             return
         case.enter(Phase.VERIFYING, "Verification.")
         asked = VerifyInput(
@@ -167,8 +164,7 @@ class Steps:
         elif outcome.result is not Result.REFUSED or forced:
             course.escalate(case, f"The node was not released: {outcome.detail}", now)
         else:
-            case.note(now, f"Not released. {outcome.detail}")
-            case.follow(*RETURN_TO_SERVICE)
+            course.go_back(case, RETURN_TO_SERVICE, f"Not released. {outcome.detail}", now)
             await self._breathe(Phase.VERIFYING, outcome.detail)
 
     async def _ticket(self) -> None:

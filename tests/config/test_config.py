@@ -67,6 +67,7 @@ def test_a_mistake_is_named(file, addition, complaint):
     ("reboot", "complaint"),
     [
         ("{command: 'ssh {node} reboot'}", "no shell is used"),
+        ("{command: }", "it must be a list"),
         ("{command: [reboot]}", "must name {node}"),
         ("{command: [x, {node}]}", "put quotes around"),
         ("{command: [x, '{host}']}", "{host} is unknown"),
@@ -79,9 +80,22 @@ def test_a_dangerous_reboot_command_is_refused(file, reboot, complaint):
     assert complaint in str(raised.value)
 
 
-def test_a_secret_is_not_quoted_in_a_complaint(file):
+@pytest.mark.parametrize(
+    "addition",
+    [
+        "apiToken: two hunter2 words",
+        "personalTokens: hunter2",
+        "tickets: {webhook: https://h/hunter2}",
+        "tickets: {webhook: {url: ftp://hunter2}}",
+        "prometheus: {url: 'http://u:hunter2/x@h'}",
+    ],
+)
+def test_a_secret_is_not_quoted_in_a_complaint(file, addition):
     with pytest.raises(ConfigError) as raised:
-        load_config(
-            file(CONFIG + "apiToken: two secret words\ntickets: {webhook: {url: ftp://secret}}")
-        )
-    assert "secret" not in str(raised.value).replace(str(file("")), "")
+        load_config(file(CONFIG + addition))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_kubernetes_section_with_no_keys_means_the_pods_own_account(file):
+    config = load_config(file(CONFIG.replace("{kubeconfig: lab.kubeconfig}", "")))
+    assert config.clusters[0].kubernetes.kubeconfig is None

@@ -1,6 +1,7 @@
 """Policy files as people write them."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -78,6 +79,11 @@ def test_label_values_stay_as_they_were_typed(load):
     assert spec.node_selector.match_labels == {"a": "true", "b": "1.10", "c": "no", "d": "010"}
 
 
+def test_a_list_that_is_all_commented_out_does_not_mean_every_fault(load):
+    with pytest.raises(ConfigError, match="unhealthyConditions: it must be a list"):
+        load(re.sub(r"(?m)^(    - type|      )", r"#\1", POLICY))
+
+
 def test_a_tencent_manifest_loads(load):
     manifest = POLICY.replace("nodeward.dev/v1", "node.healing.tke.cloud.tencent.com/v1")
     manifest += "  machineHealingTemplate: {kind: MachineHealingTemplate, name: default}\n"
@@ -113,7 +119,13 @@ def test_a_tencent_manifest_loads(load):
             "matchExpressions: [{key: a, operator: In}]",
             "needs at least one",
         ),
-        ("    matchLabels: {pool: gpu}\n", "", "spec.nodeSelector: this key is required"),
+        (
+            "  nodeSelector:\n    matchLabels: {pool: gpu}\n",
+            "",
+            "nodeSelector: this key is required",
+        ),
+        ("spec:", "spec:\n  dryRun:", "dryRun: it must be true or false, not empty"),
+        ("spec:", "spec:\n  dryRun: !!bool flase", "this is not YAML"),
         ("kind: NodeHealer", "kind: Pod", "Allowed: NodeHealer"),
         ("  nodeHealingPolicy", f"---\n{POLICY}---\n  nodeHealingPolicy", '"gpu" is taken by'),
         (POLICY, "# nothing\n", "holds no policy"),

@@ -127,6 +127,7 @@ async def test_a_worse_fault_mid_drain_turns_the_heal_into_a_ticket(rig):
     await rig.api.call("DELETE", budget)
 
     assert (await rig.waits(machine, phase="awaiting-repair"))["faults"] == [LOST, ECC]
+    assert ECC in (await rig.node(machine))["metadata"]["annotations"]["nodeward.dev/hold"]
     assert not job()
     assert not machine.reboots
 

@@ -61,12 +61,13 @@ async def test_check_passes_a_sound_installation(rig):
 
     async def passes():
         code, output = await run_cli(rig.folder, "check", "--json")
-        return code == 0 and json.loads(output)["findings"]
+        findings = json.loads(output)["findings"]
+        return code == 0 and {finding["level"] for finding in findings} == {"ok"} and output
 
     # Prometheus must first scrape the new node.
-    findings = await until(passes)
-    assert {finding["level"] for finding in findings} == {"ok"}
-    assert any("selects 1 of 1 nodes" in finding["message"] for finding in findings)
+    assert "selects 1 of 1 nodes" in await until(passes)
+    unseen = await rig.add_machine(exporting=False)
+    assert f"{unseen.name}: Prometheus has no fresh" in await rig.cli("check")
 
 
 async def test_check_names_what_to_fix(rig):

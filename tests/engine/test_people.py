@@ -109,13 +109,15 @@ async def test_a_stop_holds_mid_drain(rig, stop):
     await rig.released(machine)
 
 
-async def test_after_an_abort_an_uncordon_ends_the_incident(rig):
+async def test_after_an_abort_an_uncordon_is_not_fought_and_is_no_repair(rig):
     (machine,) = await rig.start(budget={"maxHealConcurrency": 0})
     await rig.fire(alert(LOST, machine))
     await rig.waits(machine, "maxHealConcurrency")
     await rig.command("abort", machine)
     await rig.patch(machine, unschedulable=False)
+    await rig.waits(machine, "aborted, then uncordoned", phase="aborted")
 
+    await rig.command("release", machine)
     await rig.closed(machine)
     assert len(machine.cordons) == 1
     assert not (await rig.node(machine))["metadata"].get("annotations")

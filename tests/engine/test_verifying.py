@@ -3,6 +3,8 @@
 import itertools
 import time
 
+from nodeward.lab.machines import Machine
+from nodeward.workflows import steps
 from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
 
 SHORT = {"verify": "2s", "reboot": "3s"}
@@ -130,3 +132,46 @@ async def test_a_broken_tracker_delays_only_its_own_message(rig):
     await rig.until(lambda: rig.panel.tickets(machine, "closed"))
     events = [event["event"] for event in rig.panel.ticket_events if event["node"] == machine.name]
     assert events == ["opened", "updated", "closed"]
+
+
+async def test_an_alert_that_flaps_after_the_boot_cannot_hold_a_slot(rig):
+    policy = {"rule": {"durationTime": "1h"}, "verify": {"stableFor": "1h"}}
+    (machine,) = await rig.start(timeouts={"verify": "3s"}, **policy)
+    await rig.fire(alert(LOST, machine, ago=3600))
+    await rig.waits(machine, phase="verifying")
+
+    async def gave_up():
+        await rig.fire(blip := alert(LOST, machine))
+        await rig.waits(machine, LOST)
+        await rig.fire(resolved(blip))
+        return rig.panel.tickets(machine)
+
+    await rig.until(gave_up)
+    assert (await rig.status())["pools"][0]["budgets"]["maxHealConcurrency"]["used"] == 0
+
+
+async def test_readings_are_found_under_the_nodes_short_name(rig):
+    await rig.prepare(0, config=rig.prometheus)
+    machine = await rig.add_machine(f"{rig.name}-short.example.com")
+    machine.metrics = Machine(f"{rig.name}-short").metrics
+    await rig.run()
+    await rig.fire(alert(LOST, Hostname=f"{rig.name}-short"))
+    await rig.released(machine)
+
+
+async def test_a_level_that_has_waited_is_read_again_before_any_job_is_evicted(rig, monkeypatch):
+    monkeypatch.setattr(steps, "_STALE_AFTER", 0)
+    budget = {"maxHealConcurrency": 0}
+    (machine,) = await rig.start(config=rig.prometheus, budget=budget)
+    job = await rig.pod(machine, "job")
+    machine.break_gpu("GPUPendingRetiredPages")
+    pending = f'DCGM_FI_DEV_ROW_REMAP_PENDING{{Hostname="{machine.name}",gpu="0"}}'
+    await rig.until(lambda: rig.prometheus_has(f"{pending} == 1"))
+    await rig.fire(alert("GPUPendingRetiredPages", machine))
+    await rig.waits(machine, "maxHealConcurrency")
+    machine.repair()
+    await rig.until(lambda: rig.prometheus_has(f"{pending} == 0"))
+
+    rig.write_policy()
+    await rig.released(machine, reboots=0)
+    assert job()

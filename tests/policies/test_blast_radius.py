@@ -173,3 +173,50 @@ def test_maintenance_drops_events_and_makes_a_level_last_again():
     world.send(*events)
     world.wait(300)
     assert world.held == ["n0", "n9"]
+
+
+def test_deleting_a_node_gives_its_rack_no_budget_back():
+    world = World(budget={"topology": [{"label": "rack", "maxHealNodesPerDay": 1}]})
+    world.fire("n0")
+    world.inventory.put("n0", None)
+    world.fire("n1", "n5")
+    assert world.permitted == ["n5"]
+
+
+def test_a_pause_outlives_its_policy_being_removed_and_put_back():
+    world = World()
+    world.pause()
+    world.set_policies()
+    world.set_policies(gpu=spec())
+    world.fire("n0")
+    assert "paused" in world.waiting_for("n0")
+
+
+@pytest.mark.parametrize(
+    "strand",
+    [
+        lambda world: world.label("n0", pool="none"),
+        lambda world: world.set_policies(other=spec("other")),
+        lambda world: world.set_policies(gpu=spec(dryRun=True)),
+        lambda world: world.ask(Verb.ABORT, "n0"),
+    ],
+    ids=["relabelled", "policy-removed", "dry-run", "aborted"],
+)
+def test_a_held_node_with_no_workflow_is_never_forgotten(strand):
+    world = World(budget={"maxHealConcurrency": 0})
+    world.fire("n0")
+    strand(world)
+    world.wait(world.wake_at - world.now)
+    assert [event.nodes for event in world.state.outbox.waiting] == [["n0"]]
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_an_abort_does_not_mute_a_later_fault_of_another_type(held):
+    world = World(rule={"durationTime": "1m"})
+    world.fire("n0", xid="79", ago=60 * held)
+    world.ask(Verb.ABORT, "n0")
+    world.change("n0", cordoned=False)
+    world.fire("n0", ago=60)
+    assert not world.inventory.nodes["n0"].cordoned
+    world.fire("n0", fault=ECC, ago=60)
+    assert world.inventory.nodes["n0"].cordoned

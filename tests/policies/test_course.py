@@ -137,3 +137,34 @@ def test_a_fault_that_cleared_is_never_rebooted_for_failing_verification():
     assert case.step is Step.VERIFY
     course.verification_failed(case, "the node is not Ready", 60)
     assert case.steps == [Step.TICKET, Step.AWAIT_PERSON]
+
+
+def test_a_pod_that_keeps_coming_back_goes_to_a_person():
+    case = opened()
+    for _ in range(4):
+        assert case.step is Step.DRAIN
+        course.drained(case, "Drained.", 2)
+        course.go_back(case, [Step.DRAIN, *case.steps], "A pod has arrived: ns/db-0.", 3)
+    assert (case.step, "ns/db-0" in case.trouble) == (Step.TICKET, True)
+
+
+def test_a_repeat_offender_with_a_dead_kubelet_is_not_power_cycled():
+    case = opened(repeat_offender="third")
+    case.advance()
+    course.stranded(case, "pods are leaving", 5)
+    assert case.steps == [Step.TICKET, Step.AWAIT_PERSON]
+
+
+def test_retry_finds_its_way_after_an_alarm_at_the_first_step():
+    told = Runbook(name="told", steps=[Step.CORDON, Step.TICKET, *HEAL.after_cordon])
+    case = opened(told, alarm="It keeps being uncordoned.")
+    case.advance()
+    tell(case, Verb.RETRY, alarm="")
+    assert case.steps == HEAL.after_cordon
+
+
+def test_a_fault_that_comes_back_during_its_second_look_waits_for_its_turn_again():
+    case = opened()
+    tell(case, due=[])
+    tell(case, not_due=[evidence(LOST, since=60)])
+    assert (case.step, case.cure) == (Step.DRAIN, None)

@@ -156,6 +156,16 @@ def test_lost_records_adopt_held_nodes_and_start_paused():
     assert "paused" in world.waiting_for("n0")
 
 
+def test_lost_records_do_not_forget_a_fatal_fault_that_came_second():
+    world = World()
+    world.fire("n0")
+    world.fire("n0", fault=ECC)
+    world.state = State("lab")
+    world.fire("n0")
+    world.pause(False)
+    assert "never rebooted" in world.clearance("n0", Step.REBOOT)
+
+
 def test_noise_cannot_push_a_real_fault_out_of_the_unmatched_list():
     world = World()
     real = Unmatched(world.alert(""), LOST, "no such node", ["late"])

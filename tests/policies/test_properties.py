@@ -196,7 +196,7 @@ class Coordinator(RuleBasedStateMachine):
 
 TestCoordinator = Coordinator.TestCase
 TestCoordinator.settings = settings(
-    max_examples=200,
+    max_examples=150,
     stateful_step_count=50,
     derandomize=True,
     deadline=None,

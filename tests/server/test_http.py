@@ -5,7 +5,7 @@ from contextlib import suppress
 import httpx
 
 from nodeward.programs.process import free_port
-from tests.builders import LOST, alert
+from tests.builders import LOST, alert, resolved
 from tests.rig import until
 
 
@@ -102,3 +102,13 @@ async def test_with_two_clusters_an_alert_must_be_unambiguous(rig):
     await rig.fire(alert(LOST, machine, cluster=f"{rig.name}b"))
     assert (await rig.waits(machine, phase="reported"))["cluster"] == f"{rig.name}b"
     assert "Say which" in (await rig.call("GET", f"nodes/{machine.name}")).json()["detail"]
+
+
+async def test_a_flapping_alert_resolves_under_its_latest_start(rig):
+    (machine,) = await rig.start(rule={"durationTime": "1h"})
+    await rig.fire(alert(LOST, machine, ago=60))
+    await rig.waits(machine, "durationTime")
+    await rig.fire(resolved(alert(LOST, machine, ago=90)))
+    assert await rig.incident(machine)
+    await rig.fire(resolved(alert(LOST, machine)))
+    await rig.closed(machine)

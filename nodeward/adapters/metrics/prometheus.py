@@ -12,6 +12,7 @@ from prometheus_api_client.exceptions import PrometheusApiClientException
 from prometheus_api_client.prometheus_connect import PrometheusConnect
 from urllib3.util import Retry
 
+from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
 from nodeward.policies.faults import TEMPERATURE
@@ -22,24 +23,25 @@ _TIMEOUT = 10
 
 
 class PrometheusMetrics:
-    def __init__(self, settings: Prometheus, cluster: str = "") -> None:
+    def __init__(self, settings: Prometheus, inventory: Inventory, cluster: str = "") -> None:
         """`cluster` is given where there are several, since their nodes may share names."""
-        self._node_labels = settings.node_labels
+        self._node_labels, self._inventory = settings.node_labels, inventory
         self._in_cluster = f",cluster=~{_text(_literal(cluster) + '|')}" if cluster else ""
         self._client = PrometheusConnect(settings.url.rstrip("/"), retry=Retry(0), timeout=_TIMEOUT)
 
     async def series(
         self, node: str, metrics: Sequence[str], start: float, end: float
     ) -> list[Series]:
-        # Exporters may add a domain to the node's name, or change its case.
-        pattern = f"(?i){_literal(node)}" + ("" if "." in node else r"(\.[a-z].*)?")
+        # Exporters add or drop the domain, and change the case. The inventory says whose a name is.
+        pattern = f"(?i){_literal(node.partition('.')[0])}" + r"(\..*)?"
         for label in self._node_labels:
             matchers = f"{_named(metrics)},{label}=~{_text(pattern)}{self._in_cluster}"
             # A range gives each sample's own time. An instant query would date an old one "now".
             query = f"{{{matchers}}}[{math.ceil(end - start)}s]"
-            if found := await self._query(query, {"time": end}):
-                exact = [raw for raw in found if raw["metric"].get(label) == node]
-                return [_series(raw) for raw in exact or found]
+            found = await self._query(query, {"time": end})
+            names = self._inventory.names
+            if mine := [r for r in found if names.find([r["metric"].get(label, "")])[0] == node]:
+                return [_series(raw) for raw in mine]
         return []
 
     async def check(self) -> list[str]:

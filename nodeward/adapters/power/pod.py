@@ -75,6 +75,8 @@ class PodRebooter:
                 {"name": "BOOT_ID", "value": request.boot_id},
                 {"name": "EXPIRES", "value": str(int(request.expires))},
             ],
+            # A namespace with a quota refuses a pod that states none.
+            "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
             "securityContext": {"privileged": True},
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
@@ -89,7 +91,8 @@ class PodRebooter:
                 # It needs no network, and the node's CNI may be what is broken.
                 "hostNetwork": True,
                 "automountServiceAccountToken": False,
-                "priorityClassName": "system-node-critical",
+                "priorityClassName": self._settings.priority_class_name,
+                "imagePullSecrets": [{"name": name} for name in self._settings.image_pull_secrets],
                 "tolerations": [{"operator": "Exists"}],
                 "containers": [container],
             },

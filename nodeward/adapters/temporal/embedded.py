@@ -27,11 +27,16 @@ _TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEag
 
 class TemporalServer:
     def __init__(
-        self, program: Path, folder: Path, ui_port: int | None = None, tuning: Sequence[str] = ()
+        self,
+        program: Path,
+        folder: Path,
+        ui_port: int | None = None,
+        tuning: Sequence[str] = (),
+        port: int = 0,
     ) -> None:
         if ui_port and not is_free(ui_port):
             raise ConfigError(f"embeddedTemporal.uiPort: port {ui_port} is in use")
-        port = free_port()
+        port = port if port and is_free(port) else free_port()
         ui_port = ui_port or (_USUAL_UI_PORT if is_free(_USUAL_UI_PORT) else free_port())
         self.settings = Temporal(address=f"127.0.0.1:{port}")
         self.ui_url = f"http://127.0.0.1:{ui_port}"
@@ -74,9 +79,17 @@ async def embedded_temporal(settings: EmbeddedTemporal) -> AsyncIterator[Tempora
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ConfigError(f"{folder} is in use by another `nodeward serve`") from None
+        # A `nodeward worker` that outlives this process finds the next one at the same port.
+        lock.seek(0)
+        last_port = lock.read().rpartition(":")[2]
         lock.truncate(0)
         programs = await find_programs(["temporal"], log.info)
-        server = TemporalServer(programs["temporal"], folder, settings.ui_port)
+        server = TemporalServer(
+            programs["temporal"],
+            folder,
+            settings.ui_port,
+            port=int(last_port) if last_port.isdecimal() else 0,
+        )
         try:
             await server.start()
             await _set_retention(server.settings)

@@ -6,8 +6,8 @@ from math import inf
 
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.state import Alarm, Incident, State
-from nodeward.policies.fields import format_duration
+from nodeward.policies.coordinator.state import Alarm, Incident, Pool, State
+from nodeward.policies.policy import Timeouts
 from nodeward.policies.tickets import Event, TicketEvent
 from nodeward.policies.wording import listing
 
@@ -28,10 +28,12 @@ class _Trouble:
 def keep_alarms(state: State, members: dict[str, list[Assessment]], now: float) -> float:
     """Open, repeat and close alarms. Returns the time at which to look again."""
     look_at, lasting = inf, set()
-    for name, pool in state.pools.items():
-        if pool.spec.dry_run:
-            continue
-        timeouts, waiting = pool.spec.timeouts, members.get(name, [])
+    for name in (*state.pools, ""):
+        pool, waiting = state.pools.get(name), members.get(name, [])
+        timeouts = pool.spec.timeouts if pool else Timeouts()
+        live = pool if pool and not pool.spec.dry_run else None
+        # In a dry run or outside every pool, only a node that is still held is our concern.
+        waiting = [found for found in waiting if live or found.incident.hold]
         overdue = []
         for found in waiting:
             since = found.incident.queued_since
@@ -42,7 +44,8 @@ def keep_alarms(state: State, members: dict[str, list[Assessment]], now: float) 
                 overdue.append(found)
             elif since:
                 look_at = min(look_at, due_at)
-        for trouble in _troubles(state, name, waiting, overdue):
+        tripped = _trips(name, live, waiting) if live else ()
+        for trouble in (*tripped, *_delays(state, name, overdue, bool(live and live.tripped))):
             lasting.add(trouble.name)
             alarm = _sound(state, trouble, timeouts.reminder, now)
             look_at = min(look_at, alarm.told_at + timeouts.reminder)
@@ -55,13 +58,12 @@ def keep_alarms(state: State, members: dict[str, list[Assessment]], now: float) 
 def _is_exposed(state: State, incident: Incident) -> bool:
     """Faulty and taking jobs, although nobody has asked for a stop."""
     facts = state.nodes[incident.node]
-    return not (facts.cordoned or gates.stopped(state, facts.pool))
+    if facts.cordoned or incident.aborted_by:
+        return False
+    return not (facts.pool and gates.stopped(state, facts.pool))
 
 
-def _troubles(
-    state: State, name: str, members: list[Assessment], overdue: list[Assessment]
-) -> Iterator[_Trouble]:
-    pool = state.pools[name]
+def _trips(name: str, pool: Pool, members: list[Assessment]) -> Iterator[_Trouble]:
     if pool.tripped:
         advice = f"{pool.tripped}. Nothing new is begun until `nodeward resume {name}`."
         faulty = [found for found in members if found.evidence]
@@ -76,18 +78,22 @@ def _troubles(
         yield _Trouble(
             f"{name}/{group}", f"Facility: {listing(cause.faults)} across {group}", advice, sharing
         )
+
+
+def _delays(
+    state: State, name: str, overdue: list[Assessment], tripped: bool
+) -> Iterator[_Trouble]:
+    whose = f"of pool {name}" if name else "outside every pool"
     if exposed := [found for found in overdue if _is_exposed(state, found.incident)]:
-        title = f"Faulty nodes of pool {name} cannot be cordoned"
+        title = f"Faulty nodes {whose} cannot be cordoned"
         yield _Trouble(
             f"{name}/not-cordoned", title, "They still take jobs.", exposed, itemised=True
         )
     waiting = [
         f for f in overdue if not (_is_exposed(state, f.incident) or f.incident.shared_cause)
     ]
-    if waiting and not pool.tripped:
-        title = (
-            f"Nodes of pool {name} have waited for {format_duration(pool.spec.timeouts.reminder)}"
-        )
+    if waiting and not tripped:
+        title = f"Nodes {whose} have waited for a long time"
         yield _Trouble(f"{name}/waiting", title, "Each line says for what.", waiting, itemised=True)
 
 

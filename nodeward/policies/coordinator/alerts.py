@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from nodeward.policies.alerts import Alert, Unmatched
+from nodeward.policies.alerts import Alert, Unmatched, series_of
 from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.fields import DAY, MINUTE
 from nodeward.policies.messages import Evidence
@@ -31,14 +31,13 @@ def receive(state: State, batch: Batch, now: float) -> None:
     else:
         state.partial.pop(batch.webhook, None)
     for alert in batch.alerts:
-        state.unmatched.pop(alert.key, None)
+        _forget_stray(state, alert)
         receive_alert(state, alert, now)
     for stray in batch.unmatched:
+        if stray.alert.firing or not (stray.candidates and stray.alert.xid):
+            _forget_stray(state, stray.alert)
         if stray.alert.firing:
-            state.unmatched.pop(stray.alert.key, None)
-            state.unmatched[stray.alert.key] = stray
-        elif not (stray.candidates and stray.alert.xid):
-            state.unmatched.pop(stray.alert.key, None)
+            state.unmatched.setdefault(series_of(stray.alert.key), stray)
     if (excess := len(state.unmatched) - MOST_UNMATCHED) > 0:
         # Noise goes first, so that it cannot push out a real fault whose node is yet to appear.
         oldest = sorted(state.unmatched, key=lambda key: bool(state.unmatched[key].candidates))
@@ -84,6 +83,12 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
     return incident
 
 
+def _forget_stray(state: State, alert: Alert) -> None:
+    known = state.unmatched.get(series_of(alert.key))
+    if known and known.alert.since <= alert.since:
+        del state.unmatched[series_of(alert.key)]
+
+
 def _evidence(alert: Alert, now: float) -> Evidence:
     return Evidence(
         alert.key,
@@ -105,7 +110,15 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
         return
     spent = state.history(alert.node, now + _LATE_FIRING).spent_alerts
     spent[alert.key] = max(spent.get(alert.key, 0.0), now + _LATE_FIRING)
-    if incident and incident.evidence.pop(alert.key, None):
+    # An alert that flaps within one group_interval resolves only under its latest start.
+    ended = [
+        key
+        for key, known in (incident.evidence.items() if incident else ())
+        if series_of(key) == series_of(alert.key) and known.since <= alert.since
+    ]
+    if incident and ended:
+        for key in ended:
+            del incident.evidence[key]
         incident.news = True
         if all(known.fault != alert.fault for known in incident.evidence.values()):
             incident.note(now, f"The {alert.fault} alert resolved.")

@@ -39,6 +39,8 @@ def pause(state: State, asked: Pause, now: float) -> None:
     reason = f"by {asked.by} since {moment(now)}" if asked.paused else ""
     if not asked.pool:
         state.all_paused = reason
+    if not (asked.pool or asked.paused):
+        state.left_paused = state.left_tripped = ""
     for name, pool in state.pools.items():
         if name == asked.pool or not (asked.pool or asked.paused):
             pool.paused = reason
@@ -74,7 +76,8 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
         return False, "It has no open incident."
     match asked.verb:
         case Verb.ABORT:
-            incident.aborted_by, incident.commands = asked.by, []
+            incident.abort(asked.by)
+            incident.commands = []
             incident.note(now, f"Aborted by {asked.by}.")
             if not incident.running:
                 incident.permit = 0
@@ -108,18 +111,18 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, st
     if again:
         # Starting over is a new heal, so it is charged like one.
         incident.charged, incident.permit = False, 0
-        _take_back(state, incident, Verb.HEAL, asked.by, now)
+        take_back(state, incident, Verb.HEAL, asked.by, now)
     return True, f"It will be handled as {asked.fault}, within the pool's budgets."
 
 
 def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool, str]:
     if not _is_with_a_person(incident):
         return False, f"Nothing is stuck: it is {incident.phase}. {incident.waiting_for}".strip()
-    _take_back(state, incident, Verb.RETRY, by, now)
+    take_back(state, incident, Verb.RETRY, by, now)
     return True, "The step that was stuck will be tried again."
 
 
-def _take_back(state: State, incident: Incident, verb: Verb, by: str, now: float) -> None:
+def take_back(state: State, incident: Incident, verb: Verb, by: str, now: float) -> None:
     incident.aborted_by, incident.alarm, incident.cordoned_again = "", "", []
     if incident.hold:
         incident.attempt = state.next_number(now)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.gates import untouchable
 from nodeward.policies.coordinator.state import Incident, RecentCordon, State
 from nodeward.policies.fields import HOUR
 from nodeward.policies.messages import Phase, Verb
@@ -22,6 +23,8 @@ class Cordon:
     take_over: bool = False
     # The hold to put back, when this is not the first cordon.
     again: Hold | None = None
+    # The node is cordoned, and its mark only lacks a fault.
+    mark_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,18 +35,30 @@ class Cordoned:
     hold: Hold | None = None
     error: str = ""
     was_open: bool = False
+    mark_only: bool = False
 
 
 def cordon_for(state: State, found: Assessment) -> Cordon:
-    incident = found.incident
+    incident, facts = found.incident, state.nodes[found.incident.node]
     return Cordon(
         incident.node,
-        state.nodes[incident.node].uid,
+        facts.uid,
         incident.id,
         sorted({*incident.faults, *(evidence.fault for evidence in found.evidence)}),
         take_over=incident.hold is not None or found.may_take_over,
         again=incident.hold,
+        mark_only=incident.hold is not None and facts.cordoned and facts.held_for == incident.id,
     )
+
+
+def must_mark(state: State, found: Assessment) -> bool:
+    """Whether a fatal fault is missing from the node's mark, all that an empty Temporal has."""
+    incident, spec = found.incident, found.spec
+    unmarked = (f for f in incident.faults if incident.hold and f not in incident.hold.faults)
+    lacking = spec is not None and any(spec.runbook(fault).fatal for fault in unmarked)
+    facts = state.nodes[incident.node]
+    in_place = facts.cordoned and facts.held_for == incident.id
+    return lacking and in_place and not untouchable(state, incident.node)
 
 
 def keep_cordoned(state: State, incident: Incident, now: float) -> bool:
@@ -73,6 +88,8 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
         if incident:
             incident.cordon_error = outcome.error and f"The cordon failed: {outcome.error}"
             incident.cordon_not_before = now + _RETRY_AFTER
+        return
+    if outcome.mark_only and not (incident and incident.id == outcome.hold.incident):
         return
     # If the incident ended while its cordon was on the way, the node must still be released.
     incident = state.open_incident(outcome.node, now)

@@ -9,8 +9,8 @@ from nodeward.policies.coordinator.alarms import keep_alarms
 from nodeward.policies.coordinator.assessment import Assessment, assess, repeat_offence
 from nodeward.policies.coordinator.breaker import judge_breaker
 from nodeward.policies.coordinator.closing import sweep
-from nodeward.policies.coordinator.commands import give_command
-from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned
+from nodeward.policies.coordinator.commands import take_back
+from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
 from nodeward.policies.coordinator.ledger import Ledger
 from nodeward.policies.coordinator.state import Incident, Spend, State
@@ -60,16 +60,27 @@ class _Round:
         # One order for all pools, since they share the cluster's limits.
         for found in sorted((f for pool in members.values() for f in pool), key=lambda f: f.rank):
             self._decisions.wake(found.next_due_at)
-            if found.incident.hold:
+            incident = found.incident
+            self._end_outdated_abort(found)
+            if incident.hold:
                 self._decide_held(found)
             else:
                 self._decide_cordon(found)
-            incident = found.incident
-            incident.queued_since = (
-                (incident.queued_since or now) if incident.phase is Phase.QUEUED else 0.0
-            )
+            # A remediation that runs sends its own reminders.
+            unattended = incident.phase is Phase.ABORTED and not incident.running
+            waits = incident.phase is Phase.QUEUED or unattended
+            incident.queued_since = (incident.queued_since or now) if waits else 0.0
         self._decisions.wake(keep_alarms(state, members, now))
         return self._decisions
+
+    def _end_outdated_abort(self, found: Assessment) -> None:
+        """A node that takes jobs is not left to a new fault for an abort that was about another."""
+        incident = found.incident
+        if not incident.aborted_by or self._state.nodes[incident.node].cordoned:
+            return
+        if news := sorted({evidence.fault for evidence in found.due} - {*incident.aborted_for}):
+            incident.note(self._now, f"{listing(news)} is new since the abort, which ends.")
+            take_back(self._state, incident, Verb.RETRY, "nodeward", self._now)
 
     def _decide_cordon(self, found: Assessment) -> None:
         state, incident = self._state, found.incident
@@ -125,13 +136,15 @@ class _Round:
             step = progress.wants_permit if incident.launched and progress else self._begin(found)
             if step and not incident.permit:
                 self._decide_permit(found, step)
+            if must_mark(state, found):
+                self._cordon(found)
 
     def _decide_aborted(self, incident: Incident) -> None:
         if incident.phase is not Phase.ABORTED:
             incident.say(Phase.ABORTED, _aborted(incident))
         if not self._state.nodes[incident.node].cordoned:
-            by = "whoever uncordoned it after the abort"
-            give_command(self._state, incident, Verb.RELEASE, by, self._now)
+            release = f"`nodeward release {incident.node}` ends the incident"
+            incident.say(Phase.ABORTED, f"A person. It was aborted, then uncordoned. {release}.")
 
     def _decide_shared(self, found: Assessment) -> None:
         incident = found.incident
@@ -184,7 +197,7 @@ class _Round:
             return
         self._ledger.take_slot(incident.node, now, charge=not incident.charged)
         if not incident.charged:
-            state.spend.append(Spend(incident.node, now, [incident.pool]))
+            state.spend.append(Spend(incident.node, now, state.nodes[incident.node].counted_in))
         incident.permit, incident.charged, incident.queued_since = state.next_number(now), True, 0.0
         incident.note(now, f"Permit granted to {step}.")
         incident.launch()

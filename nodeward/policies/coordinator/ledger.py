@@ -1,5 +1,6 @@
 """How much of each limit is in use: per pool, per rack or zone, and across the cluster."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from math import inf
 
@@ -7,6 +8,8 @@ from nodeward.policies.budgets import Limits
 from nodeward.policies.coordinator.state import State, group_name
 from nodeward.policies.fields import DAY, HOUR, share_of
 from nodeward.policies.wording import listing, moment
+
+_CLUSTER = "*"
 
 
 @dataclass(slots=True)
@@ -61,13 +64,17 @@ class Ledger:
     """Drawn up from the state before each round of decisions, which add to it as they go."""
 
     def __init__(self, state: State, now: float) -> None:
-        self._state = state
+        self._state, self._now = state, now
+        self._spent: defaultdict[str, list[float]] = defaultdict(list)
+        for spend in state.spend:
+            for name in (*spend.counted_in, _CLUSTER):
+                self._spent[name].append(spend.at)
         self.pools = {
-            name: Scope("", state.sizes.get(name, 0), pool.spec.node_healing_policy)
+            name: self._open(name, "", pool.spec.node_healing_policy)
             for name, pool in state.pools.items()
         }
-        size = sum(scope.size for scope in self.pools.values())
-        self._cluster = Scope(" across the cluster", size, state.setup.limits)
+        self._cluster = self._open(_CLUSTER, " across the cluster", state.setup.limits)
+        self._cluster.size = sum(scope.size for scope in self.pools.values())
         self._groups: dict[tuple[str, int], Scope] = {}
         for node, facts in state.nodes.items():
             incident = state.incidents.get(node)
@@ -76,10 +83,6 @@ class Ledger:
             if incident and incident.permit:
                 for scope in self.scopes(node, incident.pool):
                     scope.healing.append(node)
-        for spend in state.spend:
-            pools = [self.pools[name] for name in spend.pools if name in self.pools]
-            for scope in (*pools, *self._groups_of(spend.node), self._cluster):
-                scope.charge(spend.at, now)
 
     def scopes(self, node: str, last_pool: str = "") -> list[Scope]:
         """The pool, then its racks and zones, then the cluster."""
@@ -100,6 +103,12 @@ class Ledger:
             if charge:
                 scope.charge(now, now)
 
+    def _open(self, name: str, where: str, limits: Limits) -> Scope:
+        scope = Scope(where, self._state.sizes.get(name, 0), limits)
+        for at in self._spent[name]:
+            scope.charge(at, self._now)
+        return scope
+
     def _groups_of(self, node: str) -> list[Scope]:
         if not (pool := self._state.pool_of(node)):
             return []
@@ -109,7 +118,6 @@ class Ledger:
             group = facts.group(limits.label)
             name = group_name(facts.pool, group)
             if (name, index) not in self._groups:
-                size = self._state.sizes.get(name, 0)
-                self._groups[name, index] = Scope(f" for {group}", size, limits)
+                self._groups[name, index] = self._open(name, f" for {group}", limits)
             groups.append(self._groups[name, index])
         return groups

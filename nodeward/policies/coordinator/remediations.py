@@ -64,7 +64,7 @@ def lost(state: State, node: str, incident_id: str, now: float) -> None:
         ticket = incident.progress.ticket
         incident.progress = Progress(node, incident.id, Phase.ABORTED, ticket=ticket)
     if not incident.commands:
-        incident.aborted_by = incident.aborted_by or "whoever ended its workflow in Temporal"
+        incident.abort(incident.aborted_by or "whoever ended its workflow in Temporal")
 
 
 def progressed(state: State, progress: Progress, now: float) -> None:

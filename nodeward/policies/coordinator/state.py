@@ -38,6 +38,12 @@ class NodeFacts:
         return self.pools[0] if len(self.pools) == 1 else ""
 
     @property
+    def counted_in(self) -> list[str]:
+        """The node's pool and its racks or zones, as `State.sizes` names them."""
+        groups = (group_name(self.pool, self.group(label)) for label in self.grouped_by)
+        return [self.pool, *groups] if self.pool else []
+
+    @property
     def unavailable(self) -> bool:
         return self.cordoned or not self.ready
 
@@ -98,6 +104,8 @@ class Incident:
     faults: list[str] = field(default_factory=list)
     asked_by_hand: bool = False
     aborted_by: str = ""
+    # An abort speaks for the faults that were known then, and for no later one.
+    aborted_for: list[str] = field(default_factory=list)
     shared_cause: str = ""
     dry_run: bool = False
     queued_since: float = 0.0
@@ -122,6 +130,10 @@ class Incident:
 
     def say(self, phase: Phase, waiting_for: str) -> None:
         self.phase, self.waiting_for = phase, waiting_for
+
+    def abort(self, by: str) -> None:
+        known = {*self.faults, *(evidence.fault for evidence in self.evidence.values())}
+        self.aborted_by, self.aborted_for = by, sorted(known)
 
     def launch(self) -> None:
         if not self.launched:
@@ -151,11 +163,11 @@ class History:
 
 @dataclass(slots=True)
 class Spend:
-    """One heal. It counts against every pool that its node has been in since."""
+    """One heal. It counts against every pool and rack that its node has been in since."""
 
     node: str
     at: float
-    pools: list[str]
+    counted_in: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +201,9 @@ class State:
     pools: dict[str, Pool] = field(default_factory=dict)
     # Pools whose policy is gone while some of their nodes are still held.
     retired: dict[str, Spec] = field(default_factory=dict)
+    # The pause and the trip of pools that are gone. The next new pool may be one of them again.
+    left_paused: str = ""
+    left_tripped: str = ""
     all_paused: str = ""
     # Why the switch in the cluster itself says stop.
     switch: str = ""

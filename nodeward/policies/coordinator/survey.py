@@ -79,8 +79,8 @@ def surveyed(state: State, asked: Beliefs, survey: Survey, now: float) -> None:
         elif incident.node in asked.nodes:
             _node_changed(state, incident.node, None, now)
     for spend in state.spend:
-        if (facts := state.nodes.get(spend.node)) and facts.pool and facts.pool not in spend.pools:
-            spend.pools.append(facts.pool)
+        if facts := state.nodes.get(spend.node):
+            spend.counted_in += [name for name in facts.counted_in if name not in spend.counted_in]
     for key, node in survey.matched.items():
         if stray := state.unmatched.pop(key, None):
             receive_alert(state, replace(stray.alert, node=node), now)
@@ -94,8 +94,10 @@ def _replace_policies(state: State, specs: dict[str, Spec]) -> None:
     gone = {name: pool for name, pool in state.pools.items() if name not in specs}
     state.retired |= {name: pool.spec for name, pool in gone.items()}
     # A new name may be an old pool's, and renaming a pool must not lift its stop.
-    paused = next((pool.paused for pool in gone.values() if pool.paused), "")
-    tripped = next((pool.tripped for pool in gone.values() if pool.tripped), "")
+    paused = next((pool.paused for pool in gone.values() if pool.paused), state.left_paused)
+    tripped = next((pool.tripped for pool in gone.values() if pool.tripped), state.left_tripped)
+    inherited = bool(specs.keys() - state.pools.keys())
+    state.left_paused, state.left_tripped = ("", "") if inherited else (paused, tripped)
     causes = {group: cause for pool in gone.values() for group, cause in pool.shared_causes.items()}
     state.pools = {
         name: replace(state.pools[name], spec=spec)
@@ -147,8 +149,9 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
     if history and history.last_incident == hold.incident:
         return
     saw_it_resolve = history is not None and bool(history.spent_alerts)
-    if not (incident and incident.evidence) and not saw_it_resolve:
-        for fault in hold.faults:
+    known = {evidence.fault for evidence in incident.evidence.values()} if incident else set()
+    for fault in hold.faults:
+        if fault not in known and (pool.spec.runbook(fault).fatal or not saw_it_resolve):
             found = Evidence(f"held/{fault}", fault, hold.since, now, now, latched=True)
             add_evidence(state, node, found, now)
     incident = state.open_incident(node, now)

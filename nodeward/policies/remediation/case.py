@@ -34,6 +34,8 @@ class Case:
     # Until the runbook has begun, a fault that seems to have passed gets a second look.
     begun: bool = False
     second_look: bool = False
+    # How often a step has had to be begun again. It bounds loops that no deadline covers.
+    setbacks: int = 0
     drained: bool = False
     # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
     stranded: bool = False

@@ -1,10 +1,14 @@
 """How a case changes course when a step ends, well or badly."""
 
+from collections.abc import Sequence
+
 from nodeward.policies.messages import Approval, Cure, Orders, Phase
 from nodeward.policies.remediation import tickets
 from nodeward.policies.remediation.case import Case
 from nodeward.policies.runbooks import HEAL, RESTARTS, RETURN_TO_SERVICE, Runbook, Step
 from nodeward.policies.wording import listing
+
+_MOST_SETBACKS = 3
 
 
 def open_case(orders: Orders) -> Case:
@@ -121,6 +125,7 @@ def isolate(case: Case, why: str, now: float) -> None:
     """The node needs hardware work: ticket it, drain it, and wait."""
     case.note(now, why)
     hand_over(case, why, Phase.AWAITING_REPAIR)
+    case.ladder = []
     # A runbook that leaves the jobs alone is obeyed here too.
     drains = case.runbook is None or Step.DRAIN in case.runbook.steps
     case.stuck = [Step.DRAIN, Step.AWAIT_PERSON] if drains else [Step.AWAIT_PERSON]
@@ -128,12 +133,23 @@ def isolate(case: Case, why: str, now: float) -> None:
 
 
 def hand_over(case: Case, why: str, phase: Phase) -> None:
-    if case.step not in (Step.TICKET, Step.AWAIT_PERSON):
+    ahead: list[Step] = [step for step in case.steps if step is not Step.TICKET]
+    if ahead[:1] != [Step.AWAIT_PERSON]:
         # Whatever was verified is stale by the time that a person says to go on.
-        case.stuck = list(RETURN_TO_SERVICE if case.step is Step.UNCORDON else case.steps)
+        case.stuck = list(RETURN_TO_SERVICE) if case.step is Step.UNCORDON else ahead
     case.trouble, case.trouble_phase = why, phase
     case.begun, case.released_by = True, ""
     case.rebooting = case.stranded = False
+
+
+def go_back(case: Case, steps: Sequence[Step], why: str, now: float) -> None:
+    """Something has undone a step. Take it again, unless that keeps happening."""
+    case.setbacks += 1
+    case.follow(*steps)
+    if case.setbacks > _MOST_SETBACKS:
+        escalate(case, f"{why} This keeps happening.", now)
+    else:
+        case.note(now, why)
 
 
 def ask(case: Case, step: Step, now: float) -> Approval:

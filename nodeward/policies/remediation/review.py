@@ -55,6 +55,9 @@ def _weigh_evidence(case: Case, now: float) -> None:
         _upgrade(case, worst, now)
     elif due and case.step in RETURN_TO_SERVICE:
         course.verification_failed(case, f"{listing([str(e) for e in due])} is firing", now)
+    elif case.second_look and case.unexplained and not case.begun:
+        case.cure, case.second_look = None, False
+        course.go_back(case, (case.runbook or HEAL).after_cordon, "The fault is back.", now)
     elif news:
         tickets.update(case, f"{listing(news)} has been seen too.", now)
     if orders.alarm not in ("", case.alarm):
@@ -100,6 +103,7 @@ def _obey(case: Case, command: Command, now: float) -> None:
         _hear_answer(case, command, now)
         return
     case.aborted, case.released_by, case.approved_until = False, "", {}
+    case.setbacks = 0
     repair = Cure(command.at, sorted(case.faults), by_hand=True)
     match command.verb:
         case Verb.REPAIRED:
@@ -126,7 +130,7 @@ def _obey(case: Case, command: Command, now: float) -> None:
 
 
 def _retry(case: Case) -> None:
-    case.follow(*case.stuck)
+    case.follow(*(case.stuck or [Step.AWAIT_PERSON]))
     if Step.AWAIT_PERSON in case.stuck:
         case.trouble_phase = Phase.AWAITING_REPAIR
         case.trouble = f"{listing(sorted(case.faults))} needs hardware work."

@@ -128,8 +128,10 @@ class Api:
         timeout = aiohttp.ClientTimeout(total=seconds)
         reply = await self._client.call_api(*request, _request_timeout=timeout)
         response: aiohttp.ClientResponse = reply.response
-        if response.status == 401:
-            # Tokens from a cloud's exec plug-in expire. The caller's retry gets a new one.
+        anonymous = not (self._configuration.api_key or self._configuration.cert_file)
+        if response.status == 401 or (response.status == 403 and anonymous):
+            # A cloud's exec plug-in gives tokens that expire, and fails without a word.
+            # The caller's retry gets a new one.
             try:
                 await self._load_credentials()
             except ConfigError as error:
@@ -152,6 +154,8 @@ class Api:
             # The loader raises whatever its YAML parser and credential plug-ins raise.
             where = file or "kubernetes.kubeconfig is not set, and this is not a pod"
             raise ConfigError(f"{where}: {one_line(str(error))}") from error
+        keys = self._configuration.api_key
+        keys.update({name: token.strip() for name, token in keys.items()})
 
 
 def _parse(raw: bytes) -> Json:

@@ -94,14 +94,18 @@ class KubernetesScheduler:
         for _ in range(_CONFLICTS_TO_BEAR):
             if node is None or node.uid != cordon.uid:
                 return Cordoned(cordon.node)
-            if node.cordoned and node.hold and node.hold.incident == cordon.incident:
-                return Cordoned(cordon.node, node.hold)
-            if node.hands_off or (node.cordoned and not (node.hold or cordon.take_over)):
+            ours = node.hold if node.cordoned and node.is_held_for(cordon.incident) else None
+            if ours and {*cordon.faults} <= {*ours.faults}:
+                return Cordoned(cordon.node, ours, mark_only=cordon.mark_only)
+            foreign = node.cordoned and not (node.hold or cordon.take_over)
+            if node.hands_off or foreign or (cordon.mark_only and not ours):
                 return Cordoned(cordon.node)
             hold = _hold_for(node, cordon)
             marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(AUTOSCALER_MARKS, "true")}
             if await self._patch(node, marks, {"unschedulable": True}):
-                return Cordoned(cordon.node, hold, was_open=not node.cordoned)
+                return Cordoned(
+                    cordon.node, hold, was_open=not node.cordoned, mark_only=cordon.mark_only
+                )
             node = await self.read(cordon.node)
         raise ServiceError("something else keeps changing the node")
 
@@ -205,6 +209,7 @@ def _hold_for(node: Node, cordon: Cordon) -> Hold:
     marks = {key: node.shared_marks.get(key) for key in AUTOSCALER_MARKS}
     return replace(
         cordon.again or first,
+        faults=sorted({*cordon.faults, *(cordon.again.faults if cordon.again else ())}),
         foreign_cordon=node.cordoned and (node.hold is None or node.hold.foreign_cordon),
         restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
     )
