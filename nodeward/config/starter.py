@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -17,11 +18,16 @@ _HEADINGS = {
 }
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
 def write_starter_files(config: Path, *, force: bool) -> list[tuple[Path, str]]:
     """Write all of them or none. Returns each file with its purpose."""
     folder = config.parent
-    rules = "# Add this file to Prometheus's rule_files.\n" + yaml.safe_dump(
-        alert_rules(), sort_keys=False, width=10_000
+    rules = "# Add this file to Prometheus's rule_files.\n" + yaml.dump(
+        alert_rules(), Dumper=_Dumper, sort_keys=False, width=10_000
     )
     policy = _template("policy.yaml").replace("@CONDITIONS@", _conditions())
     wanted = [

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -31,7 +32,9 @@ class Monitoring:
 
 def loopback_client() -> httpx.AsyncClient:
     """A client that no proxy setting can send elsewhere."""
-    return httpx.AsyncClient(trust_env=False, timeout=20)
+    # It speaks no TLS, and an empty context saves loading the CA bundle each time.
+    no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx.AsyncClient(trust_env=False, timeout=20, verify=no_trust)
 
 
 async def answers(url: str) -> bool:
