@@ -220,3 +220,11 @@ def test_an_abort_does_not_mute_a_later_fault_of_another_type(held):
     assert not world.inventory.nodes["n0"].cordoned
     world.fire("n0", fault=ECC, ago=60)
     assert world.inventory.nodes["n0"].cordoned
+
+
+def test_a_pause_that_comes_before_its_policy_holds():
+    world = World()
+    world.pause(pool="new")
+    world.set_policies(new=spec())
+    world.fire("n0")
+    assert "paused" in world.waiting_for("n0")

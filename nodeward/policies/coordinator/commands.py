@@ -39,7 +39,10 @@ def pause(state: State, asked: Pause, now: float) -> None:
     reason = f"by {asked.by} since {moment(now)}" if asked.paused else ""
     if not asked.pool:
         state.all_paused = reason
-    if not (asked.pool or asked.paused):
+    if asked.pool and asked.pool not in state.pools:
+        # No worker has brought its policy yet, and the stop must be there when one does.
+        state.left_paused = reason
+    elif not (asked.pool or asked.paused):
         state.left_paused = state.left_tripped = ""
     for name, pool in state.pools.items():
         if name == asked.pool or not (asked.pool or asked.paused):
