@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test chaos histories lint format install
 
-demo: install
+demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
 
 test: install
@@ -25,12 +25,20 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-install: .venv/installed
+install: .venv/dev
 
-.venv/installed: pyproject.toml constraints.txt
+# Compiling every module in advance would take longer than the demo does.
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+
+.venv/runtime: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"nodeward needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing the pinned packages into .venv ..."
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/dev: .venv/runtime
+	@echo "Installing the pinned test tools into .venv ..."
+	@$(PIP) --editable '.[dev]'
 	@touch $@

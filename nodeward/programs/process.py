@@ -13,9 +13,9 @@ from pathlib import Path
 from nodeward.errors import ServiceError
 from nodeward.policies.wording import one_line
 
-# The parent holds the other end of standard input. However it dies, SIGKILL included, the read
-# ends and the child's whole process group goes too.
-_LEASH = 'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -KILL 0) & exec "$@" </dev/null 3<&-'
+# This leads the child's process group, and the parent holds the other end of its input. However
+# the parent dies, SIGKILL included, the read ends and the whole group goes too.
+_LEASH = ("/bin/sh", "-c", "read -r _; kill -KILL 0")
 
 _handed_out: set[int] = set()
 
@@ -54,22 +54,28 @@ class Process:
         self._argv, self._folder = [str(argument) for argument in argv], folder
         self._environment = environment or {"PATH": os.defpath, "HOME": str(folder)}
         self._popen: subprocess.Popen[bytes] | None = None
+        self._leash: subprocess.Popen[bytes] | None = None
 
     @property
     def running(self) -> bool:
         return self._popen is not None and self._popen.poll() is None
 
     def start(self) -> None:
-        with self.log.open("ab") as log:
-            self._popen = subprocess.Popen(  # noqa: S603 - the arguments are passed as a list
-                ["/bin/sh", "-c", _LEASH, self.name, *self._argv],
-                cwd=self._folder,
-                env=self._environment,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        self._leash = subprocess.Popen(_LEASH, stdin=subprocess.PIPE, process_group=0)  # noqa: S603
+        try:
+            with self.log.open("ab") as log:
+                self._popen = subprocess.Popen(  # noqa: S603 - the arguments are passed as a list
+                    self._argv,
+                    cwd=self._folder,
+                    env=self._environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    process_group=self._leash.pid,
+                )
+        except OSError as error:
+            self.kill()
+            raise ServiceError(f"{self._argv[0]} cannot be run: {error.strerror}") from error
 
     async def until_ready(self, ready: Callable[[], Awaitable[bool]], within: float = 90) -> None:
         deadline = time.monotonic() + within
@@ -92,13 +98,15 @@ class Process:
             self.kill()
 
     def kill(self) -> None:
-        if popen := self._popen:
-            self._popen = None
-            # The leash lives until its input closes, so this group's ID cannot have been reused.
+        leash, popen, self._leash, self._popen = self._leash, self._popen, None, None
+        if leash:
+            # It has not been waited for yet, so its ID cannot have been reused.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(popen.pid, signal.SIGKILL)
-            if popen.stdin:
-                popen.stdin.close()
+                os.killpg(leash.pid, signal.SIGKILL)
+            leash.communicate()
+        if popen:
+            # It may have left the group, as a daemon does.
+            popen.kill()
             popen.wait()
 
     def tail(self) -> str:

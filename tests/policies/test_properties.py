@@ -74,12 +74,15 @@ class Coordinator(RuleBasedStateMachine):
         (self.world.resolve if resolve else self.world.send)(alert)
 
     @precondition(lambda self: self.permits)
-    @rule(data=st.data())
-    def complete(self, data):
+    @rule(data=st.data(), relapse=st.booleans())
+    def complete(self, data, relapse):
         node = data.draw(st.sampled_from(sorted(self.permits)))
         self.ended[node] = self.world.now + 1
         self.world.finish(node)
         self.world.now -= 1
+        if relapse:
+            self.promises_hold()
+            self.fire([node], LOST)
 
     @precondition(lambda self: self.permits)
     @rule(data=st.data(), ask_again=st.booleans())
@@ -87,6 +90,7 @@ class Coordinator(RuleBasedStateMachine):
         node = data.draw(st.sampled_from(sorted(self.permits)))
         phase, wants = (Phase.QUEUED, Step.DRAIN) if ask_again else (Phase.AWAITING_REPAIR, None)
         self.world.report(node, phase, returned_permit=self.permits[node], wants_permit=wants)
+        assert self.world.state.incidents[node].permit != self.permits[node]
 
     @precondition(lambda self: self.permits)
     @rule(data=st.data())
