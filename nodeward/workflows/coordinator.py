@@ -23,7 +23,7 @@ from nodeward.policies.coordinator import (
     views,
 )
 from nodeward.policies.coordinator.decide import decide
-from nodeward.policies.coordinator.state import State
+from nodeward.policies.coordinator.state import NO_RECORDS, State
 from nodeward.policies.fields import MINUTE
 from nodeward.policies.messages import Progress
 from nodeward.workflows.outbox import post_tickets
@@ -42,6 +42,7 @@ class Coordinator:
     @workflow.init
     def __init__(self, state: State) -> None:
         self._state = state
+        state.records_begin = state.records_begin or workflow.info().workflow_start_time.timestamp()
         self._undecided = True
         # The run that the state belongs to. A reset copies a history into a run with another ID.
         self._run = workflow.info().original_execution_run_id
@@ -90,7 +91,7 @@ class Coordinator:
 
     @workflow.update(name=names.REQUEST)
     async def request(self, asked: commands.Request) -> list[commands.Answer]:
-        await workflow.wait_condition(lambda: bool(self._state.records_begin))
+        await workflow.wait_condition(lambda: self._state.surveyed)
         self._changed()
         return commands.request(self._state, asked, workflow.time())
 
@@ -131,7 +132,7 @@ class Coordinator:
                 start_to_close_timeout=timedelta(seconds=20),
                 retry_policy=KEEP_TRYING,
             )
-            stranger = found.run != self._run or not state.records_begin
+            stranger = found.run != self._run or not state.surveyed
             if stranger and await self._recall(found.run):
                 continue
             self._unsettled.clear()
@@ -151,9 +152,9 @@ class Coordinator:
                 summary="Look for an earlier run's records",
             )
         except ActivityError:
-            earlier, state.all_paused = None, "because an earlier coordinator's records were lost"
+            earlier, state.all_paused = None, NO_RECORDS
         self._run = run
-        if not (earlier and earlier.records_begin):
+        if not (earlier and earlier.surveyed):
             return False
         workflow.logger.warning("The coordinator was ended or reset, and took its records back.")
         remediations.inherit(state, earlier)

@@ -14,6 +14,7 @@ from nodeward.policies.remediation.case import Case
 from nodeward.policies.remediation.course import open_case
 from nodeward.policies.remediation.review import review
 from nodeward.policies.runbooks import RETURN_TO_SERVICE
+from nodeward.policies.wording import one_line
 from nodeward.workflows.outbox import post_tickets
 from nodeward.workflows.shared import history_is_long, wait_until
 from nodeward.workflows.steps import ChangeOfCourse, Steps
@@ -120,7 +121,9 @@ class Remediation:
         while True:
             await workflow.wait_condition(lambda: not self._is_reported())
             progress = case.progress()
-            workflow.set_current_details(f"{progress.phase}. {progress.waiting_for}")
+            # The UI renders Markdown. Indented, a message from outside stays text.
+            waiting_for = one_line(progress.waiting_for, 2000)
+            workflow.set_current_details(f"**{progress.phase}**\n\n    {waiting_for}")
             for note in case.notes[self._logged :]:
                 workflow.logger.info("%s: %s", progress.node, note.text)
             self._logged = len(case.notes)

@@ -13,6 +13,7 @@ from temporalio.worker import Worker
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
 from nodeward.worker import RUNNER, WORKFLOWS, allow_long_rounds
+from nodeward.workflows import coordinator
 from tests.builders import ECC, LOST, alert
 from tests.engine.test_other_actors import blocked_in_a_drain
 from tests.rig import until
@@ -47,7 +48,10 @@ async def small_temporal(rig):
 
 
 @pytest.mark.parametrize("how", ["cancel", "terminate"])
-async def test_ending_a_remediation_hands_the_node_to_a_person_and_frees_its_slot(rig, how):
+async def test_ending_a_remediation_hands_the_node_to_a_person_and_frees_its_slot(
+    rig, monkeypatch, how
+):
+    monkeypatch.setattr(coordinator, "_CHECK_SLOTS_EVERY", 1)
     ended, behind = await rig.start(2, budget={"maxHealConcurrency": 1})
     database, budget = await blocked_in_a_drain(rig, ended)
     await rig.fire(alert(LOST, behind))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -148,6 +148,15 @@ class Sshd(Rig):
         lenient = [*argv, "-oPerSourcePenalties=no"]
         known = subprocess.run([*lenient, "-t"], capture_output=True, check=False).returncode == 0
         self.process = Process("sshd", lenient if known else argv, folder)
+
+    async def start(self) -> None:
+        await super().start()
+        with suppress(ServiceError):
+            await self.driver().send(request())
+        shell = Path(pwd.getpwuid(os.geteuid()).pw_shell).name
+        if shell in ("nologin", "false") or "account is locked" in self.process.log.read_text():
+            lacking("sshd lets nobody log in to this account, which is locked or has no shell")
+        self.reset()
 
     def driver(self, timeout=20, **keys) -> SshRebooter:
         defaults = self._keys(

@@ -6,7 +6,7 @@ from math import inf
 
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.state import Alarm, Incident, Pool, State
+from nodeward.policies.coordinator.state import NO_RECORDS, Alarm, Incident, State
 from nodeward.policies.policy import Timeouts
 from nodeward.policies.tickets import Event, TicketEvent
 from nodeward.policies.wording import listing
@@ -44,8 +44,8 @@ def keep_alarms(state: State, members: dict[str, list[Assessment]], now: float) 
                 overdue.append(found)
             elif since:
                 look_at = min(look_at, due_at)
-        tripped = _trips(name, live, waiting) if live else ()
-        for trouble in (*tripped, *_delays(state, name, overdue, bool(live and live.tripped))):
+        stops = _stops(state, name, waiting) if live else ()
+        for trouble in (*stops, *_delays(state, name, overdue, bool(live and live.tripped))):
             lasting.add(trouble.name)
             alarm = _sound(state, trouble, timeouts.reminder, now)
             look_at = min(look_at, alarm.told_at + timeouts.reminder)
@@ -63,7 +63,13 @@ def _is_exposed(state: State, incident: Incident) -> bool:
     return not (facts.pool and gates.stopped(state, facts.pool))
 
 
-def _trips(name: str, pool: Pool, members: list[Assessment]) -> Iterator[_Trouble]:
+def _stops(state: State, name: str, members: list[Assessment]) -> Iterator[_Trouble]:
+    """The stops that the engine has set by itself."""
+    pool = state.pools[name]
+    if NO_RECORDS in (pool.paused, state.all_paused):
+        yield _Trouble(
+            f"{name}/no-records", f"Pool {name} is paused", gates.paused(state, name), members
+        )
     if pool.tripped:
         advice = f"{pool.tripped}. Nothing new is begun until `nodeward resume {name}`."
         faulty = [found for found in members if found.evidence]

@@ -72,7 +72,7 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     if not incident or incident.id != progress.incident:
         facts = state.nodes.get(progress.node)
         # A node that still carries this incident's mark is about to be adopted.
-        adoptable = not state.records_begin or (facts and facts.held_for == progress.incident)
+        adoptable = not state.surveyed or (facts and facts.held_for == progress.incident)
         if progress.phase is not Phase.CLOSED and not adoptable:
             state.dismissals[progress.node] = (progress.incident, "The incident is already over.")
         return

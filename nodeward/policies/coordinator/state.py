@@ -11,6 +11,8 @@ from nodeward.policies.runbooks import Step
 from nodeward.policies.tickets import Outbox
 
 MOST_NOTES = 20
+# The one pause that no person has asked for.
+NO_RECORDS = "because there is no record of the budget that was spent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,8 +196,9 @@ class State:
     cluster: str
     version: int = 1
     counter: int = 0
-    # The time of the first survey. Nothing is known of what was spent before it.
+    # When the first run began. Nothing is known of what was spent before that.
     records_begin: float = 0.0
+    surveyed: bool = False
     setup: Setup = field(default_factory=Setup)
     sizes: dict[str, int] = field(default_factory=dict)
     pools: dict[str, Pool] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from nodeward.policies.alerts import Alert
 from nodeward.policies.coordinator.alerts import add_evidence, receive_alert
 from nodeward.policies.coordinator.closing import close, cure_of_everything
-from nodeward.policies.coordinator.state import NodeFacts, Pool, Setup, State
+from nodeward.policies.coordinator.state import NO_RECORDS, NodeFacts, Pool, Setup, State
 from nodeward.policies.messages import Evidence
 from nodeward.policies.nodes import Hold
 from nodeward.policies.policy import Spec
@@ -84,7 +84,7 @@ def surveyed(state: State, asked: Beliefs, survey: Survey, now: float) -> None:
     for key, node in survey.matched.items():
         if stray := state.unmatched.pop(key, None):
             receive_alert(state, replace(stray.alert, node=node), now)
-    state.records_begin = state.records_begin or now
+    state.surveyed = True
 
 
 def _replace_policies(state: State, specs: dict[str, Spec]) -> None:
@@ -157,5 +157,5 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
     incident = state.open_incident(node, now)
     incident.id, incident.hold, incident.faulty_boot = hold.incident, hold, hold.boot_id
     incident.note(now, "Adopted: the node already carried nodeward's hold.")
-    if not state.records_begin or hold.since < state.records_begin:
-        pool.paused = "because held nodes were found with no record of the budget that was spent"
+    if hold.since < state.records_begin:
+        pool.paused = NO_RECORDS
