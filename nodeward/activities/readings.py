@@ -31,7 +31,7 @@ async def read(
 ) -> Readings:
     now = time.time() if at is None else at
     series = await metrics.series(node, metrics_for(faults), now - RATE_WINDOW, now)
-    if 0 < since < now - RATE_WINDOW + FRESH_FOR:
+    if not rebooted and 0 < since < now - RATE_WINDOW + FRESH_FOR:
         # What the Xid gauge said at `since` tells a sticky code from a new one.
         before = await metrics.series(node, metrics_for([]), since - FRESH_FOR, since)
         return Readings(series, since, now, rebooted, before)

@@ -1,6 +1,7 @@
 """What is done to a faulty node, as data: steps from a closed set, and a ladder behind them."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Self
 
@@ -45,7 +46,6 @@ class Runbook(Section):
 
     @property
     def severity(self) -> int:
-        """Where one node has several faults, the most severe runbook decides."""
         return severity(*self.steps)
 
     @property
@@ -85,6 +85,11 @@ class Runbook(Section):
                 f"a ladder climbs {', '.join(_RUNGS)} in this order, from above the steps' remedy"
             )
         return self
+
+
+def worst(runbooks: Iterable[Runbook]) -> Runbook | None:
+    """Where one node has several faults, the most severe runbook decides."""
+    return max(runbooks, key=lambda runbook: runbook.severity, default=None)
 
 
 HEAL = Runbook(name="heal", steps=[Step.CORDON, Step.DRAIN, Step.REBOOT, *RETURN_TO_SERVICE])

@@ -7,7 +7,7 @@ from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.fields import format_duration
 from nodeward.policies.messages import Evidence
 from nodeward.policies.policy import Spec
-from nodeward.policies.runbooks import Runbook, Step
+from nodeward.policies.runbooks import Runbook, Step, worst
 
 
 @dataclass(slots=True)
@@ -29,8 +29,7 @@ class Assessment:
     @property
     def runbook(self) -> Runbook | None:
         """The runbook of the worst fault that is due."""
-        runbooks = (self.spec.runbook(evidence.fault) for evidence in self.due if self.spec)
-        return max(runbooks, key=lambda runbook: runbook.severity, default=None)
+        return worst(self.spec.runbook(evidence.fault) for evidence in self.due if self.spec)
 
     @property
     def may_take_over(self) -> bool:

@@ -11,7 +11,7 @@ from nodeward.policies.coordinator.assessment import assess
 from nodeward.policies.coordinator.ledger import Ledger, Scope
 from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.messages import Evidence, Note, Phase
-from nodeward.policies.runbooks import Step
+from nodeward.policies.runbooks import Step, worst
 
 
 class View(BaseModel):
@@ -131,10 +131,8 @@ def node_view(state: State, node: str, now: float) -> NodeView:
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
         if incident.progress:
             view.next_steps = list(incident.progress.next_steps)
-        elif found.spec and found.evidence:
-            runbooks = (found.spec.runbook(evidence.fault) for evidence in found.evidence)
-            worst = max(runbooks, key=lambda runbook: runbook.severity)
-            view.next_steps = list(worst.after_cordon if incident.hold else worst.steps)
+        elif found.spec and (runbook := worst(found.spec.runbook(e.fault) for e in found.evidence)):
+            view.next_steps = list(runbook.after_cordon if incident.hold else runbook.steps)
     return view
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nodeward.policies.messages import Command, Cure, Evidence, Phase, Verb
 from nodeward.policies.remediation import course, tickets
 from nodeward.policies.remediation.case import Case
-from nodeward.policies.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step
+from nodeward.policies.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
 from nodeward.policies.wording import listing
 
 
@@ -50,9 +50,9 @@ def _weigh_evidence(case: Case, now: float) -> None:
     due = [evidence for evidence in case.unexplained if evidence in orders.due]
     news = sorted({evidence.fault for evidence in due} - {*case.answered})
     case.answered += news
-    worst = max((case.runbooks[e.fault] for e in due), key=lambda r: r.severity, default=None)
-    if worst and (case.runbook is None or worst.severity > case.runbook.severity):
-        _upgrade(case, worst, now)
+    runbook = worst(case.runbooks[evidence.fault] for evidence in due)
+    if runbook and (case.runbook is None or runbook.severity > case.runbook.severity):
+        _upgrade(case, runbook, now)
     elif due and case.step in RETURN_TO_SERVICE:
         course.verification_failed(case, f"{listing([str(e) for e in due])} is firing", now)
     elif case.second_look and case.unexplained and not case.begun:
