@@ -13,7 +13,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from nodeward import names
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
 from nodeward.cli.running import run_until_signal
@@ -99,7 +99,7 @@ async def open_bench(folder, *, controllers=True, audit_reads=False):
 
 class Bench(Rig):
     async def add(self, machines):
-        await in_lanes(machines, self.fleet.add)
+        await in_parallel(machines, self.fleet.add)
         return machines
 
     async def serve(self, spec, cluster="bench"):

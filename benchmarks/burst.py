@@ -4,7 +4,7 @@ import time
 
 from benchmarks.bench import ONLY_CORDONS, figure, open_bench, run
 from benchmarks.fleet import alert, servers, webhook
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 
 NODES = 1000
 
@@ -21,7 +21,7 @@ async def main(folder):
         machines = await bench.add(servers(2 * NODES))
         faulty, others = machines[:NODES], machines[NODES:]
         # The engine is not running yet, so these patches do not pay for its watch.
-        patches = in_lanes(others, lambda machine: bench.patch(machine, unschedulable=True))
+        patches = in_parallel(others, lambda machine: bench.patch(machine, unschedulable=True))
         bare = await until_cordoned(bench, others, patches)
         await bench.serve(ONLY_CORDONS)
         body = webhook([alert(machine) for machine in faulty])

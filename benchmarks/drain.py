@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.bench import figure, open_bench, run
 from benchmarks.fleet import alert, servers
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 from tests import builders
 from tests.rig import PODS
 
@@ -19,11 +19,11 @@ async def evict_all(bench, machine):
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
         (await bench.api.call("POST", f"{PODS}/{name}/eviction", body)).require()
 
-    await in_lanes(bench.fleet.jobs_on(machine), evict)
+    await in_parallel(bench.fleet.jobs_on(machine), evict)
 
 
 async def until_empty(bench, machine, cause):
-    await in_lanes(range(POD_COUNT), lambda n: bench.pod(machine, f"{machine.name}-{n}"))
+    await in_parallel(range(POD_COUNT), lambda n: bench.pod(machine, f"{machine.name}-{n}"))
     await asyncio.sleep(1)
     began = time.monotonic()
     await cause()

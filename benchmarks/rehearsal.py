@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
 
-from nodeward.policies.faults import FAULTS
-from nodeward.policies.fields import DAY, HOUR
-from nodeward.policies.policy import Spec
+from nodeward.faults.catalog import FAULTS
+from nodeward.model.fields import DAY, HOUR
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.run import rehearse
 from nodeward.rehearsal.traces.mapping import Mapping

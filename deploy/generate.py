@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from nodeward.adapters.schedulers.kubernetes.definitions import healing_task, node_healer
+from nodeward.alert_rules.rule_files import as_yaml
+from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.models import Config
 from nodeward.config.reference import reference_page
 from nodeward.config.schema import editor_schema
-from nodeward.policies.policy import Policy
-from nodeward.policies.rule_files import as_yaml
-from nodeward.policies.rules import alert_rules
+from nodeward.policies.spec.policy import Policy
 
 ROOT = Path(__file__).parents[1]
 CHART = "deploy/helm/nodeward/files"

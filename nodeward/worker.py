@@ -12,17 +12,17 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from nodeward import names
-from nodeward.activities.census import Census
 from nodeward.activities.chat import ChatActivities
-from nodeward.activities.chores import ChoreActivities
+from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
-from nodeward.activities.janitor import Janitor
 from nodeward.activities.jobs import JobActivities
+from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
+from nodeward.activities.task_pods import TaskPodActivities
 from nodeward.activities.tickets import TicketActivities
 from nodeward.activities.verify import VerifyActivities
 from nodeward.adapters.registry import Adapters, Services
@@ -34,10 +34,10 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
+from nodeward.faults.thresholds import Thresholds
+from nodeward.model.links import Links
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import Setup
-from nodeward.policies.links import Links
-from nodeward.policies.runbooks import Step
-from nodeward.policies.thresholds import Thresholds
 from nodeward.workflows.coordinator import Coordinator
 from nodeward.workflows.remediation import Remediation
 
@@ -83,24 +83,28 @@ async def run_worker(shared: Installation, adapters: Adapters, started: asyncio.
         has_gangs=gangs is not None and gangs.can_requeue,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
-    census = Census(inventory, shared.policies, setup)
+    node_cache = NodeCache(inventory, shared.policies, setup)
     workflows = Workflows(client, adapters.cluster)
-    async with mended(_worker(client, shared, adapters, census, workflows)):
-        janitor = asyncio.create_task(Janitor(adapters.scheduler).run())
+    async with mended(_worker(client, shared, adapters, node_cache, workflows)):
+        cleanup = asyncio.create_task(Cleanup(adapters.scheduler).run())
         try:
-            await _keep_coordinator_informed(census, workflows, started)
+            await _keep_coordinator_informed(node_cache, workflows, started)
         finally:
-            janitor.cancel()
+            cleanup.cancel()
 
 
 def _worker(
-    client: Client, shared: Installation, adapters: Adapters, census: Census, workflows: Workflows
+    client: Client,
+    shared: Installation,
+    adapters: Adapters,
+    node_cache: NodeCache,
+    workflows: Workflows,
 ) -> Worker:
     coordination = CoordinationActivities(adapters.scheduler, workflows)
     readings = ReadingActivities(adapters.metrics, shared.thresholds)
     drain = DrainActivities(adapters.scheduler, workflows)
     jobs = JobActivities(adapters.scheduler, workflows)
-    chores = ChoreActivities(adapters.scheduler, workflows)
+    chores = TaskPodActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
     tickets = TicketActivities(shared.services.tracker)
     reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers)
@@ -119,7 +123,7 @@ def _worker(
         task_queue=names.task_queue(adapters.cluster),
         workflows=WORKFLOWS,
         activities=[
-            census.survey,
+            node_cache.survey,
             coordination.cordon,
             coordination.cordon_burst,
             coordination.deliver,
@@ -135,7 +139,7 @@ def _worker(
             chores.restart_plugin,
             chores.reset_gpu,
             chores.test,
-            chores.tidy,
+            chores.clean_up,
             drain.drain,
             drain.force,
             reboot.reboot,
@@ -174,25 +178,25 @@ async def _connect_patiently(temporal: Temporal) -> tuple[Client, bool]:
 
 
 async def _keep_coordinator_informed(
-    census: Census, workflows: Workflows, started: asyncio.Event
+    node_cache: NodeCache, workflows: Workflows, started: asyncio.Event
 ) -> None:
     """Tell the coordinator when the fleet changes. That also starts it, if it is not running."""
     run = ""
     while True:
         try:
-            if not census.changed.is_set():
+            if not node_cache.changed.is_set():
                 # A run that is new may be a reset, which finds that out only at its next survey.
                 last_run, run = run, await workflows.coordinator_run()
                 if not run or run != last_run:
-                    census.changed.set()
-            if census.changed.is_set():
-                census.changed.clear()
+                    node_cache.changed.set()
+            if node_cache.changed.is_set():
+                node_cache.changed.clear()
                 await workflows.fleet_changed()
                 started.set()
         except ServiceError as error:
             log.warning("The coordinator of %s cannot be reached. %s", workflows.cluster, error)
-            census.changed.set()
+            node_cache.changed.set()
             await asyncio.sleep(1)
         with suppress(TimeoutError):
-            await asyncio.wait_for(census.changed.wait(), _CHECK_COORDINATOR_EVERY)
+            await asyncio.wait_for(node_cache.changed.wait(), _CHECK_COORDINATOR_EVERY)
         await asyncio.sleep(_GATHER_CHANGES_FOR)

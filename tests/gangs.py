@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from nodeward.adapters.schedulers.kubernetes.feed import items
-from nodeward.policies.nodes import GPU
+from nodeward.model.nodes import GPU
 from tests.rig import CONTAINERS, PODS, until
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

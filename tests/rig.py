@@ -15,8 +15,8 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from nodeward import names
 from nodeward.adapters.temporal.connection import connect
+from nodeward.app.engine import run_engine
 from nodeward.config.loading import load_config
-from nodeward.engine import run_engine
 from nodeward.lab.lab import bare_environment, engine_process
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import answers, loopback_client
@@ -147,7 +147,7 @@ class Rig:
             process.kill()
         await self.http.aclose()
         self.panel.tracker_is_down, self.fleet.on_reboot = False, None
-        self.fleet.on_chore = None
+        self.fleet.on_task_pod = None
         for path in self._to_delete:
             await self.api.call("DELETE", path)
         for machine in self.machines:

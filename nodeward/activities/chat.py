@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from temporalio import activity
 
-from nodeward.activities.steps import beating
+from nodeward.activities.steps import heartbeating
 from nodeward.adapters.chat.base import Chat, MessageGoneError
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError, ThrottledError
-from nodeward.policies.chat.cards import incident_card
-from nodeward.policies.chat.errands import Errand, Told
-from nodeward.policies.chat.messages import Card
-from nodeward.policies.links import Links
-from nodeward.policies.remediation.story import with_case
-from nodeward.policies.views import NodeView, as_time
+from nodeward.model.links import Links
+from nodeward.policies.notifications.updates import ChatResult, ChatUpdate
+from nodeward.views.cards import incident_card
+from nodeward.views.chat import Card
+from nodeward.views.models import NodeView, as_time
+from nodeward.views.node import with_remediation
 
 
 class ChatActivities:
@@ -21,10 +21,10 @@ class ChatActivities:
         self._chat, self._workflows, self._links = chat, workflows, links
 
     @activity.defn(name="tellChat")
-    async def tell(self, errand: Errand) -> Told:
-        told = Told(errand.thread.name, errand.thread.told_until)
+    async def tell(self, errand: ChatUpdate) -> ChatResult:
+        told = ChatResult(errand.thread.name, errand.thread.told_until)
         try:
-            async with beating():
+            async with heartbeating():
                 if self._chat:
                     await self._tell(self._chat, errand, told)
         except ServiceError as error:
@@ -36,7 +36,7 @@ class ChatActivities:
                 told.name = ""
         return told
 
-    async def _tell(self, chat: Chat, errand: Errand, told: Told) -> None:
+    async def _tell(self, chat: Chat, errand: ChatUpdate, told: ChatResult) -> None:
         thread, tag = errand.thread, f"{self._workflows.cluster}/{errand.topic}"
         unsure = thread.unsure_since or (errand.at if activity.info().attempt > 1 else 0.0)
         card, news = await self._compose(errand)
@@ -53,15 +53,15 @@ class ChatActivities:
             call = f"{card.title}. {card.summary}"
             await chat.reply(told.name, call, f"{tag}/call-{thread.calls}", unsure, call=True)
 
-    async def _compose(self, errand: Errand) -> tuple[Card, list[str]]:
+    async def _compose(self, errand: ChatUpdate) -> tuple[Card, list[str]]:
         """The top message, and what has happened since the last reply."""
         if errand.card:
             page = {"Fleet page": self._links.page()} if self._links.page() else {}
             return replace(errand.card, links=page), []
         view = errand.view or NodeView(cluster=self._workflows.cluster, node=errand.thread.subject)
         case = await self._workflows.case(view.node)
-        if case and case.orders.incident == errand.topic:
-            view = with_case(view, case)
+        if case and case.assignment.incident == errand.topic:
+            view = with_remediation(view, case)
             view.workflow_url = self._links.workflow(view.cluster, view.node)
         since, until = as_time(errand.thread.told_until), as_time(errand.at)
         news = [entry.text for entry in view.timeline if since < entry.at <= until]

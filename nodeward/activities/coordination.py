@@ -5,8 +5,8 @@ import time
 
 from temporalio import activity
 
-from nodeward.activities.lanes import in_lanes
-from nodeward.activities.steps import beating
+from nodeward.activities.parallel import in_parallel
+from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
@@ -34,7 +34,7 @@ class CoordinationActivities:
         """The coordinator hears people meanwhile, so a burst keeps asking whether to go on."""
         outcomes: list[Cordoned] = []
         stop_at = time.monotonic() + CORDON_FOR
-        async with beating():
+        async with heartbeating():
             while (left := cordons[len(outcomes) :]) and time.monotonic() < stop_at:
                 try:
                     both = self._workflows.burst_stands(), self._scheduler.read_switch()
@@ -51,13 +51,13 @@ class CoordinationActivities:
     @activity.defn(name="deliverOrders")
     async def deliver(self, deliveries: list[Delivery]) -> list[str]:
         """The nodes whose remediation turned out to be gone."""
-        arrived = await in_lanes(deliveries, self._workflows.deliver)
-        return [d.orders.node for d, ok in zip(deliveries, arrived, strict=True) if not ok]
+        arrived = await in_parallel(deliveries, self._workflows.deliver)
+        return [d.assignment.node for d, ok in zip(deliveries, arrived, strict=True) if not ok]
 
     @activity.defn(name="passOnRequest")
     async def pass_on(self, asked: Request) -> Answer:
         """A word that reached a remediation goes to the coordinator, like any other."""
-        async with beating():
+        async with heartbeating():
             return (await self._workflows.request(asked))[0]
 
     @activity.defn(name="recallState")
@@ -66,7 +66,7 @@ class CoordinationActivities:
 
     @activity.defn(name="findEndedRemediations")
     async def find_ended(self, nodes: list[str]) -> list[str]:
-        running = await in_lanes(nodes, self._workflows.remediation_runs)
+        running = await in_parallel(nodes, self._workflows.remediation_runs)
         return [node for node, runs in zip(nodes, running, strict=True) if not runs]
 
     async def _cordon_for(self, seconds: float, cordons: list[Cordon]) -> list[Cordoned]:
@@ -81,4 +81,4 @@ class CoordinationActivities:
             except ServiceError as error:
                 return Cordoned(cordon.node, error=str(error))
 
-        return [outcome for outcome in await in_lanes(cordons, one) if outcome]
+        return [outcome for outcome in await in_parallel(cordons, one) if outcome]

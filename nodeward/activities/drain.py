@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 
 from temporalio import activity
 
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 from nodeward.activities.steps import (
     Outcome,
     Result,
     StepActivities,
     Target,
-    Voice,
+    WaitReporter,
 )
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.errors import ServiceError
-from nodeward.policies.jobs import Patience
-from nodeward.policies.pods import Pod, Verdict, judge_pod
-from nodeward.policies.runbooks import Step
-from nodeward.policies.wording import listing
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import listing
+from nodeward.policies.drain.jobs import DrainDeadlines
+from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
 
 _SLOWEST_RETRY = 5.0
 # Evictions go out in waves, and every gate is asked again before each wave.
@@ -31,7 +31,7 @@ _MOST_FORCED = 30
 @dataclass(frozen=True, slots=True)
 class DrainInput:
     target: Target
-    patience: Patience
+    deadlines: DrainDeadlines
     # A person has agreed to evict these jobs, knowing that each is on its last retry.
     last_retries: list[str]
     # How long the node must have been NotReady, and the drain have waited, to give up on it.
@@ -75,10 +75,10 @@ class DrainActivities(StepActivities):
     async def force(self, asked: ForceInput) -> Outcome:
         """Delete these very pods, whatever protects them. Each keeps its grace period."""
 
-        async def attempt(_: Voice) -> Outcome:
+        async def attempt(_: WaitReporter) -> Outcome:
             if refusal := await self._guard(asked.target):
                 return refusal
-            refused = list(filter(None, await in_lanes(asked.pods, self._scheduler.delete)))
+            refused = list(filter(None, await in_parallel(asked.pods, self._scheduler.delete)))
             if refused:
                 return Outcome(Result.FAILED, listing(refused, separator="; "))
             names = listing([str(pod) for pod in asked.pods], most=_MOST_FORCED)
@@ -86,12 +86,12 @@ class DrainActivities(StepActivities):
 
         return await self._persist(asked.target, attempt)
 
-    async def _drain(self, asked: DrainInput, record: _Record, voice: Voice) -> Outcome:
+    async def _drain(self, asked: DrainInput, record: _Record, reporter: WaitReporter) -> Outcome:
         target, began = asked.target, time.time()
         async with self._scheduler.watch_pods(target.node) as watch:
             while True:
                 pods = watch.pods
-                spared = asked.patience.spares(pods, time.time())
+                spared = asked.deadlines.spares(pods, time.time())
                 leaving = [pod for pod in pods if pod.must_leave and pod.uid not in spared]
                 waited_for = [pod for pod in pods if pod.uid in spared]
                 refusals = await self._ask_for_checkpoints(asked, waited_for, spared)
@@ -99,7 +99,7 @@ class DrainActivities(StepActivities):
                     return refusals
                 if not (leaving or refusals):
                     break
-                blockers = await self._make_leave(asked, leaving, record, voice)
+                blockers = await self._make_leave(asked, leaving, record, reporter)
                 if isinstance(blockers, Outcome):
                     return blockers
                 situation = self._describe(target, refusals + blockers)
@@ -108,7 +108,7 @@ class DrainActivities(StepActivities):
                 if time.time() > target.deadline:
                     stuck = [pod for pod in leaving if not pod.terminating][:_MOST_FORCED]
                     return Outcome(Result.FAILED, situation, pods=stuck)
-                voice.say(f"The drain: {situation}.")
+                reporter.say(f"The drain: {situation}.")
                 await watch.changed(within=_SLOWEST_RETRY if refusals else 0.5)
         # An earlier try may have died in the middle of a requeue, whose pods have gone since.
         if (gangs := self._extras.gangs) and target.incident in dict(gangs.suspended()):
@@ -120,35 +120,35 @@ class DrainActivities(StepActivities):
         return Outcome(Result.DONE, f"Drained. {detail or 'No pod had to be evicted.'}")
 
     async def _ask_for_checkpoints(
-        self, asked: DrainInput, pods: list[Pod], deadlines: Mapping[str, float]
+        self, asked: DrainInput, pods: list[Pod], until: Mapping[str, float]
     ) -> list[str] | Outcome:
-        patience, gangs = asked.patience, self._extras.gangs
+        deadlines, gangs = asked.deadlines, self._extras.gangs
         unasked = [
             pod
             for pod in pods
-            if patience.wants_checkpoint(pod) and pod.checkpoint_asked != patience.request
+            if deadlines.wants_checkpoint(pod) and pod.checkpoint_asked != deadlines.request
         ]
         if not (unasked and gangs):
             return []
         if refusal := await self._guard(asked.target):
             return refusal
-        refusals = await in_lanes(
-            unasked, lambda pod: gangs.ask_checkpoint(pod, patience.request, deadlines[pod.uid])
+        refusals = await in_parallel(
+            unasked, lambda pod: gangs.ask_checkpoint(pod, deadlines.request, until[pod.uid])
         )
         return list(filter(None, refusals))
 
     async def _make_leave(
-        self, asked: DrainInput, pods: list[Pod], record: _Record, voice: Voice
+        self, asked: DrainInput, pods: list[Pod], record: _Record, reporter: WaitReporter
     ) -> list[str] | Outcome:
         """Returns what is still in the way."""
-        verdicts = [(pod, *judge_pod(pod, asked.patience.rules)) for pod in pods]
+        verdicts = [(pod, *judge_pod(pod, asked.deadlines.rules)) for pod in pods]
         going = [pod for pod, verdict, _ in verdicts if verdict is Verdict.EVICT]
         whole = {p.job for p in going if p.gang}
         whole -= {
             p.job for p, verdict, _ in verdicts if verdict is Verdict.WAIT and not p.terminating
         }
         gangs = list({pod.job: pod for pod in going if pod.job in whole}.values())
-        if stop := await self._requeue(asked, gangs, record, voice):
+        if stop := await self._requeue(asked, gangs, record, reporter):
             return stop
         wanted = [
             record.evictions.setdefault(pod.uid, _Eviction(pod))
@@ -159,13 +159,13 @@ class DrainActivities(StepActivities):
         for start in range(0, len(ready), _WAVE):
             if refusal := await self._guard(asked.target):
                 return refusal
-            await in_lanes(ready[start : start + _WAVE], self._evict)
+            await in_parallel(ready[start : start + _WAVE], self._evict)
         blockers = [*(record.gangs.get(pod.job) for pod in gangs), *(e.blocked for e in wanted)]
         blockers += [why for pod, _, why in sorted(verdicts, key=lambda v: v[0].terminating)]
         return [blocker for blocker in blockers if blocker]
 
     async def _requeue(
-        self, asked: DrainInput, pods: list[Pod], record: _Record, voice: Voice
+        self, asked: DrainInput, pods: list[Pod], record: _Record, reporter: WaitReporter
     ) -> Outcome | None:
         """Give each of these pods' gangs back to its scheduler, where that can take it."""
         gangs, again = self._extras.gangs, record.try_gangs_at <= time.monotonic()
@@ -175,7 +175,7 @@ class DrainActivities(StepActivities):
         for pod in pods:
             if refusal := await self._guard(asked.target):
                 return refusal
-            how, text = await gangs.requeue(pod, asked.target.incident, voice.say)
+            how, text = await gangs.requeue(pod, asked.target.incident, reporter.say)
             if how is Requeue.LAST_RETRY and pod.job not in asked.last_retries:
                 warning = f"{text}, so evicting it may end it for good."
                 return Outcome(Result.TOO_COSTLY, warning, pods=[pod])

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from nodeward.activities.chores import run_chore
-from nodeward.activities.steps import Voice, beating
+from nodeward.activities.steps import WaitReporter, heartbeating
+from nodeward.activities.task_pods import run_task_pod
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.schedulers.base import Scheduler
-from nodeward.adapters.schedulers.extras import Chore, Run, extras_of
+from nodeward.adapters.schedulers.extras import Run, TaskPod, extras_of
 from nodeward.errors import ServiceError
-from nodeward.policies.dossier import Dossier, dossier_of, last_lines
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.nodes import Node
-from nodeward.policies.policy import Collector
-from nodeward.policies.readings import Series, metrics_for
+from nodeward.faults.bundle import DiagnosticBundle, bundle_of, last_lines
+from nodeward.faults.readings import Series, metrics_for
+from nodeward.model.fields import MINUTE
+from nodeward.model.nodes import Node
+from nodeward.policies.spec.policy import Collector
 
 _AROUND = 15 * MINUTE
 _PATIENCE = 5.0
@@ -40,33 +40,33 @@ class EvidenceActivities:
         self._scheduler, self._metrics = scheduler, metrics
 
     @activity.defn(name="collectEvidence")
-    async def collect(self, asked: CollectInput) -> Dossier:
+    async def collect(self, asked: CollectInput) -> DiagnosticBundle:
         node = self._scheduler.inventory.nodes.get(asked.node)
         if node is None:
-            return Dossier(time.time(), gaps=["The node is gone."])
-        async with beating():
+            return DiagnosticBundle(time.time(), gaps=["The node is gone."])
+        async with heartbeating():
             series, gaps = await self._readings(asked)
-            dossier = dossier_of(node, series, asked.gpus, time.time())
-            dossier.gaps = gaps
+            bundle = bundle_of(node, series, asked.gpus, time.time())
+            bundle.gaps = gaps
             if asked.collector:
                 run = await self._run_collector(node, asked.collector, asked)
-                dossier.output = last_lines(run.output)
+                bundle.output = last_lines(run.output)
                 if run.detail or run.exit_code:
                     why = run.detail or f"it ended with status {run.exit_code}"
-                    dossier.gaps.append(f"The collector fell short: {why}.")
-        return dossier
+                    bundle.gaps.append(f"The collector fell short: {why}.")
+        return bundle
 
     async def _run_collector(self, node: Node, collector: Collector, asked: CollectInput) -> Run:
-        workshop = extras_of(self._scheduler).workshop
-        if not workshop:
+        operations = extras_of(self._scheduler).operations
+        if not operations:
             return Run("broken", "it needs Kubernetes")
         if not node.ready:
             return Run("broken", "the node is NotReady")
         if stop := node.hands_off or self._scheduler.inventory.switch:
             return Run("broken", stop.rstrip("."))
         try:
-            chore = Chore("collect", asked.key, asked.until, collector.pod_template)
-            return await run_chore(workshop, node, chore, Voice())
+            task_pod = TaskPod("collect", asked.key, asked.until, collector.pod_template)
+            return await run_task_pod(operations, node, task_pod, WaitReporter())
         except ServiceError as error:
             return Run("broken", str(error))
 

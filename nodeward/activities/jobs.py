@@ -7,16 +7,23 @@ from dataclasses import dataclass, replace
 
 from temporalio import activity
 
-from nodeward.activities.lanes import in_lanes
-from nodeward.activities.steps import Outcome, Result, StepActivities, Target, Voice, beating
+from nodeward.activities.parallel import in_parallel
+from nodeward.activities.steps import (
+    Outcome,
+    Result,
+    StepActivities,
+    Target,
+    WaitReporter,
+    heartbeating,
+)
 from nodeward.adapters.schedulers.extras import Gangs, Requeue
 from nodeward.errors import ServiceError
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.gates import Clearance
-from nodeward.policies.coordinator.state import Rescue
-from nodeward.policies.jobs import Patience, by_job, jobs_of
-from nodeward.policies.pods import Pod, Verdict, judge_pod
-from nodeward.policies.runbooks import Step
-from nodeward.policies.wording import listing, moment
+from nodeward.policies.coordinator.state import GangCheck
+from nodeward.policies.drain.jobs import DrainDeadlines, by_job, jobs_of
+from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +34,13 @@ _MOST_JOBS = 256
 @dataclass(frozen=True, slots=True)
 class JobsInput:
     target: Target
-    patience: Patience
+    deadlines: DrainDeadlines
 
 
 class JobActivities(StepActivities):
     @activity.defn(name="listJobs")
     async def list_jobs(self, asked: JobsInput) -> Outcome:
-        async def attempt(_: Voice) -> Outcome:
+        async def attempt(_: WaitReporter) -> Outcome:
             pods = await self._scheduler.pods(asked.target.node)
             if gangs := self._extras.gangs:
                 pods = await gangs.sized(pods)
@@ -46,20 +53,20 @@ class JobActivities(StepActivities):
                     else p
                     for p in pods
                 ]
-            return Outcome(Result.DONE, jobs=jobs_of(pods, asked.patience)[:_MOST_JOBS])
+            return Outcome(Result.DONE, jobs=jobs_of(pods, asked.deadlines)[:_MOST_JOBS])
 
         return await self._persist(asked.target, attempt)
 
     @activity.defn(name="awaitJobs")
     async def await_jobs(self, asked: JobsInput) -> Outcome:
         """Ends when the node is empty, or a pod on it may be evicted."""
-        return await self._persist(asked.target, lambda voice: self._await_jobs(asked, voice))
+        return await self._persist(asked.target, lambda reporter: self._await_jobs(asked, reporter))
 
     @activity.defn(name="requeueBrokenGangs")
-    async def rescue(self, rescues: list[Rescue]) -> list[list[str]]:
+    async def rescue(self, gang_checks: list[GangCheck]) -> list[list[str]]:
         """For each node, what was done. What cannot be done now is left to its drain."""
 
-        async def one(rescue: Rescue) -> list[str]:
+        async def one(rescue: GangCheck) -> list[str]:
             done: list[str] = []
             try:
                 if self._extras.gangs:
@@ -68,22 +75,22 @@ class JobActivities(StepActivities):
                 log.warning("%s: its broken gangs wait for the drain. %s", rescue.node, error)
             return done
 
-        async with beating():
-            return await in_lanes(rescues, one)
+        async with heartbeating():
+            return await in_parallel(gang_checks, one)
 
-    async def _await_jobs(self, asked: JobsInput, voice: Voice) -> Outcome:
-        patience = asked.patience
+    async def _await_jobs(self, asked: JobsInput, reporter: WaitReporter) -> Outcome:
+        deadlines = asked.deadlines
         async with self._scheduler.watch_pods(asked.target.node) as watch:
             while True:
                 pods, now = watch.pods, time.time()
-                spared = patience.spares(pods, now)
+                spared = deadlines.spares(pods, now)
                 staying = [pod for pod in pods if pod.must_leave and not pod.terminating]
                 if not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying):
                     return Outcome(Result.DONE)
-                voice.say(_awaited(staying, spared, patience))
+                reporter.say(_awaited(staying, spared, deadlines))
                 await watch.changed(within=min(30.0, min(spared.values()) - now))
 
-    async def _rescue(self, gangs: Gangs, rescue: Rescue, done: list[str]) -> None:
+    async def _rescue(self, gangs: Gangs, rescue: GangCheck, done: list[str]) -> None:
         for pods in by_job(await self._scheduler.pods(rescue.node)).values():
             here = [
                 pod for pod in pods if not pod.terminating and (pod.must_leave or pod.crashed_at)
@@ -101,10 +108,10 @@ class JobActivities(StepActivities):
                 done.append(f"{text} The fault had already broken it.")
 
 
-def _awaited(pods: Sequence[Pod], deadlines: dict[str, float], patience: Patience) -> str:
+def _awaited(pods: Sequence[Pod], until: dict[str, float], deadlines: DrainDeadlines) -> str:
     waits = {
-        pod.job: f"{pod.job} to {'checkpoint' if patience.wants_checkpoint(pod) else 'finish'}, "
-        f"until {moment(deadlines[pod.uid])}"
-        for pod in sorted(pods, key=patience.wants_checkpoint)
+        pod.job: f"{pod.job} to {'checkpoint' if deadlines.wants_checkpoint(pod) else 'finish'}, "
+        f"until {moment(until[pod.uid])}"
+        for pod in sorted(pods, key=deadlines.wants_checkpoint)
     }
     return f"Jobs: {listing(list(waits.values()), separator='; ')}."

@@ -8,12 +8,12 @@ from functools import partial
 
 from temporalio import activity
 
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
-from nodeward.policies.fields import HOUR
-from nodeward.policies.readings import FRESH_FOR, Readings, Series, metrics_for
-from nodeward.policies.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.faults.readings import FRESH_FOR, Readings, Series, metrics_for
+from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.model.fields import HOUR
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
 _XIDS_OF_THE_LAST = HOUR
@@ -68,7 +68,7 @@ class ReadingActivities:
                 return False
             return bool(readings.shows(asked.fault))
 
-        answers = await in_lanes(questions, shows, lanes=4)
+        answers = await in_parallel(questions, shows, at_once=4)
         return [asked.key for asked, shown in zip(questions, answers, strict=True) if shown]
 
     @activity.defn(name="readAgain")

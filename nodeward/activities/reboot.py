@@ -15,7 +15,7 @@ from nodeward.activities.steps import (
     Result,
     StepActivities,
     Target,
-    Voice,
+    WaitReporter,
     new_boot,
     not_ours,
 )
@@ -23,9 +23,9 @@ from nodeward.adapters.power.base import NotSentError, Rebooter, RebootRequest
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.policies.nodes import Node, RebootIntent
-from nodeward.policies.runbooks import REMEDIES, Step
-from nodeward.policies.wording import listing, moment
+from nodeward.model.nodes import Node, RebootIntent
+from nodeward.model.runbooks import REMEDIES, Step
+from nodeward.model.wording import listing, moment
 
 _ASK_DRIVER_EVERY = 30.0
 
@@ -66,22 +66,24 @@ class RebootActivities(StepActivities):
         if asked.remedy not in self._drivers:
             return Outcome(Result.FAILED, f"the cluster's config has no {asked.remedy} section")
         unsent: list[RebootIntent] = []
-        return await self._persist(asked.target, lambda voice: self._reboot(asked, unsent, voice))
+        return await self._persist(
+            asked.target, lambda reporter: self._reboot(asked, unsent, reporter)
+        )
 
     @activity.defn(name="awaitBoot")
     async def await_boot(self, asked: AwaitBootInput) -> Outcome:
-        return await self._persist(asked.target, lambda voice: self._await_boot(asked, voice))
+        return await self._persist(asked.target, lambda reporter: self._await_boot(asked, reporter))
 
     @activity.defn(name="withdrawReboot")
     async def withdraw(self, target: Target) -> Outcome:
-        async def attempt(_: Voice) -> Outcome:
+        async def attempt(_: WaitReporter) -> Outcome:
             await self._drivers[Step.REBOOT].withdraw(target.node)
             return Outcome(Result.DONE)
 
         return await self._persist(target, attempt)
 
     async def _reboot(
-        self, asked: RebootInput, unsent: list[RebootIntent], voice: Voice
+        self, asked: RebootInput, unsent: list[RebootIntent], reporter: WaitReporter
     ) -> Outcome:
         """`unsent` holds the intents that this very call wrote, and so knows were never sent."""
         target = asked.target
@@ -103,16 +105,16 @@ class RebootActivities(StepActivities):
             unsent.append(
                 RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, now)
             )
-            if sent := await see_through(self._commit(asked, node, unsent, voice)):
+            if sent := await see_through(self._commit(asked, node, unsent, reporter)):
                 return sent
 
     async def _commit(
-        self, asked: RebootInput, node: Node, unsent: list[RebootIntent], voice: Voice
+        self, asked: RebootInput, node: Node, unsent: list[RebootIntent], reporter: WaitReporter
     ) -> Outcome | None:
         # This write fails if the node has changed at all since it was checked.
         if not await self._scheduler.record_reboot(node, unsent[-1]):
             return None
-        voice.say(f"The {asked.remedy} request to be sent.")
+        reporter.say(f"The {asked.remedy} request to be sent.")
         return await self._send(asked, node, unsent.pop())
 
     async def _follow_earlier(
@@ -133,9 +135,9 @@ class RebootActivities(StepActivities):
     async def _guard(self, asked: RebootInput, node: Node) -> Outcome | None:
         target = asked.target
         if not node.boot_id:
-            return Outcome(Result.BLIND, "the node reports no boot ID, which would be the proof")
+            return Outcome(Result.UNKNOWN, "the node reports no boot ID, which would be the proof")
         if asked.remedy is not Step.REBOOT and (twin := self._twin_of(node)):
-            return Outcome(Result.BLIND, f"{twin} gives the same BMC address or provider ID")
+            return Outcome(Result.UNKNOWN, f"{twin} gives the same BMC address or provider ID")
         if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy):
             return refusal
         given_up = asked.stranded and not node.ready
@@ -180,7 +182,7 @@ class RebootActivities(StepActivities):
             return Outcome(Result.DONE, str(error), intent.at)
         return Outcome(Result.DONE, at=intent.at)
 
-    async def _await_boot(self, asked: AwaitBootInput, voice: Voice) -> Outcome:
+    async def _await_boot(self, asked: AwaitBootInput, reporter: WaitReporter) -> Outcome:
         target, trouble = asked.target, asked.trouble
         request = RebootRequest(target.node, target.boot_id, target.deadline)
         with self._scheduler.inventory.changes(target.node) as changes:
@@ -191,7 +193,7 @@ class RebootActivities(StepActivities):
                     booted = _booted(await self._scheduler.read(target.node), asked)
                     return booted or Outcome(Result.FAILED, f"no new boot ID appeared{because}")
                 awaited = "The node to go" if asked.remedy is Step.REPLACE else "A new boot ID"
-                voice.say(f"{awaited}, until {moment(target.deadline)}{because}.")
+                reporter.say(f"{awaited}, until {moment(target.deadline)}{because}.")
                 try:
                     node = await asyncio.wait_for(changes.get(), min(left, _ASK_DRIVER_EVERY))
                 except TimeoutError:

@@ -2,7 +2,7 @@
 
 from temporalio import activity
 
-from nodeward.activities.steps import beating
+from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.silences.base import Silences
 from nodeward.config.live import LivePolicies
@@ -21,7 +21,7 @@ class SilenceActivities:
         if self._silences and self._silences.enabled:
             specs = list(self._policies.specs.values())
             try:
-                async with beating():
+                async with heartbeating():
                     await self._silences.keep(self._cluster, node, self._aliases(node), specs)
             except ServiceError as error:
                 return str(error)
@@ -31,7 +31,7 @@ class SilenceActivities:
     async def end(self, node: str) -> str:
         if self._silences:
             try:
-                async with beating():
+                async with heartbeating():
                     await self._silences.remove(self._cluster, node)
             except ServiceError as error:
                 return str(error)

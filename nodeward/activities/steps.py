@@ -14,11 +14,11 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.model.nodes import Node
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.gates import Clearance
-from nodeward.policies.jobs import Job
-from nodeward.policies.nodes import Node
-from nodeward.policies.pods import Pod
-from nodeward.policies.runbooks import Step
+from nodeward.policies.drain.jobs import Job
+from nodeward.policies.drain.pods import Pod
 
 _BEAT = 0.5
 _RETRY_AFTER = 1.0
@@ -49,7 +49,7 @@ class Result(StrEnum):
     TOO_COSTLY = "too-costly"
     FAILED = "failed"
     # A service did not let the step see or act. That says nothing against the node.
-    BLIND = "blind"
+    UNKNOWN = "blind"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ REPLACED = Outcome(Result.REFUSED, "The node was deleted or replaced.")
 
 
 @asynccontextmanager
-async def beating(every: float = _BEAT) -> AsyncIterator[None]:
+async def heartbeating(every: float = _BEAT) -> AsyncIterator[None]:
     """Heartbeats let Temporal find a dead worker, and let a cancellation reach a live one."""
 
     async def beat() -> None:
@@ -84,7 +84,7 @@ async def beating(every: float = _BEAT) -> AsyncIterator[None]:
         task.cancel()
 
 
-class Voice:
+class WaitReporter:
     """Tells the workflow what a running step waits for. A wait that ends at once goes unsaid."""
 
     def __init__(self) -> None:
@@ -100,29 +100,29 @@ class StepActivities:
         self._extras = extras_of(scheduler)
 
     async def _persist(
-        self, target: Target, attempt: Callable[[Voice], Awaitable[Outcome]]
+        self, target: Target, attempt: Callable[[WaitReporter], Awaitable[Outcome]]
     ) -> Outcome:
         """Run `attempt`, and run it again through any outage until the step's deadline."""
-        async with self._speaking(target) as voice:
+        async with self._speaking(target) as reporter:
             while True:
                 try:
-                    return await attempt(voice)
+                    return await attempt(reporter)
                 except ServiceError as error:
                     if time.time() > target.deadline:
-                        return Outcome(Result.BLIND, str(error))
-                    voice.say(f"A service to come back. {error}")
+                        return Outcome(Result.UNKNOWN, str(error))
+                    reporter.say(f"A service to come back. {error}")
                     await asyncio.sleep(_RETRY_AFTER)
 
     @asynccontextmanager
-    async def _speaking(self, target: Target) -> AsyncIterator[Voice]:
-        voice = Voice()
+    async def _speaking(self, target: Target) -> AsyncIterator[WaitReporter]:
+        reporter = WaitReporter()
 
         async def speak() -> None:
             said, pause = "", _BEAT
             while True:
                 await asyncio.sleep(pause)
                 pause = _BEAT
-                if (sentence := voice.waiting_for) != said:
+                if (sentence := reporter.waiting_for) != said:
                     with suppress(ServiceError):
                         await self._workflows.signal_remediation(
                             target.node, names.WAITING, target.plan, sentence
@@ -132,8 +132,8 @@ class StepActivities:
 
         speaking = asyncio.create_task(speak())
         try:
-            async with beating():
-                yield voice
+            async with heartbeating():
+                yield reporter
         finally:
             speaking.cancel()
 

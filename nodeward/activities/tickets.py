@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from temporalio import activity
 
-from nodeward.activities.steps import beating
+from nodeward.activities.steps import heartbeating
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.errors import ServiceError, ThrottledError
-from nodeward.policies.tickets import Filing, Posted, Standing, TicketEvent
+from nodeward.model.tickets import Posted, TicketEvent, TicketRef, TicketStatus
 
 WATCH_BEAT = 6.0
 
@@ -17,14 +17,14 @@ WATCH_BEAT = 6.0
 @dataclass(frozen=True, slots=True)
 class Watch:
     ref: str
-    known: Standing
+    known: TicketStatus
     # What is known to be wrong with the tracker, so that only a change is reported.
     trouble: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
-    standing: Standing
+class TicketChange:
+    standing: TicketStatus
     trouble: str = ""
     # The last look that found it as it was known, if there was one. It changed after that.
     unchanged_at: float = 0.0
@@ -35,20 +35,20 @@ class TicketActivities:
         self._tracker = tracker
 
     @activity.defn(name="postTicket")
-    async def post(self, event: TicketEvent, filing: Filing) -> Posted:
+    async def post(self, event: TicketEvent, filing: TicketRef) -> Posted:
         """With no tracker, the workflow's copy is the ticket."""
         if not self._tracker:
-            return Posted(Filing())
+            return Posted(TicketRef())
         if activity.info().attempt > 1:
             filing = replace(filing, unsure_since=time.time())
-        async with beating():
+        async with heartbeating():
             return await self._tracker.post(event, filing)
 
     @activity.defn(name="watchTicket")
-    async def watch(self, asked: Watch) -> Sighting:
+    async def watch(self, asked: Watch) -> TicketChange:
         """Returns when something changes. Looking from here, months add nothing to the history."""
         tracker, failures, unchanged_at = self._tracker, 0, 0.0
-        async with beating(WATCH_BEAT):
+        async with heartbeating(WATCH_BEAT):
             while tracker and (pause := tracker.poll_every):
                 now = time.time()
                 try:
@@ -58,10 +58,10 @@ class TicketActivities:
                 except ServiceError as error:
                     failures += 1
                     if failures >= 3 and not asked.trouble:
-                        return Sighting(asked.known, str(error), unchanged_at)
+                        return TicketChange(asked.known, str(error), unchanged_at)
                 else:
                     if standing.state != asked.known.state or asked.trouble:
-                        return Sighting(standing, "", unchanged_at)
+                        return TicketChange(standing, "", unchanged_at)
                     unchanged_at = now
                 await asyncio.sleep(pause)
             # The config has lost its tracker. The next orders say so, and end this watch.

@@ -10,20 +10,27 @@ from math import inf
 from temporalio import activity
 
 from nodeward.activities.readings import read
-from nodeward.activities.steps import REPLACED, Outcome, Result, StepActivities, Target, Voice
+from nodeward.activities.steps import (
+    REPLACED,
+    Outcome,
+    Result,
+    StepActivities,
+    Target,
+    WaitReporter,
+)
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.policies.fields import DAY, HOUR, MINUTE, format_duration
-from nodeward.policies.health import Doubt, by_its_peers, unfit
-from nodeward.policies.messages import Cure
-from nodeward.policies.nodes import Gpus, Node
-from nodeward.policies.runbooks import Step
-from nodeward.policies.signs import still_shown
-from nodeward.policies.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from nodeward.policies.wording import moment
+from nodeward.faults.health import FailedCheck, by_its_peers, unfit
+from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.model.fields import DAY, HOUR, MINUTE, format_duration
+from nodeward.model.incidents import Repair
+from nodeward.model.nodes import Gpus, Node
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import moment
+from nodeward.policies.matching.node_faults import still_shown
 
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
 
@@ -34,7 +41,7 @@ class VerifyInput:
     gpus: Gpus | None
     faults: list[str]
     seen_otherwise: list[str]
-    cure: Cure
+    repair: Repair
     stable_for: float
     conditions: list[str]
     xids: dict[int, str]
@@ -67,13 +74,13 @@ class VerifyActivities(StepActivities):
 
     @activity.defn(name="verify")
     async def verify(self, asked: VerifyInput) -> Outcome:
-        return await self._persist(asked.target, lambda voice: self._verify(asked, voice))
+        return await self._persist(asked.target, lambda reporter: self._verify(asked, reporter))
 
     @activity.defn(name="uncordon")
     async def uncordon(self, asked: UncordonInput) -> Outcome:
         return await self._persist(asked.target, lambda _: self._uncordon(asked))
 
-    async def _verify(self, asked: VerifyInput, voice: Voice) -> Outcome:
+    async def _verify(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
         target, inventory = asked.target, self._scheduler.inventory
         every = min(15.0, max(0.25, asked.stable_for / 4))
         healthy_since, boot_id = inf, ""
@@ -90,39 +97,39 @@ class VerifyActivities(StepActivities):
                     healthy_since, boot_id = inf, node.boot_id if node else ""
                 # A stable spell that began in time may run to its end.
                 if doubt and now > target.deadline:
-                    return Outcome(Result.BLIND if doubt.blind else Result.FAILED, doubt.reason)
+                    return Outcome(Result.UNKNOWN if doubt.unknown else Result.FAILED, doubt.reason)
                 if doubt:
-                    voice.say(f"Verification, until {moment(target.deadline)}: {doubt.reason}.")
+                    reporter.say(f"Verification, until {moment(target.deadline)}: {doubt.reason}.")
                     next_look = target.deadline
                 else:
                     healthy_since = min(healthy_since, time.time())
                     next_look = healthy_since + asked.stable_for
                     if max(now, healthy_since) >= next_look and changes.empty():
                         return Outcome(Result.DONE, self._passed(asked), boot_id=boot_id)
-                    voice.say(f"The node to stay healthy until {moment(next_look)} (stableFor).")
+                    reporter.say(f"The node to stay healthy until {moment(next_look)} (stableFor).")
                 try:
                     wait = min(every, max(0.01, next_look - time.time()))
                     node = await asyncio.wait_for(changes.get(), wait)
                 except TimeoutError:
                     continue
 
-    async def _doubt(self, asked: VerifyInput, node: Node | None) -> Doubt | None:
+    async def _doubt(self, asked: VerifyInput, node: Node | None) -> FailedCheck | None:
         if trouble := self._scheduler.inventory.trouble:
-            return Doubt(trouble, blind=True)
+            return FailedCheck(trouble, unknown=True)
         if node is None or node.uid != asked.target.uid:
-            return Doubt("the node is gone", blind=True)
-        cure, faults, cards = asked.cure, asked.faults, asked.gpus.cards if asked.gpus else 0
+            return FailedCheck("the node is gone", unknown=True)
+        repair, faults, cards = asked.repair, asked.faults, asked.gpus.cards if asked.gpus else 0
         doubt = unfit(node, asked.gpus) or still_shown(
-            node, asked.conditions, faults, cure, asked.xids
+            node, asked.conditions, faults, repair, asked.xids
         )
         if doubt or not self._metrics:
             return doubt
         try:
             readings = await self._read(
-                self._metrics, node.name, faults, cure.at, cure.rebooted, xids=asked.xids
+                self._metrics, node.name, faults, repair.at, repair.rebooted, xids=asked.xids
             )
         except ServiceError as error:
-            return Doubt(str(error), blind=True)
+            return FailedCheck(str(error), unknown=True)
         return readings.doubt(faults, cards, asked.seen_otherwise)
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
@@ -161,8 +168,8 @@ class VerifyActivities(StepActivities):
                 if node.reboot_intent:
                     # No request may outlive the hold, and reboot a node that is at work again.
                     await self._rebooter.withdraw(node.name)
-                if asked.may_have_pods and self._extras.workshop:
-                    await self._extras.workshop.tidy(node.name)
+                if asked.may_have_pods and self._extras.operations:
+                    await self._extras.operations.clean_up(node.name)
                 if not await self._scheduler.release(node):
                     continue
             if node.cordoned and node.stays_cordoned:
@@ -171,6 +178,6 @@ class VerifyActivities(StepActivities):
 
 
 def _has_changed(asked: UncordonInput, node: Node) -> Outcome | None:
-    rebooted = Doubt("it has booted again") if node.boot_id != asked.target.boot_id else None
+    rebooted = FailedCheck("it has booted again") if node.boot_id != asked.target.boot_id else None
     doubt = None if asked.forced else unfit(node, asked.gpus) or rebooted
     return Outcome(Result.REFUSED, f"Since it was verified: {doubt.reason}.") if doubt else None

@@ -37,8 +37,8 @@ from nodeward.config.models import (
 )
 from nodeward.config.power import Ipmi, Redfish, Ssh
 from nodeward.errors import ConfigError
-from nodeward.policies.budgets import Limits
-from nodeward.policies.runbooks import Step
+from nodeward.model.runbooks import Step
+from nodeward.policies.spec.budgets import Limits
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from nodeward.config.certificates import trusting
 from nodeward.config.fields import is_loopback
 from nodeward.config.loading import load_access
 from nodeward.errors import BadRequestError, ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 
 class Engine:

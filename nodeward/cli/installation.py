@@ -30,7 +30,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Validate the config and policies, and try each service and permission."""
     import asyncio
 
-    from nodeward import checks
+    from nodeward.app import checks
 
     try:
         settings = load_config(config)
@@ -68,8 +68,8 @@ def handover(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> No
     """With the engine stopped: undo temporary changes, and list the nodes that stay cordoned."""
     import asyncio
 
+    from nodeward.app.handover import hand_over
     from nodeward.cli import display
-    from nodeward.handover import hand_over
 
     done = asyncio.run(hand_over(load_config(config)))
     if as_json:

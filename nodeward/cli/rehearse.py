@@ -15,9 +15,9 @@ from pydantic import ValidationError
 from nodeward.cli.options import AsJson
 from nodeward.config.loading import load_policies
 from nodeward.errors import BadRequestError
-from nodeward.policies.fields import parse_duration
-from nodeward.policies.policy import Spec
-from nodeward.policies.wording import did_you_mean, listing
+from nodeward.model.fields import parse_duration
+from nodeward.model.wording import did_you_mean, listing
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions, flag_of
 from nodeward.rehearsal.traces.trace import DateOrder
 
@@ -62,10 +62,10 @@ def rehearse(
 ) -> None:
     """Run a policy over recorded faults, with no server, and show what it would have done."""
     from nodeward.cli.reporting import show
-    from nodeward.policies import figures as sheets
     from nodeward.rehearsal.result import compare
     from nodeward.rehearsal.traces.mapping import Mapping
     from nodeward.rehearsal.traces.reading import Reading, read_file, read_prometheus
+    from nodeward.reports import tables as sheets
 
     assumed, contenders = _assumed(assumptions), _contenders(policy or [_DEFAULT], pool)
     names = Mapping(mapping, [contender.spec for contender in contenders], otherwise)

@@ -10,7 +10,7 @@ import typer
 from nodeward.cli.client import Engine
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Token, Url
 from nodeward.errors import BadRequestError
-from nodeward.policies.fields import parse_duration
+from nodeward.model.fields import parse_duration
 
 
 def report(
@@ -33,8 +33,8 @@ def report(
 ) -> None:
     """Show repair times, GPU-hours lost and repeat offenders."""
     from nodeward.cli import reporting
-    from nodeward.policies.tally import Report
-    from nodeward.policies.views import as_time
+    from nodeward.reports.totals import Report
+    from nodeward.views.models import as_time
 
     if as_json and as_csv:
         raise BadRequestError("Give --json or --csv, not both.")

@@ -16,11 +16,11 @@ from rich.text import Text
 
 from nodeward.cli import display
 from nodeward.errors import BadRequestError
-from nodeward.policies import figures as sheets
-from nodeward.policies.audit import Entry
-from nodeward.policies.records import books_from
-from nodeward.policies.tally import Figures, Report, Tally
-from nodeward.policies.wording import counted, moment, one_line
+from nodeward.model.audit import Entry
+from nodeward.model.records import books_from
+from nodeward.model.wording import counted, moment, one_line
+from nodeward.reports import tables as sheets
+from nodeward.reports.totals import Figures, Report, Totals
 
 # What a spreadsheet would run as a formula, or turn into a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@]|[\d\s.,:/eE%+-]+\Z")
@@ -82,7 +82,7 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
     ]
     if others:
         coverage.append(f"Left out, as not from an audit log: {counted(others, 'line')}.")
-    tally = Tally(books, max(start, books.since), entries[-1].at, gpus_per_node)
+    tally = Totals(books, max(start, books.since), entries[-1].at, gpus_per_node)
     return Report(figures=tally.figures(worst), coverage=coverage)
 
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
+from nodeward.alert_rules.counters import COUNTERS, counters_text
+from nodeward.alert_rules.rule_files import as_yaml, prometheus_rule, rules_text
+from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from nodeward.config.loading import load_config, policies_of
-from nodeward.policies.counters import COUNTERS, counters_text
-from nodeward.policies.rule_files import as_yaml, prometheus_rule, rules_text
-from nodeward.policies.rules import alert_rules
-from nodeward.policies.thresholds import Thresholds
+from nodeward.faults.thresholds import Thresholds
 
 
 class Format(StrEnum):

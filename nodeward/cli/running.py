@@ -34,8 +34,8 @@ def run_until_signal(job: Coroutine[Any, Any, Result]) -> Result | None:
 def run_from(file: Path, *, receiver: bool, worker: bool, probes: str = "") -> None:
     """Run the engine that this config describes."""
     config = load_config(file)
-    from nodeward.engine import run_engine
-    from nodeward.logs import set_up_logs
+    from nodeward.app.engine import run_engine
+    from nodeward.app.logs import set_up_logs
 
     set_up_logs(config.log_format)
     # By default, a large fleet's objects would all be searched for garbage in every round.

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 
 from nodeward.config.fields import LocalPath, Token, Url
-from nodeward.policies.fields import Section
+from nodeward.model.fields import Section
 
 
 def _header_name(name: str) -> str:

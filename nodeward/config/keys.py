@@ -20,8 +20,8 @@ from pydantic import BaseModel, BeforeValidator, SecretStr
 from pydantic.fields import FieldInfo
 
 from nodeward.config.fields import Address, PublicUrl, Url
-from nodeward.policies.fields import Duration, Name, Share, format_duration
-from nodeward.policies.windows import TimeOfDay
+from nodeward.model.fields import Duration, Name, Share, format_duration
+from nodeward.policies.spec.windows import TimeOfDay
 
 _PLAIN: Mapping[object, str] = {
     bool: "switch",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from nodeward.config.loading import policies_of, policy_files
 from nodeward.config.models import Config
 from nodeward.errors import ConfigError, ServiceError
-from nodeward.policies.policy import Spec
+from nodeward.policies.spec.policy import Spec
 
 log = logging.getLogger(__name__)
 

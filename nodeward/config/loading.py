@@ -7,8 +7,8 @@ from nodeward.config.documents import Document, KeyPath, read_documents
 from nodeward.config.models import Access, Config
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError
-from nodeward.policies.policy import Policy, Spec
-from nodeward.policies.runbooks import Step
+from nodeward.model.runbooks import Step
+from nodeward.policies.spec.policy import Policy, Spec
 
 
 def load_config(file: Path) -> Config:

@@ -34,9 +34,9 @@ from nodeward.config.proxy import TrustedProxy
 from nodeward.config.schedulers import GridEngine, RebootBySlurm, Slurm, Yarn
 from nodeward.config.slack import Slack
 from nodeward.config.tickets import Tickets
-from nodeward.policies.budgets import Limits
-from nodeward.policies.fields import Duration, Name, Section
-from nodeward.policies.thresholds import Thresholds
+from nodeward.faults.thresholds import Thresholds
+from nodeward.model.fields import Duration, Name, Section
+from nodeward.policies.spec.budgets import Limits
 
 _BUSYBOX = "busybox:1.37.0"
 _NODE_LABELS = ["node", "kubernetes_node", "Hostname", "hostname"]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from nodeward.config.fields import Arguments, LocalPath, Port, one_or_many
-from nodeward.policies.fields import Section
+from nodeward.model.fields import Section
 
 NODE, ADDRESS = "{node}", "{address}"
 

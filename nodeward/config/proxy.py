@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from nodeward.config.fields import one_or_many
-from nodeward.policies.fields import Section
+from nodeward.model.fields import Section
 
 
 def _header(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from nodeward.config.keys import Key, Value, blocks_in, keys_of
-from nodeward.policies.fields import format_duration
+from nodeward.model.fields import format_duration
 
 _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
 _HEAD = ["| key | value | default | meaning |", "| --- | --- | --- | --- |"]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nodeward.config.fields import Arguments, PublicUrl
 from nodeward.config.power import NODE, SshToEachNode, SshToOneHost
-from nodeward.policies.fields import MINUTE, Duration, Name, Section
+from nodeward.model.fields import MINUTE, Duration, Name, Section
 
 
 def _variable(name: str) -> str:

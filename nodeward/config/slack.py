@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nodeward.config.fields import Token, Url, one_or_many
-from nodeward.policies.fields import Section
+from nodeward.model.fields import Section
 
 
 def _channel(channel: str) -> str:

@@ -3,13 +3,13 @@
 from importlib.resources import files
 from pathlib import Path
 
+from nodeward.alert_rules.counters import counters_text
+from nodeward.alert_rules.rule_files import rules_text
+from nodeward.alert_rules.rules import alert_rules
 from nodeward.errors import ConfigError
-from nodeward.policies.counters import counters_text
-from nodeward.policies.faults import FAULTS, FaultType
-from nodeward.policies.fields import format_duration
-from nodeward.policies.rule_files import rules_text
-from nodeward.policies.rules import alert_rules
-from nodeward.policies.runbooks import HEAL, ISOLATE
+from nodeward.faults.catalog import FAULTS, FaultType
+from nodeward.model.fields import format_duration
+from nodeward.model.runbooks import HEAL, ISOLATE
 
 _HEADINGS = {
     HEAL.name: "These are cordoned, drained, rebooted, verified and uncordoned.",

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from nodeward.config.fields import Token, Url, one_or_many
-from nodeward.policies.fields import MINUTE, Duration, Section
+from nodeward.model.fields import MINUTE, Duration, Section
 
 
 def _site(url: str) -> str:
@@ -133,7 +133,7 @@ class ServiceNow(Polled):
         dict[str, str], _without("short_description", "description", "correlation_id")
     ] = {}
     """More fields for a new record, as stored values and not as labels."""
-    journal: Literal["work_notes", "comments"] = "work_notes"
+    audit_entries: Literal["work_notes", "comments"] = "work_notes"
     """Where nodeward writes its updates. The caller sees `comments` too."""
     done_states: _States = Field(default=["6", "7"], min_length=1)
     """The numbers of the states that mean repaired. nodeward closes a record with the first."""

@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from nodeward.config.documents import Document, KeyPath
 from nodeward.errors import ConfigError
-from nodeward.policies.wording import did_you_mean, one_line
+from nodeward.model.wording import did_you_mean, one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 

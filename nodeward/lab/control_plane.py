@@ -93,7 +93,7 @@ class ControlPlane:
         await self._grant(_CLUSTER_NEEDS, _RBAC, "ClusterRole")
         await self._grant(needs.EVENT_NEEDS, f"{_RBAC}/namespaces/default", "Role")
         await self._grant(
-            (*needs.CHORE_NEEDS, *needs.SWITCH_NEEDS), f"{_RBAC}/namespaces/nodeward", "Role"
+            (*needs.TASK_POD_NEEDS, *needs.SWITCH_NEEDS), f"{_RBAC}/namespaces/nodeward", "Role"
         )
         await controllers.until_ready(self._takes_pods)
 

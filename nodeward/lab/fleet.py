@@ -8,7 +8,7 @@ from typing import Any
 
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json, Reply
 from nodeward.adapters.schedulers.kubernetes.feed import Feed
-from nodeward.adapters.schedulers.kubernetes.objects import CHORE
+from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD
 from nodeward.errors import ServiceError
 from nodeward.lab.machines import Machine
 
@@ -25,7 +25,7 @@ class Fleet:
         self.harm: list[str] = []
         self.on_reboot: Callable[[Machine], None] | None = None
         # Gives the status with which one of the engine's chore pods ends. Without it, they run on.
-        self.on_chore: Callable[[Machine, Json], Json | None] | None = None
+        self.on_task_pod: Callable[[Machine, Json], Json | None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def add(self, machine: Machine) -> Machine:
@@ -124,8 +124,8 @@ class Fleet:
             "phase": phase,
             "conditions": [{"type": "Ready", "status": str(phase == "Running")}],
         }
-        if self.on_chore and CHORE in pod["metadata"].get("labels", {}):
-            status = self.on_chore(machine, pod) or status
+        if self.on_task_pod and TASK_POD in pod["metadata"].get("labels", {}):
+            status = self.on_task_pod(machine, pod) or status
         # The revision makes this happen once, however often the pending pod was seen.
         patch = {
             "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
@@ -157,7 +157,7 @@ def _boot_to_end(pod: Json) -> str:
     """The boot ID that a reboot pod names. Only a privileged pod in the host's PIDs could do it."""
     container = pod["spec"]["containers"][0]
     able = pod["spec"].get("hostPID") and container.get("securityContext", {}).get("privileged")
-    if not able or CHORE in pod["metadata"].get("labels", {}):
+    if not able or TASK_POD in pod["metadata"].get("labels", {}):
         return ""
     return next(
         (v.get("value", "") for v in container.get("env", []) if v["name"] == "BOOT_ID"), ""

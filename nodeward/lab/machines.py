@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.faults.catalog import FAULTS
 from nodeward.lab.exporter import MODEL, Exporter
-from nodeward.policies.faults import FAULTS
-from nodeward.policies.nodes import GPU
+from nodeward.model.nodes import GPU
 
 
 def _new_id() -> str:

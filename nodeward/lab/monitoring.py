@@ -11,8 +11,8 @@ from typing import Any
 
 import httpx
 
+from nodeward.alert_rules.rules import alert_rules
 from nodeward.errors import ServiceError
-from nodeward.policies.rules import alert_rules
 from nodeward.programs.debian import find_alertmanager
 from nodeward.programs.process import Process, free_port
 

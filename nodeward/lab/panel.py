@@ -7,8 +7,8 @@ from typing import Protocol
 from aiohttp import web
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.faults.catalog import known_fault
 from nodeward.lab.machines import Machine
-from nodeward.policies.faults import known_fault
 from nodeward.programs.process import free_port
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import yaml
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.alert_rules.recordings import BEFORE
+from nodeward.faults.catalog import FAULTS
 from nodeward.lab.lab import Lab
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import loopback_client
 from nodeward.lab.slack import SlackStandIn
-from nodeward.policies.faults import FAULTS
-from nodeward.policies.nodes import GPU
-from nodeward.policies.recordings import BEFORE
+from nodeward.model.nodes import GPU
 
 NODES = [f"gpu-{number}" for number in range(1, 7)]
 HEALED, TICKETED, QUEUED = "gpu-2", "gpu-4", "gpu-5"

@@ -10,13 +10,13 @@ import httpx
 import yaml
 from rich.console import Console
 
+from nodeward.alert_rules.recordings import BEFORE
+from nodeward.faults.catalog import FAULTS
 from nodeward.lab.lab import demo_folder, engine_process
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import Webhook, answers, loopback_client, monitoring
 from nodeward.lab.panel import open_panel
 from nodeward.lab.slurm import GPUS, SlurmLab, slurm_lab
-from nodeward.policies.faults import FAULTS
-from nodeward.policies.recordings import BEFORE
 from nodeward.programs.conda import find_programs
 from nodeward.programs.process import free_port
 

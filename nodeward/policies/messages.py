@@ -5,116 +5,19 @@ repeated, or overtaken by a newer one, does no harm. Times are seconds since the
 """
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
-from nodeward.policies.approvals import Approval
-from nodeward.policies.audit import Action
-from nodeward.policies.drains import DrainPlan
-from nodeward.policies.nodes import Hold
-from nodeward.policies.policy import Collector, Timeouts, Verify
-from nodeward.policies.runbooks import Runbook, Step
-from nodeward.policies.tickets import Filing
-
-
-class Phase(StrEnum):
-    REPORTED = "reported"
-    DRY_RUN = "dry-run"
-    OBSERVING = "observing"
-    QUEUED = "queued"
-    AWAITING_APPROVAL = "awaiting-approval"
-    AWAITING_JOBS = "awaiting-jobs"
-    DRAINING = "draining"
-    RESETTING = "resetting"
-    REBOOTING = "rebooting"
-    REPLACING = "replacing"
-    VERIFYING = "verifying"
-    RELEASING = "releasing"
-    AWAITING_REPAIR = "awaiting-repair"
-    NEEDS_PERSON = "needs-person"
-    ABORTED = "aborted"
-    CLOSED = "closed"
-
-
-WITH_A_PERSON = (Phase.AWAITING_REPAIR, Phase.NEEDS_PERSON, Phase.ABORTED)
-
-
-class Verb(StrEnum):
-    HEAL = "heal"
-    REPAIRED = "repaired"
-    RELEASE = "release"
-    RETRY = "retry"
-    ABORT = "abort"
-    APPROVE = "approve"
-    DENY = "deny"
-    MAINTENANCE = "maintenance"
+from nodeward.model.approvals import Approval
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Command, Evidence, Note, Past, Phase, Repair
+from nodeward.model.nodes import Hold
+from nodeward.model.runbooks import Runbook, Step
+from nodeward.model.tickets import TicketRef
+from nodeward.policies.spec.drains import DrainPlan
+from nodeward.policies.spec.policy import Collector, Timeouts, Verify
 
 
 @dataclass(slots=True)
-class Evidence:
-    """One reason to believe in a fault: an alert, or a person's word."""
-
-    key: str
-    fault: str
-    since: float
-    received: float
-    last_seen: float
-    gpu: str = ""
-    xid: str = ""
-    summary: str = ""
-    by: str = ""
-    # An event stays true when its alert resolves. A level, such as a temperature, does not.
-    latched: bool = False
-    # It was seen in a dry run, and counts only once its alert or a reading says so again.
-    unconfirmed: bool = False
-    # The GPU's model and PCI address, where the alert gives them.
-    hardware: str = ""
-
-    def __str__(self) -> str:
-        details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
-        said = ", ".join(filter(None, details))
-        return f"{self.fault} ({said})" if said else self.fault
-
-
-@dataclass(frozen=True, slots=True)
-class Cure:
-    """A boot or a repair at `at`. Evidence of these faults from before then is old."""
-
-    at: float
-    faults: list[str]
-    rebooted: bool = False
-    by_hand: bool = False
-
-    def explains(self, evidence: Evidence) -> bool:
-        return evidence.fault in self.faults and evidence.since <= self.at
-
-
-@dataclass(frozen=True, slots=True)
-class Note:
-    at: float
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Command:
-    number: int
-    verb: Verb
-    by: str
-    at: float
-    approval: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Past:
-    """An incident that is over."""
-
-    incident: str
-    opened_at: float
-    faults: list[str]
-    outcome: str
-
-
-@dataclass(slots=True)
-class Orders:
+class Assignment:
     """From the coordinator: everything that a remediation may rely on."""
 
     number: int
@@ -150,7 +53,7 @@ class Orders:
     # What the coordinator last heard, so that a remediation can tell when to repeat itself.
     heard: bool = False
     ticket: str = ""
-    filing: Filing = field(default_factory=Filing)
+    filing: TicketRef = field(default_factory=TicketRef)
     closed: str = ""
     # The gate at which the node last had to wait.
     held_back: str = ""
@@ -182,8 +85,8 @@ class Progress:
     ticket: str = ""
     ticket_error: str = ""
     # Set once verification has passed, or a person has released the node.
-    cure: Cure | None = None
-    filing: Filing = field(default_factory=Filing)
+    repair: Repair | None = None
+    filing: TicketRef = field(default_factory=TicketRef)
     # How often people have been called for, and when the timeline last grew.
     calls: int = 0
     last_note: float = 0.0

@@ -12,7 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from nodeward.errors import ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 _KUBERNETES = "kubernetes-server==1.34.3"
 PACKAGES = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nodeward.errors import ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 from nodeward.programs.conda import cache_folder, cache_lock
 
 _ALERTMANAGER = "prometheus-alertmanager"

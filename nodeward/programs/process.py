@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nodeward.errors import ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 # This leads the child's process group, and the parent holds the other end of its input. However
 # the parent dies, SIGKILL included, the read ends and the whole group goes too.

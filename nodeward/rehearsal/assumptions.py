@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from nodeward.policies.fields import Duration, Section
+from nodeward.model.fields import Duration, Section
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 _NORMAL = NormalDist()

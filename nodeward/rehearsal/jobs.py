@@ -8,13 +8,13 @@ from typing import Any
 from nodeward.activities.drain import DrainActivities, DrainInput, ForceInput
 from nodeward.activities.jobs import JobActivities, JobsInput
 from nodeward.activities.steps import Outcome, Result, Target
-from nodeward.policies.jobs import jobs_of
-from nodeward.policies.pods import Pod
-from nodeward.policies.runbooks import Step
+from nodeward.model.runbooks import Step
+from nodeward.policies.drain.jobs import jobs_of
+from nodeward.policies.drain.pods import Pod
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import TICK, Clock
 from nodeward.rehearsal.machines import Machines
-from nodeward.rehearsal.stage import Errand, sleep_until
+from nodeward.rehearsal.stage import StandIn, sleep_until
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class SimulatedJobs:
         self._clock, self._assumed, self._machines = clock, assumed, machines
         self._refusal = refusal
         self._by_incident: dict[str, _Job] = {}
-        self.stand_ins: dict[Any, Errand] = {
+        self.stand_ins: dict[Any, StandIn] = {
             JobActivities.list_jobs: self._list,
             JobActivities.await_jobs: self._await,
             DrainActivities.drain: self._drain,
@@ -52,26 +52,29 @@ class SimulatedJobs:
         return [job.pod] if now < job.ends_at else []
 
     async def _list(self, asked: JobsInput) -> Outcome:
-        return Outcome(Result.DONE, jobs=jobs_of(self.pods(asked.target), asked.patience))
+        return Outcome(Result.DONE, jobs=jobs_of(self.pods(asked.target), asked.deadlines))
 
     async def _await(self, asked: JobsInput) -> Outcome:
         job, now = self._job(asked.target), self._clock.now
-        spared = asked.patience.spares(self.pods(asked.target), now)
+        spared = asked.deadlines.spares(self.pods(asked.target), now)
         checkpointed_at = job.checkpointed_at if job.checkpointed_at > now else inf
         await sleep_until(min(job.ends_at, checkpointed_at, spared.get(job.pod.uid, now)) + TICK)
         return Outcome(Result.DONE)
 
     async def _drain(self, asked: DrainInput) -> Outcome:
-        target, patience, now = asked.target, asked.patience, self._clock.now
+        target, deadlines, now = asked.target, asked.deadlines, self._clock.now
         job, pods = self._job(target), self.pods(target)
         if pods and (refusal := self._refusal(target, Step.DRAIN)):
             return refusal
-        if patience.spares(pods, now):
-            if patience.wants_checkpoint(job.pod) and job.pod.checkpoint_asked != patience.request:
+        if deadlines.spares(pods, now):
+            if (
+                deadlines.wants_checkpoint(job.pod)
+                and job.pod.checkpoint_asked != deadlines.request
+            ):
                 takes = self._machines.time_for(
                     target.node, "checkpoint", self._assumed.checkpoint_time
                 )
-                job.pod = replace(job.pod, checkpoint_asked=patience.request)
+                job.pod = replace(job.pod, checkpoint_asked=deadlines.request)
                 job.checkpointed_at = now + takes
             return Outcome(Result.PATIENT)
         if not job.protected:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.policies.alerts import Alert
+from nodeward.faults.catalog import CATALOGUE
+from nodeward.model.fields import HOUR
+from nodeward.model.nodes import GPU, Gpus, Hold, Node
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
-from nodeward.policies.faults import CATALOGUE
-from nodeward.policies.fields import HOUR
-from nodeward.policies.nodes import GPU, Gpus, Hold, Node
-from nodeward.policies.policy import Spec
+from nodeward.policies.matching.alerts import Alert
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock
 from nodeward.rehearsal.traces.trace import Fault

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jinja2
 
-from nodeward.policies import figures as sheets
-from nodeward.policies.fields import DAY
-from nodeward.policies.tally import Figures, Span, at_once
-from nodeward.policies.views import as_time
+from nodeward.model.fields import DAY
 from nodeward.rehearsal.result import Result
+from nodeward.reports import tables as sheets
+from nodeward.reports.totals import Figures, Span, at_once
+from nodeward.views.models import as_time
 
 _COLUMNS, _HEIGHT, _TICKS = 300, 100, 4
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from math import inf
 
-from nodeward.policies.audit import Action, Entry
+from nodeward.model.audit import Action, Entry
+from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import WITH_A_PERSON, Phase, Verb
+from nodeward.model.records import is_trip
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import commands, pauses
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.messages import WITH_A_PERSON, Phase, Progress, Verb
-from nodeward.policies.records import is_trip
-from nodeward.policies.runbooks import Step
+from nodeward.policies.messages import Progress
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock
 from nodeward.rehearsal.machines import Machines

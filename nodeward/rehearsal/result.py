@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.figures import Sheet
-from nodeward.policies.policy import Spec
-from nodeward.policies.tally import Figures, Tally
-from nodeward.policies.wording import counted, listing, moment
+from nodeward.model.wording import counted, listing, moment
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.run import rehearse
 from nodeward.rehearsal.traces.trace import Trace
+from nodeward.reports.tables import Sheet
+from nodeward.reports.totals import Figures, Totals
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Contender:
 class Result:
     trace: Trace
     assumed: Assumptions
-    tallies: list[Tally]
+    tallies: list[Totals]
     columns: list[tuple[str, Figures]]
     notes: list[str]
 

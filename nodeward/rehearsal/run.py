@@ -7,23 +7,22 @@ from math import inf
 from types import SimpleNamespace
 from typing import Any, cast
 
-from nodeward.activities.census import Census
+from nodeward.activities.node_cache import NodeCache
 from nodeward.config.live import LivePolicies
 from nodeward.errors import ConfigError
-from nodeward.policies.alerts import Alert
-from nodeward.policies.audit import Entry
-from nodeward.policies.coordinator import alerts, cordons, gates, remediations, survey
-from nodeward.policies.coordinator.books import books_of
+from nodeward.model.audit import Entry
+from nodeward.model.records import Record
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator import alerts, cordons, gates, node_changes, remediations
+from nodeward.policies.coordinator.finished import books_of
 from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import Setup, State
+from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.messages import Progress
-from nodeward.policies.policy import Spec
-from nodeward.policies.records import Record
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.remediation.course import open_case
-from nodeward.policies.runbooks import Step
-from nodeward.policies.selectors import NodeSelector
-from nodeward.policies.tally import Tally
+from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.transitions import new_remediation
+from nodeward.policies.spec.policy import Spec
+from nodeward.policies.spec.selectors import NodeSelector
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import TICK, Clock
 from nodeward.rehearsal.machines import IN_POOL, Machines
@@ -31,6 +30,7 @@ from nodeward.rehearsal.people import People
 from nodeward.rehearsal.stage import ContinuedAsNew, Stage
 from nodeward.rehearsal.steps import SimulatedSteps, drivers
 from nodeward.rehearsal.traces.trace import Fault
+from nodeward.reports.totals import Totals
 from nodeward.workflows.remediation import Remediation
 
 _CLUSTER = "rehearsal"
@@ -39,9 +39,9 @@ _DRIVER_FLAGS = {Step.POWER_CYCLE: "--power-cycle-cures", Step.REPLACE: "--repla
 
 @dataclass(frozen=True)
 class Run:
-    tally: Tally
+    tally: Totals
     # The audit log that the engine would have written.
-    journal: list[Entry]
+    audit_entries: list[Entry]
 
 
 def rehearse(faults: Sequence[Fault], name: str, spec: Spec, assumed: Assumptions) -> Run:
@@ -70,13 +70,13 @@ class _Rehearsal:
         self._clock = clock = Clock(self._start)
         self._entries: list[Entry] = []
         self._records: list[Record] = []
-        self._state = state = State(_CLUSTER, journal=_Journal(self._hear))
+        self._state = state = State(_CLUSTER, audit_entries=_Journal(self._hear))
         self._rounds = Rounds(state)
         self._machines = machines = Machines(clock, assumed, spec, self._alert)
         machines.build(faults)
         machines.inventory.listeners.append(self._node_changed)
         policies = cast(LivePolicies, SimpleNamespace(specs={pool: spec}, listeners=[]))
-        self._census = Census(machines.inventory, policies, Setup(remedies=drivers(assumed)))
+        self._node_cache = NodeCache(machines.inventory, policies, Setup(remedies=drivers(assumed)))
         self._people = People(clock, assumed, machines, state, self._changed)
         self._steps = SimulatedSteps(
             clock, assumed, machines, lambda asked: gates.clear(state, asked, clock.now)
@@ -98,7 +98,7 @@ class _Rehearsal:
             for _, stage in list(self._running.values()):
                 stage.close()
         books.records = self._records + books.records
-        return Run(Tally(books, self._start, self._end), self._entries)
+        return Run(Totals(books, self._start, self._end), self._entries)
 
     def _settle(self) -> None:
         while self._undecided or self._stirred:
@@ -113,9 +113,9 @@ class _Rehearsal:
         """What the coordinator's workflow does: survey, decide and cordon, then deliver."""
         state, now = self._state, self._clock.now
         while True:
-            believed = survey.beliefs_about(state, state.agenda.changed, now)
-            survey.surveyed(state, believed, self._census.compare(believed), now)
-            if survey.needs_survey(state):
+            believed = node_changes.beliefs_about(state, state.dirty.changed, now)
+            node_changes.surveyed(state, believed, self._node_cache.compare(believed), now)
+            if node_changes.needs_survey(state):
                 continue
             decisions = self._rounds.decide(now)
             if not decisions.cordons:
@@ -125,25 +125,25 @@ class _Rehearsal:
         self._undecided = False
         self._wake_at = decisions.wake_at if decisions.wake_at > now else now + TICK
         while batch := remediations.take_deliveries(state, len(state.incidents) + 1, now):
-            missing = [sent.orders.node for sent in batch if not self._deliver(sent)]
+            missing = [sent.assignment.node for sent in batch if not self._deliver(sent)]
             remediations.delivered(state, batch, missing, now)
         state.outbox.waiting.clear()
         self._records += state.books.records
         state.books.records.clear()
 
     def _deliver(self, delivery: remediations.Delivery) -> bool:
-        orders = delivery.orders
-        if orders.node in self._running:
-            self._running[orders.node][0].orders_arrived(orders)
+        assignment = delivery.assignment
+        if assignment.node in self._running:
+            self._running[assignment.node][0].orders_arrived(assignment)
         elif delivery.start:
-            self._begin(open_case(orders))
+            self._begin(new_remediation(assignment))
         else:
             return False
-        self._stirred[orders.node] = None
+        self._stirred[assignment.node] = None
         return True
 
-    def _begin(self, case: Case) -> None:
-        node, case.journal = case.orders.node, _Journal(self._hear)
+    def _begin(self, case: RemediationState) -> None:
+        node, case.audit_entries = case.assignment.node, _Journal(self._hear)
         remediation = Remediation(case)
         stage = Stage(self._clock, self._steps.stand_ins, self._progressed)
 
@@ -169,7 +169,7 @@ class _Rehearsal:
         self._node_changed(alert.node)
 
     def _node_changed(self, node: str) -> None:
-        self._state.stir(node)
+        self._state.mark_dirty(node)
         self._undecided, self._stirred[node] = True, None
 
     def _changed(self) -> None:

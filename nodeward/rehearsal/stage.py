@@ -14,7 +14,7 @@ from temporalio import workflow
 
 from nodeward.rehearsal.clock import Clock
 
-Errand = Callable[..., Coroutine[Any, Any, Any]]
+StandIn = Callable[..., Coroutine[Any, Any, Any]]
 
 
 class ContinuedAsNew(Exception):  # noqa: N818 - it is no error
@@ -29,7 +29,7 @@ async def sleep_until(when: float) -> None:
 
 
 class Stage:
-    def __init__(self, clock: Clock, activities: Mapping[Any, Errand], signal: Errand) -> None:
+    def __init__(self, clock: Clock, activities: Mapping[Any, StandIn], signal: StandIn) -> None:
         """`activities` has a stand-in for each of the engine's. `signal` gets those sent out."""
         self.clock, self._activities, self.signal = clock, activities, signal
         self._loop = cast(asyncio.AbstractEventLoop, self)

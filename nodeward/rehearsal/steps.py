@@ -4,24 +4,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nodeward.activities.chores import ChoreActivities, RemedyInput, TestInput
 from nodeward.activities.evidence import CollectInput, EvidenceActivities
 from nodeward.activities.readings import Question, ReadingActivities
 from nodeward.activities.reboot import AwaitBootInput, RebootActivities, RebootInput
 from nodeward.activities.steps import Outcome, Result, Target
+from nodeward.activities.task_pods import RemedyInput, TaskPodActivities, TestInput
 from nodeward.activities.tickets import TicketActivities
 from nodeward.activities.verify import UncordonInput, VerifyActivities, VerifyInput
+from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.faults.catalog import FAULTS
+from nodeward.model.runbooks import Step
+from nodeward.model.tickets import Posted, TicketEvent, TicketRef
+from nodeward.model.wording import listing
 from nodeward.policies.coordinator.gates import Clearance
-from nodeward.policies.dossier import Dossier
-from nodeward.policies.faults import FAULTS
-from nodeward.policies.runbooks import Step
-from nodeward.policies.tickets import Filing, Posted, TicketEvent
-from nodeward.policies.wording import listing
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock, Timer
 from nodeward.rehearsal.jobs import SimulatedJobs
 from nodeward.rehearsal.machines import Machines
-from nodeward.rehearsal.stage import Errand, sleep_until
+from nodeward.rehearsal.stage import StandIn, sleep_until
 from nodeward.workflows.shared import wait_until
 
 
@@ -42,15 +42,15 @@ class SimulatedSteps:
         self._clock, self._assumed, self._machines, self._clear = clock, assumed, machines, clear
         self._jobs = SimulatedJobs(clock, assumed, machines, self._refusal)
         self._booting: dict[str, Timer] = {}
-        self.stand_ins: dict[Any, Errand] = {
+        self.stand_ins: dict[Any, StandIn] = {
             **self._jobs.stand_ins,
-            ChoreActivities.restart_plugin: partial(self._chore, Step.RESTART_PLUGIN),
-            ChoreActivities.reset_gpu: partial(self._chore, Step.RESET_GPU),
-            ChoreActivities.test: self._test,
-            ChoreActivities.tidy: self._tidy,
+            TaskPodActivities.restart_plugin: partial(self._task_pod, Step.RESTART_PLUGIN),
+            TaskPodActivities.reset_gpu: partial(self._task_pod, Step.RESET_GPU),
+            TaskPodActivities.test: self._test,
+            TaskPodActivities.clean_up: self._clean_up,
             RebootActivities.reboot: self._reboot,
             RebootActivities.await_boot: self._await_boot,
-            RebootActivities.withdraw: self._tidy,
+            RebootActivities.withdraw: self._clean_up,
             VerifyActivities.verify: self._verify,
             VerifyActivities.uncordon: self._uncordon,
             ReadingActivities.have_passed: self._have_passed,
@@ -58,7 +58,7 @@ class SimulatedSteps:
             TicketActivities.post: self._post,
         }
 
-    async def _chore(self, step: Step, asked: RemedyInput) -> Outcome:
+    async def _task_pod(self, step: Step, asked: RemedyInput) -> Outcome:
         target, assumed = asked.target, self._assumed
         if refusal := self._refusal(target, step):
             return refusal
@@ -75,7 +75,7 @@ class SimulatedSteps:
         if self._jobs.pods(target):
             return Outcome(Result.NOT_EMPTY, "a job still holds GPUs")
         if not await self._takes(target, Step.TEST, self._assumed.test_time):
-            return Outcome(Result.BLIND, "the active test did not end in time")
+            return Outcome(Result.UNKNOWN, "the active test did not end in time")
         if self._machines.has(target.node, FAULTS):
             return Outcome(Result.FAILED, "the active test failed")
         return Outcome(Result.DONE, "The active test passed.")
@@ -105,7 +105,7 @@ class SimulatedSteps:
         await wait_until(lambda: bool(self._booted(asked.target)), asked.target.deadline)
         return self._booted(asked.target) or Outcome(Result.FAILED, "no new boot ID appeared")
 
-    async def _tidy(self, _: Target) -> Outcome:
+    async def _clean_up(self, _: Target) -> Outcome:
         return Outcome(Result.DONE)
 
     async def _verify(self, asked: VerifyInput) -> Outcome:
@@ -134,13 +134,13 @@ class SimulatedSteps:
     async def _have_passed(self, questions: list[Question]) -> bool:
         return not any(self._machines.has(asked.node, [asked.fault]) for asked in questions)
 
-    async def _collect(self, asked: CollectInput) -> Dossier:
+    async def _collect(self, asked: CollectInput) -> DiagnosticBundle:
         if asked.collector:
             takes = self._machines.time_for(asked.node, Step.COLLECT, self._assumed.chore_time)
             await sleep_until(min(self._clock.now + takes, asked.until))
-        return Dossier(self._clock.now)
+        return DiagnosticBundle(self._clock.now)
 
-    async def _post(self, _: TicketEvent, filing: Filing) -> Posted:
+    async def _post(self, _: TicketEvent, filing: TicketRef) -> Posted:
         return Posted(filing)
 
     async def _takes(self, target: Target, step: Step, median: float) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,10 @@ from fastapi.security import HTTPBearer
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError
-from nodeward.policies.views import NodeView, Reply, Status
 from nodeward.server.clusters import Cluster
-from nodeward.server.desk import CommandBody, Desk, PauseBody
 from nodeward.server.guards import admit_operator
+from nodeward.server.operator import CommandBody, OperatorService, PauseBody
+from nodeward.views.models import NodeView, Reply, Status
 
 
 def operator_api(config: Config, clusters: Sequence[Cluster], policies: LivePolicies) -> APIRouter:
@@ -26,28 +26,28 @@ def operator_api(config: Config, clusters: Sequence[Cluster], policies: LivePoli
             )
         return name
 
-    desk = Desk(clusters, policies)
+    operator = OperatorService(clusters, policies)
     guards = [Depends(HTTPBearer(auto_error=False)), Depends(caller)]
     router = APIRouter(prefix="/api/v1", dependencies=guards)
 
     @router.get("/status")
     async def status(selector: str = "") -> Status:
         """Pools, open incidents (of the nodes that match), and alerts that matched nothing."""
-        return await desk.status(selector)
+        return await operator.status(selector)
 
     @router.get("/nodes/{name:path}")
     async def show(name: str) -> NodeView:
         """One node's evidence, timeline and ticket. `name` may be `cluster/node`."""
-        return await desk.show(name)
+        return await operator.show(name)
 
     @router.post("/commands")
     async def command(body: CommandBody, by: Annotated[str, Depends(named_caller)]) -> list[Reply]:
         """Heal, retry, abort, approve, deny, release, report a repair, or plan maintenance."""
-        return await desk.command(body, by)
+        return await operator.command(body, by)
 
     @router.post("/pause")
     async def pause(body: PauseBody, by: Annotated[str, Depends(named_caller)]) -> list[Reply]:
         """Pause or resume. This is stored even while no worker runs."""
-        return await desk.pause(body, by)
+        return await operator.pause(body, by)
 
     return router

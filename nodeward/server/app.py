@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError, NodewardError, NotFoundError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 from nodeward.server.alertmanager import parse_webhook
 from nodeward.server.api import operator_api
 from nodeward.server.clusters import Cluster

@@ -7,11 +7,11 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from nodeward.adapters.chat.base import Chat, ForgedError
 from nodeward.errors import NodewardError, ServiceError
-from nodeward.policies.chat.messages import Click
-from nodeward.policies.messages import Verb
-from nodeward.policies.views import Reply
-from nodeward.policies.wording import one_line
-from nodeward.server.desk import CommandBody, Desk, PauseBody
+from nodeward.model.incidents import Verb
+from nodeward.model.wording import one_line
+from nodeward.server.operator import CommandBody, OperatorService, PauseBody
+from nodeward.views.chat import Click
+from nodeward.views.models import Reply
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,8 @@ _FINISH_WITHIN = 5.0
 
 
 class Buttons:
-    def __init__(self, chat: Chat | None, desk: Desk) -> None:
-        self._chat, self._desk = chat, desk
+    def __init__(self, chat: Chat | None, operator: OperatorService) -> None:
+        self._chat, self._operator = chat, operator
         self._handling: set[asyncio.Task[None]] = set()
         self.router = APIRouter()
         self.router.post("/webhooks/slack")(self.slack)
@@ -74,8 +74,8 @@ class Buttons:
 
     async def _obey(self, click: Click, by: str) -> list[Reply]:
         if click.action.partition("-")[0] in ("pause", "resume"):
-            return await self._desk.pause(PauseBody.model_validate_json(click.value), by)
+            return await self._operator.pause(PauseBody.model_validate_json(click.value), by)
         body = CommandBody.model_validate_json(click.value)
         if body.verb not in _VERBS or body.verb != click.action or not body.incident:
             raise ValueError(click.action)
-        return await self._desk.command(body, by)
+        return await self._operator.command(body, by)

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
-from nodeward.policies.links import Links
-from nodeward.policies.selectors import parse_selector
-from nodeward.policies.wording import did_you_mean, listing, one_line
+from nodeward.model.links import Links
+from nodeward.model.wording import did_you_mean, listing, one_line
+from nodeward.policies.spec.selectors import parse_selector
 
 
 @dataclass(frozen=True)

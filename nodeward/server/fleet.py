@@ -7,11 +7,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from nodeward.config.models import Config
-from nodeward.policies.nodes import Node
-from nodeward.policies.views import View
+from nodeward.model.nodes import Node
 from nodeward.server.clusters import Cluster
 from nodeward.server.guards import admit_operator
 from nodeward.server.headers import unless_unchanged
+from nodeward.views.models import View
 
 # The last segment of a label, best first.
 _USUAL_LABELS = ("rack", "rack-id", "zone")

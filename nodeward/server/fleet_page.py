@@ -10,11 +10,11 @@ from pydantic import Field, SecretStr
 
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError, NotFoundError
-from nodeward.policies.views import View
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 from nodeward.server import sessions
 from nodeward.server.guards import LONGEST_NAME, admit_operator, require_own_page
 from nodeward.server.headers import unless_unchanged
+from nodeward.views.models import View
 
 _FOLDER = Path(__file__).with_name("page")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.policies.coordinator.summary import Summary
-from nodeward.policies.fields import MINUTE
+from nodeward.model.fields import MINUTE
+from nodeward.views.summary import Summary
 
 _WAIT_FOR = 2.0
 # However often /metrics is called, and it needs no token, the coordinator is not asked more often.

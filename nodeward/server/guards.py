@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nodeward.config.fields import is_loopback
 from nodeward.config.models import Config
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 from nodeward.server.sessions import signed_in_name
 
 ACTOR_HEADER = "X-Nodeward-As"

@@ -11,9 +11,9 @@ from prometheus_client import (
     generate_latest,
 )
 
-from nodeward.policies.audit import Action, Entry
-from nodeward.policies.fields import parse_duration
-from nodeward.policies.timings import TIMED_PHASES, Lap, Repair
+from nodeward.model.audit import Action, Entry
+from nodeward.model.fields import parse_duration
+from nodeward.policies.remediation.timings import TIMED_PHASES, PhaseTime, RepairTime
 from nodeward.server.clusters import Cluster
 from nodeward.server.gauges import Gauges
 
@@ -58,10 +58,10 @@ class Metrics:
         for outcome, count in by_outcome.items():
             self._alerts.labels(outcome).inc(count)
 
-    def hear(self, news: Entry | Lap | Repair) -> None:
+    def hear(self, news: Entry | PhaseTime | RepairTime) -> None:
         if isinstance(news, Entry):
             self._actions.labels(news.cluster, news.action).inc()
-        elif isinstance(news, Lap):
+        elif isinstance(news, PhaseTime):
             self._steps.labels(news.cluster, news.pool, news.phase).observe(news.seconds)
         else:
             by = "person" if news.by_hand else "engine"

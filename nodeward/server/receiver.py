@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.config.live import LivePolicies
 from nodeward.errors import ServiceError
-from nodeward.policies.alerts import Alert, Unmatched
+from nodeward.model.fields import MINUTE
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
-from nodeward.policies.fields import MINUTE
+from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.server.alertmanager import Webhook
 from nodeward.server.clusters import Cluster
 from nodeward.server.routing import Router

@@ -11,9 +11,9 @@ from pydantic import AwareDatetime
 
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError
-from nodeward.policies.records import Books
-from nodeward.policies.tally import Report, Tally
-from nodeward.policies.wording import counted, moment
+from nodeward.model.records import IncidentRecords
+from nodeward.model.wording import counted, moment
+from nodeward.reports.totals import Report, Totals
 from nodeward.server.clusters import Cluster
 from nodeward.server.guards import admit_operator
 
@@ -40,8 +40,8 @@ def report_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
     return router
 
 
-def _report(by_cluster: dict[str, Books], asked: float, worst: int) -> Report:
-    whole, coverage = Books(), []
+def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) -> Report:
+    whole, coverage = IncidentRecords(), []
     for name, books in by_cluster.items():
         whole.records += books.records
         whole.alarms += books.alarms
@@ -54,4 +54,4 @@ def _report(by_cluster: dict[str, Books], asked: float, worst: int) -> Report:
             missing = counted(books.left_out, "incident")
             coverage.append(f"A storm in {name} left no room for the records of {missing}.")
     start = max(asked, min(books.since for books in by_cluster.values()))
-    return Report(figures=Tally(whole, start, time.time()).figures(worst), coverage=coverage)
+    return Report(figures=Totals(whole, start, time.time()).figures(worst), coverage=coverage)

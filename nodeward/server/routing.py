@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
-from nodeward.policies.alerts import (
+from nodeward.model.wording import one_line
+from nodeward.policies.matching.alerts import (
     Alert,
     Unmatched,
     as_pod,
@@ -13,7 +14,6 @@ from nodeward.policies.alerts import (
     is_address,
     xid_of,
 )
-from nodeward.policies.wording import one_line
 from nodeward.server.alertmanager import Incoming
 from nodeward.server.clusters import may_have
 

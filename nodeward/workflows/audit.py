@@ -7,22 +7,22 @@ from typing import NoReturn
 from temporalio import workflow
 
 from nodeward import names
-from nodeward.policies.audit import Entry
+from nodeward.model.audit import Entry
 
 _log = logging.getLogger(names.AUDIT_LOGGER)
 _A_STORM = 100
 
 
-async def keep_audit(journal: Callable[[], list[Entry]]) -> NoReturn:
+async def keep_audit(audit_entries: Callable[[], list[Entry]]) -> NoReturn:
     while True:
-        await workflow.wait_condition(lambda: bool(journal()))
-        flush(journal())
+        await workflow.wait_condition(lambda: bool(audit_entries()))
+        flush(audit_entries())
 
 
-def flush(journal: list[Entry]) -> None:
+def flush(audit_entries: list[Entry]) -> None:
     if not workflow.unsafe.is_replaying():
-        _write(journal)
-    journal.clear()
+        _write(audit_entries)
+    audit_entries.clear()
 
 
 def _write(entries: list[Entry]) -> None:

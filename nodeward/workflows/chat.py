@@ -6,12 +6,12 @@ from typing import NoReturn
 from temporalio import workflow
 
 from nodeward.activities.chat import ChatActivities
-from nodeward.policies.chat import errands, topics
 from nodeward.policies.coordinator.state import State
+from nodeward.policies.notifications import topics, updates
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING, wait_until
 
 
-class Herald:
+class ChatNotifier:
     def __init__(self, state: State) -> None:
         self._state = state
         # Cards are made from the state, which has moved on from the threads between two rounds.
@@ -32,11 +32,11 @@ class Herald:
         while True:
             await workflow.wait_condition(lambda: self._is_current)
             self._has_news = False
-            errand, look_at = errands.next_errand(state, workflow.time())
+            errand, look_at = updates.next_update(state, workflow.time())
             if errand is None:
                 await wait_until(lambda: self._has_news, look_at, "The next chat message")
                 continue
-            errands.begin(state, errand)
+            updates.begin(state, errand)
             told = await workflow.execute_activity_method(
                 ChatActivities.tell,
                 errand,
@@ -45,6 +45,6 @@ class Herald:
                 retry_policy=KEEP_TRYING,
                 summary=f"Tell the chat of {errand.thread.subject or errand.thread.kind}",
             )
-            if pause := errands.finish(state, errand, told):
+            if pause := updates.finish(state, errand, told):
                 workflow.logger.warning("The chat is behind: %s", told.error)
                 await workflow.sleep(pause, summary="Try the chat again")

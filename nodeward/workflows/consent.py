@@ -2,9 +2,9 @@
 
 from temporalio import workflow
 
-from nodeward.policies.messages import Phase
-from nodeward.policies.remediation import consent
-from nodeward.policies.runbooks import Step
+from nodeward.model.incidents import Phase
+from nodeward.model.runbooks import Step
+from nodeward.policies.remediation import approvals
 from nodeward.workflows.evidence import collect_evidence, list_jobs
 from nodeward.workflows.runner import Runner
 
@@ -29,7 +29,7 @@ class Consent:
 
     async def is_given(self, step: Step) -> bool:
         case = self._case
-        if not consent.is_lacking(case, step, workflow.time()):
+        if not approvals.is_lacking(case, step, workflow.time()):
             case.approval = None
             return True
         # Nobody is asked before they can be told what is broken, and what a yes costs.
@@ -38,10 +38,10 @@ class Consent:
         # The drain has just listed them itself.
         if not (case.approval or case.drained or step is Step.DRAIN):
             await list_jobs(self._runner)
-        asked = consent.ask(case, step, workflow.time())
+        asked = approvals.ask(case, step, workflow.time())
         await self._runner.wait(
             lambda: case.approval is None, asked.next_due, f"Approval to {step}"
         )
         if case.approval:
-            consent.remind_or_expire(case, asked, workflow.time())
+            approvals.remind_or_expire(case, asked, workflow.time())
         return False

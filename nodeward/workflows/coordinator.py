@@ -12,29 +12,29 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from nodeward import names
-from nodeward.activities.census import Census
 from nodeward.activities.coordination import CORDON_FOR, CoordinationActivities
+from nodeward.activities.node_cache import NodeCache
+from nodeward.model.records import IncidentRecords
+from nodeward.model.wording import listing
 from nodeward.policies.coordinator import (
     alerts,
     commands,
     cordons,
     gates,
+    node_changes,
     pauses,
     remediations,
-    survey,
-    views,
 )
-from nodeward.policies.coordinator.books import books_of
+from nodeward.policies.coordinator.finished import books_of
 from nodeward.policies.coordinator.news import Late, News, take_in
 from nodeward.policies.coordinator.rounds import Decisions, Rounds
 from nodeward.policies.coordinator.state import NO_RECORDS, State
-from nodeward.policies.coordinator.summary import Summary, summarise
 from nodeward.policies.messages import Progress
-from nodeward.policies.records import Books
-from nodeward.policies.views import NodeView, PoolView, StatusPage
-from nodeward.policies.wording import listing
+from nodeward.views import status
+from nodeward.views.models import NodeView, PoolView, StatusPage
+from nodeward.views.summary import Summary, summarise
 from nodeward.workflows.audit import keep_audit
-from nodeward.workflows.chat import Herald
+from nodeward.workflows.chat import ChatNotifier
 from nodeward.workflows.outbox import post_tickets
 from nodeward.workflows.shared import (
     HEARTBEAT_TIMEOUT,
@@ -69,7 +69,7 @@ class Coordinator:
         self._alarm_at = inf
         self._alarm: asyncio.Task[None] | None = None
         self._rounds = Rounds(state)
-        self._herald = Herald(state)
+        self._herald = ChatNotifier(state)
         self._upkeep = Upkeep(state, self._changed)
         self._succession = Succession(state, workflow.info().task_timeout)
         for news in late.news:
@@ -86,9 +86,9 @@ class Coordinator:
                 upkeep.reclaim_slots(),
                 self._herald.run(),
                 post_tickets(lambda: state.outbox),
-                keep_audit(lambda: state.journal),
+                keep_audit(lambda: state.audit_entries),
             ]
-            tasks = [asyncio.create_task(chore) for chore in chores]
+            tasks = [asyncio.create_task(task_pod) for task_pod in chores]
             with _despite_a_cancel():
                 await self._decide_until_long()
             # If it rang during the run's last task, that would fail, and the run be replayed.
@@ -135,16 +135,16 @@ class Coordinator:
         return self._state
 
     @workflow.query(name=names.BOOKS)
-    def books(self) -> Books:
+    def books(self) -> IncidentRecords:
         return books_of(self._state)
 
     @workflow.query(name=names.STATUS)
     def status(self, after: str = "") -> StatusPage:
-        return views.status_page(self._state, after, _INCIDENTS_PER_PAGE, workflow.time())
+        return status.status_page(self._state, after, _INCIDENTS_PER_PAGE, workflow.time())
 
     @workflow.query(name=names.POOLS)
     def pools(self) -> list[PoolView]:
-        return views.pool_views(self._state, workflow.time())
+        return status.pool_views(self._state, workflow.time())
 
     @workflow.query(name=names.SUMMARY)
     def summary(self, now: float) -> Summary:
@@ -153,7 +153,7 @@ class Coordinator:
 
     @workflow.query(name=names.NODE)
     def node(self, node: str) -> NodeView:
-        return views.node_view(self._state, node, workflow.time())
+        return status.node_view(self._state, node, workflow.time())
 
     @workflow.query(name=names.CLEARANCE)
     def clearance(self, asked: gates.Clearance) -> str:
@@ -191,9 +191,9 @@ class Coordinator:
     async def _survey(self) -> None:
         state = self._state
         while True:
-            self._undecided, believed = False, survey.beliefs(state, workflow.time())
+            self._undecided, believed = False, node_changes.beliefs(state, workflow.time())
             found = await workflow.execute_local_activity_method(
-                Census.survey,
+                NodeCache.survey,
                 believed,
                 start_to_close_timeout=timedelta(seconds=20),
                 retry_policy=KEEP_TRYING,
@@ -203,8 +203,8 @@ class Coordinator:
             if stranger and await self._recall(found.run):
                 continue
             self._unsettled.clear()
-            survey.surveyed(state, believed, found, workflow.time())
-            if not survey.needs_survey(state):
+            node_changes.surveyed(state, believed, found, workflow.time())
+            if not node_changes.needs_survey(state):
                 return
 
     async def _recall(self, run: str) -> bool:

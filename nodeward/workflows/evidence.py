@@ -5,7 +5,7 @@ from temporalio import workflow
 from nodeward.activities.evidence import CollectInput, EvidenceActivities
 from nodeward.activities.jobs import JobActivities, JobsInput
 from nodeward.activities.steps import Outcome
-from nodeward.policies.wording import moment
+from nodeward.model.wording import moment
 from nodeward.workflows.runner import Runner
 
 
@@ -16,27 +16,30 @@ async def collect_evidence(runner: Runner) -> bool:
     if case.collected_for == occasion:
         return False
     first = min((evidence.since for evidence in case.faults.values()), default=0.0)
-    collector = case.orders.collector
+    collector = case.assignment.collector
     asked = CollectInput(
-        case.orders.node,
+        case.assignment.node,
         sorted(case.faults),
         case.gpus,
-        first if first and not case.dossiers else now,
+        first if first and not case.bundles else now,
         collector,
-        f"{case.orders.incident} {now}",
+        f"{case.assignment.incident} {now}",
         now + (collector.timeout if collector else 0.0),
     )
     if collector:
-        case.untidy, case.waiting_for = True, f"The collector to end, until {moment(asked.until)}."
-    dossier = await runner.run(EvidenceActivities.collect, asked, "Collect the evidence")
-    case.dossiers, case.collected_for = [*case.dossiers[:1], dossier], occasion
+        case.needs_cleanup, case.waiting_for = (
+            True,
+            f"The collector to end, until {moment(asked.until)}.",
+        )
+    bundle = await runner.run(EvidenceActivities.collect, asked, "Collect the evidence")
+    case.bundles, case.collected_for = [*case.bundles[:1], bundle], occasion
     return True
 
 
-async def list_jobs(runner: Runner, patience: float = 0.0) -> Outcome:
+async def list_jobs(runner: Runner, deadlines: float = 0.0) -> Outcome:
     """An outage is borne for `patience` seconds."""
     case, now = runner.case, workflow.time()
-    asked = JobsInput(runner.target_until(now + patience), case.patience(now))
+    asked = JobsInput(runner.target_until(now + deadlines), case.deadlines(now))
     outcome = await runner.run(JobActivities.list_jobs, asked, "List the jobs")
     case.jobs = outcome.jobs
     case.jobs_trouble = outcome.detail and f"The jobs could not be listed. {outcome.detail}"

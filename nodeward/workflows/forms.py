@@ -8,16 +8,16 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from nodeward.activities.coordination import CoordinationActivities
+from nodeward.model.incidents import Verb
+from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.commands import Request
-from nodeward.policies.messages import Verb
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.wording import one_line
+from nodeward.policies.remediation.state import RemediationState
 
 # Anything may be typed, and deserves a better answer than a converter's.
 Form = Any
 
 
-async def pass_on(case: Case, verb: Verb, form: Form) -> str:
+async def pass_on(case: RemediationState, verb: Verb, form: Form) -> str:
     """The coordinator's answer. A refusal fails the update, which the UI shows in red."""
     given = form if isinstance(form, dict) else {"by": form}
     by, request = (_text(given.get(key)) for key in ("by", "request"))
@@ -25,9 +25,13 @@ async def pass_on(case: Case, verb: Verb, form: Form) -> str:
         raise ApplicationError('Say who acts: send {"by": "..."} with your name in it.')
     if verb in (Verb.APPROVE, Verb.DENY) and not request:
         raise ApplicationError('Add "request", with the ID that the current details show.')
-    orders = case.orders
+    assignment = case.assignment
     asked = Request(
-        verb, [orders.node], f"{by} (Temporal UI)", approval=request, incident=orders.incident
+        verb,
+        [assignment.node],
+        f"{by} (Temporal UI)",
+        approval=request,
+        incident=assignment.incident,
     )
     try:
         answer = await workflow.execute_activity_method(

@@ -8,8 +8,8 @@ from typing import NoReturn
 from temporalio import workflow
 
 from nodeward.activities.tickets import TicketActivities
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.tickets import Outbox
+from nodeward.model.fields import MINUTE
+from nodeward.model.tickets import Outbox
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING
 
 _SLOWEST_RETRY = 5 * MINUTE

@@ -9,11 +9,12 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from nodeward import names
-from nodeward.policies.messages import Orders, Phase, Progress, Verb
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.remediation.course import open_case
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.messages import Assignment, Progress
 from nodeward.policies.remediation.review import review
-from nodeward.policies.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.workflows.audit import flush, keep_audit
 from nodeward.workflows.forms import Form, pass_on
 from nodeward.workflows.outbox import post_tickets
@@ -29,23 +30,23 @@ from nodeward.workflows.visibility import show_case
 @workflow.defn(name=names.REMEDIATION)
 class Remediation:
     @workflow.init
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: RemediationState) -> None:
         self._case = case
-        self._latest = case.orders
-        self._next_incident: Orders | None = None
+        self._latest = case.assignment
+        self._next_incident: Assignment | None = None
         self._reported: Progress | None = None
 
     @workflow.run
-    async def run(self, case: Case) -> str:
+    async def run(self, case: RemediationState) -> str:
         chores = [
             self._report(),
             post_tickets(lambda: case.outbox),
             watch_ticket(case),
-            keep_audit(lambda: case.journal),
+            keep_audit(lambda: case.audit_entries),
             keep_time(case),
             keep_silent(case),
         ]
-        tasks = [asyncio.create_task(chore) for chore in chores]
+        tasks = [asyncio.create_task(task_pod) for task_pod in chores]
         steps = Steps(Runner(case, self._wait), self._is_reported)
         while not (case.closed and not case.has_loose_ends) and not history_is_long():
             self._read_orders()
@@ -56,9 +57,9 @@ class Remediation:
         await workflow.wait_condition(self._may_end)
         for task in tasks:
             task.cancel()
-        flush(case.journal)
+        flush(case.audit_entries)
         if case.closed and self._next_incident:
-            successor = open_case(self._next_incident)
+            successor = new_remediation(self._next_incident)
             successor.outbox, successor.silenced = case.outbox.undelivered(), case.silenced
             workflow.continue_as_new(successor)
         if not case.closed or case.outbox.waiting or case.has_loose_ends:
@@ -67,17 +68,19 @@ class Remediation:
         return case.notes[-1].text
 
     @workflow.signal(name=names.ORDERS)
-    def orders_arrived(self, orders: Orders) -> None:
-        if orders.number <= max(self._latest.number, (self._next_incident or self._latest).number):
+    def orders_arrived(self, assignment: Assignment) -> None:
+        if assignment.number <= max(
+            self._latest.number, (self._next_incident or self._latest).number
+        ):
             return
-        if orders.incident == self._latest.incident:
-            self._latest = orders
-            if not orders.heard and self._case.orders.heard:
+        if assignment.incident == self._latest.incident:
+            self._latest = assignment
+            if not assignment.heard and self._case.assignment.heard:
                 self._reported = None
-        elif not orders.closed:
-            self._next_incident = orders
+        elif not assignment.closed:
+            self._next_incident = assignment
             closed = "A new incident has taken its place."
-            self._latest = replace(self._latest, number=orders.number, closed=closed)
+            self._latest = replace(self._latest, number=assignment.number, closed=closed)
 
     @workflow.signal(name=names.WAITING)
     def step_waits(self, plan: int, sentence: str) -> None:
@@ -105,7 +108,7 @@ class Remediation:
         return await pass_on(self._case, Verb.REPAIRED, form)
 
     @workflow.query(name=names.CASE)
-    def case(self) -> Case:
+    def case(self) -> RemediationState:
         return self._case
 
     def _read_orders(self) -> None:
@@ -113,9 +116,9 @@ class Remediation:
         if self._latest.closed:
             # A dismissal says nothing else, and the timeline still needs the last real orders.
             self._latest = replace(
-                case.orders, number=self._latest.number, closed=self._latest.closed
+                case.assignment, number=self._latest.number, closed=self._latest.closed
             )
-        case.orders = self._latest
+        case.assignment = self._latest
         review(case, workflow.time())
         if case.wants_permit:
             show_case(case)
@@ -127,7 +130,7 @@ class Remediation:
         case = self._case
 
         def unread() -> bool:
-            return self._latest is not case.orders
+            return self._latest is not case.assignment
 
         while not done() and workflow.time() < deadline:
             await wait_until(lambda: done() or unread() or history_is_long(), deadline, summary)
@@ -150,7 +153,7 @@ class Remediation:
     async def _report(self) -> None:
         case = self._case
         coordinator = workflow.get_external_workflow_handle(
-            names.coordinator_id(case.orders.cluster)
+            names.coordinator_id(case.assignment.cluster)
         )
         while True:
             await workflow.wait_condition(lambda: not self._is_reported())
@@ -165,11 +168,11 @@ class Remediation:
                 self._reported = progress
 
 
-def _course(case: Case) -> object:
+def _course(case: RemediationState) -> object:
     """All that a step under way has relied on."""
     verifying = case.step in RETURN_TO_SERVICE
     firing = [evidence.key for evidence in case.unexplained or case.lingering]
     # A worse fault, or a new policy, may have no patience with the jobs.
     waits = case.step is Step.DRAIN and case.phase in (Phase.AWAITING_JOBS, Phase.AWAITING_APPROVAL)
-    rules = waits and (case.orders.drain, case.patience(0).damage)
+    rules = waits and (case.assignment.drain, case.deadlines(0).damage)
     return case.plan, rules, verifying and (sorted(case.faults), firing)

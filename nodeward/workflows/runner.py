@@ -7,10 +7,10 @@ from typing import Any, Protocol, TypeVar
 from temporalio import workflow
 
 from nodeward.activities.steps import Outcome, Result, Target
-from nodeward.policies.audit import Action
-from nodeward.policies.messages import Phase
-from nodeward.policies.remediation import course
-from nodeward.policies.remediation.case import Case
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase
+from nodeward.policies.remediation import transitions
+from nodeward.policies.remediation.state import RemediationState
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING, abandon
 
 Asked = TypeVar("Asked")
@@ -29,7 +29,7 @@ class Wait(Protocol):
 
 
 class Runner:
-    def __init__(self, case: Case, wait: Wait) -> None:
+    def __init__(self, case: RemediationState, wait: Wait) -> None:
         self.case, self.wait = case, wait
 
     def target(self, timeout: float) -> Target:
@@ -38,8 +38,10 @@ class Runner:
         return self.target_until(self.case.deadline)
 
     def target_until(self, deadline: float) -> Target:
-        case, orders = self.case, self.case.orders
-        return Target(orders.node, orders.uid, orders.incident, case.boot_id, deadline, case.plan)
+        case, assignment = self.case, self.case.assignment
+        return Target(
+            assignment.node, assignment.uid, assignment.incident, case.boot_id, deadline, case.plan
+        )
 
     def start(
         self, step: Activity[Asked, Answer], asked: Asked, summary: str
@@ -66,11 +68,14 @@ class Runner:
         return handle.result()
 
     async def stopped_short(
-        self, outcome: Outcome, failure: str, on_failure: Callable[[Case, str, float], None]
+        self,
+        outcome: Outcome,
+        failure: str,
+        on_failure: Callable[[RemediationState, str, float], None],
     ) -> None:
         case, now = self.case, workflow.time()
         if outcome.result is Result.BOOTED:
-            course.booted(case, outcome.boot_id, outcome.at, now, by_us=False)
+            transitions.booted(case, outcome.boot_id, outcome.at, now, by_us=False)
         elif outcome.result is Result.REFUSED:
             case.note(now, Action.HELD_BACK, f"Held back. {outcome.detail}")
             case.return_permit()
@@ -78,7 +83,7 @@ class Runner:
         elif outcome.result is Result.FAILED:
             on_failure(case, f"{failure}: {outcome.detail}.", now)
         else:
-            course.escalate(case, f"{failure}: {outcome.detail}.", now)
+            transitions.escalate(case, f"{failure}: {outcome.detail}.", now)
 
     async def breathe(self, phase: Phase, waiting_for: str) -> None:
         """Give the coordinator time to learn what the step has just found."""

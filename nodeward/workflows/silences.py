@@ -6,9 +6,9 @@ from typing import NoReturn
 from temporalio import workflow
 
 from nodeward.activities.silences import SilenceActivities
-from nodeward.policies.messages import Phase
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.silences import RENEW_AFTER
+from nodeward.model.incidents import Phase
+from nodeward.policies.matching.silences import RENEW_AFTER
+from nodeward.policies.remediation.state import RemediationState
 from nodeward.workflows.runner import Activity
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING, wait_until
 
@@ -17,7 +17,7 @@ _RETRY_AFTER = 15.0
 _TRIES_TO_END = 3
 
 
-async def keep_silent(case: Case) -> NoReturn:
+async def keep_silent(case: RemediationState) -> NoReturn:
     while True:
         await workflow.wait_condition(lambda: case.silenced or _is_wanted(case))
         if _is_wanted(case):
@@ -26,13 +26,13 @@ async def keep_silent(case: Case) -> NoReturn:
             await _end(case)
 
 
-def _is_wanted(case: Case) -> bool:
+def _is_wanted(case: RemediationState) -> bool:
     # A new boot ID comes before the node is Ready, and its alerts take longer still to resolve.
     settling = case.silenced and case.phase is Phase.VERIFYING
-    return case.orders.silences and (case.phase is Phase.REBOOTING or settling)
+    return case.assignment.silences and (case.phase is Phase.REBOOTING or settling)
 
 
-async def _silence(case: Case) -> None:
+async def _silence(case: RemediationState) -> None:
     # Even a call that fails may have made one.
     case.silenced = True
     done = await _try(case, SilenceActivities.silence, "Silence the node's other alerts")
@@ -40,7 +40,7 @@ async def _silence(case: Case) -> None:
     await wait_until(lambda: not _is_wanted(case), again_at, "Renew the silences")
 
 
-async def _end(case: Case) -> None:
+async def _end(case: RemediationState) -> None:
     for tries_left in reversed(range(_TRIES_TO_END)):
         if await _try(case, SilenceActivities.end, "End the silences") or not tries_left:
             break
@@ -51,18 +51,18 @@ async def _end(case: Case) -> None:
     case.silenced = False
 
 
-async def _try(case: Case, errand: Activity[str, str], summary: str) -> bool:
+async def _try(case: RemediationState, errand: Activity[str, str], summary: str) -> bool:
     trouble = await workflow.execute_activity_method(
         errand,
-        case.orders.node,
+        case.assignment.node,
         start_to_close_timeout=timedelta(minutes=5),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=KEEP_TRYING,
         summary=summary,
     )
     if trouble:
-        about = {"incident": case.orders.incident}
+        about = {"incident": case.assignment.incident}
         workflow.logger.warning(
-            "%s: its silences are not up to date. %s", case.orders.node, trouble, extra=about
+            "%s: its silences are not up to date. %s", case.assignment.node, trouble, extra=about
         )
     return not trouble

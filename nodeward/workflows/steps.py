@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from temporalio import workflow
 
-from nodeward.activities.chores import ChoreActivities, RemedyInput
 from nodeward.activities.reboot import AwaitBootInput, RebootActivities, RebootInput
 from nodeward.activities.steps import Result
-from nodeward.policies.audit import Action
-from nodeward.policies.faults import ALLOCATABLE_LOW
-from nodeward.policies.fields import format_duration
-from nodeward.policies.messages import Phase
-from nodeward.policies.remediation import course, tickets
-from nodeward.policies.runbooks import MILD_REMEDIES, REMEDIES, Step
-from nodeward.policies.wording import moment
+from nodeward.activities.task_pods import RemedyInput, TaskPodActivities
+from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.model.audit import Action
+from nodeward.model.fields import format_duration
+from nodeward.model.incidents import Phase
+from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
+from nodeward.model.wording import moment
+from nodeward.policies.remediation import tickets, transitions
 from nodeward.workflows.consent import Consent
 from nodeward.workflows.draining import Draining
 from nodeward.workflows.evidence import collect_evidence, list_jobs
@@ -22,11 +22,11 @@ from nodeward.workflows.verifying import Verifying
 
 _MILD = {
     Step.RESTART_PLUGIN: (
-        ChoreActivities.restart_plugin,
+        TaskPodActivities.restart_plugin,
         Action.PLUGIN_RESTARTED,
         "Restart the device plugin",
     ),
-    Step.RESET_GPU: (ChoreActivities.reset_gpu, Action.GPU_RESET, "Reset the GPU"),
+    Step.RESET_GPU: (TaskPodActivities.reset_gpu, Action.GPU_RESET, "Reset the GPU"),
 }
 _REQUESTED = {
     Step.REBOOT: Action.REBOOT_REQUESTED,
@@ -44,8 +44,8 @@ class Steps:
         case = self._case
         if case.reboot_to_withdraw and not case.rebooting:
             await self._withdraw_reboot()
-        elif case.untidy:
-            await self._tidy()
+        elif case.needs_cleanup:
+            await self._clean_up()
         elif case.step:
             perform = {
                 Step.DRAIN: self._draining.drain,
@@ -64,9 +64,9 @@ class Steps:
         if await collect_evidence(self._runner) or not await self._consent.may(remedy):
             return
         case.enter(_phase_of(remedy), f"The {remedy} request to be sent.")
-        timeout = case.orders.timeouts.reboot
+        timeout = case.assignment.timeouts.reboot
         asked = RebootInput(
-            self._runner.target(timeout), remedy, case.orders.attempt, timeout, case.stranded
+            self._runner.target(timeout), remedy, case.assignment.attempt, timeout, case.stranded
         )
         # Not to be interrupted: what became of the request must be known.
         outcome = await self._runner.start(RebootActivities.reboot, asked, f"Send one {remedy}")
@@ -76,13 +76,13 @@ class Steps:
             case.rebooting, case.reboot_to_withdraw = True, remedy is Step.REBOOT
             case.deadline, case.reboot_trouble = outcome.at + timeout, outcome.detail
         elif outcome.result is Result.NOT_EMPTY:
-            course.drain_again(case, outcome.detail, workflow.time())
+            transitions.drain_again(case, outcome.detail, workflow.time())
         else:
-            await self._runner.stopped_short(outcome, f"No {remedy} was sent", course.climb)
+            await self._runner.stopped_short(outcome, f"No {remedy} was sent", transitions.climb)
 
     async def _await_boot(self) -> None:
         case, remedy = self._case, self._case.steps[0]
-        timeout = case.orders.timeouts.reboot
+        timeout = case.assignment.timeouts.reboot
         target = self._runner.target(timeout)
         case.enter(
             _phase_of(remedy), f"The {remedy} to take effect, until {moment(target.deadline)}."
@@ -92,14 +92,14 @@ class Steps:
             RebootActivities.await_boot, asked, "Wait for a new boot ID"
         )
         if outcome.result is Result.BOOTED:
-            course.booted(case, outcome.boot_id, outcome.at, workflow.time(), by_us=True)
+            transitions.booted(case, outcome.boot_id, outcome.at, workflow.time(), by_us=True)
         else:
             failure = f"The {remedy} had no effect within {format_duration(timeout)}"
-            await self._runner.stopped_short(outcome, failure, course.climb)
+            await self._runner.stopped_short(outcome, failure, transitions.climb)
 
     async def _withdraw_reboot(self) -> None:
         # If this fails, the request is past its expiry by the time that the step gives up.
-        target = self._runner.target_until(workflow.time() + self._case.orders.timeouts.reboot)
+        target = self._runner.target_until(workflow.time() + self._case.assignment.timeouts.reboot)
         await self._runner.start(RebootActivities.withdraw, target, "Clear the reboot request away")
         self._case.reboot_to_withdraw = False
 
@@ -110,26 +110,30 @@ class Steps:
             return
         step, done, summary = _MILD[remedy]
         case.enter(Phase.RESETTING, f"The {remedy} to be done.")
-        case.begun, case.untidy = True, remedy is Step.RESET_GPU
-        timeout = case.orders.timeouts.reset_gpu
+        case.begun, case.needs_cleanup = True, remedy is Step.RESET_GPU
+        timeout = case.assignment.timeouts.reset_gpu
         target = self._runner.target(timeout)
-        key = f"{case.orders.incident} {workflow.time()}"
+        key = f"{case.assignment.incident} {workflow.time()}"
         # A fault that names no GPU may be on another one.
         gpus = sorted({e.gpu or "none" for e in case.evidence if e.fault != ALLOCATABLE_LOW})
         asked = RemedyInput(target, key, target.deadline - timeout, gpus)
         outcome = await self._runner.run(step, asked, summary)
         if outcome.result is Result.DONE:
-            course.treated(case, done, outcome.detail, workflow.time())
+            transitions.treated(case, done, outcome.detail, workflow.time())
         elif outcome.result is Result.NOT_EMPTY:
-            course.drain_again(case, outcome.detail, workflow.time())
+            transitions.drain_again(case, outcome.detail, workflow.time())
         else:
-            await self._runner.stopped_short(outcome, f"The {remedy} failed", course.climb)
+            await self._runner.stopped_short(outcome, f"The {remedy} failed", transitions.climb)
 
-    async def _tidy(self) -> None:
+    async def _clean_up(self) -> None:
         # If this fails too, the worker's janitor does it.
-        target = self._runner.target_until(workflow.time() + self._case.orders.timeouts.reset_gpu)
-        await self._runner.start(ChoreActivities.tidy, target, "Undo what the last step set up")
-        self._case.untidy = False
+        target = self._runner.target_until(
+            workflow.time() + self._case.assignment.timeouts.reset_gpu
+        )
+        await self._runner.start(
+            TaskPodActivities.clean_up, target, "Undo what the last step set up"
+        )
+        self._case.needs_cleanup = False
 
     async def _ticket(self) -> None:
         case = self._case
@@ -143,14 +147,14 @@ class Steps:
         case.advance()
 
     async def _await_person(self) -> None:
-        case, node = self._case, self._case.orders.node
+        case, node = self._case, self._case.assignment.node
         case.return_permit()
         case.enter(
             case.trouble_phase,
             f"A person. {case.trouble} `nodeward repaired {node}` verifies and releases it, "
             f"and `nodeward retry {node}` tries the step again.",
         )
-        case.deadline = case.deadline or workflow.time() + case.orders.timeouts.reminder
+        case.deadline = case.deadline or workflow.time() + case.assignment.timeouts.reminder
         await self._runner.wait(lambda: False, case.deadline, "The next reminder")
         case.deadline = None
         case.note(workflow.time(), Action.REMINDED, "Reminder: the node still waits for a person.")

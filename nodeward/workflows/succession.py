@@ -13,10 +13,10 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from nodeward import names
+from nodeward.model.fields import MINUTE
+from nodeward.model.records import IncidentRecords
 from nodeward.policies.coordinator.news import Late, News
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.records import Books
 from nodeward.workflows.audit import flush
 from nodeward.workflows.shared import history_is_long
 
@@ -96,8 +96,8 @@ class Succession:
 
     def _pack(self) -> tuple[RawValue, RawValue]:
         state = self._state
-        flush(state.journal)
-        return _raw(replace(state, books=Books(), too_large_since=0.0)), _raw(state.books)
+        flush(state.audit_entries)
+        return _raw(replace(state, books=IncidentRecords(), too_large_since=0.0)), _raw(state.books)
 
 
 def _was_reset_since(run: str) -> bool:

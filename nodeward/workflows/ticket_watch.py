@@ -7,14 +7,14 @@ from temporalio import workflow
 
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.tickets import WATCH_BEAT, TicketActivities, Watch
+from nodeward.model.incidents import Verb
 from nodeward.policies.coordinator.commands import Request
-from nodeward.policies.messages import Verb
 from nodeward.policies.remediation import tickets
-from nodeward.policies.remediation.case import Case
+from nodeward.policies.remediation.state import RemediationState
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING, abandon
 
 
-async def watch_ticket(case: Case) -> NoReturn:
+async def watch_ticket(case: RemediationState) -> NoReturn:
     while True:
         await workflow.wait_condition(lambda: tickets.is_worth_watching(case))
         if case.ticket_closed_by:
@@ -23,7 +23,7 @@ async def watch_ticket(case: Case) -> NoReturn:
             await _watch(case)
 
 
-async def _watch(case: Case) -> None:
+async def _watch(case: RemediationState) -> None:
     asked = Watch(case.filing.ref, case.standing, case.tracker_trouble)
     handle = workflow.start_activity_method(
         TicketActivities.watch,
@@ -49,11 +49,13 @@ async def _watch(case: Case) -> None:
         tickets.hear(case, seen.standing, workflow.time())
 
 
-async def _report_repair(case: Case) -> None:
-    orders = case.orders
+async def _report_repair(case: RemediationState) -> None:
+    assignment = case.assignment
     await workflow.execute_activity_method(
         CoordinationActivities.pass_on,
-        Request(Verb.REPAIRED, [orders.node], case.ticket_closed_by, incident=orders.incident),
+        Request(
+            Verb.REPAIRED, [assignment.node], case.ticket_closed_by, incident=assignment.incident
+        ),
         start_to_close_timeout=timedelta(minutes=1),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=KEEP_TRYING,

@@ -5,13 +5,13 @@ from typing import NoReturn
 
 from temporalio import workflow
 
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.timings import TIMINGS_LOGGER, clock
+from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.timings import TIMINGS_LOGGER, clock
 
 _log = logging.getLogger(TIMINGS_LOGGER)
 
 
-async def keep_time(case: Case) -> NoReturn:
+async def keep_time(case: RemediationState) -> NoReturn:
     while True:
         await workflow.wait_condition(lambda: case.phase is not case.timed_phase)
         for timing in clock(case, workflow.time()):

@@ -9,10 +9,10 @@ from temporalio import workflow
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.readings import Question, ReadingActivities
-from nodeward.policies.coordinator import alerts, remediations, rescues
+from nodeward.model.fields import MINUTE
+from nodeward.model.wording import listing
+from nodeward.policies.coordinator import alerts, broken_gangs, remediations
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.wording import listing
 from nodeward.workflows.shared import HEARTBEAT_TIMEOUT, KEEP_TRYING, wait_until
 
 _DELIVERIES_AT_ONCE = 32
@@ -54,7 +54,7 @@ class Upkeep:
                 batch,
                 start_to_close_timeout=timedelta(seconds=10),
                 retry_policy=KEEP_TRYING,
-                summary=f"Orders for {listing([d.orders.node for d in batch], most=3)}",
+                summary=f"Orders for {listing([d.assignment.node for d in batch], most=3)}",
             )
             self._in_flight = []
             remediations.delivered(self._state, batch, missing, workflow.time())
@@ -64,10 +64,10 @@ class Upkeep:
     async def confirm_doubts(self) -> None:
         state = self._state
         while True:
-            await workflow.wait_condition(lambda: bool(state.doubts))
+            await workflow.wait_condition(lambda: bool(state.rechecks))
             questions = [
                 Question(alert.key, alert.node, alert.fault, alerts.old_until(state, alert))
-                for alert in list(state.doubts.values())[:_DOUBTS_AT_ONCE]
+                for alert in list(state.rechecks.values())[:_DOUBTS_AT_ONCE]
             ]
             confirmed = await workflow.execute_activity_method(
                 ReadingActivities.confirm,
@@ -82,8 +82,8 @@ class Upkeep:
     async def rescue_gangs(self) -> None:
         state = self._state
         while True:
-            await workflow.wait_condition(lambda: bool(state.rescues))
-            asked = list(islice(state.rescues.values(), _DELIVERIES_AT_ONCE))
+            await workflow.wait_condition(lambda: bool(state.gang_checks))
+            asked = list(islice(state.gang_checks.values(), _DELIVERIES_AT_ONCE))
             done = await workflow.execute_activity_method(
                 JobActivities.rescue,
                 asked,
@@ -93,7 +93,7 @@ class Upkeep:
                 summary=f"Requeue broken gangs on {listing([r.node for r in asked], most=3)}",
             )
             for rescue, texts in zip(asked, done, strict=True):
-                rescues.rescued(state, rescue, texts, workflow.time())
+                broken_gangs.rescued(state, rescue, texts, workflow.time())
             if any(done):
                 self._changed()
 

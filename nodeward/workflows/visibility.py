@@ -9,21 +9,21 @@ from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from nodeward import names
+from nodeward.model.incidents import WITH_A_PERSON
+from nodeward.model.wording import one_line
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.messages import WITH_A_PERSON
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.wording import one_line
+from nodeward.policies.remediation.state import RemediationState
 
 _FAULTS = SearchAttributeKey.for_keyword_list(names.SEARCH_BY_FAULT)
 
 
-def show_case(case: Case) -> None:
-    orders = case.orders
-    if orders.searchable:
-        values = (orders.cluster, orders.pool, orders.node, str(case.phase))
+def show_case(case: RemediationState) -> None:
+    assignment = case.assignment
+    if assignment.searchable:
+        values = (assignment.cluster, assignment.pool, assignment.node, str(case.phase))
         _search_by(dict(zip(names.SEARCH_BY, values, strict=True)), sorted(case.faults))
-    in_the_way = orders.held_back if case.wants_permit else ""
+    in_the_way = assignment.held_back if case.wants_permit else ""
     parts = [f"**{case.phase}**", _as_prose(f"{case.waits_for} {in_the_way}")]
     if case.approval:
         answer = json.dumps({"by": "your name", "request": case.approval.id})

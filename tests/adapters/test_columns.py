@@ -11,7 +11,7 @@ from nodeward.adapters.temporal.columns import pack, unpack
 from nodeward.adapters.temporal.connection import CONVERTER
 from nodeward.policies.coordinator.state import State
 from tests.histories.test_replay import RECORDED, read
-from tests.policies.world import World
+from tests.policies.coordinator.world import World
 
 
 @dataclass
@@ -58,7 +58,7 @@ async def test_a_held_node_takes_so_little_room_that_ten_thousand_fit():
         *(world.alert(n, gpu=f"GPU-{uuid.UUID(int=luck.getrandbits(128))}") for n in world.nodes)
     )
     assert len(world.held) == 1000
-    world.state.journal.clear()
+    world.state.audit_entries.clear()
 
     payloads = await CONVERTER.encode([world.state])
     assert payloads[0].ByteSize() * 10 < 2_000_000

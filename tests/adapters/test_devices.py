@@ -8,8 +8,8 @@ import pytest
 from nodeward.adapters.schedulers.kubernetes.devices import HAMI, all_devices
 from nodeward.adapters.schedulers.kubernetes.objects import read_node, with_dra
 from nodeward.config.models import Kubernetes
-from nodeward.policies.health import by_its_peers
-from nodeward.policies.nodes import GPU, Gpus
+from nodeward.faults.health import by_its_peers
+from nodeward.model.nodes import GPU, Gpus
 
 SHARED, MIG, A100 = f"{GPU}.shared", "nvidia.com/mig-1g.10gb", "example.com/a100"
 OLD_HAMI = "".join(f"GPU-{n},10,81920,100,NVIDIA-H100,0,true:" for n in range(7))

@@ -9,8 +9,8 @@ from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.config.models import Kubernetes
 from nodeward.lab.control_plane import control_plane
+from nodeward.model.nodes import GPU, Gpus
 from nodeward.policies.coordinator.cordons import Cordon
-from nodeward.policies.nodes import GPU, Gpus
 from tests.rig import until
 
 MIG = "nvidia.com/mig-1g.10gb"

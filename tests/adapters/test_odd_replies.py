@@ -11,7 +11,7 @@ from nodeward.adapters.schedulers.kubernetes import feed as feed_module
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.config.models import Kubernetes
-from nodeward.policies.pods import Pod
+from nodeward.policies.drain.pods import Pod
 from nodeward.programs.process import free_port
 from tests.rig import until
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from nodeward.adapters.schedulers.extras import Chore
-from nodeward.adapters.schedulers.kubernetes.chores import reset_template
-from nodeward.policies.nodes import Node
+from nodeward.adapters.schedulers.extras import TaskPod
+from nodeward.adapters.schedulers.kubernetes.task_pods import reset_template
+from nodeward.model.nodes import Node
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 STAND_INS = {
@@ -28,8 +28,8 @@ def test_it_resets_one_gpu_and_leaves_persistence_as_it_was(tmp_path, persistenc
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     node = Node("gpu-1", "uid", boot_id=BOOT_ID.read_text().strip())
-    chore = Chore("reset", "key", time.time() + 60, gpu="GPU-1")
-    (container,) = reset_template(node, chore, "image")["spec"]["containers"]
+    task_pod = TaskPod("reset", "key", time.time() + 60, gpu="GPU-1")
+    (container,) = reset_template(node, task_pod, "image")["spec"]["containers"]
     # With nothing else on PATH, the real programs cannot be reached.
     for name in ("sh", "date"):
         (tmp_path / name).symlink_to(f"/bin/{name}")

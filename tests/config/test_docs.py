@@ -15,9 +15,9 @@ from nodeward.config.keys import keys_of
 from nodeward.config.loading import load_config, load_policies, policies_of
 from nodeward.config.models import Cluster
 from nodeward.config.starter import write_starter_files
-from nodeward.policies.faults import CATALOGUE, FAULTS
-from nodeward.policies.thresholds import Thresholds
-from nodeward.policies.xids import XIDS
+from nodeward.faults.catalog import CATALOGUE, FAULTS
+from nodeward.faults.thresholds import Thresholds
+from nodeward.faults.xids import XIDS
 from tests.deploy.tools import ROOT, examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -8,7 +8,7 @@ import yaml
 
 from nodeward.config.loading import load_policies
 from nodeward.errors import ConfigError
-from nodeward.policies.fields import parse_duration, share_of
+from nodeward.model.fields import parse_duration, share_of
 
 POLICY = """\
 apiVersion: nodeward.dev/v1

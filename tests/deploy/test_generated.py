@@ -12,9 +12,9 @@ from pydantic import Field
 from nodeward.config.keys import keys_of
 from nodeward.config.models import Cluster, Config
 from nodeward.config.reference import blocks_of, reference_page
-from nodeward.policies.fields import Duration, Section, Share
-from nodeward.policies.policy import Policy, Spec
-from nodeward.policies.runbooks import Runbook, Step
+from nodeward.model.fields import Duration, Section, Share
+from nodeward.model.runbooks import Runbook, Step
+from nodeward.policies.spec.policy import Policy, Spec
 from tests import builders
 from tests.deploy.tools import ROOT, examples
 

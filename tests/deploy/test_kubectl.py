@@ -10,12 +10,12 @@ import pytest
 from nodeward.adapters.schedulers.kubernetes import mirror, permissions, tasks
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.temporal.workflows import Workflows
-from nodeward.checks import check
+from nodeward.app.checks import check
+from nodeward.app.engine import run_engine
 from nodeward.config.loading import load_config
-from nodeward.engine import run_engine
 from nodeward.errors import ConfigError
-from nodeward.policies.messages import Phase
-from nodeward.policies.views import IncidentView, Status
+from nodeward.model.incidents import Phase
+from nodeward.views.models import IncidentView, Status
 from tests import builders
 from tests.builders import ECC, LOST, alert
 from tests.deploy.tools import ROOT, examples

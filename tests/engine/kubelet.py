@@ -46,7 +46,7 @@ async def kubelet_of(rig):
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", kubelet.port, ssl_context=tls).start()
-        rig.fleet.on_chore = kubelet.start
+        rig.fleet.on_task_pod = kubelet.start
         yield kubelet
     finally:
         await runner.cleanup()

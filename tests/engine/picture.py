@@ -1,8 +1,8 @@
 """Renews the picture in docs/audit.md: `pytest tests/engine/picture.py`."""
 
-from nodeward.policies.links import Links
+from nodeward.model.links import Links
 from tests.builders import LOST, alert
-from tests.page.screenshots import IMAGES
+from tests.server.page.screenshots import IMAGES
 from tests.temporal_ui import open_workflow
 
 

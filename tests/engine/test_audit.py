@@ -11,7 +11,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from nodeward.adapters.schedulers.kubernetes import scheduler
 from nodeward.adapters.temporal import search
 from nodeward.adapters.temporal.connection import connect
-from nodeward.policies.links import Links
+from nodeward.model.links import Links
 from nodeward.programs.process import free_port
 from tests.builders import ECC, LOST, alert
 from tests.rig import API_TOKEN, until

@@ -1,7 +1,7 @@
 """From a fault to a card in Slack, and from a click to the node."""
 
 from nodeward.lab.slack import APPROVER
-from nodeward.policies.nodes import GPU
+from nodeward.model.nodes import GPU
 from tests.builders import ECC, LOST, PCIE, alert
 from tests.rig import until
 

@@ -4,11 +4,11 @@ import json
 
 from nodeward.adapters.schedulers.kubernetes.objects import AUTOSCALER_MARKS, HOLD
 from nodeward.programs.process import free_port
+from tests.adapters.tickets.standins import READABLE
 from tests.builders import ECC, LOST, PCIE, alert
 from tests.engine.kubelet import kubelet_of
-from tests.engine.test_chores import OPERATOR, UUID, chores_left, labels_of
+from tests.engine.test_task_pods import OPERATOR, UUID, labels_of, task_pods_left
 from tests.gangs import Kueue
-from tests.tickets.standins import READABLE
 
 
 async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig):
@@ -48,7 +48,7 @@ async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig):
         assert "restored the GPU Operator's labels" in output and "may still happen" in output
         assert await labels_of(rig, resetting) == OPERATOR
         assert await kueue.is_active("llm") and not await silences()
-        await rig.until(lambda: not chores_left(rig) and not rig.fleet.pods_on(rebooting))
+        await rig.until(lambda: not task_pods_left(rig) and not rig.fleet.pods_on(rebooting))
         marks = (await rig.node(ticketed))["metadata"]["annotations"]
         assert marks.keys() == {HOLD, AUTOSCALER_MARKS[0]} and marks[AUTOSCALER_MARKS[0]] == "false"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nodeward.alert_rules.recordings import BEFORE
 from nodeward.lab.fleet import PHASE_LABEL
-from nodeward.policies.recordings import BEFORE
 from tests.builders import ECC, FATAL, HOT, LOST, NVLINK, PCIE, REBOOTABLE, alert, resolved
 from tests.rig import CONTAINERS
 

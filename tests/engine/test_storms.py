@@ -12,13 +12,13 @@ from temporalio.client import WorkflowExecutionStatus, WorkflowHandle, WorkflowQ
 
 from nodeward import names
 from nodeward.activities import coordination
-from nodeward.activities.lanes import in_lanes
+from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.workflows import coordinator, succession, upkeep
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import CONFIG_MAPS, blocked_in_a_drain
 from tests.engine.test_temporal import reset
-from tests.policies.world import START, World
+from tests.policies.coordinator.world import START, World
 
 ONLY_CORDONS = {"budget": {"maxHealConcurrency": 0}}
 
@@ -56,7 +56,7 @@ async def test_a_burst_is_cordoned_once_and_carried_whole_into_a_new_run(rig):
 async def test_a_stop_ends_a_burst_that_is_under_way(rig, monkeypatch, stop):
     monkeypatch.setattr(coordinator, "_A_BURST", 2)
     monkeypatch.setattr(coordination, "_ASK_EVERY", 0.01)
-    monkeypatch.setattr(coordination, "in_lanes", partial(in_lanes, lanes=1))
+    monkeypatch.setattr(coordination, "in_lanes", partial(in_parallel, at_once=1))
     begun, go_on, hold = [], asyncio.Event(), KubernetesScheduler.hold
 
     async def slowly(scheduler, cordon):

@@ -1,9 +1,9 @@
 """A ticket holds what a vendor asks for, and closing it brings the node back."""
 
 from nodeward.lab.machines import MODEL
+from tests.adapters.tickets.standins import READABLE
 from tests.builders import ECC, LOST, alert
 from tests.rig import until
-from tests.tickets.standins import READABLE
 
 
 async def test_closing_the_ticket_as_done_verifies_and_a_failure_reopens_it(rig):

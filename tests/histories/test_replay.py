@@ -13,7 +13,7 @@ from temporalio.workflow import NondeterminismError
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.temporal.connection import CONVERTER
 from nodeward.config.models import Kubernetes
-from nodeward.policies.messages import Phase
+from nodeward.model.incidents import Phase
 from nodeward.worker import RUNNER, WORKFLOWS
 
 RECORDED = sorted(Path(__file__).parent.glob("*/*.json.gz"))

@@ -7,9 +7,9 @@ import pytest
 
 from nodeward.adapters.silences.alertmanager import AlertmanagerSilences
 from nodeward.config.connections import Alertmanager
-from nodeward.policies.faults import CATALOGUE
-from nodeward.policies.policy import Spec
-from nodeward.policies.silences import LASTS
+from nodeward.faults.catalog import CATALOGUE
+from nodeward.policies.matching.silences import LASTS
+from nodeward.policies.spec.policy import Spec
 from tests.builders import LOST, alert, spec
 from tests.rig import until
 

@@ -14,8 +14,8 @@ from temporalio.api.enums.v1 import PendingActivityState
 
 from nodeward.lab.monitoring import answers
 from nodeward.programs.process import free_port
+from tests.alert_rules import dashboards
 from tests.builders import LOST, alert
-from tests.detection import dashboards
 from tests.rig import until
 
 RULES = Path(__file__).parents[2] / "deploy/alerts/nodeward.yaml"

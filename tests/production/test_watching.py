@@ -11,11 +11,11 @@ from pydantic_core import to_json
 from nodeward.adapters.temporal import workflows
 from nodeward.adapters.temporal.connection import connect
 from nodeward.errors import ServiceError
-from nodeward.policies.coordinator import views
-from nodeward.policies.coordinator.summary import summarise
 from nodeward.server import gauges
+from nodeward.views import status
+from nodeward.views.summary import summarise
 from tests.builders import HOT
-from tests.policies.world import World
+from tests.policies.coordinator.world import World
 from tests.production.pki import grpc_proxy
 from tests.rig import until
 
@@ -56,7 +56,7 @@ async def test_the_gauges_agree_with_the_status():
     world.now += 600
 
     collector = await scraped(world)
-    shown = views.status_page(world.state, "", 100, world.now).status.incidents
+    shown = status.status_page(world.state, "", 100, world.now).status.incidents
     assert sum(readings(collector, "incidents").values()) == len(shown) == 3
     assert {*readings(collector, "incidents")} == {(i.pool or "", i.phase) for i in shown}
     assert {*readings(collector, "incident_idle_seconds").values()} == {600}

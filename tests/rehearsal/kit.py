@@ -5,7 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from nodeward.cli.main import app
-from nodeward.policies.policy import Spec
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.run import rehearse
 from nodeward.rehearsal.traces.trace import Fault
@@ -37,7 +37,9 @@ def run(faults, assume=None, **policy):
 def actions(rehearsed, node=None):
     inputs = ("fault-seen", "fault-resolved", "reminded")
     return [
-        e.action for e in rehearsed.journal if e.action not in inputs and node in (None, e.node)
+        e.action
+        for e in rehearsed.audit_entries
+        if e.action not in inputs and node in (None, e.node)
     ]
 
 

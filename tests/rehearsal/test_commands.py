@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.coordinator import books
-from nodeward.policies.messages import Verb
-from nodeward.policies.views import as_time
+from nodeward.model.incidents import Verb
+from nodeward.policies.coordinator import finished
 from nodeward.rehearsal.assumptions import Assumptions
+from nodeward.views.models import as_time
 from tests.builders import ECC, LOST
-from tests.policies.world import World
+from tests.policies.coordinator.world import World
 from tests.rehearsal.kit import fault, nodeward, run, write_policy
 
 ROOT = Path(__file__).parents[2]
@@ -112,7 +112,7 @@ def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
     ]
     lines = [
         f"[pod/nodeward] {json.dumps(asdict(e) | {'at': as_time(e.at).isoformat()})}"
-        for e in run(trace).journal
+        for e in run(trace).audit_entries
     ]
     (tmp_path / "old").write_text("\n".join(["Listening", *lines[:12]]))
     (tmp_path / "new").write_text("\n".join(lines[4:]))
@@ -130,14 +130,14 @@ def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
 
 
 def test_the_books_hold_incidents_that_had_no_workflow_and_stay_bounded(monkeypatch):
-    monkeypatch.setattr(books, "MOST_RECORDS", 2)
+    monkeypatch.setattr(finished, "MOST_RECORDS", 2)
     world = World()
     world.pause()
     passing = world.fire("n0", "n1", "n2", "n3")
     world.wait(60)
     world.ask(Verb.REPAIRED, "n0")
     world.resolve(*passing[1:3])
-    kept = books.books_of(world.state)
+    kept = finished.books_of(world.state)
     assert [(r.node, r.ended_at, r.waits[0].limit) for r in kept.records] == [
         ("n0", world.now, "pause"),
         ("n1", world.now, "pause"),

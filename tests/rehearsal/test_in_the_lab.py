@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from nodeward.policies.records import limit_of
+from nodeward.model.records import limit_of
 from nodeward.rehearsal.traces.mapping import Mapping
 from nodeward.rehearsal.traces.reading import Reading, read_file, read_prometheus
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, alert
@@ -70,7 +70,9 @@ async def test_the_engine_decides_as_the_rehearsal_does_and_reports_the_same(rig
     await rig.command("repaired", broken)
     await rig.released(broken, reboots=0)
 
-    foreseen = [{"node": e.node, "action": e.action, "text": e.text} for e in rehearsed.journal]
+    foreseen = [
+        {"node": e.node, "action": e.action, "text": e.text} for e in rehearsed.audit_entries
+    ]
     assert decisions(rig.audit) == decisions(foreseen)
     assert [what for what in decisions(foreseen) if what[0] == starved.name][2:] == [
         (starved.name, "held-back", "maxHealConcurrency"),

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from nodeward.errors import ConfigError
-from nodeward.policies.audit import Action
-from nodeward.policies.coordinator import survey
-from nodeward.policies.fields import DAY, HOUR, MINUTE
-from nodeward.policies.records import books_from
-from nodeward.policies.runbooks import Step
-from nodeward.policies.tally import Tally
+from nodeward.model.audit import Action
+from nodeward.model.fields import DAY, HOUR, MINUTE
+from nodeward.model.records import books_from
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator import node_changes
 from nodeward.rehearsal.clock import Clock
 from nodeward.rehearsal.stage import Stage
+from nodeward.reports.totals import Totals
 from tests.builders import ECC, HOT, LOST, PCIE
 from tests.rehearsal.kit import START, actions, fault, run
 
@@ -60,7 +60,7 @@ def test_every_step_can_be_rehearsed(step):
     assert step in STEPS, "Give its activities stand-ins in rehearsal/steps.py, and list it here."
     assume, policy, action = STEPS[step]
     rehearsed = run([fault("a", PCIE), fault("a", PCIE, at=10 * DAY)], assume, **policy)
-    assert len({e.incident for e in rehearsed.journal if e.action is action}) == 2
+    assert len({e.incident for e in rehearsed.audit_entries if e.action is action}) == 2
     assert rehearsed.tally.figures().still_open == 0
 
 
@@ -110,8 +110,8 @@ def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):
     assert not caplog.records
 
     # The first node is back by minute 20, and the others are out for 5 and 15 minutes more.
-    books = books_from(rehearsed.journal)
-    later = Tally(books, START + 20 * MINUTE, START + DAY, gpus_per_node=8).figures()
+    books = books_from(rehearsed.audit_entries)
+    later = Totals(books, START + 20 * MINUTE, START + DAY, gpus_per_node=8).figures()
     assert (later.incidents, later.peak_unavailable) == (2, 2)
     assert later.gpu_hours_lost == pytest.approx(8 * 20 / 60, abs=0.001)
 
@@ -197,13 +197,15 @@ def test_two_policies_meet_the_same_luck_and_the_journal_tells_the_same_story():
     chance = {"nodes": 50, "spread": 0.5, "rebootCures": 0.5}
 
     def uncured(rehearsed):
-        return {e.node for e in rehearsed.journal if e.text.startswith("Verification failed")}
+        return {e.node for e in rehearsed.audit_entries if e.text.startswith("Verification failed")}
 
     loose, tight = run(trace, chance), run(trace, chance, budget={"maxHealNodesPerHour": 1})
     assert uncured(loose) == uncured(tight) != uncured(run(trace, chance | {"seed": 2}))
     assert 8 < len(uncured(loose)) < 22
-    assert run(trace, chance).journal == loose.journal != tight.journal
-    logged = Tally(books_from(tight.journal), tight.tally.start, tight.tally.end, gpus_per_node=8)
+    assert run(trace, chance).audit_entries == loose.audit_entries != tight.audit_entries
+    logged = Totals(
+        books_from(tight.audit_entries), tight.tally.start, tight.tally.end, gpus_per_node=8
+    )
     assert logged.figures() == tight.tally.figures()
 
 
@@ -212,13 +214,13 @@ def test_surveying_only_the_nodes_that_changed_misses_nothing(monkeypatch):
     trace = [fault(f"n{n % 7}", kinds[n % 5], n * 20 * MINUTE, n * HOUR) for n in range(20)]
     chance = {"spread": 0.5, "rebootCures": 0.5}
     budget = {"maxUnavailable": 3, "maxHealConcurrency": 1}
-    brief = run(trace, chance, budget=budget).journal
+    brief = run(trace, chance, budget=budget).audit_entries
     assert {Action.HELD_BACK, Action.RELEASED} <= {entry.action for entry in brief}
 
-    whole = SimpleNamespace(**vars(survey))
-    whole.beliefs_about = lambda state, _, now: survey.beliefs(state, now)
-    monkeypatch.setattr("nodeward.rehearsal.run.survey", whole)
-    assert run(trace, chance, budget=budget).journal == brief
+    whole = SimpleNamespace(**vars(node_changes))
+    whole.beliefs_about = lambda state, _, now: node_changes.beliefs(state, now)
+    monkeypatch.setattr("nodeward.rehearsal.run.node_changes", whole)
+    assert run(trace, chance, budget=budget).audit_entries == brief
 
 
 def test_a_remedy_that_nothing_is_assumed_about_is_refused():

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from nodeward.errors import BadRequestError, ConfigError, ServiceError
-from nodeward.policies.fields import DAY
-from nodeward.policies.policy import Spec
+from nodeward.model.fields import DAY
+from nodeward.policies.spec.policy import Spec
 from nodeward.programs.process import free_port
 from nodeward.rehearsal.traces.mapping import Mapping
 from nodeward.rehearsal.traces.reading import Reading, read_file, read_prometheus

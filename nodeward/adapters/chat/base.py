@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from nodeward.errors import ServiceError
-from nodeward.policies.chat.messages import Card, Click
+from nodeward.views.chat import Card, Click
 
 
 class MessageGoneError(ServiceError):

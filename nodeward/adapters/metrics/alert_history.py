@@ -9,7 +9,7 @@ from prometheus_api_client.prometheus_connect import PrometheusConnect
 from urllib3.util import Retry
 
 from nodeward.errors import ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 _QUERY = 'ALERTS{alertstate="firing"}'
 _TIMEOUT = 120

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from nodeward.policies.readings import Series
+from nodeward.faults.readings import Series
 
 
 class Metrics(Protocol):

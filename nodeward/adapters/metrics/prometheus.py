@@ -14,9 +14,9 @@ from nodeward.adapters.metrics.connection import TIMEOUT, connect
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
-from nodeward.policies.faults import TEMPERATURE
-from nodeward.policies.readings import Series
-from nodeward.policies.wording import one_line
+from nodeward.faults.catalog import TEMPERATURE
+from nodeward.faults.readings import Series
+from nodeward.model.wording import one_line
 
 
 class PrometheusMetrics:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nodeward.adapters.power.base import NotSentError, RebootRequest
 from nodeward.config.power import NODE, Bmc, as_ip, is_host
-from nodeward.policies.wording import listing, one_line
+from nodeward.model.wording import listing, one_line
 
 
 def fill(template: str, node: str) -> str:

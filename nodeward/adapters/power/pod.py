@@ -7,7 +7,7 @@ from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import REBOOT_POD
 from nodeward.adapters.schedulers.kubernetes.permissions import REBOOT_POD_NEEDS, missing
 from nodeward.config.models import RebootPod
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 # A kubelet may run the pod again after the reboot, or first run it hours late. Neither may reboot.
 GUARD = """\

@@ -11,8 +11,8 @@ from tempfile import TemporaryFile
 
 from nodeward.adapters.power.base import NotSentError
 from nodeward.errors import ServiceError
-from nodeward.policies.fields import format_duration
-from nodeward.policies.wording import one_line
+from nodeward.model.fields import format_duration
+from nodeward.model.wording import one_line
 
 _KEEP_BYTES = 64 * 1024
 

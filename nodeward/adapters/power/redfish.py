@@ -14,8 +14,8 @@ from nodeward.adapters.power.addresses import bmc_host, fill
 from nodeward.adapters.power.base import NotSentError, RebootRequest
 from nodeward.config.power import Redfish
 from nodeward.errors import ServiceError
-from nodeward.policies.fields import format_duration
-from nodeward.policies.wording import listing, one_line
+from nodeward.model.fields import format_duration
+from nodeward.model.wording import listing, one_line
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from nodeward.adapters.power.base import NotSentError
 from nodeward.adapters.power.program import Ended, run_program
 from nodeward.config.power import SshLogin
 from nodeward.errors import ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 _OPTIONS = (
     "BatchMode=yes",

@@ -7,12 +7,12 @@ from typing import Protocol
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.errors import ServiceError
-from nodeward.policies.audit import Entry
+from nodeward.faults.health import FailedCheck
+from nodeward.model.audit import Entry
+from nodeward.model.nodes import Node, RebootIntent
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import Node, RebootIntent
-from nodeward.policies.pods import Pod
-from nodeward.policies.runbooks import Step
+from nodeward.policies.drain.pods import Pod
 
 
 class PodWatch(Protocol):
@@ -56,7 +56,7 @@ class Scheduler(Protocol):
     async def delete(self, pod: Pod) -> str:
         """End this very pod, whatever protects it. Returns what forbids that, or nothing."""
 
-    async def inspect(self, name: str) -> Doubt | None:
+    async def inspect(self, name: str) -> FailedCheck | None:
         """What speaks against the node's return, beyond what `read` shows. It is asked often."""
 
     async def announce(self, entry: Entry) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
 
-from nodeward.policies.nodes import Gpus, Node
-from nodeward.policies.pods import Pod
+from nodeward.model.nodes import Gpus, Node
+from nodeward.policies.drain.pods import Pod
 
 
 @dataclass(frozen=True, slots=True)
-class Chore:
+class TaskPod:
     """A program to run once on a held node."""
 
     kind: Literal["test", "collect", "reset"]
@@ -36,10 +36,10 @@ class Run:
     output: str = ""
 
 
-class Workshop(Protocol):
+class NodeOperations(Protocol):
     """Work on a node, short of a reboot."""
 
-    async def run(self, node: Node, chore: Chore) -> Run:
+    async def run(self, node: Node, task_pod: TaskPod) -> Run:
         """Start the chore unless it has been started, and tell how it stands."""
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
@@ -48,7 +48,7 @@ class Workshop(Protocol):
     async def stand_down(self, node: Node, until: float) -> list[str]:
         """Send away the agents that keep the GPUs open. Returns those that are still there."""
 
-    async def tidy(self, name: str) -> list[str]:
+    async def clean_up(self, name: str) -> list[str]:
         """Undo all of that. Returns what there was to undo."""
 
     async def unshield(self, name: str) -> bool:
@@ -91,7 +91,7 @@ class Gangs(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Extras:
-    workshop: Workshop | None = None
+    operations: NodeOperations | None = None
     gangs: Gangs | None = None
 
 

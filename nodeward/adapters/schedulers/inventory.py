@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nodeward.errors import ServiceError
-from nodeward.policies.alerts import Exporter, NodeNames
-from nodeward.policies.nodes import Node
+from nodeward.model.nodes import Node
+from nodeward.policies.matching.alerts import Exporter, NodeNames
 
 
 class Inventory:

@@ -16,9 +16,9 @@ from nodeward.config.certificates import trusting
 from nodeward.config.connections import Alertmanager
 from nodeward.config.fields import is_loopback
 from nodeward.errors import ServiceError
-from nodeward.policies.policy import Spec
-from nodeward.policies.silences import LASTS, Matcher, silences_for
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.policies.matching.silences import LASTS, Matcher, silences_for
+from nodeward.policies.spec.policy import Spec
 
 _TIMEOUT = 5.0
 # An older one ignores `isEqual`, and would silence the very alerts that must be spared.

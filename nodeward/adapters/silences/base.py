@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from nodeward.policies.policy import Spec
+from nodeward.policies.spec.policy import Spec
 
 
 class Silences(Protocol):

@@ -22,15 +22,15 @@ from nodeward.config.certificates import presenting, read_pem, trusting
 from nodeward.config.connections import TemporalTls
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
+from nodeward.model.records import IncidentRecords
+from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.news import Late
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.records import Books
-from nodeward.policies.wording import one_line
 
 # Smaller payloads stay readable in the Temporal UI.
 _COMPRESS_ABOVE = 128 * 1024
 _SURELY_LARGE = 200
-_BY_COLUMN = {b"State": State, b"Late": Late, b"Books": Books}
+_BY_COLUMN = {b"State": State, b"Late": Late, b"Books": IncidentRecords}
 _ZLIB, _COLUMNS = b"binary/zlib", b"binary/columns"
 
 

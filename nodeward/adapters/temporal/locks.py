@@ -15,7 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.errors import ServiceError
-from nodeward.policies.fields import format_duration
+from nodeward.model.fields import format_duration
 
 _TIMEOUT = timedelta(seconds=5)
 # A holder is stopped this long before its lock runs out.

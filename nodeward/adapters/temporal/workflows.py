@@ -22,6 +22,7 @@ from nodeward import names
 from nodeward.adapters.temporal.books import read_books
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.errors import ServiceError
+from nodeward.model.records import IncidentRecords
 from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.coordinator.commands import Answer, Request
 from nodeward.policies.coordinator.gates import Clearance
@@ -29,11 +30,10 @@ from nodeward.policies.coordinator.news import Late
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.coordinator.remediations import Delivery
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.coordinator.summary import Summary
-from nodeward.policies.records import Books
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.remediation.course import open_case
-from nodeward.policies.views import NodeView, PoolView, Status, StatusPage
+from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.transitions import new_remediation
+from nodeward.views.models import NodeView, PoolView, Status, StatusPage
+from nodeward.views.summary import Summary
 
 Result = TypeVar("Result")
 
@@ -95,7 +95,7 @@ class Workflows:
     async def burst_stands(self) -> bool:
         return await _query(self._coordinator, names.BURST_STANDS, bool)
 
-    async def books(self, since: float) -> Books:
+    async def books(self, since: float) -> IncidentRecords:
         return await read_books(self._client, self.cluster, since)
 
     async def backlog(self) -> tuple[int, int]:
@@ -132,30 +132,30 @@ class Workflows:
             )
             return state
 
-    async def case(self, node: str) -> Case | None:
+    async def case(self, node: str) -> RemediationState | None:
         """The node's latest case, open or closed, if Temporal still has it."""
         with as_service_error(_NO_ANSWER), _unless_missing():
-            case: Case = await self._remediation(node).query(
-                names.CASE, result_type=Case, rpc_timeout=_ANSWER_TIMEOUT
+            case: RemediationState = await self._remediation(node).query(
+                names.CASE, result_type=RemediationState, rpc_timeout=_ANSWER_TIMEOUT
             )
             return case
         return None
 
     async def deliver(self, delivery: Delivery) -> bool:
         """False: the orders were for a workflow that no longer runs."""
-        orders = delivery.orders
+        assignment = delivery.assignment
         if not delivery.start:
-            return await self.signal_remediation(orders.node, names.ORDERS, orders)
-        faults = ", ".join(sorted({evidence.fault for evidence in orders.evidence}))
+            return await self.signal_remediation(assignment.node, names.ORDERS, assignment)
+        faults = ", ".join(sorted({evidence.fault for evidence in assignment.evidence}))
         with as_service_error():
             await self._client.start_workflow(
                 names.REMEDIATION,
-                open_case(orders),
-                id=names.remediation_id(self.cluster, orders.node),
+                new_remediation(assignment),
+                id=names.remediation_id(self.cluster, assignment.node),
                 task_queue=names.task_queue(self.cluster),
                 start_signal=names.ORDERS,
-                start_signal_args=[orders],
-                static_summary=f"`{orders.node}`: {faults or 'verify and release'}",
+                start_signal_args=[assignment],
+                static_summary=f"`{assignment.node}`: {faults or 'verify and release'}",
                 rpc_timeout=_TIMEOUT,
             )
         return True

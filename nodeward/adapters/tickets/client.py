@@ -14,8 +14,8 @@ from typing import Any
 import httpx
 
 from nodeward.errors import ServiceError, ThrottledError
-from nodeward.policies.fields import DAY, MINUTE, format_duration
-from nodeward.policies.wording import one_line
+from nodeward.model.fields import DAY, MINUTE, format_duration
+from nodeward.model.wording import one_line
 
 _MOST_REDIRECTS = 3
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
+from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing
-from nodeward.adapters.tickets.desk import Ticket
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import GitHub
 from nodeward.errors import ServiceError
-from nodeward.policies.tickets import Filing, Standing
+from nodeward.model.tickets import TicketRef, TicketStatus
 
 _MOST_TITLE = 256
 _MOST_TEXT = 65_000
@@ -18,7 +18,7 @@ _NEWEST_PAGES = 3
 _MOST_REMEMBERED = 2000
 
 
-class GitHubDesk:
+class GitHubBackend:
     name = "GitHub"
     # With the number alone, a change of repository would lead to somebody else's issue.
     refs = re.compile(r"[\w-]+/[\w.-]+#\d+", re.ASCII)
@@ -71,7 +71,7 @@ class GitHubDesk:
             del self._seen[next(iter(self._seen))]
         return ticket
 
-    async def create(self, title: str, text: str, mark: str, footer: str) -> Filing:
+    async def create(self, title: str, text: str, mark: str, footer: str) -> TicketRef:
         # A title has no way to escape a mention, a reference or a code span.
         inert = re.sub(r"[@#](?=\w)", r"\g<0> ", title).replace("`", "'")
         body = {
@@ -81,7 +81,7 @@ class GitHubDesk:
             "assignees": self._settings.assignees,
         }
         issue = (await self.client.send("POST", f"{self._repository}/issues", body)).json()
-        return Filing(_ref(issue), issue["html_url"])
+        return TicketRef(_ref(issue), issue["html_url"])
 
     async def has_comment(self, ref: str, footer: str) -> bool:
         comments, _ = await self._list(f"{_path(ref)}/comments", {})
@@ -149,12 +149,12 @@ def _path(ref: str) -> str:
     return f"/repos/{ref.replace('#', '/issues/')}"
 
 
-def _standing(issue: Any) -> Standing:
+def _standing(issue: Any) -> TicketStatus:
     if issue["state"] == "open":
-        return Standing()
+        return TicketStatus()
     reason = (issue.get("state_reason") or "closed").replace("_", " ")
     by = (issue.get("closed_by") or {}).get("login", "")
-    return Standing("done" if reason == "completed" else "dismissed", by, reason)
+    return TicketStatus("done" if reason == "completed" else "dismissed", by, reason)
 
 
 def _render(text: str, footer: str) -> str:

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
+from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing, basic
-from nodeward.adapters.tickets.desk import Ticket
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import Jira
 from nodeward.errors import ServiceError
-from nodeward.policies.tickets import Filing, Standing
-from nodeward.policies.wording import listing, one_line
+from nodeward.model.tickets import TicketRef, TicketStatus
+from nodeward.model.wording import listing, one_line
 
 _MOST_TITLE = 255
 # The limit is 32,767, and Cloud counts a document's JSON, where a character may take two.
@@ -21,7 +21,7 @@ _PAGE = 100
 _PERMISSIONS = ("CREATE_ISSUES", "ADD_COMMENTS", "TRANSITION_ISSUES")
 
 
-class JiraDesk:
+class JiraBackend:
     name = "Jira"
     refs = re.compile(r"[A-Z]\w*-\d+", re.ASCII)
 
@@ -45,7 +45,7 @@ class JiraDesk:
 
     async def read(self, ref: str) -> Ticket:
         issue = await self.client.get(f"/issue/{ref}", fields="status,resolution,description")
-        fields, standing = issue["fields"], Standing()
+        fields, standing = issue["fields"], TicketStatus()
         if _is_closed(status := fields["status"]):
             resolution = (fields.get("resolution") or {}).get("name", "")
             # A team-managed project gives the resolution Done even to a status like "Won't do".
@@ -53,11 +53,11 @@ class JiraDesk:
             wanted = self._settings.done_resolutions
             done = done_status and (not wanted or _among(resolution, wanted))
             word = resolution if done_status and resolution else status["name"]
-            standing = Standing("done" if done else "dismissed", await self._closer(ref), word)
+            standing = TicketStatus("done" if done else "dismissed", await self._closer(ref), word)
         key = issue["key"]
         return Ticket(key, self._page(key), standing, json.dumps(fields.get("description")))
 
-    async def create(self, title: str, text: str, mark: str, footer: str) -> Filing:
+    async def create(self, title: str, text: str, mark: str, footer: str) -> TicketRef:
         settings = self._settings
         fields = {
             **settings.fields,
@@ -68,7 +68,7 @@ class JiraDesk:
             "labels": [*settings.labels, mark],
         }
         key = (await self.client.send("POST", "/issue", {"fields": fields})).json()["key"]
-        return Filing(key, self._page(key))
+        return TicketRef(key, self._page(key))
 
     async def has_comment(self, ref: str, footer: str) -> bool:
         comments = [row async for row in self._rows(f"/issue/{ref}/comment", "comments")]

@@ -2,10 +2,10 @@
 
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.adapters.tickets.client import Timing
-from nodeward.adapters.tickets.filer import Filer
-from nodeward.adapters.tickets.github import GitHubDesk
-from nodeward.adapters.tickets.jira import JiraDesk
-from nodeward.adapters.tickets.servicenow import ServiceNowDesk
+from nodeward.adapters.tickets.github import GitHubBackend
+from nodeward.adapters.tickets.idempotent import IdempotentTracker
+from nodeward.adapters.tickets.jira import JiraBackend
+from nodeward.adapters.tickets.servicenow import ServiceNowBackend
 from nodeward.adapters.tickets.webhook import WebhookTracker
 from nodeward.config.tickets import Tickets
 
@@ -16,9 +16,11 @@ def open_tracker(settings: Tickets, timing: Timing | None = None) -> Tracker | N
     if settings.webhook:
         return WebhookTracker(settings.webhook, timing)
     if settings.jira:
-        return Filer(JiraDesk(settings.jira, timing), settings.jira, timing)
+        return IdempotentTracker(JiraBackend(settings.jira, timing), settings.jira, timing)
     if settings.github:
-        return Filer(GitHubDesk(settings.github, timing), settings.github, timing)
+        return IdempotentTracker(GitHubBackend(settings.github, timing), settings.github, timing)
     if settings.servicenow:
-        return Filer(ServiceNowDesk(settings.servicenow, timing), settings.servicenow, timing)
+        return IdempotentTracker(
+            ServiceNowBackend(settings.servicenow, timing), settings.servicenow, timing
+        )
     return None

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
+from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing, basic
-from nodeward.adapters.tickets.desk import Ticket
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import ServiceNow
 from nodeward.errors import ServiceError
-from nodeward.policies.tickets import Filing, Standing
-from nodeward.policies.wording import listing
+from nodeward.model.tickets import TicketRef, TicketStatus
+from nodeward.model.wording import listing
 
 _MOST_TITLE = 160
 # With the footer, 4,000.
@@ -19,7 +19,7 @@ _MOST_PAGES = 10
 _READ = "sys_id,number,state,active,close_code,resolved_by,closed_by,description"
 
 
-class ServiceNowDesk:
+class ServiceNowBackend:
     name = "ServiceNow"
     # The number is for people. Only the sys_id is sure to be unique.
     refs = re.compile(r"[^/]*/[0-9a-f]{32}")
@@ -62,7 +62,7 @@ class ServiceNowDesk:
         standing = self._standing(row, shown)
         return Ticket(_ref(row), self._page(row), standing, row.get("description", ""))
 
-    async def create(self, title: str, text: str, mark: str, footer: str) -> Filing:
+    async def create(self, title: str, text: str, mark: str, footer: str) -> TicketRef:
         group = self._settings.assignment_group
         body = {
             **self._settings.fields,
@@ -72,18 +72,22 @@ class ServiceNowDesk:
             "correlation_id": mark,
         }
         row = (await self.client.send("POST", body=body)).json()["result"]
-        return Filing(_ref(row), self._page(row))
+        return TicketRef(_ref(row), self._page(row))
 
     async def has_comment(self, ref: str, footer: str) -> bool:
         # A journal's entries come as its display value. Few accounts may read sys_journal_field.
-        journal = self._settings.journal
-        _, shown = await self._row(ref, f"sys_id,{journal}")
-        if journal not in shown:
-            raise RefusedError(f"the account cannot read {journal}, so it might repeat itself")
-        return footer in shown[journal]
+        audit_entries = self._settings.audit_entries
+        _, shown = await self._row(ref, f"sys_id,{audit_entries}")
+        if audit_entries not in shown:
+            raise RefusedError(
+                f"the account cannot read {audit_entries}, so it might repeat itself"
+            )
+        return footer in shown[audit_entries]
 
     async def comment(self, ref: str, text: str, footer: str) -> None:
-        await self.client.send("PATCH", _path(ref), {self._settings.journal: _render(text, footer)})
+        await self.client.send(
+            "PATCH", _path(ref), {self._settings.audit_entries: _render(text, footer)}
+        )
 
     async def finish(self, ref: str) -> None:
         settings = self._settings
@@ -98,7 +102,7 @@ class ServiceNowDesk:
 
     async def check(self) -> list[str]:
         settings = self._settings
-        needed = ["number", "state", "correlation_id", "description", settings.journal]
+        needed = ["number", "state", "correlation_id", "description", settings.audit_entries]
         needed += ["close_code"] if settings.done_codes else []
         needed += settings.fields
         rows = await self._sample(needed)
@@ -132,17 +136,17 @@ class ServiceNowDesk:
         if reply.json()["result"]["state"] != state:
             raise RefusedError(f"ServiceNow does not let the account set its state to {state}")
 
-    def _standing(self, row: dict[str, str], shown: dict[str, str]) -> Standing:
+    def _standing(self, row: dict[str, str], shown: dict[str, str]) -> TicketStatus:
         settings, state = self._settings, row["state"]
         by = shown.get("resolved_by") or shown.get("closed_by", "")
         if state in settings.done_states:
             codes = [code.casefold() for code in settings.done_codes]
             done = not codes or row.get("close_code", "").casefold() in codes
             word = shown.get("close_code") or shown["state"]
-            return Standing("done" if done else "dismissed", by, word)
+            return TicketStatus("done" if done else "dismissed", by, word)
         if state in settings.dismissed_states or row.get("active") == "false":
-            return Standing("dismissed", by, shown["state"])
-        return Standing()
+            return TicketStatus("dismissed", by, shown["state"])
+        return TicketStatus()
 
     def _page(self, row: Any) -> str:
         return f"{self._settings.url}/{self._settings.table}.do?sys_id={row['sys_id']}"

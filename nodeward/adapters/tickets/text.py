@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from nodeward.policies.tickets import TicketEvent
+from nodeward.model.tickets import TicketEvent
 
 _GAP = "\n…\n"
 

@@ -9,7 +9,7 @@ import httpx
 from nodeward.adapters.tickets.client import Client, Timing
 from nodeward.config.tickets import TicketWebhook
 from nodeward.errors import ServiceError
-from nodeward.policies.tickets import Filing, Posted, Standing, TicketEvent
+from nodeward.model.tickets import Posted, TicketEvent, TicketRef, TicketStatus
 
 
 class WebhookTracker:
@@ -21,7 +21,7 @@ class WebhookTracker:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._client = Client(settings.url, headers, timing)
 
-    async def post(self, event: TicketEvent, filing: Filing) -> Posted:
+    async def post(self, event: TicketEvent, filing: TicketRef) -> Posted:
         body = {**asdict(event), "at": datetime.fromtimestamp(event.at, UTC).isoformat()}
         try:
             async with asyncio.timeout(self._timing.call):
@@ -32,11 +32,11 @@ class WebhookTracker:
             return Posted(filing, str(error), self._client.wait)
         return Posted(replace(filing, unsure_since=0.0))
 
-    async def standing(self, ref: str) -> Standing:
+    async def standing(self, ref: str) -> TicketStatus:
         raise ServiceError("a webhook cannot say where a ticket stands")
 
-    async def locate(self, key: str) -> Filing:
-        return Filing()
+    async def locate(self, key: str) -> TicketRef:
+        return TicketRef()
 
     async def check(self) -> list[str]:
         host, port = self._url.host, self._url.port or (443 if self._url.scheme == "https" else 80)

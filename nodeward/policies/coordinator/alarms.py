@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from math import inf
 
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.tickets import Event, TicketEvent
+from nodeward.model.wording import listing
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.docket import Roll
+from nodeward.policies.coordinator.queue import PoolIncidents
 from nodeward.policies.coordinator.state import NO_RECORDS, Alarm, Incident, State
-from nodeward.policies.policy import Timeouts
-from nodeward.policies.tickets import Event, TicketEvent
-from nodeward.policies.wording import listing
+from nodeward.policies.spec.policy import Timeouts
 
 _MOST_NODES = 500
 _MOST_LINES = 30
@@ -38,7 +38,7 @@ _TOO_LARGE = _Trouble(
 )
 
 
-def keep_alarms(state: State, rolls: dict[str, Roll], now: float) -> float:
+def keep_alarms(state: State, rolls: dict[str, PoolIncidents], now: float) -> float:
     """Open, repeat and close alarms. Returns the time at which to look again."""
     look_at, lasting = inf, set()
     for name in (*state.pools, ""):

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from nodeward.policies.alerts import Alert, Unmatched, series_of
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.fields import DAY, MINUTE
+from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.fields import DAY, MINUTE
-from nodeward.policies.messages import Evidence
-from nodeward.policies.signs import is_sign
+from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
+from nodeward.policies.matching.node_faults import is_node_fault
 
 REMEMBER_FOR = 7 * DAY
 MOST_UNMATCHED = 500
@@ -63,14 +63,14 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
     elif not _is_old(state, alert, now):
         add_evidence(state, alert.node, _evidence(alert, now), now)
-    elif state.setup.has_metrics and not is_sign(alert.key):
-        state.doubts[alert.key] = alert
+    elif state.setup.has_metrics and not is_node_fault(alert.key):
+        state.rechecks[alert.key] = alert
 
 
 def confirm(state: State, asked: list[str], confirmed: list[str], now: float) -> None:
     """Fresh readings have answered for old alerts. Those that they bear out are new faults."""
     for key in asked:
-        alert = state.doubts.pop(key, None)
+        alert = state.rechecks.pop(key, None)
         if alert and key in confirmed:
             add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
 
@@ -112,10 +112,10 @@ def _evidence(alert: Alert, now: float) -> Evidence:
 
 
 def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) -> None:
-    state.doubts.pop(alert.key, None)
+    state.rechecks.pop(alert.key, None)
     if alert.xid:
         return
-    if not is_sign(alert.key):
+    if not is_node_fault(alert.key):
         spent = state.history(alert.node, now + _LATE_FIRING).spent_alerts
         spent[alert.key] = max(spent.get(alert.key, 0.0), now + _LATE_FIRING)
     # An alert that flaps within one group_interval resolves only under its latest start.
@@ -128,9 +128,9 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
         for key in ended:
             del incident.evidence[key]
         incident.news = True
-        state.stir(incident.node)
+        state.mark_dirty(incident.node)
         if all(known.fault != alert.fault for known in incident.evidence.values()):
-            ending = "has cleared" if is_sign(alert.key) else "alert resolved"
+            ending = "has cleared" if is_node_fault(alert.key) else "alert resolved"
             state.note(incident, now, Action.FAULT_RESOLVED, f"The {alert.fault} {ending}.")
 
 

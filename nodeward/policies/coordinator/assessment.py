@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from math import inf
 
+from nodeward.model.fields import format_duration
+from nodeward.model.incidents import Evidence
+from nodeward.model.runbooks import Runbook, Step, worst
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.drains import DrainPlan
-from nodeward.policies.fields import format_duration
-from nodeward.policies.messages import Evidence
-from nodeward.policies.policy import Spec
-from nodeward.policies.runbooks import Runbook, Step, worst
-from nodeward.policies.unhealthy import Condition
+from nodeward.policies.spec.drains import DrainPlan
+from nodeward.policies.spec.policy import Spec
+from nodeward.policies.spec.unhealthy import Condition
 
 
 @dataclass(slots=True)

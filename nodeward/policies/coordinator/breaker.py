@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from nodeward.policies.budgets import Threshold
+from nodeward.model.fields import format_duration
+from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.docket import Roll
+from nodeward.policies.coordinator.queue import PoolIncidents
 from nodeward.policies.coordinator.state import Pool, SharedCause, State, group_name
-from nodeward.policies.fields import format_duration
-from nodeward.policies.wording import listing, moment
+from nodeward.policies.spec.budgets import Threshold
 
 Faulted = Mapping[str, Collection[str]]
 
@@ -16,7 +16,7 @@ Faulted = Mapping[str, Collection[str]]
 _MOST = 0.8
 
 
-def judge_breaker(state: State, name: str, roll: Roll, now: float) -> None:
+def judge_breaker(state: State, name: str, roll: PoolIncidents, now: float) -> None:
     """Trip what is due, in the pool or in its racks. Call this before acting on any member."""
     pool = state.pools[name]
     if pool.tripped or state.partial:
@@ -87,7 +87,7 @@ def mark_shared_cause(state: State, found: Assessment) -> None:
         incident.shared_cause = ""
 
 
-def end_shared_causes(state: State, pool: Pool, roll: Roll) -> None:
+def end_shared_causes(state: State, pool: Pool, roll: PoolIncidents) -> None:
     """A cause ends with the last of its nodes."""
     if not pool.shared_causes:
         return

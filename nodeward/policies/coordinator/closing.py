@@ -2,12 +2,12 @@
 
 from math import inf
 
+from nodeward.model.fields import DAY, HOUR, MINUTE
+from nodeward.model.incidents import Evidence, Past, Phase, Repair
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence
 from nodeward.policies.coordinator.assessment import Assessment, assess
-from nodeward.policies.coordinator.books import file_away
+from nodeward.policies.coordinator.finished import finish_record
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.fields import DAY, HOUR, MINUTE
-from nodeward.policies.messages import Cure, Evidence, Past, Phase
 
 # Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
 _REPORT_FOR = DAY
@@ -17,12 +17,12 @@ _PAST_FOR, _MOST_PAST = 90 * DAY, 5
 _FORGET_EVERY = 6 * HOUR
 
 
-def close(state: State, incident: Incident, cure: Cure, outcome: str, now: float) -> None:
+def close(state: State, incident: Incident, repair: Repair, outcome: str, now: float) -> None:
     """End the incident. Evidence that the cure does not explain opens the next one."""
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
     history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
-    if history.uid != incident.uid or cure.by_hand:
+    if history.uid != incident.uid or repair.by_hand:
         history.strikes = []
     elif spec:
         history.strikes = [at for at in history.strikes if at > now - offences_count_for]
@@ -33,18 +33,18 @@ def close(state: State, incident: Incident, cure: Cure, outcome: str, now: float
         past = Past(incident.id, incident.opened_at, faults, outcome)
         history.past = [*history.past, past][-_MOST_PAST:]
         history.keep_until = max(history.keep_until, now + _PAST_FOR)
-    state.channel.farewell(incident.id, outcome)
+    state.channel.set_outcome(incident.id, outcome)
     history.uid, history.last_incident = incident.uid, incident.id
-    history.cured |= dict.fromkeys(cure.faults, cure.at)
+    history.cured |= dict.fromkeys(repair.faults, repair.at)
     if incident.charged:
         history.last_heal_ended = now
-        if not cure.by_hand:
+        if not repair.by_hand:
             history.strikes.append(incident.opened_at)
-    file_away(state, incident, now)
+    finish_record(state, incident, now)
     del state.incidents[incident.node]
-    state.stir(incident.node)
+    state.mark_dirty(incident.node)
     for evidence in incident.evidence.values():
-        if cure.explains(evidence):
+        if repair.explains(evidence):
             history.spent_alerts[evidence.key] = now + REMEMBER_FOR
         else:
             add_evidence(state, incident.node, evidence, now)
@@ -59,8 +59,8 @@ def close_if_passed(state: State, node: str, now: float) -> None:
             if _is_stale(evidence, now):
                 del incident.evidence[evidence.key]
     if not incident.evidence and not incident.hold:
-        state.channel.farewell(incident.id, "The fault passed, and nothing was done.")
-        file_away(state, incident, now)
+        state.channel.set_outcome(incident.id, "The fault passed, and nothing was done.")
+        finish_record(state, incident, now)
         del state.incidents[node]
 
 
@@ -79,8 +79,8 @@ def _unheeded(found: Assessment) -> list[Evidence]:
     return [evidence for evidence in incident.evidence.values() if evidence.key not in acted_on]
 
 
-def cure_of_everything(incident: Incident, now: float) -> Cure:
-    return Cure(now, incident.known_faults, by_hand=True)
+def repair_of_everything(incident: Incident, now: float) -> Repair:
+    return Repair(now, incident.known_faults, by_hand=True)
 
 
 def sweep(state: State, now: float) -> None:
@@ -112,7 +112,7 @@ def _forget_the_past(state: State, now: float) -> None:
 def _end_maintenance(state: State, node: str, now: float) -> None:
     """A fault that is still there must last its durationTime again, now that the work is done."""
     del state.maintenance[node]
-    state.stir(node)
+    state.mark_dirty(node)
     if (incident := state.incidents.get(node)) and not incident.hold:
         for evidence in incident.evidence.values():
             evidence.since = evidence.received = now

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.incidents import WITH_A_PERSON, Command, Evidence, Phase, Verb
+from nodeward.model.wording import moment
 from nodeward.policies.coordinator.alerts import add_evidence
-from nodeward.policies.coordinator.closing import close, cure_of_everything
-from nodeward.policies.coordinator.consent import answer_for_cordon
+from nodeward.policies.coordinator.approvals import answer_for_cordon
+from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.state import Incident, Maintenance, State
-from nodeward.policies.messages import WITH_A_PERSON, Command, Evidence, Phase, Verb
-from nodeward.policies.wording import moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
             return _answer(state, incident, asked, now)
     if not incident.hold:
         outcome = f"{asked.by} put its faults aside."
-        close(state, incident, cure_of_everything(incident, now), outcome, now)
+        close(state, incident, repair_of_everything(incident, now), outcome, now)
         return True, "nodeward does not hold it, so its faults are just put aside."
     give_command(state, incident, asked.verb, asked.by, now)
     if asked.verb is Verb.RELEASE:

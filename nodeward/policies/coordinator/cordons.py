@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.fields import HOUR
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.nodes import Hold
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.gates import untouchable
 from nodeward.policies.coordinator.state import Incident, RecentCordon, State
-from nodeward.policies.fields import HOUR
-from nodeward.policies.messages import Phase, Verb
-from nodeward.policies.nodes import Hold
 
 _RETRY_AFTER = 3.0
 _MOST_CORDONS_AGAIN = 3
@@ -85,7 +85,7 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
     incident, facts = state.incidents.get(outcome.node), state.nodes.get(outcome.node)
     if not facts:
         return
-    state.stir(outcome.node)
+    state.mark_dirty(outcome.node)
     if outcome.hold is None:
         if incident:
             incident.cordon_error = outcome.error and f"The cordon failed: {outcome.error}"

@@ -1,13 +1,13 @@
 """What a dry run would do now. It asks the real gates, and spends from a ledger on paper."""
 
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.ledger import Ledger
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.runbooks import Step
+from nodeward.policies.coordinator.usage import BudgetUsage
 
 
-def plan(state: State, found: Assessment, on_paper: Ledger, now: float) -> str:
+def plan(state: State, found: Assessment, on_paper: BudgetUsage, now: float) -> str:
     node, runbook = found.incident.node, found.runbook
     if reason := gates.cordon_gate(state, found, on_paper):
         return f"Dry run: it would wait. {reason}"

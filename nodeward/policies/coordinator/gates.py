@@ -6,13 +6,13 @@ Each function returns a sentence that names what is in the way, or nothing if th
 from dataclasses import dataclass
 from math import inf
 
+from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Phase
+from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
+from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.assessment import Assessment, assess
-from nodeward.policies.coordinator.ledger import Ledger
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.messages import Phase
-from nodeward.policies.runbooks import ALL_REMEDIES, Step, severity
-from nodeward.policies.wording import listing, moment
+from nodeward.policies.coordinator.usage import BudgetUsage
 
 
 def hands_off(state: State, node: str) -> str:
@@ -46,7 +46,7 @@ def stopped(state: State, name: str) -> str:
     return "The rest of a large webhook is still arriving." if state.partial else ""
 
 
-def cordon_gate(state: State, found: Assessment, ledger: Ledger) -> str:
+def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> str:
     node, facts = found.incident.node, state.nodes[found.incident.node]
     if facts.cordoned and not facts.held_for and not found.may_take_over:
         return (
@@ -56,7 +56,7 @@ def cordon_gate(state: State, found: Assessment, ledger: Ledger) -> str:
     if reason := hands_off(state, node) or stopped(state, facts.pool):
         return reason
     # Cordoning a node that is already out of service takes nothing more away.
-    full = (s.no_room_to_cordon() for s in ledger.scopes(node) if node not in s.unavailable)
+    full = (s.no_room_to_cordon() for s in usage.scopes(node) if node not in s.unavailable)
     return next(filter(None, full), "")
 
 
@@ -110,10 +110,12 @@ def requeue_gate(state: State, found: Assessment) -> str:
     return stopped(state, state.nodes[node].pool)
 
 
-def budget_gate(state: State, found: Assessment, ledger: Ledger, now: float) -> tuple[str, float]:
+def budget_gate(
+    state: State, found: Assessment, usage: BudgetUsage, now: float
+) -> tuple[str, float]:
     """The budget that is in the way, and the time at which it no longer is, if time cures it."""
     node = found.incident.node
-    pool, scopes = state.pools[state.nodes[node].pool], ledger.scopes(node)
+    pool, scopes = state.pools[state.nodes[node].pool], usage.scopes(node)
     if opens := pool.shut(now):
         return f"The next of the maintenanceWindows opens at {moment(opens)}.", opens
     if not found.incident.charged:
@@ -157,7 +159,7 @@ def clear(state: State, asked: Clearance, now: float) -> str:
     progress = incident.progress
     if incident.aborted_by:
         return f"The incident was aborted by {incident.aborted_by}."
-    if not progress or progress.phase is not Phase.RELEASING or not progress.cure:
+    if not progress or progress.phase is not Phase.RELEASING or not progress.repair:
         return "The coordinator has not heard that the node was verified."
-    pending = [str(e) for e in found.evidence if not progress.cure.explains(e)]
+    pending = [str(e) for e in found.evidence if not progress.repair.explains(e)]
     return f"Another fault is pending: {listing(pending)}." if pending else ""

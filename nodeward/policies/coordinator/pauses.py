@@ -3,9 +3,9 @@
 import zlib
 from dataclasses import dataclass
 
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.wording import moment
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.wording import moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ def pause(state: State, asked: Pause, now: float) -> None:
     action = Action.PAUSED if asked.paused else Action.RESUMED
     state.record(now, action, f"{whose} is {action}.", asked.by, pool=asked.pool)
     if not asked.paused:
-        state.channel.farewell(stop_of(state, asked.pool), f"{asked.by} resumed.")
+        state.channel.set_outcome(stop_of(state, asked.pool), f"{asked.by} resumed.")
     reason = f"by {asked.by} since {moment(now)}" if asked.paused else ""
     everything = not (asked.pool or asked.paused or asked.stop)
     if not asked.pool:

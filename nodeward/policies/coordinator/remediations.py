@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, fields
 
-from nodeward.policies.audit import Action
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase, Repair
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
-from nodeward.policies.coordinator.books import keep_counts
 from nodeward.policies.coordinator.closing import close
+from nodeward.policies.coordinator.finished import keep_counts
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.messages import Cure, Orders, Phase, Progress
+from nodeward.policies.messages import Assignment, Progress
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    orders: Orders
+    assignment: Assignment
     # Only the first orders may start a workflow. One that a person ended must stay ended.
     start: bool
 
@@ -22,8 +23,10 @@ def take_deliveries(state: State, most: int, now: float) -> list[Delivery]:
     deliveries = []
     for node in list(state.dismissals)[:most]:
         dismissed, reason = state.dismissals.pop(node)
-        orders = Orders(state.next_number(now), state.cluster, node, dismissed, closed=reason)
-        deliveries.append(Delivery(orders, start=False))
+        assignment = Assignment(
+            state.next_number(now), state.cluster, node, dismissed, closed=reason
+        )
+        deliveries.append(Delivery(assignment, start=False))
     if deliveries:
         return deliveries
     waiting = [incident for incident in _with_news(state) if incident.node in state.nodes]
@@ -39,31 +42,31 @@ def has_deliveries(state: State) -> bool:
 
 
 def _with_news(state: State) -> list[Incident]:
-    incidents = (state.incidents.get(node) for node in state.agenda.unsent)
+    incidents = (state.incidents.get(node) for node in state.dirty.unsent)
     waiting = [i for i in incidents if i and i.news and i.launched]
-    state.agenda.unsent = {incident.node for incident in waiting}
+    state.dirty.unsent = {incident.node for incident in waiting}
     return waiting
 
 
 def put_back(state: State, deliveries: list[Delivery]) -> None:
     """These may not have arrived, so send them again."""
-    for orders in (delivery.orders for delivery in deliveries):
-        if orders.closed:
-            state.dismissals[orders.node] = (orders.incident, orders.closed)
-        elif incident := state.incidents.get(orders.node):
+    for assignment in (delivery.assignment for delivery in deliveries):
+        if assignment.closed:
+            state.dismissals[assignment.node] = (assignment.incident, assignment.closed)
+        elif incident := state.incidents.get(assignment.node):
             incident.news = True
-            state.stir(orders.node)
+            state.mark_dirty(assignment.node)
 
 
 def delivered(state: State, deliveries: list[Delivery], missing: list[str], now: float) -> None:
-    for orders in (delivery.orders for delivery in deliveries):
-        incident = state.incidents.get(orders.node)
-        if incident and incident.id == orders.incident:
+    for assignment in (delivery.assignment for delivery in deliveries):
+        incident = state.incidents.get(assignment.node)
+        if incident and incident.id == assignment.incident:
             if not incident.running:
                 incident.running = True
-                state.stir(orders.node)
-            if orders.node in missing:
-                lost(state, orders.node, orders.incident, now)
+                state.mark_dirty(assignment.node)
+            if assignment.node in missing:
+                lost(state, assignment.node, assignment.incident, now)
 
 
 def lost(state: State, node: str, incident_id: str, now: float) -> None:
@@ -93,7 +96,7 @@ def progressed(state: State, progress: Progress, now: float) -> None:
         if progress.phase is not Phase.CLOSED and not (adoptable or dismissed):
             state.dismissals[progress.node] = (progress.incident, "The incident is already over.")
         return
-    state.stir(progress.node)
+    state.mark_dirty(progress.node)
     # Orders outlive a reset of the workflow, so they must say that the ticket exists.
     filed = progress.filing.ref != (incident.progress.filing.ref if incident.progress else "")
     incident.news |= filed or not incident.launched
@@ -102,12 +105,12 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
     if progress.phase is Phase.CLOSED:
-        close(state, incident, progress.cure or Cure(now, []), progress.outcome, now)
+        close(state, incident, progress.repair or Repair(now, []), progress.outcome, now)
 
 
-def _orders(state: State, incident: Incident, now: float) -> Orders:
+def _orders(state: State, incident: Incident, now: float) -> Assignment:
     found = assess(state, incident, now)
-    orders = Orders(
+    assignment = Assignment(
         state.next_number(now),
         state.cluster,
         incident.node,
@@ -137,24 +140,28 @@ def _orders(state: State, incident: Incident, now: float) -> Orders:
         silences=state.setup.silences,
     )
     if incident.progress:
-        orders.ticket, orders.filing = incident.progress.ticket, incident.progress.filing
+        assignment.ticket, assignment.filing = incident.progress.ticket, incident.progress.filing
     if spec := found.spec:
         faults = {
             *(incident.hold.faults if incident.hold else ()),
             *(e.fault for e in found.evidence),
         }
-        orders.runbooks = {fault: spec.runbook(fault) for fault in sorted(faults)}
-        orders.timeouts, orders.drain, orders.verify = spec.timeouts, found.drain, spec.verify
-        orders.most_gpus_unasked, orders.collector = found.most_gpus_unasked, spec.collector
-        orders.xids = spec.xid_overrides
-    return orders
+        assignment.runbooks = {fault: spec.runbook(fault) for fault in sorted(faults)}
+        assignment.timeouts, assignment.drain, assignment.verify = (
+            spec.timeouts,
+            found.drain,
+            spec.verify,
+        )
+        assignment.most_gpus_unasked, assignment.collector = found.most_gpus_unasked, spec.collector
+        assignment.xids = spec.xid_overrides
+    return assignment
 
 
 def inherit(state: State, earlier: State) -> None:
     """Take over, in place, the state of a coordinator that somebody terminated or reset."""
     for key in fields(State):
         setattr(state, key.name, getattr(earlier, key.name))
-    state.stir_all()
+    state.mark_all_dirty()
     # Whatever it was sending may never have arrived.
     for incident in state.incidents.values():
         incident.news = True

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from nodeward.policies.coordinator.admission import Admission
 from nodeward.policies.coordinator.alarms import keep_alarms
 from nodeward.policies.coordinator.breaker import (
     end_shared_causes,
@@ -10,9 +11,8 @@ from nodeward.policies.coordinator.breaker import (
 )
 from nodeward.policies.coordinator.closing import sweep
 from nodeward.policies.coordinator.cordons import Cordon
-from nodeward.policies.coordinator.docket import Docket
-from nodeward.policies.coordinator.judge import Judge
-from nodeward.policies.coordinator.signs import next_shortage
+from nodeward.policies.coordinator.node_faults import next_shortage
+from nodeward.policies.coordinator.queue import WorkQueue
 from nodeward.policies.coordinator.state import State
 
 
@@ -31,29 +31,29 @@ class Rounds:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._docket: Docket | None = None
+        self._queue: WorkQueue | None = None
 
     def decide(self, now: float) -> Decisions:
         state = self._state
         sweep(state, now)
-        if not (self._docket and self._docket.stands(now)):
-            self._docket = Docket(state, now)
-        docket, judge = self._docket, Judge(state, self._docket.ledger, now)
-        fresh = docket.update(now)
+        if not (self._queue and self._queue.stands(now)):
+            self._queue = WorkQueue(state, now)
+        queue, admission = self._queue, Admission(state, self._queue.usage, now)
+        fresh = queue.update(now)
         for name in state.pools:
-            judge_breaker(state, name, docket.rolls[name], now)
-        fresh = docket.widen(fresh, now)
+            judge_breaker(state, name, queue.rolls[name], now)
+        fresh = queue.widen(fresh, now)
         for found in fresh.values():
             mark_shared_cause(state, found)
         for name, pool in state.pools.items():
-            end_shared_causes(state, pool, docket.rolls[name])
+            end_shared_causes(state, pool, queue.rolls[name])
         work = 0
-        for found in docket.call_up(fresh, now):
-            docket.put_down(found, judge.decide(found), now)
+        for found in queue.call_up(fresh, now):
+            queue.put_down(found, admission.decide(found), now)
             work += 1 + len(found.incident.evidence)
-        times = [docket.next_look, next_shortage(state, now), *state.partial.values()]
+        times = [queue.next_look, next_shortage(state, now), *state.partial.values()]
         times += (planned.until for planned in state.maintenance.values())
         # Another round follows the cordons, and only that one can tell who is left out.
-        if not judge.cordons:
-            times.append(keep_alarms(state, docket.rolls, now))
-        return Decisions(judge.cordons, min(times), work)
+        if not admission.cordons:
+            times.append(keep_alarms(state, queue.rolls, now))
+        return Decisions(admission.cordons, min(times), work)

@@ -4,20 +4,21 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nodeward.policies.alerts import Alert, Unmatched
-from nodeward.policies.approvals import Approval
-from nodeward.policies.audit import Action, Entry
-from nodeward.policies.budgets import Limits
-from nodeward.policies.chat.threads import Channel
-from nodeward.policies.coordinator.agenda import Agenda
-from nodeward.policies.drains import Drain
-from nodeward.policies.jobs import Damage
-from nodeward.policies.messages import Command, Evidence, Note, Past, Phase, Progress
-from nodeward.policies.nodes import Hold
-from nodeward.policies.policy import Spec
-from nodeward.policies.records import Books, Record
-from nodeward.policies.runbooks import Step
-from nodeward.policies.tickets import Outbox
+from nodeward.model.approvals import Approval
+from nodeward.model.audit import Action, Entry
+from nodeward.model.incidents import Command, Evidence, Note, Past, Phase
+from nodeward.model.nodes import Hold
+from nodeward.model.records import IncidentRecords, Record
+from nodeward.model.runbooks import Step
+from nodeward.model.tickets import Outbox
+from nodeward.policies.coordinator.dirty import DirtySet
+from nodeward.policies.drain.jobs import Damage
+from nodeward.policies.matching.alerts import Alert, Unmatched
+from nodeward.policies.messages import Progress
+from nodeward.policies.notifications.threads import Channel
+from nodeward.policies.spec.budgets import Limits
+from nodeward.policies.spec.drains import Drain
+from nodeward.policies.spec.policy import Spec
 
 MOST_NOTES = 20
 # The one pause that no person has asked for.
@@ -40,7 +41,7 @@ class NodeFacts:
     traits: dict[str, str] = field(default_factory=dict)
     grouped_by: tuple[str, ...] = ()
     # What its conditions and its count of GPUs show.
-    signs: tuple[Alert, ...] = ()
+    node_faults: tuple[Alert, ...] = ()
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
@@ -68,7 +69,7 @@ class NodeFacts:
     @property
     def is_noteworthy(self) -> bool:
         """Whether the coordinator must know of it, even with no incident."""
-        return bool(self.unavailable or self.held_for or self.signs)
+        return bool(self.unavailable or self.held_for or self.node_faults)
 
 
 def group_name(pool: str, group: str) -> str:
@@ -245,7 +246,7 @@ class Maintenance:
 
 
 @dataclass(frozen=True, slots=True)
-class Rescue:
+class GangCheck:
     node: str
     incident: str
     damage: Damage
@@ -294,9 +295,9 @@ class State:
     # Since when each node has offered too few GPUs.
     short_since: dict[str, float] = field(default_factory=dict)
     # Nodes that are to be looked at for broken gangs.
-    rescues: dict[str, Rescue] = field(default_factory=dict)
+    gang_checks: dict[str, GangCheck] = field(default_factory=dict)
     # Old alerts that still fire, to be checked against fresh readings.
-    doubts: dict[str, Alert] = field(default_factory=dict)
+    rechecks: dict[str, Alert] = field(default_factory=dict)
     # Webhooks of which more parts are coming, each with the time to stop waiting.
     partial: dict[str, float] = field(default_factory=dict)
     # Remediations to dismiss, by node: the incident and the reason.
@@ -309,20 +310,20 @@ class State:
     too_large_since: float = 0.0
     channel: Channel = field(default_factory=Channel)
     # What is yet to be written to the audit log.
-    journal: list[Entry] = field(default_factory=list)
+    audit_entries: list[Entry] = field(default_factory=list)
     # What has ended during this run, for reports.
-    books: Books = field(default_factory=Books)
+    books: IncidentRecords = field(default_factory=IncidentRecords)
 
     @cached_property
-    def agenda(self) -> Agenda:
-        return Agenda({*self.nodes, *self.incidents})
+    def dirty(self) -> DirtySet:
+        return DirtySet({*self.nodes, *self.incidents})
 
-    def stir(self, node: str) -> None:
+    def mark_dirty(self, node: str) -> None:
         """Have the next round look at the node. Whatever changes it or its incident must."""
-        self.agenda.add(node)
+        self.dirty.add(node)
 
-    def stir_all(self) -> None:
-        vars(self).pop("agenda", None)
+    def mark_all_dirty(self) -> None:
+        vars(self).pop("dirty", None)
 
     def note(self, incident: Incident, now: float, action: Action, text: str, by: str = "") -> None:
         """Add to the incident's timeline, and to the audit log."""
@@ -340,9 +341,9 @@ class State:
         name, faults = (incident.id, incident.known_faults) if incident else ("", [])
         pool = pool or (incident.pool if incident else "")
         entry = Entry(now, self.cluster, action, text, by, pool, node, name, faults)
-        self.journal.append(entry)
+        self.audit_entries.append(entry)
         if node:
-            self.stir(node)
+            self.mark_dirty(node)
         (incident.record if incident else self.books).hear(entry)
 
     def next_number(self, now: float) -> int:
@@ -351,7 +352,7 @@ class State:
         return self.counter
 
     def open_incident(self, node: str, now: float) -> Incident:
-        self.stir(node)
+        self.mark_dirty(node)
         if node not in self.incidents:
             self.incidents[node] = Incident(f"{self.next_number(now):x}", node, now)
         return self.incidents[node]

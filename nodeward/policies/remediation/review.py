@@ -2,30 +2,32 @@
 
 from dataclasses import replace
 
-from nodeward.policies.audit import Action
-from nodeward.policies.messages import Command, Cure, Evidence, Phase, Verb
-from nodeward.policies.remediation import consent, course, tickets
-from nodeward.policies.remediation.case import MOST_EVIDENCE, Case
-from nodeward.policies.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
-from nodeward.policies.wording import listing
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Command, Evidence, Phase, Repair, Verb
+from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
+from nodeward.model.wording import listing
+from nodeward.policies.remediation import approvals, tickets, transitions
+from nodeward.policies.remediation.state import MOST_EVIDENCE, RemediationState
 
 
-def review(case: Case, now: float) -> None:
+def review(case: RemediationState, now: float) -> None:
     """Bring the case in line with its orders. Calling this twice does no more than once."""
-    orders = case.orders
+    assignment = case.assignment
     if case.closed:
         return
-    if orders.closed:
-        course.close(case, Action.CLOSED, orders.closed, now, solved=case.step is Step.REPLACE)
+    if assignment.closed:
+        transitions.close(
+            case, Action.CLOSED, assignment.closed, now, solved=case.step is Step.REPLACE
+        )
         return
     _learn_faults(case)
-    if orders.filing.ref:
-        case.outbox.filings.setdefault(orders.ticket, orders.filing)
-    if orders.aborted_by:
-        _abort(case, orders.aborted_by, now)
+    if assignment.filing.ref:
+        case.outbox.filings.setdefault(assignment.ticket, assignment.filing)
+    if assignment.aborted_by:
+        _abort(case, assignment.aborted_by, now)
     elif not case.rebooting:
         # A reboot that is on its way is seen to its end first. Only an abort cuts that short.
-        for command in orders.commands:
+        for command in assignment.commands:
             if command.number > case.last_command:
                 case.last_command = command.number
                 _obey(case, command, now)
@@ -35,44 +37,46 @@ def review(case: Case, now: float) -> None:
         case.return_permit()
 
 
-def _learn_faults(case: Case) -> None:
-    orders = case.orders
-    case.runbooks |= orders.runbooks
-    case.faults |= {evidence.fault: evidence for evidence in orders.evidence}
-    pieces = {(e.fault, e.gpu, e.xid): e for e in (*case.evidence, *orders.evidence)}
+def _learn_faults(case: RemediationState) -> None:
+    assignment = case.assignment
+    case.runbooks |= assignment.runbooks
+    case.faults |= {evidence.fault: evidence for evidence in assignment.evidence}
+    pieces = {(e.fault, e.gpu, e.xid): e for e in (*case.evidence, *assignment.evidence)}
     case.evidence = list(pieces.values())[:MOST_EVIDENCE]
-    if hold := orders.hold:
+    if hold := assignment.hold:
         # An alert may have resolved before this workflow began. Its fault is still looked for.
         for fault in hold.faults:
             case.faults.setdefault(fault, Evidence("", fault, hold.since, hold.since, hold.since))
-    if case.cure and case.cure.rebooted:
+    if case.repair and case.repair.rebooted:
         # An alert about the old boot may arrive after the new one has begun.
-        case.cure = replace(case.cure, faults=sorted({*case.cure.faults, *course.curable(case)}))
+        case.repair = replace(
+            case.repair, faults=sorted({*case.repair.faults, *transitions.curable(case)})
+        )
 
 
-def _weigh_evidence(case: Case, now: float) -> None:
-    orders = case.orders
-    due = [evidence for evidence in case.unexplained if evidence in orders.due]
+def _weigh_evidence(case: RemediationState, now: float) -> None:
+    assignment = case.assignment
+    due = [evidence for evidence in case.unexplained if evidence in assignment.due]
     news = sorted({evidence.fault for evidence in due} - {*case.answered})
     case.answered += news
     runbook = worst(case.runbooks[evidence.fault] for evidence in due)
     if runbook and (case.runbook is None or runbook.severity > case.runbook.severity):
         _upgrade(case, runbook, now)
     elif due and case.step in RETURN_TO_SERVICE:
-        course.verification_failed(case, f"{listing([str(e) for e in due])} is firing", now)
+        transitions.verification_failed(case, f"{listing([str(e) for e in due])} is firing", now)
     elif case.second_look and case.unexplained and not case.begun:
-        case.cure, case.second_look = None, False
-        course.go_back(case, (case.runbook or HEAL).after_cordon, "The fault is back.", now)
+        case.repair, case.second_look = None, False
+        transitions.go_back(case, (case.runbook or HEAL).after_cordon, "The fault is back.", now)
     elif news:
         tickets.update(case, f"{listing(news)} has been seen too.", now)
-    if orders.alarm not in ("", case.alarm):
-        course.escalate(case, orders.alarm, now)
-    case.alarm = orders.alarm
+    if assignment.alarm not in ("", case.alarm):
+        transitions.escalate(case, assignment.alarm, now)
+    case.alarm = assignment.alarm
     if not case.begun and case.step not in RETURN_TO_SERVICE:
         _weigh_before_beginning(case, now)
 
 
-def _upgrade(case: Case, runbook: Runbook, now: float) -> None:
+def _upgrade(case: RemediationState, runbook: Runbook, now: float) -> None:
     if case.step is Step.AWAIT_PERSON and Step.AWAIT_PERSON not in runbook.steps:
         # The node is in a person's hands, so the harsher remedy waits for their `retry`.
         case.runbook, case.ladder, case.stuck = runbook, runbook.rungs, runbook.after_cordon
@@ -83,48 +87,50 @@ def _upgrade(case: Case, runbook: Runbook, now: float) -> None:
         tickets.update(case, news, now)
         case.follow(*case.steps)
     else:
-        course.take_up(case, runbook, now)
+        transitions.take_up(case, runbook, now)
 
 
-def _weigh_before_beginning(case: Case, now: float) -> None:
-    orders = case.orders
-    if not orders.evidence:
-        course.look_again(case, Cure(now, []), "The fault cleared while the node waited.", now)
-    elif case.boot_id and orders.current_boot not in ("", case.boot_id):
-        course.booted(case, orders.current_boot, now, now, by_us=False)
-    elif orders.repeat_offender and orders.due:
-        why = f"Reboots do not help: {orders.repeat_offender}."
-        if Step.REPLACE in case.ladder and Step.REPLACE in orders.remedies:
+def _weigh_before_beginning(case: RemediationState, now: float) -> None:
+    assignment = case.assignment
+    if not assignment.evidence:
+        transitions.look_again(
+            case, Repair(now, []), "The fault cleared while the node waited.", now
+        )
+    elif case.boot_id and assignment.current_boot not in ("", case.boot_id):
+        transitions.booted(case, assignment.current_boot, now, now, by_us=False)
+    elif assignment.repeat_offender and assignment.due:
+        why = f"Reboots do not help: {assignment.repeat_offender}."
+        if Step.REPLACE in case.ladder and Step.REPLACE in assignment.remedies:
             case.ladder = [Step.REPLACE]
-            course.climb(case, why, now)
+            transitions.climb(case, why, now)
         else:
-            course.isolate(case, why, now)
+            transitions.isolate(case, why, now)
 
 
-def _abort(case: Case, by: str, now: float) -> None:
+def _abort(case: RemediationState, by: str, now: float) -> None:
     if not case.aborted:
         case.aborted = True
-        course.hand_over(case, f"Aborted by {by}.", Phase.ABORTED)
+        transitions.hand_over(case, f"Aborted by {by}.", Phase.ABORTED)
         case.follow(Step.AWAIT_PERSON)
         tickets.update(case, case.trouble, now)
 
 
-def _obey(case: Case, command: Command, now: float) -> None:
+def _obey(case: RemediationState, command: Command, now: float) -> None:
     if command.verb in (Verb.APPROVE, Verb.DENY):
-        consent.hear_answer(case, command, now)
+        approvals.hear_answer(case, command, now)
         return
     case.aborted, case.released_by, case.approved_until = False, "", {}
     case.setbacks, by = 0, command.by
     # A fault since the ticket was last seen open may have come after the repair.
     at = min(command.at, case.ticket_seen_at) if by == case.ticket_word else command.at
-    repair = Cure(at, sorted(case.faults), by_hand=True)
+    repair = Repair(at, sorted(case.faults), by_hand=True)
     match command.verb:
         case Verb.REPAIRED:
             case.note(now, Action.COURSE_CHANGED, f"{by} says that it is repaired.", by)
-            case.cure, case.second_look, case.begun = repair, False, True
+            case.repair, case.second_look, case.begun = repair, False, True
             case.follow(*RETURN_TO_SERVICE)
         case Verb.RELEASE:
-            case.cure, case.verified, case.released_by = repair, repair.faults, by
+            case.repair, case.verified, case.released_by = repair, repair.faults, by
             case.follow(Step.UNCORDON)
             case.enter(Phase.RELEASING)
         case Verb.RETRY:
@@ -132,17 +138,17 @@ def _obey(case: Case, command: Command, now: float) -> None:
             if case.step is Step.AWAIT_PERSON:
                 _retry(case)
         case Verb.HEAL:
-            case.boot_id, case.cure = case.orders.current_boot, None
+            case.boot_id, case.repair = case.assignment.current_boot, None
             case.begun, case.drained = True, False
             case.follow(*HEAL.after_cordon)
             # The evidence chooses afresh, but what needed hardware work still does.
             if case.runbook and case.runbook.fatal:
-                course.take_up(case, case.runbook, now)
+                transitions.take_up(case, case.runbook, now)
             else:
                 case.runbook = None
 
 
-def _retry(case: Case) -> None:
+def _retry(case: RemediationState) -> None:
     case.follow(*(case.stuck or [Step.AWAIT_PERSON]))
     if Step.AWAIT_PERSON in case.stuck:
         case.trouble_phase = Phase.AWAITING_REPAIR

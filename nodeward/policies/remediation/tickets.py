@@ -1,17 +1,17 @@
 """What a ticket says, and what is made of what people do with it."""
 
-from nodeward.policies.audit import Action
-from nodeward.policies.chapters import chapter, past_chapter
-from nodeward.policies.faults import CATALOGUE
-from nodeward.policies.messages import Evidence
-from nodeward.policies.remediation.case import Case
-from nodeward.policies.remediation.story import chapters_of
-from nodeward.policies.runbooks import RETURN_TO_SERVICE
-from nodeward.policies.tickets import Event, Standing, TicketEvent, ticket_key
-from nodeward.policies.wording import listing, moment
+from nodeward.faults.catalog import CATALOGUE
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Evidence
+from nodeward.model.runbooks import RETURN_TO_SERVICE
+from nodeward.model.tickets import Event, TicketEvent, TicketStatus, ticket_key
+from nodeward.model.wording import listing, moment
+from nodeward.policies.remediation.state import RemediationState
+from nodeward.views.chapters import chapter, past_chapter
+from nodeward.views.node import chapters_of
 
 
-def open_or_update(case: Case, news: str, now: float) -> None:
+def open_or_update(case: RemediationState, news: str, now: float) -> None:
     case.work_asked_at = now
     if not case.ticket_key or case.standing.state == "done":
         case.ticket_seen_at = now
@@ -19,30 +19,32 @@ def open_or_update(case: Case, news: str, now: float) -> None:
         case.note(now, Action.TICKET_OPENED, "Ticket opened.")
         _post(case, "opened", news, now)
     elif case.standing.state == "done":
-        case.standing = Standing()
+        case.standing = TicketStatus()
         case.note(now, Action.TICKET_CHANGED, "Ticket reopened.")
         _post(case, "reopened", news, now)
     else:
         _post(case, "updated", news, now)
 
 
-def update(case: Case, news: str, now: float) -> None:
+def update(case: RemediationState, news: str, now: float) -> None:
     if case.ticket_key:
         _post(case, "updated", news, now)
 
 
-def close(case: Case, news: str, now: float) -> None:
+def close(case: RemediationState, news: str, now: float) -> None:
     if case.ticket_key:
         _post(case, "closed", news, now)
 
 
-def is_worth_watching(case: Case) -> bool:
+def is_worth_watching(case: RemediationState) -> bool:
     """Until it is reopened, the ticket still says what it said before."""
     reopening = any(event.event == "reopened" for event in case.outbox.waiting)
-    return case.orders.reads_tickets and bool(case.filing.ref) and not (reopening or case.closed)
+    return (
+        case.assignment.reads_tickets and bool(case.filing.ref) and not (reopening or case.closed)
+    )
 
 
-def hear(case: Case, standing: Standing, now: float) -> None:
+def hear(case: RemediationState, standing: TicketStatus, now: float) -> None:
     case.standing, ref = standing, case.filing.ref
     by = standing.by or "Somebody"
     if standing.state == "open":
@@ -56,7 +58,7 @@ def hear(case: Case, standing: Standing, now: float) -> None:
         _hear_done(case, f"{by} (ticket {ref})", now)
 
 
-def _hear_done(case: Case, by: str, now: float) -> None:
+def _hear_done(case: RemediationState, by: str, now: float) -> None:
     """The closing is only seen at the next look, and a later word or failure outranks it."""
     if case.aborted:
         case.note(now, Action.HELD_BACK, "The incident is aborted, so that releases nothing.")
@@ -66,16 +68,16 @@ def _hear_done(case: Case, by: str, now: float) -> None:
         case.ticket_closed_by = case.ticket_word = by
 
 
-def _post(case: Case, event: Event, news: str, now: float) -> None:
-    orders, faults = case.orders, sorted(case.faults)
+def _post(case: RemediationState, event: Event, news: str, now: float) -> None:
+    assignment, faults = case.assignment, sorted(case.faults)
     case.ticket = TicketEvent(
         event=event,
-        key=ticket_key(orders.cluster, orders.node, orders.incident),
-        cluster=orders.cluster,
-        node=orders.node,
-        nodes=[orders.node],
+        key=ticket_key(assignment.cluster, assignment.node, assignment.incident),
+        cluster=assignment.cluster,
+        node=assignment.node,
+        nodes=[assignment.node],
         faults=faults,
-        title=f"{orders.node}: {listing(faults, most=3) or 'held by nodeward'}",
+        title=f"{assignment.node}: {listing(faults, most=3) or 'held by nodeward'}",
         body=_body(case, news),
         at=now,
         news=news,
@@ -89,20 +91,24 @@ def _describe(evidence: Evidence) -> str:
     return f"{evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"
 
 
-def _body(case: Case, news: str) -> str:
+def _body(case: RemediationState, news: str) -> str:
     """The most needed comes first, since a tracker cuts a long body at its end."""
-    orders = case.orders
-    lines = [news, "", f"Node {orders.node} in pool {orders.pool} of cluster {orders.cluster}."]
+    assignment = case.assignment
+    lines = [
+        news,
+        "",
+        f"Node {assignment.node} in pool {assignment.pool} of cluster {assignment.cluster}.",
+    ]
     if not case.closed:
-        node = f"{orders.cluster}/{orders.node}"
-        closing = "Closing this ticket as done, or " if orders.reads_tickets else ""
+        node = f"{assignment.cluster}/{assignment.node}"
+        closing = "Closing this ticket as done, or " if assignment.reads_tickets else ""
         lines += [
             f"`nodeward show {node}` tells whether it is drained yet.",
             f"{closing}`nodeward repaired {node}` verifies it and returns it to service.",
         ]
     faults = [_describe(evidence) for _, evidence in sorted(case.faults.items())]
     story = [f"{moment(note.at)}: {note.text}" for note in case.timeline()[-30:]]
-    middle = chapter("What happened", story) + past_chapter(orders.past)
+    middle = chapter("What happened", story) + past_chapter(assignment.past)
     for part in chapter("Faults", faults) + chapters_of(case, middle):
         lines += ["", f"{part.heading}:", *(f"- {line}" for line in part.lines)]
     return "\n".join(lines)

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.alerts import xid_of
-from nodeward.policies.fields import MINUTE, format_duration
-from nodeward.policies.wording import one_line
+from nodeward.model.fields import MINUTE, format_duration
+from nodeward.model.wording import one_line
+from nodeward.policies.matching.alerts import xid_of
 from nodeward.rehearsal.traces.trace import Fault, Trace
 
 _HOW = 'Save the reply to a query_range of ALERTS{alertstate="firing"}'

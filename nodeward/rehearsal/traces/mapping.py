@@ -9,11 +9,11 @@ from pathlib import Path
 
 from nodeward.config.documents import read_documents
 from nodeward.errors import BadRequestError, ConfigError
-from nodeward.policies.alerts import fault_of
-from nodeward.policies.faults import CATALOGUE, known_fault
-from nodeward.policies.policy import Spec
-from nodeward.policies.wording import counted
-from nodeward.policies.xids import APPLICATION_XIDS
+from nodeward.faults.catalog import CATALOGUE, known_fault
+from nodeward.faults.xids import APPLICATION_XIDS
+from nodeward.model.wording import counted
+from nodeward.policies.matching.alerts import fault_of
+from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.traces.trace import Fault, Trace
 
 DEFAULT_MAPPING = Path(__file__).with_name("mapping.yaml")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.fields import DAY
-from nodeward.policies.wording import moment
+from nodeward.model.fields import DAY
+from nodeward.model.wording import moment
 from nodeward.rehearsal.traces.trace import Fault, Trace
 
 CREDIT = (

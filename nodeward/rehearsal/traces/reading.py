@@ -11,7 +11,7 @@ import charset_normalizer
 
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError
-from nodeward.policies.fields import DAY, MINUTE, format_duration
+from nodeward.model.fields import DAY, MINUTE, format_duration
 from nodeward.rehearsal.traces.alerts import read_reply, read_series
 from nodeward.rehearsal.traces.public import read_events
 from nodeward.rehearsal.traces.spreadsheet import read_table

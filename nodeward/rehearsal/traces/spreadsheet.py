@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from datetime import tzinfo
 
 from nodeward.errors import BadRequestError
-from nodeward.policies.alerts import xid_of
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.policies.matching.alerts import xid_of
 from nodeward.rehearsal.traces.dates import order_of, read_time
 from nodeward.rehearsal.traces.trace import DateOrder, Fault, Trace
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
 
-from nodeward.policies.alerts import Alert
+from nodeward.policies.matching.alerts import Alert
 
 
 class DateOrder(StrEnum):

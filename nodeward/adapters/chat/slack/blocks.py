@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
-from nodeward.policies.chat.messages import Button, Card
-from nodeward.policies.views import Chapter
+from nodeward.views.chat import Button, Card
+from nodeward.views.models import Chapter
 
 Block = dict[str, Any]
 

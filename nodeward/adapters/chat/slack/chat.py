@@ -11,7 +11,7 @@ from nodeward.adapters.chat.slack.api import OPEN_SOCKET, POST, Api, RefusedErro
 from nodeward.adapters.chat.slack.blocks import card_message, text_message
 from nodeward.config.slack import Slack
 from nodeward.errors import ServiceError
-from nodeward.policies.chat.messages import Card, Click
+from nodeward.views.chat import Card, Click
 
 log = logging.getLogger(__name__)
 

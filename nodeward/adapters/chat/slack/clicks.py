@@ -10,8 +10,8 @@ from slack_sdk.signature import SignatureVerifier
 
 from nodeward.adapters.chat.base import ForgedError
 from nodeward.errors import BadRequestError
-from nodeward.policies.chat.messages import Click
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.views.chat import Click
 
 
 class _User(BaseModel):

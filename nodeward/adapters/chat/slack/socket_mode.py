@@ -13,7 +13,7 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from nodeward.adapters.chat.slack.api import MUTED, OPEN_SOCKET, Api, Timing
 from nodeward.adapters.chat.slack.clicks import clicks_in
 from nodeward.errors import BadRequestError, ServiceError
-from nodeward.policies.chat.messages import Click
+from nodeward.views.chat import Click
 
 log = logging.getLogger(__name__)
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 from nodeward.adapters.schedulers.batch.hosts import HostShell
 from nodeward.errors import ServiceError
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import Node
+from nodeward.faults.health import FailedCheck
+from nodeward.model.nodes import Node
 
 _TRY_AGAIN_AFTER = 15.0
 # Verification asks far more often than this. After such a gap, it is a new verification.
 _FORGET_AFTER = 60.0
 _SHORT_WAIT = 1.0
-_UNDER_WAY = Doubt("the checks on the node have not ended yet", blind=True)
+_UNDER_WAY = FailedCheck("the checks on the node have not ended yet", unknown=True)
 
 
 @dataclass(slots=True)
 class _Run:
     occasion: tuple[str, str]
     task: asyncio.Task[None] | None = None
-    doubt: Doubt | None = _UNDER_WAY
+    doubt: FailedCheck | None = _UNDER_WAY
     again_at: float = 0.0
     asked_at: float = 0.0
 
@@ -32,7 +32,7 @@ class Checkup:
         self._hosts, self._limit = hosts, limit
         self._runs: dict[str, _Run] = {}
 
-    async def doubt(self, node: Node) -> Doubt | None:
+    async def doubt(self, node: Node) -> FailedCheck | None:
         now, occasion = time.monotonic(), (node.hold.incident if node.hold else "", node.boot_id)
         run = self._runs.get(node.name)
         if not run or run.occasion != occasion or now > run.asked_at + _FORGET_AFTER:
@@ -56,10 +56,12 @@ class Checkup:
         try:
             run.doubt = await self._count_gpus(node) or await self._check(node.name)
         except ServiceError as error:
-            run.doubt = Doubt(f"the checks on the node gave no verdict ({error})", blind=True)
+            run.doubt = FailedCheck(
+                f"the checks on the node gave no verdict ({error})", unknown=True
+            )
         run.again_at = time.monotonic() + _TRY_AGAIN_AFTER
 
-    async def _count_gpus(self, node: Node) -> Doubt | None:
+    async def _count_gpus(self, node: Node) -> FailedCheck | None:
         """The scheduler's own count is often only what an administrator has typed."""
         ended = await self._hosts.run(node.name, self._hosts.settings.gpu_command, self._limit)
         if ended.status:
@@ -70,10 +72,10 @@ class Checkup:
         count = sum(kind == "MIG" or (kind == "GPU" and then != "MIG") for kind, then in following)
         expected = sum((node.hold.gpus if node.hold else node.whole_gpus).resources.values())
         if count < expected:
-            return Doubt(f"{ended.program} lists {count} of {expected} GPUs")
+            return FailedCheck(f"{ended.program} lists {count} of {expected} GPUs")
         return None
 
-    async def _check(self, name: str) -> Doubt | None:
+    async def _check(self, name: str) -> FailedCheck | None:
         settings = self._hosts.settings
         if not settings.check_command:
             return None
@@ -81,6 +83,6 @@ class Checkup:
         return _failure(f"the check command {ended}", ended.status) if ended.status else None
 
 
-def _failure(reason: str, status: int) -> Doubt:
+def _failure(reason: str, status: int) -> FailedCheck:
     # A command that is missing, or cannot be run, says nothing against the node.
-    return Doubt(reason, blind=status in (126, 127))
+    return FailedCheck(reason, unknown=status in (126, 127))

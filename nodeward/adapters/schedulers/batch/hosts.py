@@ -12,7 +12,7 @@ from nodeward.adapters.power.program import Ended, run_program
 from nodeward.adapters.power.ssh_client import SshClient
 from nodeward.config.schedulers import Hosts
 from nodeward.errors import ServiceError
-from nodeward.policies.nodes import Node
+from nodeward.model.nodes import Node
 
 _READ_BOOT = ("cat", "/proc/sys/kernel/random/boot_id", "/proc/uptime")
 _BOOT = re.compile(r"^([0-9a-f-]{36})\r?\n(\d+\.\d+) ", re.MULTILINE)

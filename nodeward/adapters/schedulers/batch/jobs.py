@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from nodeward.policies.pods import Pod
+from nodeward.policies.drain.pods import Pod
 
 
 def uid_on(node: str, *parts: str) -> str:

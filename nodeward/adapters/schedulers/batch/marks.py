@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
-from nodeward.policies.nodes import Hold, RebootIntent
+from nodeward.model.nodes import Hold, RebootIntent
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,12 +27,12 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import GridEngine, Slurm, Yarn
 from nodeward.errors import ServiceError
-from nodeward.policies.audit import Entry
+from nodeward.faults.health import FailedCheck
+from nodeward.model.audit import Entry
+from nodeward.model.nodes import GPU, Gpus, Hold, Node, RebootIntent
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import GPU, Gpus, Hold, Node, RebootIntent
-from nodeward.policies.pods import Pod
-from nodeward.policies.runbooks import Step
+from nodeward.policies.drain.pods import Pod
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class BatchScheduler(ABC):
         """Returns what forbids that, or nothing."""
 
     @abstractmethod
-    def _doubt(self, node: Node) -> Doubt | None: ...
+    def _doubt(self, node: Node) -> FailedCheck | None: ...
 
     @abstractmethod
     async def _lacks(self) -> list[str]: ...
@@ -161,9 +161,9 @@ class BatchScheduler(ABC):
         stays = refusal and await self._still_there(pod)
         return f"job {pod} cannot be ended ({refusal})" if stays else ""
 
-    async def inspect(self, name: str) -> Doubt | None:
+    async def inspect(self, name: str) -> FailedCheck | None:
         if not (node := self.inventory.nodes.get(name)):
-            return Doubt("the node is gone", blind=True)
+            return FailedCheck("the node is gone", unknown=True)
         return self._doubt(node) or (await self._checkup.doubt(node) if self._checkup else None)
 
     async def announce(self, entry: Entry) -> None:  # noqa: B027 - there is nothing to do

@@ -8,7 +8,7 @@ from xml.etree import ElementTree as ET
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
 from nodeward.errors import ServiceError
-from nodeward.policies.nodes import Machine, Node
+from nodeward.model.nodes import Machine, Node
 
 # The host attribute that holds the marks.
 MARKS = "nodeward"

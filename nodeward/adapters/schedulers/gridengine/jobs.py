@@ -7,8 +7,8 @@ from xml.etree import ElementTree as ET
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.gridengine.hosts import number, parse
 from nodeward.errors import ServiceError
-from nodeward.policies.pods import Pod
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.policies.drain.pods import Pod
 
 _LABELS = {"user": "JB_owner", "project": "JB_project", "department": "JB_department"}
 

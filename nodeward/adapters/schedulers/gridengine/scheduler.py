@@ -24,10 +24,10 @@ from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import GridEngine
 from nodeward.errors import ServiceError
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import GPU, Hold, Node
-from nodeward.policies.pods import Pod
-from nodeward.policies.wording import listing
+from nodeward.faults.health import FailedCheck
+from nodeward.model.nodes import GPU, Hold, Node
+from nodeward.model.wording import listing
+from nodeward.policies.drain.pods import Pod
 
 _QHOST = ("qhost", "-xml", "-q", "-F")
 _QSTAT = ("qstat", "-xml", "-f", "-r", "-ext", "-s", "rs", "-u", "*")
@@ -142,11 +142,13 @@ class GridEngineScheduler(BatchScheduler):
         ended = await self.shell.run("qdel", job.name)
         return ended.said if ended.status else ""
 
-    def _doubt(self, node: Node) -> Doubt | None:
+    def _doubt(self, node: Node) -> FailedCheck | None:
         if trouble := self._boots.trouble(node.name):
-            return Doubt(f"the host does not give its boot ID ({trouble})", blind=True)
+            return FailedCheck(f"the host does not give its boot ID ({trouble})", unknown=True)
         if broken := [f"{q}@{node.name}" for q, state in queues_of(node).items() if "E" in state]:
-            return Doubt(f"{listing(broken)} is in error, which `qmod -cq` clears", blind=True)
+            return FailedCheck(
+                f"{listing(broken)} is in error, which `qmod -cq` clears", unknown=True
+            )
         return None
 
     async def _lacks(self) -> list[str]:

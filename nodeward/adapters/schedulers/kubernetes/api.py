@@ -19,7 +19,7 @@ from pydantic_core import from_json
 
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ConfigError, ServiceError
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
 
 Json = dict[str, Any]
 

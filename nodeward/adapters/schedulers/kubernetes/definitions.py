@@ -6,7 +6,7 @@ from nodeward.adapters.schedulers.kubernetes import healers, tasks
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.kubernetes.mirror import GROUP, VERSION
 from nodeward.config.schema import block_schema
-from nodeward.policies.policy import Spec
+from nodeward.policies.spec.policy import Spec
 
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
 _BUDGETS = {

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from kubernetes.utils.quantity import parse_quantity
 from pydantic_core import from_json
 
-from nodeward.policies.fields import MINUTE
-from nodeward.policies.nodes import GPU, Gpus, Node, Shape
+from nodeward.model.fields import MINUTE
+from nodeward.model.nodes import GPU, Gpus, Node, Shape
 
 # DRA's devices are no resource of the node. They are counted under their driver's name.
 DRA = "gpu.nvidia.com"

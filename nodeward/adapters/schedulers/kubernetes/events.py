@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.policies.audit import Action, Entry
-from nodeward.policies.nodes import Node
-from nodeward.policies.wording import listing, one_line
+from nodeward.model.audit import Action, Entry
+from nodeward.model.nodes import Node
+from nodeward.model.wording import listing, one_line
 
 # A node has no namespace, and Kubernetes keeps the events of such objects here.
 EVENTS = "/api/v1/namespaces/default/events"

@@ -3,7 +3,7 @@
 import re
 
 from nodeward.adapters.schedulers.kubernetes.api import Api
-from nodeward.policies.pods import Pod
+from nodeward.policies.drain.pods import Pod
 
 
 def path_of(pod: Pod) -> str:

@@ -19,7 +19,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     read_pod,
 )
 from nodeward.errors import ServiceError
-from nodeward.policies.pods import Pod
+from nodeward.policies.drain.pods import Pod
 
 
 class KubernetesGangs:

@@ -15,9 +15,9 @@ from nodeward.config.live import LivePolicies
 from nodeward.config.loading import as_they_apply
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError, ServiceError
-from nodeward.policies.policy import Policy, Spec
-from nodeward.policies.views import PoolView
-from nodeward.policies.wording import listing, one_line
+from nodeward.model.wording import listing, one_line
+from nodeward.policies.spec.policy import Policy, Spec
+from nodeward.views.models import PoolView
 
 log = logging.getLogger(__name__)
 

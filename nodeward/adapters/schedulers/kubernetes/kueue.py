@@ -18,7 +18,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     crashed_at,
     time_of,
 )
-from nodeward.policies.fields import MINUTE
+from nodeward.model.fields import MINUTE
 
 GROUP = "kueue.x-k8s.io"
 # A label with the incident, and an annotation with the time by which it is to be active again.

@@ -8,7 +8,7 @@ from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.devices import DRA
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, served
 from nodeward.adapters.schedulers.kubernetes.objects import with_dra
-from nodeward.policies.alerts import Exporter
+from nodeward.policies.matching.alerts import Exporter
 
 # As the GPU Operator labels it, and as its own chart does.
 _EXPORTERS = tuple(

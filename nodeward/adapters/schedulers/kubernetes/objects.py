@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from nodeward.adapters.schedulers.kubernetes import devices
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.config.models import Kubernetes
-from nodeward.policies.conditions import CONDITION_TYPES, MOST_TEXT
-from nodeward.policies.nodes import (
+from nodeward.faults.conditions import CONDITION_TYPES, MOST_TEXT
+from nodeward.model.nodes import (
     Hold,
     Machine,
     Node,
@@ -20,8 +20,8 @@ from nodeward.policies.nodes import (
     RebootIntent,
     StandDown,
 )
-from nodeward.policies.pods import Pod
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.policies.drain.pods import Pod
 
 HOLD = "nodeward.dev/hold"
 REBOOT = "nodeward.dev/reboot"
@@ -29,7 +29,7 @@ KEEP_CORDONED = "nodeward.dev/keep-cordoned"
 IGNORE = "nodeward.dev/ignore"
 BMC = "nodeward.dev/bmc"
 REBOOT_POD = "nodeward.dev/reboot-pod"
-CHORE = "nodeward.dev/chore"
+TASK_POD = "nodeward.dev/chore"
 STAND_DOWN = "nodeward.dev/stand-down"
 CHECKPOINT_REQUEST = "nodeward.dev/checkpoint-request"
 CHECKPOINT_BY = "nodeward.dev/checkpoint-by"
@@ -145,7 +145,7 @@ def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
             any(owner["kind"] == "DaemonSet" for owner in owners)
             or "kubernetes.io/config.mirror" in annotations
             or REBOOT_POD in labels
-            or CHORE in labels
+            or TASK_POD in labels
         ),
         finished=raw.get("status", {}).get("phase") in ("Succeeded", "Failed"),
         terminating="deletionTimestamp" in meta,

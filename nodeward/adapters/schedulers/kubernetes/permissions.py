@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nodeward.adapters.schedulers.kubernetes.api import Api
-from nodeward.policies.runbooks import Step
+from nodeward.model.runbooks import Step
 
 
 class Permission(NamedTuple):
@@ -46,7 +46,7 @@ SWITCH_NEEDS = (Permission("configmaps", ("get", "list", "watch")),)
 EVENT_NEEDS = (Permission("events", ("create",)),)
 REBOOT_POD_NEEDS = (Permission("pods", ("get", "create", "delete")),)
 # An active test, a collector, and a GPU's reset.
-CHORE_NEEDS = (
+TASK_POD_NEEDS = (
     *REBOOT_POD_NEEDS,
     Permission("pods/log", ("get",)),
     Permission("podtemplates", ("get",)),
@@ -61,7 +61,7 @@ async def lacking(api: Api, steps: Collection[Step], namespace: str) -> list[str
     if Step.CHECKPOINT in steps:
         everywhere += CHECKPOINT_NEEDS
     if {Step.TEST, Step.COLLECT, Step.RESET_GPU} & {*steps}:
-        at_home += CHORE_NEEDS
+        at_home += TASK_POD_NEEDS
     for needs in (VOLCANO_NEEDS, KUEUE_NEEDS):
         if (await api.call("GET", f"/apis/{needs[0].group}")).ok:
             everywhere += needs

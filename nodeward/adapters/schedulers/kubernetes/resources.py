@@ -19,7 +19,7 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config, Kubernetes
 from nodeward.errors import NodewardError
-from nodeward.policies.policy import Spec
+from nodeward.policies.spec.policy import Spec
 
 
 def cluster_jobs(

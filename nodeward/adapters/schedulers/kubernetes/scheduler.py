@@ -30,16 +30,16 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     read_switch,
     unshielded,
 )
+from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
 from nodeward.adapters.schedulers.kubernetes.permissions import lacking
-from nodeward.adapters.schedulers.kubernetes.workshop import KubernetesWorkshop
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
-from nodeward.policies.audit import Entry
+from nodeward.faults.health import FailedCheck
+from nodeward.model.audit import Entry
+from nodeward.model.nodes import Hold, Node, RebootIntent
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import Hold, Node, RebootIntent
-from nodeward.policies.pods import Pod
-from nodeward.policies.runbooks import Step
+from nodeward.policies.drain.pods import Pod
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +77,9 @@ class KubernetesScheduler:
         self._switches = f"/api/v1/namespaces/{settings.namespace}/configmaps"
         self._troubles: dict[str, str] = {}
         self._neighbours = Neighbours(api, self.inventory)
-        self._workshop = KubernetesWorkshop(api, settings, self.read)
+        self._operations = KubernetesOperations(api, settings, self.read)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources)
-        self.extras = Extras(self._workshop, self._gangs)
+        self.extras = Extras(self._operations, self._gangs)
 
     async def follow(self) -> None:
         switch = Feed(
@@ -124,7 +124,7 @@ class KubernetesScheduler:
 
     async def release(self, node: Node) -> bool:
         if node.stand_down:
-            await self._workshop.tidy(node.name)
+            await self._operations.clean_up(node.name)
             return False
         spec = {} if node.stays_cordoned else {"unschedulable": None}
         return await self._patch(node, {HOLD: None, REBOOT: None, **unshielded(node)}, spec)
@@ -153,9 +153,9 @@ class KubernetesScheduler:
     async def delete(self, pod: Pod) -> str:
         return await evictions.delete(self.api, pod)
 
-    async def inspect(self, name: str) -> Doubt | None:
+    async def inspect(self, name: str) -> FailedCheck | None:
         node = self.inventory.nodes.get(name)
-        return await self._workshop.doubt_validator(node) if node else None
+        return await self._operations.doubt_validator(node) if node else None
 
     async def announce(self, entry: Entry) -> None:
         if node := self.inventory.nodes.get(entry.node):

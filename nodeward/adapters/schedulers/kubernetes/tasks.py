@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.mirror import Mirror, Write, manifest
-from nodeward.policies.views import IncidentView, Status
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.views.models import IncidentView, Status
 
 KIND = "HealingTask"
 

@@ -6,8 +6,8 @@ from math import ceil
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.slurm.nodes import count_gpus
 from nodeward.errors import ServiceError
-from nodeward.policies.pods import Pod
-from nodeward.policies.wording import one_line
+from nodeward.model.wording import one_line
+from nodeward.policies.drain.pods import Pod
 
 # Not the job's name or comment: any user can put a separator or a line break into those.
 # JobArrayID tells one task from its array, whose own ID would stand for every task.

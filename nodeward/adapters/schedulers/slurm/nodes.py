@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
-from nodeward.policies.nodes import Machine, Node
-from nodeward.policies.wording import one_line
+from nodeward.model.nodes import Machine, Node
+from nodeward.model.wording import one_line
 
 OURS = "nodeward:"
 # Slurm works BootTime out from the node's uptime each time it registers, so it wobbles. A boot ID

@@ -16,9 +16,9 @@ from nodeward.adapters.schedulers.slurm.nodes import OURS, boot_at, read_nodes, 
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import Slurm
 from nodeward.errors import ServiceError
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import Hold, Node
-from nodeward.policies.pods import Pod
+from nodeward.faults.health import FailedCheck
+from nodeward.model.nodes import Hold, Node
+from nodeward.policies.drain.pods import Pod
 
 _AT_WORK = {"ALLOCATED", "MIXED", "COMPLETING"}
 # An operator's own settings for squeue would hide jobs.
@@ -99,9 +99,11 @@ class SlurmScheduler(BatchScheduler):
         # It ends with status 0 after some refusals, and is silent only if all went well.
         return ended.said if ended.status or ended.output else ""
 
-    def _doubt(self, node: Node) -> Doubt | None:
+    def _doubt(self, node: Node) -> FailedCheck | None:
         if "INVALID_REG" in state_of(node):
-            return Doubt("slurmd reports fewer GPUs, CPUs or memory than slurm.conf gives the node")
+            return FailedCheck(
+                "slurmd reports fewer GPUs, CPUs or memory than slurm.conf gives the node"
+            )
         return None
 
     async def _lacks(self) -> list[str]:

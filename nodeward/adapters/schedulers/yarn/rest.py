@@ -12,7 +12,7 @@ from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.batch.shell import Shell
 from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
-from nodeward.policies.pods import Pod
+from nodeward.policies.drain.pods import Pod
 
 Json = dict[str, Any]
 

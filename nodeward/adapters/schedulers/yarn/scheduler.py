@@ -20,9 +20,9 @@ from nodeward.adapters.schedulers.yarn.rest import ALIVE, NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
-from nodeward.policies.health import Doubt
-from nodeward.policies.nodes import Hold, Machine, Node
-from nodeward.policies.pods import Pod
+from nodeward.faults.health import FailedCheck
+from nodeward.model.nodes import Hold, Machine, Node
+from nodeward.policies.drain.pods import Pod
 
 # With no time limit: when one runs out, YARN kills the containers without asking anybody.
 _REFRESH = ("yarn", "rmadmin", "-refreshNodes", "-g", "-1", "-server")
@@ -176,7 +176,7 @@ class YarnScheduler(BatchScheduler):
             )
         return ended.said if ended.status else ""
 
-    def _doubt(self, node: Node) -> Doubt | None:
+    def _doubt(self, node: Node) -> FailedCheck | None:
         return None
 
     async def _lacks(self) -> list[str]:

@@ -1,0 +1,183 @@
+"""The steps that run something on the node: two mild remedies, the active test, and tidying up."""
+
+import asyncio
+import re
+import time
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from nodeward.activities.steps import (
+    REPLACED,
+    Outcome,
+    Result,
+    StepActivities,
+    Target,
+    WaitReporter,
+)
+from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
+from nodeward.faults.bundle import last_lines
+from nodeward.faults.diagnostics import judge_diag
+from nodeward.model.nodes import Gpus, Node
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import listing, moment, one_line
+from nodeward.policies.spec.policy import ActiveTest
+
+# A UUID, a PCI address or an index. It came from an alert, and goes to a privileged program.
+_GPU = re.compile(
+    r"GPU-[0-9a-f-]{36}|([0-9a-f]{4}){1,2}:[0-9a-f]{2}:[0-9a-f]{2}(\.\d)?|\d\d?", re.IGNORECASE
+)
+_CANNOT = Outcome(Result.FAILED, "this cluster's scheduler cannot do that")
+
+
+@dataclass(frozen=True, slots=True)
+class RemedyInput:
+    target: Target
+    # Names this try, so that a step which is run again does not act again.
+    key: str
+    began: float
+    gpus: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TestInput:
+    target: Target
+    key: str
+    test: ActiveTest
+    gpus: Gpus
+
+
+async def run_task_pod(
+    operations: NodeOperations, node: Node, task_pod: TaskPod, reporter: WaitReporter
+) -> Run:
+    """Ends when the program has, or its time is up."""
+    pause = 0.1
+    while (run := await operations.run(node, task_pod)).state == "waiting":
+        if time.time() > task_pod.until:
+            return Run("broken", f"it did not end in time ({run.detail})")
+        reporter.say(
+            f"The {task_pod.kind} pod to end, until {moment(task_pod.until)}: {run.detail}."
+        )
+        await asyncio.sleep(
+            min(pause := min(pause * 1.5, 10.0), max(0, task_pod.until - time.time()))
+        )
+    return run
+
+
+class TaskPodActivities(StepActivities):
+    @activity.defn(name="restartDevicePlugin")
+    async def restart_plugin(self, asked: RemedyInput) -> Outcome:
+        async def attempt(_: WaitReporter) -> Outcome:
+            if not (operations := self._extras.operations):
+                return _CANNOT
+            node = await self._may_disturb(asked.target, Step.RESTART_PLUGIN)
+            if isinstance(node, Outcome):
+                return node
+            run = await operations.restart_plugin(node, asked.began)
+            if run.state == "broken":
+                # The set-up is at fault, and no job should pay for that with a reboot.
+                return Outcome(Result.UNKNOWN, run.detail)
+            return Outcome(Result.DONE, f"Restarted the device plugin: {run.detail}.")
+
+        return await self._persist(asked.target, attempt)
+
+    @activity.defn(name="resetGpu")
+    async def reset_gpu(self, asked: RemedyInput) -> Outcome:
+        if len(asked.gpus) != 1 or not _GPU.fullmatch(asked.gpus[0]):
+            named = listing([one_line(gpu, 64) for gpu in asked.gpus]) or "none"
+            return Outcome(Result.FAILED, f"the evidence must name one GPU, and names {named}")
+        if not (operations := self._extras.operations):
+            return _CANNOT
+        return await self._persist(
+            asked.target, lambda reporter: self._reset(operations, asked, reporter)
+        )
+
+    @activity.defn(name="testNode")
+    async def test(self, asked: TestInput) -> Outcome:
+        """NOT_EMPTY: jobs hold GPUs, and the test would disturb them."""
+        if not (operations := self._extras.operations):
+            return Outcome(Result.DONE, "No active test was run: it needs Kubernetes.")
+        return await self._persist(
+            asked.target, lambda reporter: self._test(operations, asked, reporter)
+        )
+
+    @activity.defn(name="tidyUp")
+    async def clean_up(self, target: Target) -> Outcome:
+        async def attempt(_: WaitReporter) -> Outcome:
+            if gangs := self._extras.gangs:
+                await gangs.reactivate(target.incident)
+            if operations := self._extras.operations:
+                await operations.clean_up(target.node)
+            return Outcome(Result.DONE)
+
+        return await self._persist(target, attempt)
+
+    async def _reset(
+        self, operations: NodeOperations, asked: RemedyInput, reporter: WaitReporter
+    ) -> Outcome:
+        target, (gpu,) = asked.target, asked.gpus
+        node = await self._empty_node(target)
+        if isinstance(node, Outcome):
+            return node
+        while agents := await operations.stand_down(node, target.deadline):
+            if time.time() > target.deadline:
+                return Outcome(Result.FAILED, f"{listing(agents)} did not stand down")
+            reporter.say(f"The GPU Operator's pods to stand down: {listing(agents)}.")
+            await asyncio.sleep(0.5)
+        node = await self._empty_node(target)
+        if isinstance(node, Outcome):
+            # Labels vanish with those pods, and a node that leaves its pool so would loop here.
+            refused = node.result is Result.REFUSED
+            return Outcome(Result.FAILED, node.detail.rstrip(".")) if refused else node
+        run = await run_task_pod(
+            operations, node, TaskPod("reset", asked.key, target.deadline, gpu=gpu), reporter
+        )
+        if run.state == "ended" and not run.exit_code:
+            return Outcome(Result.DONE, f"Reset {gpu}.")
+        return Outcome(Result.FAILED, _ending(run))
+
+    async def _empty_node(self, target: Target) -> Node | Outcome:
+        node = await self._may_disturb(target, Step.RESET_GPU)
+        if isinstance(node, Outcome):
+            return node
+        left = [str(pod) for pod in await self._scheduler.pods(target.node) if pod.must_leave]
+        return Outcome(Result.NOT_EMPTY, listing(left)) if left else node
+
+    async def _test(
+        self, operations: NodeOperations, asked: TestInput, reporter: WaitReporter
+    ) -> Outcome:
+        target, test = asked.target, asked.test
+        node = await self._scheduler.read(target.node)
+        if node is None or node.uid != target.uid:
+            return Outcome(Result.UNKNOWN, REPLACED.detail.rstrip("."))
+        pods = await self._scheduler.pods(target.node)
+        if busy := [str(p) for p in pods if p.must_leave and (p.gpus or p.claims_devices)]:
+            return Outcome(Result.NOT_EMPTY, f"{listing(busy)} still holds GPUs")
+        task_pod = TaskPod(
+            "test",
+            asked.key,
+            target.deadline,
+            test.pod_template or "",
+            test.image or "",
+            test.level,
+            gpus=asked.gpus,
+        )
+        run = await run_task_pod(operations, node, task_pod, reporter)
+        if run.state == "broken" or (test.image and run.detail):
+            return Outcome(Result.UNKNOWN, f"the active test could not run: {run.detail}")
+        if test.image:
+            found = judge_diag(run.output, run.exit_code, test.level, asked.gpus.cards)
+            results = {"passed": Result.DONE, "failed": Result.FAILED, "not-run": Result.UNKNOWN}
+            return Outcome(results[found.verdict], found.detail)
+        if run.exit_code:
+            # A shell gives these two when it cannot find or start the program.
+            result = Result.UNKNOWN if run.exit_code in (126, 127) else Result.FAILED
+            return Outcome(result, f"the test {test.pod_template} failed: {_ending(run)}")
+        return Outcome(Result.DONE, f"The test {test.pod_template} passed.")
+
+
+def _ending(run: Run) -> str:
+    if run.state == "broken":
+        return run.detail
+    said = " / ".join(last_lines(run.output)[-3:]) or run.detail or "no output"
+    return f"it ended with status {run.exit_code}: {said}"

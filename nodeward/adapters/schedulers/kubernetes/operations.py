@@ -1,0 +1,176 @@
+"""Work on a Kubernetes node, short of a reboot."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from pydantic_core import to_json
+
+from nodeward.adapters.schedulers.extras import Run, TaskPod
+from nodeward.adapters.schedulers.kubernetes import task_pods
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.devices import DRA
+from nodeward.adapters.schedulers.kubernetes.feed import items
+from nodeward.adapters.schedulers.kubernetes.objects import (
+    STAND_DOWN,
+    TASK_POD,
+    controller_of,
+    time_of,
+    unshielded,
+)
+from nodeward.config.models import Kubernetes
+from nodeward.errors import ServiceError
+from nodeward.faults.health import FailedCheck
+from nodeward.model.nodes import Node, StandDown
+
+_DEPLOY = "nvidia.com/gpu.deploy."
+# The GPU Operator's agents that keep a GPU open, which makes a reset fail.
+_CLIENTS = tuple(
+    _DEPLOY + name
+    for name in (
+        "device-plugin",
+        "dcgm",
+        "dcgm-exporter",
+        "gpu-feature-discovery",
+        "dra-driver",
+        "dcgm-dra",
+        "dcgm-exporter-dra",
+    )
+)
+_PLUGINS = ("nvidia-device-plugin", "nvidia-gpu-device-plugin", "hami-device-plugin")
+_VALIDATOR = "nvidia-operator-validator"
+_MOST_OUTPUT = 2**20
+_CONFLICTS_TO_BEAR = 8
+
+
+class KubernetesOperations:
+    def __init__(
+        self, api: Api, settings: Kubernetes, read: Callable[[str], Awaitable[Node | None]]
+    ) -> None:
+        self._api, self._read, self._image = api, read, settings.reset_image
+        self._home = f"/api/v1/namespaces/{settings.namespace}"
+
+    async def run(self, node: Node, task_pod: TaskPod) -> Run:
+        path = f"{self._home}/pods/{task_pods.pod_name(node.name, task_pod)}"
+        reply = await self._api.call("GET", path)
+        if reply.status == 404:
+            template = await self._template(node, task_pod)
+            if isinstance(template, Run):
+                return template
+            manifest = task_pods.manifest(node, task_pod, template)
+            reply = await self._api.call("POST", f"{self._home}/pods", manifest)
+        if reply.status in (400, 403, 404, 422):
+            return Run("broken", f"its pod was refused: {reply.message}")
+        run, container = task_pods.standing(reply.require())
+        if run.state != "ended":
+            return run
+        query = {"container": container, "tailLines": "20000", "limitBytes": str(_MOST_OUTPUT)}
+        try:
+            return replace(run, output=await self._api.text(f"{path}/log", query))
+        except ServiceError as error:
+            return replace(run, detail=f"its output could not be read: {error}")
+
+    async def restart_plugin(self, node: Node, since: float) -> Run:
+        agents = await self._agents(node.name)
+        pods = [pod for pod in agents if _is_plugin(controller_of(pod)["name"])]
+        for meta in (pod["metadata"] for pod in pods):
+            if time_of(meta["creationTimestamp"]) < since and "deletionTimestamp" not in meta:
+                path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
+                reply = await self._api.call(
+                    "DELETE", path, {"preconditions": {"uid": meta["uid"]}}
+                )
+                if reply.status == 403:
+                    return Run("broken", reply.message)
+                if reply.status not in (404, 409):
+                    reply.require()
+        names = ", ".join(_name(pod) for pod in pods)
+        return (
+            Run("ended", names) if pods else Run("broken", "no device plugin's pod is on the node")
+        )
+
+    async def stand_down(self, node: Node, until: float) -> list[str]:
+        def plan(node: Node) -> tuple[Json, Json] | None:
+            running = [label for label in _CLIENTS if node.labels.get(label) == "true"]
+            earlier = node.stand_down.labels if node.stand_down else []
+            # One patch holds both the change and the way back, so a crash cannot part them.
+            mark = to_json(StandDown(sorted({*earlier, *running}), until)).decode()
+            return (dict.fromkeys(running, "false"), {STAND_DOWN: mark}) if running else None
+
+        await self._edit(node.name, plan)
+        agents = await self._agents(node.name)
+        return [_name(p) for p in agents if p["spec"].get("nodeSelector", {}).keys() & {*_CLIENTS}]
+
+    async def clean_up(self, name: str) -> list[str]:
+        def plan(node: Node) -> tuple[Json, Json] | None:
+            # A label that somebody has changed since is theirs now.
+            ours = node.stand_down.labels if node.stand_down else []
+            labels = {label: "true" for label in ours if node.labels.get(label) == "false"}
+            return (labels, {STAND_DOWN: None}) if node.stand_down else None
+
+        if not (node := await self._read(name)):
+            return []
+        undone = []
+        for pod in await items(
+            self._api, "/api/v1/pods", {"labelSelector": f"{TASK_POD}={node.uid}"}
+        ):
+            reply = await self._api.call("DELETE", f"{self._home}/pods/{pod['metadata']['name']}")
+            if reply.status != 404:
+                reply.require()
+                undone.append(f"deleted pod {_name(pod)}")
+        if node.stand_down and await self._edit(name, plan):
+            undone.append("restored the GPU Operator's labels")
+        return undone
+
+    async def unshield(self, name: str) -> bool:
+        return await self._edit(
+            name, lambda node: ({}, marks) if (marks := unshielded(node)) else None
+        )
+
+    async def doubt_validator(self, node: Node) -> FailedCheck | None:
+        if node.labels.get(f"{_DEPLOY}operator-validator") != "true":
+            return None
+        pods = await self._agents(node.name, f"app={_VALIDATOR}")
+        conditions = (c for pod in pods for c in pod.get("status", {}).get("conditions", []))
+        if any(c["type"] == "Ready" and c["status"] == "True" for c in conditions):
+            return None
+        # It fails for a bad image or toolkit as often as for a bad GPU.
+        return FailedCheck(f"the GPU Operator's {_VALIDATOR} is not ready", unknown=True)
+
+    async def _template(self, node: Node, task_pod: TaskPod) -> Json | Run:
+        if task_pod.template:
+            reply = await self._api.call("GET", f"{self._home}/podtemplates/{task_pod.template}")
+            if reply.status in (403, 404):
+                return Run("broken", reply.message)
+            return dict(reply.require()["template"])
+        if task_pod.kind == "reset":
+            return task_pods.reset_template(node, task_pod, self._image)
+        if DRA in node.whole_gpus.resources:
+            return Run(
+                "broken", "its GPUs come through DRA, which needs a podTemplate with a claim"
+            )
+        return task_pods.diag_template(task_pod)
+
+    async def _agents(self, node: str, selector: str = "") -> list[Json]:
+        query = {"fieldSelector": f"spec.nodeName={node}", "labelSelector": selector}
+        pods = await items(self._api, "/api/v1/pods", query)
+        return [pod for pod in pods if controller_of(pod).get("kind") == "DaemonSet"]
+
+    async def _edit(self, name: str, plan: Callable[[Node], tuple[Json, Json] | None]) -> bool:
+        """Write the labels and annotations that `plan` wants, on the very node that it saw."""
+        for _ in range(_CONFLICTS_TO_BEAR):
+            node = await self._read(name)
+            if not (node and (change := plan(node))):
+                return False
+            meta = {"resourceVersion": node.revision, "labels": change[0], "annotations": change[1]}
+            reply = await self._api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": meta})
+            if reply.status not in (404, 409):
+                return bool(reply.require())
+        raise ServiceError("something else keeps changing the node")
+
+
+def _is_plugin(daemon_set: str) -> bool:
+    # The MPS daemon is named after the plugin, and running jobs depend on it.
+    return any(name in daemon_set for name in _PLUGINS) and "mps" not in daemon_set
+
+
+def _name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -1,0 +1,133 @@
+"""The pods that test a node, collect its evidence, or reset one of its GPUs."""
+
+import copy
+import hashlib
+import math
+import time
+
+from nodeward.adapters.power.pod import GUARD
+from nodeward.adapters.schedulers.extras import Run, TaskPod
+from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.adapters.schedulers.kubernetes.devices import all_devices
+from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD
+from nodeward.faults.diagnostics import diag_command
+from nodeward.model.nodes import Node
+from nodeward.model.wording import one_line
+
+# The GPU Operator keeps its driver in a folder of the host.
+_RESET = """\
+root=/run/nvidia/driver
+[ -x "$root/usr/bin/nvidia-smi" ] || root=/
+smi() { chroot "$root" nvidia-smi -i "$gpu" "$@"; }
+gpu=$1
+# Persistence mode keeps the GPU open, and the GPU Operator turns it on.
+if [ "`smi --query-gpu=persistence_mode --format=csv,noheader`" = Enabled ]; then
+  trap 'smi -pm 1' EXIT
+  smi -pm 0
+fi
+smi --gpu-reset
+"""
+_NEVER_RAN = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "OOMKilled")
+_WILL_NEVER_RUN = ("CreateContainerError", "RunContainerError", "InvalidImageName")
+
+
+def pod_name(node: str, task_pod: TaskPod) -> str:
+    digest = hashlib.sha256(f"{node} {task_pod.key}".encode()).hexdigest()[:10]
+    return f"{task_pod.kind}-{node.partition('.')[0][:40]}-{digest}"
+
+
+def diag_template(task_pod: TaskPod) -> Json:
+    container = {
+        "name": "dcgmi",
+        "image": task_pod.image,
+        "command": diag_command(task_pod.level),
+        "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}},
+    }
+    return {"spec": {"automountServiceAccountToken": False, "containers": [container]}}
+
+
+def reset_template(node: Node, task_pod: TaskPod, image: str) -> Json:
+    on_the_host = ["nsenter", "-t", "1", "-m", "--", "sh", "-c", _RESET, "reset", task_pod.gpu]
+    container = {
+        "name": "reset",
+        "image": image,
+        # A kubelet that starts it late, or again after a boot, must not reset a GPU at work.
+        "command": ["sh", "-c", GUARD, "guard", *on_the_host],
+        "env": [
+            {"name": "BOOT_ID", "value": node.boot_id},
+            {"name": "EXPIRES", "value": str(int(task_pod.until))},
+        ],
+        "resources": {"limits": {"cpu": "500m", "memory": "256Mi"}},
+        "securityContext": {"privileged": True},
+    }
+    spec = {"hostPID": True, "hostNetwork": True, "automountServiceAccountToken": False}
+    return {"spec": {**spec, "containers": [container]}}
+
+
+def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
+    meta, spec = template.get("metadata", {}), copy.deepcopy(template["spec"])
+    spec |= {
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": max(1, math.ceil(task_pod.until - time.time())),
+        # This lets it past the cordon too.
+        "tolerations": [{"operator": "Exists"}],
+    }
+    if task_pod.kind == "test":
+        _ask_for_gpus(all_devices(node.labels, task_pod.gpus), spec)
+        # HAMi and DRA hand out devices only to a pod that a scheduler has placed.
+        here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
+        spec["affinity"] = {"nodeAffinity": required}
+        spec.pop("nodeName", None)
+    else:
+        spec["nodeName"] = node.name
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": pod_name(node.name, task_pod),
+            "labels": {**meta.get("labels", {}), TASK_POD: node.uid},
+            "annotations": meta.get("annotations", {}),
+            # One that is yet to be placed must not outlive its node, and meet a namesake.
+            "ownerReferences": [
+                {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
+            ],
+        },
+        "spec": spec,
+    }
+
+
+def standing(pod: Json) -> tuple[Run, str]:
+    """How the pod stands, and the container whose output tells the rest."""
+    status, first = pod.get("status", {}), pod["spec"]["containers"][0]["name"]
+    if "deletionTimestamp" in pod["metadata"]:
+        return Run("broken", "somebody deleted its pod"), ""
+    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    states = [(c["name"], *state) for c in containers for state in c.get("state", {}).items()]
+    for _, _, detail in states:
+        if detail.get("reason") in (*_NEVER_RAN, *_WILL_NEVER_RUN):
+            return Run("broken", _said(detail)), ""
+    if status.get("phase") == "Succeeded":
+        return Run("ended"), first
+    if status.get("phase") == "Failed":
+        # With a reason of its own, it was the kubelet that refused, evicted or stopped the pod.
+        for name, _, detail in () if status.get("reason") else states:
+            if detail.get("exitCode"):
+                return Run("ended", exit_code=detail["exitCode"]), name
+        return Run("broken", _said(status) or "its pod failed"), ""
+    waits = [detail for _, state, detail in states if state == "waiting"]
+    waits += [c for c in status.get("conditions", []) if c.get("reason") == "Unschedulable"]
+    return Run("waiting", _said(waits[0]) if waits else f"it is {status.get('phase')}"), ""
+
+
+def _ask_for_gpus(wanted: dict[str, int], spec: Json) -> None:
+    """Every GPU, through the device plugin, unless the template has said what it wants."""
+    limits = [c.setdefault("resources", {}).setdefault("limits", {}) for c in spec["containers"]]
+    if not (
+        spec.get("resourceClaims") or any(name in limit for limit in limits for name in wanted)
+    ):
+        limits[0] |= {name: str(count) for name, count in wanted.items()}
+
+
+def _said(detail: Json) -> str:
+    return one_line(": ".join(filter(None, (detail.get("reason"), detail.get("message")))))

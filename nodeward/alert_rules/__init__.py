@@ -1,0 +1,1 @@
+"""The Prometheus rules and exporter fields that nodeward ships."""

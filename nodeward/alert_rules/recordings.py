@@ -1,0 +1,130 @@
+"""The recording rules, which give Prometheus a memory of each GPU, node and port.
+
+Each rule reads its own last result, so none looks far back, however long it remembers. Prometheus
+runs a group's rules in order: a series that is recorded further down still has its last value.
+"""
+
+from collections.abc import Iterable
+
+from nodeward.faults.catalog import TEMPERATURE, XID, XID_COUNTS
+from nodeward.faults.thresholds import Thresholds
+from nodeward.model.fields import MINUTE
+
+NODE_NAMES = ("node", "kubernetes_node", "Hostname", "hostname")
+NODE = ", ".join(("cluster", *NODE_NAMES))
+# Dropping every other label keeps one alert per GPU while pods and MIG instances come and go.
+GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
+PORT = f"{NODE}, instance, device, port"
+
+# With `xid`, how much of that code a GPU shows. Without, the time at which the GPU reported.
+NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
+XID_SEEN_AT = "nodeward:gpu_xid:seen_at"
+GPUS, EXPECTED = "nodeward:node_gpus:reporting", "nodeward:node_gpus:expected"
+SHORT_SINCE, SILENT_FOR = "nodeward:node_gpus:short_since", "nodeward:node_gpus:silent_seconds"
+SHORT = f"{GPUS} < {EXPECTED}"
+PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
+PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
+
+_XID_FIRES_FOR = 10 * MINUTE
+_REPORTING, _KNOWN = f'{NOW}{{xid=""}}', f'{BEFORE}{{xid=""}}'
+
+
+def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
+    long_ago = f"time() - {thresholds.forget_after:.0f}"
+    return {
+        NOW: _snapshot(),
+        XID_SEEN_AT: _new_xids(),
+        GPUS: _count(),
+        SILENT_FOR: (
+            f"{_with_host(f'time() - max by ({NODE}) ({_KNOWN})')}\n"
+            f"unless on (host) {_with_host(GPUS)}"
+        ),
+        # If none of its GPUs is known, another machine has taken the name, and may have fewer.
+        EXPECTED: either(
+            f"{EXPECTED} > {GPUS}\n"
+            f"  and on ({NODE}) ({_REPORTING} and on (UUID) {_KNOWN})\n"
+            f"  unless {SHORT_SINCE} < {long_ago}",
+            GPUS,
+            f"{EXPECTED} and on ({NODE}) {SILENT_FOR}",
+        ),
+        SHORT_SINCE: either(f"{SHORT_SINCE} and ({SHORT})", f"({SHORT}) * 0 + time()"),
+        # A GPU that is silent keeps its codes, so that they are not new when it reports again.
+        BEFORE: either(
+            NOW, f"{BEFORE} and on (UUID) ({_KNOWN} > {long_ago} unless on (UUID) {_REPORTING})"
+        ),
+    }
+
+
+def port_recordings(thresholds: Thresholds) -> dict[str, str]:
+    return {
+        PORT_ACTIVE_AT: either(
+            f"group by ({PORT}) ({PORT_STATE} == {_PORT_ACTIVE}) * time()",
+            f"{PORT_ACTIVE_AT} > time() - {thresholds.forget_after:.0f}",
+        )
+    }
+
+
+def recent_xids(matcher: str = "") -> str:
+    # After a longer outage Alertmanager has ended the alert, and would take it for a new one.
+    series = f"{XID_SEEN_AT}{{{matcher}}}" if matcher else XID_SEEN_AT
+    return f"last_over_time({series}[2m]) > time() - {_XID_FIRES_FOR:.0f}"
+
+
+def either(*expressions: str) -> str:
+    return "\nor ".join(expressions)
+
+
+def _any_name(metrics: Iterable[str]) -> str:
+    return f'{{__name__=~"{"|".join(metrics)}"}}'
+
+
+def _snapshot() -> str:
+    """One query, since a scrape that landed between two would make an old code look absent."""
+    by, gauge = f"by ({GPU}, instance)", _any_name(XID)
+    parts = [
+        ("temperature", f"group {by} ({_any_name(TEMPERATURE)}) * time()"),
+        ("gauge", f"group {by} ({gauge}) * time()"),
+        ("gauge", f'count_values {by} ("xid", {gauge} > 0) ^ 0'),
+        *((name, f'max by ({GPU}, instance, xid) ({name}{{xid!=""}} > 0)') for name in XID_COUNTS),
+    ]
+    by_temperature, by_gauge, *codes = (
+        f'label_replace({part}, "source", "{source}", "", "")' for source, part in parts
+    )
+    everything = either(f"{by_temperature}\nor ignoring (source) {by_gauge}", *codes)
+    return f'label_replace(\n{everything},\n"UUID", "$1", "uuid", "(.+)")'
+
+
+def _new_xids() -> str:
+    """A code is new if a known GPU showed less of it before. Only its UUID says which GPU it is."""
+    code = "UUID, source, xid"
+    shown, before = f'{NOW}{{xid!="", UUID!=""}}', f'max by ({code}) ({BEFORE}{{xid!=""}})'
+    return either(
+        f"group by ({GPU}, xid) (\n"
+        f"  {shown}\n"
+        f"  unless {shown} <= on ({code}) group_left () {before}\n"
+        f"  and on (UUID) {_KNOWN}\n"
+        ") * time()",
+        recent_xids(),
+    )
+
+
+def _count() -> str:
+    """Slots, since a swapped GPU's two UUIDs may overlap.
+
+    They are counted per exporter, so that a label which only some GPUs have cannot split a node.
+    """
+    exporter, working = "instance, Hostname, hostname", f'{NOW}{{source="temperature"}}'
+    return (
+        f"max by ({NODE}) (\n"
+        f"  group by ({NODE}, instance) ({working})\n"
+        f"  * on ({exporter}) group_left ()\n"
+        f"  count by ({exporter}) (group by ({exporter}, gpu) ({working}))\n"
+        ")"
+    )
+
+
+def _with_host(expression: str) -> str:
+    """Adds `host`, the first of the labels that name the node."""
+    names = ", ".join(f'"{name}"' for name in NODE_NAMES)
+    joined = f'label_join({expression}, "host", " ", {names})'
+    return f'label_replace({joined}, "host", "$1", "host", " *([^ ]*).*")'

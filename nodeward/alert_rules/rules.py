@@ -1,0 +1,133 @@
+"""Prometheus alerting rules, written from the fault catalogue."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from nodeward.alert_rules.recordings import (
+    GPU,
+    NODE,
+    PORT,
+    PORT_ACTIVE_AT,
+    PORT_DOWN,
+    PORT_STATE,
+    SHORT,
+    SILENT_FOR,
+    either,
+    gpu_recordings,
+    port_recordings,
+    recent_xids,
+)
+from nodeward.faults.catalog import (
+    CATALOGUE,
+    DEVICE_LOST,
+    FAULTS,
+    MONITOR_BROKEN,
+    RDMA_LINK_DOWN,
+    Symptom,
+    Test,
+)
+from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.faults.xids import XIDS
+from nodeward.model.fields import HOUR, format_duration
+
+# The alert for a code that has no fault type, or that a policy asks for.
+OTHER_XID = "GPUXid"
+
+Rule = dict[str, Any]
+
+
+def alert_rules(
+    thresholds: Thresholds = DEFAULT_THRESHOLDS, extra_xids: Collection[int] = ()
+) -> dict[str, Any]:
+    """A Prometheus rule file. No rule has a `for`: the policy's durationTime does that."""
+    groups = {
+        "nodeward-readings": [
+            _alert(fault.name, either(*(_shows(s, thresholds) for s in fault.symptoms)))
+            for fault in FAULTS.values()
+            if fault.symptoms
+        ],
+        "nodeward-changes": [
+            *_records(gpu_recordings(thresholds)),
+            *_xid_alerts(extra_xids),
+            _alert(DEVICE_LOST, SHORT, "a GPU has stopped reporting, and the others go on"),
+            _alert(MONITOR_BROKEN, _silent(thresholds)),
+        ],
+        "nodeward-rdma": [
+            *_records(port_recordings(thresholds)),
+            _alert(
+                RDMA_LINK_DOWN,
+                f"group by ({PORT}) ({PORT_STATE} == {PORT_DOWN})\nand {PORT_ACTIVE_AT}",
+                "port {{ $labels.port }} of {{ $labels.device }} was active, and is down",
+            ),
+        ],
+    }
+    return {"groups": [{"name": name, "rules": rules} for name, rules in groups.items()]}
+
+
+def _records(expressions: dict[str, str]) -> list[Rule]:
+    return [{"record": name, "expr": expression} for name, expression in expressions.items()]
+
+
+def _alert(name: str, expression: str, summary: str = "", **labels: str) -> Rule:
+    return {
+        "alert": name,
+        "expr": expression,
+        "labels": {"remediation": "nodeward", **labels},
+        "annotations": {"summary": summary or CATALOGUE[name].meaning},
+    }
+
+
+def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
+    # Each name has a selector of its own: rate() fails on two series that differ only in name.
+    tests = (_test(symptom, metric, thresholds) for metric in symptom.metrics)
+    return f"max by ({GPU}) (\n  " + "\n  or ".join(tests) + "\n)"
+
+
+def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
+    if symptom.error_codes:
+        series += f'{{health_error_code=~"{_one_of(symptom.error_codes)}"}}'
+    limit = symptom.limit(thresholds)
+    match symptom.test:
+        case Test.ABOVE:
+            return f"{series} > {limit}"
+        case Test.EQUALS:
+            return f"{series} == {limit}"
+        case Test.HAS_BIT:
+            return f"{series} % {2 * limit} >= {limit}"
+        case Test.RISES_PER_MINUTE:
+            return f"rate({series}[{format_duration(thresholds.rate_window)}]) * 60 > {limit}"
+
+
+def _xid_alerts(extra_xids: Collection[int]) -> list[Rule]:
+    accounted_for = {code for code, xid in XIDS.items() if xid.fault or xid.harmless}
+    others = f'xid!~"{_one_of(sorted(accounted_for - set(extra_xids)))}"'
+    return [
+        *(
+            _xid_alert(fault.name, f'xid=~"{_one_of(fault.xids)}"')
+            for fault in FAULTS.values()
+            if fault.xids
+        ),
+        _xid_alert(OTHER_XID, others, "the driver reported Xid {{ $labels.xid }}"),
+    ]
+
+
+def _xid_alert(name: str, matcher: str, summary: str = "") -> Rule:
+    # With its time as a label, a recurrence is a new alert even while the last one still fires.
+    expression = f'count_values without () ("seen_at", floor({recent_xids(matcher)}))'
+    # The label is there already. Naming it tells promtool that this rule is no duplicate.
+    return _alert(name, expression, summary, xid="{{ $labels.xid }}")
+
+
+def _silent(thresholds: Thresholds) -> str:
+    # A node that was scaled away is silent too. After an hour, kube-state-metrics must know it.
+    exists = 'label_replace(kube_node_info, "host", "$1", "node", "(.+)")'
+    return (
+        f"max by ({NODE}) (\n"
+        f"  {SILENT_FOR} > {thresholds.exporter_silent_for:.0f}\n"
+        f"  unless ({SILENT_FOR} > {HOUR:.0f} unless on (host) {exists})\n"
+        ")"
+    )
+
+
+def _one_of(values: Iterable[object]) -> str:
+    return "|".join(map(str, values))

@@ -1,0 +1,1 @@
+"""What the larger commands do, and the logs that they write."""

@@ -1,0 +1,146 @@
+"""`nodeward check`: tries each service and permission, and changes nothing."""
+
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
+from nodeward.adapters.schedulers.base import list_nodes
+from nodeward.adapters.schedulers.kubernetes.resources import check_resources
+from nodeward.adapters.temporal.connection import connect, ping
+from nodeward.app.preview import blind_spots, effective_policy, if_live_now
+from nodeward.config.certificates import presenting
+from nodeward.config.models import Config
+from nodeward.errors import NodewardError, ServiceError
+from nodeward.faults.health import expected_gpus
+from nodeward.model.nodes import Node
+from nodeward.model.wording import listing
+from nodeward.policies.spec.policy import Spec
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    message: str
+
+
+async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
+    policies, problems = await check_resources(config, policies)
+    findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
+    findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
+    if config.tls:
+        presenting("tls", config.tls.cert_file, config.tls.key_file)
+    findings += [Finding("error", "resources", problem) for problem in problems]
+    if config.temporal:
+        findings += await _try("temporal", _check_temporal(config), "It answers.")
+    else:
+        data = config.embedded_temporal.data_dir
+        findings.append(
+            Finding("ok", "temporal", f"`nodeward serve` runs one, with its data in {data}.")
+        )
+    for cluster in config.clusters:
+        try:
+            async with open_adapters(config, cluster) as adapters:
+                findings += await _check_cluster(config, adapters, policies)
+                if cluster is config.clusters[0]:
+                    findings += await _check_metrics(adapters)
+        except NodewardError as error:
+            findings.append(Finding("error", cluster.name, str(error)))
+    async with open_services(config) as services:
+        return findings + await _check_services(services)
+
+
+async def _try(subject: str, problems: Awaitable[list[str]], all_well: str) -> list[Finding]:
+    try:
+        found = await problems
+    except NodewardError as error:
+        found = [str(error)]
+    return [Finding("error", subject, p) for p in found] or [Finding("ok", subject, all_well)]
+
+
+async def _check_temporal(config: Config) -> list[str]:
+    if config.temporal:
+        await ping(await connect(config.temporal))
+    return []
+
+
+async def _check_metrics(adapters: Adapters) -> list[Finding]:
+    if adapters.metrics:
+        return await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
+    return [Finding("warning", "prometheus", "None is set: verification reads no GPU.")]
+
+
+async def _check_services(services: Services) -> list[Finding]:
+    findings = [Finding("warning", "tickets", "They stay in the engine, and alert nobody.")]
+    if services.tracker:
+        findings = await _try("tickets", services.tracker.check(), "The tracker answers.")
+    if services.chat:
+        findings += await _try("slack", services.chat.check(), "The bot is in its channel.")
+    if services.silences:
+        findings += await _try("alertmanager", services.silences.check(), "It answers.")
+    return findings
+
+
+async def _check_cluster(
+    config: Config, adapters: Adapters, policies: Mapping[str, Spec]
+) -> list[Finding]:
+    name, steps = adapters.cluster, {step for spec in policies.values() for step in spec.steps}
+    findings = await _try(name, adapters.scheduler.check(steps), "It answers, and allows enough.")
+    if findings[0].level == "error" and "RBAC" not in findings[0].message:
+        return findings
+    for step, driver in adapters.drivers.items():
+        findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
+    try:
+        nodes = await list_nodes(adapters.scheduler)
+        return (
+            findings
+            + _check_pools(name, nodes, policies)
+            + await _preview(config, adapters, nodes, policies)
+        )
+    except ServiceError as error:
+        return [*findings, Finding("error", name, str(error))]
+
+
+def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) -> list[Finding]:
+    findings = []
+    pools = {
+        node.name: [
+            name for name, spec in policies.items() if spec.node_selector.matches(node.labels)
+        ]
+        for node in nodes
+    }
+    for name, spec in policies.items():
+        subject = f"{cluster}/{name}"
+        members = [node for node in nodes if name in pools[node.name]]
+        if not members:
+            findings.append(Finding("warning", subject, "Its nodeSelector matches no node."))
+            continue
+        findings.append(Finding("ok", subject, f"It selects {len(members)} of {len(nodes)} nodes."))
+        if spec.dry_run:
+            findings.append(Finding("warning", subject, "It is a dry run, so no node is touched."))
+        if shared := [node.name for node in members if len(pools[node.name]) > 1]:
+            rivals = listing(sorted({other for node in shared for other in pools[node]} - {name}))
+            message = f"{rivals} also selects {listing(shared)}, so neither acts there."
+            findings.append(Finding("error", subject, message))
+        if unknown := [
+            n.name for n in members if not expected_gpus(n.whole_gpus, spec.verify.gpus)
+        ]:
+            message = f"No GPU is known on {listing(unknown)}. Set verify.gpus or gpuResources."
+            findings.append(Finding("warning", subject, message))
+    return findings
+
+
+async def _preview(
+    config: Config, adapters: Adapters, nodes: list[Node], policies: Mapping[str, Spec]
+) -> list[Finding]:
+    findings: list[Finding] = []
+    # A Prometheus that does not answer has a finding of its own.
+    with suppress(ServiceError):
+        for name, spec in policies.items():
+            members = [node for node in nodes if spec.node_selector.matches(node.labels)]
+            spots = await blind_spots(adapters, spec, members)
+            findings += [Finding("warning", f"{adapters.cluster}/{name}", spot) for spot in spots]
+        findings.append(Finding("ok", adapters.cluster, await if_live_now(config, adapters)))
+    return findings

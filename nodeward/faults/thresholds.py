@@ -1,0 +1,30 @@
+"""The numbers that are a judgement. The alert rules and verification both read them here."""
+
+from pydantic import Field
+
+from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Section
+
+
+class Thresholds(Section):
+    """A reading shows its fault when it is above the number."""
+
+    temperature: int = Field(default=90, ge=1)
+    """A GPU above this many °C has `GPUTempError`. The right limit differs by model."""
+    single_bit_errors: int = Field(default=20_000_000, ge=0)
+    """More corrected memory errors since the driver loaded are `GPUHighSingleBitEccError`."""
+    pcie_replays_per_minute: int = Field(default=31, ge=0)
+    """A higher rate of PCIe replays is `GPUPCIeError`."""
+    nvlink_replays_per_minute: int = Field(default=0, ge=0)
+    """A higher rate of NVLink replay errors is `GPUNvlinkError`."""
+    nvlink_recoveries_per_minute: int = Field(default=0, ge=0)
+    """A higher rate of NVLink recovery errors is `GPUNvlinkError`."""
+    rate_window: Duration = Field(default=3 * MINUTE, ge=MINUTE, le=HOUR)
+    """What those rates are averaged over. Keep it above two scrapes, and well below `durationTime`,
+    or one burst of errors would last long enough to cost a reboot."""
+    exporter_silent_for: Duration = Field(default=5 * MINUTE, ge=1, le=HOUR / 2)
+    """A node with no GPU readings for this long has `GPUMonitorBroken`. Let it outlast a reboot."""
+    forget_after: Duration = Field(default=DAY, ge=HOUR)
+    """How long the alert rules remember a GPU or a port that is gone."""
+
+
+DEFAULT_THRESHOLDS = Thresholds()

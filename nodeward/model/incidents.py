@@ -1,0 +1,101 @@
+"""The parts of an incident. Times are seconds since the epoch."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Phase(StrEnum):
+    REPORTED = "reported"
+    DRY_RUN = "dry-run"
+    OBSERVING = "observing"
+    QUEUED = "queued"
+    AWAITING_APPROVAL = "awaiting-approval"
+    AWAITING_JOBS = "awaiting-jobs"
+    DRAINING = "draining"
+    RESETTING = "resetting"
+    REBOOTING = "rebooting"
+    REPLACING = "replacing"
+    VERIFYING = "verifying"
+    RELEASING = "releasing"
+    AWAITING_REPAIR = "awaiting-repair"
+    NEEDS_PERSON = "needs-person"
+    ABORTED = "aborted"
+    CLOSED = "closed"
+
+
+WITH_A_PERSON = (Phase.AWAITING_REPAIR, Phase.NEEDS_PERSON, Phase.ABORTED)
+
+
+class Verb(StrEnum):
+    HEAL = "heal"
+    REPAIRED = "repaired"
+    RELEASE = "release"
+    RETRY = "retry"
+    ABORT = "abort"
+    APPROVE = "approve"
+    DENY = "deny"
+    MAINTENANCE = "maintenance"
+
+
+@dataclass(slots=True)
+class Evidence:
+    """One reason to believe in a fault: an alert, or a person's word."""
+
+    key: str
+    fault: str
+    since: float
+    received: float
+    last_seen: float
+    gpu: str = ""
+    xid: str = ""
+    summary: str = ""
+    by: str = ""
+    # An event stays true when its alert resolves. A level, such as a temperature, does not.
+    latched: bool = False
+    # It was seen in a dry run, and counts only once its alert or a reading says so again.
+    unconfirmed: bool = False
+    # The GPU's model and PCI address, where the alert gives them.
+    hardware: str = ""
+
+    def __str__(self) -> str:
+        details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
+        said = ", ".join(filter(None, details))
+        return f"{self.fault} ({said})" if said else self.fault
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """A boot or a repair at `at`. Evidence of these faults from before then is old."""
+
+    at: float
+    faults: list[str]
+    rebooted: bool = False
+    by_hand: bool = False
+
+    def explains(self, evidence: Evidence) -> bool:
+        return evidence.fault in self.faults and evidence.since <= self.at
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    at: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    number: int
+    verb: Verb
+    by: str
+    at: float
+    approval: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """An incident that is over."""
+
+    incident: str
+    opened_at: float
+    faults: list[str]
+    outcome: str

@@ -1,0 +1,248 @@
+"""Decide whether an incident's node is cordoned, whether it gets a permit, or why it waits."""
+
+import re
+from functools import cached_property, lru_cache
+from math import inf
+
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.runbooks import Runbook, Step
+from nodeward.model.wording import listing
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.approvals import lacks_consent, seek_consent
+from nodeward.policies.coordinator.assessment import Assessment, repeat_offence
+from nodeward.policies.coordinator.broken_gangs import plan_gang_check
+from nodeward.policies.coordinator.closing import goes_stale_at
+from nodeward.policies.coordinator.commands import take_back
+from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
+from nodeward.policies.coordinator.dry_run import plan
+from nodeward.policies.coordinator.state import Incident, Spend, State
+from nodeward.policies.coordinator.usage import BudgetUsage
+
+_CLAUSE_END = re.compile(r"[,.] ")
+
+
+class Admission:
+    """For one round. Give it the incidents in the order of their ranks."""
+
+    def __init__(self, state: State, usage: BudgetUsage, now: float) -> None:
+        self._state, self._usage, self._now = state, usage, now
+        self.cordons: list[Cordon] = []
+        self._look_at = inf
+        self._early_work: dict[tuple[object, ...], bool] = {}
+
+    def decide(self, found: Assessment) -> float:
+        """Returns the time up to which the verdict holds, if nothing else changes."""
+        incident, now = found.incident, self._now
+        before = incident.launched, incident.due_count, len(incident.faults)
+        self._look_at = found.holds_until
+        self._end_outdated_abort(found)
+        if incident.hold:
+            self._decide_held(found)
+        else:
+            self._decide_cordon(found)
+        if incident.phase is not Phase.AWAITING_APPROVAL:
+            incident.cordon_approval = None
+        # A remediation that runs sends its own reminders.
+        unattended = incident.phase is Phase.ABORTED and not incident.running
+        unanswered = incident.phase is Phase.NEEDS_PERSON and not incident.hold
+        waits = incident.phase is Phase.QUEUED or unattended or unanswered
+        incident.queued_since = (incident.queued_since or now) if waits else 0.0
+        incident.record.queue(incident.waiting_for if waits else "", now)
+        if before != (incident.launched, incident.due_count, len(incident.faults)):
+            self._state.mark_dirty(incident.node)
+        return min(self._look_at, goes_stale_at(found))
+
+    @cached_property
+    def _on_paper(self) -> BudgetUsage:
+        """A dry run spends from a ledger of its own, which is thrown away."""
+        return BudgetUsage(self._state)
+
+    def _wake(self, at: float) -> None:
+        self._look_at = min(self._look_at, at)
+
+    def _end_outdated_abort(self, found: Assessment) -> None:
+        """A node that takes jobs is not left to a new fault for an abort that was about another."""
+        incident = found.incident
+        if not incident.aborted_by or self._state.nodes[incident.node].cordoned:
+            return
+        if news := sorted({evidence.fault for evidence in found.due} - {*incident.aborted_for}):
+            note = f"{listing(news)} is new since the abort, which ends."
+            self._state.note(incident, self._now, Action.COURSE_CHANGED, note)
+            take_back(self._state, incident, Verb.RETRY, "nodeward", self._now)
+
+    def _decide_cordon(self, found: Assessment) -> None:
+        state, incident = self._state, found.incident
+        facts = state.nodes[incident.node]
+        if not facts.pool or facts.opted_out or incident.node in state.maintenance:
+            self._hold_back(incident, Phase.REPORTED, gates.hands_off(state, incident.node))
+        elif not found.evidence:
+            self._hold_back(incident, Phase.REPORTED, _only_reported(found))
+        elif incident.aborted_by:
+            incident.say(Phase.ABORTED, _aborted(incident))
+        elif found.cordon_at > self._now:
+            incident.say(Phase.OBSERVING, gates.lasting(found))
+            self._wake(found.cordon_at)
+        elif state.pools[facts.pool].spec.dry_run:
+            self._hold_back(incident, Phase.DRY_RUN, plan(state, found, self._on_paper, self._now))
+        else:
+            self._decide_live_cordon(found)
+
+    def _decide_live_cordon(self, found: Assessment) -> None:
+        state, incident = self._state, found.incident
+        reason = gates.cordon_gate(state, found, self._usage)
+        if incident.cordon_approved_until > self._now:
+            self._wake(incident.cordon_approved_until)
+        # Nobody is asked about a cordon that could not be written, but a question once put stands.
+        if lacks_consent(found, self._now) and (incident.cordon_approval or not reason):
+            self._wake(seek_consent(state, incident, self._now))
+        elif reason:
+            self._hold_back(incident, Phase.QUEUED, reason)
+        else:
+            # A cordon that failed may still have landed, so it keeps its place in the count.
+            self._usage.take_out(incident.node)
+            incident.say(Phase.QUEUED, incident.cordon_error or "The cordon is being written.")
+            self._cordon(found)
+
+    def _hold_back(self, incident: Incident, phase: Phase, reason: str) -> None:
+        """Say what is in the way. It goes on record when the gate is another than before."""
+        incident.say(phase, reason)
+        if _gate(reason) != _gate(incident.held_back) and not self._state.partial:
+            incident.held_back = reason
+            self._state.note(incident, self._now, Action.HELD_BACK, reason)
+
+    def _cordon(self, found: Assessment) -> None:
+        self._state.mark_dirty(found.incident.node)
+        if found.incident.cordon_not_before > self._now:
+            self._wake(found.incident.cordon_not_before)
+        else:
+            self.cordons.append(cordon_for(self._state, found))
+
+    def _decide_held(self, found: Assessment) -> None:
+        state, incident, progress = self._state, found.incident, found.incident.progress
+        if len(found.due) != incident.due_count:
+            incident.due_count, incident.news = len(found.due), True
+        incident.faults += sorted({evidence.fault for evidence in found.due} - {*incident.faults})
+        if incident.launched and progress:
+            incident.say(progress.phase, progress.waiting_for)
+        else:
+            incident.say(Phase.QUEUED, "Its remediation is starting.")
+        if incident.aborted_by:
+            self._decide_aborted(incident)
+        elif keep_cordoned(state, incident, self._now):
+            # Nothing else may happen to a node that is open to new jobs.
+            reason = gates.untouchable(state, incident.node)
+            because = reason or incident.cordon_error
+            incident.say(
+                Phase.QUEUED, f"It lost its cordon, and must get it back. {because}".strip()
+            )
+            state.mark_dirty(incident.node)
+            if not reason:
+                self._cordon(found)
+        elif incident.shared_cause:
+            self._decide_shared(found)
+        else:
+            step = progress.wants_permit if incident.launched and progress else self._begin(found)
+            if step and not incident.permit:
+                self._decide_permit(found, step)
+            if state.setup.has_gangs:
+                plan_gang_check(state, found)
+            if must_mark(state, found):
+                self._cordon(found)
+
+    def _decide_aborted(self, incident: Incident) -> None:
+        if incident.phase is not Phase.ABORTED:
+            incident.say(Phase.ABORTED, _aborted(incident))
+        if not self._state.nodes[incident.node].cordoned:
+            release = f"`nodeward release {incident.node}` ends the incident"
+            incident.say(Phase.ABORTED, f"A person. It was aborted, then uncordoned. {release}.")
+
+    def _decide_shared(self, found: Assessment) -> None:
+        incident = found.incident
+        group = incident.shared_cause
+        cause = self._state.pools[incident.pool].shared_causes[group]
+        if cause.verify_when_cleared and not found.evidence:
+            incident.launch()
+            return
+        ending = (
+            "It is verified once its alert resolves, or"
+            if cause.verify_when_cleared
+            else "It waits for"
+        )
+        by_hand = f"`nodeward repaired --selector {group}`"
+        reason = f"The breaker for {group} tripped. {ending} {by_hand}."
+        self._hold_back(incident, Phase.QUEUED, reason)
+
+    def _begin(self, found: Assessment) -> Step | None:
+        """Start a remediation only when it has something to do. Returns the permit to get first."""
+        incident, runbook = found.incident, found.runbook
+        if found.evidence and not runbook and not incident.alarm:
+            return Step.DRAIN
+        rebooted = self._state.nodes[incident.node].boot_id != incident.faulty_boot
+        if (
+            not runbook
+            or incident.alarm
+            or (rebooted and not runbook.fatal)
+            or self._has_work_before_its_permit(found, runbook)
+        ):
+            incident.launch()
+            return None
+        if (
+            runbook.after_cordon[0] is Step.TICKET
+            or runbook.fatal
+            or repeat_offence(self._state, found)
+        ):
+            incident.launch()
+        return Step.DRAIN
+
+    def _has_work_before_its_permit(self, found: Assessment, runbook: Runbook) -> bool:
+        """That is a matter of the policy and the faults alone, which a storm's nodes share."""
+        key = id(found.spec), runbook.name, *found.faults
+        if key not in self._early_work:
+            self._early_work[key] = bool(
+                Step.DRAIN not in runbook.steps
+                or {*found.approve} & {*runbook.after_cordon[: runbook.steps.index(Step.DRAIN)]}
+                # The jobs may have to be waited for, or asked about, and neither costs a permit.
+                or found.drain.may_wait
+                or found.most_gpus_unasked is not None
+            )
+        return self._early_work[key]
+
+    def _decide_permit(self, found: Assessment, step: Step) -> None:
+        state, incident, now = self._state, found.incident, self._now
+        reason = gates.disruption_gate(state, found, step) or gates.stopped(state, incident.pool)
+        if not reason:
+            reason, free_at = gates.budget_gate(state, found, self._usage, now)
+            self._wake(free_at)
+        if reason:
+            phase = Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED
+            self._hold_back(incident, phase, reason)
+            return
+        self._usage.take_slot(incident.node, now, charge=not incident.charged)
+        if not incident.charged:
+            state.spend.append(Spend(incident.node, now, state.nodes[incident.node].counted_in))
+        incident.permit, incident.charged, incident.queued_since = state.next_number(now), True, 0.0
+        incident.held_back = ""
+        state.note(incident, now, Action.PERMITTED, f"Permit granted to {step}.")
+        incident.launch()
+        incident.say(Phase.QUEUED, f"It has its permit, and is about to {step}.")
+
+
+@lru_cache(maxsize=256)
+def _gate(reason: str) -> str:
+    """A reason's first clause names the gate. The rest has counts and times, which move."""
+    return _CLAUSE_END.split(reason, maxsplit=1)[0]
+
+
+def _only_reported(found: Assessment) -> str:
+    faults = listing(sorted({evidence.fault for evidence in found.reported}))
+    if any(evidence.unconfirmed for evidence in found.reported):
+        return f"{faults} was seen in a dry run. Its alert or a fresh reading must confirm it."
+    return f"The policy only reports {faults} (enableHealing). `nodeward heal` acts on it."
+
+
+def _aborted(incident: Incident) -> str:
+    return (
+        f"A person: aborted by {incident.aborted_by}. `nodeward retry {incident.node}` goes on, "
+        f"and `nodeward repaired {incident.node}` verifies and releases."
+    )

@@ -1,0 +1,63 @@
+"""The approval of a cordon. Every later step is asked about by the node's remediation."""
+
+from math import inf
+
+from nodeward.model.approvals import ask_for
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.spec.policy import Timeouts
+
+
+def lacks_consent(found: Assessment, now: float) -> bool:
+    """One fault that may be cordoned unasked is enough."""
+    incident, spec = found.incident, found.spec
+    if not spec or incident.asked_by_hand or incident.cordon_approved_until > now:
+        return False
+    conditions = ((e, spec.condition(e.fault)) for e in found.evidence)
+    return all("cordon" in c.approve for e, c in conditions if e.since + c.hold_after <= now)
+
+
+def seek_consent(state: State, incident: Incident, now: float) -> float:
+    """Ask, remind or give up. Returns the time at which to look again."""
+    asked, node = incident.cordon_approval, incident.node
+    if asked and asked.expires <= now:
+        incident.cordon_unanswered, incident.calls = True, incident.calls + 1
+        state.note(incident, now, Action.ESCALATED, "Nobody approved the cordon in time.")
+    if incident.cordon_unanswered:
+        incident.cordon_approval = None
+        incident.say(
+            Phase.NEEDS_PERSON,
+            "A person. Nobody approved the cordon in time, so the node still takes jobs. "
+            f"`nodeward retry {node}` asks again.",
+        )
+        return inf
+    if asked is None:
+        asked = ask_for(Step.CORDON, incident.id, _timeout(state, incident), now)
+        state.note(incident, now, Action.APPROVAL_ASKED, "Asked for approval to cordon.")
+    elif asked.next_due <= now:
+        asked = asked.reminded(now)
+        state.note(incident, now, Action.REMINDED, asked.reminder())
+    incident.calls += asked != incident.cordon_approval
+    incident.cordon_approval = asked
+    incident.say(Phase.AWAITING_APPROVAL, asked.waiting_for(node))
+    return asked.next_due
+
+
+def answer_for_cordon(
+    state: State, incident: Incident, by: str, now: float, *, approved: bool
+) -> None:
+    incident.cordon_approval = None
+    if approved:
+        incident.cordon_approved_until = now + _timeout(state, incident)
+        state.note(incident, now, Action.APPROVED, f"{by} approved the cordon.", by)
+    else:
+        incident.abort(by)
+        state.note(incident, now, Action.DENIED, f"{by} denied the cordon.", by)
+
+
+def _timeout(state: State, incident: Incident) -> float:
+    spec = state.spec_of(incident)
+    return (spec.timeouts if spec else Timeouts()).approval

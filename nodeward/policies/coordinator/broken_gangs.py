@@ -1,0 +1,30 @@
+"""A gang that the fault has broken holds its GPUs for nothing, so it waits for no permit."""
+
+from nodeward.model.audit import Action
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.state import GangCheck, State
+from nodeward.policies.drain.jobs import damage_of
+
+
+def plan_gang_check(state: State, found: Assessment) -> None:
+    """Have the held node looked at, once for each new fault and for a GPU's death."""
+    incident, faults = found.incident, sorted({evidence.fault for evidence in found.evidence})
+    if not (found.spec and incident.hold and faults):
+        return
+    damage = damage_of(found.due, found.not_due, sum(incident.hold.gpus.resources.values()))
+    occasion = [*faults, "death" if damage.died_at else ""]
+    if occasion != incident.gangs_seen_for and not gates.requeue_gate(state, found):
+        incident.gangs_seen_for = occasion
+        state.gang_checks[incident.node] = GangCheck(
+            incident.node, incident.id, damage, found.spec.drain
+        )
+
+
+def rescued(state: State, rescue: GangCheck, done: list[str], now: float) -> None:
+    if state.gang_checks.get(rescue.node) == rescue:
+        del state.gang_checks[rescue.node]
+    incident = state.incidents.get(rescue.node)
+    for text in done:
+        if incident and incident.id == rescue.incident:
+            state.note(incident, now, Action.REQUEUED, text)

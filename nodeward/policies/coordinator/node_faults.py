@@ -1,0 +1,69 @@
+"""Node conditions as evidence. Each survey tells all that a node shows, so no change is missed."""
+
+from dataclasses import replace
+from math import inf
+
+from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.model.fields import MINUTE
+from nodeward.policies.coordinator.alerts import receive_alert
+from nodeward.policies.coordinator.state import NodeFacts, State
+from nodeward.policies.matching.alerts import Alert
+from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
+
+# A device plugin that restarts takes its GPUs away for a moment.
+_BEAR_SHORTAGE_FOR = MINUTE
+
+
+def follow_node_faults(state: State, now: float) -> None:
+    nodes = sorted(state.dirty.showing | state.dirty.changed)
+    showing = {
+        node: facts for node in nodes if (facts := state.nodes.get(node)) and facts.node_faults
+    }
+    state.dirty.showing = {*showing}
+    state.short_since = {
+        node: state.short_since.get(node, now)
+        for node, facts in showing.items()
+        if facts.node_faults[-1].key == SHORTAGE
+    }
+    shown = {node: _shown(state, node, facts, now) for node, facts in showing.items()}
+    for incident in filter(None, map(state.incidents.get, nodes)):
+        for key in [*filter(is_node_fault, incident.evidence)]:
+            known = incident.evidence.get(key)
+            still_shown = any(sign.key == key for sign in shown.get(incident.node, ()))
+            if known and not (known.latched or still_shown):
+                ended = Alert(known.key, known.fault, incident.node, known.since, firing=False)
+                receive_alert(state, ended, now)
+    for node_faults in shown.values():
+        for sign in node_faults:
+            receive_alert(state, sign, now)
+
+
+def next_shortage(state: State, now: float) -> float:
+    times = (_counts_from(state, node) for node in state.short_since)
+    return min((at for at in times if at > now), default=inf)
+
+
+def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]:
+    node_faults = [sign for sign in facts.node_faults if sign.fault and sign.key != SHORTAGE]
+    if node not in state.short_since or _counts_from(state, node) > now:
+        return node_faults
+    # Any other fault, or a heal for one, explains the shortage better.
+    incident = state.incidents.get(node)
+    held_for = incident.hold.faults if incident and incident.hold else []
+    others = {
+        *held_for,
+        *(incident.known_faults if incident else ()),
+        *(s.fault for s in node_faults),
+    }
+    if ALLOCATABLE_LOW in held_for or not others - {ALLOCATABLE_LOW}:
+        since = state.short_since[node]
+        node_faults.append(
+            replace(facts.node_faults[-1], key=f"{SHORTAGE}.{since:.3f}", since=since)
+        )
+    return node_faults
+
+
+def _counts_from(state: State, node: str) -> float:
+    pool = state.pool_of(node)
+    cordon_after = pool.spec.condition(ALLOCATABLE_LOW).hold_after if pool else inf
+    return state.short_since[node] + min(_BEAR_SHORTAGE_FOR, cordon_after)

@@ -1,0 +1,132 @@
+"""What earlier rounds found, so that a round judges only the incidents whose answer may differ.
+
+That is an incident that has changed or whose time has come, and those that contend for a limit
+whenever its use has moved. After a pause, a trip or a new policy it is all of them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.assessment import Assessment, assess
+from nodeward.policies.coordinator.closing import close_if_passed
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.coordinator.usage import BudgetUsage, Use
+
+Found = dict[str, Assessment]
+
+
+@dataclass(slots=True)
+class PoolIncidents:
+    """The incidents of one pool, by node."""
+
+    members: Found = field(default_factory=dict)
+    # Those that the breaker may count, and those that an alarm may be due for.
+    suspects: Found = field(default_factory=dict)
+    queued: Found = field(default_factory=dict)
+
+
+class WorkQueue:
+    def __init__(self, state: State, now: float) -> None:
+        self._state, self._stops = state, _stops(state, now)
+        self.usage = BudgetUsage(state)
+        # A node in no pool is on the roll "".
+        self.rolls: defaultdict[str, PoolIncidents] = defaultdict(PoolIncidents)
+        self._contenders: dict[Use, Found] = {use: {} for use in Use}
+        self._look_at: dict[str, float] = {}
+        state.dirty.is_new = False
+        state.dirty.changed |= state.incidents.keys()
+
+    @property
+    def next_look(self) -> float:
+        return min(self._look_at.values(), default=inf)
+
+    def stands(self, now: float) -> bool:
+        """Whether all that concerns every incident is as it was."""
+        return not self._state.dirty.is_new and self._stops == _stops(self._state, now)
+
+    def update(self, now: float) -> Found:
+        """Assess the incidents that have changed, or whose time has come."""
+        state, dirty = self._state, self._state.dirty
+        nodes, dirty.changed = dirty.changed, set()
+        if self.next_look <= now:
+            nodes.update(node for node, at in self._look_at.items() if at <= now)
+        fresh = {}
+        for node in sorted(nodes):
+            self._strike(node)
+            close_if_passed(state, node, now)
+            self.usage.recount(node)
+            if (incident := state.incidents.get(node)) and (facts := state.nodes.get(node)):
+                roll, found = self.rolls[facts.pool], assess(state, incident, now)
+                fresh[node] = roll.members[node] = roll.suspects[node] = found
+        return fresh
+
+    def widen(self, fresh: Found, now: float) -> Found:
+        """A breaker that has just tripped concerns every incident."""
+        before, self._stops = self._stops, _stops(self._state, now)
+        if before == self._stops:
+            return fresh
+        return {node: found for roll in self.rolls.values() for node, found in roll.members.items()}
+
+    def call_up(self, fresh: Found, now: float) -> Iterator[Assessment]:
+        """The incidents to judge, in one order for all pools: they share the cluster's limits.
+
+        Judge each before taking the next, since what it takes concerns those behind it.
+        """
+        usage, called = self.usage, dict[str, Assessment]()
+        moved, usage.moved = usage.moved, set()
+        asked_for = {self._contends_for(found, now) for found in fresh.values()}
+        for use, contenders in self._contenders.items():
+            if use in moved or use in asked_for:
+                called |= contenders
+        for found in sorted((called | fresh).values(), key=lambda found: found.rank):
+            use = Use.SLOT if found.incident.hold else Use.ROOM
+            if found.incident.node in fresh or use in moved or use in usage.moved:
+                yield found
+
+    def put_down(self, found: Assessment, look_at: float, now: float) -> None:
+        """The incident has been judged, and the verdict holds until `look_at`."""
+        node = found.incident.node
+        roll = self.rolls[self._state.nodes[node].pool]
+        self._drop_verdict(node, roll)
+        if found.incident.queued_since:
+            roll.queued[node] = found
+        if look_at < inf:
+            self._look_at[node] = look_at
+        if use := self._contends_for(found, now):
+            self._contenders[use][node] = found
+            # A dry run's ledger is on paper, and is drawn up anew from all who spend from it.
+            if found.spec and found.spec.dry_run:
+                self._state.mark_dirty(node)
+
+    def _drop_verdict(self, node: str, roll: PoolIncidents) -> None:
+        self._look_at.pop(node, None)
+        for listed in (roll.queued, *self._contenders.values()):
+            listed.pop(node, None)
+
+    def _strike(self, node: str) -> None:
+        for roll in self.rolls.values():
+            if roll.members.pop(node, None):
+                roll.suspects.pop(node, None)
+                self._drop_verdict(node, roll)
+
+    def _contends_for(self, found: Assessment, now: float) -> Use | None:
+        """What other nodes may take or give back, and so change its verdict."""
+        incident, progress = found.incident, found.incident.progress
+        if incident.hold:
+            content = incident.launched and progress and not progress.wants_permit
+            use = None if content or incident.permit else Use.SLOT
+        else:
+            use = Use.ROOM if found.cordon_at <= now else None
+        pool = self._state.nodes[incident.node].pool
+        return use if use and pool and not gates.stopped(self._state, pool) else None
+
+
+def _stops(state: State, now: float) -> tuple[object, ...]:
+    pools = (
+        (pool.paused, pool.tripped, {**pool.shared_causes}, pool.shut(now))
+        for pool in state.pools.values()
+    )
+    return state.switch, state.all_paused, bool(state.partial), *pools

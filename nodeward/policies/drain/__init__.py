@@ -1,0 +1,1 @@
+"""Which pods a drain evicts, and which jobs it waits for."""

@@ -1,0 +1,1 @@
+"""From an alert or a node condition to a fault on a node."""

@@ -1,0 +1,1 @@
+"""Which chat threads exist, and when each is updated."""

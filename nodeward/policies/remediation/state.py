@@ -1,0 +1,257 @@
+"""Everything that one remediation remembers. It is carried from run to run."""
+
+from dataclasses import dataclass, field, replace
+
+from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.faults.catalog import FAULTS
+from nodeward.model.approvals import Approval
+from nodeward.model.audit import Action, Entry
+from nodeward.model.incidents import Evidence, Note, Phase, Repair
+from nodeward.model.records import count
+from nodeward.model.runbooks import Runbook, Step
+from nodeward.model.tickets import Outbox, TicketEvent, TicketRef, TicketStatus
+from nodeward.policies.drain.jobs import DrainDeadlines, Job, damage_of
+from nodeward.policies.drain.pods import Pod
+from nodeward.policies.matching.node_faults import condition_of
+from nodeward.policies.messages import Assignment, Progress
+
+_MOST_NOTES = 200
+MOST_EVIDENCE = 16
+
+
+@dataclass(slots=True)
+class RemediationState:
+    assignment: Assignment
+    version: int = 1
+    steps: list[Step] = field(default_factory=list)
+    phase: Phase = Phase.QUEUED
+    waiting_for: str = "Its remediation is starting."
+    # Rises whenever `steps` is replaced, which tells a step under way to stop.
+    plan: int = 0
+    deadline: float | None = None
+    notes: list[Note] = field(default_factory=list)
+    # What is yet to be written to the audit log.
+    audit_entries: list[Entry] = field(default_factory=list)
+    done: dict[Action, int] = field(default_factory=dict)
+
+    # The latest evidence of each fault, kept after its alert has resolved.
+    faults: dict[str, Evidence] = field(default_factory=dict)
+    # One piece for each fault, GPU and Xid.
+    evidence: list[Evidence] = field(default_factory=list)
+    # The first dossier and the latest, and the boot and the faults that the latest is about.
+    bundles: list[DiagnosticBundle] = field(default_factory=list)
+    collected_for: list[str] = field(default_factory=list)
+    # The jobs on the node when they were last looked at, or why that failed.
+    jobs: list[Job] | None = None
+    jobs_trouble: str = ""
+    runbooks: dict[str, Runbook] = field(default_factory=dict)
+    # The runbook being followed, the rungs left above it, and the faults it has answered.
+    runbook: Runbook | None = None
+    ladder: list[Step] = field(default_factory=list)
+    answered: list[str] = field(default_factory=list)
+    boot_id: str = ""
+
+    # Until the runbook has begun, a fault that seems to have passed gets a second look.
+    begun: bool = False
+    second_look: bool = False
+    # How often a step has had to be begun again. It bounds loops that no deadline covers.
+    setbacks: int = 0
+    # When the node was first due to be drained, and when its jobs were asked for checkpoints.
+    drain_due_at: float = 0.0
+    checkpoints_asked_at: float = 0.0
+    # Why a person must approve the drain, although the policy does not ask that for every drain.
+    too_costly: str = ""
+    # The jobs that an approval of the drain is about, and those known to be on their last retry.
+    jobs_shown: list[str] = field(default_factory=list)
+    last_retries: list[str] = field(default_factory=list)
+    drained: bool = False
+    # The pods that the drain could not move. A forced drain deletes these, and no others.
+    in_the_way: list[Pod] = field(default_factory=list)
+    # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
+    stranded: bool = False
+    rebooting: bool = False
+    reboot_trouble: str = ""
+    reboot_to_withdraw: bool = False
+    # A step may have left pods or labels of its own behind, or a workload deactivated.
+    needs_cleanup: bool = False
+    repair: Repair | None = None
+    # The boot and the cure on which the active test has passed.
+    tested_for: list[str] = field(default_factory=list)
+    # The faults that verification has looked for, or that a person has vouched for.
+    verified: list[str] = field(default_factory=list)
+    released_by: str = ""
+
+    # Why a person is needed, how to show that, and the steps that `retry` goes back to.
+    trouble: str = ""
+    trouble_phase: Phase = Phase.NEEDS_PERSON
+    stuck: list[Step] = field(default_factory=list)
+    alarm: str = ""
+    aborted: bool = False
+
+    wants_permit: Step | None = None
+    returned_permit: int = 0
+    last_command: int = 0
+    approval: Approval | None = None
+    approved_until: dict[Step, float] = field(default_factory=dict)
+    calls: int = 0
+
+    ticket: TicketEvent | None = None
+    outbox: Outbox = field(default_factory=Outbox)
+    standing: TicketStatus = field(default_factory=TicketStatus)
+    # Who closed the ticket as done, until the coordinator has heard of it.
+    ticket_closed_by: str = ""
+    # The same name, kept to know their word when it comes back as a command.
+    ticket_word: str = ""
+    # When it was last known to be open, and when the node last called for more work.
+    ticket_seen_at: float = 0.0
+    work_asked_at: float = 0.0
+    # Why the ticket cannot be read.
+    tracker_trouble: str = ""
+
+    # Alertmanager may hold silences for the node.
+    silenced: bool = False
+    # The phase that is being timed, and when it began.
+    timed_phase: Phase = Phase.QUEUED
+    timed_since: float = 0.0
+
+    @property
+    def step(self) -> Step | None:
+        return self.steps[0] if self.steps else None
+
+    @property
+    def closed(self) -> bool:
+        return self.phase is Phase.CLOSED
+
+    @property
+    def has_loose_ends(self) -> bool:
+        return self.reboot_to_withdraw or self.needs_cleanup
+
+    @property
+    def occasion(self) -> list[str]:
+        """Changes whenever something has been done to the machine."""
+        return [self.boot_id, str(self.repair.at if self.repair else "")]
+
+    @property
+    def gpus(self) -> list[str]:
+        """Those that the evidence names."""
+        return sorted({evidence.gpu for evidence in self.evidence} - {""})
+
+    @property
+    def conditions(self) -> list[str]:
+        """The types of the node conditions that have raised its faults."""
+        return sorted({condition_of(evidence.key) for evidence in self.evidence} - {""})
+
+    @property
+    def seen_otherwise(self) -> list[str]:
+        """The faults that came as an Xid or a condition."""
+        return sorted({e.fault for e in self.evidence if e.xid or condition_of(e.key)})
+
+    def deadlines(self, now: float) -> DrainDeadlines:
+        assignment = self.assignment
+        gpus = sum(assignment.hold.gpus.resources.values()) if assignment.hold else 0
+        return DrainDeadlines(
+            assignment.drain,
+            damage_of(assignment.due, assignment.not_due, gpus),
+            self.drain_due_at or now,
+            self.checkpoints_asked_at,
+            f"{assignment.incident}-{assignment.attempt}",
+            now,
+        )
+
+    @property
+    def fatal(self) -> bool:
+        return self.runbook is not None and self.runbook.fatal
+
+    @property
+    def needs_drain(self) -> bool:
+        return self.runbook is None or Step.DRAIN in self.runbook.steps
+
+    @property
+    def has_permit(self) -> bool:
+        return self.assignment.permit > self.returned_permit
+
+    @property
+    def ticket_key(self) -> str:
+        return self.ticket.key if self.ticket else self.assignment.ticket
+
+    @property
+    def filing(self) -> TicketRef:
+        known = self.outbox.filing(self.ticket_key)
+        return TicketRef(known.ref, known.url)
+
+    @property
+    def dismissal(self) -> str:
+        if self.standing.state != "dismissed":
+            return ""
+        how = self.standing.resolution or "not done"
+        return f'Ticket {self.filing.ref} was closed as "{how}", which releases nothing.'
+
+    @property
+    def waits_for(self) -> str:
+        caveat = self.dismissal if self.step is Step.AWAIT_PERSON else ""
+        return f"{self.waiting_for} {caveat}".strip()
+
+    @property
+    def unexplained(self) -> list[Evidence]:
+        """Evidence that the last boot or repair does not account for."""
+        return [
+            e for e in self.assignment.evidence if not (self.repair and self.repair.explains(e))
+        ]
+
+    @property
+    def lingering(self) -> list[Evidence]:
+        """Alerts that still fire for faults of the operator's own, which have no other reading."""
+        return [e for e in self.assignment.evidence if e.fault not in FAULTS and not e.latched]
+
+    def note(self, now: float, action: Action, text: str, by: str = "") -> None:
+        """Add to the timeline, and to the audit log."""
+        assignment = self.assignment
+        where = assignment.pool, assignment.node, assignment.incident, sorted(self.faults)
+        self.audit_entries.append(Entry(now, assignment.cluster, action, text, by, *where))
+        count(self.done, action)
+        self.notes.append(Note(now, text))
+        if len(self.notes) > _MOST_NOTES:
+            del self.notes[_MOST_NOTES // 2]
+
+    def enter(self, phase: Phase, waiting_for: str = "") -> None:
+        self.phase, self.waiting_for = phase, waiting_for
+
+    def follow(self, *steps: Step) -> None:
+        self.steps, self.plan = list(steps), self.plan + 1
+        self.deadline = self.wants_permit = self.approval = None
+
+    def advance(self) -> None:
+        self.follow(*self.steps[1:])
+
+    def return_permit(self) -> None:
+        self.returned_permit = max(self.returned_permit, self.assignment.permit)
+
+    def timeline(self) -> list[Note]:
+        return sorted(self.assignment.notes + self.notes, key=lambda note: note.at)
+
+    def progress(self) -> Progress:
+        proven = None
+        if self.repair and self.phase in (Phase.RELEASING, Phase.CLOSED):
+            proven = replace(
+                self.repair, faults=[f for f in self.repair.faults if f in self.verified]
+            )
+        return Progress(
+            self.assignment.node,
+            self.assignment.incident,
+            self.phase,
+            self.waits_for,
+            list(self.steps),
+            self.wants_permit,
+            self.returned_permit,
+            self.last_command,
+            self.approval,
+            self.ticket_key,
+            self.outbox.error or self.tracker_trouble,
+            proven,
+            self.filing,
+            self.calls,
+            self.notes[-1].at if self.notes else 0.0,
+            self.notes[-1].text if self.closed else "",
+            for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
+            done=dict(self.done),
+        )

@@ -1,0 +1,75 @@
+"""The keys that limit how much is done at once."""
+
+from pydantic import Field
+
+from nodeward.model.fields import MINUTE, Duration, Section, Share, share_of
+
+
+class Limits(Section):
+    """Limits on any set of nodes. One that is left out does not apply."""
+
+    max_heal_concurrency: int | None = Field(default=None, ge=0)
+    """The most nodes between their permit and their release. One that waits for a person holds no
+    slot."""
+    max_heal_nodes_per_hour: int | None = Field(default=None, ge=0)
+    """The most heals that may begin in any hour. An incident counts once, at its first permit, even
+    if its node is only drained."""
+    max_heal_nodes_per_day: int | None = Field(default=None, ge=0)
+    """The most heals that may begin in any 24 hours."""
+    max_unavailable: Share | None = None
+    """No node is cordoned once this many are cordoned or NotReady, whoever caused it. A percentage
+    is rounded up."""
+    min_available: Share | None = None
+    """No node is cordoned if fewer than this would stay in service. A percentage is rounded up."""
+
+    def unavailable_limit(self, size: int) -> int:
+        return share_of(self.max_unavailable or "100%", size, round_up=True)
+
+
+class TopologyLimits(Limits):
+    """Limits on each rack or zone: the pool's nodes that share a value of `label`."""
+
+    label: str = Field(min_length=1)
+    """The node label that names a rack or zone. Nodes without it are one group."""
+
+
+class Budgets(Limits):
+    max_heal_concurrency: int = Field(default=3, ge=0)
+    max_heal_nodes_per_hour: int = Field(default=5, ge=0)
+    max_heal_nodes_per_day: int = Field(default=20, ge=0)
+    max_unavailable: Share | None = None
+    """No node is cordoned once this many, rounded up, are cordoned or NotReady, whoever caused it.
+    Left out: the larger of 20% and `maxHealConcurrency`."""
+    min_node_cooling_minutes: float = Field(default=30, ge=0, le=7 * 24 * 60)
+    """The minutes from the end of a node's heal to its next permit."""
+    topology: list[TopologyLimits] = []
+    """Limits on each rack or zone of the pool. A limit that is left out does not apply."""
+
+    def unavailable_limit(self, size: int) -> int:
+        if self.max_unavailable is None:
+            return max(share_of("20%", size, round_up=True), self.max_heal_concurrency)
+        return super().unavailable_limit(size)
+
+
+class Threshold(Section):
+    max_faulted: Share = "30%"
+    """The breaker trips when more nodes than this have faulted, and never for 3 or fewer."""
+
+    def limit(self, size: int) -> int:
+        # Three faults among a few nodes are bad luck, not a storm.
+        return max(3, share_of(self.max_faulted, size, round_up=False))
+
+
+class TopologyBreaker(Threshold):
+    label: str = Field(min_length=1)
+    """The node label that names a rack or row. Nodes without it are in none."""
+    verify_when_cleared: bool = False
+    """Verify and release each node when its alert resolves, without waiting for `repaired`."""
+
+
+class Breaker(Threshold):
+    within: Duration = 10 * MINUTE
+    """How long a node's fault counts towards this breaker and those of `topology`."""
+    topology: list[TopologyBreaker] = []
+    """A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one
+    ticket."""

@@ -1,0 +1,248 @@
+"""The NodeHealer policy: which nodes, which faults, and within which limits."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
+
+from nodeward.faults.catalog import CATALOGUE, FAULTS, known_fault
+from nodeward.faults.conditions import SOURCES, Source
+from nodeward.faults.xids import APPLICATION_XIDS
+from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
+from nodeward.model.runbooks import BUILT_IN, ISOLATE, Runbook, Step
+from nodeward.model.wording import did_you_mean
+from nodeward.policies.spec.budgets import Breaker, Budgets
+from nodeward.policies.spec.drains import Drain, DrainPlan, Impact
+from nodeward.policies.spec.selectors import NodeSelector
+from nodeward.policies.spec.unhealthy import Condition
+from nodeward.policies.spec.windows import Window
+
+_IGNORE = "ignore"
+
+
+class RepeatOffender(Section):
+    incidents: int = Field(default=3, ge=2)
+    """The incident with this number gets a ticket, not a reboot. `repaired` clears the count."""
+    within: Duration = 7 * DAY
+    """How far back a node's earlier incidents count. Only those that got a permit do."""
+
+
+class Timeouts(Section):
+    cordon: Duration = Field(default=5 * MINUTE, gt=0)
+    """A faulty node that could not be cordoned for this long raises an alarm."""
+    drain: Duration = Field(default=30 * MINUTE, gt=0)
+    """After this, `drain.whenBlocked` decides. A ticket names the pods and budgets in the way."""
+    dead_kubelet: Duration = Field(default=5 * MINUTE, gt=0)
+    """After this, a NotReady node whose pods are all evicted goes to a power cycle or a
+    replacement, or else to a ticket."""
+    reset_gpu: Duration = Field(default=5 * MINUTE, gt=0)
+    """How long a GPU reset or a restart of the device plugin may take before the next rung of the
+    ladder, which is usually a reboot."""
+    reboot: Duration = Field(default=20 * MINUTE, gt=0)
+    """How long a reboot, a power cycle or a replacement may take before the next rung."""
+    verify: Duration = Field(default=15 * MINUTE, gt=0)
+    """How long verification may take before the next rung. A stable spell that has begun may run to
+    its end."""
+    approval: Duration = Field(default=4 * HOUR, gt=0)
+    """A request with no answer for this long goes to a ticket. An approval lapses after it too."""
+    reminder: Duration = Field(default=DAY, gt=0)
+    """How often a waiting node's ticket is updated. A node that queues this long raises an
+    alarm."""
+
+
+class ActiveTest(Section):
+    """`dcgmi diag` from an image, or a pod of the operator's own."""
+
+    image: str | None = Field(default=None, min_length=1)
+    """An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or
+    `podTemplate`."""
+    level: int = Field(default=2, ge=1, le=4)
+    """That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer."""
+    pod_template: Name | None = None
+    """A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass."""
+    timeout: Duration = Field(default=HOUR, gt=0)
+    """How long the test may take, with its image's pull. After that, the node gets a ticket."""
+
+    @model_validator(mode="after")
+    def _is_one_test(self) -> Self:
+        if bool(self.image) == bool(self.pod_template):
+            raise ValueError("give either image, which must hold dcgmi, or podTemplate")
+        return self
+
+
+class Verify(Section):
+    stable_for: Duration = 2 * MINUTE
+    """How long every check must hold before the node is released."""
+    gpus: int | None = Field(default=None, ge=0)
+    """The allocatable GPUs that each node must have, or 0 for nodes with none. Left out: learned
+    from the node's labels and its past."""
+    test: ActiveTest | None = None
+    """A test that runs in a pod on the cordoned node, once the other checks pass."""
+
+
+class Collector(Section):
+    pod_template: Name
+    """A PodTemplate in nodeward's namespace. The end of its output is kept, so print no secret."""
+    timeout: Duration = Field(default=3 * MINUTE, gt=0)
+    """The longest that it may delay the next step. Its failing stops nothing."""
+
+
+class Spec(Section):
+    node_selector: NodeSelector
+    """The nodes of the pool, by their labels. It may not be empty."""
+    dry_run: bool = False
+    """Plan and report only: change no node, and open no ticket."""
+    unhealthy_conditions: list[Condition] | None = None
+    """The faults to act on, and how. Types that the list omits are only reported. Left out: all 12
+    GPU fault types."""
+    runbooks: list[Runbook] = []
+    """Runbooks of your own, beside the built-in ones or in their place."""
+    node_healing_policy: Budgets = Budgets()
+    """The pool's budgets. A limit of 0 lets nothing through."""
+    breaker: Breaker = Breaker()
+    """Stops new cordons and permits when too many nodes fault at once, until `nodeward resume`."""
+    maintenance_windows: list[Window] = []
+    """When drains and remedies get their permits. A heal that has begun may run past the end. Left
+    out: always."""
+    repeat_offender: RepeatOffender = RepeatOffender()
+    """When a node has faulted too often for another reboot to be worth it."""
+    timeouts: Timeouts = Timeouts()
+    """How long each wait lasts, and so when the next thing is tried."""
+    drain: Drain = Drain()
+    """How jobs leave a node."""
+    approve_above: Impact | None = None
+    """Ask a person before a drain ends jobs that hold many GPUs."""
+    verify: Verify = Verify()
+    """What a node must show before it is released."""
+    collector: Collector | None = None
+    """A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval."""
+    xids: dict[PositiveInt, Name] = {}
+    """Gives an Xid another fault type, or `ignore`, as in `{109: ignore}`."""
+    condition_sources: list[Source] = list(SOURCES)
+    """The monitors whose node conditions count as faults."""
+    cordoned_by_others: Literal["wait", "heal"] = "wait"
+    """Whether to wait for a faulty node that somebody else has cordoned, or take it over and heal
+    it. Their cordon stays afterwards."""
+    machine_healing_template: dict[str, Any] | None = Field(default=None, exclude=True)
+    """Tencent TKE names its runbook here. nodeward has its own, so the key is read and unused."""
+
+    @model_validator(mode="after")
+    def _names_are_clear(self) -> Self:
+        conditions = self.unhealthy_conditions or []
+        for key, listed in (
+            ("unhealthyConditions", [condition.type for condition in conditions]),
+            ("runbooks", [runbook.name for runbook in self.runbooks]),
+        ):
+            if twice := sorted({name for name in listed if listed.count(name) > 1}):
+                raise ValueError(f"{key} lists {', '.join(twice)} more than once")
+        for condition in conditions:
+            if (name := condition.runbook) and name not in self._runbooks:
+                raise ValueError(
+                    f'{condition.type} names the runbook "{name}", which does not exist'
+                    f"{did_you_mean(name, self._runbooks)}. Allowed: {', '.join(self._runbooks)}"
+                )
+        if (isolate := self._runbooks[ISOLATE.name]) is not ISOLATE and not isolate.fatal:
+            raise ValueError("the runbook named isolate must end in awaitRepair or replace")
+        return self
+
+    @model_validator(mode="after")
+    def _faults_are_known(self) -> Self:
+        for code, fault in self.xids.items():
+            if code in APPLICATION_XIDS and fault != _IGNORE:
+                raise ValueError(f"xids: {code} is an application's error, and is never a fault")
+            known_fault(fault, [*self.conditions, _IGNORE])
+        for fault in (fault for rule in self.drain.jobs for fault in rule.faults):
+            known_fault(fault, self.conditions)
+        return self
+
+    @cached_property
+    def xid_overrides(self) -> dict[int, str]:
+        return {code: "" if fault == _IGNORE else fault for code, fault in self.xids.items()}
+
+    @cached_property
+    def conditions(self) -> dict[str, Condition]:
+        """The condition in force for every fault type that the policy knows, listed or not."""
+        healed = FAULTS if self.unhealthy_conditions is None else ()
+        unlisted = {
+            name: Condition.model_validate({"type": name, "enableHealing": name in healed})
+            for name in CATALOGUE
+        }
+        return unlisted | {listed.type: listed for listed in self.unhealthy_conditions or []}
+
+    @cached_property
+    def topology_labels(self) -> list[str]:
+        limited = {limits.label for limits in self.node_healing_policy.topology}
+        return sorted(limited | {breaker.label for breaker in self.breaker.topology})
+
+    @property
+    def steps(self) -> set[Step]:
+        """Every step that this policy may come to."""
+        acted_on = [condition for condition in self.conditions.values() if condition.acts]
+        runbooks = (self.runbook(condition.type) for condition in acted_on)
+        steps = {step for runbook in runbooks for step in (*runbook.steps, *runbook.rungs)}
+        if self.drain.when_blocked == "force" or any("forceDrain" in c.approve for c in acted_on):
+            steps.add(Step.FORCE_DRAIN)
+        modes = {self.drain.mode, *(r.mode for r in self.drain.jobs), *(c.drain for c in acted_on)}
+        extras = {
+            Step.CHECKPOINT: "checkpoint" in modes,
+            Step.COLLECT: self.collector,
+            Step.TEST: self.verify.test,
+        }
+        return steps | {step for step, wanted in extras.items() if wanted}
+
+    @cached_property
+    def _runbooks(self) -> dict[str, Runbook]:
+        return {runbook.name: runbook for runbook in (*BUILT_IN, *self.runbooks)}
+
+    def condition(self, fault: str) -> Condition:
+        """Another policy's fault type is only reported."""
+        return self.conditions.get(fault) or Condition.model_construct(
+            type=fault, enable_healing=False
+        )
+
+    def runbook(self, fault: str) -> Runbook:
+        usual = CATALOGUE[fault].runbook if fault in CATALOGUE else ISOLATE
+        return self._runbooks[self.condition(fault).runbook or usual.name]
+
+    def drain_for(self, faults: Iterable[str]) -> DrainPlan:
+        """Only the faults whose runbook drains have a say."""
+        draining = tuple(fault for fault in faults if self.runbook(fault).may_drain)
+        if draining not in self._drain_plans:
+            modes = {fault: self.condition(fault).drain for fault in draining}
+            self._drain_plans[draining] = self.drain.for_faults(modes)
+        return self._drain_plans[draining]
+
+    @cached_property
+    def _drain_plans(self) -> dict[tuple[str, ...], DrainPlan]:
+        return {}
+
+    def most_gpus_unasked(self, faults: Iterable[str]) -> int | None:
+        """The largest impact that needs no approval. Of several faults, the strictest decides."""
+        limits = (self.condition(fault).approve_above or self.approve_above for fault in faults)
+        return min((limit.gpus for limit in limits if limit), default=None)
+
+
+class Metadata(Section):
+    # A manifest that was read back from a cluster carries labels, a UID and more.
+    model_config = ConfigDict(extra="ignore")
+
+    name: Name
+    """The name of the policy, and of its pool in each cluster. No two policies may share one."""
+
+
+class Policy(Section):
+    api_version: Literal["nodeward.dev/v1", "node.healing.tke.cloud.tencent.com/v1"]
+    """nodeward's own, or Tencent TKE's, whose manifests load unchanged."""
+    kind: Literal["NodeHealer"]
+    """Marks the document as a policy."""
+    metadata: Metadata
+    """Only `name` is read."""
+    spec: Spec
+    """Which nodes, which faults, and within which limits."""
+    status: dict[str, Any] | None = Field(default=None, exclude=True)
+    """What a manifest that was read back from a cluster carries. It is not used."""
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name

@@ -1,0 +1,103 @@
+"""An entry of `unhealthyConditions`: what a policy does about one type of fault."""
+
+from itertools import dropwhile
+from typing import Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from nodeward.faults.catalog import CATALOGUE, known_fault
+from nodeward.model.fields import MINUTE, Duration, Name, Section, format_duration
+from nodeward.model.runbooks import ALL_REMEDIES, Step
+from nodeward.policies.spec.drains import Impact, Mode
+from nodeward.policies.spec.selectors import Selector
+
+Approvable = Literal[
+    "cordon",
+    "ticket",
+    "drain",
+    "forceDrain",
+    "restartDevicePlugin",
+    "resetGpu",
+    "reboot",
+    "powerCycle",
+    "replace",
+    "verify",
+    "uncordon",
+]
+
+
+class Condition(Section):
+    runbook: Name | None = None
+    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, or one of `runbooks`.
+    Left out: the type's own."""
+    matchers: list[Selector] = []
+    """Selectors over an alert's labels. An alert that matches any one of them is this fault."""
+    type: Name
+    """A fault type, such as `GPUDeviceLost`, or a name of your own with `matchers` and
+    `runbook`."""
+    enable_check: bool = True
+    """`false` ignores the fault."""
+    enable_healing: bool = True
+    """`false` reports the fault, and touches nothing."""
+    duration_time: Duration | None = None
+    """How long the fault must last, from the alert's `startsAt`, before the node is disturbed. Left
+    out: the type's own, or `5m` for a type of yours."""
+    cordon_after: Duration | None = None
+    """Cordon this soon, ahead of `durationTime`. If the fault then passes, the node is verified and
+    released."""
+    priority: int = Field(default=50, ge=0, le=100)
+    """Among the nodes that wait, the higher goes first, and then the older."""
+    approve: list[Approvable] = []
+    """The steps that wait for a person's approval. Naming a remedy covers the harsher ones too."""
+    approve_above: Impact | None = None
+    """Takes the place of the policy's `approveAbove` for this fault."""
+    drain: Mode | None = None
+    """Takes the place of `drain.mode` for this fault. Of several faults, the most urgent wins."""
+
+    @property
+    def act_after(self) -> float:
+        if self.duration_time is not None:
+            return self.duration_time
+        return CATALOGUE[self.type].duration if self.type in CATALOGUE else 5 * MINUTE
+
+    @property
+    def hold_after(self) -> float:
+        return self.act_after if self.cordon_after is None else self.cordon_after
+
+    @property
+    def acts(self) -> bool:
+        return self.enable_check and self.enable_healing
+
+    @property
+    def needs_approval(self) -> set[Step]:
+        """Whoever wants to approve a reboot does not want a power cycle to go unasked."""
+        listed = {Step(step) for step in self.approve}
+        return listed | {*dropwhile(lambda remedy: remedy not in listed, ALL_REMEDIES)}
+
+    @field_validator("type")
+    @classmethod
+    def _is_known_or_defined(cls, name: str, info: ValidationInfo) -> str:
+        if info.data.get("matchers", True) and info.data.get("runbook", True):
+            return name
+        try:
+            return known_fault(name, CATALOGUE)
+        except ValueError as error:
+            raise ValueError(f"{error}. A type of your own needs matchers and a runbook") from None
+
+    @model_validator(mode="after")
+    def _may_be_healed(self) -> Self:
+        if self.acts and self.type in CATALOGUE and CATALOGUE[self.type].only_reported:
+            raise ValueError(
+                f"{self.type} says nothing against the GPUs, so it is only ever reported. "
+                "Leave it out, or set enableCheck: false"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _cordon_comes_first(self) -> Self:
+        if self.hold_after > self.act_after:
+            raise ValueError(
+                f"cordonAfter may not be longer than durationTime "
+                f"({format_duration(self.act_after)}): a node is cordoned before it is drained"
+            )
+        return self

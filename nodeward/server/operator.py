@@ -1,0 +1,158 @@
+"""What people can ask and order, whether through the API, the fleet page or the chat."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import ConfigDict, model_validator
+
+from nodeward.config.live import LivePolicies
+from nodeward.errors import BadRequestError, NotFoundError, ServiceError
+from nodeward.faults.catalog import MONITOR_BROKEN, known_fault
+from nodeward.model.fields import Duration
+from nodeward.model.incidents import Verb
+from nodeward.model.wording import did_you_mean, listing, one_line
+from nodeward.policies.coordinator.commands import Request
+from nodeward.policies.coordinator.pauses import Pause
+from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
+from nodeward.views.models import NodeView, Reply, Status, View
+from nodeward.views.node import with_remediation
+
+
+class CommandBody(View):
+    model_config = ConfigDict(extra="forbid")
+
+    verb: Verb
+    node: str | None = None
+    selector: str | None = None
+    fault: str | None = None
+    approval: str | None = None
+    duration: Duration | None = None
+    # What the caller saw. With these, a button that is out of date does nothing.
+    incident: str | None = None
+    turn: int | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.node) == bool(self.selector):
+            raise ValueError("Give either a node or a selector")
+        if self.verb is Verb.MAINTENANCE and self.duration is None:
+            raise ValueError("Give the duration of the maintenance")
+        if self.verb in (Verb.APPROVE, Verb.DENY) and not self.approval:
+            raise ValueError("Give the ID of the approval that is being answered")
+        return self
+
+
+class PauseBody(View):
+    model_config = ConfigDict(extra="forbid")
+
+    paused: bool
+    pool: str | None = None
+    all: bool = False
+    # For a resume: the stop that the caller saw.
+    stop: str | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.pool) == self.all:
+            raise ValueError("Give either a pool or all")
+        return self
+
+
+class OperatorService:
+    def __init__(self, clusters: Sequence[Cluster], policies: LivePolicies) -> None:
+        self._clusters, self._policies = clusters, policies
+
+    async def status(self, selector: str = "") -> Status:
+        refused = self._policies.refused
+        whole, failures = Status(warnings=[refused] if refused else []), []
+        for cluster in self._clusters:
+            try:
+                cluster.require_nodes()
+                part = await cluster.workflows.status()
+            except ServiceError as error:
+                failures.append(error)
+                whole.warnings.append(f"{cluster.name} is left out. {error}")
+                continue
+            whole.pools += part.pools
+            whole.incidents += part.incidents
+            whole.unmatched += part.unmatched
+            whole.warnings += part.warnings
+            if trouble := cluster.inventory.trouble:
+                whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
+        if len(failures) == len(self._clusters):
+            raise failures[0]
+        if selector:
+            chosen = {(c.name, n) for c, ns in select_nodes(self._clusters, selector) for n in ns}
+            whole.incidents = [i for i in whole.incidents if (i.cluster, i.node) in chosen]
+        return whole
+
+    async def show(self, name: str) -> NodeView:
+        cluster, node = find_node(self._clusters, name)
+        view, case = await cluster.workflows.node(node), await cluster.workflows.case(node)
+        if case and (view.incident is None or view.incident.id == case.assignment.incident):
+            view = with_remediation(view, case)
+            view.workflow_url = cluster.links.workflow(cluster.name, node) or None
+        return view
+
+    async def command(self, body: CommandBody, by: str) -> list[Reply]:
+        fault = self._known_fault(body.fault or "") if body.verb is Verb.HEAL else ""
+        if body.selector:
+            chosen = select_nodes(self._clusters, body.selector)
+        else:
+            cluster, node = find_node(self._clusters, body.node or "")
+            chosen = [(cluster, [node])]
+        replies = []
+        for cluster, nodes in chosen:
+            asked = Request(
+                body.verb,
+                nodes,
+                by,
+                fault,
+                body.approval or "",
+                body.duration or 0.0,
+                body.incident or "",
+                body.turn,
+            )
+            replies += [
+                Reply(cluster=cluster.name, subject=a.node, accepted=a.accepted, message=a.message)
+                for a in await cluster.workflows.request(asked)
+            ]
+        return replies
+
+    async def pause(self, body: PauseBody, by: str) -> list[Reply]:
+        clusters, pool = self._find_pool(body.pool) if body.pool else (self._clusters, "")
+        stop, replies = "" if body.paused else body.stop or "", []
+        for cluster in clusters:
+            if stop and all(view.stop != stop for view in await cluster.workflows.pools()):
+                accepted, message = False, "That stop is over, or another has joined it."
+            else:
+                await cluster.workflows.pause(Pause(body.paused, by, pool, stop))
+                accepted, message = True, "Paused." if body.paused else "Resumed."
+                if not body.paused and (pool or not stop):
+                    message = "Resumed, and the breaker is reset."
+            replies.append(
+                Reply(cluster=cluster.name, subject=pool or "*", accepted=accepted, message=message)
+            )
+        return replies
+
+    def _known_fault(self, name: str) -> str:
+        known = {fault: 1 for spec in self._policies.specs.values() for fault in spec.conditions}
+        known.pop(MONITOR_BROKEN, None)
+        try:
+            return known_fault(one_line(name), known)
+        except ValueError as error:
+            raise BadRequestError(str(error)) from None
+
+    def _find_pool(self, name: str) -> tuple[Sequence[Cluster], str]:
+        (clusters, pool), specs = narrow(self._clusters, name), self._policies.specs
+        if pool not in specs:
+            raise NotFoundError(f'There is no pool "{one_line(pool)}"{did_you_mean(pool, specs)}.')
+        if len(clusters) > 1:
+            selects = specs[pool].node_selector.matches
+            with_nodes = [
+                c for c in clusters if any(selects(n.labels) for n in c.inventory.nodes.values())
+            ]
+            clusters = with_nodes or clusters
+        if len(clusters) > 1:
+            raise BadRequestError(f"Say which: {listing([f'{c.name}/{pool}' for c in clusters])}.")
+        return clusters, pool

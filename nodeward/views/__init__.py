@@ -1,0 +1,1 @@
+"""What people read. Sentences are made here, and no decision depends on them."""

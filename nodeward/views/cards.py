@@ -1,0 +1,169 @@
+"""What each kind of card says. A button's value is the body of the API call that it stands for."""
+
+import json
+from collections import Counter
+
+from nodeward import names
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.links import Links
+from nodeward.model.wording import counted, listing, moment
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.pauses import stop_of
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.notifications.threads import Thread
+from nodeward.views import chapters
+from nodeward.views.chat import Button, Card
+from nodeward.views.models import EvidenceView, IncidentView, NodeView, PoolView
+from nodeward.views.status import pool_views
+
+_ON_A_CARD = (chapters.IN_THE_WAY, chapters.JOBS, chapters.HARDWARE, chapters.PAST)
+_MOST_LISTED, _MOST_POOLS = 15, 5
+_BUDGETS = {
+    "maxHealConcurrency": "slots",
+    "maxHealNodesPerHour": "this hour",
+    "maxHealNodesPerDay": "today",
+}
+
+
+def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: Links) -> Card:
+    incident, cluster, node = view.incident, view.cluster, view.node
+    places = {
+        "Workflow": view.workflow_url or links.workflow(cluster),
+        "Fleet page": links.page(cluster, node),
+        "Ticket": (view.ticket and view.ticket.url) or "",
+    }
+    places = {label: url for label, url in places.items() if url}
+    if incident is None:
+        return Card(f"{thread.title} (closed)", thread.outcome or "This is over.", links=places)
+    facts = {
+        "Node": f"{cluster}/{node}, {'cordoned' if incident.cordoned else 'not cordoned'}",
+        "Phase": incident.phase,
+        "GPU": listing(sorted({e.gpu for e in view.evidence if e.gpu}), most=2),
+        "Next": ", ".join(view.next_steps),
+        **{f"Budget left in {pool.name}": _left(pool) for pool in pools},
+        "Workflow": "" if "Workflow" in places else _workflow_id(view),
+        "Ticket": incident.ticket_error and f"The tracker is behind: {incident.ticket_error}",
+    }
+    told = [part for part in view.chapters if part.heading in _ON_A_CARD]
+    if all(part.heading != chapters.PAST for part in told):
+        told += chapters.chapter(chapters.PAST, ["None on record."])
+    buttons = [_node_button(verb, incident) for verb in incident.actions]
+    if incident.phase not in (Phase.REPORTED, Phase.DRY_RUN):
+        buttons += [_pause_button(pool) for pool in pools if not pool.paused]
+    return Card(
+        thread.title,
+        incident.waiting_for or f"It is {incident.phase}.",
+        {label: value for label, value in facts.items() if value},
+        chapters.chapter("Evidence", [_evidence(e) for e in view.evidence]) + told,
+        places,
+        buttons,
+    )
+
+
+def digest_card(state: State, thread: Thread, now: float) -> Card:
+    members = [state.incidents[node] for node in state.channel.in_digest.values()]
+    phases = Counter(incident.phase for incident in members)
+    faults = Counter(fault for incident in members for fault in incident.known_faults)
+    summary = f"{counted(len(members), 'node')} with no thread of their own."
+    if asking := phases[Phase.AWAITING_APPROVAL]:
+        summary += (
+            f" {asking} wait for an approval, and get their cards as the open ones are answered. "
+            "`nodeward approve --selector` answers many."
+        )
+    lines = [f"{i.node}: {i.phase}. {i.waiting_for}" for i in members[:_MOST_LISTED]]
+    if len(members) > _MOST_LISTED:
+        lines.append(f"{len(members) - _MOST_LISTED} more, which `nodeward status` lists")
+    touched = {incident.pool for incident in members}
+    pools = [p for p in pool_views(state, now) if p.name in touched and not (p.paused or p.dry_run)]
+    return Card(
+        thread.title,
+        summary,
+        {"Phases": _tally(phases), "Faults": _tally(faults)},
+        chapters.chapter("Nodes", lines),
+        buttons=[_pause_button(pool, at) for at, pool in enumerate(pools[:_MOST_POOLS])],
+    )
+
+
+def stop_card(state: State, thread: Thread, _: float) -> Card:
+    name, pool = thread.subject, state.pools.get(thread.subject)
+    if pool is None:
+        reasons = [gates.paused(state, "")]
+    else:
+        reasons = [f"Paused {pool.paused}."] if pool.paused else []
+        reasons += [f"{pool.tripped}."] if pool.tripped else []
+        reasons += [f"{group}: {cause.reason}." for group, cause in pool.shared_causes.items()]
+    where = {"pool": f"{state.cluster}/{name}"} if name else {"all": True}
+    resume = Button(
+        "resume",
+        "Resume",
+        json.dumps({"paused": False, **where, "stop": stop_of(state, name)}),
+        "primary",
+        "The faults that are known now will be acted on, within the budgets.",
+    )
+    return Card(thread.title, " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume])
+
+
+def alarm_card(state: State, thread: Thread, _: float) -> Card:
+    alarm = state.alarms.get(thread.subject)
+    advice, *lines = (alarm.body if alarm else "").splitlines() or [""]
+    nodes = chapters.chapter("Nodes", [line.removeprefix("- ") for line in lines if line])
+    return Card(thread.title, advice or "This is over.", {"Cluster": state.cluster}, nodes)
+
+
+def closed_card(thread: Thread) -> Card:
+    return Card(f"Over: {thread.title}", thread.outcome)
+
+
+def _workflow_id(view: NodeView) -> str:
+    held = view.incident and view.incident.cordoned
+    cluster = view.cluster
+    return names.remediation_id(cluster, view.node) if held else names.coordinator_id(cluster)
+
+
+def _left(pool: PoolView) -> str:
+    gauges = ((pool.budgets[key], words) for key, words in _BUDGETS.items())
+    return ", ".join(f"{max(0, g.limit - g.used)} of {g.limit} {words}" for g, words in gauges)
+
+
+def _tally(counts: Counter[Phase] | Counter[str]) -> str:
+    return listing([f"{count} {name}" for name, count in counts.most_common()], most=8)
+
+
+def _evidence(evidence: EvidenceView) -> str:
+    details = (evidence.xid and f"Xid {evidence.xid}", evidence.hardware, evidence.summary)
+    said = ", ".join(filter(None, details))
+    return f"{evidence.fault} since {moment(evidence.since.timestamp())}{said and f': {said}'}"
+
+
+def _node_button(verb: Verb, incident: IncidentView) -> Button:
+    node, asked = incident.node, incident.approval
+    value = json.dumps(
+        {
+            "verb": verb,
+            "node": f"{incident.cluster}/{node}",
+            "incident": incident.id,
+            "turn": incident.turn,
+            "approval": asked and asked.id,
+        }
+    )
+    step = asked.step if asked else ""
+    match verb:
+        case Verb.APPROVE:
+            return Button(verb, f"Approve {step}", value, "primary", f"Go ahead: {step} {node}?")
+        case Verb.DENY:
+            return Button(verb, "Deny", value, "danger")
+        case Verb.ABORT:
+            return Button(verb, "Abort", value, "danger", f"Stop, and leave {node} to a person?")
+        case Verb.REPAIRED:
+            return Button(verb, "Repaired", value, "primary", f"Verify {node}, then release it?")
+    return Button(verb, "Retry", value, confirm=f"Try the stuck step on {node} again?")
+
+
+def _pause_button(pool: PoolView, at: int = 0) -> Button:
+    return Button(
+        # No two buttons of a card may share a name.
+        f"pause-{at}" if at else "pause",
+        f"Pause {pool.name}",
+        json.dumps({"paused": True, "pool": f"{pool.cluster}/{pool.name}"}),
+        confirm=f"Stop every cordon, eviction and reboot in {pool.name}?",
+    )

@@ -1,0 +1,142 @@
+"""What people are shown. The HTTP API, the commands, the fleet page and the chat all read these."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, ConfigDict, with_config
+from pydantic.alias_generators import to_camel
+
+from nodeward.model.incidents import Note, Phase, Verb
+from nodeward.model.runbooks import Step
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class Gauge(View):
+    used: int
+    limit: int
+
+
+class PoolView(View):
+    cluster: str
+    name: str
+    nodes: int
+    budgets: dict[str, Gauge]
+    paused: str | None
+    breaker: str | None
+    dry_run: bool
+    # Names the pause or trip that a resume would lift. A resume that cites it lifts no later one.
+    stop: str | None = None
+    # The stop is a pause of every pool, which only a resume of all of them lifts.
+    stopped_with_all: bool = False
+
+
+class ApprovalView(View):
+    id: str
+    step: Step
+    expires: datetime
+
+
+# A storm has thousands of these in each status, and a model would take three times the memory.
+@with_config(View.model_config)
+@dataclass(slots=True, kw_only=True)
+class IncidentView:
+    cluster: str
+    node: str
+    id: str
+    pool: str | None
+    faults: list[str]
+    phase: Phase
+    waiting_for: str | None
+    since: datetime
+    cordoned: bool
+    ticket: str | None = None
+    ticket_url: str | None = None
+    ticket_error: str | None = None
+    approval: ApprovalView | None = None
+    # The buttons that apply now.
+    actions: list[Verb] = field(default_factory=list)
+    # Changes with each person's word. A command that cites it yields to one that came first.
+    turn: int = 0
+
+
+class UnmatchedView(View):
+    alert: str
+    since: datetime
+    reason: str
+
+
+class Status(View):
+    pools: list[PoolView] = []
+    incidents: list[IncidentView] = []
+    unmatched: list[UnmatchedView] = []
+    warnings: list[str] = []
+
+
+class StatusPage(View):
+    status: Status
+    next_after: str | None
+
+
+class EvidenceView(View):
+    fault: str
+    since: datetime
+    gpu: str | None
+    xid: str | None
+    summary: str | None
+    by: str | None
+    hardware: str | None = None
+
+
+class TimelineEntry(View):
+    at: datetime
+    text: str
+
+
+class TicketView(View):
+    key: str
+    open: bool
+    title: str
+    body: str
+    url: str | None = None
+
+
+class Chapter(View):
+    """Lines of plain text under a heading, such as the jobs at stake or the node's past."""
+
+    heading: str
+    lines: list[str]
+
+
+class NodeView(View):
+    cluster: str
+    node: str
+    incident: IncidentView | None = None
+    evidence: list[EvidenceView] = []
+    next_steps: list[str] = []
+    timeline: list[TimelineEntry] = []
+    ticket: TicketView | None = None
+    chapters: list[Chapter] = []
+    workflow_url: str | None = None
+
+
+class Reply(View):
+    """The answer to a command, for one node or pool."""
+
+    cluster: str
+    subject: str
+    accepted: bool
+    message: str
+
+
+def as_time(at: float) -> datetime:
+    return datetime.fromtimestamp(round(at, 3), UTC)
+
+
+def timeline(notes: list[Note]) -> list[TimelineEntry]:
+    in_order = sorted(notes, key=lambda note: note.at)
+    return [TimelineEntry(at=as_time(note.at), text=note.text) for note in in_order]

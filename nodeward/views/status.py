@@ -1,0 +1,141 @@
+"""What the coordinator shows to people."""
+
+from collections.abc import Iterator, Sized
+from itertools import islice
+
+from nodeward.model.fields import DAY, HOUR
+from nodeward.model.incidents import Evidence
+from nodeward.model.runbooks import worst
+from nodeward.model.wording import counted, moment
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
+from nodeward.policies.coordinator.assessment import assess, faults_in_evidence
+from nodeward.policies.coordinator.commands import actions_for
+from nodeward.policies.coordinator.pauses import stop_of
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.usage import BudgetUsage, Scope
+from nodeward.policies.matching.alerts import Unmatched
+from nodeward.policies.matching.node_faults import condition_of
+from nodeward.views.chapters import past_chapter
+from nodeward.views.models import (
+    ApprovalView,
+    EvidenceView,
+    Gauge,
+    IncidentView,
+    NodeView,
+    PoolView,
+    Status,
+    StatusPage,
+    UnmatchedView,
+    as_time,
+    timeline,
+)
+
+
+def status_page(state: State, after: str, most: int, now: float) -> StatusPage:
+    """Incidents by node name. The first page also holds the pools and the unmatched alerts."""
+    nodes = sorted(node for node in state.incidents if node > after)
+    views = (_incident(state, state.incidents[node], now) for node in nodes[:most])
+    status = Status(incidents=[view for view in views if view])
+    if not after:
+        status.pools = pool_views(state, now)
+        status.warnings = [f"{alarm.title}." for alarm in state.alarms.values()]
+        if state.outbox.error:
+            status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
+        if state.channel.error:
+            status.warnings.append(f"The chat is behind: {state.channel.error}")
+        status.unmatched = [
+            UnmatchedView(alert=stray.name, since=as_time(stray.alert.since), reason=stray.reason)
+            for stray in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))
+        ]
+        if (at := state.truncated[0]) + DAY > now:
+            status.warnings.append(
+                f"Alertmanager left {counted(state.truncated[1], 'alert')} out of a webhook at "
+                f"{moment(at)}, so faults may be missing. Set max_alerts: 0 in its receiver."
+            )
+    return StatusPage(status=status, next_after=nodes[most - 1] if len(nodes) > most else None)
+
+
+def pool_views(state: State, now: float) -> list[PoolView]:
+    return [_pool(state, name, used, now) for name, used in BudgetUsage(state).pools.items()]
+
+
+def node_view(state: State, node: str, now: float) -> NodeView:
+    view = NodeView(cluster=state.cluster, node=node, chapters=past_chapter(state.past_of(node)))
+    incident = state.incidents.get(node)
+    if incident and (shown := _incident(state, incident, now)):
+        found = assess(state, incident, now)
+        view.incident, view.timeline = shown, timeline(incident.notes)
+        view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
+        if incident.progress:
+            view.next_steps = list(incident.progress.next_steps)
+        elif found.spec and (runbook := worst(found.spec.runbook(e.fault) for e in found.evidence)):
+            view.next_steps = list(runbook.after_cordon if incident.hold else runbook.steps)
+    return view
+
+
+def _listed(state: State) -> Iterator[Unmatched]:
+    """Node conditions that say something is wrong, but name no fault."""
+    for node, facts in state.nodes.items():
+        for sign in (sign for sign in facts.node_faults if not sign.fault):
+            yield Unmatched(sign, f"{condition_of(sign.key)} on {node}", sign.summary)
+
+
+def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
+    pool = state.pools[name]
+    budgets = pool.spec.node_healing_policy
+    gauges: dict[str, tuple[Sized, int]] = {
+        "maxHealConcurrency": (used.healing, budgets.max_heal_concurrency),
+        "maxHealNodesPerHour": (used.heals_within(HOUR, now), budgets.max_heal_nodes_per_hour),
+        "maxHealNodesPerDay": (used.heals_within(DAY, now), budgets.max_heal_nodes_per_day),
+        "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.size)),
+    }
+    return PoolView(
+        cluster=state.cluster,
+        name=name,
+        nodes=used.size,
+        budgets={key: Gauge(used=len(use), limit=limit) for key, (use, limit) in gauges.items()},
+        paused=gates.paused(state, name) or None,
+        breaker=pool.tripped or None,
+        dry_run=pool.spec.dry_run,
+        stop=stop_of(state, "") or stop_of(state, name) or None,
+        stopped_with_all=bool(state.all_paused),
+    )
+
+
+def _incident(state: State, incident: Incident, now: float) -> IncidentView | None:
+    facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
+    faults.update(incident.faults, incident.hold.faults if incident.hold else ())
+    if not faults:
+        return None
+    view = IncidentView(
+        cluster=state.cluster,
+        node=incident.node,
+        id=incident.id,
+        pool=(facts.pool if facts else "") or None,
+        faults=sorted(faults),
+        phase=incident.phase,
+        waiting_for=incident.waiting_for or None,
+        since=as_time(incident.opened_at),
+        cordoned=bool(facts and facts.cordoned),
+        actions=actions_for(incident, now),
+        turn=incident.turn,
+    )
+    if progress := incident.progress:
+        view.ticket, view.ticket_error = progress.ticket or None, progress.ticket_error or None
+        view.ticket_url = progress.filing.url or None
+    if asked := incident.open_approval(now):
+        view.approval = ApprovalView(id=asked.id, step=asked.step, expires=as_time(asked.expires))
+    return view
+
+
+def _evidence(evidence: Evidence) -> EvidenceView:
+    return EvidenceView(
+        fault=evidence.fault,
+        since=as_time(evidence.since),
+        gpu=evidence.gpu or None,
+        xid=evidence.xid or None,
+        summary=evidence.summary or None,
+        by=evidence.by or None,
+        hardware=evidence.hardware or None,
+    )

@@ -1,0 +1,62 @@
+"""The coordinator's state in a few numbers. Their count does not grow with the fleet."""
+
+from dataclasses import dataclass
+
+from nodeward.model.incidents import Phase
+from nodeward.policies.coordinator.assessment import assess
+from nodeward.policies.coordinator.state import Incident, State
+from nodeward.views.models import PoolView
+from nodeward.views.status import pool_views
+
+
+@dataclass(slots=True)
+class PhaseCount:
+    """The open incidents of one pool in one phase. A node in no pool has the pool ""."""
+
+    pool: str
+    phase: Phase
+    count: int = 0
+    # The longest that any of them has gone without a new line in its timeline.
+    idle_for: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    pools: list[PoolView]
+    tallies: list[PhaseCount]
+    # By pool: how many racks or zones have tripped a breaker of their own.
+    tripped_groups: dict[str, int]
+    unmatched: int
+
+
+def summarise(state: State, now: float) -> Summary:
+    # A phase that is empty has a tally too, or a graph would show a gap for it.
+    phases: list[Phase] = [phase for phase in Phase if phase is not Phase.CLOSED]
+    tallies = {(pool, phase): PhaseCount(pool, phase) for pool in state.pools for phase in phases}
+    for incident in state.incidents.values():
+        if _is_ignored(state, incident, now):
+            continue
+        facts = state.nodes.get(incident.node)
+        key = facts.pool if facts else "", incident.phase
+        tally = tallies.get(key) or tallies.setdefault(key, PhaseCount(*key))
+        tally.count += 1
+        tally.idle_for = max(tally.idle_for, now - _last_moved(incident))
+    return Summary(
+        pool_views(state, now),
+        list(tallies.values()),
+        {name: len(pool.shared_causes) for name, pool in state.pools.items()},
+        len(state.unmatched),
+    )
+
+
+def _is_ignored(state: State, incident: Incident, now: float) -> bool:
+    """The status leaves out a fault with `enableCheck: false`, and so does this."""
+    if incident.phase is not Phase.REPORTED or incident.faults or incident.hold:
+        return False
+    found = assess(state, incident, now)
+    return not (found.evidence or found.reported)
+
+
+def _last_moved(incident: Incident) -> float:
+    noted = incident.notes[-1].at if incident.notes else incident.opened_at
+    return max(noted, incident.progress.last_note if incident.progress else 0.0)

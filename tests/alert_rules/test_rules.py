@@ -1,0 +1,325 @@
+"""Every rule, firing and not firing, as real Prometheus code evaluates it."""
+
+import itertools
+
+import pytest
+
+from nodeward.alert_rules.rules import alert_rules
+from nodeward.faults.catalog import CATALOGUE
+from nodeward.faults.thresholds import Thresholds
+from nodeward.faults.xids import XIDS
+from tests.alert_rules.promtool import MINUTES, Story, tell
+from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
+
+WARNING, SINGLE_BIT = "GPUXIDWarningError", "GPUHighSingleBitEccError"
+BROKEN, RDMA = "GPUMonitorBroken", "RDMALinkDown"
+COUNT, TOTAL = "DCGM_EXP_XID_ERRORS_COUNT", "DCGM_EXP_XID_ERRORS_TOTAL"
+HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
+# Labels to change in a series. None takes one away.
+SPELLINGS = [
+    {},
+    {"Hostname": None, "hostname": "@"},
+    {"Hostname": None, "node": "@", "UUID": None, "uuid": "@-0", "pci_bus_id": None},
+    {"Hostname": "@-exporter", "kubernetes_node": "@"},
+]
+RENAMED = {"Hostname": None, "hostname": "@", "instance": "@:2", "node": "@.example.com"}
+
+
+def card(gpu=0, **changes):
+    labels = {"Hostname": "@", "UUID": f"@-{gpu}", "gpu": gpu, "pci_bus_id": f"0:{gpu}"} | changes
+    return {name: value for name, value in labels.items() if value is not None}
+
+
+def field(name, values, gpu=0, **labels):
+    metric = name if name.startswith("DCGM") else f"DCGM_FI_DEV_{name}"
+    return metric, card(gpu, **{"instance": "@:1", **labels}), values
+
+
+def temp(values=40, gpu=0, **labels):
+    return field("GPU_TEMP", values, gpu, **labels)
+
+
+def gauge(values, **labels):
+    return field("XID_ERRORS", values, **labels)
+
+
+def port(values):
+    return "node_infiniband_state_id", {"instance": "@:9100", "device": "mlx5_0", "port": 1}, values
+
+
+def climbs(per_minute):
+    return " ".join(str(9000 + minute * per_minute) for minute in range(MINUTES))
+
+
+def fires(alert, since, until=MINUTES):
+    return {"alertname": alert}, until - since
+
+
+def xid(alert, code, at, minutes=10):
+    return {"alertname": alert, "xid": code, "seen_at": at * 60}, minutes
+
+
+def story(*parts):
+    return Story([p for p in parts if len(p) == 3], [p for p in parts if len(p) == 2])
+
+
+# Written apart from the catalogue: the type, each name of a field, a good and a bad value.
+LEVELS = [
+    (HOT, "GPU_TEMP GPU_TEMP_CELSIUS", 90, 91),
+    (HOT, "CLOCKS_EVENT_REASONS CLOCK_THROTTLE_REASONS", 256 + 32 + 8 + 4 + 1, 256 + 64 + 8),
+    ("GPUPowerError", "CLOCKS_EVENT_REASONS CLOCK_THROTTLE_REASONS", 256 + 4, 128 + 8),
+    (ECC, "ECC_DBE_VOL_TOTAL", 0, 1),
+    (SINGLE_BIT, "ECC_SBE_VOL_TOTAL", 20_000_000, 20_000_001),
+    ("GPUInfoROMCorrupted", "INFOROM_CONFIG_VALID INFOROM_VALID", 1, 0),
+    ("GPUPendingRetiredPages", "ROW_REMAP_PENDING RETIRED_PENDING PAGE_RETIRED_PENDING", 0, 1),
+    ("GPURemappingRowsError", "ROW_REMAP_FAILURE ROW_REMAP_FAILED", 0, 1),
+    (PCIE, "PCIE_REPLAY_COUNTER PCIE_REPLAY_TOTAL", climbs(30), climbs(500)),
+    *(
+        (NVLINK, f"NVLINK_{name}".format(kind), 9000, climbs(1))
+        for kind in ("REPLAY", "RECOVERY")
+        for name in ("{}_ERROR_COUNT_TOTAL", "{}_ERROR_TOTAL", "ERROR_DL_{}", "{}_TOTAL")
+    ),
+]
+TYPES_OF_XIDS = {
+    LOST: [79],
+    NVLINK: [74, 136, 155],
+    WARNING: [46, 62, 109, 110, 119, 120, 151, 156, 158],
+    ECC: [48, 95, 140, 171, 172],
+    "GPUPowerError": [54],
+    "GPURemappingRowsError": [64],
+    "GPUXIDFatalError": [61, 122, 123, 142, 143],
+    "GPUXid": [92, 144, 145, 146, 149, 150, 154, 157, 159, 179, 790],
+    None: [13, 31, 32, 38, 43, 45, 63, 68, 69, 93, 94, 121, 137, 147, 148],
+}
+
+
+def spelled(spelling, *parts):
+    """GPU 0 as two MIG instances, of which one is busy. Its alert has exactly the card's labels."""
+    slices = [{"GPU_I_ID": 1}, {"GPU_I_ID": 2, "exported_pod": "job", "pod": "exporter"}]
+    *series, (labels, minutes) = parts
+    return Story(
+        [field(*one, **spelling, **mig) for one in series for mig in slices],
+        [({**card(**spelling), **labels, "remediation": "nodeward"}, minutes)],
+        by="",
+    )
+
+
+def level_stories():
+    spellings = itertools.cycle(SPELLINGS)
+    for fault, names, good, bad in LEVELS:
+        # A rate needs two samples.
+        alert = fires(fault, 1 if fault in (PCIE, NVLINK) else 0)
+        for name in names.split():
+            yield f"{name} shows {fault}", spelled(next(spellings), (name, bad), alert)
+        yield f"a good {names} is no {fault}", story(*(field(n, good) for n in names.split()))
+
+
+def spelling_stories():
+    names = itertools.cycle([("GPU_TEMP", "XID_ERRORS"), ("GPU_TEMP_CELSIUS", "XID_ERROR")])
+    for spelling, (heat, code) in zip(SPELLINGS, names, strict=False):
+        yield f"heat with {spelling}", spelled(spelling, (heat, 95), fires(HOT, 0))
+        labels, minutes = xid(LOST, 79, 2)
+        labels |= {"UUID": "@-0"}
+        came = spelled(spelling, (heat, 40), (code, "0 0 79"), (labels, minutes))
+        yield f"an Xid with {spelling}", came
+        other = spelling | ({"uuid": "@-1"} if "uuid" in spelling else {})
+        node = {k: v for k, v in card(**spelling).items() if "node" in k or "ostname" in k}
+        lost = [field(heat, 40, **spelling), field(heat, "40 40 -", 1, **other)]
+        alert = {"alertname": LOST, "remediation": "nodeward", **node}
+        yield f"a lost GPU with {spelling}", Story(lost, [(alert, MINUTES - 2)], by="")
+        silent = field(heat, "40 40 -", **spelling)
+        yield f"a silent exporter with {spelling}", story(silent, fires(BROKEN, 7, 62))
+
+
+def xid_table_stories():
+    for alert, codes in TYPES_OF_XIDS.items():
+        series = [gauge(f"0 {code}", gpu=code) for code in codes]
+        alerts = [xid(alert, code, 1) for code in codes if alert]
+        yield f"Xids {codes} fire {alert}", story(*series, *alerts)
+
+
+STORIES = {
+    **dict(level_stories()),
+    **dict(spelling_stories()),
+    **dict(xid_table_stories()),
+    # Counters
+    "both names of a counter at once give one alert": story(
+        field("PCIE_REPLAY_COUNTER", climbs(500)),
+        field("PCIE_REPLAY_TOTAL", climbs(500)),
+        fires(PCIE, 1),
+    ),
+    "a high counter does not rise by getting a pod label": story(
+        field("PCIE_REPLAY_COUNTER", "9000*5 -*5 9000"),
+        field("PCIE_REPLAY_COUNTER", "-*5 9000*5 -", pod="job"),
+    ),
+    "a counter that a reboot resets does not rise": story(field("NVLINK_REPLAY_TOTAL", "7*5 0")),
+    "one burst of errors is over long before durationTime": story(
+        field("NVLINK_REPLAY_TOTAL", "0*10 50"), fires(NVLINK, 10, 13)
+    ),
+    "a level stays one alert while pods come and go": Story(
+        [temp("95*5 -*5 95"), temp("-*5 95*5 -", pod="job")],
+        [({**card(), "alertname": HOT, "remediation": "nodeward"}, MINUTES)],
+        by="",
+    ),
+    "DCGM's verdict that an NVLink fails counts": story(
+        field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL"), fires(NVLINK, 0)
+    ),
+    "its warnings and other verdicts do not": story(
+        field(HEALTH, 10, health_error_code="DCGM_FR_CLOCKS_EVENT_POWER"),
+        field(HEALTH, 10, health_error_code="DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"),
+        field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_DOWN"),
+        field(HEALTH, 20, health_error_code="DCGM_FR_FALLEN_OFF_BUS"),
+    ),
+    # An old Xid
+    "a code that Prometheus meets is old": story(temp("_*5 40"), gauge("_*5 119")),
+    "so are counts that it meets": story(
+        temp("_*5 40"), field(COUNT, "_*5 2*4 1 -", xid=119), field(TOTAL, "_*5 7", xid=119)
+    ),
+    "a code stays old through failed scrapes": story(temp("40 40 - 40"), gauge("119 119 - 119")),
+    "a code stays old through a long gap": story(
+        temp("40 40 _*30 40"), gauge("119 119 _*30 119"), fires(BROKEN, 12, 32)
+    ),
+    "a code stays old while pods come and go": story(
+        *(temp("40*5 -*20 40"), temp("-*5 40*20 -", pod="job")),
+        *(gauge("119*5 -*20 119"), gauge("-*5 119*20 -", pod="job")),
+    ),
+    "a code stays old through an upgrade that renames everything": story(
+        *(temp("40*5 -"), field("GPU_TEMP_CELSIUS", "-*7 40", **RENAMED)),
+        *(gauge("119*5 -"), field("XID_ERROR", "-*7 119", **RENAMED)),
+    ),
+    "a relabelling does not repeat an alert that is firing": story(
+        *(temp("40*5 -"), temp("-*5 40", **RENAMED)),
+        *(gauge("0 119*4 -"), gauge("-*5 119", **RENAMED), xid(WARNING, 119, 1)),
+    ),
+    "a card that comes with a code brings an old one": story(
+        temp("40*5 -"), temp("-*5 40", UUID="@-new"), gauge("-*5 119", UUID="@-new")
+    ),
+    # A new Xid
+    "the first code of a GPU that had no gauge is new": story(
+        temp(), gauge("-*3 119", err_code=119), xid(WARNING, 119, 3)
+    ),
+    "a code that came during a gap is new": story(
+        temp("40 - - 40"), gauge("0 - - 119"), xid(WARNING, 119, 3)
+    ),
+    **{
+        f"a code that returns after {between} is a new alert": story(
+            *(temp(), gauge(f"0 119 119 {between} 119")),
+            *(xid(WARNING, 119, 1, minutes=3), xid(WARNING, 119, 4)),
+        )
+        for between in ("0", "-", "13")
+    },
+    "so is one that returns just after a reboot": story(
+        temp("40*3 -*3 40"),
+        *(gauge("0 119 119 -*4 119"), xid(WARNING, 119, 1, minutes=6), xid(WARNING, 119, 7)),
+    ),
+    **{
+        f"a rise in {metric} shows a repeat that the gauge hides": story(
+            *(temp(), gauge("0 119"), field(metric, values, xid=119)),
+            *(xid(WARNING, 119, 1, minutes=3), xid(WARNING, 119, 4)),
+        )
+        for metric, values in ((COUNT, "- 1*3 2 2 1*3 -"), (TOTAL, "- 1*3 2"))
+    },
+    "the count shows a cause that a trailing 45 hides": story(
+        *(temp(), gauge("0 0 45"), field(COUNT, "0 0 -*5 0")),
+        *(field(COUNT, "- - 1*5 -", xid=code) for code in (45, 48)),
+        xid(ECC, 48, 2),
+    ),
+    "one MIG instance's old code does not hide another's new one": story(
+        temp(), gauge(119, GPU_I_ID=1), gauge("0 0 48", GPU_I_ID=2), xid(ECC, 48, 2)
+    ),
+    # GPUs that vanish
+    "a GPU that is back ends the alert": story(temp(), temp("40 -*9 40", 1), fires(LOST, 1, 10)),
+    "a GPU that is gone after a reboot is lost": story(
+        temp("40 40 -*4 40"), temp("40 40 -", 1), fires(LOST, 6)
+    ),
+    "a GPU that has only its Xid left is lost": story(
+        temp(), temp("40 -", 1), gauge("0 79", gpu=1), fires(LOST, 1), xid(LOST, 79, 1)
+    ),
+    "a swapped GPU is not lost, though both UUIDs show for a while": story(
+        temp(), temp("40*5 _", 1), temp("-*6 40", 1, UUID="@-new")
+    ),
+    "an exporter that restarts under another name loses nothing": story(
+        *(temp("40*5 -", gpu, node="@", Hostname="pod-a") for gpu in (0, 1)),
+        *(temp("-*8 40", gpu, node="@", Hostname="pod-b", instance="@:2") for gpu in (0, 1)),
+    ),
+    "a relabelling loses nothing": story(
+        *(temp("40*5 _", gpu) for gpu in (0, 1)),
+        *(temp("-*6 40", gpu, **RENAMED) for gpu in (0, 1)),
+    ),
+    "fewer MIG instances are not fewer GPUs": story(temp(GPU_I_ID=1), temp("40 -", GPU_I_ID=2)),
+    "a pod's own label cannot split a node": story(
+        temp(), temp("40*5 -", 1), temp("-*5 40", 1, node="the-pods-label")
+    ),
+    "a smaller machine may take over a node's name": story(
+        temp("40 40 -"), temp("40 40 -", 1), temp("-*4 40", UUID="@-other")
+    ),
+    "a missing exporter is reported, and nothing else is": story(
+        *(temp("40 40 -*20 40", gpu) for gpu in (0, 1)), fires(BROKEN, 7, 22)
+    ),
+    "it stays reported while the node exists": story(
+        temp("40 40 -"), ("kube_node_info", {"node": "@"}, 1), fires(BROKEN, 7)
+    ),
+    # Ports
+    "a port that was active is down": Story(
+        [port("4 4 1")],
+        [({**port("")[1], "alertname": RDMA, "remediation": "nodeward"}, MINUTES - 2)],
+        by="",
+    ),
+    "it is still down after a reboot": story(port("4 -*9 1*5 4"), fires(RDMA, 10, 15)),
+    "a port that was never up is not": story(port("1 2 1")),
+    "nor is one that waits for its subnet manager": story(port("4 2")),
+}
+
+OWN = {
+    "temperature": "80",
+    "singleBitErrors": "100",
+    "pcieReplaysPerMinute": "600",
+    "nvlinkReplaysPerMinute": "10",
+    "nvlinkRecoveriesPerMinute": "5",
+    "exporterSilentFor": "10m",
+    "forgetAfter": "1h",
+}
+OWN_STORIES = {
+    "temperature": story(temp("80 81"), fires(HOT, 1)),
+    "singleBitErrors": story(field("ECC_SBE_VOL_TOTAL", "100 101"), fires(SINGLE_BIT, 1)),
+    "pcieReplaysPerMinute": story(field("PCIE_REPLAY_COUNTER", climbs(500))),
+    "nvlinkReplaysPerMinute": story(field("NVLINK_REPLAY_TOTAL", climbs(9))),
+    "nvlinkRecoveriesPerMinute": story(field("NVLINK_RECOVERY_TOTAL", climbs(4))),
+    "exporterSilentFor": story(temp("40 -*20 40"), fires(BROKEN, 11, 21)),
+    "forgetAfter, for a GPU": story(temp(), temp("40 -", 1), fires(LOST, 1, 62)),
+    "forgetAfter, for a port": story(port("4 1"), fires(RDMA, 1, 60)),
+    "an extra Xid": story(gauge("0 94 13"), xid("GPUXid", 94, 1)),
+    "an extra Xid with a type": story(gauge("0 79"), xid("GPUXid", 79, 1), xid(LOST, 79, 1)),
+}
+
+
+@pytest.fixture(scope="module")
+def complaints(promtool, tmp_path_factory):
+    own = alert_rules(Thresholds.model_validate(OWN), extra_xids=[94, 79])
+    folder = tmp_path_factory.mktemp("promtool")
+    return tell(promtool, folder, alert_rules(), STORIES) | tell(promtool, folder, own, OWN_STORIES)
+
+
+@pytest.mark.parametrize("title", STORIES)
+def test_the_default_rules(title, complaints):
+    assert not complaints[title]
+
+
+@pytest.mark.parametrize("title", OWN_STORIES)
+def test_the_rules_follow_the_operators_settings(title, complaints):
+    assert not complaints[title]
+
+
+def test_a_story_that_is_wrong_is_noticed(promtool, tmp_path):
+    stories = {"fires": story(temp(95)), "silent": story(temp(), fires(HOT, 0)), "right": story()}
+    readings = {"groups": alert_rules()["groups"][:1]}
+    found = tell(promtool, tmp_path, readings, stories)
+    assert [title for title in stories if found[title]] == ["fires", "silent"]
+
+
+def test_the_stories_cover_every_alert_and_every_xid():
+    rules = [rule for group in alert_rules()["groups"] for rule in group["rules"]]
+    fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
+    assert fired == {rule["alert"] for rule in rules if "alert" in rule}
+    assert fired == CATALOGUE.keys() - {"GPUAllocatableLow"} | {"GPUXid"}
+    assert set(XIDS) <= {code for codes in TYPES_OF_XIDS.values() for code in codes}

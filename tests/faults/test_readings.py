@@ -1,0 +1,185 @@
+"""What readings prove."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from nodeward.activities.readings import read
+from nodeward.faults.catalog import CATALOGUE, FAULTS
+from nodeward.faults.readings import Missing, Readings, Series
+from nodeward.faults.thresholds import Thresholds
+from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
+
+BOOT, NOW = 1000.0, 1100.0
+H200 = Path(__file__).parents[1] / "fixtures/nvidia-smi-h200"
+
+
+def series(field, *samples, gpu="GPU-0", slot=None, **labels):
+    """Each sample is (time, value), or a value that was read just now."""
+    timed = [sample if isinstance(sample, tuple) else (NOW, sample) for sample in samples]
+    metric = field if field.startswith("DCGM") else f"DCGM_FI_DEV_{field}"
+    return Series(metric, gpu, timed, labels | ({"gpu": slot} if slot else {}))
+
+
+def doubt(fault, *found, cards=1, rebooted=True, seen_as_xid=()):
+    doubted = Readings(found, BOOT, NOW, rebooted, found).doubt([fault], cards, seen_as_xid)
+    return doubted.reason if doubted else ""
+
+
+COOL = series("GPU_TEMP", 40)
+HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
+
+
+@pytest.mark.parametrize(
+    ("fault", "found", "complaint"),
+    [
+        (LOST, [], "no fresh"),
+        (LOST, [series("GPU_TEMP", (BOOT - 1, 40))], "no fresh"),
+        (LOST, [COOL], ""),
+        (LOST, [series("GPU_TEMP_CELSIUS", 40)], ""),
+        (LOST, [COOL, series("XID_ERRORS", 79)], "Xid 79"),
+        (LOST, [COOL, series("XID_ERRORS", (BOOT - 1, 79))], ""),
+        (LOST, [COOL, series("XID_ERRORS", 13)], ""),
+        (HOT, [series("GPU_TEMP", 95)], "is 95"),
+        (HOT, [COOL, series("CLOCKS_EVENT_REASONS", 64 + 4)], "is 68"),
+        (HOT, [COOL, series("CLOCKS_EVENT_REASONS", 4)], ""),
+        (ECC, [COOL], "lacks fresh DCGM_FI_DEV_ECC_DBE_VOL_TOTAL"),
+        (ECC, [COOL, series("ECC_DBE_VOL_TOTAL", 0)], ""),
+        (ECC, [COOL, series("ECC_DBE_VOL_TOTAL", 0, gpu="GPU-1")], "lacks fresh"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 0)], "lacks fresh"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (1040, 9000), 9010)], ""),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (1040, 0), 50)], "still shows"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (900, 0), (990, 9000), (1040, 0), 0)], ""),
+        (HOT, [series("GPU_TEMP", (1070, 95), pod="ended"), COOL], ""),
+        (NVLINK, [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_DOWN")], ""),
+        (
+            NVLINK,
+            [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL")],
+            "20",
+        ),
+    ],
+)
+def test_what_the_readings_leave_in_doubt(fault, found, complaint):
+    reason = doubt(fault, *found)
+    assert complaint in reason
+    assert bool(reason) == bool(complaint)
+
+
+def test_every_card_must_report():
+    assert "only 1 of 8" in doubt(LOST, COOL, COOL, cards=8)
+
+
+def test_a_fault_that_came_as_an_xid_needs_no_optional_metric():
+    assert doubt(ECC, COOL, seen_as_xid=[ECC]) == ""
+
+
+def scrapes(gauge, count="", metric="DCGM_EXP_XID_ERRORS_COUNT"):
+    """Two scrapes before the repair, and three after it. `-` lacks the series, `_` never was."""
+
+    def samples(values):
+        timed = zip((940, 970, 1030, 1060, NOW), values.split(), strict=False)
+        return [(at, int(value)) for at, value in timed if value.isdigit()]
+
+    heat = " ".join(value if value == "_" else "40" for value in gauge.split())
+    return [
+        series("GPU_TEMP", *samples(heat)),
+        series("XID_ERRORS", *samples(gauge)),
+        series(metric, *samples(count), xid="79"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("found", "new"),
+    [
+        (scrapes("0 79 79 79 79"), False),
+        (scrapes("79 _ _ 79 79"), False),
+        (scrapes("_ _ _ 79 79"), False),
+        (scrapes("79 79 0 0 0"), False),
+        (scrapes("0 79 79 79 79", "- 1 1 1 -"), False),
+        (scrapes("_ _ 79 79 79", "- - 2 2 1"), False),
+        (scrapes("0 0 0 79 79"), True),
+        (scrapes("- - - - 79"), True),
+        (scrapes("_ _ - 79 79"), True),
+        (scrapes("79 79 0 79 79"), True),
+        (scrapes("79 79 - 79 79"), True),
+        (scrapes("79 79 13 79 45"), True),
+        (scrapes("79 79 79 79 79", "1 1 1 2 1"), True),
+        (scrapes("79 79 79 79 79", "1 - - - 1"), True),
+        (scrapes("79 79 79 79 79", "4 4 4 5 5", "DCGM_EXP_XID_ERRORS_TOTAL"), True),
+        (scrapes("0 0 0 45 45", "- - - 1 1"), True),
+    ],
+)
+def test_with_no_reboot_a_sticky_xid_passes_and_a_new_one_does_not(found, new):
+    assert doubt(LOST, *found, rebooted=False) == new * f"{LOST} still shows: GPU-0 reports Xid 79"
+
+
+def test_after_a_reboot_even_the_first_scrape_shows_a_new_code():
+    assert "Xid 79" in doubt(LOST, *scrapes("79 _ _ 79 79"))
+    assert doubt(LOST, *scrapes("79 79 _ 0 0", "1 1")) == ""
+
+
+@pytest.mark.parametrize("last_seen", [BOOT - 30, BOOT + 30])
+def test_a_swapped_gpu_passes(last_seen):
+    def card(uuid, at, errors, code):
+        readings = {"GPU_TEMP": 40, "ECC_DBE_VOL_TOTAL": errors, "XID_ERRORS": code}
+        return [series(name, (at, value), gpu=uuid, slot="0") for name, value in readings.items()]
+
+    found = [*card("GPU-old", last_seen, 2, 48), *card("GPU-new", NOW, 0, 0)]
+    assert doubt(ECC, *found) == ""
+    assert "only 1 of 2" in doubt(ECC, *found, cards=2)
+
+
+async def test_an_xid_is_not_forgotten_during_a_long_verification():
+    class Store:
+        async def series(self, node, metrics, start, end):
+            times = [at for at in range(0, 3000, 30) if start < at <= end]
+            codes = [(at, 79 if at == 1200 else 45) for at in times]
+            return [series("GPU_TEMP", *((at, 40) for at in times)), series("XID_ERRORS", *codes)]
+
+    assert "Xid 79" in (await read(Store(), "node", [LOST], since=1000, at=2900)).shows(LOST)
+    assert not (await read(Store(), "node", [LOST], since=1210, at=2900)).shows(LOST)
+
+
+def test_the_operators_thresholds_decide():
+    found = [series("GPU_TEMP", 85), series("PCIE_REPLAY_COUNTER", (1040, 0), 50)]
+    own = Thresholds.model_validate({"temperature": "80", "pcieReplaysPerMinute": "50"})
+    readings = Readings(found, BOOT, NOW, thresholds=own)
+    assert (bool(readings.shows(HOT)), bool(readings.shows(PCIE))) == (True, False)
+
+
+def test_no_gpu_reading_decides_the_presets():
+    others = sorted(CATALOGUE.keys() - FAULTS.keys())
+    assert others == ["GPUAllocatableLow", "GPUMonitorBroken", "RDMALinkDown"]
+    assert Readings([], BOOT, NOW).doubt(others, 8) is None
+
+
+def test_what_the_default_counters_leave_undetected():
+    stock = [COOL, series("PCIE_REPLAY_COUNTER", 0), series("ROW_REMAP_FAILURE", 0)]
+    lacking = {fault: Readings(stock, BOOT, NOW).missing(fault) for fault in CATALOGUE}
+    assert {fault: gap.through_xids for fault, gap in lacking.items() if gap} == {
+        NVLINK: True,
+        ECC: True,
+        "GPUPowerError": True,
+        "GPUPendingRetiredPages": False,
+        "GPUHighSingleBitEccError": False,
+        "GPUInfoROMCorrupted": False,
+    }
+    assert str(lacking[ECC]).endswith("through Xids, for lack of DCGM_FI_DEV_ECC_DBE_VOL_TOTAL")
+    assert Readings([], BOOT, NOW).missing(LOST) == Missing(("DCGM_FI_DEV_GPU_TEMP",), False)
+
+
+def test_the_values_of_a_real_healthy_card_pass():
+    card = {}
+    for name in ("query-gpu.csv", "remapped-rows.csv"):
+        card |= next(csv.DictReader((H200 / name).read_text().splitlines(), skipinitialspace=True))
+    # This generation remaps rows and has no retired pages, so that reading must not be required.
+    assert card["retired_pages.pending"] == "[N/A]"
+    found = [
+        series("GPU_TEMP", int(card["temperature.gpu"])),
+        series("CLOCKS_EVENT_REASONS", int(card["clocks_event_reasons.active"], 16)),
+        series("ECC_DBE_VOL_TOTAL", int(card["ecc.errors.uncorrected.volatile.total"])),
+        series("ROW_REMAP_PENDING", card["remapped_rows.pending"] != "No"),
+    ]
+    for fault in (HOT, ECC, "GPUPowerError", "GPUPendingRetiredPages"):
+        assert doubt(fault, *found) == ""

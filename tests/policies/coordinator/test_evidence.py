@@ -1,0 +1,226 @@
+"""Which alerts count, and for how long."""
+
+from dataclasses import replace
+
+import pytest
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from nodeward.model.fields import DAY, HOUR
+from nodeward.model.incidents import Phase, Repair, Verb
+from nodeward.model.nodes import Gpus, Hold
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator import node_changes
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.matching.alerts import Unmatched
+from tests.builders import ECC, HOT, LOST, PCIE, spec
+from tests.policies.coordinator.world import START, World
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds"), [(LOST, 300), ("GPUXIDWarningError", 600), (ECC, 60)]
+)
+def test_the_default_duration_counts_from_the_alerts_start(fault, seconds):
+    world = World(unhealthyConditions=None)
+    world.fire("n0", fault=fault, ago=10)
+    assert (world.held, world.wake_at) == ([], START + seconds - 10)
+    world.wait(seconds - 10)
+    assert world.permitted == ["n0"]
+
+
+def test_a_level_is_dropped_when_it_resolves_and_an_xid_is_not():
+    world = World(rule={"durationTime": "5m"})
+    world.resolve(*world.fire("n0"), *world.fire("n1", xid="79"))
+    world.wait(300)
+    assert world.held == ["n1"]
+    assert world.view("n0") is None
+
+
+def test_one_gpu_cooling_down_does_not_clear_another():
+    world = World(rule={"durationTime": "1m"})
+    first, _ = world.fire("n0", "n0", fault=HOT)
+    world.resolve(first)
+    world.wait(60)
+    assert world.held == ["n0"]
+
+
+def test_firing_that_arrives_after_its_resolve_is_ignored():
+    world = World()
+    late = world.alert("n0")
+    world.resolve(late)
+    world.send(late)
+    assert not world.held
+
+
+def test_a_start_in_the_future_neither_delays_nor_loops():
+    world = World()
+    (early,) = world.fire("n0", ago=-DAY)
+    world.finish("n0")
+    world.send(early)
+    assert (world.held, len(world.state.spend)) == ([], 1)
+
+
+def test_an_old_alert_stays_old_for_as_long_as_it_repeats():
+    world = World()
+    (sticky,) = world.fire("n0", xid="79")
+    world.finish("n0")
+    for _ in range(30):
+        world.wait(DAY)
+        world.send(sticky)
+        assert not world.held
+
+
+def test_switches_ignore_or_only_report():
+    listed = [{"type": LOST, "enableCheck": False}, {"type": ECC, "enableHealing": False}]
+    world = World(unhealthyConditions=listed)
+    world.send(
+        world.alert("n0", LOST, HOUR), world.alert("n1", ECC, HOUR), world.alert("n2", PCIE, HOUR)
+    )
+    assert not world.held
+    assert [(i.node, i.phase) for i in world.status().incidents] == [
+        ("n1", "reported"),
+        ("n2", "reported"),
+    ]
+    world.wait(DAY + 60)
+    assert not world.state.incidents
+
+
+def test_a_fatal_fault_that_is_not_yet_due_forbids_the_reboot():
+    world = World(rules={ECC: {"durationTime": "1m"}})
+    world.fire("n0")
+    (fatal,) = world.fire("n0", fault=ECC)
+    assert world.clearance("n0", Step.DRAIN) == ""
+    assert "never rebooted" in world.clearance("n0", Step.REBOOT)
+    world.resolve(fatal)
+    assert world.clearance("n0", Step.REBOOT) == ""
+
+
+def test_a_fault_in_the_last_moment_forbids_the_release():
+    world = World()
+    world.fire("n0")
+    world.wait(5)
+    world.report("n0", Phase.RELEASING, repair=Repair(world.now, [LOST]))
+    assert world.clearance("n0", Step.UNCORDON) == ""
+    world.fire("n0", fault=PCIE, ago=60)
+    assert PCIE in world.clearance("n0", Step.UNCORDON)
+
+
+def test_a_node_in_two_pools_or_none_is_only_reported():
+    world = World()
+    world.label("n1", pool="none")
+    world.label("n2", row="a")
+    world.set_policies(a=spec(), b=spec(nodeSelector={"matchLabels": {"row": "a"}}))
+    world.fire("n0", "n1", "n2")
+    assert world.held == ["n0"]
+    assert "No policy selects" in world.waiting_for("n1")
+    assert "a, b all select" in world.waiting_for("n2")
+
+
+def test_a_held_node_whose_policy_is_removed_is_not_disturbed_but_can_return():
+    world = World(verify={"stableFor": "7s"})
+    world.fire("n0")
+    world.set_policies(other=spec("other"))
+    world.wait(HOUR)
+    assert "No policy selects" in world.clearance("n0", Step.REBOOT)
+    assert world.ask(Verb.REPAIRED, "n0").accepted
+    assert world.assignment["n0"].verify.stable_for == 7
+
+
+@pytest.mark.parametrize("what", ["deleted", "replaced"])
+def test_an_incident_ends_with_its_node(what):
+    world = World(budget={"maxHealConcurrency": 1})
+    first, _ = world.fire("n0", "n1")
+    world.inventory.put("n0", None)
+    if what == "replaced":
+        world.add("n0")
+    world.send(first)
+    assert what in world.assignment["n0"].closed
+    assert world.held == world.permitted == ["n1"]
+
+
+def test_the_third_incident_in_a_week_is_an_offence_until_a_repair():
+    world, offences = World(), []
+    for by_hand in (False, False, True, False):
+        world.fire("n0")
+        offences.append(bool(world.assignment["n0"].repeat_offender))
+        world.finish("n0", by_hand=by_hand)
+        world.wait(DAY)
+    assert offences == [False, False, True, False]
+
+
+def test_lost_records_adopt_held_nodes_and_start_paused():
+    world = World()
+    world.fire("n0", fault=ECC)
+    incident = world.view("n0").id
+    world.take_up(State("lab", records_begin=world.now + 1))
+    world.settle()
+    assert (world.view("n0").id, world.view("n0").faults) == (incident, [ECC])
+    assert "paused" in world.waiting_for("n0")
+    assert [event.title for event in world.state.outbox.waiting] == ["Pool gpu is paused"]
+
+
+def test_a_crash_in_the_very_first_cordon_is_not_taken_for_lost_records():
+    world = World()
+    alerts = world.fire("n0")
+    world.take_up(State("lab", records_begin=world.now - 1))
+    world.send(*alerts)
+    assert world.permitted == ["n0"]
+
+
+def test_a_cordon_that_lands_unheard_after_its_incident_ended_is_still_released():
+    world = World()
+    world.cordon_error = "no answer"
+    world.fire("n0")
+    hold = Hold(world.view("n0").id, [LOST], world.now, "boot", Gpus())
+    world.ask(Verb.RELEASE, "n0")
+    assert world.view("n0") is None
+
+    world.change("n0", cordoned=True, hold=hold)
+    assert (world.assignment["n0"].incident, world.assignment["n0"].evidence) == (hold.incident, [])
+    assert world.permitted == []
+    world.report("n0", Phase.RELEASING, repair=Repair(world.now, []))
+    assert world.clearance("n0", Step.UNCORDON) == ""
+
+
+def test_a_late_report_does_not_replace_the_reason_for_a_dismissal():
+    world = World()
+    world.fire("n0")
+    incident = world.view("n0").id
+    world.add("n0")
+    believed = node_changes.beliefs(world.state, world.now)
+    node_changes.surveyed(world.state, believed, world.node_cache.compare(believed), world.now)
+    world.report("n0", Phase.DRAINING)
+    assert world.assignment["n0"].incident == incident
+    assert "replaced by another" in world.assignment["n0"].closed
+
+
+def test_lost_records_do_not_forget_a_fatal_fault_that_came_second():
+    world = World()
+    world.fire("n0")
+    world.fire("n0", fault=ECC)
+    world.take_up(State("lab", records_begin=world.now + 1))
+    world.fire("n0")
+    world.pause(False)
+    assert "never rebooted" in world.clearance("n0", Step.REBOOT)
+
+
+def test_noise_cannot_push_a_real_fault_out_of_the_unmatched_list():
+    world = World()
+    real = Unmatched(world.alert(""), LOST, "no such node", ["late"])
+    world.send(unmatched=[real])
+    noise = [
+        Unmatched(replace(world.alert(""), fault=""), "Watchdog", "no fault") for _ in range(600)
+    ]
+    world.send(unmatched=noise)
+    assert len(world.status().unmatched) == 500
+    world.add("late")
+    world.settle()
+    assert world.held == ["late"]
+
+
+def test_the_state_survives_being_carried_to_a_new_run():
+    world = World(budget={"maxHealConcurrency": 1}, rule={"approve": ["reboot"]})
+    world.fire("n0", "n1", "n2", xid="79")
+    world.finish("n0")
+    world.ask(Verb.REPAIRED, "n2")
+    assert TypeAdapter(State).validate_json(to_json(world.state)) == world.state

@@ -1,0 +1,97 @@
+"""Node conditions and a shortage of GPUs, as the coordinator weighs them."""
+
+from dataclasses import replace
+
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.nodes import GPU, Gpus, NodeCondition
+from tests.builders import HOT, LOST, spec
+from tests.policies.coordinator.world import World
+
+LOW = "GPUAllocatableLow"
+
+
+def show(world, kind, status="True", message=""):
+    world.change("n0", conditions=(NodeCondition(kind, status, "", message, world.now),))
+
+
+def offer(world, count):
+    world.change("n0", usable_gpus={GPU: count}, whole_gpus=Gpus({GPU: 8}))
+
+
+def test_a_condition_must_last_and_one_that_clears_is_dropped():
+    world = World(rule={"durationTime": "1m"})
+    show(world, HOT)
+    world.wait(50)
+    show(world, HOT, "False")
+    assert not world.view("n0")
+    show(world, HOT)
+    world.wait(50)
+    assert not world.held
+    world.wait(10)
+    assert world.held == ["n0"]
+
+
+def test_an_xid_in_a_condition_is_an_event_and_starts_one_incident_however_long_it_stays():
+    world = World(rule={"durationTime": "1m"})
+    show(world, "GPUXIDWarningError", message="NVRM: Xid (PCI:0000:cb:00): 119, timeout")
+    sticky = world.inventory.nodes["n0"].conditions
+    show(world, "GPUXIDWarningError", "False")
+    world.wait(60)
+    assert world.permitted == ["n0"]
+    world.change("n0", conditions=sticky)
+    world.finish("n0")
+    for _ in range(10):
+        world.wait(86400)
+        assert not world.view("n0")
+    show(world, "GPUXIDWarningError", message="NVRM: Xid (PCI:0000:cb:00): 119, timeout")
+    assert world.view("n0")
+
+
+def test_going_live_acts_on_a_condition_that_still_shows():
+    world = World(dryRun=True)
+    show(world, LOST)
+    world.wait(3 * 86400)
+    assert world.view("n0").phase is Phase.DRY_RUN
+    world.set_policies(gpu=spec())
+    assert world.held == ["n0"]
+
+
+def test_a_policy_can_turn_a_source_off():
+    world = World(conditionSources=["eks"])
+    show(world, LOST)
+    assert not world.view("n0")
+
+
+def test_a_shortage_is_reported_after_a_minute_and_yields_to_a_fault_that_explains_it():
+    world = World(rule={"durationTime": "1h"})
+    offer(world, 7)
+    assert not world.view("n0")
+    world.wait(world.wake_at - world.now)
+    assert (world.view("n0").faults, world.view("n0").phase) == ([LOW], Phase.REPORTED)
+    world.fire("n0")
+    assert world.view("n0").faults == [LOST]
+
+
+def test_a_shortage_that_was_put_aside_returns_only_after_it_has_ended():
+    world = World()
+    offer(world, 7)
+    world.wait(60)
+    assert world.ask(Verb.REPAIRED, "n0").accepted
+    world.wait(600)
+    assert not world.view("n0")
+    offer(world, 8)
+    offer(world, 7)
+    world.wait(60)
+    assert world.view("n0").faults == [LOW]
+
+
+def test_an_error_that_joins_a_condition_has_a_time_of_its_own():
+    world = World(rule={"durationTime": "1m"})
+    listed = NodeCondition("GpuThermalWatch", "True", "", "DCGM_FR_SOMETHING;", world.now)
+    world.change("n0", conditions=(listed,))
+    world.wait(86400)
+    joined = replace(
+        listed, message=f"{listed.message}DCGM_FR_CLOCKS_EVENT_THERMAL;", heard=world.now
+    )
+    world.change("n0", conditions=(joined,))
+    assert world.view("n0").phase is Phase.OBSERVING

@@ -1,0 +1,79 @@
+"""Selectors, node names and fault names."""
+
+import pytest
+
+from nodeward.errors import BadRequestError
+from nodeward.model.nodes import Node
+from nodeward.policies.matching.alerts import NodeNames, fault_of
+from nodeward.policies.spec.selectors import parse_selector
+
+LABELS = {"pool": "gpu", "example.com/rack": "r1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "matches"),
+    [
+        ("pool=gpu", True),
+        ("pool==gpu, example.com/rack=r2", False),
+        ("pool!=gpu", False),
+        ("zone!=a", True),
+        ("pool in (cpu, gpu),!spare", True),
+        ("pool notin (cpu,gpu)", False),
+        ("zone in (a)", False),
+        ("example.com/rack", True),
+        ("!pool", False),
+    ],
+)
+def test_selectors_mean_what_they_mean_to_kubectl(text, matches):
+    assert parse_selector(text).matches(LABELS) is matches
+
+
+@pytest.mark.parametrize("text", ["", "pool=gpu,", "=gpu", "!pool=gpu", "pool in ()", "a b"])
+def test_a_broken_selector_selects_nothing(text):
+    with pytest.raises(BadRequestError, match="not a label selector"):
+        parse_selector(text)
+
+
+NAMES = NodeNames(
+    [
+        Node("gpu-1", "u", addresses=("10.0.0.1", "fd00::1")),
+        Node("10.0.0.2", "u"),
+        Node("gpu-3.east.example.com", "u"),
+        Node("gpu-4.east.example.com", "u"),
+        Node("gpu-4.west.example.com", "u"),
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("candidates", "node"),
+    [
+        (["gpu-1"], "gpu-1"),
+        (["dcgm-exporter-x7k", "GPU-1.example.com."], "gpu-1"),
+        (["10.0.0.1:9400"], "gpu-1"),
+        (["[fd00::1]:9400"], "gpu-1"),
+        (["gpu-3"], "gpu-3.east.example.com"),
+        (["gpu-3.west.example.com"], ""),
+        (["gpu-4", "gpu-1"], ""),
+        (["10.0.0.9", "10", "gpu-10"], ""),
+        ([], ""),
+    ],
+)
+def test_a_node_is_found_by_its_names_and_never_guessed(candidates, node):
+    found, reason = NAMES.find(candidates)
+    assert (found, bool(reason)) == (node, not node)
+
+
+@pytest.mark.parametrize(
+    ("labels", "fault"),
+    [
+        ({"alertname": "GPUDeviceLost", "fault": "GPUTempError"}, "GPUTempError"),
+        ({"alertname": "GPUDeviceLost"}, "GPUDeviceLost"),
+        ({"alertname": "GPUXIDWarningError", "xid": "119"}, "GPUXIDWarningError"),
+        ({"alertname": "GPUXIDWarningError", "err_code": "13"}, ""),
+        ({"alertname": "Watchdog"}, ""),
+        ({}, ""),
+    ],
+)
+def test_an_alerts_fault(labels, fault):
+    assert fault_of(labels)[0] == fault
