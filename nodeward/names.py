@@ -1,38 +1,38 @@
 """The names under which the engine appears in Temporal. Stored histories depend on them."""
 
-COORDINATOR = "Coordinator"
-REMEDIATION = "Remediation"
+COORDINATOR = "ClusterCoordinator"
+REMEDIATION = "NodeRemediation"
 
-# The coordinator's signals, update and queries.
+# The local activities that make each workflow's decisions.
+DECIDE_FOR_CLUSTER = "decideForCluster"
+DECIDE_FOR_NODE = "decideForNode"
+
+# The query of both workflows.
+RECORDS = "records"
+
+# The coordinator's signals and update.
 ALERTS = "alerts"
 FLEET_CHANGED = "fleetChanged"
-PROGRESS = "progress"
+PROGRESS = "remediationProgress"
 PAUSE = "pause"
-REQUEST = "request"
-STATUS = "status"
-NODE = "node"
-CLEARANCE = "clearance"
-BURST_STANDS = "burstStands"
-POOLS = "pools"
-STATE = "state"
-SUMMARY = "summary"
-# A query, and the memo in which each run carries the books of the one before.
-BOOKS = "books"
+COMMAND = "command"
 
-# A remediation's signals and query.
-ORDERS = "orders"
-WAITING = "waiting"
-CASE = "case"
+# A remediation's signals.
+ASSIGNMENT = "assignment"
+STEP_WAITS = "stepWaits"
 
 # Search attributes: four keywords, and a list of them.
 SEARCH_BY = ("NodewardCluster", "NodewardPool", "NodewardNode", "NodewardPhase")
 SEARCH_BY_FAULT = "NodewardFault"
 
 AUDIT_LOGGER = "nodeward.audit"
+# Workflows hand audit entries and timings to their process through these.
+ENTRIES_LOGGER = "nodeward.decided.entries"
+TIMINGS_LOGGER = "nodeward.decided.timings"
 
 
 def task_queue(cluster: str) -> str:
-    return f"nodeward/{cluster}"
+    return f"nodeward-v2/{cluster}"
 
 
 def coordinator_id(cluster: str) -> str:

@@ -1,5 +1,11 @@
 """Brings one chat thread up to date."""
 
+import logging
+import time
+from nodeward.adapters.history.past import PastIncidents
+from nodeward.views import cards
+from nodeward.views.status import node_view, pool_views
+from nodeward.model.wording import as_time
 from dataclasses import replace
 
 from temporalio import activity
@@ -12,57 +18,71 @@ from nodeward.model.links import Links
 from nodeward.policies.notifications.updates import ChatResult, ChatUpdate
 from nodeward.views.cards import incident_card
 from nodeward.views.chat import Card
-from nodeward.views.models import NodeView, as_time
+from nodeward.views.models import NodeView
 from nodeward.views.node import with_remediation
 
 
-class ChatActivities:
-    def __init__(self, chat: Chat | None, workflows: Workflows, links: Links) -> None:
-        self._chat, self._workflows, self._links = chat, workflows, links
+log = logging.getLogger(__name__)
 
-    @activity.defn(name="tellChat")
-    async def tell(self, errand: ChatUpdate) -> ChatResult:
-        told = ChatResult(errand.thread.name, errand.thread.told_until)
+_CARDS = {"digest": cards.digest_card, "stop": cards.stop_card, "alarm": cards.alarm_card}
+
+
+class ChatActivities:
+    def __init__(self, chat: Chat | None, workflows: Workflows, past: PastIncidents, links: Links) -> None:
+        self._chat, self._workflows, self._past, self._links = chat, workflows, past, links
+
+    @activity.defn(name="updateChat")
+    async def update_thread(self, update: ChatUpdate) -> ChatResult:
+        result = ChatResult(update.thread.name, update.thread.told_until)
         try:
             async with heartbeating():
                 if self._chat:
-                    await self._tell(self._chat, errand, told)
+                    await self._post(self._chat, update, result)
         except ServiceError as error:
-            told.error = str(error)
+            log.warning("The chat is behind: %s", error)
+            result.error = str(error)
             if isinstance(error, ThrottledError):
-                told.retry_after = error.retry_after
+                result.retry_after = error.retry_after
             if isinstance(error, MessageGoneError):
                 # The next try begins a new thread.
-                told.name = ""
-        return told
+                result.name = ""
+        return result
 
-    async def _tell(self, chat: Chat, errand: ChatUpdate, told: ChatResult) -> None:
-        thread, tag = errand.thread, f"{self._workflows.cluster}/{errand.topic}"
-        unsure = thread.unsure_since or (errand.at if activity.info().attempt > 1 else 0.0)
-        card, news = await self._compose(errand)
-        is_new = not told.name
+    async def _post(self, chat: Chat, update: ChatUpdate, result: ChatResult) -> None:
+        thread, tag = update.thread, f"{self._workflows.cluster}/{update.topic}"
+        unsure = thread.unsure_since or (update.at if activity.info().attempt > 1 else 0.0)
+        card, news = await self._compose(update)
+        is_new = not result.name
         if is_new:
-            told.name = await chat.post(card, tag, unsure)
+            result.name = await chat.post(card, tag, unsure)
         # A post that was found again shows what was true when it was sent.
         if unsure or not is_new:
-            await chat.update(told.name, card, tag)
+            await chat.update(result.name, card, tag)
         if news:
-            await chat.reply(told.name, "\n".join(news), f"{tag}/{thread.told_until:.3f}", unsure)
-        told.told_until = errand.at
+            await chat.reply(result.name, "\n".join(news), f"{tag}/{thread.told_until:.3f}", unsure)
+        result.told_until = update.at
         if thread.calls > thread.called:
             call = f"{card.title}. {card.summary}"
-            await chat.reply(told.name, call, f"{tag}/call-{thread.calls}", unsure, call=True)
+            await chat.reply(result.name, call, f"{tag}/call-{thread.calls}", unsure, call=True)
 
-    async def _compose(self, errand: ChatUpdate) -> tuple[Card, list[str]]:
+    async def _compose(self, update: ChatUpdate) -> tuple[Card, list[str]]:
         """The top message, and what has happened since the last reply."""
-        if errand.card:
+        thread, cluster = update.thread, self._workflows.cluster
+        state, now = (await self._workflows.replica.read()).state, time.time()
+        if thread.kind != "incident":
+            card = cards.closed_card(thread) if thread.ended_at else _CARDS[thread.kind](state, thread, now)
             page = {"Fleet page": self._links.page()} if self._links.page() else {}
-            return replace(errand.card, links=page), []
-        view = errand.view or NodeView(cluster=self._workflows.cluster, node=errand.thread.subject)
-        case = await self._workflows.case(view.node)
-        if case and case.assignment.incident == errand.topic:
-            view = with_remediation(view, case)
-            view.workflow_url = self._links.workflow(view.cluster, view.node)
-        since, until = as_time(errand.thread.told_until), as_time(errand.at)
+            return replace(card, links=page), []
+        view = node_view(state, thread.subject, now)
+        if not (view.incident and view.incident.id == update.topic):
+            view = NodeView(cluster=cluster, node=thread.subject)
+        pools = [p for p in pool_views(state, now) if view.incident and view.incident.pool == p.name]
+        if view.incident:
+            view.chapters = await self._past.chapters(view.node, state.incidents[view.node].uid)
+        remediation = await self._workflows.remediation(view.node)
+        if remediation and remediation.assignment.incident == update.topic:
+            view = with_remediation(view, remediation)
+            view.workflow_url = self._links.workflow(cluster, view.node)
+        since, until = as_time(update.thread.told_until), as_time(update.at)
         news = [entry.text for entry in view.timeline if since < entry.at <= until]
-        return incident_card(view, errand.thread, errand.pools, self._links), news
+        return cards.incident_card(view, thread, pools, self._links), news

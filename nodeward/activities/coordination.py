@@ -1,5 +1,6 @@
 """What the coordinator does in the world: cordons, and keeping in touch with the remediations."""
 
+from nodeward.policies.coordinator.activities import CORDON_FOR
 import asyncio
 import time
 
@@ -10,13 +11,12 @@ from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.policies.coordinator.commands import Answer, Request
+from nodeward.policies.messages import Answer
+from nodeward.policies.messages import Request
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
 from nodeward.policies.coordinator.state import State
 
-# The coordinator decides nothing while it cordons, so it does not wait long for a slow cluster.
-CORDON_FOR = 6.0
 _ASK_EVERY = 1.0
 
 
@@ -31,7 +31,7 @@ class CoordinationActivities:
 
     @activity.defn(name="cordonBurst")
     async def cordon_burst(self, cordons: list[Cordon]) -> list[Cordoned]:
-        """The coordinator hears people meanwhile, so a burst keeps asking whether to go on."""
+        """The coordinator takes commands meanwhile, so a burst keeps asking whether to go on."""
         outcomes: list[Cordoned] = []
         stop_at = time.monotonic() + CORDON_FOR
         async with heartbeating():
@@ -48,26 +48,27 @@ class CoordinationActivities:
                 outcomes += await self._cordon_for(_ASK_EVERY, left)
         return outcomes
 
-    @activity.defn(name="deliverOrders")
+    @activity.defn(name="deliverAssignments")
     async def deliver(self, deliveries: list[Delivery]) -> list[str]:
         """The nodes whose remediation turned out to be gone."""
         arrived = await in_parallel(deliveries, self._workflows.deliver)
         return [d.assignment.node for d, ok in zip(deliveries, arrived, strict=True) if not ok]
 
-    @activity.defn(name="passOnRequest")
+    @activity.defn(name="passOnCommand")
     async def pass_on(self, asked: Request) -> Answer:
-        """A word that reached a remediation goes to the coordinator, like any other."""
+        """A command that reached a remediation goes to the coordinator, like any other."""
         async with heartbeating():
             return (await self._workflows.request(asked))[0]
 
-    @activity.defn(name="recallState")
-    async def recall(self, run: str) -> State | None:
-        return await self._workflows.state_before(run)
+    @activity.defn(name="reportRepair")
+    async def report_repair(self, asked: Request) -> Answer:
+        return await self.pass_on(asked)
 
     @activity.defn(name="findEndedRemediations")
-    async def find_ended(self, nodes: list[str]) -> list[str]:
-        running = await in_parallel(nodes, self._workflows.remediation_runs)
-        return [node for node, runs in zip(nodes, running, strict=True) if not runs]
+    async def find_ended(self, incidents: dict[str, str]) -> list[str]:
+        async with heartbeating():
+            running = await in_parallel(list(incidents), self._workflows.remediation_runs)
+        return [node for node, runs in zip(incidents, running, strict=True) if not runs]
 
     async def _cordon_for(self, seconds: float, cordons: list[Cordon]) -> list[Cordoned]:
         """They are begun in order, so the outcomes are those of the first so many."""

@@ -1,5 +1,7 @@
 """Empties a node by eviction."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.remediation.activities import DrainInput, ForceInput
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from temporalio import activity
 
 from nodeward.activities.parallel import in_parallel
-from nodeward.activities.steps import (
-    Outcome,
-    Result,
-    StepActivities,
-    Target,
-    WaitReporter,
-)
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.activities.steps import StepActivities
+from nodeward.policies.remediation.activities import Target
+from nodeward.activities.steps import WaitReporter
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.errors import ServiceError
 from nodeward.model.runbooks import Step
@@ -26,22 +26,6 @@ _SLOWEST_RETRY = 5.0
 _WAVE = 64
 # A person must be able to read the list that they approve.
 _MOST_FORCED = 30
-
-
-@dataclass(frozen=True, slots=True)
-class DrainInput:
-    target: Target
-    deadlines: DrainDeadlines
-    # A person has agreed to evict these jobs, knowing that each is on its last retry.
-    last_retries: list[str]
-    # How long the node must have been NotReady, and the drain have waited, to give up on it.
-    dead_after: float
-
-
-@dataclass(frozen=True, slots=True)
-class ForceInput:
-    target: Target
-    pods: list[Pod]
 
 
 @dataclass(slots=True)
@@ -108,7 +92,7 @@ class DrainActivities(StepActivities):
                 if time.time() > target.deadline:
                     stuck = [pod for pod in leaving if not pod.terminating][:_MOST_FORCED]
                     return Outcome(Result.FAILED, situation, pods=stuck)
-                reporter.say(f"The drain: {situation}.")
+                reporter.say(Reason("DrainBlocked", detail=situation))
                 await watch.changed(within=_SLOWEST_RETRY if refusals else 0.5)
         # An earlier try may have died in the middle of a requeue, whose pods have gone since.
         if (gangs := self._extras.gangs) and target.incident in dict(gangs.suspended()):
@@ -175,7 +159,9 @@ class DrainActivities(StepActivities):
         for pod in pods:
             if refusal := await self._guard(asked.target):
                 return refusal
-            how, text = await gangs.requeue(pod, asked.target.incident, reporter.say)
+            how, text = await gangs.requeue(
+                pod, asked.target.incident, lambda said: reporter.say(Reason("Requeueing", detail=said))
+            )
             if how is Requeue.LAST_RETRY and pod.job not in asked.last_retries:
                 warning = f"{text}, so evicting it may end it for good."
                 return Outcome(Result.TOO_COSTLY, warning, pods=[pod])

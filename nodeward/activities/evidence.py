@@ -1,5 +1,6 @@
 """Collects what people will ask for. Whatever cannot be had is named, and holds nothing up."""
 
+from nodeward.policies.remediation.activities import CollectInput
 import asyncio
 import time
 from dataclasses import dataclass
@@ -20,19 +21,6 @@ from nodeward.policies.spec.policy import Collector
 
 _AROUND = 15 * MINUTE
 _PATIENCE = 5.0
-
-
-@dataclass(frozen=True, slots=True)
-class CollectInput:
-    node: str
-    faults: list[str]
-    gpus: list[str]
-    # The readings that matter are those around this time.
-    around: float
-    collector: Collector | None = None
-    # Names this run of the collector, and says when it must end.
-    key: str = ""
-    until: float = 0.0
 
 
 class EvidenceActivities:

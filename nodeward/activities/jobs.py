@@ -1,5 +1,7 @@
 """Looks at the jobs on a node, waits for those that are given time, and requeues broken gangs."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.remediation.activities import JobsInput
 import logging
 import time
 from collections.abc import Sequence
@@ -8,14 +10,12 @@ from dataclasses import dataclass, replace
 from temporalio import activity
 
 from nodeward.activities.parallel import in_parallel
-from nodeward.activities.steps import (
-    Outcome,
-    Result,
-    StepActivities,
-    Target,
-    WaitReporter,
-    heartbeating,
-)
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.activities.steps import StepActivities
+from nodeward.policies.remediation.activities import Target
+from nodeward.activities.steps import WaitReporter
+from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.extras import Gangs, Requeue
 from nodeward.errors import ServiceError
 from nodeward.model.runbooks import Step
@@ -29,12 +29,6 @@ log = logging.getLogger(__name__)
 
 # A node runs no more pods than this.
 _MOST_JOBS = 256
-
-
-@dataclass(frozen=True, slots=True)
-class JobsInput:
-    target: Target
-    deadlines: DrainDeadlines
 
 
 class JobActivities(StepActivities):
@@ -63,16 +57,16 @@ class JobActivities(StepActivities):
         return await self._persist(asked.target, lambda reporter: self._await_jobs(asked, reporter))
 
     @activity.defn(name="requeueBrokenGangs")
-    async def rescue(self, gang_checks: list[GangCheck]) -> list[list[str]]:
+    async def requeue_broken(self, gang_checks: list[GangCheck]) -> list[list[str]]:
         """For each node, what was done. What cannot be done now is left to its drain."""
 
-        async def one(rescue: GangCheck) -> list[str]:
+        async def one(check: GangCheck) -> list[str]:
             done: list[str] = []
             try:
                 if self._extras.gangs:
-                    await self._rescue(self._extras.gangs, rescue, done)
+                    await self._requeue_broken(self._extras.gangs, check, done)
             except ServiceError as error:
-                log.warning("%s: its broken gangs wait for the drain. %s", rescue.node, error)
+                log.warning("%s: its broken gangs wait for the drain. %s", check.node, error)
             return done
 
         async with heartbeating():
@@ -87,22 +81,22 @@ class JobActivities(StepActivities):
                 staying = [pod for pod in pods if pod.must_leave and not pod.terminating]
                 if not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying):
                     return Outcome(Result.DONE)
-                reporter.say(_awaited(staying, spared, deadlines))
+                reporter.say(Reason("JobsRunning", detail=_awaited(staying, spared, deadlines)))
                 await watch.changed(within=min(30.0, min(spared.values()) - now))
 
-    async def _rescue(self, gangs: Gangs, rescue: GangCheck, done: list[str]) -> None:
-        for pods in by_job(await self._scheduler.pods(rescue.node)).values():
+    async def _requeue_broken(self, gangs: Gangs, check: GangCheck, done: list[str]) -> None:
+        for pods in by_job(await self._scheduler.pods(check.node)).values():
             here = [
                 pod for pod in pods if not pod.terminating and (pod.must_leave or pod.crashed_at)
             ]
-            protected = any(judge_pod(pod, rescue.rules)[0] is Verdict.WAIT for pod in here)
-            if protected or not (here and here[0].gang and rescue.damage.has_broken(here)):
+            protected = any(judge_pod(pod, check.rules)[0] is Verdict.WAIT for pod in here)
+            if protected or not (here and here[0].gang and check.damage.has_broken(here)):
                 continue
-            asked = Clearance(rescue.node, rescue.incident, Step.REQUEUE)
+            asked = Clearance(check.node, check.incident, Step.REQUEUE)
             if await self._workflows.clearance(asked) or await self._scheduler.read_switch():
                 return
             pod = max(here, key=lambda pod: pod.must_leave)
-            how, text = await gangs.requeue(pod, rescue.incident, lambda _: None)
+            how, text = await gangs.requeue(pod, check.incident, lambda _: None)
             by_eviction = how is Requeue.BY_EVICTION and pod.must_leave
             if how is Requeue.DONE or (by_eviction and not await self._scheduler.evict(pod)):
                 done.append(f"{text} The fault had already broken it.")
@@ -114,4 +108,4 @@ def _awaited(pods: Sequence[Pod], until: dict[str, float], deadlines: DrainDeadl
         f"until {moment(until[pod.uid])}"
         for pod in sorted(pods, key=deadlines.wants_checkpoint)
     }
-    return f"Jobs: {listing(list(waits.values()), separator='; ')}."
+    return listing(list(waits.values()), separator="; ")

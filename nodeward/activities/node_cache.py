@@ -1,5 +1,7 @@
 """Keeps the facts about every node that the coordinator's decisions rest on."""
 
+from nodeward.policies.coordinator.node_changes import Fleet
+from nodeward.model.nodes import Hold
 import asyncio
 import hashlib
 from collections import Counter
@@ -11,13 +13,13 @@ from temporalio import activity
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.model.nodes import Node
-from nodeward.policies.coordinator.node_changes import KnownNodes, NodeChanges
+
 from nodeward.policies.coordinator.state import NodeFacts, Setup
 from nodeward.policies.matching.node_faults import node_faults_of
 from nodeward.policies.spec.windows import next_window
 
 # The breaker's summary says which of these the faulty nodes have in common.
-_TELLING_LABELS = (
+_SHARED_LABELS = (
     "rack",
     "row",
     "zone",
@@ -32,41 +34,28 @@ class NodeCache:
         self._facts: dict[str, NodeFacts] = {}
         self._sizes: Counter[str] = Counter()
         # The pools' nodes that count against a limit or show a fault, incident or not.
-        self._out: set[str] = set()
-        # Set when the coordinator should take another survey.
+        self._noteworthy: dict[str, Hold | None] = {}
+        # Set when the coordinator should look at the fleet again.
         self.changed = asyncio.Event()
         inventory.listeners.append(self._node_changed)
         inventory.switch_listeners.append(self.changed.set)
         policies.listeners.append(self._count_again)
         self._count_again()
 
-    @activity.defn(name="survey")
-    async def survey(self, believed: KnownNodes) -> NodeChanges:
-        return replace(self.compare(believed), run=activity.info().workflow_run_id or "")
+    def snapshot(self) -> Fleet:
+        """A copy, since a decision runs in a thread while the nodes go on changing."""
+        return replace(self.view(), nodes=dict(self._facts), noteworthy=dict(self._noteworthy))
 
-    def compare(self, believed: KnownNodes) -> NodeChanges:
-        survey, specs = NodeChanges(switch=self._inventory.switch), self._policies.specs
-        if believed.digest != self._setup.digest:
-            survey.setup, survey.policies = self._setup, specs
-        if {**self._sizes} != believed.sizes:
-            for name in sorted(self._sizes.keys() | believed.sizes.keys()):
-                if self._sizes[name] != believed.sizes.get(name, 0):
-                    survey.sizes[name] = self._sizes[name]
-        for name, spec in specs.items():
-            if spec.maintenance_windows:
-                survey.windows[name] = next_window(spec.maintenance_windows, believed.now)
-        unheard_of = sorted(self._out - believed.nodes.keys()) if believed.is_whole else []
-        for name, belief in (dict.fromkeys(unheard_of, "") | believed.nodes).items():
-            facts = self._facts.get(name)
-            if (facts.digest if facts else "") != belief:
-                survey.nodes[name] = facts
-            news = name in survey.nodes or survey.setup
-            if news and name in self._out and (hold := self._inventory.nodes[name].hold):
-                survey.holds[name] = hold
-        for key, candidates in believed.unmatched.items():
-            if node := self._inventory.names.find(candidates)[0]:
-                survey.matched[key] = node
-        return survey
+    def view(self) -> Fleet:
+        return Fleet(
+            self._setup,
+            self._policies.specs,
+            self._facts,
+            self._noteworthy,
+            dict(+self._sizes),
+            self._inventory.names,
+            self._inventory.switch,
+        )
 
     def _count_again(self) -> None:
         setup = replace(self._setup, digest="")
@@ -80,15 +69,16 @@ class NodeCache:
         node = self._inventory.nodes.get(name)
         before = self._facts.pop(name, None)
         after = self._facts_of(node, before) if node else None
-        self._out.discard(name)
+        after = before if after == before else after
+        self._noteworthy.pop(name, None)
         if before:
             self._sizes.subtract(before.counted_in)
-        if after:
+        if node and after:
             self._facts[name] = after
             self._sizes.update(after.counted_in)
             if after.pool and after.is_noteworthy:
-                self._out.add(name)
-        if after != before and not _is_our_cordon(before, after):
+                self._noteworthy[name] = node.hold
+        if after is not before and not _is_our_cordon(before, after):
             self.changed.set()
 
     def _facts_of(self, node: Node, before: NodeFacts | None) -> NodeFacts:
@@ -98,7 +88,7 @@ class NodeCache:
         traits = {
             label: value
             for label, value in node.labels.items()
-            if label in grouped_by or label.rpartition("/")[2] in _TELLING_LABELS
+            if label in grouped_by or label.rpartition("/")[2] in _SHARED_LABELS
         }
         shown = before.node_faults if before else ()
         node_faults = node_faults_of(node, specs[pools[0]], shown) if len(pools) == 1 else ()
@@ -109,7 +99,7 @@ class NodeCache:
             ready=node.ready,
             cordoned=node.cordoned,
             held_for=node.hold.incident if node.hold else "",
-            hands_off=node.hands_off,
+            busy=node.busy,
             opted_out=node.opted_out,
             traits=traits,
             grouped_by=grouped_by,
@@ -118,7 +108,7 @@ class NodeCache:
 
 
 def _is_our_cordon(before: NodeFacts | None, after: NodeFacts | None) -> bool:
-    """The coordinator hears of its own cordons at first hand."""
+    """The coordinator gets the outcome of its own cordons from their activity."""
     if not before or not after or before.held_for or not after.held_for:
         return False
     return replace(before, cordoned=True, held_for=after.held_for) == after

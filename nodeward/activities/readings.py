@@ -1,5 +1,6 @@
 """Asks the GPUs themselves whether an alert still tells the truth."""
 
+from nodeward.model.incidents import Question
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
@@ -17,14 +18,6 @@ from nodeward.model.fields import HOUR
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
 _XIDS_OF_THE_LAST = HOUR
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    key: str
-    node: str
-    fault: str
-    since: float
 
 
 async def read(

@@ -1,5 +1,7 @@
 """Sends one reboot, power cycle or replacement, and watches for the boot that proves it."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.remediation.activities import RebootInput, AwaitBootInput
 import asyncio
 import time
 from collections.abc import Mapping
@@ -8,17 +10,15 @@ from dataclasses import asdict, dataclass, replace
 
 from temporalio import activity
 
-from nodeward.activities.shutdown import see_through
-from nodeward.activities.steps import (
-    REPLACED,
-    Outcome,
-    Result,
-    StepActivities,
-    Target,
-    WaitReporter,
-    new_boot,
-    not_ours,
-)
+from nodeward.activities.shutdown import finish_despite_shutdown
+from nodeward.activities.steps import REPLACED
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.activities.steps import StepActivities
+from nodeward.policies.remediation.activities import Target
+from nodeward.activities.steps import WaitReporter
+from nodeward.activities.steps import new_boot
+from nodeward.activities.steps import not_ours
 from nodeward.adapters.power.base import NotSentError, Rebooter, RebootRequest
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
@@ -28,29 +28,6 @@ from nodeward.model.runbooks import REMEDIES, Step
 from nodeward.model.wording import listing, moment
 
 _ASK_DRIVER_EVERY = 30.0
-
-
-@dataclass(frozen=True, slots=True)
-class RebootInput:
-    target: Target
-    remedy: Step
-    attempt: int
-    timeout: float
-    # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
-    stranded: bool
-
-    @property
-    def rung(self) -> int:
-        return REMEDIES.index(self.remedy)
-
-
-@dataclass(frozen=True, slots=True)
-class AwaitBootInput:
-    target: Target
-    remedy: Step
-    sent_at: float
-    # What went wrong with the request, if anything did. It may have worked all the same.
-    trouble: str
 
 
 class RebootActivities(StepActivities):
@@ -105,7 +82,7 @@ class RebootActivities(StepActivities):
             unsent.append(
                 RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, now)
             )
-            if sent := await see_through(self._commit(asked, node, unsent, reporter)):
+            if sent := await finish_despite_shutdown(self._commit(asked, node, unsent, reporter)):
                 return sent
 
     async def _commit(
@@ -114,7 +91,7 @@ class RebootActivities(StepActivities):
         # This write fails if the node has changed at all since it was checked.
         if not await self._scheduler.record_reboot(node, unsent[-1]):
             return None
-        reporter.say(f"The {asked.remedy} request to be sent.")
+        reporter.say(Reason("SendingRemedy", step=asked.remedy))
         return await self._send(asked, node, unsent.pop())
 
     async def _follow_earlier(
@@ -192,8 +169,10 @@ class RebootActivities(StepActivities):
                 if (left := target.deadline - time.time()) <= 0:
                     booted = _booted(await self._scheduler.read(target.node), asked)
                     return booted or Outcome(Result.FAILED, f"no new boot ID appeared{because}")
-                awaited = "The node to go" if asked.remedy is Step.REPLACE else "A new boot ID"
-                reporter.say(f"{awaited}, until {moment(target.deadline)}{because}.")
+                if asked.remedy is Step.REPLACE:
+                    reporter.say(Reason("AwaitingDeletion", until=target.deadline, detail=trouble))
+                else:
+                    reporter.say(Reason("AwaitingBoot", until=target.deadline, detail=trouble))
                 try:
                     node = await asyncio.wait_for(changes.get(), min(left, _ASK_DRIVER_EVERY))
                 except TimeoutError:

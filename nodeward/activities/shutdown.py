@@ -1,4 +1,4 @@
-"""A worker that is told to stop hands its steps to another. A few moments it must see through."""
+"""On shutdown, finish calls that are unsafe to repeat, such as a reboot request."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -12,7 +12,7 @@ Answer = TypeVar("Answer")
 FINISH_WITHIN = 20.0
 
 
-async def see_through(work: Coroutine[Any, Any, Answer]) -> Answer:
+async def finish_despite_shutdown(work: Coroutine[Any, Any, Answer]) -> Answer:
     """For work whose outcome the next worker could not find out, such as sending a reboot."""
     task = asyncio.create_task(work)
     try:

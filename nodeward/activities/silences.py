@@ -1,5 +1,6 @@
 """Silences a node's other alerts. Each activity returns what went wrong, or nothing."""
 
+import logging
 from temporalio import activity
 
 from nodeward.activities.steps import heartbeating
@@ -7,6 +8,9 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.silences.base import Silences
 from nodeward.config.live import LivePolicies
 from nodeward.errors import ServiceError
+
+
+log = logging.getLogger(__name__)
 
 
 class SilenceActivities:
@@ -24,7 +28,7 @@ class SilenceActivities:
                 async with heartbeating():
                     await self._silences.keep(self._cluster, node, self._aliases(node), specs)
             except ServiceError as error:
-                return str(error)
+                return _logged(node, error)
         return ""
 
     @activity.defn(name="endSilence")
@@ -34,7 +38,7 @@ class SilenceActivities:
                 async with heartbeating():
                     await self._silences.remove(self._cluster, node)
             except ServiceError as error:
-                return str(error)
+                return _logged(node, error)
         return ""
 
     def _aliases(self, node: str) -> list[str]:
@@ -42,3 +46,8 @@ class SilenceActivities:
         known, names = self._inventory.nodes.get(node), self._inventory.names
         others = (node.partition(".")[0], *(known.addresses if known else ()))
         return [node, *(alias for alias in others if names.find([alias])[0] == node)]
+
+
+def _logged(node: str, error: ServiceError) -> str:
+    log.warning("%s: its silences are not up to date. %s", node, error)
+    return str(error)

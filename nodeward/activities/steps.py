@@ -1,5 +1,9 @@
-"""What the steps of a remediation share: their target, their outcome, and their patience."""
+"""What the steps of a remediation share: retries through an outage, and the last checks."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.gates import left_alone
+from nodeward.policies.remediation.activities import StepWaits
+from nodeward.policies.remediation.activities import Target, Result, Outcome
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -24,48 +28,7 @@ _BEAT = 0.5
 _RETRY_AFTER = 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
-    node: str
-    uid: str
-    incident: str
-    boot_id: str
-    deadline: float
-    # Lets the workflow ignore what a step says after it has been replaced.
-    plan: int
-
-
-class Result(StrEnum):
-    DONE = "done"
-    # Not now: give the permit back, and ask again.
-    REFUSED = "refused"
-    BOOTED = "booted"
-    NOT_EMPTY = "not-empty"
-    # The pods are evicted, but the kubelet is dead and cannot say that they have ended.
-    STRANDED = "stranded"
-    # Only jobs that are given time are left, and waiting for them needs no permit.
-    PATIENT = "patient"
-    # Going on would cost more than the engine may decide alone.
-    TOO_COSTLY = "too-costly"
-    FAILED = "failed"
-    # A service did not let the step see or act. That says nothing against the node.
-    UNKNOWN = "blind"
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    result: Result
-    detail: str = ""
-    at: float = 0.0
-    boot_id: str = ""
-    # The pods that a blocked drain could not move.
-    pods: list[Pod] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    # The gangs that were sent back to their queues on the way, in words.
-    requeued: list[str] = field(default_factory=list)
-
-
-REPLACED = Outcome(Result.REFUSED, "The node was deleted or replaced.")
+REPLACED = Outcome(Result.REFUSED, reason=Reason("NodeGone"))
 
 
 @asynccontextmanager
@@ -88,10 +51,10 @@ class WaitReporter:
     """Tells the workflow what a running step waits for. A wait that ends at once goes unsaid."""
 
     def __init__(self) -> None:
-        self.waiting_for = ""
+        self.reason: Reason | None = None
 
-    def say(self, sentence: str) -> None:
-        self.waiting_for = sentence
+    def say(self, reason: Reason) -> None:
+        self.reason = reason
 
 
 class StepActivities:
@@ -103,39 +66,39 @@ class StepActivities:
         self, target: Target, attempt: Callable[[WaitReporter], Awaitable[Outcome]]
     ) -> Outcome:
         """Run `attempt`, and run it again through any outage until the step's deadline."""
-        async with self._speaking(target) as reporter:
+        async with self._reporting(target) as reporter:
             while True:
                 try:
                     return await attempt(reporter)
                 except ServiceError as error:
                     if time.time() > target.deadline:
                         return Outcome(Result.UNKNOWN, str(error))
-                    reporter.say(f"A service to come back. {error}")
+                    reporter.say(Reason("ServiceDown", detail=str(error)))
                     await asyncio.sleep(_RETRY_AFTER)
 
     @asynccontextmanager
-    async def _speaking(self, target: Target) -> AsyncIterator[WaitReporter]:
+    async def _reporting(self, target: Target) -> AsyncIterator[WaitReporter]:
         reporter = WaitReporter()
 
-        async def speak() -> None:
-            said, pause = "", _BEAT
+        async def report() -> None:
+            said, pause = None, _BEAT
             while True:
                 await asyncio.sleep(pause)
                 pause = _BEAT
-                if (sentence := reporter.waiting_for) != said:
+                if (reason := reporter.reason) and reason != said:
                     with suppress(ServiceError):
                         await self._workflows.signal_remediation(
-                            target.node, names.WAITING, target.plan, sentence
+                            target.node, names.STEP_WAITS, StepWaits(target.plan, reason)
                         )
-                        # Each sentence is an event in two histories, so chatter is slowed down.
-                        said, pause = sentence, 4 * _BEAT
+                        # Each report adds events to two histories, so they are spaced out.
+                        said, pause = reason, 4 * _BEAT
 
-        speaking = asyncio.create_task(speak())
+        reporting = asyncio.create_task(report())
         try:
             async with heartbeating():
                 yield reporter
         finally:
-            speaking.cancel()
+            reporting.cancel()
 
     async def _may_disturb(self, target: Target, step: Step) -> Node | Outcome:
         """The node as it is this moment, or why it must be left alone."""
@@ -153,8 +116,10 @@ class StepActivities:
         else:
             # The switch is read afresh: a stop must not depend on a watch being up to date.
             both = self._workflows.clearance(asked), self._scheduler.read_switch()
-            refusal = next(filter(None, await asyncio.gather(*both)), "")
-        return Outcome(Result.REFUSED, refusal) if refusal else None
+            refusal, switch = await asyncio.gather(*both)
+            if switch and not refusal:
+                refusal = Reason("PausedByConfigMap", detail=switch)
+        return Outcome(Result.REFUSED, reason=refusal) if refusal else None
 
 
 def new_boot(node: Node, target: Target) -> Outcome | None:
@@ -165,8 +130,8 @@ def new_boot(node: Node, target: Target) -> Outcome | None:
 
 
 def not_ours(node: Node, target: Target) -> Outcome | None:
-    if node.hands_off:
-        return Outcome(Result.REFUSED, node.hands_off)
+    if reason := left_alone(node.opted_out, node.busy):
+        return Outcome(Result.REFUSED, reason=reason)
     if node.cordoned and node.is_held_for(target.incident):
         return None
-    return Outcome(Result.REFUSED, "The node is no longer cordoned by nodeward.")
+    return Outcome(Result.REFUSED, reason=Reason("NotCordoned"))

@@ -1,5 +1,8 @@
-"""The steps that run something on the node: two mild remedies, the active test, and tidying up."""
+"""The steps that run something on the node: two mild remedies, the active test, and cleaning up."""
 
+from nodeward.model.reasons import Reason
+from nodeward.views.sentences import text, title
+from nodeward.policies.remediation.activities import RemedyInput, TestInput
 import asyncio
 import re
 import time
@@ -7,14 +10,12 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from nodeward.activities.steps import (
-    REPLACED,
-    Outcome,
-    Result,
-    StepActivities,
-    Target,
-    WaitReporter,
-)
+from nodeward.activities.steps import REPLACED
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.activities.steps import StepActivities
+from nodeward.policies.remediation.activities import Target
+from nodeward.activities.steps import WaitReporter
 from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
 from nodeward.faults.bundle import last_lines
 from nodeward.faults.diagnostics import judge_diag
@@ -30,23 +31,6 @@ _GPU = re.compile(
 _CANNOT = Outcome(Result.FAILED, "this cluster's scheduler cannot do that")
 
 
-@dataclass(frozen=True, slots=True)
-class RemedyInput:
-    target: Target
-    # Names this try, so that a step which is run again does not act again.
-    key: str
-    began: float
-    gpus: list[str]
-
-
-@dataclass(frozen=True, slots=True)
-class TestInput:
-    target: Target
-    key: str
-    test: ActiveTest
-    gpus: Gpus
-
-
 async def run_task_pod(
     operations: NodeOperations, node: Node, task_pod: TaskPod, reporter: WaitReporter
 ) -> Run:
@@ -56,7 +40,7 @@ async def run_task_pod(
         if time.time() > task_pod.until:
             return Run("broken", f"it did not end in time ({run.detail})")
         reporter.say(
-            f"The {task_pod.kind} pod to end, until {moment(task_pod.until)}: {run.detail}."
+            Reason("AwaitingTaskPod", kind=task_pod.kind, until=task_pod.until, detail=run.detail)
         )
         await asyncio.sleep(
             min(pause := min(pause * 1.5, 10.0), max(0, task_pod.until - time.time()))
@@ -101,7 +85,7 @@ class TaskPodActivities(StepActivities):
             asked.target, lambda reporter: self._test(operations, asked, reporter)
         )
 
-    @activity.defn(name="tidyUp")
+    @activity.defn(name="cleanUp")
     async def clean_up(self, target: Target) -> Outcome:
         async def attempt(_: WaitReporter) -> Outcome:
             if gangs := self._extras.gangs:
@@ -122,13 +106,13 @@ class TaskPodActivities(StepActivities):
         while agents := await operations.stand_down(node, target.deadline):
             if time.time() > target.deadline:
                 return Outcome(Result.FAILED, f"{listing(agents)} did not stand down")
-            reporter.say(f"The GPU Operator's pods to stand down: {listing(agents)}.")
+            reporter.say(Reason("AwaitingOperatorPods", pods=list(agents)))
             await asyncio.sleep(0.5)
         node = await self._empty_node(target)
         if isinstance(node, Outcome):
             # Labels vanish with those pods, and a node that leaves its pool so would loop here.
             refused = node.result is Result.REFUSED
-            return Outcome(Result.FAILED, node.detail.rstrip(".")) if refused else node
+            return Outcome(Result.FAILED, text(node.reason).rstrip(".")) if refused else node
         run = await run_task_pod(
             operations, node, TaskPod("reset", asked.key, target.deadline, gpu=gpu), reporter
         )
@@ -149,7 +133,7 @@ class TaskPodActivities(StepActivities):
         target, test = asked.target, asked.test
         node = await self._scheduler.read(target.node)
         if node is None or node.uid != target.uid:
-            return Outcome(Result.UNKNOWN, REPLACED.detail.rstrip("."))
+            return Outcome(Result.UNKNOWN, text(REPLACED.reason).rstrip("."))
         pods = await self._scheduler.pods(target.node)
         if busy := [str(p) for p in pods if p.must_leave and (p.gpus or p.claims_devices)]:
             return Outcome(Result.NOT_EMPTY, f"{listing(busy)} still holds GPUs")

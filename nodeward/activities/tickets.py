@@ -1,5 +1,11 @@
 """Delivers ticket events, and watches for what people do with a ticket."""
 
+import logging
+from nodeward.adapters.history.past import PastIncidents
+from nodeward.policies.notifications.outbox import PostInput
+from nodeward.views.tickets import ticket_event
+from nodeward.policies.remediation.activities import WATCH_HEARTBEAT
+from nodeward.policies.remediation.activities import Watch, TicketChange
 import asyncio
 import time
 from dataclasses import dataclass, replace
@@ -11,44 +17,34 @@ from nodeward.adapters.tickets.base import Tracker
 from nodeward.errors import ServiceError, ThrottledError
 from nodeward.model.tickets import Posted, TicketEvent, TicketRef, TicketStatus
 
-WATCH_BEAT = 6.0
-
-
-@dataclass(frozen=True, slots=True)
-class Watch:
-    ref: str
-    known: TicketStatus
-    # What is known to be wrong with the tracker, so that only a change is reported.
-    trouble: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class TicketChange:
-    standing: TicketStatus
-    trouble: str = ""
-    # The last look that found it as it was known, if there was one. It changed after that.
-    unchanged_at: float = 0.0
+log = logging.getLogger(__name__)
 
 
 class TicketActivities:
-    def __init__(self, tracker: Tracker | None) -> None:
-        self._tracker = tracker
+    def __init__(self, tracker: Tracker | None, past: PastIncidents) -> None:
+        self._tracker, self._past = tracker, past
 
     @activity.defn(name="postTicket")
-    async def post(self, event: TicketEvent, filing: TicketRef) -> Posted:
+    async def post(self, asked: PostInput) -> Posted:
         """With no tracker, the workflow's copy is the ticket."""
         if not self._tracker:
             return Posted(TicketRef())
+        notice, ref = asked.notice, asked.ref
         if activity.info().attempt > 1:
-            filing = replace(filing, unsure_since=time.time())
+            ref = replace(ref, unsure_since=time.time())
         async with heartbeating():
-            return await self._tracker.post(event, filing)
+            past = await self._past.chapters(notice.node, notice.report.uid) if notice.report else []
+            event = ticket_event(notice, past)
+            posted = await self._tracker.post(event, ref)
+        if posted.error:
+            log.warning("%s: the ticket is not delivered: %s", event.title, posted.error)
+        return posted
 
     @activity.defn(name="watchTicket")
     async def watch(self, asked: Watch) -> TicketChange:
         """Returns when something changes. Looking from here, months add nothing to the history."""
         tracker, failures, unchanged_at = self._tracker, 0, 0.0
-        async with heartbeating(WATCH_BEAT):
+        async with heartbeating(WATCH_HEARTBEAT):
             while tracker and (pause := tracker.poll_every):
                 now = time.time()
                 try:
@@ -64,5 +60,5 @@ class TicketActivities:
                         return TicketChange(standing, "", unchanged_at)
                     unchanged_at = now
                 await asyncio.sleep(pause)
-            # The config has lost its tracker. The next orders say so, and end this watch.
+            # The config has lost its tracker. The next assignment says so, and ends this watch.
             return await asyncio.Future()

@@ -1,5 +1,7 @@
 """Proves a node healthy, and returns it to service."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.remediation.activities import VerifyInput, UncordonInput
 import asyncio
 import time
 from contextlib import suppress
@@ -10,14 +12,12 @@ from math import inf
 from temporalio import activity
 
 from nodeward.activities.readings import read
-from nodeward.activities.steps import (
-    REPLACED,
-    Outcome,
-    Result,
-    StepActivities,
-    Target,
-    WaitReporter,
-)
+from nodeward.activities.steps import REPLACED
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.activities.steps import StepActivities
+from nodeward.policies.remediation.activities import Target
+from nodeward.activities.steps import WaitReporter
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.schedulers.base import Scheduler
@@ -33,30 +33,6 @@ from nodeward.model.wording import moment
 from nodeward.policies.matching.node_faults import still_shown
 
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
-
-
-@dataclass(frozen=True, slots=True)
-class VerifyInput:
-    target: Target
-    gpus: Gpus | None
-    faults: list[str]
-    seen_otherwise: list[str]
-    repair: Repair
-    stable_for: float
-    conditions: list[str]
-    xids: dict[int, str]
-    # A GPU was lost at this time, so the count on record may be from after that.
-    lost_at: float = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class UncordonInput:
-    target: Target
-    gpus: Gpus | None
-    # A person has taken responsibility, so the node's health is not looked at.
-    forced: bool
-    # A workflow that was ended may have left its test pod behind.
-    may_have_pods: bool = False
 
 
 class VerifyActivities(StepActivities):
@@ -89,48 +65,48 @@ class VerifyActivities(StepActivities):
             node = inventory.nodes.get(target.node)
             while True:
                 now = time.time()
-                doubt = await self._doubt(asked, node)
-                # That may cost a call, so it is asked only as a stable spell begins and ends.
-                if not doubt and not healthy_since <= now < healthy_since + asked.stable_for:
-                    doubt = await self._scheduler.inspect(target.node)
-                if doubt or not node or node.boot_id != boot_id:
+                failed = await self._check(asked, node)
+                # That may cost a call, so it is asked only as a stable period begins and ends.
+                if not failed and not healthy_since <= now < healthy_since + asked.stable_for:
+                    failed = await self._scheduler.inspect(target.node)
+                if failed or not node or node.boot_id != boot_id:
                     healthy_since, boot_id = inf, node.boot_id if node else ""
-                # A stable spell that began in time may run to its end.
-                if doubt and now > target.deadline:
-                    return Outcome(Result.UNKNOWN if doubt.unknown else Result.FAILED, doubt.reason)
-                if doubt:
-                    reporter.say(f"Verification, until {moment(target.deadline)}: {doubt.reason}.")
+                # A stable period that began in time may run to its end.
+                if failed and now > target.deadline:
+                    return Outcome(Result.UNKNOWN if failed.unknown else Result.FAILED, failed.reason)
+                if failed:
+                    reporter.say(Reason("NotHealthyYet", until=target.deadline, detail=failed.reason))
                     next_look = target.deadline
                 else:
                     healthy_since = min(healthy_since, time.time())
                     next_look = healthy_since + asked.stable_for
                     if max(now, healthy_since) >= next_look and changes.empty():
                         return Outcome(Result.DONE, self._passed(asked), boot_id=boot_id)
-                    reporter.say(f"The node to stay healthy until {moment(next_look)} (stableFor).")
+                    reporter.say(Reason("AwaitingStablePeriod", until=next_look))
                 try:
                     wait = min(every, max(0.01, next_look - time.time()))
                     node = await asyncio.wait_for(changes.get(), wait)
                 except TimeoutError:
                     continue
 
-    async def _doubt(self, asked: VerifyInput, node: Node | None) -> FailedCheck | None:
+    async def _check(self, asked: VerifyInput, node: Node | None) -> FailedCheck | None:
         if trouble := self._scheduler.inventory.trouble:
             return FailedCheck(trouble, unknown=True)
         if node is None or node.uid != asked.target.uid:
             return FailedCheck("the node is gone", unknown=True)
         repair, faults, cards = asked.repair, asked.faults, asked.gpus.cards if asked.gpus else 0
-        doubt = unfit(node, asked.gpus) or still_shown(
+        failed = unfit(node, asked.gpus) or still_shown(
             node, asked.conditions, faults, repair, asked.xids
         )
-        if doubt or not self._metrics:
-            return doubt
+        if failed or not self._metrics:
+            return failed
         try:
             readings = await self._read(
                 self._metrics, node.name, faults, repair.at, repair.rebooted, xids=asked.xids
             )
         except ServiceError as error:
             return FailedCheck(str(error), unknown=True)
-        return readings.doubt(faults, cards, asked.seen_otherwise)
+        return readings.failed(faults, cards, asked.seen_otherwise)
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
         """Ask Prometheus what the node had before. If it does not know, ask the node's peers."""
@@ -173,11 +149,11 @@ class VerifyActivities(StepActivities):
                 if not await self._scheduler.release(node):
                     continue
             if node.cordoned and node.stays_cordoned:
-                return Outcome(Result.DONE, "Released. A cordon that is not nodeward's stays.")
-            return Outcome(Result.DONE, "Uncordoned, and back in service.")
+                return Outcome(Result.DONE, reason=Reason("ReleasedStillCordoned"))
+            return Outcome(Result.DONE, reason=Reason("Uncordoned"))
 
 
 def _has_changed(asked: UncordonInput, node: Node) -> Outcome | None:
     rebooted = FailedCheck("it has booted again") if node.boot_id != asked.target.boot_id else None
-    doubt = None if asked.forced else unfit(node, asked.gpus) or rebooted
-    return Outcome(Result.REFUSED, f"Since it was verified: {doubt.reason}.") if doubt else None
+    failed = None if asked.forced else unfit(node, asked.gpus) or rebooted
+    return Outcome(Result.REFUSED, reason=Reason("ChangedSinceVerified", detail=failed.reason)) if failed else None

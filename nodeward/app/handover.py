@@ -1,5 +1,6 @@
 """`nodeward handover`: leaves the fleet fit for people to look after. It needs no Temporal."""
 
+from nodeward.model.wording import as_time
 from collections.abc import Awaitable
 from datetime import datetime
 from typing import TypeVar
@@ -14,7 +15,7 @@ from nodeward.errors import NodewardError
 from nodeward.model.nodes import Hold, Node
 from nodeward.model.runbooks import Step
 from nodeward.model.tickets import ticket_key
-from nodeward.views.models import View, as_time
+from nodeward.views.models import View
 
 Answer = TypeVar("Answer")
 

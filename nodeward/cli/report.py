@@ -34,7 +34,7 @@ def report(
     """Show repair times, GPU-hours lost and repeat offenders."""
     from nodeward.cli import reporting
     from nodeward.reports.totals import Report
-    from nodeward.views.models import as_time
+    from nodeward.model.wording import as_time
 
     if as_json and as_csv:
         raise BadRequestError("Give --json or --csv, not both.")

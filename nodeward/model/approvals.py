@@ -1,5 +1,6 @@
 """A question to a person, and the reminders that come before its deadline."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, replace
 
 from nodeward.model.runbooks import Step
@@ -32,13 +33,12 @@ class Approval:
         """Reminders that fell due together, as after an outage, are given as one."""
         return replace(self, reminders=sum(at <= now for at in self._reminder_times))
 
-    def reminder(self) -> str:
-        return f"Reminder: the approval to {self.step} expires at {moment(self.expires)}."
+    def reminder(self) -> Reason:
+        return Reason("ApprovalReminder", step=self.step, until=self.expires)
 
-    def waiting_for(self, node: str) -> str:
-        return (
-            f"An approval to {self.step}, until {moment(self.expires)}: "
-            f"`nodeward approve {node} --id {self.id}` or `nodeward deny {node}`."
+    def waiting_for(self, node: str, cause: Reason | None = None) -> Reason:
+        return Reason(
+            "AwaitingApproval", cause, step=self.step, until=self.expires, node=node, id=self.id
         )
 
 

@@ -1,5 +1,6 @@
 """What is put on record: each action and each decision, with who asked for it."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -74,7 +75,7 @@ class Entry:
     at: float
     cluster: str
     action: Action
-    text: str
+    reason: Reason
     by: str = ""
     pool: str = ""
     node: str = ""

@@ -1,5 +1,6 @@
 """The parts of an incident. Times are seconds since the epoch."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -39,7 +40,7 @@ class Verb(StrEnum):
 
 @dataclass(slots=True)
 class Evidence:
-    """One reason to believe in a fault: an alert, or a person's word."""
+    """One reason to believe in a fault: an alert, or a person's command."""
 
     key: str
     fault: str
@@ -77,9 +78,19 @@ class Repair:
 
 
 @dataclass(frozen=True, slots=True)
+class Question:
+    """Do readings taken after `since` show this fault?"""
+
+    key: str
+    node: str
+    fault: str
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
 class Note:
     at: float
-    text: str
+    reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +110,5 @@ class Past:
     opened_at: float
     faults: list[str]
     outcome: str
+    node: str = ""
+    uid: str = ""

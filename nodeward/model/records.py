@@ -1,23 +1,22 @@
-"""The little that is kept of an incident for reports. It is drawn from the journal's entries."""
+"""The little that is kept of an incident for reports. It is built from audit entries."""
 
+from nodeward.model.reasons import Reason
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from nodeward.model.audit import Action, Entry
+from nodeward.model.incidents import Past
 
-BREAKER, PAUSE = "breaker", "pause"
-
-# An entry is a sentence, in a saved audit log too. A gate's sentence begins with its key.
-_LIMIT = re.compile(r"(m(?:ax|in)[A-Z]\w+) is [\d.]+(?: for ([^=]+)=| across the (cluster))?")
-_STOPS = (
-    (re.compile(r"The breaker "), BREAKER),
-    (re.compile(r"The next of the maintenanceWindows"), "maintenanceWindows"),
-    (re.compile(r"(Pool \S+|Every pool|nodeward) is paused"), PAUSE),
-)
-_TRIPS = ("The breaker of pool ", "Facility: ")
-_GPU = re.compile(r"Fault: \S+ \((?!Xid |from )([^,)]+)")
+# What a report calls each gate that is no limit of the policy.
+_GATES = {
+    "BreakerTripped": "breaker",
+    "GroupBreakerTripped": "breaker",
+    "OutsideMaintenanceWindow": "maintenanceWindows",
+    **dict.fromkeys(("PoolPaused", "AllPaused", "PausedByConfigMap"), "pause"),
+}
+_TRIPS = ("BreakerAlarm", "FacilityAlarm")
 _ENDS_A_WAIT = (
     Action.CORDONED,
     Action.PERMITTED,
@@ -76,20 +75,21 @@ class Record:
             self.cordoned_at = self.cordoned_at or entry.at
         if action is Action.FAULT_SEEN:
             self.firing += 1
-            named = _GPU.match(entry.text)
-            if named and named[1] not in self.gpus and len(self.gpus) < _MOST_GPUS:
-                self.gpus.append(named[1])
+            gpu = entry.reason.params.get("gpu")
+            if gpu and gpu not in self.gpus and len(self.gpus) < _MOST_GPUS:
+                self.gpus.append(gpu)
         self.firing -= action is Action.FAULT_RESOLVED
         cleared = action is Action.FAULT_RESOLVED and self.firing <= 0
-        by_hand = action is Action.COMMAND and entry.text.startswith(("repaired:", "release:"))
+        verb = entry.reason.params.get("verb")
+        by_hand = action is Action.COMMAND and verb in ("repaired", "release")
         if action is Action.HELD_BACK:
-            self.queue(entry.text, entry.at)
+            self.queue(entry.reason, entry.at)
         elif cleared or by_hand or action in _ENDS_A_WAIT:
-            self.queue("", entry.at)
+            self.queue(None, entry.at)
 
-    def queue(self, reason: str, at: float) -> None:
+    def queue(self, reason: Reason | None, at: float) -> None:
         """From now on it waits at the gate that `reason` names, or at none."""
-        limit = reason and limit_of(reason)
+        limit = limit_of(reason) if reason else ""
         if self.waits and not (last := self.waits[-1]).until:
             if last.limit == limit:
                 return
@@ -98,7 +98,7 @@ class Record:
             self.waits.append(Wait(limit, at))
 
     def end(self, at: float) -> None:
-        self.queue("", at)
+        self.queue(None, at)
         self.ended_at = at
 
 
@@ -109,6 +109,7 @@ class Raised:
     at: float
     pool: str
     breaker: bool
+    key: str = ""
 
 
 @dataclass(slots=True)
@@ -118,6 +119,7 @@ class IncidentRecords:
     since: float = 0.0
     records: list[Record] = field(default_factory=list)
     alarms: list[Raised] = field(default_factory=list)
+    past: list[Past] = field(default_factory=list)
     # Incidents for which there was no room.
     left_out: int = 0
 
@@ -127,22 +129,31 @@ class IncidentRecords:
             self.alarms.append(Raised(entry.at, entry.pool, is_trip(entry)))
 
 
+@dataclass(slots=True)
+class Archive:
+    """A batch of finished records, on its way to the history database."""
+
+    cluster: str
+    number: int
+    records: IncidentRecords
+
+
 def count(done: dict[Action, int], action: Action) -> None:
     if action in COUNTED:
         done[action] = done.get(action, 0) + 1
 
 
 def is_trip(entry: Entry) -> bool:
-    return entry.action is Action.ALARM_RAISED and entry.text.startswith(_TRIPS)
+    alarm = entry.reason.cause
+    return entry.action is Action.ALARM_RAISED and bool(alarm and alarm.code in _TRIPS)
 
 
-@lru_cache(maxsize=256)
-def limit_of(reason: str) -> str:
-    """The limit that a gate's sentence names, or nothing if the node does not queue."""
-    if found := _LIMIT.match(reason):
-        scope = found[2] or found[3]
-        return f"{found[1]} ({scope})" if scope else found[1]
-    return next((name for pattern, name in _STOPS if pattern.match(reason)), "")
+def limit_of(reason: Reason) -> str:
+    """The limit that a gate's reason names, or nothing if the node does not queue."""
+    if limit := reason.params.get("limit"):
+        scope = reason.params.get("scope", "").partition("=")[0]
+        return f"{limit} ({scope})" if scope else str(limit)
+    return _GATES.get(reason.code, "")
 
 
 def books_from(entries: Iterable[Entry]) -> IncidentRecords:

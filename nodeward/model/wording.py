@@ -6,9 +6,17 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 
+_YEAR_9999 = 253_370_764_800
+
+
 @lru_cache(maxsize=256)
 def moment(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return as_time(at).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def as_time(at: float) -> datetime:
+    """An impossible time from one node must not break a page that shows all of them."""
+    return datetime.fromtimestamp(min(round(at, 3), _YEAR_9999) if at > 0 else 0, UTC)
 
 
 def listing(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:

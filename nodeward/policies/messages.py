@@ -1,9 +1,11 @@
-"""What the coordinator and a remediation tell each other.
+"""What the coordinator and a remediation tell each other, and what people ask of both.
 
 Both directions carry the sender's whole view, never a change to it, so a message that is
 repeated, or overtaken by a newer one, does no harm. Times are seconds since the epoch.
 """
 
+from nodeward.model.incidents import Verb
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 
 from nodeward.model.approvals import Approval
@@ -35,7 +37,7 @@ class Assignment:
     runbooks: dict[str, Runbook] = field(default_factory=dict)
     # The remedies that this cluster has a driver for.
     remedies: list[Step] = field(default_factory=list)
-    repeat_offender: str = ""
+    repeat_offender: Reason | None = None
     approve: list[Step] = field(default_factory=list)
     timeouts: Timeouts = field(default_factory=Timeouts)
     drain: DrainPlan = field(default_factory=DrainPlan)
@@ -48,16 +50,15 @@ class Assignment:
     attempt: int = 0
     commands: list[Command] = field(default_factory=list)
     aborted_by: str = ""
-    alarm: str = ""
+    alarm: Reason | None = None
     notes: list[Note] = field(default_factory=list)
     # What the coordinator last heard, so that a remediation can tell when to repeat itself.
     heard: bool = False
     ticket: str = ""
     filing: TicketRef = field(default_factory=TicketRef)
-    closed: str = ""
+    closed: Reason | None = None
     # The gate at which the node last had to wait.
-    held_back: str = ""
-    past: list[Past] = field(default_factory=list)
+    held_back: Reason | None = None
     # Whether Temporal knows our search attributes, and whether the tracker can be read.
     searchable: bool = False
     reads_tickets: bool = False
@@ -76,7 +77,7 @@ class Progress:
     node: str
     incident: str
     phase: Phase
-    waiting_for: str = ""
+    reason: Reason | None = None
     next_steps: list[Step] = field(default_factory=list)
     wants_permit: Step | None = None
     returned_permit: int = 0
@@ -91,8 +92,32 @@ class Progress:
     calls: int = 0
     last_note: float = 0.0
     # How it ended, once it has.
-    outcome: str = ""
+    outcome: Reason | None = None
     # It waits for hardware work, and has no step to try again.
     for_parts: bool = False
     # How often it has taken each step that reports count. This alone is no cause for a signal.
     done: dict[Action, int] = field(default_factory=dict, compare=False)
+    # Rises with each signal, since Temporal may deliver them out of order.
+    number: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A person's command."""
+
+    verb: Verb
+    nodes: list[str]
+    by: str
+    fault: str = ""
+    approval: str = ""
+    seconds: float = 0.0
+    # What the caller saw, if they say.
+    incident: str = ""
+    turn: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    node: str
+    accepted: bool
+    reason: Reason

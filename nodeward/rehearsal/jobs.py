@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from nodeward.activities.drain import DrainActivities, DrainInput, ForceInput
-from nodeward.activities.jobs import JobActivities, JobsInput
-from nodeward.activities.steps import Outcome, Result, Target
+from nodeward.activities.drain import DrainActivities
+from nodeward.policies.remediation.activities import DrainInput
+from nodeward.policies.remediation.activities import ForceInput
+from nodeward.activities.jobs import JobActivities
+from nodeward.policies.remediation.activities import JobsInput
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.policies.remediation.activities import Target
 from nodeward.model.runbooks import Step
 from nodeward.policies.drain.jobs import jobs_of
 from nodeward.policies.drain.pods import Pod

@@ -11,7 +11,7 @@ from nodeward.model.fields import DAY
 from nodeward.rehearsal.result import Result
 from nodeward.reports import tables as sheets
 from nodeward.reports.totals import Figures, Span, at_once
-from nodeward.views.models import as_time
+from nodeward.model.wording import as_time
 
 _COLUMNS, _HEIGHT, _TICKS = 300, 100, 4
 

@@ -4,13 +4,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nodeward.activities.evidence import CollectInput, EvidenceActivities
-from nodeward.activities.readings import Question, ReadingActivities
-from nodeward.activities.reboot import AwaitBootInput, RebootActivities, RebootInput
-from nodeward.activities.steps import Outcome, Result, Target
-from nodeward.activities.task_pods import RemedyInput, TaskPodActivities, TestInput
+from nodeward.policies.remediation.activities import CollectInput
+from nodeward.activities.evidence import EvidenceActivities
+from nodeward.model.incidents import Question
+from nodeward.activities.readings import ReadingActivities
+from nodeward.policies.remediation.activities import AwaitBootInput
+from nodeward.activities.reboot import RebootActivities
+from nodeward.policies.remediation.activities import RebootInput
+from nodeward.policies.remediation.activities import Outcome
+from nodeward.policies.remediation.activities import Result
+from nodeward.policies.remediation.activities import Target
+from nodeward.policies.remediation.activities import RemedyInput
+from nodeward.activities.task_pods import TaskPodActivities
+from nodeward.policies.remediation.activities import TestInput
 from nodeward.activities.tickets import TicketActivities
-from nodeward.activities.verify import UncordonInput, VerifyActivities, VerifyInput
+from nodeward.policies.remediation.activities import UncordonInput
+from nodeward.activities.verify import VerifyActivities
+from nodeward.policies.remediation.activities import VerifyInput
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.faults.catalog import FAULTS
 from nodeward.model.runbooks import Step

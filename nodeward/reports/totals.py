@@ -1,5 +1,6 @@
 """Adds up the records of incidents, real or rehearsed."""
 
+from nodeward.model.wording import as_time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -9,7 +10,7 @@ from statistics import median
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.records import IncidentRecords, Record
-from nodeward.views.models import View, as_time
+from nodeward.views.models import View
 
 Span = tuple[float, float]
 

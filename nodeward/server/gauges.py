@@ -20,6 +20,7 @@ _GOOD_FOR = 2 * MINUTE
 
 _GAUGES = {
     "coordinator_up": ("Whether Temporal and a worker answered for this cluster.", ()),
+    "coordinator_stuck": ("Whether the coordinator fails whenever it tries to decide.", ()),
     "unmatched_alerts": ("Alerts that name no known fault or node.", ()),
     "incidents": ("Open incidents.", ("pool", "phase")),
     "incident_idle_seconds": ("The longest time since an incident's last step.", ("pool", "phase")),
@@ -82,8 +83,9 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
     yield "coordinator_up", (), summary is not None
     if summary is None:
         return
+    yield "coordinator_stuck", (), summary.stuck
     yield "unmatched_alerts", (), summary.unmatched
-    for tally in summary.tallies:
+    for tally in summary.counts:
         yield "incidents", (tally.pool, tally.phase), tally.count
         yield "incident_idle_seconds", (tally.pool, tally.phase), round(tally.idle_for)
     for pool in summary.pools:

@@ -1,5 +1,9 @@
-"""What people can ask and order, whether through the API, the fleet page or the chat."""
+"""What people can ask and command, whether through the API, the fleet page or the chat."""
 
+from nodeward.views.sentences import text, title
+import time
+from nodeward.views.status import node_view
+from nodeward.adapters.history.past import PastIncidents
 from collections.abc import Sequence
 from typing import Self
 
@@ -11,7 +15,7 @@ from nodeward.faults.catalog import MONITOR_BROKEN, known_fault
 from nodeward.model.fields import Duration
 from nodeward.model.incidents import Verb
 from nodeward.model.wording import did_you_mean, listing, one_line
-from nodeward.policies.coordinator.commands import Request
+from nodeward.policies.messages import Request
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
 from nodeward.views.models import NodeView, Reply, Status, View
@@ -71,14 +75,19 @@ class OperatorService:
                 part = await cluster.workflows.status()
             except ServiceError as error:
                 failures.append(error)
+                whole.incomplete.append(cluster.name)
                 whole.warnings.append(f"{cluster.name} is left out. {error}")
                 continue
             whole.pools += part.pools
             whole.incidents += part.incidents
             whole.unmatched += part.unmatched
             whole.warnings += part.warnings
+            whole.incomplete += part.incomplete
             if trouble := cluster.inventory.trouble:
                 whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
+            if cluster.history and (trouble := cluster.history.trouble):
+                whole.warnings.append(trouble)
+        whole.warnings = list(dict.fromkeys(whole.warnings))
         if len(failures) == len(self._clusters):
             raise failures[0]
         if selector:
@@ -88,9 +97,16 @@ class OperatorService:
 
     async def show(self, name: str) -> NodeView:
         cluster, node = find_node(self._clusters, name)
-        view, case = await cluster.workflows.node(node), await cluster.workflows.case(node)
-        if case and (view.incident is None or view.incident.id == case.assignment.incident):
-            view = with_remediation(view, case)
+        reading = await cluster.workflows.replica.read()
+        view = node_view(reading.state, node, time.time())
+        if not view.incident and (reading.failure or not reading.state.synced):
+            raise ServiceError(cluster.workflows.not_deciding(reading.failure))
+        known = cluster.inventory.nodes.get(node)
+        past = PastIncidents(cluster.workflows, cluster.history)
+        view.chapters = await past.chapters(node, known.uid if known else "")
+        remediation = await cluster.workflows.remediation(node)
+        if remediation and (view.incident is None or view.incident.id == remediation.assignment.incident):
+            view = with_remediation(view, remediation)
             view.workflow_url = cluster.links.workflow(cluster.name, node) or None
         return view
 
@@ -114,7 +130,7 @@ class OperatorService:
                 body.turn,
             )
             replies += [
-                Reply(cluster=cluster.name, subject=a.node, accepted=a.accepted, message=a.message)
+                Reply(cluster=cluster.name, subject=a.node, accepted=a.accepted, message=text(a.reason))
                 for a in await cluster.workflows.request(asked)
             ]
         return replies

@@ -1,5 +1,7 @@
 """What each kind of card says. A button's value is the body of the API call that it stands for."""
 
+from nodeward.views.sentences import text, title
+from nodeward.views.tickets import member_lines
 import json
 from collections import Counter
 
@@ -34,7 +36,7 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
     }
     places = {label: url for label, url in places.items() if url}
     if incident is None:
-        return Card(f"{thread.title} (closed)", thread.outcome or "This is over.", links=places)
+        return Card(f"{title(thread.title)} (closed)", text(thread.outcome) or "This is over.", links=places)
     facts = {
         "Node": f"{cluster}/{node}, {'cordoned' if incident.cordoned else 'not cordoned'}",
         "Phase": incident.phase,
@@ -51,7 +53,7 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
     if incident.phase not in (Phase.REPORTED, Phase.DRY_RUN):
         buttons += [_pause_button(pool) for pool in pools if not pool.paused]
     return Card(
-        thread.title,
+        title(thread.title),
         incident.waiting_for or f"It is {incident.phase}.",
         {label: value for label, value in facts.items() if value},
         chapters.chapter("Evidence", [_evidence(e) for e in view.evidence]) + told,
@@ -61,7 +63,7 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
 
 
 def digest_card(state: State, thread: Thread, now: float) -> Card:
-    members = [state.incidents[node] for node in state.channel.in_digest.values()]
+    members = [state.incidents[node] for node in state.in_digest.values() if node in state.incidents]
     phases = Counter(incident.phase for incident in members)
     faults = Counter(fault for incident in members for fault in incident.known_faults)
     summary = f"{counted(len(members), 'node')} with no thread of their own."
@@ -70,15 +72,15 @@ def digest_card(state: State, thread: Thread, now: float) -> Card:
             f" {asking} wait for an approval, and get their cards as the open ones are answered. "
             "`nodeward approve --selector` answers many."
         )
-    lines = [f"{i.node}: {i.phase}. {i.waiting_for}" for i in members[:_MOST_LISTED]]
+    lines = [f"{i.node}: {i.phase}. {text(i.reason)}" for i in members[:_MOST_LISTED]]
     if len(members) > _MOST_LISTED:
         lines.append(f"{len(members) - _MOST_LISTED} more, which `nodeward status` lists")
     touched = {incident.pool for incident in members}
     pools = [p for p in pool_views(state, now) if p.name in touched and not (p.paused or p.dry_run)]
     return Card(
-        thread.title,
+        title(thread.title),
         summary,
-        {"Phases": _tally(phases), "Faults": _tally(faults)},
+        {"Phases": _counts(phases), "Faults": _counts(faults)},
         chapters.chapter("Nodes", lines),
         buttons=[_pause_button(pool, at) for at, pool in enumerate(pools[:_MOST_POOLS])],
     )
@@ -87,11 +89,11 @@ def digest_card(state: State, thread: Thread, now: float) -> Card:
 def stop_card(state: State, thread: Thread, _: float) -> Card:
     name, pool = thread.subject, state.pools.get(thread.subject)
     if pool is None:
-        reasons = [gates.paused(state, "")]
+        reasons = [text(gates.paused(state, ""))]
     else:
-        reasons = [f"Paused {pool.paused}."] if pool.paused else []
-        reasons += [f"{pool.tripped}."] if pool.tripped else []
-        reasons += [f"{group}: {cause.reason}." for group, cause in pool.shared_causes.items()]
+        reasons = [f"Paused {text(pool.paused.reason)}."] if pool.paused else []
+        reasons += [f"{text(pool.tripped.reason)}."] if pool.tripped else []
+        reasons += [f"{group}: {text(cause.stop.reason)}." for group, cause in pool.shared_causes.items()]
     where = {"pool": f"{state.cluster}/{name}"} if name else {"all": True}
     resume = Button(
         "resume",
@@ -100,18 +102,18 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
         "primary",
         "The faults that are known now will be acted on, within the budgets.",
     )
-    return Card(thread.title, " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume])
+    return Card(title(thread.title), " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume])
 
 
 def alarm_card(state: State, thread: Thread, _: float) -> Card:
     alarm = state.alarms.get(thread.subject)
-    advice, *lines = (alarm.body if alarm else "").splitlines() or [""]
-    nodes = chapters.chapter("Nodes", [line.removeprefix("- ") for line in lines if line])
-    return Card(thread.title, advice or "This is over.", {"Cluster": state.cluster}, nodes)
+    advice = text(alarm.reason) if alarm else ""
+    nodes = chapters.chapter("Nodes", member_lines(alarm.members, alarm.unlisted) if alarm else [])
+    return Card(title(thread.title), advice or "This is over.", {"Cluster": state.cluster}, nodes)
 
 
 def closed_card(thread: Thread) -> Card:
-    return Card(f"Over: {thread.title}", thread.outcome)
+    return Card(f"Over: {title(thread.title)}", text(thread.outcome))
 
 
 def _workflow_id(view: NodeView) -> str:
@@ -125,7 +127,7 @@ def _left(pool: PoolView) -> str:
     return ", ".join(f"{max(0, g.limit - g.used)} of {g.limit} {words}" for g, words in gauges)
 
 
-def _tally(counts: Counter[Phase] | Counter[str]) -> str:
+def _counts(counts: Counter[Phase] | Counter[str]) -> str:
     return listing([f"{count} {name}" for name, count in counts.most_common()], most=8)
 
 

@@ -1,5 +1,6 @@
-"""The parts of a node's story that a ticket, a card, the fleet page and `show` all tell."""
+"""The sections about a node that a ticket, a card, the fleet page and `show` share."""
 
+from nodeward.policies.notifications.outbox import Findings
 from collections.abc import Sequence
 
 from nodeward.faults.bundle import DiagnosticBundle
@@ -17,8 +18,14 @@ def chapter(heading: str, lines: Sequence[str]) -> list[Chapter]:
     return [Chapter(heading=heading, lines=list(lines))] if lines else []
 
 
-def jobs_chapter(jobs: Sequence[Job], trouble: str = "") -> list[Chapter]:
-    return chapter(JOBS, [str(job) for job in jobs] or [trouble or "No job is on the node."])
+def findings_chapters(found: Findings, middle: list[Chapter]) -> list[Chapter]:
+    """What is at stake and what is broken, then `middle`, then the raw evidence."""
+    parts = chapter(IN_THE_WAY, [str(pod) for pod in found.in_the_way])
+    if found.jobs is not None:
+        trouble = found.jobs_trouble and f"The jobs could not be listed. {found.jobs_trouble}"
+        parts += chapter(JOBS, [*map(str, found.jobs)] or [trouble or "No job is on the node."])
+    parts += hardware_chapter(found.bundles, found.evidence)
+    return parts + middle + evidence_chapters(found.bundles)
 
 
 def past_chapter(past: Sequence[Past]) -> list[Chapter]:
@@ -30,7 +37,7 @@ def past_chapter(past: Sequence[Past]) -> list[Chapter]:
 def hardware_chapter(
     bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence]
 ) -> list[Chapter]:
-    """The first dossier speaks first: a lost GPU is missing from the later ones."""
+    """The first bundle is preferred: a lost GPU is missing from the later ones."""
     named = {e.gpu: e.hardware for e in evidence if e.gpu}
     cards = next((bundle.cards for bundle in bundles if bundle.cards), [])
     suspects = [card for card in cards if card.is_among(named)]

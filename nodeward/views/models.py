@@ -1,5 +1,7 @@
 """What people are shown. The HTTP API, the commands, the fleet page and the chat all read these."""
 
+from nodeward.model.wording import as_time
+from nodeward.views.sentences import text, title
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -52,6 +54,8 @@ class IncidentView:
     faults: list[str]
     phase: Phase
     waiting_for: str | None
+    # A stable code for what `waiting_for` says.
+    reason: str
     since: datetime
     cordoned: bool
     ticket: str | None = None
@@ -60,7 +64,7 @@ class IncidentView:
     approval: ApprovalView | None = None
     # The buttons that apply now.
     actions: list[Verb] = field(default_factory=list)
-    # Changes with each person's word. A command that cites it yields to one that came first.
+    # Changes with each person's command. A command that cites it yields to one that came first.
     turn: int = 0
 
 
@@ -75,11 +79,8 @@ class Status(View):
     incidents: list[IncidentView] = []
     unmatched: list[UnmatchedView] = []
     warnings: list[str] = []
-
-
-class StatusPage(View):
-    status: Status
-    next_after: str | None
+    # The clusters whose incidents are missing or out of date. A warning says why.
+    incomplete: list[str] = []
 
 
 class EvidenceView(View):
@@ -133,10 +134,6 @@ class Reply(View):
     message: str
 
 
-def as_time(at: float) -> datetime:
-    return datetime.fromtimestamp(round(at, 3), UTC)
-
-
 def timeline(notes: list[Note]) -> list[TimelineEntry]:
     in_order = sorted(notes, key=lambda note: note.at)
-    return [TimelineEntry(at=as_time(note.at), text=note.text) for note in in_order]
+    return [TimelineEntry(at=as_time(note.at), text=text(note.reason)) for note in in_order]

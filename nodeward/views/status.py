@@ -1,5 +1,10 @@
 """What the coordinator shows to people."""
 
+from nodeward.views.sentences import text, title
+from nodeward.model.incidents import Past
+from collections.abc import Sequence
+from nodeward.policies.coordinator.state import Finished
+from nodeward.model.wording import as_time
 from collections.abc import Iterator, Sized
 from itertools import islice
 
@@ -25,45 +30,53 @@ from nodeward.views.models import (
     NodeView,
     PoolView,
     Status,
-    StatusPage,
+    
     UnmatchedView,
-    as_time,
     timeline,
 )
 
 
-def status_page(state: State, after: str, most: int, now: float) -> StatusPage:
-    """Incidents by node name. The first page also holds the pools and the unmatched alerts."""
-    nodes = sorted(node for node in state.incidents if node > after)
-    views = (_incident(state, state.incidents[node], now) for node in nodes[:most])
-    status = Status(incidents=[view for view in views if view])
-    if not after:
-        status.pools = pool_views(state, now)
-        status.warnings = [f"{alarm.title}." for alarm in state.alarms.values()]
-        if state.outbox.error:
-            status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
-        if state.channel.error:
-            status.warnings.append(f"The chat is behind: {state.channel.error}")
-        status.unmatched = [
-            UnmatchedView(alert=stray.name, since=as_time(stray.alert.since), reason=stray.reason)
-            for stray in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))
-        ]
-        if (at := state.truncated[0]) + DAY > now:
-            status.warnings.append(
-                f"Alertmanager left {counted(state.truncated[1], 'alert')} out of a webhook at "
-                f"{moment(at)}, so faults may be missing. Set max_alerts: 0 in its receiver."
-            )
-    return StatusPage(status=status, next_after=nodes[most - 1] if len(nodes) > most else None)
+def status_of(state: State, now: float) -> Status:
+    usage = BudgetUsage(state)
+    views = (_incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents))
+    status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
+    status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
+    if state.outbox.error:
+        status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
+    if state.channel.error:
+        status.warnings.append(f"The chat is behind: {state.channel.error}")
+    status.unmatched = [
+        UnmatchedView(alert=one.name, since=as_time(one.alert.since), reason=one.reason)
+        for one in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))
+    ]
+    if (at := state.truncated[0]) + DAY > now:
+        status.warnings.append(
+            f"Alertmanager left {counted(state.truncated[1], 'alert')} out of a webhook at "
+            f"{moment(at)}, so faults may be missing. Set max_alerts: 0 in its receiver."
+        )
+    return status
 
 
 def pool_views(state: State, now: float) -> list[PoolView]:
-    return [_pool(state, name, used, now) for name, used in BudgetUsage(state).pools.items()]
+    return _pools(state, BudgetUsage(state), now)
+
+
+def _pools(state: State, usage: BudgetUsage, now: float) -> list[PoolView]:
+    return [_pool(state, name, used, now) for name, used in usage.pools.items()]
+
+
+def past_incident(one: Finished) -> Past | None:
+    """Only an incident that held its node is listed among the node's past ones."""
+    if not (one.outcome and (record := one.record)):
+        return None
+    outcome = text(one.outcome)
+    return Past(record.incident, record.opened_at, record.faults, outcome, record.node, one.uid)
 
 
 def node_view(state: State, node: str, now: float) -> NodeView:
-    view = NodeView(cluster=state.cluster, node=node, chapters=past_chapter(state.past_of(node)))
+    view = NodeView(cluster=state.cluster, node=node)
     incident = state.incidents.get(node)
-    if incident and (shown := _incident(state, incident, now)):
+    if incident and (shown := _incident(state, incident, BudgetUsage(state), now)):
         found = assess(state, incident, now)
         view.incident, view.timeline = shown, timeline(incident.notes)
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
@@ -95,18 +108,18 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         name=name,
         nodes=used.size,
         budgets={key: Gauge(used=len(use), limit=limit) for key, (use, limit) in gauges.items()},
-        paused=gates.paused(state, name) or None,
-        breaker=pool.tripped or None,
+        paused=text(gates.paused(state, name)) or None,
+        breaker=text(pool.tripped.reason) if pool.tripped else None,
         dry_run=pool.spec.dry_run,
         stop=stop_of(state, "") or stop_of(state, name) or None,
         stopped_with_all=bool(state.all_paused),
     )
 
 
-def _incident(state: State, incident: Incident, now: float) -> IncidentView | None:
+def _incident(state: State, incident: Incident, usage: BudgetUsage, now: float) -> IncidentView | None:
     facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
     faults.update(incident.faults, incident.hold.faults if incident.hold else ())
-    if not faults:
+    if not (faults or incident.alarm):
         return None
     view = IncidentView(
         cluster=state.cluster,
@@ -115,7 +128,8 @@ def _incident(state: State, incident: Incident, now: float) -> IncidentView | No
         pool=(facts.pool if facts else "") or None,
         faults=sorted(faults),
         phase=incident.phase,
-        waiting_for=incident.waiting_for or None,
+        waiting_for=text(usage.explain(incident.node, incident.reason)) or None,
+        reason=incident.reason.code if incident.reason else incident.phase.title().replace("-", ""),
         since=as_time(incident.opened_at),
         cordoned=bool(facts and facts.cordoned),
         actions=actions_for(incident, now),

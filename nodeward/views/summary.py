@@ -23,35 +23,37 @@ class PhaseCount:
 @dataclass(frozen=True, slots=True)
 class Summary:
     pools: list[PoolView]
-    tallies: list[PhaseCount]
+    counts: list[PhaseCount]
     # By pool: how many racks or zones have tripped a breaker of their own.
     tripped_groups: dict[str, int]
     unmatched: int
+    stuck: bool
 
 
-def summarise(state: State, now: float) -> Summary:
-    # A phase that is empty has a tally too, or a graph would show a gap for it.
+def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
+    # A phase that is empty has a count too, or a graph would show a gap for it.
     phases: list[Phase] = [phase for phase in Phase if phase is not Phase.CLOSED]
-    tallies = {(pool, phase): PhaseCount(pool, phase) for pool in state.pools for phase in phases}
+    counts = {(pool, phase): PhaseCount(pool, phase) for pool in state.pools for phase in phases}
     for incident in state.incidents.values():
         if _is_ignored(state, incident, now):
             continue
         facts = state.nodes.get(incident.node)
         key = facts.pool if facts else "", incident.phase
-        tally = tallies.get(key) or tallies.setdefault(key, PhaseCount(*key))
-        tally.count += 1
-        tally.idle_for = max(tally.idle_for, now - _last_moved(incident))
+        count = counts.get(key) or counts.setdefault(key, PhaseCount(*key))
+        count.count += 1
+        count.idle_for = max(count.idle_for, now - _last_moved(incident))
     return Summary(
         pool_views(state, now),
-        list(tallies.values()),
+        list(counts.values()),
         {name: len(pool.shared_causes) for name, pool in state.pools.items()},
         len(state.unmatched),
+        stuck,
     )
 
 
 def _is_ignored(state: State, incident: Incident, now: float) -> bool:
     """The status leaves out a fault with `enableCheck: false`, and so does this."""
-    if incident.phase is not Phase.REPORTED or incident.faults or incident.hold:
+    if incident.phase is not Phase.REPORTED or incident.faults or incident.hold or incident.alarm:
         return False
     found = assess(state, incident, now)
     return not (found.evidence or found.reported)

@@ -1,1 +1,1 @@
-"""The durable workflows: thin shells around the state machines in `nodeward.policies`."""
+"""The workflows. They record decisions and carry them out, and hold no policy of their own."""

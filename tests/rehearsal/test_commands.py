@@ -14,7 +14,7 @@ from nodeward.errors import BadRequestError
 from nodeward.model.incidents import Verb
 from nodeward.policies.coordinator import finished
 from nodeward.rehearsal.assumptions import Assumptions
-from nodeward.views.models import as_time
+from nodeward.model.wording import as_time
 from tests.builders import ECC, LOST
 from tests.policies.coordinator.world import World
 from tests.rehearsal.kit import fault, nodeward, run, write_policy

@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowExecution
 from nodeward import names
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.model.records import IncidentRecords
-from nodeward.views.models import as_time
+from nodeward.model.wording import as_time
 
 _TIMEOUT = timedelta(seconds=15)
 _IN_ALL = 45.0

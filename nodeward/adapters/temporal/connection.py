@@ -1,5 +1,7 @@
 """The connection to Temporal, and how payloads are written."""
 
+import asyncio
+from typing import TypeVar
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,58 +19,41 @@ from temporalio.converter import CompositePayloadConverter, EncodingPayloadConve
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from nodeward.adapters.temporal.columns import pack, unpack
 from nodeward.config.certificates import presenting, read_pem, trusting
 from nodeward.config.connections import TemporalTls
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
 from nodeward.model.records import IncidentRecords
 from nodeward.model.wording import one_line
-from nodeward.policies.coordinator.news import Late
 from nodeward.policies.coordinator.state import State
 
 # Smaller payloads stay readable in the Temporal UI.
 _COMPRESS_ABOVE = 128 * 1024
-_SURELY_LARGE = 200
-_BY_COLUMN = {b"State": State, b"Late": Late, b"Books": IncidentRecords}
-_ZLIB, _COLUMNS = b"binary/zlib", b"binary/columns"
+_ZLIB = b"binary/zlib"
 
-
-class _Columns(EncodingPayloadConverter):
-    """The state of a large, sick fleet is over Temporal's 2 MiB limit even as compressed JSON."""
-
-    @property
-    def encoding(self) -> str:
-        return _COLUMNS.decode()
-
-    def to_payload(self, value: Any) -> Payload | None:
-        if type(value) not in _BY_COLUMN.values():
-            return None
-        is_many = isinstance(value, State) and len(value.incidents) > _SURELY_LARGE
-        if not is_many and len(to_json(value)) <= _COMPRESS_ABOVE:
-            return None
-        kind = type(value).__name__.encode()
-        return Payload(metadata={"encoding": _COLUMNS, "kind": kind}, data=pack(value))
-
-    def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
-        return unpack(_BY_COLUMN[payload.metadata["kind"]], payload.data)
+Value = TypeVar("Value")
 
 
 class _Converter(CompositePayloadConverter):
     # Each workflow gets a converter of its own, and would otherwise build every schema again.
-    _SHARED = (_Columns(), *PydanticPayloadConverter().converters.values())
+    _SHARED = tuple(PydanticPayloadConverter().converters.values())
 
     def __init__(self) -> None:
         super().__init__(*self._SHARED)
 
 
-class _Compression(PayloadCodec):
-    """For all else that can be large: a survey, a burst of cordons, a page of the status."""
+def compress(data: bytes) -> bytes:
+    return zlib.compress(data)
 
+
+class _Compression(PayloadCodec):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [
-            Payload(metadata={"encoding": _ZLIB}, data=zlib.compress(payload.SerializeToString()))
-            if len(payload.data) > _COMPRESS_ABOVE and payload.metadata["encoding"] != _COLUMNS
+            Payload(
+                metadata={"encoding": _ZLIB},
+                data=await asyncio.to_thread(compress, payload.SerializeToString()),
+            )
+            if len(payload.data) > _COMPRESS_ABOVE
             else payload
             for payload in payloads
         ]
@@ -85,6 +70,13 @@ class _Compression(PayloadCodec):
 CONVERTER = replace(
     pydantic_data_converter, payload_converter_class=_Converter, payload_codec=_Compression()
 )
+
+
+async def decode(payloads: Sequence[Payload], kind: type[Value]) -> Value:
+    """The first of a history event's payloads, or None if it has none."""
+    values = await CONVERTER.decode(payloads[:1], [kind])
+    first: Value = values[0] if values else None
+    return first
 
 
 async def connect(settings: Temporal, *, lazy: bool = False) -> Client:
@@ -143,3 +135,12 @@ def as_service_error(on_timeout: str = "Temporal does not answer in time") -> It
     # The SDK reports a connection that fails as a RuntimeError, with the cause at its far end.
     except (RuntimeError, WorkflowQueryFailedError, WorkflowQueryRejectedError) as error:
         raise ServiceError(f"Temporal: {one_line(str(error), 400)}") from error
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise

@@ -1,5 +1,18 @@
 """Talks to one cluster's workflows. A call that fails raises ServiceError."""
 
+from nodeward.model.reasons import Reason
+from nodeward.adapters.temporal.connection import unless_missing
+from nodeward.adapters.temporal.replica import Replica
+from nodeward.adapters.temporal.recovery import workflow_type
+from nodeward.adapters.temporal.upgrades import migration
+from nodeward.model.protocol import Cursor, Failure, Page, Snapshot
+from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.finished import recent_records
+from nodeward.policies.remediation.state import SCHEMA, RemediationState
+from nodeward.views.models import PoolView, Status
+from nodeward.views.status import pool_views, status_of
+from nodeward.views.summary import Summary, summarise
+from nodeward.model.wording import moment
 import asyncio
 import time
 from collections.abc import Iterator
@@ -19,23 +32,17 @@ from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from nodeward import names
-from nodeward.adapters.temporal.books import read_books
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.errors import ServiceError
 from nodeward.model.records import IncidentRecords
 from nodeward.policies.coordinator.alerts import Batch
-from nodeward.policies.coordinator.commands import Answer, Request
-from nodeward.policies.coordinator.gates import Clearance
-from nodeward.policies.coordinator.news import Late
+from nodeward.policies.messages import Answer
+from nodeward.policies.messages import Request
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.coordinator.remediations import Delivery
-from nodeward.policies.coordinator.state import State
-from nodeward.policies.remediation.state import RemediationState
 from nodeward.policies.remediation.transitions import new_remediation
-from nodeward.views.models import NodeView, PoolView, Status, StatusPage
-from nodeward.views.summary import Summary
 
-Result = TypeVar("Result")
+
 
 _TIMEOUT = timedelta(seconds=5)
 _ANSWER_TIMEOUT = timedelta(seconds=15)
@@ -46,6 +53,7 @@ class Workflows:
     def __init__(self, client: Client, cluster: str) -> None:
         self._client, self.cluster = client, cluster
         self._coordinator = client.get_workflow_handle(names.coordinator_id(cluster))
+        self.replica = Replica(cluster, self._page)
 
     async def store(self, batch: Batch) -> None:
         await self._signal_coordinator(names.ALERTS, batch)
@@ -61,7 +69,7 @@ class Workflows:
             try:
                 async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
                     answers: list[Answer] = await self._coordinator.execute_update(
-                        names.REQUEST,
+                        names.COMMAND,
                         asked,
                         result_type=list[Answer],
                         rpc_timeout=_ANSWER_TIMEOUT,
@@ -73,34 +81,41 @@ class Workflows:
         return answers
 
     async def status(self) -> Status:
-        page = await _query(self._coordinator, names.STATUS, StatusPage, "")
-        status = page.status
-        while page.next_after:
-            page = await _query(self._coordinator, names.STATUS, StatusPage, page.next_after)
-            status.incidents += page.status.incidents
+        reading = await self.replica.read()
+        status = status_of(reading.state, time.time())
+        if reading.failure or not reading.state.synced:
+            status.incomplete = [self.cluster]
+            status.warnings.insert(0, self.not_deciding(reading.failure))
         return status
 
     async def pools(self) -> list[PoolView]:
-        return await _query(self._coordinator, names.POOLS, list[PoolView])
+        return pool_views((await self.replica.read()).state, time.time())
 
     async def summary(self) -> Summary:
-        return await _query(self._coordinator, names.SUMMARY, Summary, time.time())
+        reading = await self.replica.read()
+        return summarise(reading.state, time.time(), stuck=reading.failure is not None)
 
-    async def node(self, node: str) -> NodeView:
-        return await _query(self._coordinator, names.NODE, NodeView, node)
+    async def recent_records(self) -> IncidentRecords:
+        return recent_records((await self.replica.read()).state)
 
-    async def clearance(self, asked: Clearance) -> str:
-        return await _query(self._coordinator, names.CLEARANCE, str, asked)
+    async def clearance(self, asked: gates.Clearance) -> Reason | None:
+        reading = await self.replica.read()
+        # What it has not decided on yet may be a pause or an abort.
+        if not reading.current:
+            raise ServiceError(self.not_deciding(reading.failure))
+        return gates.clear(reading.state, asked, time.time())
 
     async def burst_stands(self) -> bool:
-        return await _query(self._coordinator, names.BURST_STANDS, bool)
+        page = await self._page(Cursor(key="burst"))
+        return page.current and page.changes["burst"] not in (None, "[]")
 
-    async def books(self, since: float) -> IncidentRecords:
-        return await read_books(self._client, self.cluster, since)
+    async def require_deciding(self) -> None:
+        if failure := (await self._page(Cursor(key="cluster"))).failure:
+            raise ServiceError(self.not_deciding(failure))
 
     async def backlog(self) -> tuple[int, int]:
         """The events and the bytes in the coordinator's history."""
-        with as_service_error(), _unless_missing():
+        with as_service_error(), unless_missing():
             described = await self._coordinator.describe(rpc_timeout=_TIMEOUT)
             if described.status is WorkflowExecutionStatus.RUNNING:
                 return described.history_length, described.raw_info.history_size_bytes
@@ -113,47 +128,33 @@ class Workflows:
     async def remediation_runs(self, node: str) -> bool:
         return bool(await _run_of(self._remediation(node)))
 
-    async def state_before(self, run: str) -> State | None:
-        """What the coordinator knew when the run before this one was terminated or reset."""
-        with as_service_error(_NO_ANSWER):
-            listed = self._client.list_workflows(
-                f"WorkflowId = '{self._coordinator.id}'", limit=200, rpc_timeout=_TIMEOUT
+    async def remediation(self, node: str) -> RemediationState | None:
+        """The state of the node's latest remediation, open or closed, if Temporal still has it."""
+        with as_service_error(_NO_ANSWER), unless_missing():
+            handle = self._remediation(node)
+            if (await handle.describe(rpc_timeout=_TIMEOUT)).workflow_type != names.REMEDIATION:
+                history = await handle.fetch_history(rpc_timeout=_ANSWER_TIMEOUT)
+                return (await migration().read_remediation(history))[0]
+            page: Page = await handle.query(
+                names.RECORDS, Cursor(), result_type=Page, rpc_timeout=_ANSWER_TIMEOUT
             )
-            runs = [found async for found in listed if found.run_id != run]
-            if not runs:
-                return None
-            last = max(runs, key=lambda found: found.close_time or datetime.now(UTC))
-            handle = self._client.get_workflow_handle(last.id, run_id=last.run_id)
-            described = await handle.describe(rpc_timeout=_TIMEOUT)
-            if described.status is WorkflowExecutionStatus.CONTINUED_AS_NEW:
-                raise ServiceError("Temporal does not list the coordinator's last run yet.")
-            state: State = await handle.query(
-                names.STATE, result_type=State, rpc_timeout=_ANSWER_TIMEOUT
-            )
-            return state
-
-    async def case(self, node: str) -> RemediationState | None:
-        """The node's latest case, open or closed, if Temporal still has it."""
-        with as_service_error(_NO_ANSWER), _unless_missing():
-            case: RemediationState = await self._remediation(node).query(
-                names.CASE, result_type=RemediationState, rpc_timeout=_ANSWER_TIMEOUT
-            )
-            return case
+            records = {key: value for key, value in page.changes.items() if value}
+            return SCHEMA.read(records)[0] if records else None
         return None
 
     async def deliver(self, delivery: Delivery) -> bool:
-        """False: the orders were for a workflow that no longer runs."""
+        """False: the assignment was for a workflow that no longer runs."""
         assignment = delivery.assignment
         if not delivery.start:
-            return await self.signal_remediation(assignment.node, names.ORDERS, assignment)
+            return await self.signal_remediation(assignment.node, names.ASSIGNMENT, assignment)
         faults = ", ".join(sorted({evidence.fault for evidence in assignment.evidence}))
         with as_service_error():
             await self._client.start_workflow(
                 names.REMEDIATION,
-                new_remediation(assignment),
+                Snapshot(),
                 id=names.remediation_id(self.cluster, assignment.node),
                 task_queue=names.task_queue(self.cluster),
-                start_signal=names.ORDERS,
+                start_signal=names.ASSIGNMENT,
                 start_signal_args=[assignment],
                 static_summary=f"`{assignment.node}`: {faults or 'verify and release'}",
                 rpc_timeout=_TIMEOUT,
@@ -161,7 +162,7 @@ class Workflows:
         return True
 
     async def signal_remediation(self, node: str, signal: str, *args: object) -> bool:
-        with as_service_error(), _unless_missing():
+        with as_service_error(), unless_missing():
             await self._remediation(node).signal(signal, args=args, rpc_timeout=_TIMEOUT)
             return True
         return False
@@ -173,7 +174,7 @@ class Workflows:
         with as_service_error():
             await self._client.start_workflow(
                 names.COORDINATOR,
-                args=[State(self.cluster), Late()],
+                Snapshot(),
                 id=names.coordinator_id(self.cluster),
                 task_queue=names.task_queue(self.cluster),
                 start_signal=signal,
@@ -183,36 +184,36 @@ class Workflows:
             )
 
 
-async def _query(
-    handle: WorkflowHandle[Any, Any], query: str, result: type[Result], *args: object
-) -> Result:
-    async def ask(within: timedelta) -> Result:
-        async with asyncio.timeout(within.total_seconds()):
-            while True:
-                try:
-                    answer: Result = await handle.query(
-                        query,
-                        args=args,
-                        result_type=result,
-                        rpc_timeout=_ANSWER_TIMEOUT,
-                        reject_condition=QueryRejectCondition.NOT_OPEN,
-                    )
-                except WorkflowQueryRejectedError as error:
-                    # Temporal picked the run a moment before it gave way to the next.
-                    if error.status is not WorkflowExecutionStatus.CONTINUED_AS_NEW:
-                        raise
-                else:
-                    return answer
+    def not_deciding(self, failure: Failure | None) -> str:
+        if failure is None:
+            return f"The coordinator of {self.cluster} has not caught up yet."
+        return (
+            f"The coordinator of {self.cluster} is stuck since {moment(failure.since)}: "
+            f"{failure.error}. Alerts are stored, and no fault is handled. See the worker's log."
+        )
 
-    with as_service_error(_NO_ANSWER):
-        # A query that came as a run ended waits for a replay of that run. The next run is quicker.
-        with suppress(TimeoutError):
-            return await ask(_TIMEOUT)
-        return await ask(_ANSWER_TIMEOUT - _TIMEOUT)
+    async def _page(self, cursor: Cursor) -> Page:
+        with as_service_error(_NO_ANSWER):
+            async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
+                while True:
+                    try:
+                        page: Page = await self._coordinator.query(
+                            names.RECORDS,
+                            cursor,
+                            result_type=Page,
+                            rpc_timeout=_ANSWER_TIMEOUT,
+                            reject_condition=QueryRejectCondition.NOT_OPEN,
+                        )
+                    except WorkflowQueryRejectedError as error:
+                        # Temporal picked the run a moment before it continued as new.
+                        if error.status is not WorkflowExecutionStatus.CONTINUED_AS_NEW:
+                            raise
+                    else:
+                        return page
 
 
 async def _run_of(handle: WorkflowHandle[Any, Any]) -> str:
-    with as_service_error(), _unless_missing():
+    with as_service_error(), unless_missing():
         found = await handle.describe(rpc_timeout=_TIMEOUT)
         if found.status in (
             WorkflowExecutionStatus.RUNNING,
@@ -222,10 +223,3 @@ async def _run_of(handle: WorkflowHandle[Any, Any]) -> str:
     return ""
 
 
-@contextmanager
-def _unless_missing() -> Iterator[None]:
-    try:
-        yield
-    except RPCError as error:
-        if error.status is not RPCStatusCode.NOT_FOUND:
-            raise

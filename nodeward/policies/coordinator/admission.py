@@ -1,5 +1,7 @@
 """Decide whether an incident's node is cordoned, whether it gets a permit, or why it waits."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.usage import VOLATILE
 import re
 from functools import cached_property, lru_cache
 from math import inf
@@ -18,9 +20,6 @@ from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordo
 from nodeward.policies.coordinator.dry_run import plan
 from nodeward.policies.coordinator.state import Incident, Spend, State
 from nodeward.policies.coordinator.usage import BudgetUsage
-
-_CLAUSE_END = re.compile(r"[,.] ")
-
 
 class Admission:
     """For one round. Give it the incidents in the order of their ranks."""
@@ -48,14 +47,14 @@ class Admission:
         unanswered = incident.phase is Phase.NEEDS_PERSON and not incident.hold
         waits = incident.phase is Phase.QUEUED or unattended or unanswered
         incident.queued_since = (incident.queued_since or now) if waits else 0.0
-        incident.record.queue(incident.waiting_for if waits else "", now)
+        incident.record.queue(incident.reason if waits else None, now)
         if before != (incident.launched, incident.due_count, len(incident.faults)):
             self._state.mark_dirty(incident.node)
         return min(self._look_at, goes_stale_at(found))
 
     @cached_property
-    def _on_paper(self) -> BudgetUsage:
-        """A dry run spends from a ledger of its own, which is thrown away."""
+    def _dry_run_usage(self) -> BudgetUsage:
+        """A dry run spends from a copy of the budgets, which is thrown away."""
         return BudgetUsage(self._state)
 
     def _wake(self, at: float) -> None:
@@ -66,16 +65,19 @@ class Admission:
         incident = found.incident
         if not incident.aborted_by or self._state.nodes[incident.node].cordoned:
             return
-        if news := sorted({evidence.fault for evidence in found.due} - {*incident.aborted_for}):
-            note = f"{listing(news)} is new since the abort, which ends."
+        if faults := sorted({evidence.fault for evidence in found.due} - {*incident.aborted_for}):
+            note = Reason("AbortOutdated", faults=faults)
             self._state.note(incident, self._now, Action.COURSE_CHANGED, note)
             take_back(self._state, incident, Verb.RETRY, "nodeward", self._now)
 
     def _decide_cordon(self, found: Assessment) -> None:
         state, incident = self._state, found.incident
         facts = state.nodes[incident.node]
-        if not facts.pool or facts.opted_out or incident.node in state.maintenance:
-            self._hold_back(incident, Phase.REPORTED, gates.hands_off(state, incident.node))
+        ignored = not facts.pool or facts.opted_out or incident.node in state.maintenance
+        if incident.alarm:
+            incident.say(Phase.NEEDS_PERSON, incident.alarm)
+        elif ignored and (reason := gates.hands_off(state, incident.node)):
+            self._hold_back(incident, Phase.REPORTED, reason)
         elif not found.evidence:
             self._hold_back(incident, Phase.REPORTED, _only_reported(found))
         elif incident.aborted_by:
@@ -84,7 +86,7 @@ class Admission:
             incident.say(Phase.OBSERVING, gates.lasting(found))
             self._wake(found.cordon_at)
         elif state.pools[facts.pool].spec.dry_run:
-            self._hold_back(incident, Phase.DRY_RUN, plan(state, found, self._on_paper, self._now))
+            self._hold_back(incident, Phase.DRY_RUN, plan(state, found, self._dry_run_usage, self._now))
         else:
             self._decide_live_cordon(found)
 
@@ -101,14 +103,14 @@ class Admission:
         else:
             # A cordon that failed may still have landed, so it keeps its place in the count.
             self._usage.take_out(incident.node)
-            incident.say(Phase.QUEUED, incident.cordon_error or "The cordon is being written.")
+            incident.say(Phase.QUEUED, _cordon_error(incident) or Reason("Cordoning"))
             self._cordon(found)
 
-    def _hold_back(self, incident: Incident, phase: Phase, reason: str) -> None:
+    def _hold_back(self, incident: Incident, phase: Phase, reason: Reason) -> None:
         """Say what is in the way. It goes on record when the gate is another than before."""
-        incident.say(phase, reason)
-        if _gate(reason) != _gate(incident.held_back) and not self._state.partial:
-            incident.held_back = reason
+        incident.say(phase, reason.caused_by(None) if reason.code in VOLATILE else reason)
+        if not (self._state.partial or _is_same_gate(reason, incident.held_back)):
+            incident.held_back = incident.reason
             self._state.note(incident, self._now, Action.HELD_BACK, reason)
 
     def _cordon(self, found: Assessment) -> None:
@@ -121,21 +123,18 @@ class Admission:
     def _decide_held(self, found: Assessment) -> None:
         state, incident, progress = self._state, found.incident, found.incident.progress
         if len(found.due) != incident.due_count:
-            incident.due_count, incident.news = len(found.due), True
+            incident.due_count, incident.unsent = len(found.due), True
         incident.faults += sorted({evidence.fault for evidence in found.due} - {*incident.faults})
         if incident.launched and progress:
-            incident.say(progress.phase, progress.waiting_for)
+            incident.say(progress.phase, progress.reason)
         else:
-            incident.say(Phase.QUEUED, "Its remediation is starting.")
+            incident.say(Phase.QUEUED, Reason("RemediationStarting"))
         if incident.aborted_by:
             self._decide_aborted(incident)
         elif keep_cordoned(state, incident, self._now):
             # Nothing else may happen to a node that is open to new jobs.
             reason = gates.untouchable(state, incident.node)
-            because = reason or incident.cordon_error
-            incident.say(
-                Phase.QUEUED, f"It lost its cordon, and must get it back. {because}".strip()
-            )
+            incident.say(Phase.QUEUED, Reason("CordonLost", reason or _cordon_error(incident)))
             state.mark_dirty(incident.node)
             if not reason:
                 self._cordon(found)
@@ -154,8 +153,7 @@ class Admission:
         if incident.phase is not Phase.ABORTED:
             incident.say(Phase.ABORTED, _aborted(incident))
         if not self._state.nodes[incident.node].cordoned:
-            release = f"`nodeward release {incident.node}` ends the incident"
-            incident.say(Phase.ABORTED, f"A person. It was aborted, then uncordoned. {release}.")
+            incident.say(Phase.ABORTED, Reason("AbortedAndUncordoned", node=incident.node))
 
     def _decide_shared(self, found: Assessment) -> None:
         incident = found.incident
@@ -164,13 +162,7 @@ class Admission:
         if cause.verify_when_cleared and not found.evidence:
             incident.launch()
             return
-        ending = (
-            "It is verified once its alert resolves, or"
-            if cause.verify_when_cleared
-            else "It waits for"
-        )
-        by_hand = f"`nodeward repaired --selector {group}`"
-        reason = f"The breaker for {group} tripped. {ending} {by_hand}."
+        reason = Reason("GroupBreakerTripped", group=group, verifies=cause.verify_when_cleared)
         self._hold_back(incident, Phase.QUEUED, reason)
 
     def _begin(self, found: Assessment) -> Step | None:
@@ -219,30 +211,35 @@ class Admission:
             self._hold_back(incident, phase, reason)
             return
         self._usage.take_slot(incident.node, now, charge=not incident.charged)
+        permit = state.next_number(now)
         if not incident.charged:
-            state.spend.append(Spend(incident.node, now, state.nodes[incident.node].counted_in))
-        incident.permit, incident.charged, incident.queued_since = state.next_number(now), True, 0.0
-        incident.held_back = ""
-        state.note(incident, now, Action.PERMITTED, f"Permit granted to {step}.")
+            counted_in = state.nodes[incident.node].counted_in
+            state.spend[str(permit)] = Spend(incident.node, now, counted_in)
+        incident.permit, incident.charged, incident.queued_since = permit, True, 0.0
+        incident.held_back = None
+        state.note(incident, now, Action.PERMITTED, Reason("PermitGranted", step=step))
         incident.launch()
-        incident.say(Phase.QUEUED, f"It has its permit, and is about to {step}.")
+        incident.say(Phase.QUEUED, Reason("HasPermit", step=step))
 
 
-@lru_cache(maxsize=256)
-def _gate(reason: str) -> str:
-    """A reason's first clause names the gate. The rest has counts and times, which move."""
-    return _CLAUSE_END.split(reason, maxsplit=1)[0]
+def _is_same_gate(reason: Reason, before: Reason | None) -> bool:
+    """Times, causes and outside text change while a node waits at one gate."""
+    if before is None or before.code != reason.code:
+        return False
+    keys = reason.params.keys() - {"until", "detail"}
+    return all(before.params.get(key) == reason.params[key] for key in keys)
 
 
-def _only_reported(found: Assessment) -> str:
-    faults = listing(sorted({evidence.fault for evidence in found.reported}))
+def _cordon_error(incident: Incident) -> Reason | None:
+    return Reason("CordonFailed", detail=incident.cordon_error) if incident.cordon_error else None
+
+
+def _only_reported(found: Assessment) -> Reason:
+    faults = sorted({evidence.fault for evidence in found.reported})
     if any(evidence.unconfirmed for evidence in found.reported):
-        return f"{faults} was seen in a dry run. Its alert or a fresh reading must confirm it."
-    return f"The policy only reports {faults} (enableHealing). `nodeward heal` acts on it."
+        return Reason("SeenInDryRun", faults=faults)
+    return Reason("OnlyReported", faults=faults)
 
 
-def _aborted(incident: Incident) -> str:
-    return (
-        f"A person: aborted by {incident.aborted_by}. `nodeward retry {incident.node}` goes on, "
-        f"and `nodeward repaired {incident.node}` verifies and releases."
-    )
+def _aborted(incident: Incident) -> Reason:
+    return Reason("Aborted", by=incident.aborted_by, node=incident.node)

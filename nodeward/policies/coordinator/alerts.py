@@ -1,5 +1,6 @@
 """Alerts arrive: each becomes evidence, ends some, or is recognised as old."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
@@ -37,13 +38,14 @@ def receive(state: State, batch: Batch, now: float) -> None:
     if batch.truncated:
         state.truncated = (now, batch.truncated)
     for alert in batch.alerts:
-        _forget_stray(state, alert)
-        receive_alert(state, alert, now)
-    for stray in batch.unmatched:
-        if stray.alert.firing or not (stray.candidates and stray.alert.xid):
-            _forget_stray(state, stray.alert)
-        if stray.alert.firing:
-            state.unmatched.setdefault(series_of(stray.alert.key), stray)
+        _forget_unmatched(state, alert)
+        with state.isolating(alert.node, now):
+            receive_alert(state, alert, now)
+    for listed in batch.unmatched:
+        if listed.alert.firing or not (listed.candidates and listed.alert.xid):
+            _forget_unmatched(state, listed.alert)
+        if listed.alert.firing:
+            state.unmatched.setdefault(series_of(listed.alert.key), listed)
     if (excess := len(state.unmatched) - MOST_UNMATCHED) > 0:
         # Noise goes first, so that it cannot push out a real fault whose node is yet to appear.
         oldest = sorted(state.unmatched, key=lambda key: bool(state.unmatched[key].candidates))
@@ -58,6 +60,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
         _resolve(state, incident, alert, now)
     elif known and not known.unconfirmed:
         known.last_seen = now
+        state.unsaved.add(alert.node)
     elif alert.xid and alert.node in state.maintenance:
         # A level that outlasts planned work is acted on then. An event belongs to the work.
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
@@ -80,16 +83,17 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
     alike = sum(known.fault == evidence.fault for known in incident.evidence.values())
     if alike < _MOST_EVIDENCE_PER_FAULT or evidence.by or evidence.key in incident.evidence:
         incident.evidence[evidence.key] = evidence
-        incident.news = True
+        incident.unsent = True
     if not alike:
-        state.note(incident, now, Action.FAULT_SEEN, f"Fault: {evidence}.")
+        seen = Reason("FaultSeen", evidence=str(evidence), gpu=evidence.gpu)
+        state.note(incident, now, Action.FAULT_SEEN, seen)
     if not incident.launched:
-        # The next survey fills this in: the newest evidence is about the present boot.
+        # `node_changes` fills this in: the newest evidence is about the present boot.
         incident.faulty_boot = ""
     return incident
 
 
-def _forget_stray(state: State, alert: Alert) -> None:
+def _forget_unmatched(state: State, alert: Alert) -> None:
     known = state.unmatched.get(series_of(alert.key))
     if known and known.alert.since <= alert.since:
         del state.unmatched[series_of(alert.key)]
@@ -127,11 +131,14 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
     if incident and ended:
         for key in ended:
             del incident.evidence[key]
-        incident.news = True
+        incident.unsent = True
         state.mark_dirty(incident.node)
         if all(known.fault != alert.fault for known in incident.evidence.values()):
-            ending = "has cleared" if is_node_fault(alert.key) else "alert resolved"
-            state.note(incident, now, Action.FAULT_RESOLVED, f"The {alert.fault} {ending}.")
+            if is_node_fault(alert.key):
+                reason = Reason("ConditionCleared", fault=alert.fault)
+            else:
+                reason = Reason("AlertResolved", fault=alert.fault)
+            state.note(incident, now, Action.FAULT_RESOLVED, reason)
 
 
 def _is_old(state: State, alert: Alert, now: float) -> bool:
@@ -141,7 +148,7 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
     spent_until = history.spent_alerts.get(alert.key, 0.0)
     if alert.since <= history.cured.get(alert.fault, 0.0) or spent_until > now + _LATE_FIRING:
         # However long it goes on firing, it stays old.
-        history.keep_until = max(history.keep_until, now + REMEMBER_FOR)
+        state.history(alert.node, now + REMEMBER_FOR)
         history.spent_alerts[alert.key] = now + REMEMBER_FOR
         return True
     return spent_until > now

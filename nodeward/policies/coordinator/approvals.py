@@ -1,5 +1,6 @@
 """The approval of a cordon. Every later step is asked about by the node's remediation."""
 
+from nodeward.model.reasons import Reason
 from math import inf
 
 from nodeward.model.approvals import ask_for
@@ -25,18 +26,14 @@ def seek_consent(state: State, incident: Incident, now: float) -> float:
     asked, node = incident.cordon_approval, incident.node
     if asked and asked.expires <= now:
         incident.cordon_unanswered, incident.calls = True, incident.calls + 1
-        state.note(incident, now, Action.ESCALATED, "Nobody approved the cordon in time.")
+        state.note(incident, now, Action.ESCALATED, Reason("ApprovalExpired", step=Step.CORDON))
     if incident.cordon_unanswered:
         incident.cordon_approval = None
-        incident.say(
-            Phase.NEEDS_PERSON,
-            "A person. Nobody approved the cordon in time, so the node still takes jobs. "
-            f"`nodeward retry {node}` asks again.",
-        )
+        incident.say(Phase.NEEDS_PERSON, Reason("CordonNotApproved", node=node))
         return inf
     if asked is None:
         asked = ask_for(Step.CORDON, incident.id, _timeout(state, incident), now)
-        state.note(incident, now, Action.APPROVAL_ASKED, "Asked for approval to cordon.")
+        state.note(incident, now, Action.APPROVAL_ASKED, Reason("ApprovalAsked", step=Step.CORDON))
     elif asked.next_due <= now:
         asked = asked.reminded(now)
         state.note(incident, now, Action.REMINDED, asked.reminder())
@@ -52,10 +49,10 @@ def answer_for_cordon(
     incident.cordon_approval = None
     if approved:
         incident.cordon_approved_until = now + _timeout(state, incident)
-        state.note(incident, now, Action.APPROVED, f"{by} approved the cordon.", by)
+        state.note(incident, now, Action.APPROVED, Reason("Approved", by=by, step=Step.CORDON), by)
     else:
         incident.abort(by)
-        state.note(incident, now, Action.DENIED, f"{by} denied the cordon.", by)
+        state.note(incident, now, Action.DENIED, Reason("Denied", by=by, step=Step.CORDON), by)
 
 
 def _timeout(state: State, incident: Incident) -> float:

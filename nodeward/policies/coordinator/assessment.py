@@ -1,5 +1,6 @@
 """What a policy makes of one incident's evidence at one moment."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 from math import inf
 
@@ -112,13 +113,13 @@ def _is_acted_on(evidence: Evidence, condition: Condition) -> bool:
     return not evidence.unconfirmed and bool(condition.acts or evidence.by)
 
 
-def repeat_offence(state: State, found: Assessment) -> str:
+def repeat_offence(state: State, found: Assessment) -> Reason | None:
     """Why another reboot is pointless, or nothing. A person who asks for one is obeyed."""
     incident, history = found.incident, state.histories.get(found.incident.node)
     if not history or not found.spec or incident.asked_by_hand or history.uid != incident.uid:
-        return ""
+        return None
     rule = found.spec.repeat_offender
     count = 1 + sum(at > incident.opened_at - rule.within for at in history.strikes)
     if count < rule.incidents:
-        return ""
-    return f"this is the node's incident number {count} within {format_duration(rule.within)}"
+        return None
+    return Reason("RepeatOffender", count=count, within=rule.within)

@@ -1,5 +1,8 @@
 """The breaker: too many faults at once mean a broken monitor or a shared cause, not bad GPUs."""
 
+from dataclasses import replace
+from nodeward.policies.coordinator.state import Stop
+from nodeward.model.reasons import Reason
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -16,19 +19,21 @@ Faulted = Mapping[str, Collection[str]]
 _MOST = 0.8
 
 
-def judge_breaker(state: State, name: str, roll: PoolIncidents, now: float) -> None:
+def judge_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
     """Trip what is due, in the pool or in its racks. Call this before acting on any member."""
     pool = state.pools[name]
     if pool.tripped or state.partial:
         return
-    faulted = _faulted(state, pool, roll.suspects.values(), now)
+    faulted = _faulted(state, pool, incidents.suspects.values(), now)
     # Time alone makes no fault recent again.
-    roll.suspects = {node: found for node, found in roll.suspects.items() if node in faulted}
+    incidents.suspects = {node: found for node, found in incidents.suspects.items() if node in faulted}
     trip = _verdict(state, pool, pool.spec.breaker, faulted, state.sizes.get(name, 0), now)
-    causes = {} if trip else _judge_groups(state, name, faulted, now)
-    about_to_act = (m.cordon_at <= now and not m.incident.charged for m in roll.members.values())
+    causes = {} if trip else _check_groups(state, name, faulted, now)
+    about_to_act = (m.cordon_at <= now and not m.incident.charged for m in incidents.members.values())
     if (trip or causes) and any(about_to_act):
-        pool.tripped, pool.shared_causes = trip, pool.shared_causes | causes
+        pool.tripped = trip and state.new_stop(trip, now)
+        for group, cause in causes.items():
+            pool.shared_causes[group] = replace(cause, stop=state.new_stop(cause.stop.reason, now))
 
 
 def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float) -> Faulted:
@@ -42,16 +47,17 @@ def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float
     }
     for found in members:
         node = found.incident.node
+        facts = state.nodes[node]
         # A resume accepts the faults known by then. Planned work and heals by hand are no storm.
-        news = [e for e in found.evidence if e.received > pool.breaker_reset_at and not e.by]
-        planned = node in state.maintenance or state.nodes[node].hands_off
-        recent = news and max(found.cordon_at, *(e.received for e in news)) >= oldest
+        fresh = [e for e in found.evidence if e.received > pool.breaker_reset_at and not e.by]
+        planned = node in state.maintenance or facts.opted_out or facts.busy
+        recent = fresh and max(found.cordon_at, *(e.received for e in fresh)) >= oldest
         if recent and not planned:
-            faulted[node] = sorted({evidence.fault for evidence in news})
+            faulted[node] = sorted({evidence.fault for evidence in fresh})
     return faulted
 
 
-def _judge_groups(state: State, name: str, faulted: Faulted, now: float) -> dict[str, SharedCause]:
+def _check_groups(state: State, name: str, faulted: Faulted, now: float) -> dict[str, SharedCause]:
     pool, causes = state.pools[name], dict[str, SharedCause]()
     for breaker in pool.spec.breaker.topology:
         groups: defaultdict[str, dict[str, Collection[str]]] = defaultdict(dict)
@@ -66,7 +72,7 @@ def _judge_groups(state: State, name: str, faulted: Faulted, now: float) -> dict
                     {fault for faults in members.values() for fault in faults}
                 )
                 verify = breaker.verify_when_cleared
-                causes[group] = SharedCause(breaker.label, reason, common, verify)
+                causes[group] = SharedCause(breaker.label, Stop(0, reason), common, verify)
     return causes
 
 
@@ -87,11 +93,11 @@ def mark_shared_cause(state: State, found: Assessment) -> None:
         incident.shared_cause = ""
 
 
-def end_shared_causes(state: State, pool: Pool, roll: PoolIncidents) -> None:
+def end_shared_causes(state: State, pool: Pool, incidents: PoolIncidents) -> None:
     """A cause ends with the last of its nodes."""
     if not pool.shared_causes:
         return
-    in_use = {found.incident.shared_cause for found in roll.members.values()}
+    in_use = {found.incident.shared_cause for found in incidents.members.values()}
     for group in [group for group in pool.shared_causes if group not in in_use]:
         del pool.shared_causes[group]
         # Its nodes have been counted once, and must not trip the breaker again.
@@ -107,15 +113,19 @@ def end_shared_causes(state: State, pool: Pool, roll: PoolIncidents) -> None:
 
 def _verdict(
     state: State, pool: Pool, threshold: Threshold, faulted: Faulted, size: int, now: float
-) -> str:
+) -> Reason | None:
     if len(faulted) <= threshold.limit(size):
-        return ""
+        return None
     traits = ([f"{k}={v}" for k, v in state.nodes[node].traits.items()] for node in faulted)
     shared = _common(faulted.values(), len(faulted)) + _common(list(traits), len(faulted))
-    return (
-        f"{len(faulted)} of {size} nodes faulted within "
-        f"{format_duration(pool.spec.breaker.within)} at {moment(now)}, above maxFaulted "
-        f"{threshold.max_faulted}. They share {listing(shared, most=8) or 'nothing that is known'}"
+    return Reason(
+        "TooManyFaults",
+        faulted=len(faulted),
+        size=size,
+        within=pool.spec.breaker.within,
+        at=now,
+        most=threshold.max_faulted,
+        shared=shared,
     )
 
 

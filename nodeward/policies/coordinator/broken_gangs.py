@@ -1,5 +1,6 @@
 """A gang that the fault has broken holds its GPUs for nothing, so it waits for no permit."""
 
+from nodeward.model.reasons import Reason
 from nodeward.model.audit import Action
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
@@ -21,10 +22,10 @@ def plan_gang_check(state: State, found: Assessment) -> None:
         )
 
 
-def rescued(state: State, rescue: GangCheck, done: list[str], now: float) -> None:
-    if state.gang_checks.get(rescue.node) == rescue:
-        del state.gang_checks[rescue.node]
-    incident = state.incidents.get(rescue.node)
+def gangs_checked(state: State, check: GangCheck, done: list[str], now: float) -> None:
+    if state.gang_checks.get(check.node) == check:
+        del state.gang_checks[check.node]
+    incident = state.incidents.get(check.node)
     for text in done:
-        if incident and incident.id == rescue.incident:
-            state.note(incident, now, Action.REQUEUED, text)
+        if incident and incident.id == check.incident:
+            state.note(incident, now, Action.REQUEUED, Reason("GangRequeued", detail=text))

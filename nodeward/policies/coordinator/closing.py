@@ -1,5 +1,6 @@
 """Incidents end, and what is no longer needed is forgotten."""
 
+from nodeward.model.reasons import Reason
 from math import inf
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -11,13 +12,11 @@ from nodeward.policies.coordinator.state import Incident, State
 
 # Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
 _REPORT_FOR = DAY
-# A vendor asks what else the node has had.
-_PAST_FOR, _MOST_PAST = 90 * DAY, 5
 # That walks every node which has had a fault.
 _FORGET_EVERY = 6 * HOUR
 
 
-def close(state: State, incident: Incident, repair: Repair, outcome: str, now: float) -> None:
+def close(state: State, incident: Incident, repair: Repair, outcome: Reason, now: float) -> None:
     """End the incident. Evidence that the cure does not explain opens the next one."""
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
@@ -26,21 +25,14 @@ def close(state: State, incident: Incident, repair: Repair, outcome: str, now: f
         history.strikes = []
     elif spec:
         history.strikes = [at for at in history.strikes if at > now - offences_count_for]
-    if history.uid != incident.uid:
-        history.past = []
-    if incident.hold:
-        faults = sorted({*incident.hold.faults, *incident.known_faults})
-        past = Past(incident.id, incident.opened_at, faults, outcome)
-        history.past = [*history.past, past][-_MOST_PAST:]
-        history.keep_until = max(history.keep_until, now + _PAST_FOR)
-    state.channel.set_outcome(incident.id, outcome)
     history.uid, history.last_incident = incident.uid, incident.id
+    history.last_was_held = incident.hold is not None
     history.cured |= dict.fromkeys(repair.faults, repair.at)
     if incident.charged:
         history.last_heal_ended = now
         if not repair.by_hand:
             history.strikes.append(incident.opened_at)
-    finish_record(state, incident, now)
+    finish_record(state, incident, outcome, now)
     del state.incidents[incident.node]
     state.mark_dirty(incident.node)
     for evidence in incident.evidence.values():
@@ -55,24 +47,23 @@ def close_if_passed(state: State, node: str, now: float) -> None:
     if not (incident := state.incidents.get(node)):
         return
     if node in state.nodes and any(_is_stale(e, now) for e in incident.evidence.values()):
-        for evidence in _unheeded(assess(state, incident, now)):
+        for evidence in _not_acted_on(assess(state, incident, now)):
             if _is_stale(evidence, now):
                 del incident.evidence[evidence.key]
-    if not incident.evidence and not incident.hold:
-        state.channel.set_outcome(incident.id, "The fault passed, and nothing was done.")
-        finish_record(state, incident, now)
+    if not (incident.evidence or incident.hold or incident.alarm):
+        finish_record(state, incident, Reason("FaultPassed"), now)
         del state.incidents[node]
 
 
 def goes_stale_at(found: Assessment) -> float:
-    return min((evidence.last_seen + _REPORT_FOR for evidence in _unheeded(found)), default=inf)
+    return min((evidence.last_seen + _REPORT_FOR for evidence in _not_acted_on(found)), default=inf)
 
 
 def _is_stale(evidence: Evidence, now: float) -> bool:
     return evidence.last_seen + _REPORT_FOR <= now
 
 
-def _unheeded(found: Assessment) -> list[Evidence]:
+def _not_acted_on(found: Assessment) -> list[Evidence]:
     incident = found.incident
     idle = not incident.hold and incident.phase in (Phase.REPORTED, Phase.DRY_RUN)
     acted_on = () if idle else {evidence.key for evidence in found.evidence}
@@ -93,7 +84,7 @@ def sweep(state: State, now: float) -> None:
     if now // _FORGET_EVERY != state.swept_at // _FORGET_EVERY:
         _forget_the_past(state, now)
     state.swept_at = now
-    state.spend = [spend for spend in state.spend if spend.at + DAY > now]
+    state.spend = {key: spend for key, spend in state.spend.items() if spend.at + DAY > now}
     longest = max((pool.spec.breaker.within for pool in state.pools.values()), default=0.0)
     state.recent_cordons = {n: c for n, c in state.recent_cordons.items() if c.at + longest > now}
     if state.retired:
@@ -102,6 +93,7 @@ def sweep(state: State, now: float) -> None:
 
 
 def _forget_the_past(state: State, now: float) -> None:
+    state.unsaved.update(state.histories)
     for node, history in list(state.histories.items()):
         if history.keep_until <= now and node not in state.incidents:
             del state.histories[node]

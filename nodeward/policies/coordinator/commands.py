@@ -1,5 +1,7 @@
 """What people ask of the coordinator."""
 
+from nodeward.policies.messages import Answer, Request
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass
 
 from nodeward.model.audit import Action
@@ -11,40 +13,23 @@ from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.state import Incident, Maintenance, State
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    verb: Verb
-    nodes: list[str]
-    by: str
-    fault: str = ""
-    approval: str = ""
-    seconds: float = 0.0
-    # What the caller saw, if they say.
-    incident: str = ""
-    turn: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    node: str
-    accepted: bool
-    message: str
-
-
 def request(state: State, asked: Request, now: float) -> list[Answer]:
     answers = []
     for node in asked.nodes:
         incident = state.incidents.get(node)
         refusal = _out_of_date(incident, asked)
-        accepted, message = (False, refusal) if refusal else _request(state, asked, node, now)
+        accepted, reason = False, refusal or Reason("InternalError", detail="see the log")
+        if not refusal:
+            with state.isolating(node, now):
+                accepted, reason = _request(state, asked, node, now)
         if accepted and incident and asked.verb is not Verb.MAINTENANCE:
             number = state.next_number(now)
-            incident.last_word = Command(number, asked.verb, asked.by, now, asked.approval)
+            incident.last_command = Command(number, asked.verb, asked.by, now, asked.approval)
         # A selector matches many healthy nodes, for which there was nothing to decide.
         if accepted or incident:
             action = Action.COMMAND if accepted else Action.COMMAND_REFUSED
-            state.record(now, action, f"{asked.verb}: {message}", asked.by, node)
-        answers.append(Answer(node, accepted, message))
+            state.audit(now, action, Reason("Command", reason, verb=asked.verb), asked.by, node)
+        answers.append(Answer(node, accepted, reason))
     return answers
 
 
@@ -61,15 +46,15 @@ def actions_for(incident: Incident, now: float) -> list[Verb]:
     return [*([Verb.REPAIRED] if incident.hold else []), *([] if for_parts else [Verb.RETRY])]
 
 
-def _out_of_date(incident: Incident | None, asked: Request) -> str:
-    """A button speaks of what its card showed, and the first word on that wins."""
+def _out_of_date(incident: Incident | None, asked: Request) -> Reason | None:
+    """A button speaks of what its card showed, and the first command about that wins."""
     if asked.incident and (incident is None or incident.id != asked.incident):
-        return "That incident is over."
-    word = incident.last_word if incident else None
+        return Reason("IncidentOver")
+    last = incident.last_command if incident else None
     # A stop is never too late.
-    if word and asked.turn not in (None, word.number) and asked.verb is not Verb.ABORT:
-        return f"{word.by} came first, with {word.verb}."
-    return ""
+    if last and asked.turn not in (None, last.number) and asked.verb is not Verb.ABORT:
+        return Reason("AnotherCommandFirst", by=last.by, command=last.verb)
+    return None
 
 
 def give_command(
@@ -78,42 +63,40 @@ def give_command(
     """Pass a command to the remediation, starting one if need be."""
     incident.commands.append(Command(state.next_number(now), verb, by, now, approval))
     incident.aborted_by = ""
-    incident.launched = incident.news = True
+    incident.launched = incident.unsent = True
 
 
-def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool, str]:
+def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool, Reason]:
     if asked.verb is Verb.HEAL:
         return _heal(state, asked, node, now)
     if asked.verb is Verb.MAINTENANCE:
         state.maintenance[node] = Maintenance(now + asked.seconds, asked.by)
-        until = moment(now + asked.seconds)
-        return (
-            True,
-            f"Its faults are ignored until {until}." if asked.seconds else "Maintenance is over.",
-        )
+        if asked.seconds:
+            return True, Reason("MaintenanceSet", until=now + asked.seconds)
+        return True, Reason("MaintenanceEnded")
     incident = state.incidents.get(node)
     if not incident:
-        return False, "It has no open incident."
+        return False, Reason("NoIncident")
     match asked.verb:
         case Verb.ABORT:
             incident.abort(asked.by)
             incident.commands = []
-            state.note(incident, now, Action.ABORTED, f"Aborted by {asked.by}.", asked.by)
+            state.note(incident, now, Action.ABORTED, Reason("AbortedBy", by=asked.by), asked.by)
             if not incident.running:
                 incident.permit = 0
-            return True, "Aborted. Nothing more is done to it, and a cordon stays."
+            return True, Reason("AbortAccepted")
         case Verb.RETRY:
             return _retry(state, incident, asked.by, now)
         case Verb.APPROVE | Verb.DENY:
             return _answer(state, incident, asked, now)
     if not incident.hold:
-        outcome = f"{asked.by} put its faults aside."
+        outcome = Reason("FaultsDismissedBy", by=asked.by)
         close(state, incident, repair_of_everything(incident, now), outcome, now)
-        return True, "nodeward does not hold it, so its faults are just put aside."
+        return True, Reason("FaultsDismissed")
     give_command(state, incident, asked.verb, asked.by, now)
     if asked.verb is Verb.RELEASE:
-        return True, "It will be released without verification."
-    return True, "It will be verified, and released if it passes."
+        return True, Reason("ReleaseAccepted")
+    return True, Reason("RepairAccepted")
 
 
 def _is_with_a_person(incident: Incident) -> bool:
@@ -121,49 +104,49 @@ def _is_with_a_person(incident: Incident) -> bool:
     return bool(stopped) or incident.phase in WITH_A_PERSON
 
 
-def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, str]:
-    word = Evidence(f"by-hand/{asked.fault}", asked.fault, now, now, now, by=asked.by, latched=True)
+def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Reason]:
+    by_hand = Evidence(f"by-hand/{asked.fault}", asked.fault, now, now, now, by=asked.by, latched=True)
     incident = state.incidents.get(node)
     again = incident is not None and _is_with_a_person(incident)
     if incident and not again and incident.charged and asked.fault in incident.faults:
-        return True, f"It is already being healed for {asked.fault}."
-    incident = add_evidence(state, node, word, now)
+        return True, Reason("AlreadyHealing", fault=asked.fault)
+    incident = add_evidence(state, node, by_hand, now)
     incident.asked_by_hand = True
-    note = f"{asked.by} asked for a heal of {asked.fault}."
+    note = Reason("HealRequested", by=asked.by, fault=asked.fault)
     state.note(incident, now, Action.COURSE_CHANGED, note, asked.by)
     if again:
         # Starting over is a new heal, so it is charged like one.
         incident.charged, incident.permit = False, 0
         take_back(state, incident, Verb.HEAL, asked.by, now)
-    return True, f"It will be handled as {asked.fault}, within the pool's budgets."
+    return True, Reason("HealAccepted", fault=asked.fault)
 
 
-def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool, str]:
+def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
     if not _is_with_a_person(incident):
-        return False, f"Nothing is stuck: it is {incident.phase}. {incident.waiting_for}".strip()
+        return False, Reason("NothingStuck", incident.reason, phase=incident.phase)
     take_back(state, incident, Verb.RETRY, by, now)
-    return True, "The step that was stuck will be tried again."
+    return True, Reason("RetryAccepted")
 
 
 def take_back(state: State, incident: Incident, verb: Verb, by: str, now: float) -> None:
-    incident.aborted_by, incident.alarm, incident.cordoned_again = "", "", []
+    incident.aborted_by, incident.alarm, incident.cordoned_again = "", None, []
     incident.cordon_unanswered = False
     if incident.hold:
         incident.attempt = state.next_number(now)
         give_command(state, incident, verb, by, now)
 
 
-def _answer(state: State, incident: Incident, asked: Request, now: float) -> tuple[bool, str]:
-    word, pending = incident.last_word, incident.open_approval(now)
-    if word and word.approval and word.approval == asked.approval:
-        return False, f"{word.by} has already answered."
+def _answer(state: State, incident: Incident, asked: Request, now: float) -> tuple[bool, Reason]:
+    last, pending = incident.last_command, incident.open_approval(now)
+    if last and last.approval and last.approval == asked.approval:
+        return False, Reason("AlreadyAnswered", by=last.by)
     if not pending:
-        return False, "It is not waiting for an approval."
+        return False, Reason("NoApprovalOpen")
     if pending.id != asked.approval:
-        return False, f'The request "{asked.approval}" is over. The open one is "{pending.id}".'
+        return False, Reason("ApprovalOutdated", given=asked.approval, id=pending.id)
     approved = asked.verb is Verb.APPROVE
     if incident.hold:
         give_command(state, incident, asked.verb, asked.by, now, pending.id)
     else:
         answer_for_cordon(state, incident, asked.by, now, approved=approved)
-    return True, f"The {pending.step} is {'approved' if approved else 'denied'}."
+    return True, Reason("AnswerAccepted", step=pending.step, answer="approved" if approved else "denied")

@@ -1,5 +1,6 @@
 """Cordons: asking for one, hearing how it went, and putting back one that somebody lifted."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, replace
 
 from nodeward.model.audit import Action
@@ -73,10 +74,7 @@ def keep_cordoned(state: State, incident: Incident, now: float) -> bool:
     incident.cordoned_again = [at for at in incident.cordoned_again if at > now - HOUR]
     if len(incident.cordoned_again) < _MOST_CORDONS_AGAIN:
         return True
-    incident.alarm = (
-        f"Something uncordoned this node {_MOST_CORDONS_AGAIN + 1} times within an hour, so "
-        "nodeward has stopped fighting it. The node takes jobs although it is not verified."
-    )
+    incident.alarm = Reason("KeepsBeingUncordoned", times=_MOST_CORDONS_AGAIN + 1)
     state.note(incident, now, Action.ESCALATED, incident.alarm)
     return False
 
@@ -88,7 +86,7 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
     state.mark_dirty(outcome.node)
     if outcome.hold is None:
         if incident:
-            incident.cordon_error = outcome.error and f"The cordon failed: {outcome.error}"
+            incident.cordon_error = outcome.error
             incident.cordon_not_before = now + _RETRY_AFTER
         return
     if outcome.mark_only and not (incident and incident.id == outcome.hold.incident):
@@ -102,15 +100,9 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
             known_at = max((e.received for e in incident.evidence.values()), default=now)
             state.recent_cordons[outcome.node] = RecentCordon(now, outcome.hold.faults, known_at)
         taken_over = outcome.hold.foreign_cordon
-        done = "Took over a node that was already cordoned." if taken_over else "Cordoned."
+        done = Reason("CordonTakenOver") if taken_over else Reason("Cordoned")
         state.note(incident, now, Action.CORDONED, done)
     elif outcome.was_open:
         incident.cordoned_again.append(now)
-        state.note(
-            incident,
-            now,
-            Action.CORDONED,
-            "Somebody uncordoned the node. That proves nothing, so it is cordoned again: "
-            "use `nodeward repaired` or `nodeward abort`.",
-        )
+        state.note(incident, now, Action.CORDONED, Reason("CordonedAgain"))
     incident.hold, incident.cordon_error = outcome.hold, ""

@@ -1,5 +1,12 @@
-"""The coordinator's picture of the fleet and the policies, kept up to date by differences."""
+"""Keeps the coordinator's copy of the nodes and the policies up to date."""
 
+from nodeward.policies.coordinator.pauses import is_spend_unknown
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.pauses import spend_unknown
+from nodeward.policies.coordinator.state import Stop
+from nodeward.policies.spec.windows import next_window
+from collections.abc import Mapping
+from nodeward.policies.matching.alerts import NodeNames
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -10,28 +17,28 @@ from nodeward.model.nodes import Hold
 from nodeward.policies.coordinator.alerts import add_evidence, receive_alert
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.node_faults import follow_node_faults
-from nodeward.policies.coordinator.state import NO_RECORDS, Incident, NodeFacts, Pool, Setup, State
+from nodeward.policies.coordinator.state import  Incident, NodeFacts, Pool, Setup, State
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
 
 
-@dataclass(slots=True)
-class KnownNodes:
-    """What the coordinator believes. Temporal records only the answer, so this may be large."""
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    """The nodes and the policies, as a worker sees them at one moment."""
 
-    now: float
-    # The digest of each node's facts. It is empty for a node of which nothing is known yet.
-    nodes: dict[str, str]
+    setup: Setup
+    policies: dict[str, Spec]
+    nodes: Mapping[str, NodeFacts]
+    # The pools' nodes that count against a limit or show a fault, each with its hold.
+    noteworthy: Mapping[str, Hold | None]
     sizes: dict[str, int]
-    digest: str
-    unmatched: dict[str, list[str]]
-    # Whether `nodes` has all that are known, so that any other may be news.
-    is_whole: bool = True
+    names: NodeNames
+    switch: str = ""
 
 
 @dataclass(slots=True)
 class NodeChanges:
-    """Where the beliefs are wrong, and the unavailable nodes they lack. None is a lost node."""
+    """Where the state differs from the fleet. A node that is None is gone."""
 
     nodes: dict[str, NodeFacts | None] = field(default_factory=dict)
     holds: dict[str, Hold] = field(default_factory=dict)
@@ -41,82 +48,104 @@ class NodeChanges:
     policies: dict[str, Spec] = field(default_factory=dict)
     windows: dict[str, tuple[float, float]] = field(default_factory=dict)
     switch: str = ""
+    # Unmatched alerts whose node has appeared.
     matched: dict[str, str] = field(default_factory=dict)
-    # The Temporal run that asked. A reset in the UI shows as a change in it.
-    run: str = ""
 
 
-def beliefs(state: State, now: float) -> KnownNodes:
-    needed = {*state.incidents, *state.recent_cordons, *(spend.node for spend in state.spend)}
-    state.nodes = {
-        node: facts for node, facts in state.nodes.items() if node in needed or facts.is_noteworthy
-    }
-    return beliefs_about(state, needed | state.nodes.keys(), now, is_whole=True)
+def sync(state: State, fleet: Fleet, now: float, *, only_dirty: bool = False) -> None:
+    """`only_dirty` is for a caller that marks each node that changes."""
+    while True:
+        nodes = state.dirty.changed if only_dirty else _needed(state) | fleet.noteworthy.keys()
+        apply(state, _compare(state, fleet, nodes, now), now)
+        # An alert that has just been matched opens an incident whose node is not known yet.
+        if all(i.node in state.nodes or i.node not in fleet.nodes for i in _changed(state)):
+            return
 
 
-def beliefs_about(
-    state: State, nodes: Collection[str], now: float, *, is_whole: bool = False
-) -> KnownNodes:
-    """For a caller that knows which nodes have changed."""
-    return KnownNodes(
-        now,
-        {node: state.nodes[node].digest if node in state.nodes else "" for node in sorted(nodes)},
-        state.sizes,
-        state.setup.digest,
-        {key: stray.candidates for key, stray in state.unmatched.items() if stray.candidates},
-        is_whole,
-    )
+def _needed(state: State) -> set[str]:
+    """The nodes that decisions depend on. The others are forgotten."""
+    needed = {*state.incidents, *state.recent_cordons, *(s.node for s in state.spend.values())}
+    for node in state.nodes.keys() - needed:
+        if not state.nodes[node].is_noteworthy:
+            del state.nodes[node]
+            state.unsaved.add(node)
+    return needed | state.nodes.keys()
 
 
-def needs_survey(state: State) -> bool:
-    return any(not incident.uid for incident in _changed(state))
+def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> NodeChanges:
+    changes = NodeChanges(switch=fleet.switch)
+    if state.setup.digest != fleet.setup.digest:
+        changes.setup, changes.policies = fleet.setup, fleet.policies
+    if state.sizes != fleet.sizes:
+        changes.sizes = dict.fromkeys(state.sizes, 0) | fleet.sizes
+    for name, spec in fleet.policies.items():
+        if spec.maintenance_windows:
+            changes.windows[name] = next_window(spec.maintenance_windows, now)
+    # The worker keeps one object for as long as a node's facts are the same.
+    known, seen = state.nodes, fleet.nodes
+    for name in sorted(n for n in nodes if seen.get(n) is not known.get(n, False)):
+        facts = seen.get(name)
+        if facts and facts == known.get(name):
+            known[name] = facts
+        elif facts or name in known or name in state.incidents:
+            changes.nodes[name] = facts
+    for name in sorted(fleet.noteworthy) if changes.setup else changes.nodes:
+        if hold := fleet.noteworthy.get(name):
+            changes.holds[name] = hold
+    for key, unmatched in state.unmatched.items():
+        if unmatched.candidates and (node := fleet.names.find(unmatched.candidates)[0]):
+            changes.matched[key] = node
+    return changes
 
 
-def surveyed(state: State, asked: KnownNodes, survey: NodeChanges, now: float) -> None:
-    if survey.setup:
-        state.setup = survey.setup
-        _replace_policies(state, survey.policies)
-    state.switch = survey.switch
-    if survey.sizes:
-        state.sizes = {name: size for name, size in (state.sizes | survey.sizes).items() if size}
+def apply(state: State, changes: NodeChanges, now: float) -> None:
+    if changes.setup:
+        state.setup = changes.setup
+        _replace_policies(state, changes.policies, now)
+    if state.switch != changes.switch:
+        state.switch = changes.switch
+        state.mark_all_dirty()
+    if changes.sizes:
+        state.sizes = {name: size for name, size in (state.sizes | changes.sizes).items() if size}
         state.mark_all_dirty()
     for name, pool in state.pools.items():
-        pool.window = survey.windows.get(name)
-    for node, facts in survey.nodes.items():
-        _node_changed(state, node, facts, now)
-    for node, hold in survey.holds.items():
-        _adopt(state, node, hold, now)
+        pool.window = changes.windows.get(name)
+    for node, facts in changes.nodes.items():
+        with state.isolating(node, now):
+            _node_changed(state, node, facts, now)
+    for node, hold in changes.holds.items():
+        with state.isolating(node, now):
+            _adopt(state, node, hold, now)
     follow_node_faults(state, now)
-    for key, node in survey.matched.items():
-        stray = state.unmatched.pop(key, None)
+    for key, node in changes.matched.items():
+        listed = state.unmatched.pop(key, None)
         # An event outlives its alert, but one from long ago was another machine's of that name.
-        if stray and not (stray.alert.xid and stray.alert.since + HOUR < now):
-            receive_alert(state, replace(stray.alert, node=node), now)
-    # This comes after all that adds evidence, since a later survey may not look at the incident.
+        if listed and not (listed.alert.xid and listed.alert.since + HOUR < now):
+            receive_alert(state, replace(listed.alert, node=node), now)
+    # This comes after all that adds evidence, since a later call may not look at the incident.
     for incident in _changed(state):
         if facts := state.nodes.get(incident.node):
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
             incident.faulty_boot = incident.faulty_boot or facts.boot_id
             _follow_dry_run(state, incident.node)
-        elif incident.node in asked.nodes:
-            _node_changed(state, incident.node, None, now)
-    _move_spend(state, survey)
-    state.surveyed = True
+        
+    _move_spend(state, changes)
+    state.synced = True
 
 
 def _changed(state: State) -> list[Incident]:
     return [*filter(None, map(state.incidents.get, sorted(state.dirty.changed)))]
 
 
-def _move_spend(state: State, survey: NodeChanges) -> None:
-    for spend in state.spend if survey.nodes else ():
-        facts = survey.nodes.get(spend.node)
+def _move_spend(state: State, changes: NodeChanges) -> None:
+    for key, spend in state.spend.items() if changes.nodes else ():
+        facts = changes.nodes.get(spend.node)
         if facts and (more := [name for name in facts.counted_in if name not in spend.counted_in]):
-            spend.counted_in += more
+            state.spend[key] = replace(spend, counted_in=spend.counted_in + more)
             state.mark_all_dirty()
 
 
-def _replace_policies(state: State, specs: dict[str, Spec]) -> None:
+def _replace_policies(state: State, specs: dict[str, Spec], now: float) -> None:
     for pool in state.pools.values():
         if pool.spec.dry_run:
             pool.reset_breaker(pool.breaker_reset_at)
@@ -126,16 +155,20 @@ def _replace_policies(state: State, specs: dict[str, Spec]) -> None:
     paused = next((pool.paused for pool in gone.values() if pool.paused), state.left_paused)
     tripped = next((pool.tripped for pool in gone.values() if pool.tripped), state.left_tripped)
     inherited = bool(specs.keys() - state.pools.keys())
-    state.left_paused, state.left_tripped = ("", "") if inherited else (paused, tripped)
+    state.left_paused, state.left_tripped = (None, None) if inherited else (paused, tripped)
     causes = {group: cause for pool in gone.values() for group, cause in pool.shared_causes.items()}
+    
+    def renumbered(stop: Stop | None) -> Stop | None:
+        return stop and state.new_stop(stop.reason, now)
+
     state.pools = {
         name: replace(state.pools[name], spec=spec)
         if name in state.pools
-        else Pool(spec, paused, tripped, dict(causes))
+        else Pool(spec, renumbered(paused), renumbered(tripped), dict(causes))
         for name, spec in specs.items()
     }
     for incident in state.incidents.values():
-        incident.news = True
+        incident.unsent = True
     state.mark_all_dirty()
 
 
@@ -161,15 +194,14 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
     before, incident = state.nodes.get(node), state.incidents.get(node)
     state.mark_dirty(node)
     if incident and (facts is None or incident.uid not in ("", facts.uid)):
-        what = "deleted" if facts is None else "replaced by another of the same name"
-        outcome = f"The node was {what}."
+        outcome = Reason("NodeReplaced") if facts else Reason("NodeDeleted")
         if incident.launched:
             state.dismissals[node] = (incident.id, outcome)
         else:
-            state.record(now, Action.CLOSED, outcome, node=node)
+            state.audit(now, Action.CLOSED, outcome, node=node)
         close(state, incident, repair_of_everything(incident, now), outcome, now)
     elif incident and before and facts:
-        incident.news |= (before.boot_id, before.pools) != (facts.boot_id, facts.pools)
+        incident.unsent |= (before.boot_id, before.pools) != (facts.boot_id, facts.pools)
     if facts is None:
         state.nodes.pop(node, None)
     else:
@@ -184,7 +216,7 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
         return
     ended = history is not None and history.last_incident == hold.incident
     # The mark of an incident that was released is only slow to go.
-    if ended and any(past.incident == hold.incident for past in state.histories[node].past):
+    if ended and state.histories[node].last_was_held:
         return
     # One that ended before its cordon was heard of has no faults left, and must still be released.
     faults = [] if ended else hold.faults
@@ -196,6 +228,6 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
             add_evidence(state, node, found, now)
     incident = state.open_incident(node, now)
     incident.id, incident.hold, incident.faulty_boot = hold.incident, hold, hold.boot_id
-    state.note(incident, now, Action.ADOPTED, "Adopted: the node already carried nodeward's hold.")
+    state.note(incident, now, Action.ADOPTED, Reason("Adopted"))
     if hold.since < state.records_begin:
-        pool.paused = NO_RECORDS
+        pool.paused = pool.paused if is_spend_unknown(pool.paused) else spend_unknown(state, now)

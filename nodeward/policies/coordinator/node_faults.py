@@ -1,4 +1,4 @@
-"""Node conditions as evidence. Each survey tells all that a node shows, so no change is missed."""
+"""Node conditions as evidence. The facts hold all that a node shows, so no change is missed."""
 
 from dataclasses import replace
 from math import inf
@@ -35,7 +35,8 @@ def follow_node_faults(state: State, now: float) -> None:
                 receive_alert(state, ended, now)
     for node_faults in shown.values():
         for sign in node_faults:
-            receive_alert(state, sign, now)
+            with state.isolating(sign.node, now):
+                receive_alert(state, sign, now)
 
 
 def next_shortage(state: State, now: float) -> float:

@@ -1,5 +1,7 @@
 """People stop a pool, and let it go on."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.state import Stop
 import zlib
 from dataclasses import dataclass
 
@@ -20,33 +22,43 @@ class Pause:
 
 
 def stop_of(state: State, name: str) -> str:
-    """A name for what stops this pool, or with no pool named, all of them. Each has its time."""
-    pool = state.pools.get(name)
-    reasons = [state.all_paused] if not name else []
-    if pool:
-        reasons = [pool.paused, pool.tripped, *(c.reason for c in pool.shared_causes.values())]
-    return f"{zlib.crc32(' '.join([name, *reasons]).encode()):08x}" if any(reasons) else ""
+    """An ID for what stops this pool, or with no pool named, all of them."""
+    stops = [] if name else [state.all_paused]
+    if pool := state.pools.get(name):
+        stops = [pool.paused, pool.tripped, *(cause.stop for cause in pool.shared_causes.values())]
+    return f"{sum(stop.number for stop in stops if stop):08x}" if any(stops) else ""
+
+
+def spend_unknown(state: State, now: float) -> Stop:
+    """The one pause that no person has asked for."""
+    return state.new_stop(Reason("SpendUnknown"), now)
+
+
+def is_spend_unknown(stop: Stop | None) -> bool:
+    return stop is not None and stop.reason.code == "SpendUnknown"
 
 
 def pause(state: State, asked: Pause, now: float) -> None:
     if asked.stop and not asked.paused and asked.stop != stop_of(state, asked.pool):
         return
-    whose = f"Pool {asked.pool}" if asked.pool else "Every pool"
     action = Action.PAUSED if asked.paused else Action.RESUMED
-    state.record(now, action, f"{whose} is {action}.", asked.by, pool=asked.pool)
-    if not asked.paused:
-        state.channel.set_outcome(stop_of(state, asked.pool), f"{asked.by} resumed.")
-    reason = f"by {asked.by} since {moment(now)}" if asked.paused else ""
+    reason = Reason("PauseChanged", pool=asked.pool, action=action)
+    state.audit(now, action, reason, asked.by, pool=asked.pool)
+    stop = None
+    if asked.paused:
+        stop = state.new_stop(Reason("PausedBy", by=asked.by, since=now), now)
+    else:
+        state.set_outcome(stop_of(state, asked.pool), Reason("ResumedBy", by=asked.by))
     everything = not (asked.pool or asked.paused or asked.stop)
     if not asked.pool:
-        state.all_paused = reason
+        state.all_paused = stop
     if asked.pool and asked.pool not in state.pools:
         # No worker has brought its policy yet, and the stop must be there when one does.
-        state.left_paused = reason
+        state.left_paused = stop
     elif everything:
-        state.left_paused = state.left_tripped = ""
+        state.left_paused = state.left_tripped = None
     for name, pool in state.pools.items():
         if name == asked.pool or everything:
-            pool.paused = reason
+            pool.paused = stop
             if not asked.paused:
                 pool.reset_breaker(now)

@@ -32,8 +32,8 @@ class WorkQueue:
     def __init__(self, state: State, now: float) -> None:
         self._state, self._stops = state, _stops(state, now)
         self.usage = BudgetUsage(state)
-        # A node in no pool is on the roll "".
-        self.rolls: defaultdict[str, PoolIncidents] = defaultdict(PoolIncidents)
+        # A node in no pool is under the name "".
+        self.pools: defaultdict[str, PoolIncidents] = defaultdict(PoolIncidents)
         self._contenders: dict[Use, Found] = {use: {} for use in Use}
         self._look_at: dict[str, float] = {}
         state.dirty.is_new = False
@@ -43,7 +43,7 @@ class WorkQueue:
     def next_look(self) -> float:
         return min(self._look_at.values(), default=inf)
 
-    def stands(self, now: float) -> bool:
+    def is_valid(self, now: float) -> bool:
         """Whether all that concerns every incident is as it was."""
         return not self._state.dirty.is_new and self._stops == _stops(self._state, now)
 
@@ -55,22 +55,28 @@ class WorkQueue:
             nodes.update(node for node, at in self._look_at.items() if at <= now)
         fresh = {}
         for node in sorted(nodes):
-            self._strike(node)
-            close_if_passed(state, node, now)
-            self.usage.recount(node)
-            if (incident := state.incidents.get(node)) and (facts := state.nodes.get(node)):
-                roll, found = self.rolls[facts.pool], assess(state, incident, now)
-                fresh[node] = roll.members[node] = roll.suspects[node] = found
+            self._remove(node)
+            with state.isolating(node, now):
+                self._assess(node, fresh, now)
         return fresh
+
+    def _assess(self, node: str, fresh: Found, now: float) -> None:
+        state = self._state
+        state.unsaved.add(node)
+        close_if_passed(state, node, now)
+            self.usage.recount(node)
+        if (incident := state.incidents.get(node)) and (facts := state.nodes.get(node)):
+            pool, found = self.pools[facts.pool], assess(state, incident, now)
+            fresh[node] = pool.members[node] = pool.suspects[node] = found
 
     def widen(self, fresh: Found, now: float) -> Found:
         """A breaker that has just tripped concerns every incident."""
         before, self._stops = self._stops, _stops(self._state, now)
         if before == self._stops:
             return fresh
-        return {node: found for roll in self.rolls.values() for node, found in roll.members.items()}
+        return {node: found for listed in self.pools.values() for node, found in listed.members.items()}
 
-    def call_up(self, fresh: Found, now: float) -> Iterator[Assessment]:
+    def in_order(self, fresh: Found, now: float) -> Iterator[Assessment]:
         """The incidents to judge, in one order for all pools: they share the cluster's limits.
 
         Judge each before taking the next, since what it takes concerns those behind it.
@@ -86,31 +92,32 @@ class WorkQueue:
             if found.incident.node in fresh or use in moved or use in usage.moved:
                 yield found
 
-    def put_down(self, found: Assessment, look_at: float, now: float) -> None:
+    def record_verdict(self, found: Assessment, look_at: float, now: float) -> None:
         """The incident has been judged, and the verdict holds until `look_at`."""
         node = found.incident.node
-        roll = self.rolls[self._state.nodes[node].pool]
-        self._drop_verdict(node, roll)
+        listed = self.pools[self._state.nodes[node].pool]
+        self._state.unsaved.add(node)
+        self._drop_verdict(node, listed)
         if found.incident.queued_since:
-            roll.queued[node] = found
+            listed.queued[node] = found
         if look_at < inf:
             self._look_at[node] = look_at
         if use := self._contends_for(found, now):
             self._contenders[use][node] = found
-            # A dry run's ledger is on paper, and is drawn up anew from all who spend from it.
+            # A dry run counts its use of the budgets anew in each round.
             if found.spec and found.spec.dry_run:
                 self._state.mark_dirty(node)
 
-    def _drop_verdict(self, node: str, roll: PoolIncidents) -> None:
+    def _drop_verdict(self, node: str, listed: PoolIncidents) -> None:
         self._look_at.pop(node, None)
-        for listed in (roll.queued, *self._contenders.values()):
+        for listed in (listed.queued, *self._contenders.values()):
             listed.pop(node, None)
 
-    def _strike(self, node: str) -> None:
-        for roll in self.rolls.values():
-            if roll.members.pop(node, None):
-                roll.suspects.pop(node, None)
-                self._drop_verdict(node, roll)
+    def _remove(self, node: str) -> None:
+        for listed in self.pools.values():
+            if listed.members.pop(node, None):
+                listed.suspects.pop(node, None)
+                self._drop_verdict(node, listed)
 
     def _contends_for(self, found: Assessment, now: float) -> Use | None:
         """What other nodes may take or give back, and so change its verdict."""
@@ -129,4 +136,4 @@ def _stops(state: State, now: float) -> tuple[object, ...]:
         (pool.paused, pool.tripped, {**pool.shared_causes}, pool.shut(now))
         for pool in state.pools.values()
     )
-    return state.switch, state.all_paused, bool(state.partial), *pools
+    return bool(state.switch), state.all_paused, bool(state.partial), *pools

@@ -1,5 +1,6 @@
-"""The coordinator's side of its talk with the remediations."""
+"""The coordinator sends assignments to the remediations, and hears their progress."""
 
+from nodeward.model.reasons import Reason
 from dataclasses import dataclass, fields
 
 from nodeward.model.audit import Action
@@ -14,36 +15,34 @@ from nodeward.policies.messages import Assignment, Progress
 @dataclass(frozen=True, slots=True)
 class Delivery:
     assignment: Assignment
-    # Only the first orders may start a workflow. One that a person ended must stay ended.
+    # Only the first assignment may start a workflow. One that a person ended must stay ended.
     start: bool
 
 
 def take_deliveries(state: State, most: int, now: float) -> list[Delivery]:
-    """The next orders to send. Permits go first: their slots are already spent."""
+    """The next assignments to send. Permits go first: their slots are already spent."""
     deliveries = []
     for node in list(state.dismissals)[:most]:
-        dismissed, reason = state.dismissals.pop(node)
+        dismissed, reason = state.dismissals[node]
         assignment = Assignment(
             state.next_number(now), state.cluster, node, dismissed, closed=reason
         )
         deliveries.append(Delivery(assignment, start=False))
     if deliveries:
         return deliveries
-    waiting = [incident for incident in _with_news(state) if incident.node in state.nodes]
+    waiting = [incident for incident in _unsent(state) if incident.node in state.nodes]
     waiting.sort(key=lambda i: (not (i.permit or i.commands), i.seniority))
     for incident in waiting[:most]:
-        incident.news = False
-        deliveries.append(Delivery(_orders(state, incident, now), start=not incident.running))
+        state.unsaved.add(incident.node)
+        with state.isolating(incident.node, now):
+            deliveries.append(Delivery(_assignment(state, incident, now), not incident.running))
+        incident.unsent = False
     return deliveries
 
 
-def has_deliveries(state: State) -> bool:
-    return bool(state.dismissals or _with_news(state))
-
-
-def _with_news(state: State) -> list[Incident]:
+def _unsent(state: State) -> list[Incident]:
     incidents = (state.incidents.get(node) for node in state.dirty.unsent)
-    waiting = [i for i in incidents if i and i.news and i.launched]
+    waiting = [i for i in incidents if i and i.unsent and i.launched]
     state.dirty.unsent = {incident.node for incident in waiting}
     return waiting
 
@@ -51,15 +50,15 @@ def _with_news(state: State) -> list[Incident]:
 def put_back(state: State, deliveries: list[Delivery]) -> None:
     """These may not have arrived, so send them again."""
     for assignment in (delivery.assignment for delivery in deliveries):
-        if assignment.closed:
-            state.dismissals[assignment.node] = (assignment.incident, assignment.closed)
-        elif incident := state.incidents.get(assignment.node):
-            incident.news = True
+        if incident := state.incidents.get(assignment.node):
+            incident.unsent = True
             state.mark_dirty(assignment.node)
 
 
 def delivered(state: State, deliveries: list[Delivery], missing: list[str], now: float) -> None:
     for assignment in (delivery.assignment for delivery in deliveries):
+        if assignment.closed and state.dismissals.get(assignment.node, ("",))[0] == assignment.incident:
+            del state.dismissals[assignment.node]
         incident = state.incidents.get(assignment.node)
         if incident and incident.id == assignment.incident:
             if not incident.running:
@@ -74,7 +73,7 @@ def lost(state: State, node: str, incident_id: str, now: float) -> None:
     incident = state.incidents.get(node)
     if not incident or incident.id != incident_id or not incident.running:
         return
-    state.note(incident, now, Action.ABORTED, "Its workflow was ended in Temporal.")
+    state.note(incident, now, Action.ABORTED, Reason("WorkflowEnded"))
     incident.running, incident.permit = False, 0
     incident.launched = bool(incident.commands)
     if incident.progress:
@@ -90,25 +89,27 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     if not incident or incident.id != progress.incident:
         facts = state.nodes.get(progress.node)
         # A node that still carries this incident's mark is about to be adopted.
-        adoptable = not state.surveyed or (facts and facts.held_for == progress.incident)
+        adoptable = not state.synced or (facts and facts.held_for == progress.incident)
         # A dismissal that is yet to be sent has the true reason.
         dismissed = state.dismissals.get(progress.node, ("",))[0] == progress.incident
         if progress.phase is not Phase.CLOSED and not (adoptable or dismissed):
-            state.dismissals[progress.node] = (progress.incident, "The incident is already over.")
+            state.dismissals[progress.node] = (progress.incident, Reason("AlreadyOver"))
+        return
+    if incident.progress and progress.number < incident.progress.number:
         return
     state.mark_dirty(progress.node)
-    # Orders outlive a reset of the workflow, so they must say that the ticket exists.
+    # An assignment outlives a reset of the workflow, so it must say that the ticket exists.
     filed = progress.filing.ref != (incident.progress.filing.ref if incident.progress else "")
-    incident.news |= filed or not incident.launched
+    incident.unsent |= filed or not incident.launched
     incident.progress, incident.launched, incident.running = progress, True, True
     incident.commands = [c for c in incident.commands if c.number > progress.last_command]
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
     if progress.phase is Phase.CLOSED:
-        close(state, incident, progress.repair or Repair(now, []), progress.outcome, now)
+        close(state, incident, progress.repair or Repair(now, []), progress.outcome or Reason("Over"), now)
 
 
-def _orders(state: State, incident: Incident, now: float) -> Assignment:
+def _assignment(state: State, incident: Incident, now: float) -> Assignment:
     found = assess(state, incident, now)
     assignment = Assignment(
         state.next_number(now),
@@ -133,7 +134,7 @@ def _orders(state: State, incident: Incident, now: float) -> Assignment:
         notes=list(incident.notes),
         heard=incident.progress is not None,
         held_back=incident.held_back,
-        past=state.past_of(incident.node),
+        
         searchable=state.setup.searchable,
         reads_tickets=state.setup.reads_tickets,
         has_gangs=state.setup.has_gangs,
@@ -157,11 +158,8 @@ def _orders(state: State, incident: Incident, now: float) -> Assignment:
     return assignment
 
 
-def inherit(state: State, earlier: State) -> None:
-    """Take over, in place, the state of a coordinator that somebody terminated or reset."""
-    for key in fields(State):
-        setattr(state, key.name, getattr(earlier, key.name))
+def send_all_again(state: State) -> None:
+    """For a state that was recovered: whatever its run was sending may never have arrived."""
     state.mark_all_dirty()
-    # Whatever it was sending may never have arrived.
     for incident in state.incidents.values():
-        incident.news = True
+        incident.unsent = True

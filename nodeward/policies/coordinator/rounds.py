@@ -1,5 +1,6 @@
 """A round of decisions: breakers first, then the incidents that need a verdict, then alarms."""
 
+from math import inf
 from dataclasses import dataclass
 
 from nodeward.policies.coordinator.admission import Admission
@@ -36,24 +37,28 @@ class Rounds:
     def decide(self, now: float) -> Decisions:
         state = self._state
         sweep(state, now)
-        if not (self._queue and self._queue.stands(now)):
+        if not (self._queue and self._queue.is_valid(now)):
             self._queue = WorkQueue(state, now)
         queue, admission = self._queue, Admission(state, self._queue.usage, now)
         fresh = queue.update(now)
         for name in state.pools:
-            judge_breaker(state, name, queue.rolls[name], now)
+            judge_breaker(state, name, queue.pools[name], now)
         fresh = queue.widen(fresh, now)
         for found in fresh.values():
             mark_shared_cause(state, found)
+            
         for name, pool in state.pools.items():
-            end_shared_causes(state, pool, queue.rolls[name])
+            end_shared_causes(state, pool, queue.pools[name])
         work = 0
-        for found in queue.call_up(fresh, now):
-            queue.put_down(found, admission.decide(found), now)
+        for found in queue.in_order(fresh, now):
+            look_at = inf
+            with state.isolating(found.incident.node, now):
+                look_at = admission.decide(found)
+            queue.record_verdict(found, look_at, now)
             work += 1 + len(found.incident.evidence)
         times = [queue.next_look, next_shortage(state, now), *state.partial.values()]
         times += (planned.until for planned in state.maintenance.values())
         # Another round follows the cordons, and only that one can tell who is left out.
         if not admission.cordons:
-            times.append(keep_alarms(state, queue.rolls, now))
+            times.append(keep_alarms(state, queue.pools, now))
         return Decisions(admission.cordons, min(times), work)

@@ -1,5 +1,15 @@
 """Everything that one cluster's coordinator remembers. It is carried from run to run."""
 
+from contextlib import contextmanager
+from collections.abc import Iterator
+from nodeward.model.reasons import Reason
+from nodeward.policies.machine import Pending
+from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
+from nodeward.policies.notifications.outbox import Outbox, Member
+from nodeward.policies.notifications.threads import Thread
+from nodeward.model.records import Raised
+from nodeward.model.incidents import Phase
+from nodeward.model.wording import one_line
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +20,7 @@ from nodeward.model.incidents import Command, Evidence, Note, Past, Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.records import IncidentRecords, Record
 from nodeward.model.runbooks import Step
-from nodeward.model.tickets import Outbox
+
 from nodeward.policies.coordinator.dirty import DirtySet
 from nodeward.policies.drain.jobs import Damage
 from nodeward.policies.matching.alerts import Alert, Unmatched
@@ -21,8 +31,6 @@ from nodeward.policies.spec.drains import Drain
 from nodeward.policies.spec.policy import Spec
 
 MOST_NOTES = 20
-# The one pause that no person has asked for.
-NO_RECORDS = "because there is no record of the budget that was spent"
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,8 @@ class NodeFacts:
     ready: bool = True
     cordoned: bool = False
     held_for: str = ""
-    hands_off: str = ""
+    # What another controller is doing to the node.
+    busy: str = ""
     opted_out: bool = False
     # The labels that limits go by, and those that faulty nodes might have in common.
     traits: dict[str, str] = field(default_factory=dict)
@@ -45,11 +54,6 @@ class NodeFacts:
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
-
-    @cached_property
-    def digest(self) -> str:
-        """Stands for all of these facts when the coordinator asks which have changed."""
-        return hashlib.blake2b(repr(self).encode(), digest_size=8).hexdigest()
 
     @cached_property
     def pool(self) -> str:
@@ -94,11 +98,19 @@ class Setup:
 
 
 @dataclass(frozen=True, slots=True)
+class Stop:
+    """A pause or a tripped breaker. Its number lets a resume name the stop that it is for."""
+
+    number: int
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
 class SharedCause:
     """The tripped breaker of one rack or row."""
 
     label: str
-    reason: str
+    stop: Stop
     faults: list[str]
     verify_when_cleared: bool
 
@@ -106,8 +118,8 @@ class SharedCause:
 @dataclass(slots=True)
 class Pool:
     spec: Spec
-    paused: str = ""
-    tripped: str = ""
+    paused: Stop | None = None
+    tripped: Stop | None = None
     shared_causes: dict[str, SharedCause] = field(default_factory=dict)
     breaker_reset_at: float = 0.0
     # The maintenance window that is open, or else the next one.
@@ -119,7 +131,7 @@ class Pool:
         return max(self.window[0], now) if self.window and is_shut else 0.0
 
     def reset_breaker(self, at: float) -> None:
-        self.tripped, self.shared_causes, self.breaker_reset_at = "", {}, at
+        self.tripped, self.shared_causes, self.breaker_reset_at = None, {}, at
 
 
 @dataclass(slots=True)
@@ -129,7 +141,7 @@ class Incident:
     opened_at: float
     evidence: dict[str, Evidence] = field(default_factory=dict)
     phase: Phase = Phase.OBSERVING
-    waiting_for: str = ""
+    reason: Reason | None = None
     notes: list[Note] = field(default_factory=list)
     uid: str = ""
     faulty_boot: str = ""
@@ -145,8 +157,8 @@ class Incident:
     dry_run: bool = False
     queued_since: float = 0.0
     # The gate at which it last had to wait, as it was put on record.
-    held_back: str = ""
-    last_word: Command | None = None
+    held_back: Reason | None = None
+    last_command: Command | None = None
 
     # A cordon is asked about before there is any remediation.
     cordon_approval: Approval | None = None
@@ -158,7 +170,8 @@ class Incident:
     cordon_error: str = ""
     cordon_not_before: float = 0.0
     cordoned_again: list[float] = field(default_factory=list)
-    alarm: str = ""
+    # Why nodeward has given up on the node, until a person retries.
+    alarm: Reason | None = None
 
     # The faults for which its gangs have been looked at.
     gangs_seen_for: list[str] = field(default_factory=list)
@@ -173,12 +186,13 @@ class Incident:
     progress: Progress | None = None
     commands: list[Command] = field(default_factory=list)
     due_count: int = 0
-    news: bool = False
+    # Its remediation needs a new assignment.
+    unsent: bool = False
     record: Record = field(default_factory=Record)
 
     @property
     def turn(self) -> int:
-        return self.last_word.number if self.last_word else 0
+        return self.last_command.number if self.last_command else 0
 
     @property
     def seniority(self) -> tuple[float, str, str]:
@@ -193,18 +207,18 @@ class Incident:
         asked = (self.progress and self.progress.approval) if self.hold else self.cordon_approval
         if not asked or self.aborted_by or asked.expires <= now:
             return None
-        # Any word that is still on its way to the remediation answers or overtakes it.
+        # Any command that is still on its way to the remediation answers or overtakes it.
         return None if self.commands else asked
 
-    def say(self, phase: Phase, waiting_for: str) -> None:
-        self.phase, self.waiting_for = phase, waiting_for
+    def say(self, phase: Phase, reason: Reason | None) -> None:
+        self.phase, self.reason = phase, reason
 
     def abort(self, by: str) -> None:
         self.aborted_by, self.aborted_for = by, self.known_faults
 
     def launch(self) -> None:
         if not self.launched:
-            self.launched = self.news = True
+            self.launched = self.unsent = True
 
 
 @dataclass(slots=True)
@@ -214,15 +228,16 @@ class History:
     keep_until: float = 0.0
     uid: str = ""
     last_incident: str = ""
+    last_was_held: bool = False
     # When each fault was last cured, and single alerts that are spent, each until a time.
     cured: dict[str, float] = field(default_factory=dict)
     spent_alerts: dict[str, float] = field(default_factory=dict)
     strikes: list[float] = field(default_factory=list)
     last_heal_ended: float = 0.0
-    past: list[Past] = field(default_factory=list)
+    
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Spend:
     """One heal. It counts against every pool and rack that its node has been in since."""
 
@@ -256,39 +271,58 @@ class GangCheck:
 @dataclass(slots=True)
 class Alarm:
     key: str
-    title: str
+    reason: Reason
     told_at: float
-    body: str = ""
+    members: list[Member] = field(default_factory=list)
+    unlisted: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """An incident that is over, or an alarm that was raised, on its way to the database."""
+
+    at: float
+    record: Record | None = None
+    alarm: Raised | None = None
+    # For a node that was held: its UID and how the incident ended.
+    uid: str = ""
+    outcome: Reason | None = None
+    archived: bool = False
 
 
 @dataclass
 class State:
     cluster: str
-    version: int = 1
     counter: int = 0
+    stop_counter: int = 0
     # When the first run began. Nothing is known of what was spent before that.
     records_begin: float = 0.0
-    surveyed: bool = False
+    synced: bool = False
     setup: Setup = field(default_factory=Setup)
     sizes: dict[str, int] = field(default_factory=dict)
     pools: dict[str, Pool] = field(default_factory=dict)
     # Pools whose policy is gone while some of their nodes are still held.
     retired: dict[str, Spec] = field(default_factory=dict)
     # The pause and the trip of pools that are gone. The next new pool may be one of them again.
-    left_paused: str = ""
-    left_tripped: str = ""
-    all_paused: str = ""
-    # Why the switch in the cluster itself says stop.
+    left_paused: Stop | None = None
+    left_tripped: Stop | None = None
+    all_paused: Stop | None = None
+    # What the scheduler says of its own pause switch, if that is on.
     switch: str = ""
     maintenance: dict[str, Maintenance] = field(default_factory=dict)
     alarms: dict[str, Alarm] = field(default_factory=dict)
     outbox: Outbox = field(default_factory=Outbox)
-    nodes: dict[str, NodeFacts] = field(default_factory=dict)
-    incidents: dict[str, Incident] = field(default_factory=dict)
-    histories: dict[str, History] = field(default_factory=dict)
-    spend: list[Spend] = field(default_factory=list)
+
+    nodes: dict[str, NodeFacts] = field(default_factory=dict, metadata=BY_NODE)
+    incidents: dict[str, Incident] = field(default_factory=dict, metadata=BY_NODE)
+    histories: dict[str, History] = field(default_factory=dict, metadata=BY_NODE)
+    # By the number of the permit.
+    spend: dict[str, Spend] = field(default_factory=dict)
     # When each node was cordoned lately: a storm is still a storm if its first nodes are healed.
     recent_cordons: dict[str, RecentCordon] = field(default_factory=dict)
+    # The nodes of the burst of cordons that is being written, until a command overtakes it.
+    burst: list[str] = field(default_factory=list)
+
     unmatched: dict[str, Unmatched] = field(default_factory=dict)
     # When Alertmanager last cut a webhook short, and by how many alerts.
     truncated: tuple[float, int] = (0.0, 0)
@@ -301,18 +335,26 @@ class State:
     # Webhooks of which more parts are coming, each with the time to stop waiting.
     partial: dict[str, float] = field(default_factory=dict)
     # Remediations to dismiss, by node: the incident and the reason.
-    dismissals: dict[str, tuple[str, str]] = field(default_factory=dict)
+    dismissals: dict[str, tuple[str, Reason]] = field(default_factory=dict)
     swept_at: float = 0.0
-    # When the remediations that hold a slot are next looked for, and when all of them are.
+    # When to check next that the remediations with a slot still run, and that all of them do.
     slot_check_at: float = 0.0
-    roll_call_at: float = 0.0
-    # Since when this state has been too large for Temporal to carry into a new run.
-    too_large_since: float = 0.0
+    full_check_at: float = 0.0
+
     channel: Channel = field(default_factory=Channel)
-    # What is yet to be written to the audit log.
-    audit_entries: list[Entry] = field(default_factory=list)
-    # What has ended during this run, for reports.
-    books: IncidentRecords = field(default_factory=IncidentRecords)
+    # By the ID of the incident, stop, alarm or digest.
+    threads: dict[str, Thread] = field(default_factory=dict)
+    # The incidents that have no thread of their own, each with its node.
+    in_digest: dict[str, str] = field(default_factory=dict)
+    finished: dict[str, Finished] = field(default_factory=dict)
+    # How many batches of them have been archived.
+    archives: int = 0
+    pending: Pending = field(default_factory=Pending)
+
+    # The caller of a decision empties these: audit entries, exceptions, and the changed nodes.
+    audit_entries: list[Entry] = field(default_factory=list, metadata=NOT_RECORDED)
+    errors: list[Exception] = field(default_factory=list, compare=False, metadata=NOT_RECORDED)
+    unsaved: set[str] = field(default_factory=set, compare=False, metadata=NOT_RECORDED)
 
     @cached_property
     def dirty(self) -> DirtySet:
@@ -321,35 +363,67 @@ class State:
     def mark_dirty(self, node: str) -> None:
         """Have the next round look at the node. Whatever changes it or its incident must."""
         self.dirty.add(node)
+        self.unsaved.add(node)
 
     def mark_all_dirty(self) -> None:
         vars(self).pop("dirty", None)
+        self.unsaved.update(self.incidents)
 
-    def note(self, incident: Incident, now: float, action: Action, text: str, by: str = "") -> None:
+    def note(
+        self, incident: Incident, now: float, action: Action, reason: Reason, by: str = ""
+    ) -> None:
         """Add to the incident's timeline, and to the audit log."""
-        incident.notes.append(Note(now, text))
+        incident.notes.append(Note(now, reason))
         # The first notes say how it began, so the middle is what goes.
         if len(incident.notes) > MOST_NOTES:
             del incident.notes[MOST_NOTES // 2]
-        incident.news = True
-        self.record(now, action, text, by, incident.node)
+        incident.unsent = True
+        self.audit(now, action, reason, by, incident.node)
 
-    def record(
-        self, now: float, action: Action, text: str, by: str = "", node: str = "", pool: str = ""
-    ) -> None:
+    def audit(
+        self, now: float, action: Action, reason: Reason, by: str = "", node: str = "", pool: str = ""
+    ) -> Entry:
         incident = self.incidents.get(node)
         name, faults = (incident.id, incident.known_faults) if incident else ("", [])
         pool = pool or (incident.pool if incident else "")
-        entry = Entry(now, self.cluster, action, text, by, pool, node, name, faults)
+        entry = Entry(now, self.cluster, action, reason, by, pool, node, name, faults)
         self.audit_entries.append(entry)
         if node:
             self.mark_dirty(node)
-        (incident.record if incident else self.books).hear(entry)
+        if incident:
+            incident.record.hear(entry)
+        return entry
+
+    def give_up_on(self, node: str, error: Exception, now: float) -> None:
+        """Deciding about this node has raised an exception. It goes to a person; the rest go on."""
+        incident = self.incidents.get(node) or self.open_incident(node, now)
+        if not incident.alarm:
+            self.errors.append(error)
+            incident.alarm = Reason("InternalError", detail=one_line(repr(error)))
+            incident.calls += 1
+            self.note(incident, now, Action.ESCALATED, incident.alarm)
+        incident.say(Phase.NEEDS_PERSON, incident.alarm)
+        incident.queued_since = incident.queued_since or now
+        if not incident.running:
+            incident.permit = 0
+        self.unsaved.add(node)
+
+    @contextmanager
+    def isolating(self, node: str, now: float) -> Iterator[None]:
+        """For code about one node, so that its bad data stops no other."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - it is logged, and a person is called
+            self.give_up_on(node, error, now)
 
     def next_number(self, now: float) -> int:
         """A number that only rises, even if this state is lost and begun again."""
         self.counter = max(self.counter + 1, int(now * 1000))
         return self.counter
+
+    def new_stop(self, reason: Reason, now: float) -> Stop:
+        self.stop_counter = max(self.stop_counter + 1, int(now * 1000))
+        return Stop(self.stop_counter, reason)
 
     def open_incident(self, node: str, now: float) -> Incident:
         self.mark_dirty(node)
@@ -358,21 +432,25 @@ class State:
         return self.incidents[node]
 
     def history(self, node: str, keep_until: float) -> History:
+        self.unsaved.add(node)
         history = self.histories.setdefault(node, History())
         history.keep_until = max(history.keep_until, keep_until)
         return history
 
-    def past_of(self, node: str) -> list[Past]:
-        history, facts = self.histories.get(node), self.nodes.get(node)
-        return history.past if history and (not facts or facts.uid == history.uid) else []
+    def set_outcome(self, topic: str, outcome: Reason) -> None:
+        if thread := self.threads.get(topic):
+            thread.outcome = outcome
 
     def pool_of(self, node: str) -> Pool | None:
         facts = self.nodes.get(node)
         return self.pools.get(facts.pool) if facts else None
 
     def spec_of(self, incident: Incident) -> Spec | None:
-        """The policy that judges the incident. A held node keeps its last one."""
+        """The policy that applies to the incident. A held node keeps its last one."""
         pool = self.pool_of(incident.node) or (incident.hold and self.pools.get(incident.pool))
         if pool:
             return pool.spec
         return self.retired.get(incident.pool) if incident.hold else None
+
+
+SCHEMA = Schema[State](State)

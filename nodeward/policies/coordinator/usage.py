@@ -1,5 +1,6 @@
 """How much of each limit is in use: per pool, per rack or zone, and across the cluster."""
 
+from nodeward.model.reasons import Reason
 from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from nodeward.policies.coordinator.state import State, group_name
 from nodeward.policies.spec.budgets import Limits
 
 _CLUSTER = "*"
+# The causes of these change with every heal. A long queue would be recorded again each time, so
+# incidents keep them without their cause, and `BudgetUsage.explain` adds it.
+VOLATILE = ("NoFreeSlot", "TooManyUnavailable")
 
 
 class Use(Enum):
@@ -23,9 +27,9 @@ class Use(Enum):
 
 @dataclass(slots=True, eq=False)
 class Scope:
-    """A set of nodes under one set of limits. `where` names it in a sentence."""
+    """A set of nodes under one set of limits. Its name is empty for a pool."""
 
-    where: str
+    name: str
     size: int
     limits: Limits
     unavailable: set[str] = field(default_factory=set)
@@ -36,52 +40,54 @@ class Scope:
     def heals_within(self, window: float, now: float) -> list[float]:
         return [at for at in self.heals if at + window > now]
 
-    def no_room_to_cordon(self) -> str:
+    def no_room_to_cordon(self) -> Reason | None:
         out, most = len(self.unavailable), self.limits.unavailable_limit(self.size)
         fewest = share_of(self.limits.min_available or "0", self.size, round_up=True)
         if out < most and self.size - out > fewest:
-            return ""
-        limit = f"maxUnavailable is {most}" if out >= most else f"minAvailable is {fewest}"
-        return f"{limit}{self.where}, and {out} of {self.size} nodes are cordoned or NotReady."
+            return None
+        limit, value = ("maxUnavailable", most) if out >= most else ("minAvailable", fewest)
+        in_use = Reason("NodesUnavailable", count=out, size=self.size)
+        return Reason("TooManyUnavailable", in_use, limit=limit, value=value, scope=self.name)
 
-    def spent(self, now: float) -> tuple[str, float]:
+    def spent(self, now: float) -> tuple[Reason | None, float]:
         """The window that has no room for another heal, and when it will have."""
         for key, limit, window in (
             ("maxHealNodesPerDay", self.limits.max_heal_nodes_per_day, DAY),
             ("maxHealNodesPerHour", self.limits.max_heal_nodes_per_hour, HOUR),
         ):
             if limit == 0:
-                return f"{key} is 0{self.where}.", inf
+                return Reason("BudgetIsZero", limit=key, scope=self.name), inf
             free_at = self.heals[-limit] + window if limit and len(self.heals) >= limit else now
             if free_at > now:
-                more = f"More is free at {moment(free_at)}."
-                return f"{key} is {limit}{self.where} and spent. {more}", free_at
-        return "", inf
+                spent = Reason("BudgetSpent", limit=key, value=limit, scope=self.name, until=free_at)
+                return spent, free_at
+        return None, inf
 
-    def no_slot(self) -> str:
+    def no_slot(self) -> Reason | None:
         limit = self.limits.max_heal_concurrency
         if limit is None or len(self.healing) < limit:
-            return ""
-        holders = f", taken by {listing(self.healing)}" if self.healing else ""
-        return f"maxHealConcurrency is {limit}{self.where}{holders}."
+            return None
+        in_use = Reason("SlotsTaken", nodes=self.healing[:5], more=max(0, len(self.healing) - 5))
+        cause = in_use if self.healing else None
+        return Reason("NoFreeSlot", cause, limit="maxHealConcurrency", value=limit, scope=self.name)
 
 
 class BudgetUsage:
-    """Drawn up from the state. Decisions add to it, and a node that changes is counted again."""
+    """Built from the state. Decisions add to it, and a node that changes is counted again."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         # The uses that have changed since this was last emptied.
         self.moved: set[Use] = set()
         self._spent: defaultdict[str, list[float]] = defaultdict(list)
-        for spend in state.spend:
+        for spend in state.spend.values():
             for name in (*spend.counted_in, _CLUSTER):
                 self._spent[name].append(spend.at)
         self.pools = {
             name: self._open(name, "", pool.spec.node_healing_policy)
             for name, pool in state.pools.items()
         }
-        self._cluster = self._open(_CLUSTER, " across the cluster", state.setup.limits)
+        self._cluster = self._open(_CLUSTER, "cluster", state.setup.limits)
         self._cluster.size = sum(scope.size for scope in self.pools.values())
         self._groups: dict[tuple[str, int], Scope] = {}
         # Where each node counts as unavailable, and where it has a slot.
@@ -105,6 +111,16 @@ class BudgetUsage:
             *self._groups_of(node),
             *([self._cluster] if pool or last_pool else []),
         ]
+
+    def explain(self, node: str, reason: Reason | None) -> Reason | None:
+        """The reason, with what uses up its limit now."""
+        if not (reason and reason.code in VOLATILE and node in self._state.nodes):
+            return reason
+        for scope in (s for s in self.scopes(node) if s.name == reason.params["scope"]):
+            now = scope.no_slot() if reason.code == "NoFreeSlot" else scope.no_room_to_cordon()
+            if now and now.params == reason.params:
+                return now
+        return reason
 
     def take_out(self, node: str) -> None:
         self._set_out(node, self.scopes(node))
@@ -137,8 +153,8 @@ class BudgetUsage:
             for scope in scopes:
                 insort(scope.healing, node)
 
-    def _open(self, name: str, where: str, limits: Limits) -> Scope:
-        return Scope(where, self._state.sizes.get(name, 0), limits, heals=sorted(self._spent[name]))
+    def _open(self, name: str, scope: str, limits: Limits) -> Scope:
+        return Scope(scope, self._state.sizes.get(name, 0), limits, heals=sorted(self._spent[name]))
 
     def _groups_of(self, node: str) -> list[Scope]:
         if not (pool := self._state.pool_of(node)):
@@ -149,6 +165,6 @@ class BudgetUsage:
             group = facts.group(limits.label)
             name = group_name(facts.pool, group)
             if (name, index) not in self._groups:
-                self._groups[name, index] = self._open(name, f" for {group}", limits)
+                self._groups[name, index] = self._open(name, group, limits)
             groups.append(self._groups[name, index])
         return groups

@@ -1,5 +1,8 @@
 """Decides what has a thread. A storm gets one digest, and a few approvals at a time."""
 
+from pydantic_core import to_json
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.pauses import is_spend_unknown
 import zlib
 from collections import Counter
 
@@ -8,7 +11,7 @@ from nodeward.model.incidents import Phase
 from nodeward.model.wording import listing
 from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.pauses import stop_of
-from nodeward.policies.coordinator.state import NO_RECORDS, Incident, State
+from nodeward.policies.coordinator.state import  Incident, State
 from nodeward.policies.notifications.threads import Kind, Thread
 
 MOST_THREADS, _WITHIN = 10, 10 * MINUTE
@@ -18,20 +21,19 @@ _DELAYS = ("/not-cordoned", "/waiting")
 
 def follow(state: State, now: float) -> None:
     """Bring the threads in line with the state. Nothing is sent from here."""
-    channel = state.channel
     _admit(state, now)
     lasting = {*_mark_incidents(state, now), *_mark_stops(state), *_mark_digest(state)}
-    for topic, thread in list(channel.threads.items()):
+    for topic, thread in list(state.threads.items()):
         if topic in lasting:
-            thread.outcome, thread.ended_at = "", 0.0
+            thread.outcome, thread.ended_at = None, 0.0
         elif not thread.ended_at:
-            thread.outcome, thread.ended_at = thread.outcome or "This is over.", now
-            thread.due, thread.calls = (_mark("over"), 0), thread.called
+            thread.outcome, thread.ended_at = thread.outcome or Reason("Over"), now
+            thread.due, thread.calls = (_checksum("over"), 0), thread.called
         elif thread.ended_at + DAY < now:
-            del channel.threads[topic]
+            del state.threads[topic]
 
 
-def _is_news(state: State, incident: Incident) -> bool:
+def _gets_a_thread(state: State, incident: Incident) -> bool:
     if incident.hold:
         return True
     facts = state.nodes.get(incident.node)
@@ -47,48 +49,48 @@ def _admit(state: State, now: float) -> None:
     channel = state.channel
     channel.opened = [at for at in channel.opened if at > now - _WITHIN]
     open_now = {incident.id: incident for incident in state.incidents.values()}
-    channel.in_digest = {key: node for key, node in channel.in_digest.items() if key in open_now}
-    unknown = open_now.keys() - channel.threads.keys() - channel.in_digest.keys()
-    new = [open_now[key] for key in sorted(unknown) if _is_news(state, open_now[key])]
+    state.in_digest = {key: node for key, node in state.in_digest.items() if key in open_now}
+    unknown = open_now.keys() - state.threads.keys() - state.in_digest.keys()
+    new = [open_now[key] for key in sorted(unknown) if _gets_a_thread(state, open_now[key])]
     if state.partial:
         return
     if len(new) + len(channel.opened) <= MOST_THREADS:
         channel.opened += [now] * len(new)
-        channel.threads |= {incident.id: Thread("incident", incident.node) for incident in new}
+        state.threads |= {incident.id: Thread("incident", incident.node) for incident in new}
     elif new:
         # An update notifies nobody, so a storm that comes much later gets a digest of its own.
-        if not channel.in_digest or channel.digest_grew_at + HOUR < now:
-            channel.set_outcome(channel.digest, "A newer digest has taken its place.")
+        if not state.in_digest or channel.digest_grew_at + HOUR < now:
+            state.set_outcome(channel.digest, Reason("DigestReplaced"))
             channel.digest = f"digest-{state.next_number(now):x}"
-        channel.in_digest |= {incident.id: incident.node for incident in new}
+        state.in_digest |= {incident.id: incident.node for incident in new}
         channel.digest_grew_at = now
     asking = [
         key
-        for key, incident in open_now.items()
-        if incident.open_approval(now) or incident.phase is Phase.NEEDS_PERSON
+        for key, incident in open_now.items() if incident.open_approval(now) or incident.phase is Phase.NEEDS_PERSON
     ]
-    room = MOST_QUESTIONS - sum(key in channel.threads for key in asking)
-    for key in [key for key in asking if key in channel.in_digest][: max(0, room)]:
-        channel.threads[key] = Thread("incident", channel.in_digest.pop(key))
+    asking.sort()
+    room = MOST_QUESTIONS - sum(key in state.threads for key in asking)
+    for key in [key for key in asking if key in state.in_digest][: max(0, room)]:
+        state.threads[key] = Thread("incident", state.in_digest.pop(key))
 
 
 def _mark_incidents(state: State, now: float) -> list[str]:
     lasting = []
-    for topic, thread in state.channel.threads.items():
+    for topic, thread in state.threads.items():
         incident = state.incidents.get(thread.subject) if thread.kind == "incident" else None
         if not incident or incident.id != topic:
             continue
         progress, asked = incident.progress, incident.open_approval(now)
         faults = incident.known_faults or (incident.hold.faults if incident.hold else [])
-        thread.title = f"{incident.node}: {listing(faults, most=3)}"
+        thread.title = Reason("NodeIncident", node=incident.node, faults=faults)
         thread.calls = incident.calls + (progress.calls if progress else 0)
-        # A remediation that was ended and begun again counts its calls from nought.
+        # A remediation that was ended and begun again counts its calls from zero.
         thread.called = min(thread.called, thread.calls)
         thread.due = (
-            _mark(actions_for(incident, now), incident.turn, asked and asked.id),
-            _mark(
+            _checksum(actions_for(incident, now), incident.turn, asked and asked.id),
+            _checksum(
                 incident.phase,
-                incident.waiting_for,
+                incident.reason,
                 incident.notes[-1:],
                 progress and (progress.last_note, progress.filing, progress.ticket_error),
                 stop_of(state, incident.pool),
@@ -104,34 +106,36 @@ def _mark_stops(state: State) -> list[str]:
         pool = state.pools.get(name)
         if (topic := stop_of(state, name)) and not (pool and pool.spec.dry_run):
             paused = pool.paused if pool else state.all_paused
-            what = "is paused" if paused else "has a tripped breaker"
+            
             thread = _keep(state, topic, "stop", name)
-            thread.title = f"{f'Pool {name}' if name else 'Every pool'} {what}"
+            thread.title = Reason("PoolStopped", pool=name, paused=bool(paused))
             # Whoever pauses a pool knows of it.
-            thread.calls = int(paused in ("", NO_RECORDS))
+            thread.calls = int(not paused or is_spend_unknown(paused))
             lasting.append(topic)
     for name, alarm in state.alarms.items():
         if name.endswith(_DELAYS):
             thread = _keep(state, alarm.key, "alarm", name)
-            thread.title, thread.due, thread.calls = alarm.title, (0, _mark(alarm.body)), 1
+            thread.title, thread.calls = alarm.reason, 1
+            thread.due = (0, _checksum(alarm.members, alarm.unlisted))
             lasting.append(alarm.key)
     return lasting
 
 
 def _mark_digest(state: State) -> list[str]:
     channel = state.channel
-    if not channel.in_digest:
+    if not state.in_digest:
         return []
-    phases = Counter(state.incidents[node].phase for node in channel.in_digest.values())
+    phases = Counter(state.incidents[node].phase for node in state.in_digest.values())
     thread = _keep(state, channel.digest, "digest", "")
-    thread.title, thread.calls = f"Many faults at once in {state.cluster}", 1
-    thread.due = (0, _mark(sorted(phases.items())))
+    thread.title, thread.calls = Reason("ManyFaults", cluster=state.cluster), 1
+    thread.due = (0, _checksum(sorted(phases.items())))
     return [channel.digest]
 
 
 def _keep(state: State, topic: str, kind: Kind, subject: str) -> Thread:
-    return state.channel.threads.setdefault(topic, Thread(kind, subject))
+    return state.threads.setdefault(topic, Thread(kind, subject))
 
 
-def _mark(*facts: object) -> int:
-    return zlib.crc32(repr(facts).encode())
+def _checksum(*facts: object) -> int:
+    """A checksum that is the same after the facts have been recorded and read back."""
+    return zlib.crc32(to_json(facts))

@@ -1,18 +1,15 @@
-"""Which thread is brought up to date next, and what came of it."""
+"""Updates the chat's threads one at a time, beside the other work: a slow chat delays only this."""
 
-from dataclasses import dataclass, field, replace
-from math import inf
+from dataclasses import dataclass, replace
 
 from nodeward.model.fields import MINUTE
 from nodeward.policies.coordinator.state import State
+from nodeward.policies.machine import Activity, ActivityEnded, Commands
 from nodeward.policies.notifications.threads import Thread
-from nodeward.views import cards
-from nodeward.views.chat import Card
-from nodeward.views.models import NodeView, PoolView
-from nodeward.views.status import node_view, pool_views
 
+TASK = "chat"
 # A top message is edited no more often than this, unless its buttons change.
-_REST = {"incident": 2.0, "digest": 10.0, "stop": 0.0, "alarm": 0.0}
+_EDIT_EVERY = {"incident": 2.0, "digest": 10.0, "stop": 0.0, "alarm": 0.0}
 _SLOWEST_RETRY = 2 * MINUTE
 
 
@@ -21,10 +18,6 @@ class ChatUpdate:
     topic: str
     thread: Thread
     at: float
-    # An incident's card is finished by whoever runs the errand, with what its remediation knows.
-    card: Card | None = None
-    view: NodeView | None = None
-    pools: list[PoolView] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -35,44 +28,49 @@ class ChatResult:
     retry_after: float = 0.0
 
 
-def next_update(state: State, now: float) -> tuple[ChatUpdate | None, float]:
-    """The most urgent errand, or else the time at which there may be one."""
+UPDATE_CHAT = Activity("updateChat", ChatUpdate, ChatResult, timeout=5 * MINUTE)
+
+
+def update_next(state: State, out: Commands) -> None:
     stale = {
         topic: thread
-        for topic, thread in state.channel.threads.items()
+        for topic, thread in state.threads.items()
         if thread.due != thread.shown or thread.calls > thread.called
     }
-    ready = [topic for topic, thread in stale.items() if _not_before(thread) <= now]
+    if not (stale and out.is_free(TASK, "Try the chat again")):
+        return
+    ready = [topic for topic, thread in stale.items() if _not_before(thread) <= out.now]
     if not ready:
-        return None, min(map(_not_before, stale.values()), default=inf)
+        out.wake(min(map(_not_before, stale.values())), "The next chat message")
+        return
     # A message that the chat refuses goes last, so that it holds up no other.
     topic = min(
         ready, key=lambda t: (stale[t].failures, not _is_urgent(stale[t]), stale[t].tried_at)
     )
-    return _errand(state, topic, now), now
+    thread = stale[topic]
+    summary = f"Update the chat about {thread.subject or thread.kind}"
+    out.start(TASK, UPDATE_CHAT, ChatUpdate(topic, replace(thread), out.now), summary)
+    # If the answer never comes, the next try must look before it posts.
+    thread.unsure_since, thread.tried_at = thread.unsure_since or out.now, out.now
 
 
-def begin(state: State, errand: ChatUpdate) -> None:
-    """If the answer never comes, the next try must look before it posts."""
-    thread = state.channel.threads[errand.topic]
-    thread.unsure_since, thread.tried_at = thread.unsure_since or errand.at, errand.at
-
-
-def finish(state: State, errand: ChatUpdate, told: ChatResult) -> float:
-    """Returns how long to leave the chat alone."""
-    channel, sent = state.channel, errand.thread
-    channel.error, thread = told.error, channel.threads.get(errand.topic)
-    if thread is None:
-        return told.retry_after
-    thread.name, thread.told_until = told.name, told.told_until
-    if told.error:
+def updated(state: State, out: Commands, ended: ActivityEnded) -> None:
+    update: ChatUpdate = ended.input
+    sent = update.thread
+    result: ChatResult = ended.result or ChatResult(sent.name, sent.told_until, ended.error)
+    state.channel.error = result.error
+    if result.error:
+        out.delay(TASK, result.retry_after or 1.0)
+    if not (thread := state.threads.get(update.topic)):
+        return
+    thread.name, thread.told_until = result.name, result.told_until
+    if result.error:
         thread.failures += 1
-        return told.retry_after or 1.0
+        return
     thread.shown, thread.called = sent.due, sent.calls
     thread.failures, thread.unsure_since = 0, 0.0
     if sent.ended_at and thread.ended_at:
-        del channel.threads[errand.topic]
-    return 0.0
+        del state.threads[update.topic]
 
 
 def _is_urgent(thread: Thread) -> bool:
@@ -82,19 +80,4 @@ def _is_urgent(thread: Thread) -> bool:
 def _not_before(thread: Thread) -> float:
     if thread.failures:
         return thread.tried_at + min(2.0 ** min(thread.failures - 1, 10), _SLOWEST_RETRY)
-    return 0.0 if _is_urgent(thread) else thread.tried_at + _REST[thread.kind]
-
-
-def _errand(state: State, topic: str, now: float) -> ChatUpdate:
-    thread = replace(state.channel.threads[topic])
-    if thread.kind == "incident":
-        view = node_view(state, thread.subject, now)
-        if not (view.incident and view.incident.id == topic):
-            view = NodeView(cluster=state.cluster, node=thread.subject)
-        mine = view.incident and view.incident.pool
-        pools = [pool for pool in pool_views(state, now) if pool.name == mine]
-        return ChatUpdate(topic, thread, now, view=view, pools=pools)
-    if thread.ended_at:
-        return ChatUpdate(topic, thread, now, cards.closed_card(thread))
-    make = {"digest": cards.digest_card, "stop": cards.stop_card, "alarm": cards.alarm_card}
-    return ChatUpdate(topic, thread, now, make[thread.kind](state, thread, now))
+    return 0.0 if _is_urgent(thread) else thread.tried_at + _EDIT_EVERY[thread.kind]

@@ -1,5 +1,6 @@
-"""A step waits for a person's yes. Silence is never one."""
+"""A step waits for a person's approval. No answer never counts as one."""
 
+from nodeward.model.reasons import Reason
 from nodeward.model.approvals import Approval, ask_for
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Phase, Verb
@@ -9,78 +10,78 @@ from nodeward.policies.remediation import transitions
 from nodeward.policies.remediation.state import RemediationState
 
 
-def is_lacking(case: RemediationState, step: Step, now: float) -> bool:
-    needed = step in case.assignment.approve or (step is Step.DRAIN and bool(case.too_costly))
-    return needed and case.approved_until.get(step, 0) <= now
+def is_lacking(state: RemediationState, step: Step, now: float) -> bool:
+    needed = step in state.assignment.approve or (step is Step.DRAIN and bool(state.too_costly))
+    return needed and state.approved_until.get(step, 0) <= now
 
 
-def weigh(case: RemediationState, jobs: list[Job]) -> None:
+def weigh(state: RemediationState, jobs: list[Job]) -> None:
     """Decide whether evicting these jobs now is a person's decision."""
     if jobs:
-        case.drained = False
-    if any(job.name not in case.jobs_shown and not job.spared_until for job in jobs):
-        case.approved_until.pop(Step.DRAIN, None)
-    gpus, most = gpus_at_stake(jobs), case.assignment.most_gpus_unasked
+        state.drained = False
+    if any(job.name not in state.jobs_shown and not job.spared_until for job in jobs):
+        state.approved_until.pop(Step.DRAIN, None)
+    gpus, most = gpus_at_stake(jobs), state.assignment.most_gpus_unasked
     # A warning of a last retry stands for as long as that job is there.
-    case.last_retries = [job.name for job in jobs if job.name in case.last_retries]
-    if not case.last_retries:
+    state.last_retries = [job.name for job in jobs if job.name in state.last_retries]
+    if not state.last_retries:
         too_many = most is not None and gpus > most
-        reason = f"The jobs that it ends hold {gpus} GPUs, above approveAbove ({most})."
-        case.too_costly = reason if too_many else ""
+        reason = Reason("AboveApprovalLimit", gpus=gpus, most=most)
+        state.too_costly = reason if too_many else None
 
 
-def warn_of_last_retry(case: RemediationState, job: str, warning: str) -> None:
-    """An earlier yes was given without knowing this."""
-    case.too_costly, case.last_retries = warning, [*case.last_retries, job]
-    case.approved_until.pop(Step.DRAIN, None)
+def warn_of_last_retry(state: RemediationState, job: str, warning: str) -> None:
+    """An earlier approval was given without knowing this."""
+    state.too_costly, state.last_retries = Reason("LastRetry", detail=warning), [*state.last_retries, job]
+    state.approved_until.pop(Step.DRAIN, None)
 
 
-def ask(case: RemediationState, step: Step, now: float) -> Approval:
-    because = f" {case.too_costly}" if step is Step.DRAIN and case.too_costly else ""
-    if not case.approval:
-        case.approval = ask_for(
-            step, case.assignment.incident, case.assignment.timeouts.approval, now
+def ask(state: RemediationState, step: Step, now: float) -> Approval:
+    because = state.too_costly if step is Step.DRAIN else None
+    if not state.approval:
+        state.approval = ask_for(
+            step, state.assignment.incident, state.assignment.timeouts.approval, now
         )
-        case.note(now, Action.APPROVAL_ASKED, f"Asked for approval to {step}.{because}")
-        case.calls += 1
+        state.note(now, Action.APPROVAL_ASKED, Reason("ApprovalAsked", because, step=step))
+        state.calls += 1
         if step is Step.DRAIN:
-            case.jobs_shown = [job.name for job in case.jobs or [] if not job.spared_until]
-    case.wants_permit = None
-    case.return_permit()
-    case.enter(Phase.AWAITING_APPROVAL, case.approval.waiting_for(case.assignment.node) + because)
-    return case.approval
+            state.jobs_shown = [job.name for job in state.jobs or [] if not job.spared_until]
+    state.wants_permit = None
+    state.return_permit()
+    state.enter(Phase.AWAITING_APPROVAL, state.approval.waiting_for(state.assignment.node, because))
+    return state.approval
 
 
-def remind_or_expire(case: RemediationState, asked: Approval, now: float) -> None:
+def remind_or_expire(state: RemediationState, asked: Approval, now: float) -> None:
     if now < asked.expires:
-        case.approval, case.calls = asked.reminded(now), case.calls + 1
-        case.note(now, Action.REMINDED, asked.reminder())
+        state.approval, state.calls = asked.reminded(now), state.calls + 1
+        state.note(now, Action.REMINDED, asked.reminder())
         return
-    why = f"Nobody approved the {asked.step} in time."
+    why = Reason("ApprovalExpired", step=asked.step)
     if asked.step is Step.TICKET:
-        case.calls += 1
-        _stop(case, Action.ESCALATED, why, now)
+        state.calls += 1
+        _stop(state, Action.ESCALATED, why, now)
     else:
-        transitions.escalate(case, why, now)
+        transitions.escalate(state, why, now)
 
 
-def hear_answer(case: RemediationState, command: Command, now: float) -> None:
-    asked, by = case.approval, command.by
+def hear_answer(state: RemediationState, command: Command, now: float) -> None:
+    asked, by = state.approval, command.by
     if not asked or asked.id != command.approval or command.at > asked.expires:
         return
     if command.verb is Verb.APPROVE:
-        case.note(now, Action.APPROVED, f"{by} approved the {asked.step}.", by)
-        case.approved_until[asked.step] = command.at + case.assignment.timeouts.approval
-        case.approval = None
+        state.note(now, Action.APPROVED, Reason("Approved", by=by, step=asked.step), by)
+        state.approved_until[asked.step] = command.at + state.assignment.timeouts.approval
+        state.approval = None
     else:
-        _stop(case, Action.DENIED, f"{by} denied the {asked.step}.", now, by)
+        _stop(state, Action.DENIED, Reason("Denied", by=by, step=asked.step), now, by)
 
 
-def _stop(case: RemediationState, action: Action, why: str, now: float, by: str = "") -> None:
+def _stop(state: RemediationState, action: Action, why: Reason, now: float, by: str = "") -> None:
     """Leave the node cordoned, with no ticket. A retry asks again."""
-    case.note(now, action, why, by)
-    for_a_ticket = case.step is Step.TICKET
-    transitions.hand_over(case, why, Phase.NEEDS_PERSON)
-    if for_a_ticket and Step.AWAIT_PERSON in case.stuck:
-        case.stuck = [Step.TICKET, *(step for step in case.stuck if step is not Step.TICKET)]
-    case.follow(Step.AWAIT_PERSON)
+    state.note(now, action, why, by)
+    for_a_ticket = state.step is Step.TICKET
+    transitions.hand_to_person(state, why, Phase.NEEDS_PERSON)
+    if for_a_ticket and Step.AWAIT_PERSON in state.stuck:
+        state.stuck = [Step.TICKET, *(step for step in state.stuck if step is not Step.TICKET)]
+    state.follow(Step.AWAIT_PERSON)

@@ -1,5 +1,12 @@
-"""Everything that one remediation remembers. It is carried from run to run."""
+"""Everything that one remediation remembers."""
 
+from nodeward.policies.spec.policy import ActiveTest
+from nodeward.model.reasons import Reason
+from typing import Literal
+from math import inf
+from nodeward.policies.machine import Pending
+from nodeward.policies.records import NOT_RECORDED, Schema
+from nodeward.policies.notifications.outbox import Findings, Notice, Outbox
 from dataclasses import dataclass, field, replace
 
 from nodeward.faults.bundle import DiagnosticBundle
@@ -9,7 +16,7 @@ from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Evidence, Note, Phase, Repair
 from nodeward.model.records import count
 from nodeward.model.runbooks import Runbook, Step
-from nodeward.model.tickets import Outbox, TicketEvent, TicketRef, TicketStatus
+from nodeward.model.tickets import TicketEvent, TicketRef, TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job, damage_of
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.matching.node_faults import condition_of
@@ -19,19 +26,31 @@ _MOST_NOTES = 200
 MOST_EVIDENCE = 16
 
 
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The step has no activity running, and is entered again when this is over."""
+
+    on: Literal["permit", "approval", "coordinator", "time"]
+    until: float | None = None
+    summary: str = ""
+
+
 @dataclass(slots=True)
 class RemediationState:
     assignment: Assignment
-    version: int = 1
+    # One that has come while an activity ran that must finish, and the next incident's.
+    unread: Assignment | None = None
+    successor: Assignment | None = None
     steps: list[Step] = field(default_factory=list)
     phase: Phase = Phase.QUEUED
-    waiting_for: str = "Its remediation is starting."
+    reason: Reason | None = field(default_factory=lambda: Reason("RemediationStarting"))
+    wait: Wait | None = None
     # Rises whenever `steps` is replaced, which tells a step under way to stop.
     plan: int = 0
     deadline: float | None = None
     notes: list[Note] = field(default_factory=list)
     # What is yet to be written to the audit log.
-    audit_entries: list[Entry] = field(default_factory=list)
+    audit_entries: list[Entry] = field(default_factory=list, metadata=NOT_RECORDED)
     done: dict[Action, int] = field(default_factory=dict)
 
     # The latest evidence of each fault, kept after its alert has resolved.
@@ -44,6 +63,9 @@ class RemediationState:
     # The jobs on the node when they were last looked at, or why that failed.
     jobs: list[Job] | None = None
     jobs_trouble: str = ""
+    # When the drain last began. Its deadlines are judged as of then, as a person saw them.
+    drain_entered_at: float = 0.0
+    begun_before_drain: bool = False
     runbooks: dict[str, Runbook] = field(default_factory=dict)
     # The runbook being followed, the rungs left above it, and the faults it has answered.
     runbook: Runbook | None = None
@@ -60,7 +82,7 @@ class RemediationState:
     drain_due_at: float = 0.0
     checkpoints_asked_at: float = 0.0
     # Why a person must approve the drain, although the policy does not ask that for every drain.
-    too_costly: str = ""
+    too_costly: Reason | None = None
     # The jobs that an approval of the drain is about, and those known to be on their last retry.
     jobs_shown: list[str] = field(default_factory=list)
     last_retries: list[str] = field(default_factory=list)
@@ -77,15 +99,16 @@ class RemediationState:
     repair: Repair | None = None
     # The boot and the cure on which the active test has passed.
     tested_for: list[str] = field(default_factory=list)
+    test_after_verify: ActiveTest | None = None
     # The faults that verification has looked for, or that a person has vouched for.
     verified: list[str] = field(default_factory=list)
     released_by: str = ""
 
     # Why a person is needed, how to show that, and the steps that `retry` goes back to.
-    trouble: str = ""
+    trouble: Reason | None = None
     trouble_phase: Phase = Phase.NEEDS_PERSON
     stuck: list[Step] = field(default_factory=list)
-    alarm: str = ""
+    alarm: Reason | None = None
     aborted: bool = False
 
     wants_permit: Step | None = None
@@ -95,13 +118,13 @@ class RemediationState:
     approved_until: dict[Step, float] = field(default_factory=dict)
     calls: int = 0
 
-    ticket: TicketEvent | None = None
+    ticket: Notice | None = None
     outbox: Outbox = field(default_factory=Outbox)
-    standing: TicketStatus = field(default_factory=TicketStatus)
+    ticket_status: TicketStatus = field(default_factory=TicketStatus)
     # Who closed the ticket as done, until the coordinator has heard of it.
     ticket_closed_by: str = ""
-    # The same name, kept to know their word when it comes back as a command.
-    ticket_word: str = ""
+    # The same name, kept to recognise it when it comes back as a command.
+    repair_reported_by: str = ""
     # When it was last known to be open, and when the node last called for more work.
     ticket_seen_at: float = 0.0
     work_asked_at: float = 0.0
@@ -110,6 +133,13 @@ class RemediationState:
 
     # Alertmanager may hold silences for the node.
     silenced: bool = False
+    renew_silence_at: float = 0.0
+    failed_silence_ends: int = 0
+    # What the coordinator was last sent, and whether that is known to have arrived.
+    reported: Progress | None = None
+    report_confirmed: bool = False
+    reports: int = 0
+    pending: Pending = field(default_factory=Pending)
     # The phase that is being timed, and when it began.
     timed_phase: Phase = Phase.QUEUED
     timed_since: float = 0.0
@@ -123,7 +153,7 @@ class RemediationState:
         return self.phase is Phase.CLOSED
 
     @property
-    def has_loose_ends(self) -> bool:
+    def has_cleanup_left(self) -> bool:
         return self.reboot_to_withdraw or self.needs_cleanup
 
     @property
@@ -167,6 +197,10 @@ class RemediationState:
         return self.runbook is None or Step.DRAIN in self.runbook.steps
 
     @property
+    def is_reported(self) -> bool:
+        return self.report_confirmed and self.reported == self.progress()
+
+    @property
     def has_permit(self) -> bool:
         return self.assignment.permit > self.returned_permit
 
@@ -176,20 +210,27 @@ class RemediationState:
 
     @property
     def filing(self) -> TicketRef:
-        known = self.outbox.filing(self.ticket_key)
+        known = self.outbox.ref(self.ticket_key)
         return TicketRef(known.ref, known.url)
 
     @property
-    def dismissal(self) -> str:
-        if self.standing.state != "dismissed":
-            return ""
-        how = self.standing.resolution or "not done"
-        return f'Ticket {self.filing.ref} was closed as "{how}", which releases nothing.'
+    def dismissal(self) -> Reason | None:
+        if self.ticket_status.state != "dismissed":
+            return None
+        how = self.ticket_status.resolution
+        return Reason("TicketDismissed", ticket=self.filing.ref, resolution=how or "not done")
 
     @property
-    def waits_for(self) -> str:
-        caveat = self.dismissal if self.step is Step.AWAIT_PERSON else ""
-        return f"{self.waiting_for} {caveat}".strip()
+    def waits_for(self) -> Reason | None:
+        if self.step is Step.AWAIT_PERSON and self.reason and (dismissal := self.dismissal):
+            return Reason("TicketNotDone", self.reason, **dismissal.params)
+        return self.reason
+
+    @property
+    def findings(self) -> Findings:
+        jobs = None if self.drained or self.closed else self.jobs
+        in_the_way = self.in_the_way if self.step is Step.FORCE_DRAIN else []
+        return Findings(self.evidence, self.bundles, jobs, self.jobs_trouble, in_the_way)
 
     @property
     def unexplained(self) -> list[Evidence]:
@@ -203,18 +244,18 @@ class RemediationState:
         """Alerts that still fire for faults of the operator's own, which have no other reading."""
         return [e for e in self.assignment.evidence if e.fault not in FAULTS and not e.latched]
 
-    def note(self, now: float, action: Action, text: str, by: str = "") -> None:
+    def note(self, now: float, action: Action, reason: Reason, by: str = "") -> None:
         """Add to the timeline, and to the audit log."""
         assignment = self.assignment
         where = assignment.pool, assignment.node, assignment.incident, sorted(self.faults)
-        self.audit_entries.append(Entry(now, assignment.cluster, action, text, by, *where))
+        self.audit_entries.append(Entry(now, assignment.cluster, action, reason, by, *where))
         count(self.done, action)
-        self.notes.append(Note(now, text))
+        self.notes.append(Note(now, reason))
         if len(self.notes) > _MOST_NOTES:
             del self.notes[_MOST_NOTES // 2]
 
-    def enter(self, phase: Phase, waiting_for: str = "") -> None:
-        self.phase, self.waiting_for = phase, waiting_for
+    def enter(self, phase: Phase, reason: Reason | None = None) -> None:
+        self.phase, self.reason = phase, reason
 
     def follow(self, *steps: Step) -> None:
         self.steps, self.plan = list(steps), self.plan + 1
@@ -251,7 +292,10 @@ class RemediationState:
             self.filing,
             self.calls,
             self.notes[-1].at if self.notes else 0.0,
-            self.notes[-1].text if self.closed else "",
+            self.notes[-1].reason if self.closed else None,
             for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
             done=dict(self.done),
         )
+
+
+SCHEMA = Schema[RemediationState](RemediationState)

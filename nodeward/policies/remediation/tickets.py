@@ -1,5 +1,11 @@
-"""What a ticket says, and what is made of what people do with it."""
+"""The node's ticket. Closing it as done tells nodeward that the node is repaired."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.notifications.outbox import NodeReport, Notice
+from nodeward.policies.machine import ActivityEnded, Commands
+from nodeward.policies.remediation import activities
+from nodeward.policies.messages import Request
+from nodeward.model.incidents import Verb
 from nodeward.faults.catalog import CATALOGUE
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Evidence
@@ -11,104 +17,107 @@ from nodeward.views.chapters import chapter, past_chapter
 from nodeward.views.node import chapters_of
 
 
-def open_or_update(case: RemediationState, news: str, now: float) -> None:
-    case.work_asked_at = now
-    if not case.ticket_key or case.standing.state == "done":
-        case.ticket_seen_at = now
-    if not case.ticket_key:
-        case.note(now, Action.TICKET_OPENED, "Ticket opened.")
-        _post(case, "opened", news, now)
-    elif case.standing.state == "done":
-        case.standing = TicketStatus()
-        case.note(now, Action.TICKET_CHANGED, "Ticket reopened.")
-        _post(case, "reopened", news, now)
+WATCH = "watch"
+
+
+def open_or_update(state: RemediationState, news: Reason, now: float) -> None:
+    state.work_asked_at = now
+    if not state.ticket_key or state.ticket_status.state == "done":
+        state.ticket_seen_at = now
+    if not state.ticket_key:
+        state.note(now, Action.TICKET_OPENED, Reason("TicketOpened"))
+        _post(state, "opened", news, now)
+    elif state.ticket_status.state == "done":
+        state.ticket_status = TicketStatus()
+        state.note(now, Action.TICKET_CHANGED, Reason("TicketReopened"))
+        _post(state, "reopened", news, now)
     else:
-        _post(case, "updated", news, now)
+        _post(state, "updated", news, now)
 
 
-def update(case: RemediationState, news: str, now: float) -> None:
-    if case.ticket_key:
-        _post(case, "updated", news, now)
+def update(state: RemediationState, news: Reason, now: float) -> None:
+    if state.ticket_key:
+        _post(state, "updated", news, now)
 
 
-def close(case: RemediationState, news: str, now: float) -> None:
-    if case.ticket_key:
-        _post(case, "closed", news, now)
+def close(state: RemediationState, news: Reason, now: float) -> None:
+    if state.ticket_key:
+        _post(state, "closed", news, now)
 
 
-def is_worth_watching(case: RemediationState) -> bool:
-    """Until it is reopened, the ticket still says what it said before."""
-    reopening = any(event.event == "reopened" for event in case.outbox.waiting)
-    return (
-        case.assignment.reads_tickets and bool(case.filing.ref) and not (reopening or case.closed)
+def keep_watching(state: RemediationState, out: Commands) -> None:
+    # Until it is reopened, the ticket still says what it said before.
+    reopening = any(notice.event == "reopened" for notice in state.outbox.waiting)
+    assignment = state.assignment
+    if reopening or state.closed or not (assignment.reads_tickets and state.filing.ref):
+        out.cancel(WATCH)
+    elif state.ticket_closed_by and out.is_free(WATCH):
+        by, incident = state.ticket_closed_by, assignment.incident
+        request = Request(Verb.REPAIRED, [assignment.node], by, incident=incident)
+        out.start(WATCH, activities.REPORT_REPAIR, request, "Report that the ticket is done")
+    elif out.is_free(WATCH):
+        watch = activities.Watch(state.filing.ref, state.ticket_status, state.tracker_trouble)
+        out.start(WATCH, activities.WATCH_TICKET, watch, "Watch for the ticket to be closed")
+
+
+def watch_ended(state: RemediationState, ended: ActivityEnded, now: float) -> None:
+    if ended.error:
+        state.tracker_trouble = state.tracker_trouble if ended.interrupted else ended.error
+    elif ended.activity is activities.REPORT_REPAIR:
+        state.ticket_closed_by = ""
+    elif (ended.input.ref, ended.input.known) == (state.filing.ref, state.ticket_status):
+        change: activities.TicketChange = ended.result
+        state.tracker_trouble = change.trouble
+        state.ticket_seen_at = max(state.ticket_seen_at, change.unchanged_at)
+        if change.standing.state != state.ticket_status.state:
+            status_changed(state, change.standing, now)
+
+
+def status_changed(state: RemediationState, status: TicketStatus, now: float) -> None:
+    state.ticket_status, ref = status, state.filing.ref
+    by = status.by or "Somebody"
+    if reason := state.dismissal:
+        state.calls += 1
+    elif status.state == "done":
+        reason = Reason("TicketDone", by=by, ticket=ref)
+    else:
+        reason = Reason("TicketOpenAgain", ticket=ref)
+    state.note(now, Action.TICKET_CHANGED, reason, status.by)
+    if status.state == "done":
+        _closed_as_done(state, f"{by} (ticket {ref})", now)
+
+
+def _closed_as_done(state: RemediationState, by: str, now: float) -> None:
+    """The closing is only seen at the next poll, and a later command or failure outranks it."""
+    if state.aborted:
+        state.note(now, Action.HELD_BACK, Reason("TicketDoneButAborted"))
+    elif state.work_asked_at > state.ticket_seen_at:
+        open_or_update(state, Reason("TicketClosedEarly", state.trouble), now)
+    elif state.step not in RETURN_TO_SERVICE:
+        state.ticket_closed_by = state.repair_reported_by = by
+
+
+def _post(state: RemediationState, event: Event, news: Reason, now: float) -> None:
+    assignment, faults = state.assignment, sorted(state.faults)
+    report = NodeReport(
+        assignment.pool,
+        assignment.uid,
+        [state.faults[fault] for fault in faults],
+        state.timeline()[-30:],
+        state.findings,
+        state.closed,
+        assignment.reads_tickets,
     )
-
-
-def hear(case: RemediationState, standing: TicketStatus, now: float) -> None:
-    case.standing, ref = standing, case.filing.ref
-    by = standing.by or "Somebody"
-    if standing.state == "open":
-        note = f"Ticket {ref} is open again."
-    elif standing.state == "done":
-        note = f"{by} closed ticket {ref} as done."
-    else:
-        note, case.calls = case.dismissal, case.calls + 1
-    case.note(now, Action.TICKET_CHANGED, note, standing.by)
-    if standing.state == "done":
-        _hear_done(case, f"{by} (ticket {ref})", now)
-
-
-def _hear_done(case: RemediationState, by: str, now: float) -> None:
-    """The closing is only seen at the next look, and a later word or failure outranks it."""
-    if case.aborted:
-        case.note(now, Action.HELD_BACK, "The incident is aborted, so that releases nothing.")
-    elif case.work_asked_at > case.ticket_seen_at:
-        open_or_update(case, f"This may be news to whoever closed it. {case.trouble}", now)
-    elif case.step not in RETURN_TO_SERVICE:
-        case.ticket_closed_by = case.ticket_word = by
-
-
-def _post(case: RemediationState, event: Event, news: str, now: float) -> None:
-    assignment, faults = case.assignment, sorted(case.faults)
-    case.ticket = TicketEvent(
+    state.ticket = Notice(
         event=event,
         key=ticket_key(assignment.cluster, assignment.node, assignment.incident),
         cluster=assignment.cluster,
         node=assignment.node,
         nodes=[assignment.node],
         faults=faults,
-        title=f"{assignment.node}: {listing(faults, most=3) or 'held by nodeward'}",
-        body=_body(case, news),
         at=now,
+        subject=Reason("NodeIncident", node=assignment.node, faults=faults),
         news=news,
+        report=report,
     )
-    case.outbox.add(case.ticket)
-
-
-def _describe(evidence: Evidence) -> str:
-    kind = CATALOGUE.get(evidence.fault)
-    meaning = kind.meaning if kind else "a fault of your own"
-    return f"{evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"
-
-
-def _body(case: RemediationState, news: str) -> str:
-    """The most needed comes first, since a tracker cuts a long body at its end."""
-    assignment = case.assignment
-    lines = [
-        news,
-        "",
-        f"Node {assignment.node} in pool {assignment.pool} of cluster {assignment.cluster}.",
-    ]
-    if not case.closed:
-        node = f"{assignment.cluster}/{assignment.node}"
-        closing = "Closing this ticket as done, or " if assignment.reads_tickets else ""
-        lines += [
-            f"`nodeward show {node}` tells whether it is drained yet.",
-            f"{closing}`nodeward repaired {node}` verifies it and returns it to service.",
-        ]
-    faults = [_describe(evidence) for _, evidence in sorted(case.faults.items())]
-    story = [f"{moment(note.at)}: {note.text}" for note in case.timeline()[-30:]]
-    middle = chapter("What happened", story) + past_chapter(assignment.past)
-    for part in chapter("Faults", faults) + chapters_of(case, middle):
-        lines += ["", f"{part.heading}:", *(f"- {line}" for line in part.lines)]
-    return "\n".join(lines)
+    state.outbox.add(state.ticket)

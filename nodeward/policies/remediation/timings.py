@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nodeward.model.incidents import Phase
 from nodeward.policies.remediation.state import RemediationState
 
-TIMINGS_LOGGER = "nodeward.timings"
+
 # Most of a queue is spent before the remediation begins, like the first three of these.
 _UNTIMED = (Phase.REPORTED, Phase.DRY_RUN, Phase.OBSERVING, Phase.QUEUED, Phase.CLOSED)
 TIMED_PHASES: list[Phase] = [phase for phase in Phase if phase not in _UNTIMED]
@@ -29,18 +29,18 @@ class RepairTime:
     seconds: float
 
 
-def clock(case: RemediationState, now: float) -> list[PhaseTime | RepairTime]:
-    """The case has entered another phase. Returns what has ended with the last one."""
-    assignment, ended = case.assignment, list[PhaseTime | RepairTime]()
-    if case.timed_phase in TIMED_PHASES and now > case.timed_since:
+def clock(state: RemediationState, now: float) -> list[PhaseTime | RepairTime]:
+    """The remediation has entered another phase. Returns what has ended with the last one."""
+    assignment, ended = state.assignment, list[PhaseTime | RepairTime]()
+    if state.timed_phase in TIMED_PHASES and now > state.timed_since:
         ended.append(
-            PhaseTime(assignment.cluster, assignment.pool, case.timed_phase, now - case.timed_since)
+            PhaseTime(assignment.cluster, assignment.pool, state.timed_phase, now - state.timed_since)
         )
     # An incident that the coordinator has dismissed was not released.
-    if case.closed and not assignment.closed and assignment.hold:
-        by_hand = bool(case.repair and case.repair.by_hand)
+    if state.closed and not assignment.closed and assignment.hold:
+        by_hand = bool(state.repair and state.repair.by_hand)
         ended.append(
             RepairTime(assignment.cluster, assignment.pool, by_hand, now - assignment.hold.since)
         )
-    case.timed_phase, case.timed_since = case.phase, now
+    state.timed_phase, state.timed_since = state.phase, now
     return ended

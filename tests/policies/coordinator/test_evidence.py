@@ -188,7 +188,7 @@ def test_a_late_report_does_not_replace_the_reason_for_a_dismissal():
     incident = world.view("n0").id
     world.add("n0")
     believed = node_changes.beliefs(world.state, world.now)
-    node_changes.surveyed(world.state, believed, world.node_cache.compare(believed), world.now)
+    node_changes.synced(world.state, believed, world.node_cache.compare(believed), world.now)
     world.report("n0", Phase.DRAINING)
     assert world.assignment["n0"].incident == incident
     assert "replaced by another" in world.assignment["n0"].closed

@@ -151,7 +151,7 @@ class World:
     def _round(self, state, rounds):
         while True:
             believed = node_changes.beliefs(state, self.now)
-            node_changes.surveyed(state, believed, self.node_cache.compare(believed), self.now)
+            node_changes.synced(state, believed, self.node_cache.compare(believed), self.now)
             if not node_changes.needs_survey(state):
                 return rounds.decide(self.now)
 

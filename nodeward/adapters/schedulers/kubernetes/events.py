@@ -1,5 +1,6 @@
 """A step as a Kubernetes Event, which `kubectl describe node` shows."""
 
+from nodeward.views.sentences import text, title
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
@@ -20,7 +21,7 @@ def event_of(entry: Entry, node: Node) -> Json:
         "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
         "type": "Warning" if entry.action in _WARNINGS else "Normal",
         "reason": entry.action.title().replace("-", ""),
-        "message": one_line(f"{listing(entry.faults)}: {entry.text}".removeprefix(": "), 1000),
+        "message": one_line(f"{listing(entry.faults)}: {text(entry.reason)}".removeprefix(": "), 1000),
         "source": {"component": "nodeward"},
         "firstTimestamp": at,
         "lastTimestamp": at,

@@ -1,0 +1,81 @@
+"""Turns a workflow's events, which are JSON, into the types that the state machines take."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from nodeward import names
+from nodeward.adapters.temporal.upgrades import migration
+from nodeward.model import protocol
+from nodeward.model.incidents import Verb
+from nodeward.model.protocol import Event
+from nodeward.model.wording import one_line
+from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.coordinator.machine import CommandReceived
+from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, SignalEnded, TimerFired
+from nodeward.policies.messages import Assignment, Progress, Request
+from nodeward.policies.remediation.activities import StepWaits
+from nodeward.policies.remediation.forms import FormSent
+
+log = logging.getLogger(__name__)
+
+_TYPES = {
+    names.ALERTS: Batch,
+    names.PAUSE: Pause,
+    names.PROGRESS: Progress,
+    names.ASSIGNMENT: Assignment,
+    names.STEP_WAITS: StepWaits,
+    protocol.SIGNAL_ENDED: SignalEnded,
+}
+# These only ask for a decision, or are the concern of the activity that makes it.
+_EMPTY = (names.FLEET_CHANGED, protocol.CANCELLED, protocol.RECOVER, protocol.RUN_STARTED)
+
+
+def decode_events(events: Iterable[Event]) -> list[Any]:
+    events = list(events)
+    decoded = list(_decode(events))
+    if any(event.kind == protocol.RUN_STARTED for event in events):
+        ended = {event.id for event in decoded if isinstance(event, ActivityEnded)}
+        decoded.insert(0, RunStarted(frozenset(ended)))
+    return decoded
+
+
+def _decode(events: list[Event]) -> Iterator[Any]:
+    for event in events:
+        if event.kind == protocol.ACTIVITY_ENDED:
+            yield _activity_ended(json.loads(event.data))
+        elif event.kind == protocol.TIMER_FIRED:
+            yield TimerFired(float(event.data))
+        elif event.kind == names.COMMAND and event.update:
+            yield CommandReceived(event.update, adapter(Request).validate_json(event.data))
+        elif event.update:
+            yield FormSent(event.update, Verb(event.kind), json.loads(event.data))
+        elif event.kind not in _EMPTY:
+            # Anyone can send a signal from the Temporal UI, and a bad one must not block the rest.
+            try:
+                if kind := _TYPES.get(event.kind):
+                    yield adapter(kind).validate_json(event.data)
+                elif old := migration().read_signal(event):
+                    yield old
+            except (ValueError, KeyError, TypeError) as error:
+                log.warning("The signal %s is ignored: %s", *map(one_line, (event.kind, str(error))))
+
+
+def _activity_ended(ended: dict[str, Any]) -> ActivityEnded:
+    activity, error = ACTIVITIES[ended["name"]], one_line(ended.get("error", ""))
+    asked, result = adapter(activity.takes).validate_python(ended["input"]), None
+    try:
+        result = None if error else adapter(activity.gives).validate_python(ended["result"])
+    except ValidationError as invalid:
+        error = one_line(f"its result cannot be read: {invalid}")
+    return ActivityEnded(ended["id"], activity, asked, result, error, ended.get("interrupted", False))
+
+
+@cache
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

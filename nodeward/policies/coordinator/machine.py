@@ -1,0 +1,178 @@
+"""The coordinator's decisions: apply the events, run a round, and start what is due."""
+
+from nodeward.policies.messages import Request
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Question
+from nodeward.model.protocol import AnswerUpdate, Command
+from nodeward.model.wording import listing
+from nodeward.policies.coordinator import (
+    activities,
+    alerts,
+    broken_gangs,
+    commands,
+    cordons,
+    finished,
+    node_changes,
+    pauses,
+    remediations,
+)
+from nodeward.policies.coordinator.node_changes import Fleet
+from nodeward.policies.coordinator.rounds import Rounds
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, TimerFired
+from nodeward.policies.messages import Progress
+from nodeward.policies.notifications import outbox, topics, updates
+
+_CORDONS_AT_ONCE, _A_BURST = 2000, 100
+_DELIVERIES_AT_ONCE, _RECHECKS_AT_ONCE = 32, 20
+_CHECK_SLOTS_EVERY, _CHECK_ALL_EVERY = 10.0, 5 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class CommandReceived:
+    update: str
+    request: Request
+
+
+Event = (
+    alerts.Batch | Progress | pauses.Pause | CommandReceived | RunStarted | TimerFired | ActivityEnded
+)
+
+
+class Coordinator:
+    """It does no I/O and reads no clock. It keeps only caches beside its state."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self._rounds = state, Rounds(state)
+
+    def decide(self, events: Sequence[Event], fleet: Fleet, now: float) -> list[Command]:
+        state, out = self.state, Commands(self.state.pending, now)
+        state.records_begin = state.records_begin or now
+        if not state.synced and any(isinstance(event, CommandReceived) for event in events):
+            node_changes.sync(state, fleet, now)
+        for event in events:
+            self._apply(event, out)
+        # While cordons are being written, the fleet shows some that the state does not have yet.
+        if out.is_free("cordon", "Decide on the cordons again"):
+            self._round(fleet, out)
+        self._recheck_alerts(out)
+        self._check_gangs(out)
+        self._check_slots(out)
+        state.outbox.post_next(out)
+        finished.archive_next(state, out)
+        return out.finish()
+
+    def _apply(self, event: Event, out: Commands) -> None:
+        state = self.state
+        match event:
+            case alerts.Batch():
+                alerts.receive(state, event, out.now)
+            case Progress():
+                with state.isolating(event.node, out.now):
+                    remediations.progressed(state, event, out.now)
+            case pauses.Pause():
+                state.burst = []
+                pauses.pause(state, event, out.now)
+            case CommandReceived(update, request):
+                if not {*request.nodes}.isdisjoint(state.burst):
+                    state.burst = []
+                out.add(AnswerUpdate(update, commands.request(state, request, out.now)))
+            case RunStarted():
+                state.burst = []
+                out.run_started(event)
+            case TimerFired():
+                out.timer_fired(event)
+            case ActivityEnded():
+                self._activity_ended(out.activity_ended(event), event, out)
+
+    def _activity_ended(self, task: str, ended: ActivityEnded, out: Commands) -> None:
+        state, asked, result, now = self.state, ended.input, ended.result or [], out.now
+        match task:
+            case "cordon":
+                # If the outcomes are lost, the next round finds the holds on the nodes.
+                state.burst = []
+                for outcome in result:
+                    with state.isolating(outcome.node, now):
+                        cordons.cordoned(state, outcome, now)
+                if ended.error:
+                    out.delay(task, 1.0)
+            case "deliver" if ended.error:
+                remediations.put_back(state, asked)
+            case "deliver":
+                remediations.delivered(state, asked, result, now)
+            case "recheck":
+                alerts.confirm(state, [question.key for question in asked], result, now)
+            case "gangs":
+                for check, done in zip(asked, result or [[]] * len(asked), strict=True):
+                    broken_gangs.gangs_checked(state, check, done, now)
+            case "slots":
+                state.slot_check_at = 0.0
+                for node in result:
+                    remediations.lost(state, node, asked[node], now)
+            case outbox.TASK:
+                state.outbox.posted(out, ended)
+            case updates.TASK:
+                updates.updated(state, out, ended)
+            case finished.TASK:
+                finished.archived(state, out, ended)
+
+    def _round(self, fleet: Fleet, out: Commands) -> None:
+        state = self.state
+        node_changes.sync(state, fleet, out.now)
+        decisions = self._rounds.decide(out.now)
+        out.wake(decisions.wake_at, "The next decision")
+        # Another round follows the cordons. Assignments and chat messages wait for that one.
+        if batch := decisions.cordons[:_CORDONS_AT_ONCE]:
+            nodes = [cordon.node for cordon in batch]
+            state.burst = nodes if len(batch) >= _A_BURST else []
+            activity = activities.CORDON_BURST if state.burst else activities.CORDON
+            out.start("cordon", activity, batch, f"Cordon {listing(nodes, most=3)}")
+            return
+        if out.is_free("deliver") and (
+            deliveries := remediations.take_deliveries(state, _DELIVERIES_AT_ONCE, out.now)
+        ):
+            whom = listing([delivery.assignment.node for delivery in deliveries], most=3)
+            out.start("deliver", activities.DELIVER, deliveries, f"Assignments for {whom}")
+        if state.setup.has_chat:
+            topics.follow(state, out.now)
+            updates.update_next(state, out)
+        else:
+            state.channel.error = ""
+
+    def _recheck_alerts(self, out: Commands) -> None:
+        state = self.state
+        if state.rechecks and out.is_free("recheck"):
+            questions = [
+                Question(alert.key, alert.node, alert.fault, alerts.old_until(state, alert))
+                for alert in islice(state.rechecks.values(), _RECHECKS_AT_ONCE)
+            ]
+            summary = "Check old alerts against fresh readings"
+            out.start("recheck", activities.CONFIRM, questions, summary)
+
+    def _check_gangs(self, out: Commands) -> None:
+        if self.state.gang_checks and out.is_free("gangs"):
+            checks = list(islice(self.state.gang_checks.values(), _DELIVERIES_AT_ONCE))
+            summary = f"Requeue broken gangs on {listing([c.node for c in checks], most=3)}"
+            out.start("gangs", activities.REQUEUE_GANGS, checks, summary)
+
+    def _check_slots(self, out: Commands) -> None:
+        """A slot is a lease: it ends with its workflow, however that ended."""
+        state, now = self.state, out.now
+        running = [incident for incident in state.incidents.values() if incident.running]
+        if not (running and out.is_free("slots")):
+            return
+        state.full_check_at = state.full_check_at or now + _CHECK_ALL_EVERY
+        with_slot = [incident for incident in running if incident.permit]
+        state.slot_check_at = (state.slot_check_at or now + _CHECK_SLOTS_EVERY) if with_slot else 0.0
+        due = min(state.full_check_at, state.slot_check_at or state.full_check_at)
+        if due > now:
+            out.wake(due, "Check that the remediations run")
+            return
+        if check_all := state.full_check_at <= now:
+            state.full_check_at = 0.0
+        asked = {incident.node: incident.id for incident in (running if check_all else with_slot)}
+        out.start("slots", activities.FIND_ENDED, asked, "Look for remediations that were ended")

@@ -1,0 +1,209 @@
+"""The activities that a remediation starts, with their inputs and results."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Question, Repair
+from nodeward.model.nodes import Gpus
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import REMEDIES, Step
+from nodeward.model.tickets import TicketStatus
+from nodeward.policies.drain.jobs import DrainDeadlines, Job
+from nodeward.policies.drain.pods import Pod
+from nodeward.policies.machine import Activity
+from nodeward.policies.messages import Answer, Request
+from nodeward.policies.spec.policy import ActiveTest, Collector
+
+WATCH_HEARTBEAT = 6.0
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    node: str
+    uid: str
+    incident: str
+    boot_id: str
+    deadline: float
+    # Lets the workflow ignore what a step says after it has been replaced.
+    plan: int
+
+
+class Result(StrEnum):
+    DONE = "done"
+    # Not now: give the permit back, and ask again.
+    REFUSED = "refused"
+    BOOTED = "booted"
+    NOT_EMPTY = "not-empty"
+    # The pods are evicted, but the kubelet is dead and cannot say that they have ended.
+    STRANDED = "stranded"
+    # Only jobs that are given time are left, and waiting for them needs no permit.
+    PATIENT = "patient"
+    # Going on would cost more than the engine may decide alone.
+    TOO_COSTLY = "too-costly"
+    FAILED = "failed"
+    # A service did not let the step see or act. That says nothing against the node.
+    UNKNOWN = "blind"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    result: Result
+    detail: str = ""
+    at: float = 0.0
+    boot_id: str = ""
+    # The pods that a blocked drain could not move.
+    pods: list[Pod] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    # The gangs that were sent back to their queues on the way, in words.
+    requeued: list[str] = field(default_factory=list)
+    # Why it was refused.
+    reason: Reason | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DrainInput:
+    target: Target
+    deadlines: DrainDeadlines
+    # A person has agreed to evict these jobs, knowing that each is on its last retry.
+    last_retries: list[str]
+    # How long the node must have been NotReady, and the drain have waited, to give up on it.
+    dead_after: float
+
+
+@dataclass(frozen=True, slots=True)
+class ForceInput:
+    target: Target
+    pods: list[Pod]
+
+
+@dataclass(frozen=True, slots=True)
+class JobsInput:
+    target: Target
+    deadlines: DrainDeadlines
+
+
+@dataclass(frozen=True, slots=True)
+class CollectInput:
+    node: str
+    faults: list[str]
+    gpus: list[str]
+    # The readings that matter are those around this time.
+    around: float
+    collector: Collector | None = None
+    # Names this run of the collector, and says when it must end.
+    key: str = ""
+    until: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class RemedyInput:
+    target: Target
+    # Names this try, so that a step which is run again does not act again.
+    key: str
+    began: float
+    gpus: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TestInput:
+    target: Target
+    key: str
+    test: ActiveTest
+    gpus: Gpus
+
+
+@dataclass(frozen=True, slots=True)
+class RebootInput:
+    target: Target
+    remedy: Step
+    attempt: int
+    timeout: float
+    # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
+    stranded: bool
+
+    @property
+    def rung(self) -> int:
+        return REMEDIES.index(self.remedy)
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitBootInput:
+    target: Target
+    remedy: Step
+    sent_at: float
+    # What went wrong with the request, if anything did. It may have worked all the same.
+    trouble: str
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyInput:
+    target: Target
+    gpus: Gpus | None
+    faults: list[str]
+    seen_otherwise: list[str]
+    repair: Repair
+    stable_for: float
+    conditions: list[str]
+    xids: dict[int, str]
+    # A GPU was lost at this time, so the count on record may be from after that.
+    lost_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class UncordonInput:
+    target: Target
+    gpus: Gpus | None
+    # A person has taken responsibility, so the node's health is not looked at.
+    forced: bool
+    # A workflow that was ended may have left its test pod behind.
+    may_have_pods: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    ref: str
+    known: TicketStatus
+    # What is known to be wrong with the tracker, so that only a change is reported.
+    trouble: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class TicketChange:
+    ticket_status: TicketStatus
+    trouble: str = ""
+    # The last look that found it as it was known, if there was one. It changed after that.
+    unchanged_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class StepWaits:
+    """A running step's signal."""
+
+    plan: int
+    reason: Reason
+
+
+DRAIN = Activity("drain", DrainInput, Outcome)
+FORCE_DRAIN = Activity("forceDrain", ForceInput, Outcome)
+LIST_JOBS = Activity("listJobs", JobsInput, Outcome)
+AWAIT_JOBS = Activity("awaitJobs", JobsInput, Outcome)
+READ_AGAIN = Activity("readAgain", list[Question], bool, 15, 0, must_finish=True)
+COLLECT = Activity("collectEvidence", CollectInput, DiagnosticBundle)
+RESTART_PLUGIN = Activity("restartDevicePlugin", RemedyInput, Outcome)
+RESET_GPU = Activity("resetGpu", RemedyInput, Outcome)
+REBOOT = Activity("reboot", RebootInput, Outcome, must_finish=True)
+AWAIT_BOOT = Activity("awaitBoot", AwaitBootInput, Outcome)
+WITHDRAW_REBOOT = Activity("withdrawReboot", Target, Outcome, must_finish=True)
+CLEAN_UP = Activity("cleanUp", Target, Outcome, must_finish=True)
+VERIFY = Activity("verify", VerifyInput, Outcome)
+TEST = Activity("testNode", TestInput, Outcome)
+UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
+
+WATCH_TICKET = Activity("watchTicket", Watch, TicketChange, heartbeat=3 * WATCH_HEARTBEAT)
+SILENCE = Activity("silence", str, str, 5 * MINUTE)
+END_SILENCE = Activity("endSilence", str, str, 5 * MINUTE)
+REPORT_REPAIR = Activity("reportRepair", Request, Answer, MINUTE)
+# A person is waiting, and a command must not be given twice.
+PASS_ON = Activity("passOnCommand", Request, Answer, 20, attempts=1, must_finish=True)

@@ -1,0 +1,91 @@
+"""The remedies: those that end the machine's boot, and the two that do not."""
+
+from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import Step
+from nodeward.policies.remediation import activities, transitions
+from nodeward.policies.remediation.activities import (
+    AwaitBootInput,
+    Outcome,
+    RebootInput,
+    RemedyInput,
+    Result,
+)
+from nodeward.policies.remediation.runner import Runner
+
+_MILD = {
+    Step.RESTART_PLUGIN: (activities.RESTART_PLUGIN, "Restart the device plugin"),
+    Step.RESET_GPU: (activities.RESET_GPU, "Reset the GPU"),
+}
+_ACTIONS = {
+    Step.RESTART_PLUGIN: Action.PLUGIN_RESTARTED,
+    Step.RESET_GPU: Action.GPU_RESET,
+    Step.REBOOT: Action.REBOOT_REQUESTED,
+    Step.POWER_CYCLE: Action.POWER_CYCLE_REQUESTED,
+    Step.REPLACE: Action.REPLACE_REQUESTED,
+}
+
+
+def reboot(run: Runner) -> None:
+    state, remedy = run.state, run.state.steps[0]
+    timeout = state.assignment.timeouts.reboot
+    phase = Phase.REPLACING if remedy is Step.REPLACE else Phase.REBOOTING
+    if state.rebooting:
+        target = run.target(timeout)
+        state.enter(phase, Reason("AwaitingRemedy", step=remedy, until=target.deadline))
+        watch = AwaitBootInput(target, remedy, target.deadline - timeout, state.reboot_trouble)
+        run.start(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
+    elif not run.collect_evidence() and run.is_permitted(remedy):
+        state.enter(phase, Reason("SendingRemedy", step=remedy))
+        attempt = state.assignment.attempt
+        asked = RebootInput(run.target(timeout), remedy, attempt, timeout, state.stranded)
+        run.start(activities.REBOOT, asked, f"Send one {remedy}")
+
+
+def reboot_sent(run: Runner, asked: RebootInput, outcome: Outcome) -> None:
+    state, remedy, detail = run.state, asked.remedy, outcome.detail
+    if outcome.result is Result.DONE:
+        state.note(run.now, _ACTIONS[remedy], Reason("RemedyRequested", step=remedy, detail=detail))
+        state.rebooting, state.reboot_to_withdraw = True, remedy is Step.REBOOT
+        state.deadline, state.reboot_trouble = outcome.at + asked.timeout, detail
+    elif outcome.result is Result.NOT_EMPTY:
+        transitions.drain_again(state, detail, run.now)
+    else:
+        failure = Reason("RemedyNotSent", step=remedy, detail=detail)
+        run.stopped_short(outcome, failure, transitions.climb)
+
+
+def boot_awaited(run: Runner, asked: AwaitBootInput, outcome: Outcome) -> None:
+    if outcome.result is Result.BOOTED:
+        transitions.booted(run.state, outcome.boot_id, outcome.at, run.now, by_us=True)
+    else:
+        within = run.state.assignment.timeouts.reboot
+        failure = Reason("RemedyHadNoEffect", step=asked.remedy, within=within, detail=outcome.detail)
+        run.stopped_short(outcome, failure, transitions.climb)
+
+
+def apply_mild(run: Runner) -> None:
+    state, remedy = run.state, run.state.steps[0]
+    if run.collect_evidence() or not run.is_permitted(remedy):
+        return
+    state.enter(Phase.RESETTING, Reason("ApplyingRemedy", step=remedy))
+    state.begun, state.needs_cleanup = True, remedy is Step.RESET_GPU
+    timeout = state.assignment.timeouts.reset_gpu
+    target, key = run.target(timeout), f"{state.assignment.incident} {run.now}"
+    # A fault that names no GPU may be on another one.
+    gpus = sorted({e.gpu or "none" for e in state.evidence if e.fault != ALLOCATABLE_LOW})
+    activity, summary = _MILD[remedy]
+    run.start(activity, RemedyInput(target, key, target.deadline - timeout, gpus), summary)
+
+
+def mild_applied(run: Runner, _: RemedyInput, outcome: Outcome) -> None:
+    state, remedy = run.state, run.state.steps[0]
+    if outcome.result is Result.DONE:
+        transitions.treated(state, _ACTIONS[remedy], outcome.detail, run.now)
+    elif outcome.result is Result.NOT_EMPTY:
+        transitions.drain_again(state, outcome.detail, run.now)
+    else:
+        failure = Reason("RemedyFailed", step=remedy, detail=outcome.detail)
+        run.stopped_short(outcome, failure, transitions.climb)

@@ -1,0 +1,121 @@
+"""The way back into service: verification, the active test, and the uncordon."""
+
+from nodeward.faults.catalog import DEVICE_LOST
+from nodeward.faults.health import expected_gpus
+from nodeward.model.audit import Action
+from nodeward.model.incidents import Phase, Repair
+from nodeward.model.nodes import Gpus
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.remediation import activities, transitions
+from nodeward.policies.remediation.activities import (
+    Outcome,
+    Result,
+    TestInput,
+    UncordonInput,
+    VerifyInput,
+)
+from nodeward.policies.remediation.runner import Runner
+from nodeward.policies.remediation.state import RemediationState
+
+
+def verify(run: Runner) -> None:
+    state, assignment = run.state, run.state.assignment
+    if not run.is_approved(Step.VERIFY):
+        return
+    # The deadline outlasts each wait, so an alert that flaps cannot hold a slot.
+    target = run.target(assignment.timeouts.verify)
+    firing = [str(evidence) for evidence in state.unexplained or state.lingering]
+    if firing and run.now < target.deadline:
+        reason = Reason("AwaitingResolve", evidence=firing, until=target.deadline)
+        state.enter(Phase.VERIFYING, reason)
+        run.wait("time", target.deadline, "The alert to resolve")
+    elif firing:
+        # A fault that has not lasted its durationTime is no ground for a harsher remedy.
+        failure, unknown = Reason("StillFiring", evidence=firing), bool(state.unexplained)
+        transitions.verification_failed(state, failure, run.now, unknown=unknown)
+    else:
+        state.enter(Phase.VERIFYING, Reason("Verifying"))
+        lost = state.faults.get(DEVICE_LOST) if assignment.verify.gpus is None else None
+        # The stable period follows the test, so that it catches whatever the test provokes.
+        test_is_due = assignment.verify.test and state.tested_for != state.occasion
+        state.test_after_verify = assignment.verify.test if test_is_due else None
+        asked = VerifyInput(
+            target,
+            _expected_gpus(state),
+            sorted(state.faults),
+            state.seen_otherwise,
+            state.repair or Repair(run.now, []),
+            0.0 if test_is_due else assignment.verify.stable_for,
+            state.conditions,
+            assignment.xids,
+            lost.since if lost else 0.0,
+        )
+        run.start(activities.VERIFY, asked, "Verify the node")
+
+
+def verified(run: Runner, _: VerifyInput, outcome: Outcome) -> None:
+    state, now = run.state, run.now
+    if outcome.result is not Result.DONE:
+        _failed(run, outcome.detail, unknown=outcome.result is Result.UNKNOWN)
+        return
+    state.boot_id = outcome.boot_id
+    if test := state.test_after_verify:
+        state.enter(Phase.VERIFYING, Reason("Testing"))
+        state.needs_cleanup, key = True, f"{state.assignment.incident} {now}"
+        target, gpus = run.target_until(now + test.timeout), _expected_gpus(state) or Gpus()
+        run.start(activities.TEST, TestInput(target, key, test, gpus), "Run the active test")
+    else:
+        transitions.verified(state, outcome.detail, now)
+
+
+def tested(run: Runner, _: TestInput, outcome: Outcome) -> None:
+    state, detail = run.state, outcome.detail
+    undisturbed = state.second_look or not state.needs_drain
+    if outcome.result is Result.DONE:
+        transitions.tested(state, Reason("Tested", detail=detail), run.now)
+    elif outcome.result is Result.NOT_EMPTY and undisturbed:
+        transitions.tested(state, Reason("TestSkipped", detail=detail), run.now)
+    else:
+        _failed(run, detail, unknown=outcome.result is not Result.FAILED)
+
+
+def uncordon(run: Runner) -> None:
+    state, forced = run.state, bool(run.state.released_by)
+    if not forced and (state.unexplained or state.verified != sorted(state.faults)):
+        state.follow(*RETURN_TO_SERVICE)
+    elif forced or run.is_approved(Step.UNCORDON):
+        state.enter(Phase.RELEASING)
+        # The coordinator clears the uncordon, and must first know what was verified.
+        if not state.is_reported:
+            run.wait("coordinator")
+            return
+        target = run.target(state.assignment.timeouts.verify)
+        has_test = state.assignment.verify.test is not None
+        asked = UncordonInput(target, _expected_gpus(state), forced, has_test)
+        run.start(activities.UNCORDON, asked, "Return it to service")
+
+
+def uncordoned(run: Runner, asked: UncordonInput, outcome: Outcome) -> None:
+    state, now = run.state, run.now
+    if outcome.result is Result.DONE:
+        reason = outcome.reason or Reason("Uncordoned")
+        if asked.forced:
+            reason = Reason("ReleasedUnverified", reason, by=state.released_by)
+        transitions.close(state, Action.RELEASED, reason, now)
+    elif outcome.result is not Result.REFUSED or asked.forced:
+        why = outcome.reason or Reason("Detail", detail=outcome.detail)
+        transitions.escalate(state, Reason("ReleaseFailed", why), now)
+    else:
+        transitions.go_back(state, RETURN_TO_SERVICE, Reason("NotReleased", outcome.reason), now)
+        run.pause(Phase.VERIFYING, outcome.reason)
+
+
+def _failed(run: Runner, detail: str, *, unknown: bool) -> None:
+    failure = Reason("VerificationFailed", detail=detail)
+    transitions.verification_failed(run.state, failure, run.now, unknown=unknown)
+
+
+def _expected_gpus(state: RemediationState) -> Gpus | None:
+    hold = state.assignment.hold
+    return expected_gpus(hold.gpus if hold else Gpus(), state.assignment.verify.gpus)

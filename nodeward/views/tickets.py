@@ -1,0 +1,64 @@
+"""What a ticket says."""
+
+from nodeward.views.models import Chapter
+from collections.abc import Sequence
+
+from nodeward.faults.catalog import CATALOGUE
+from nodeward.model.incidents import Evidence, Past
+from nodeward.model.tickets import TicketEvent
+from nodeward.model.wording import listing, moment
+from nodeward.policies.notifications.outbox import Member, NodeReport, Notice
+from nodeward.views.chapters import chapter, findings_chapters, past_chapter
+from nodeward.views.sentences import text, title
+
+
+def ticket_event(notice: Notice, past: Sequence[Chapter] = ()) -> TicketEvent:
+    if notice.report:
+        details = _node_details(notice, notice.report, past)
+    else:
+        details = [f"- {line}" for line in member_lines(notice.members, notice.unlisted)]
+    news = text(notice.news)
+    return TicketEvent(
+        event=notice.event,
+        key=notice.key,
+        cluster=notice.cluster,
+        node=notice.node,
+        nodes=notice.nodes,
+        faults=notice.faults,
+        title=title(notice.subject),
+        body="\n".join([news, "", *details]).strip(),
+        at=notice.at,
+        news=news if notice.report else "",
+    )
+
+
+def member_lines(members: Sequence[Member], unlisted: int) -> list[str]:
+    lines = [
+        f"{one.node}: {listing(one.faults)}" + (f". {text(one.reason)}" if one.reason else "")
+        for one in members
+    ]
+    return lines + [f"and {unlisted} more, which `nodeward status` lists"] * bool(unlisted)
+
+
+def _node_details(notice: Notice, report: NodeReport, past: Sequence[Chapter]) -> list[str]:
+    """The most needed comes first, since a tracker cuts a long body at its end."""
+    lines = [f"Node {notice.node} in pool {report.pool} of cluster {notice.cluster}."]
+    if not report.closed:
+        node = f"{notice.cluster}/{notice.node}"
+        closing = "Closing this ticket as done, or " if report.reads_tickets else ""
+        lines += [
+            f"`nodeward show {node}` tells whether it is drained yet.",
+            f"{closing}`nodeward repaired {node}` verifies it and returns it to service.",
+        ]
+    timeline = [f"{moment(note.at)}: {text(note.reason)}" for note in report.timeline]
+    middle = chapter("What happened", timeline) + list(past)
+    faults = chapter("Faults", [_describe(evidence) for evidence in report.faults])
+    for part in faults + findings_chapters(report.findings, middle):
+        lines += ["", f"{part.heading}:", *(f"- {line}" for line in part.lines)]
+    return lines
+
+
+def _describe(evidence: Evidence) -> str:
+    kind = CATALOGUE.get(evidence.fault)
+    meaning = kind.meaning if kind else "a fault of your own"
+    return f"{evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"
