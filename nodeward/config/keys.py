@@ -3,15 +3,9 @@
 pydantic's own schema describes values after they are parsed, when `5m` has become 300.0.
 """
 
-import ast
-import inspect
-import itertools
-import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from enum import Enum
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -55,7 +49,7 @@ class Value:
     parts: tuple["Value", ...] = ()
     model: type[BaseModel] | None = None
     # A list that may be written as its only entry.
-    one_will_do: bool = False
+    accepts_single: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,8 +68,7 @@ def keys_of(model: type[BaseModel]) -> list[Key]:
     keys = []
     for attribute, info in model.model_fields.items():
         value = _value(info.annotation, info.metadata)
-        said = (_docstrings(base).get(attribute) for base in model.__mro__ if _is_model(base))
-        meaning = " ".join((info.description or next(filter(None, said), "")).split())
+        meaning = _description(model, attribute)
         default = None if info.is_required() else info.get_default(call_default_factory=True)
         name, written = info.alias or attribute, _as_written(default, value)
         keys.append(Key(name, value, info.is_required(), written, meaning, bool(info.exclude)))
@@ -84,6 +77,12 @@ def keys_of(model: type[BaseModel]) -> list[Key]:
 
 def blocks_in(value: Value) -> list[type[BaseModel]]:
     return [value.model] if value.model else [m for part in value.parts for m in blocks_in(part)]
+
+
+def _description(model: type[BaseModel], attribute: str) -> str:
+    """A field that only overrides a default keeps the description of its base class."""
+    fields = (base.model_fields.get(attribute) for base in model.__mro__ if _is_model(base))
+    return next((" ".join(f.description.split()) for f in fields if f and f.description), "")
 
 
 def _value(annotation: Any, marks: Iterable[Any] = ()) -> Value:
@@ -96,8 +95,6 @@ def _value(annotation: Any, marks: Iterable[Any] = ()) -> Value:
         return forms[0] if len(forms) == 1 else Value("either", parts=forms)
     if origin is Literal:
         return Value("choice", choices=tuple(getattr(one, "value", one) for one in inside))
-    if isinstance(annotation, type) and issubclass(annotation, Enum):
-        return Value("choice", choices=tuple(member.value for member in annotation))
     readers = [mark.func for mark in marks if isinstance(mark, BeforeValidator)]
     if _is_model(annotation):
         names = [info.alias for info in annotation.model_fields.values()]
@@ -107,7 +104,7 @@ def _value(annotation: Any, marks: Iterable[Any] = ()) -> Value:
     bounds = {b: getattr(mark, b) for mark in marks for b in _BOUNDS if hasattr(mark, b)}
     if origin in (list, set, frozenset, tuple):
         alone = _read(readers, "one") == ["one"]
-        return Value("list", bounds, parts=(_value(inside[0]),), one_will_do=alone)
+        return Value("list", bounds, parts=(_value(inside[0]),), accepts_single=alone)
     if origin is dict:
         return Value("map", bounds, parts=(_value(inside[1]),))
     plain = Value(_PLAIN.get(annotation, "anything"), bounds)
@@ -131,23 +128,9 @@ def _as_written(default: Any, value: Value) -> Any:
         return format_duration(default)
     if value.kind == "list":
         return [_as_written(entry, value.parts[0]) for entry in default]
-    if isinstance(default, Enum):
-        return default.value
     return str(default) if isinstance(default, Path) else default
 
 
 def _is_model(annotation: Any) -> bool:
     is_class = isinstance(annotation, type) and get_origin(annotation) is None
-    return is_class and issubclass(annotation, BaseModel) and annotation is not BaseModel
-
-
-@cache
-def _docstrings(model: type) -> dict[str, str]:
-    """The string under each attribute. pydantic could read these, but at every start."""
-    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
-    found = {}
-    for pair in itertools.pairwise(getattr(definition, "body", [])):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
-                found[name] = text
-    return found
+    return is_class and issubclass(annotation, BaseModel)

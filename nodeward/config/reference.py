@@ -74,7 +74,7 @@ def _words(value: Value, path: str) -> str:
             return f"map to {parts[0]}"
         case "list":
             full = "non-empty " if value.bounds.get("min_length") else ""
-            return f"{full}list of {parts[0]}" + (", or just one" if value.one_will_do else "")
+            return f"{full}list of {parts[0]}" + (", or just one" if value.accepts_single else "")
     show = format_duration if value.kind == "duration" else "{:.10g}".format
     limits = [
         f"{words} {show(value.bounds[b])}" for b, words in _BOUNDS.items() if b in value.bounds

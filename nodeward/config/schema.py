@@ -66,7 +66,7 @@ def _value(value: Value, dialect: Dialect) -> Schema:
         schema |= parts[0] if parts[0] == {_ANYTHING: True} else {"additionalProperties": parts[0]}
     elif value.kind == "list":
         schema = {"type": "array", "items": parts[0]} | _lengths(value, "Items")
-        others = parts if value.one_will_do else []
+        others = parts if value.accepts_single else []
     else:
         schema = _scalar(value, dialect)
         narrow = value.kind in (*_TYPES, *_PATTERNS, "choice")

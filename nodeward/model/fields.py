@@ -17,7 +17,11 @@ class Section(BaseModel):
     """A block of a file: camelCase keys, none unknown, and a key that is null is left out."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel, serialize_by_alias=True, extra="forbid", frozen=True
+        alias_generator=to_camel,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
     )
 
     @model_validator(mode="before")
