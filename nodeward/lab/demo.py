@@ -112,14 +112,14 @@ class Demo:
                 board.update(status["pools"], self._incidents)
 
     def _introduce(self, lab: Lab, ui_port: int) -> None:
-        relayed = lab.monitoring.relayed_because
+        relayed = not lab.monitoring.alertmanager_url
         real = "nodeward, Temporal, etcd, the Kubernetes control plane, Prometheus"
         self._say(f"\nReal:        {real}{'' if relayed else ', Alertmanager'}")
         self._say(
             "Simulated:   the machines, their kubelets, GPUs and exporters; Slack; the tracker"
         )
         if relayed:
-            self._say(f"             The lab relays Prometheus's alerts itself: {relayed}")
+            self._say("             Alertmanager, which is not on PATH")
         self._say(f"Temporal UI: http://127.0.0.1:{ui_port}")
         self._say(f"Prometheus:  {lab.monitoring.prometheus_url}/alerts\n")
 

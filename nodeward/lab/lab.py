@@ -41,9 +41,9 @@ async def open_lab(folder: Path, say: Callable[[str], None]) -> AsyncIterator[La
         kubernetes = await stack.enter_async_context(control_plane(programs, folder))
         fleet = await stack.enter_async_context(simulated_fleet(kubernetes.api))
         panel = await stack.enter_async_context(open_panel(fleet))
-        say("Starting Prometheus and Alertmanager")
+        say("Starting Prometheus")
         watching = await stack.enter_async_context(
-            monitoring(programs["prometheus"], folder, panel.port, webhook, say)
+            monitoring(programs["prometheus"], folder, panel.port, webhook)
         )
         yield Lab(folder, programs, kubernetes, fleet, panel, watching, port, token)
 

@@ -1,9 +1,10 @@
-"""Prometheus with nodeward's own alert rules, and Alertmanager to post the alerts on."""
+"""Prometheus with nodeward's own alert rules, and Alertmanager or a relay to deliver them."""
 
 import asyncio
 import json
+import shutil
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,6 @@ from typing import Any
 import httpx
 
 from nodeward.alert_rules.rules import alert_rules
-from nodeward.errors import ServiceError
-from nodeward.programs.debian import find_alertmanager
 from nodeward.programs.process import Process, free_port
 
 
@@ -27,9 +26,8 @@ class Webhook:
 class Monitoring:
     prometheus_url: str
     rule_file: Path
-    # Why the lab posts the alerts itself, or nothing where a real Alertmanager does.
-    relayed_because: str
-    alertmanager_url: str = ""
+    # Empty if Alertmanager is not installed, and the lab relays the alerts itself.
+    alertmanager_url: str
 
     async def set_alerting(self, *, on: bool) -> None:
         """Running every rule every second is most of what an idle lab costs."""
@@ -38,8 +36,13 @@ class Monitoring:
             (await client.post(f"{self.prometheus_url}/-/reload")).raise_for_status()
 
 
+def find_alertmanager() -> str | None:
+    """conda-forge has no build of it. The second name is Debian's."""
+    return shutil.which("alertmanager") or shutil.which("prometheus-alertmanager")
+
+
 def loopback_client() -> httpx.AsyncClient:
-    """A client that no proxy setting can send elsewhere."""
+    """An HTTP client that ignores proxy settings."""
     # It speaks no TLS, and an empty context saves loading the CA bundle each time.
     no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return httpx.AsyncClient(trust_env=False, timeout=20, verify=no_trust)
@@ -54,14 +57,12 @@ async def answers(url: str) -> bool:
 
 @asynccontextmanager
 async def monitoring(
-    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook, say: Callable[[str], None]
+    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook
 ) -> AsyncIterator[Monitoring]:
     async with AsyncExitStack() as stack:
-        alertmanagers, relayed_because = [], ""
-        try:
-            alertmanagers = [await _start_alertmanager(stack, folder, webhook, say)]
-        except ServiceError as error:
-            relayed_because = str(error)
+        alertmanagers = []
+        if program := find_alertmanager():
+            alertmanagers.append(await _start_alertmanager(stack, program, folder, webhook))
         address = f"127.0.0.1:{free_port()}"
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -86,11 +87,10 @@ async def monitoring(
             "--rules.alert.resend-delay=1s",
         ]
         await _start(stack, Process("prometheus", argv, folder), address)
-        if relayed_because:
+        if not alertmanagers:
             stack.callback(asyncio.create_task(relay(f"http://{address}", webhook)).cancel)
         alertmanager_url = f"http://{alertmanagers[0]}" if alertmanagers else ""
-        rule_file = folder / "rules.json"
-        yield Monitoring(f"http://{address}", rule_file, relayed_because, alertmanager_url)
+        yield Monitoring(f"http://{address}", folder / "rules.json", alertmanager_url)
 
 
 async def relay(prometheus_url: str, webhook: Webhook) -> None:
@@ -110,6 +110,8 @@ async def relay(prometheus_url: str, webhook: Webhook) -> None:
                     {**alert, "status": "firing" if key in firing else "resolved"}
                     for key, alert in (before | firing).items()
                 ]
+                if not alerts:
+                    continue
                 headers = {"Authorization": f"Bearer {webhook.token}"}
                 sent = await client.post(webhook.url, json={"alerts": alerts}, headers=headers)
                 sent.raise_for_status()
@@ -117,9 +119,9 @@ async def relay(prometheus_url: str, webhook: Webhook) -> None:
 
 
 async def _start_alertmanager(
-    stack: AsyncExitStack, folder: Path, webhook: Webhook, say: Callable[[str], None]
+    stack: AsyncExitStack, program: str, folder: Path, webhook: Webhook
 ) -> str:
-    program, address = await find_alertmanager(folder, say), f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{free_port()}"
     hook = {"url": webhook.url, "http_config": {"authorization": {"credentials": webhook.token}}}
     config = {
         "route": {"receiver": "nodeward", "group_wait": "1s", "group_interval": "1s"},

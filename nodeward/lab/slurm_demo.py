@@ -43,10 +43,10 @@ class SlurmDemo:
         programs = await find_programs(["prometheus", "temporal"], self._say)
         webhook = Webhook(f"{self._url}/webhooks/alertmanager", self._token)
         async with AsyncExitStack() as stack:
-            self._say("Slurm is up. Starting Prometheus, Alertmanager and nodeward ...", "dim")
+            self._say("Slurm is up. Starting Prometheus and nodeward ...", "dim")
             panel = await stack.enter_async_context(open_panel(slurm))
             watching = await stack.enter_async_context(
-                monitoring(programs["prometheus"], folder, panel.port, webhook, self._say)
+                monitoring(programs["prometheus"], folder, panel.port, webhook)
             )
             client = await stack.enter_async_context(loopback_client())
             self._install(slurm, folder, watching.prometheus_url)
@@ -56,12 +56,11 @@ class SlurmDemo:
             jobs = {name: await slurm.submit("--nodelist", name) for name in NODES}
             await engine.until_ready(lambda: answers(f"{self._url}/readyz"))
             await engine.until_ready(lambda: _is_watched(client, watching.prometheus_url))
-            relayed = watching.relayed_because
             self._say("\nReal:      nodeward, Temporal, slurmctld, slurmd, its jobs, Prometheus")
             self._say("Simulated: the machines' GPUs, exporters and reboots")
-            self._say(
-                f"           The lab relays the alerts itself: {relayed}\n" if relayed else ""
-            )
+            if not watching.alertmanager_url:
+                self._say("           Alertmanager, which is not on PATH")
+            self._say("")
             await self._play(slurm, client, jobs)
             if self._keep:
                 self._say(

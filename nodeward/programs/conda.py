@@ -34,7 +34,7 @@ def cache_folder() -> Path:
 
 
 @asynccontextmanager
-async def cache_lock() -> AsyncIterator[None]:
+async def _cache_lock() -> AsyncIterator[None]:
     """Two processes that lack one program must not both unpack it."""
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ async def find_programs(
     """With `pinned`, a program on PATH is used only where the pinned one cannot be fetched."""
     failures = {}
     for package in sorted({PACKAGES[name] for name in names if pinned or not _locate(name)}):
-        async with cache_lock():
+        async with _cache_lock():
             if not _is_whole(package):
                 say(f"Fetching {package} from conda-forge into {cache_folder()}")
                 failures[package] = "the download did not end within 30 minutes"

@@ -4,27 +4,18 @@ import pytest
 
 from nodeward.errors import ServiceError
 from nodeward.programs.conda import find_programs
-from nodeward.programs.debian import find_promtool
+from tests.adapters.power.rigs import lacking
 from tests.deploy.tools import DEFINITIONS, Tool
 from tests.rig import until
-
-
-async def _or_skip(finding):
-    try:
-        return await finding
-    except ServiceError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
 
 @pytest.fixture(scope="session")
 async def programs():
     names = ["helm", "kubectl", "docker-compose", "temporal"]
-    return await _or_skip(find_programs(names, print, pinned=True))
-
-
-@pytest.fixture(scope="session")
-async def promtool():
-    return await _or_skip(find_promtool(print))
+    try:
+        return await find_programs(names, print, pinned=True)
+    except ServiceError as error:
+        lacking(str(error))
 
 
 @pytest.fixture

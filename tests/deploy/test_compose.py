@@ -14,8 +14,8 @@ from nodeward.config.loading import load_config, policies_of
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
 from nodeward.programs.conda import PACKAGES
-from nodeward.programs.debian import find_alertmanager
 from nodeward.programs.process import free_port
+from tests.adapters.power.rigs import program
 from tests.deploy.tools import ROOT, Tool
 from tests.rig import until
 
@@ -83,7 +83,7 @@ async def test_the_mounted_configs_load_and_name_each_other(
     checked = await Tool(promtool, tmp_path)("check", "config", "config.yaml")
     assert re.search(r"gpu-faults.yaml\s+SUCCESS", checked)
     alertmanager = config_of(services["alertmanager"], tmp_path)
-    amtool = Tool((await find_alertmanager(tmp_path, print)).with_name("amtool"), tmp_path)
+    amtool = Tool(Path(program("amtool", "prometheus-alertmanager")), tmp_path)
     for label, receiver in (("remediation=nodeward", "nodeward"), ("alertname=Other", "people")):
         routed = await amtool("config", "routes", "test", "--config.file=config.yaml", label)
         assert routed.strip() == receiver

@@ -11,16 +11,16 @@ from tests.engine.test_task_pods import OPERATOR, UUID, labels_of, task_pods_lef
 from tests.gangs import Kueue
 
 
-async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig):
+async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig, alertmanager):
     kueue = Kueue(rig, "v1beta2")
     async with kueue.installed(), kubelet_of(rig) as kubelet, READABLE[0]() as tracker:
         kueue.is_up, kubelet.program = False, lambda machine, pod: None
         resetting = await rig.add_machine(labels=OPERATOR)
-        alertmanager = {"url": rig.lab.monitoring.alertmanager_url, "silence": True}
+        silences = {"url": alertmanager, "silence": True}
         _, ticketed, draining, rebooting, healthy = await rig.start(
             4,
             process=True,
-            config={"tickets": tracker.settings, "alertmanager": alertmanager},
+            config={"tickets": tracker.settings, "alertmanager": silences},
             rules={PCIE: {"runbook": "reset"}},
         )
         rebooting.ignores_reboots = True
@@ -30,7 +30,7 @@ async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig):
         await rig.fire(alert(LOST, draining), alert(LOST, rebooting))
 
         async def silences():
-            found = (await rig.http.get(f"{alertmanager['url']}/api/v2/silences")).json()
+            found = (await rig.http.get(f"{alertmanager}/api/v2/silences")).json()
             return [
                 s for s in found if rebooting.name in str(s) and s["status"]["state"] == "active"
             ]

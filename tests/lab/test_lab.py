@@ -14,9 +14,8 @@ from nodeward.config.starter import write_starter_files
 from nodeward.errors import ServiceError
 from nodeward.lab import scenario
 from nodeward.lab.lab import bare_environment
-from nodeward.lab.monitoring import Webhook, answers, relay
+from nodeward.lab.monitoring import Webhook, answers, find_alertmanager, relay
 from nodeward.programs import conda
-from nodeward.programs.debian import find_alertmanager
 from nodeward.programs.process import Process, free_port
 from tests.builders import HOT
 from tests.rig import run_cli, until
@@ -50,10 +49,15 @@ def listening_addresses(processes):
     }
 
 
-def start_demo(folder, *arguments):
+def start_demo(lab, folder, *arguments):
     trap = folder / "kubeconfig"
     trap.write_text("reading this is an error: [")
     environment = {**bare_environment(folder), "TMPDIR": str(folder), "KUBECONFIG": str(trap)}
+    # As on a new machine, Alertmanager is not on PATH.
+    (folder / "bin").mkdir()
+    for name, program in lab.programs.items():
+        (folder / "bin" / name).symlink_to(program)
+    environment["PATH"] = str(folder / "bin")
     with (folder / "output").open("w") as output:
         argv = [sys.executable, "-m", "nodeward", "demo", *arguments]
         demo = subprocess.Popen(argv, cwd=folder, env=environment, stdout=output, stderr=output)
@@ -62,11 +66,12 @@ def start_demo(folder, *arguments):
 
 @on_linux
 async def test_the_demo_passes_on_loopback_takes_more_faults_and_ends_on_ctrl_c(lab, tmp_path):
-    demo, output = start_demo(tmp_path, "--keep")
+    demo, output = start_demo(lab, tmp_path, "--keep")
     try:
         await until(lambda: "Ctrl-C" in output() or demo.poll() is not None, within=150)
         assert output().count("\nok ") == 6, output()
         assert "| gpu-2: GPUDeviceLost" in output()
+        assert "Alertmanager, which is not on PATH" in output()
         assert "Temporal UI: http://127.0.0.1:" in output()
         assert listening_addresses(processes_in(tmp_path)) == {"0100007F"}
 
@@ -84,7 +89,7 @@ async def test_the_demo_passes_on_loopback_takes_more_faults_and_ends_on_ctrl_c(
 
 @on_linux
 async def test_not_even_sigkill_leaves_a_process(lab, tmp_path):
-    demo, _ = start_demo(tmp_path)
+    demo, _ = start_demo(lab, tmp_path)
     try:
         await until(
             lambda: list(tmp_path.glob("*/kube-apiserver.log")) and len(processes_in(tmp_path)) > 3
@@ -137,8 +142,7 @@ async def test_the_real_programs_accept_the_files_that_init_writes(lab, tmp_path
     write_starter_files(tmp_path / "nodeward.yaml", force=False)
     (tmp_path / "prometheus.yaml").write_text("rule_files: [alert-rules.yaml]")
     servers = {"prometheus": (lab.programs["prometheus"], "--config.file=prometheus.yaml")}
-    if not lab.monitoring.relayed_because:
-        program = await find_alertmanager(tmp_path, print)
+    if program := find_alertmanager():
         servers["alertmanager"] = (
             program,
             "--config.file=alertmanager-receiver.yaml",

@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -28,11 +27,3 @@ def prometheus(lab, tmp_path):
     yield start
     for process in started:
         process.kill()
-
-
-@pytest.fixture
-def alertmanager(lab):
-    if not lab.monitoring.alertmanager_url:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(lab.monitoring.relayed_because)
-    return lab.monitoring.alertmanager_url
