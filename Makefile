@@ -26,6 +26,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry nodeward
+	@# These may import the dev packages, and need not import every other one.
+	$(BIN)/deptry tests benchmarks deploy --exclude '^$$' --ignore DEP002,DEP004
 
 format: install
 	$(BIN)/ruff format .
