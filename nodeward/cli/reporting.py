@@ -71,7 +71,7 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
         except (ValueError, KeyError, TypeError, ValidationError):
             others += 1
     if not entries:
-        raise BadRequestError(f"No line of {', '.join(map(str, files))} is from an audit log.")
+        raise BadRequestError(f"No line of {', '.join(map(str, files))} is from a UTF-8 audit log.")
     entries.sort(key=lambda entry: entry.at)
     if start > entries[-1].at:
         raise BadRequestError(f"--since: the log ends before that, at {moment(entries[-1].at)}.")

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from nodeward.config.text import decode
 from nodeward.errors import ConfigError
 
 KeyPath = tuple[str | int, ...]
@@ -103,9 +104,8 @@ class Document:
 
 def read_documents(file: Path) -> list[Document]:
     """The file's documents, less the empty ones."""
-    loader = None
     try:
-        loader = _TextLoader(_read_text(file))
+        loader = _TextLoader(_without_harmless_tabs(read_text(file)))
         documents = []
         while loader.check_node():
             node = loader.get_node()
@@ -125,23 +125,22 @@ def read_documents(file: Path) -> list[Document]:
     return documents
 
 
-def _read_text(file: Path) -> str:
+def read_text(file: Path) -> str:
     try:
-        raw = file.read_bytes()
+        text = decode(file.read_bytes())
     except OSError as error:
         raise ConfigError(f"{file}: cannot be read: {error.strerror}") from error
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].count(b"\n") + 1
-        raise ConfigError(f"{file}:{line}: this is not UTF-8. Save the file as UTF-8") from error
-    # Files that were joined with `cat` have a BOM at each seam.
-    text = text.replace("\n\ufeff", "\n")
+    if text is None:
+        raise ConfigError(f"{file}: this is not UTF-8. Save the file as UTF-8")
+    return text
+
+
+def _without_harmless_tabs(text: str) -> str:
+    """PyYAML refuses tabs at the end of a line, and JSON that is indented with them."""
     try:
         json.loads(text)
     except ValueError:
         return re.sub(r"[ \t]+(?=\r?\n|\Z)", "", text)
-    # JSON may be indented with tabs, which YAML forbids. No JSON string holds a bare one.
     return text.replace("\t", " ")
 
 

@@ -32,7 +32,7 @@ class Webhook:
 
 def parse_webhook(body: bytes) -> Webhook:
     try:
-        message = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        message = from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
     except ValueError as error:
         raise BadRequestError(f"The body is not JSON: {error}.") from None
     if not isinstance(message, dict) or not isinstance(message.get("alerts"), list):

@@ -30,7 +30,7 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_table_as_spreadsheets_save_it(read, encoding, delimiter):
     rows = [
@@ -82,6 +82,7 @@ def test_times(read, text, how):
         ("node,fault,start,end\na,x,2026-02-03,2026-02-02", "is before the start"),
         ("node,fault,date,time\na,x,2026-02-03,14:30", "Join them"),
         ("node,start\na,2026-02-03", "no row has the headings"),
+        (f"{HEAD}nœud,x,2026-02-03".encode("cp1252"), "not UTF-8"),
         (b"PK\x03\x04", "Save a workbook as CSV"),
         ("[{", "this is not JSON"),
         ('[{"node_id": "a"}]', "event 1 event_time: Field required"),
@@ -92,6 +93,15 @@ def test_times(read, text, how):
 def test_what_is_unclear_is_refused(read, content, complaint):
     with pytest.raises(BadRequestError, match=complaint):
         read(content)
+
+
+def test_utf8_is_never_taken_for_a_code_page(read):
+    assert read(f"{HEAD}gpu-0,Fan°Ж x,2026-01-01\n").faults[0].name == "Fan°Ж x"
+
+
+def test_a_mapping_in_utf16_is_printed_as_text(read, tmp_path):
+    (tmp_path / "mapping.yaml").write_text("Lüfter: ignore\n", encoding="utf-16")
+    assert Mapping(tmp_path / "mapping.yaml", []).text_for(read(HEAD)) == "Lüfter: ignore"
 
 
 def test_the_public_format_pairs_starts_with_ends(read):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nodeward.config.documents import read_documents
+from nodeward.config.documents import read_documents, read_text
 from nodeward.errors import BadRequestError, ConfigError
 from nodeward.faults.catalog import CATALOGUE, known_fault
 from nodeward.faults.xids import APPLICATION_XIDS
@@ -71,7 +71,7 @@ class Mapping:
             if spelled[_plain(name)] == name
         ]
         heading = ["", "# Not mapped yet. To map one, take its # away and give it a type."]
-        text = self._file.read_text("utf-8-sig", "replace").rstrip()
+        text = read_text(self._file).rstrip()
         return "\n".join([text, *(heading + lines if lines else [])])
 
     def _type_of(self, fault: Fault) -> str:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from pathlib import Path
 
-import charset_normalizer
-
 from nodeward.config.models import Config
+from nodeward.config.text import decode
 from nodeward.errors import BadRequestError
 from nodeward.model.fields import DAY, MINUTE, format_duration
 from nodeward.rehearsal.traces.alerts import read_reply, read_series
@@ -56,12 +55,9 @@ def read_prometheus(url: str, how: Reading) -> Trace:
 
 
 def _read(raw: bytes, how: Reading) -> Trace:
-    decoded = charset_normalizer.from_bytes(
-        raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if decoded is None or raw.startswith(b"PK\x03\x04"):
-        raise BadRequestError("this is not text. Save a workbook as CSV UTF-8")
-    text = str(decoded).lstrip("\ufeff")
+    text = decode(raw)
+    if text is None or raw.startswith(b"PK\x03\x04"):
+        raise BadRequestError("this is not UTF-8 text. Save a workbook as CSV UTF-8")
     if not text.lstrip().startswith(("[", "{")):
         return read_table(text, how.date_order, how.zone)
     try:

@@ -80,7 +80,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip("\ufeff\u200b").strip() for cell in row]):
+            if any(cells := [cell.strip("\u200b").strip() for cell in row]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
