@@ -1,6 +1,6 @@
 """The fields that dcgm-exporter must export for the rules and the dashboards.
 
-A name that the exporter does not know stops it. These are the older names, which newer exporters
+The exporter exits on an unknown field name. These are the older names, which newer exporters
 still accept.
 """
 

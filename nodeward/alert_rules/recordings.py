@@ -1,6 +1,6 @@
-"""The recording rules, which give Prometheus a memory of each GPU, node and port.
+"""The recording rules, which keep the last known state of each GPU, node and port.
 
-Each rule reads its own last result, so none looks far back, however long it remembers. Prometheus
+Each rule reads its own last result, so none needs a long range query. Prometheus
 runs a group's rules in order: a series that is recorded further down still has its last value.
 """
 
@@ -16,7 +16,7 @@ NODE = ", ".join(("cluster", *NODE_NAMES))
 GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
 PORT = f"{NODE}, instance, device, port"
 
-# With `xid`, how much of that code a GPU shows. Without, the time at which the GPU reported.
+# With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
 NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
 XID_SEEN_AT = "nodeward:gpu_xid:seen_at"
 GPUS, EXPECTED = "nodeward:node_gpus:reporting", "nodeward:node_gpus:expected"
@@ -95,7 +95,7 @@ def _snapshot() -> str:
 
 
 def _new_xids() -> str:
-    """A code is new if a known GPU showed less of it before. Only its UUID says which GPU it is."""
+    """A code is new if its reading rose on a known GPU. GPUs are identified by UUID alone."""
     code = "UUID, source, xid"
     shown, before = f'{NOW}{{xid!="", UUID!=""}}', f'max by ({code}) ({BEFORE}{{xid!=""}})'
     return either(
@@ -109,7 +109,7 @@ def _new_xids() -> str:
 
 
 def _count() -> str:
-    """Slots, since a swapped GPU's two UUIDs may overlap.
+    """Counts slots, since the old and new UUIDs of a swapped GPU may overlap in time.
 
     They are counted per exporter, so that a label which only some GPUs have cannot split a node.
     """

@@ -1,4 +1,4 @@
-"""The operator commands' line to a running engine."""
+"""The HTTP client that the operator commands use to call a running engine."""
 
 import getpass
 import os
@@ -37,7 +37,7 @@ class Engine:
             access = load_access(config, ["listen", "tls", *([] if token else ["apiToken"])])
             url = access.url
             if access.tls and not self._trust:
-                self._trust = _only(access.tls.cert_file)
+                self._trust = _trust_only(access.tls.cert_file)
             token = token or (access.api_token.get_secret_value() if access.api_token else "")
         scheme = "https" if self._trust else "http"
         self._url = (url if "://" in url else f"{scheme}://{url}").rstrip("/")
@@ -95,13 +95,13 @@ class Engine:
         return answer
 
 
-def _only(cert_file: Path) -> ssl.SSLContext | None:
+def _trust_only(cert_file: Path) -> ssl.SSLContext | None:
     """Trust the config's own certificate alone. It seldom names the address in `listen`."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
-        # The rest of the file are its issuers, who vouch for others too.
+        # Skip the issuers that follow it, which also sign other certificates.
         first, end, _ = cert_file.read_text().partition("-----END CERTIFICATE-----")
         context.load_verify_locations(cadata=first + end)
     except (OSError, ValueError):

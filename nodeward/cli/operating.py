@@ -97,7 +97,7 @@ def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
     return _named(command, verb, summary)
 
 
-def _answer(verb: str, summary: str) -> Callable[..., None]:
+def _approval_command(verb: str, summary: str) -> Callable[..., None]:
     def command(
         node: NodeOrNone = "",
         selector: Selector = "",
@@ -127,7 +127,7 @@ def _answer(verb: str, summary: str) -> Callable[..., None]:
     return _named(command, verb, summary)
 
 
-def _switch(verb: str, summary: str) -> Callable[..., None]:
+def _pause_command(verb: str, summary: str) -> Callable[..., None]:
     def command(
         pool: Annotated[str, typer.Argument(metavar="[POOL]", help="A policy's name.")] = "",
         every: Annotated[bool, typer.Option("--all", help="Every pool.")] = False,
@@ -176,8 +176,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     _on_nodes("retry", "Try the stuck step again."),
     _on_nodes("abort", "Stop, and hand the node to a person. A cordon stays."),
     _on_nodes("release", "Return the node to service on your word, with no verification."),
-    _answer("approve", "Show the node's pending request, and approve it."),
-    _answer("deny", "Show the node's pending request, and deny it."),
-    _switch("pause", "Stop every cordon, eviction and reboot."),
-    _switch("resume", "Go on after a pause, and reset the breaker."),
+    _approval_command("approve", "Show the node's pending request, and approve it."),
+    _approval_command("deny", "Show the node's pending request, and deny it."),
+    _pause_command("pause", "Stop every cordon, eviction and reboot."),
+    _pause_command("resume", "Go on after a pause, and reset the breaker."),
 )

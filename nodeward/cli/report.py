@@ -1,4 +1,4 @@
-"""`nodeward report`: what has really happened."""
+"""`nodeward report`: figures about past incidents."""
 
 import time
 from datetime import UTC, datetime

@@ -38,7 +38,7 @@ def run_from(file: Path, *, receiver: bool, worker: bool, probes: str = "") -> N
     from nodeward.app.logs import set_up_logs
 
     set_up_logs(config.log_format)
-    # By default, a large fleet's objects would all be searched for garbage in every round.
+    # By default, the garbage collector would scan a large fleet's objects in every round.
     gc.freeze()
     gc.set_threshold(50_000, 2, 2)
     try:
@@ -46,7 +46,7 @@ def run_from(file: Path, *, receiver: bool, worker: bool, probes: str = "") -> N
     except Exception as error:
         if config.log_format == "text":
             raise
-        # The last line is the one that is looked for, so it must be JSON too.
+        # Log collectors expect JSON, also for the final error.
         log.critical("%s", error, exc_info=not isinstance(error, NodewardError))
         raise SystemExit(1) from None
     log.info("Stopped.")

@@ -1,4 +1,4 @@
-"""Reads the PEM files that the config names. A complaint begins with the key that is at fault."""
+"""Reads the PEM files that the config names. An error begins with the config key."""
 
 import ssl
 from pathlib import Path

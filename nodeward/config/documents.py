@@ -1,4 +1,4 @@
-"""YAML files as people save them, read into plain data that remembers its line numbers."""
+"""Reads YAML and JSON files into plain data, with the line number of each key."""
 
 import json
 import os
@@ -103,7 +103,7 @@ class Document:
 
 
 def read_documents(file: Path) -> list[Document]:
-    """The file's documents, less the empty ones."""
+    """The file's non-empty documents."""
     try:
         loader = _TextLoader(_without_harmless_tabs(read_text(file)))
         documents = []

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     try:
         return (folder / path.expanduser()).absolute()
@@ -45,7 +45,7 @@ def _address(address: str) -> str:
 
 def _url(url: str) -> str:
     url = url.strip()
-    # The parser's own complaints would quote the password.
+    # The parser's own errors would quote the password.
     with suppress(ValueError):
         parts = urlsplit(url)
         if (
@@ -89,7 +89,7 @@ def one_or_many(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
-LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+LocalPath = Annotated[Path, AfterValidator(_relative_to_config)]
 Address = Annotated[str, AfterValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]

@@ -11,7 +11,7 @@ from nodeward.policies.spec.policy import Spec
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY = 1.0
+_POLL_INTERVAL = 1.0
 
 
 class LivePolicies:
@@ -50,7 +50,7 @@ class LivePolicies:
     async def follow(self) -> None:
         previous = self._read
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_INTERVAL)
             contents = self._contents()
             # Half a file can be a valid policy with no limits, so wait until it stops changing.
             if contents == previous != self._read:
@@ -68,7 +68,7 @@ class LivePolicies:
         self._merge()
 
     def _merge(self) -> None:
-        # In one order on every replica, or each would see the other's policies as a change.
+        # Use the same order on every replica, or each would see another's policies as changed.
         names = sorted(self._from_resources.keys() - self.from_files.keys())
         self.specs = self.from_files | {name: self._from_resources[name] for name in names}
         log.info("The policies were reloaded.")

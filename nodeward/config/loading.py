@@ -28,7 +28,7 @@ def policies_of(config: Config) -> dict[str, Spec]:
 
 
 def as_they_apply(specs: dict[str, Spec], config: Config) -> dict[str, Spec]:
-    """Check policies against the config's drivers, and put its dry run over them."""
+    """Check policies against the config's drivers, and apply the config's dryRun to them."""
     driven = {
         Step.POWER_CYCLE: any(cluster.power_cycle for cluster in config.clusters),
         Step.REPLACE: any(cluster.replace for cluster in config.clusters),

@@ -1,4 +1,4 @@
-"""The keys of the `slack` section. No value is quoted back: it may be a misplaced token."""
+"""The keys of the `slack` section. Errors quote no value: it may be a misplaced token."""
 
 import re
 from typing import Annotated, Self
@@ -56,7 +56,7 @@ class Slack(Section):
         return [name for name in self.approvers if name.startswith("S")]
 
     @model_validator(mode="after")
-    def _hears_clicks(self) -> Self:
+    def _can_receive_clicks(self) -> Self:
         if not self.signing_secret and not self.app_token:
             raise ValueError(
                 "no click could be heard. Give signingSecret (Slack calls the engine over HTTP) "

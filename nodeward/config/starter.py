@@ -16,7 +16,7 @@ _HEADINGS = {
     ISOLATE.name: "These are cordoned, ticketed and drained, and never rebooted.",
 }
 _DEFINITIVE = ("GPUDeviceLost", "GPUDoubleBitEccError")
-# The GPU still computes rightly, if slowly or with less in reserve.
+# The GPU still gives correct results, but is slower or has less redundancy.
 _DEGRADING = (
     "GPUNvlinkError",
     "GPUPCIeError",

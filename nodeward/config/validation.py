@@ -1,4 +1,4 @@
-"""Checks a document against a model, and words each complaint for the person who wrote it."""
+"""Checks a document against a model, and explains each error with its file, line and key."""
 
 import re
 from typing import Any, TypeVar, get_args
@@ -52,7 +52,7 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
     if kind == "too_short":
         return "it may not be empty"
     if kind in ("model_type", "dict_type"):
-        # What stands there in place of a block is often a URL or a token.
+        # Do not quote the value: it is often a URL or a token.
         return f"it must be {_EXPECTED[kind]}"
     given = _describe(problem["input"])
     if kind in ("literal_error", "enum"):
@@ -77,12 +77,12 @@ def _keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
     for key in keys:
         for field in model.model_fields.values():
             if field.alias == key:
-                model = model_in(field.annotation) or model
+                model = _model_in(field.annotation) or model
                 break
     return [str(field.alias) for field in model.model_fields.values() if not field.exclude]
 
 
-def model_in(annotation: Any) -> type[BaseModel] | None:
+def _model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(model_in, get_args(annotation))), None)
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

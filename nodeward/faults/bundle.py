@@ -1,4 +1,4 @@
-"""What a vendor asks for. It is collected before a reboot destroys it, and bounded in size."""
+"""Diagnostics for a vendor, limited in size. They are collected before a reboot clears them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Card:
     serial: str = ""
 
     def is_among(self, names: Collection[str]) -> bool:
-        """An alert may call a GPU by any of these."""
+        """An alert may identify a GPU by any of these."""
         return any(name and name in names for name in (self.uuid, self.index, self.pci))
 
     def __str__(self) -> str:

@@ -181,7 +181,7 @@ _MONITOR_BROKEN = FaultType(
     MONITOR_BROKEN, "the node's GPU readings have stopped", ISOLATE, MINUTE, only_reported=True
 )
 
-# GPU readings decide these, and none of the others.
+# Only these fault types are verified from GPU readings.
 FAULTS = {fault.name: fault for fault in _GPU_FAULTS}
 PRESETS = {fault.name: fault for fault in _PRESETS}
 CATALOGUE = FAULTS | PRESETS | {MONITOR_BROKEN: _MONITOR_BROKEN}

@@ -1,4 +1,4 @@
-"""What a node condition says about the GPUs, in the words of whichever monitor wrote it."""
+"""Parses the GPU faults in node conditions, in the format of each monitor that writes them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -19,7 +19,7 @@ MOST_SIGNS = 32
 
 @dataclass(frozen=True, slots=True)
 class Sign:
-    """One thing that is wrong. With no `fault`, it is listed and nothing is done about it."""
+    """One problem in a condition. With no `fault`, it is listed and not acted on."""
 
     fault: str
     xid: str = ""
@@ -28,8 +28,8 @@ class Sign:
 
 
 @dataclass(frozen=True, slots=True)
-class _Claim:
-    """One error as its writer put it. An Xid that comes with no fault is looked up."""
+class _ReportedError:
+    """One error as the monitor reported it. An Xid that comes with no fault is looked up."""
 
     text: str
     fault: str = ""
@@ -41,12 +41,12 @@ class ConditionType:
     """`fault` is what the name alone means. `read` is given it, the reason and the message."""
 
     source: str
-    read: Callable[[str, str, str], Iterator[_Claim]]
+    read: Callable[[str, str, str], Iterator[_ReportedError]]
     fault: str = ""
     bad_when: str = "True"
 
 
-# DCGM's errors that leave no doubt: NVSentinel gives the name, and EKS the number. Power capping,
+# DCGM's unambiguous errors: NVSentinel gives the name, and EKS the number. Power capping,
 # an idle IMEX daemon and a link that is down because it is not cabled all occur on healthy nodes.
 DCGM_ERRORS = (
     (3, "PCI_REPLAY_RATE", "GPUPCIeError"),
@@ -97,27 +97,29 @@ def _xids_in(text: str) -> list[int]:
     return list(dict.fromkeys(int(code) for code in codes if code))[:MOST_SIGNS]
 
 
-def _each_xid(text: str, fault: str, codes: list[int], otherwise: str) -> Iterator[_Claim]:
-    yield from [_Claim(text, fault, code) for code in codes] or [_Claim(text, otherwise)]
+def _each_xid(text: str, fault: str, codes: list[int], otherwise: str) -> Iterator[_ReportedError]:
+    yield from [_ReportedError(text, fault, code) for code in codes] or [
+        _ReportedError(text, otherwise)
+    ]
 
 
-def _by_name(fault: str, reason: str, message: str) -> Iterator[_Claim]:
+def _by_name(fault: str, reason: str, message: str) -> Iterator[_ReportedError]:
     return _each_xid(message or reason, fault, _xids_in(f"{reason}\n{message}"), fault)
 
 
-def _by_xid(fault: str, reason: str, message: str) -> Iterator[_Claim]:
+def _by_xid(fault: str, reason: str, message: str) -> Iterator[_ReportedError]:
     return _each_xid(message or reason, "", _xids_in(f"{reason}\n{message}"), fault)
 
 
-def _aks_check(fault: str, reason: str, message: str) -> Iterator[_Claim]:
+def _aks_check(fault: str, reason: str, message: str) -> Iterator[_ReportedError]:
     """AKS's checks set the condition when they cannot run nvidia-smi, too."""
     if re.search(r"nvidia-smi.{0,20}(?:not found|failed)|^Failed to get|empty output", message):
-        return _whatever_it_says(MONITOR_BROKEN, reason, message)
+        return _any_message(MONITOR_BROKEN, reason, message)
     return _by_name("" if _miscounted(message) else fault, reason, message)
 
 
 def _miscounted(text: str) -> bool:
-    """No GPU at all is how an absent driver looks, and too many is no loss. No reboot helps."""
+    """Zero GPUs means a missing driver, and extra GPUs are not a loss. A reboot fixes neither."""
     if counts := re.search(r"detected (\d{1,4}) GPUs but (\d{1,4}) ", text):
         found, expected = counts.groups()
     elif counts := re.search(r"(\d{1,4}) [A-Za-z ]{0,40}but (?:only|found) (\d{1,4})", text):
@@ -127,28 +129,30 @@ def _miscounted(text: str) -> bool:
     return not 0 < int(found) < int(expected)
 
 
-def _eks(_: str, reason: str, message: str) -> Iterator[_Claim]:
+def _eks(_: str, reason: str, message: str) -> Iterator[_ReportedError]:
     """The agent appends each error to the message, and the reason names only the latest."""
     parts = [part for part in message.split("; ") if part]
-    claims = [claim for part in parts for claim in _eks_claims(part, part)]
+    claims = [claim for part in parts for claim in _eks_errors(part, part)]
     yield from claims
     told = {(claim.fault, claim.xid) for claim in claims}
     latest = f"{reason}: {parts[-1]}" if parts else reason
     if reason == "NvidiaDeviceCountMismatch" and _miscounted(message):
-        yield _Claim(latest)
+        yield _ReportedError(latest)
         return
-    for claim in _eks_claims(reason, latest) or [_Claim(latest, EKS_REASONS.get(reason, ""))]:
+    for claim in _eks_errors(reason, latest) or [
+        _ReportedError(latest, EKS_REASONS.get(reason, ""))
+    ]:
         if (claim.fault, claim.xid) not in told:
             yield claim
 
 
-def _eks_claims(words: str, text: str) -> list[_Claim]:
+def _eks_errors(words: str, text: str) -> list[_ReportedError]:
     if codes := _xids_in(words):
-        return [_Claim(text, xid=code) for code in codes]
+        return [_ReportedError(text, xid=code) for code in codes]
     if code := re.search(r"(?:^DCGMHealthCode|health check system with error code )(\d+)$", words):
-        return [_Claim(text, _DCGM_NUMBERS.get(code[1], ""))]
+        return [_ReportedError(text, _DCGM_NUMBERS.get(code[1], ""))]
     return [
-        _Claim(text, fault)
+        _ReportedError(text, fault)
         for phrase, fault in _EKS_PHRASES.items()
         if re.search(phrase, words.lower()) and not _miscounted(words)
     ]
@@ -159,7 +163,7 @@ def _entries(reason: str, message: str) -> list[str]:
     return [entry for entry in message.split(";") if entry.strip(". ")] or [reason]
 
 
-def _nvsentinel_watch(_: str, reason: str, message: str) -> Iterator[_Claim]:
+def _nvsentinel_watch(_: str, reason: str, message: str) -> Iterator[_ReportedError]:
     for entry in _entries(reason, message):
         # The data link's counters never fall, so one error long ago keeps the watch failing.
         harmless = "Recommended Action=NONE" in entry or "datalink layer" in entry
@@ -168,19 +172,19 @@ def _nvsentinel_watch(_: str, reason: str, message: str) -> Iterator[_Claim]:
         yield from _each_xid(entry, "", _xids_in(entry), fault)
 
 
-def _nvsentinel_xid(_: str, reason: str, message: str) -> Iterator[_Claim]:
+def _nvsentinel_xid(_: str, reason: str, message: str) -> Iterator[_ReportedError]:
     for entry in _entries(reason, message):
         code = re.match(r"\s*ErrorCode:(\d{1,4})\b", entry, re.ASCII)
         yield from _each_xid(entry, "", [int(code[1])] if code else _xids_in(entry), "")
 
 
-def _nvsentinel_named(fault: str, reason: str, message: str) -> Iterator[_Claim]:
+def _nvsentinel_named(fault: str, reason: str, message: str) -> Iterator[_ReportedError]:
     for entry in _entries(reason, message):
         yield from _by_name(fault, "", entry)
 
 
-def _whatever_it_says(fault: str, reason: str, message: str) -> Iterator[_Claim]:
-    yield _Claim(message or reason, fault)
+def _any_message(fault: str, reason: str, message: str) -> Iterator[_ReportedError]:
+    yield _ReportedError(message or reason, fault)
 
 
 _NAMED_FAULTS = (
@@ -217,13 +221,13 @@ TYPES: Mapping[str, ConditionType] = {
     "IBLinkFlapping": ConditionType(_AKS, _by_name, "RDMALinkDown"),
     "UnhealthyNvidiaDevicePlugin": ConditionType(_AKS, _by_name, "GPUAllocatableLow"),
     # The driver's own thermal slowdown sets it too, which a busy and healthy GPU meets.
-    "GPUClockThrottling": ConditionType(_AKS, _whatever_it_says),
+    "GPUClockThrottling": ConditionType(_AKS, _any_message),
     **{f"Gpu{name}Watch": ConditionType(_NVSENTINEL, _nvsentinel_watch) for name in _WATCHES},
     "SysLogsXIDError": ConditionType(_NVSENTINEL, _nvsentinel_xid),
     "SysLogsSXIDError": ConditionType(_NVSENTINEL, _nvsentinel_named, "GPUNvlinkError"),
     "SysLogsGPUFallenOff": ConditionType(_NVSENTINEL, _nvsentinel_named, "GPUDeviceLost"),
-    "GpuDcgmConnectivityFailure": ConditionType(_NVSENTINEL, _whatever_it_says, MONITOR_BROKEN),
-    "GpuDcgmUnresponsive": ConditionType(_NVSENTINEL, _whatever_it_says, MONITOR_BROKEN),
+    "GpuDcgmConnectivityFailure": ConditionType(_NVSENTINEL, _any_message, MONITOR_BROKEN),
+    "GpuDcgmUnresponsive": ConditionType(_NVSENTINEL, _any_message, MONITOR_BROKEN),
 }
 CONDITION_TYPES = frozenset(TYPES)
 
@@ -248,7 +252,7 @@ def read_condition(
     return sorted(signs.values(), key=lambda sign: not sign.fault)[:MOST_SIGNS]
 
 
-def _sign(name: str, claim: _Claim, overrides: Mapping[int, str]) -> Sign:
+def _sign(name: str, claim: _ReportedError, overrides: Mapping[int, str]) -> Sign:
     fault, why_not = claim.fault, ""
     if claim.xid in APPLICATION_XIDS:
         fault, why_not = "", f"Xid {claim.xid} is an application's error, not the GPU's. "

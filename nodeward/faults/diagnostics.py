@@ -1,4 +1,4 @@
-"""What a run of `dcgmi diag` proves. A test that did not run is never taken for a pass."""
+"""Interprets a run of `dcgmi diag`. A test that did not run never counts as a pass."""
 
 import json
 import re
@@ -45,7 +45,7 @@ _EXITS = {
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    """`failed` blames the hardware, and `not-run` proves nothing. `serials` are all the cards'."""
+    """`failed` is a hardware failure, and `not-run` is inconclusive. `serials` covers all cards."""
 
     verdict: Literal["passed", "failed", "not-run"]
     detail: str
@@ -124,7 +124,7 @@ def judge_diag(output: str, exit_code: int, level: int, cards: int) -> Diagnosis
     gpus = {r.gpu for r in results if r.gpu and not (whole_node and r.excused)}
     gpus |= {str(entity.get("entity_id")) for entity in _gpu_entities(report)}
     count = max(len(gpus), len(_list(report.get("GPU Device IDs"))))
-    if gap := _gap(results, level, gpus, max(count, cards), whole_node):
+    if gap := _first_unpassed_test(results, level, gpus, max(count, cards), whole_node):
         return _diagnosis("not-run", f"No verdict, as {gap}", serials)
     if 0 < count < cards:
         return _diagnosis("not-run", f"No verdict, as it saw {count} of {cards} GPUs", serials)
@@ -146,7 +146,9 @@ def _diagnosis(
     return Diagnosis(verdict, one_line(f"{detail.rstrip().rstrip('.')}."), list(serials.values()))
 
 
-def _gap(results: list[_Result], level: int, gpus: set[str], cards: int, whole_node: bool) -> str:
+def _first_unpassed_test(
+    results: list[_Result], level: int, gpus: set[str], cards: int, whole_node: bool
+) -> str:
     """The first test that the level must run and that has not passed everywhere."""
     required = [test for step in range(1, level + 1) for test in REQUIRED[step]]
     for test in [*_SOFTWARE_3X, *required[1:]] if whole_node else required:

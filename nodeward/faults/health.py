@@ -19,12 +19,12 @@ _KIND_LABELS = (
 @dataclass(frozen=True, slots=True)
 class FailedCheck:
     reason: str
-    # The engine cannot see, which keeps a node out but is no ground for a harsher remedy.
+    # Data is missing. The node stays out of service, but the remedy is not escalated.
     unknown: bool = False
 
 
 def expected_gpus(recorded: Gpus, from_policy: int | None) -> Gpus | None:
-    """What the node must offer again, or None if nothing says."""
+    """The GPUs that the node must offer again, or None if that is unknown."""
     if from_policy is None:
         return recorded if any(recorded.resources.values()) else None
     resource = next(iter(recorded.resources)) if len(recorded.resources) == 1 else GPU
@@ -55,7 +55,7 @@ def lacks(usable: Mapping[str, int], whole: Mapping[str, int]) -> str:
 
 
 def by_its_peers(node: Node, recorded: Gpus, others: Iterable[Node]) -> Gpus:
-    """What a node that lost a GPU should have, if every record of it is from after the loss."""
+    """The GPU count of similar nodes, for a node that was first recorded after losing a GPU."""
     kind = [node.labels.get(label) for label in _KIND_LABELS]
     peers = [
         other.whole_gpus

@@ -1,4 +1,4 @@
-"""What a node's GPU readings say about a fault. No data is never taken for health."""
+"""Checks a node's GPU readings for a fault. Missing data never counts as healthy."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ class Series:
 
 @dataclass(frozen=True, slots=True)
 class Missing:
-    """Any one of `metrics` would let a node show the fault. Till then, only an Xid may."""
+    """Detecting the fault needs one of `metrics`. Without them, at most an Xid can show it."""
 
     metrics: tuple[str, ...]
     through_xids: bool
@@ -37,7 +37,7 @@ class Missing:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """One node's series, judged at `now`. Only samples after `since` can speak for the node."""
+    """One node's series, evaluated at `now`. Only samples after `since` count."""
 
     series: Sequence[Series]
     since: float
@@ -55,7 +55,7 @@ class Readings:
         return len({series.gpu for series in self.fresh(TEMPERATURE)})
 
     def fresh(self, metrics: Sequence[str]) -> list[Series]:
-        """The series that still report, less those of a GPU whose slot another has taken."""
+        """The series that still report, except those of a GPU that was swapped out."""
         oldest = max(self.since, self.now - FRESH_FOR)
         live = [s for s in self.series if s.samples and s.samples[-1][0] > oldest]
         in_slot = {_slot(s): s.gpu for s in sorted(live, key=_last_at) if s.metric in TEMPERATURE}
@@ -99,7 +99,11 @@ class Readings:
                 f"Prometheus has fresh readings of only {self.cards} of {cards} GPUs"
             )
         for kind in kinds:
-            if kind.symptoms and kind.name not in seen_otherwise and not self._sees(kind):
+            if (
+                kind.symptoms
+                and kind.name not in seen_otherwise
+                and not self._has_readings_for(kind)
+            ):
                 lacking = f"Prometheus lacks fresh {kind.symptoms[0].metrics[0]} readings"
                 return FailedCheck(f"{lacking}, which would show {kind.name} gone", unknown=True)
         return None
@@ -116,7 +120,7 @@ class Readings:
         # A healthy GPU may have no Xid series, so whether the gauge is exported cannot be told.
         return Missing(tuple(symptom.metrics[0] for symptom in kind.symptoms), bool(kind.xids))
 
-    def _sees(self, kind: FaultType) -> bool:
+    def _has_readings_for(self, kind: FaultType) -> bool:
         """Whether every GPU that reports at all has a usable reading for this fault."""
         seen = {
             series.gpu
@@ -150,8 +154,8 @@ class Readings:
     def _new_xids(self, gpu: str) -> Iterator[int]:
         """The codes that came after `since`, judged as the alert rules judge them.
 
-        A code is new if the scrape before showed less of it. What the first scrape shows may be of
-        any age, unless a reboot has wiped the exporter's memory.
+        A code is new if its reading rose since the previous scrape. A code in the first scrape
+        may be of any age, unless a reboot has reset the exporter.
         """
         scrapes: defaultdict[float, dict[tuple[str, int], float]] = defaultdict(dict)
         complete = set()
@@ -182,7 +186,7 @@ def _last_at(series: Series) -> float:
 
 
 def _latest(found: Sequence[Series]) -> list[Series]:
-    """Less the series that ended when a label changed, as it does when a pod starts or ends."""
+    """Drops the series that ended when a label changed, as it does when a pod starts or ends."""
     newest = {(s.metric, s.gpu): _last_at(s) for s in sorted(found, key=_last_at)}
     return [s for s in found if _last_at(s) == newest[s.metric, s.gpu]]
 

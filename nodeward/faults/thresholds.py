@@ -1,4 +1,4 @@
-"""The numbers that are a judgement. The alert rules and verification both read them here."""
+"""Configurable thresholds, shared by the alert rules and verification."""
 
 from pydantic import Field
 

@@ -10,7 +10,7 @@ class Xid:
     fault: str | None = None
     # A job's own bug raises it, on a GPU that is fine.
     application: bool = False
-    # The driver only takes note, and nothing needs doing.
+    # Informational: no action is needed.
     notice: bool = False
 
     @property

@@ -104,7 +104,7 @@ class ControlPlane:
             return False
 
     async def _connects(self) -> bool:
-        """The server writes its certificate as it starts, so that is read afresh each time."""
+        """Reads the certificate on each try, because the server writes it during start-up."""
         await self.api.close()
         with suppress(ConfigError):
             await self.api.connect()

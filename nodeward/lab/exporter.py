@@ -1,4 +1,4 @@
-"""A simulated dcgm-exporter. It is written apart from the catalogue, so a mistake there shows."""
+"""A simulated dcgm-exporter. It does not use the catalogue, so tests catch mistakes there."""
 
 import time
 import uuid

@@ -1,4 +1,4 @@
-"""The kubelets of the simulated machines. They start and end pods on paper, and run nothing."""
+"""The kubelets of the simulated machines. They update pod statuses, and run nothing."""
 
 import asyncio
 import time
@@ -21,10 +21,10 @@ class Fleet:
         self._api = api
         self.machines: dict[str, Machine] = {}
         self.pods: dict[str, Json] = {}
-        # Reboots that harmed a job or an open node, judged by the API server's word alone.
+        # Reboots of a node that had jobs or was not cordoned, according to the API server.
         self.harm: list[str] = []
         self.on_reboot: Callable[[Machine], None] | None = None
-        # Gives the status with which one of the engine's chore pods ends. Without it, they run on.
+        # Returns the final status of one of the engine's task pods. If unset, they keep running.
         self.on_task_pod: Callable[[Machine, Json], Json | None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -36,29 +36,29 @@ class Fleet:
     async def remove(self, machine: Machine) -> None:
         await self._api.call("DELETE", f"/api/v1/nodes/{machine.name}")
         self.machines.pop(machine.name, None)
-        await asyncio.gather(*map(self._end, self.pods_on(machine)))
+        await asyncio.gather(*map(self._delete_pod, self.pods_on(machine)))
 
     async def report(self, machine: Machine) -> None:
         """Tell the API server how the machine is now."""
         path = f"/api/v1/nodes/{machine.name}/status"
-        await self._until_heard("PATCH", path, {"status": machine.status()})
+        await self._call_with_retries("PATCH", path, {"status": machine.status()})
 
     async def boot(self, machine: Machine) -> None:
         machine.boot()
         await self.report(machine)
         for pod in self.pods_on(machine):
-            self._tend(pod)
+            self._sync_pod(pod)
 
     async def reboot(self, machine: Machine, *, cold: bool = False) -> None:
         """The machine has been told to reboot, by whichever driver. `cold` cuts its power."""
         (machine.power_cycles if cold else machine.reboots).append(time.time())
         if self.on_reboot:
             self.on_reboot(machine)
-        node = (await self._until_heard("GET", f"/api/v1/nodes/{machine.name}")).body
+        node = (await self._call_with_retries("GET", f"/api/v1/nodes/{machine.name}")).body
         if not node.get("spec", {}).get("unschedulable"):
             self.harm.append(f"{machine.name} was rebooted while it took jobs")
         on_it = f"/api/v1/pods?fieldSelector=spec.nodeName%3D{machine.name}"
-        pods = (await self._until_heard("GET", on_it)).body["items"]
+        pods = (await self._call_with_retries("GET", on_it)).body["items"]
         # A dead kubelet never confirms an eviction, so there an evicted pod does not count.
         pods = [pod for pod in pods if machine.up or "deletionTimestamp" not in pod["metadata"]]
         if jobs := [pod["metadata"]["name"] for pod in pods if _is_a_job(pod)]:
@@ -104,22 +104,24 @@ class Fleet:
             self.pods.pop(name, None)
         else:
             self.pods[name] = pod
-            self._tend(pod)
+            self._sync_pod(pod)
 
-    def _tend(self, pod: Json) -> None:
+    def _sync_pod(self, pod: Json) -> None:
         machine = self.machines.get(pod["spec"].get("nodeName", ""))
         if not machine or not machine.up:
             return
         phase = pod["metadata"].get("labels", {}).get(PHASE_LABEL, "Running")
         if "deletionTimestamp" in pod["metadata"]:
             if phase != "Stuck":
-                self.in_background(self._end(pod))
+                self.in_background(self._delete_pod(pod))
         elif pod["status"].get("phase") == "Pending":
-            self.in_background(self._begin(machine, pod, "Running" if phase == "Stuck" else phase))
+            self.in_background(
+                self._start_pod(machine, pod, "Running" if phase == "Stuck" else phase)
+            )
 
-    async def _begin(self, machine: Machine, pod: Json, phase: str) -> None:
-        boot_to_end = _boot_to_end(pod)
-        phase = "Succeeded" if boot_to_end else phase
+    async def _start_pod(self, machine: Machine, pod: Json, phase: str) -> None:
+        target_boot_id = _target_boot_id(pod)
+        phase = "Succeeded" if target_boot_id else phase
         status: Json = {
             "phase": phase,
             "conditions": [{"type": "Ready", "status": str(phase == "Running")}],
@@ -131,16 +133,16 @@ class Fleet:
             "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
             "status": status,
         }
-        started = await self._until_heard("PATCH", f"{_path(pod)}/status", patch)
-        if started.ok and boot_to_end == machine.boot_id:
+        started = await self._call_with_retries("PATCH", f"{_path(pod)}/status", patch)
+        if started.ok and target_boot_id == machine.boot_id:
             await self.reboot(machine)
 
-    async def _end(self, pod: Json) -> None:
+    async def _delete_pod(self, pod: Json) -> None:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
-        await self._until_heard("DELETE", _path(pod), options)
+        await self._call_with_retries("DELETE", _path(pod), options)
 
-    async def _until_heard(self, method: str, path: str, body: Json | None = None) -> Reply:
-        """A kubelet outlasts an API server that is down or still starting."""
+    async def _call_with_retries(self, method: str, path: str, body: Json | None = None) -> Reply:
+        """Like a kubelet, retry while the API server is down or still starting."""
         while True:
             with suppress(ServiceError):
                 reply = await self._api.call(method, path, body)
@@ -153,8 +155,8 @@ def _path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
-def _boot_to_end(pod: Json) -> str:
-    """The boot ID that a reboot pod names. Only a privileged pod in the host's PIDs could do it."""
+def _target_boot_id(pod: Json) -> str:
+    """The boot ID that a reboot pod names, if the pod is privileged and has hostPID."""
     container = pod["spec"]["containers"][0]
     able = pod["spec"].get("hostPID") and container.get("securityContext", {}).get("privileged")
     if not able or TASK_POD in pod["metadata"].get("labels", {}):
@@ -167,7 +169,7 @@ def _boot_to_end(pod: Json) -> str:
 def _is_a_job(pod: Json) -> bool:
     owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])}
     finished = pod["status"].get("phase") in ("Succeeded", "Failed")
-    return not (finished or owners & {"DaemonSet", "Node"} or _boot_to_end(pod))
+    return not (finished or owners & {"DaemonSet", "Node"} or _target_boot_id(pod))
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""The demo's story: a small fleet at work, three faults, and the state that must come of them."""
+"""The demo's scenario: a small fleet with jobs, three faults, and the expected outcome."""
 
 import secrets
 from dataclasses import dataclass
@@ -99,7 +99,7 @@ async def populate(lab: Lab) -> None:
 
 
 async def is_watched(lab: Lab) -> bool:
-    """The rules go by what changes, so Prometheus must have met each GPU in good health."""
+    """The rules detect changes, so Prometheus must first scrape each GPU while it is healthy."""
     async with loopback_client() as client:
         query = {"query": f'count({BEFORE}{{xid=""}}) >= {8 * len(NODES)}'}
         reply = await client.get(f"{lab.monitoring.prometheus_url}/api/v1/query", params=query)
@@ -118,7 +118,7 @@ def running_jobs(lab: Lab, name: str) -> int:
 
 
 def judge(lab: Lab, incidents: dict[str, Json]) -> dict[str, bool]:
-    """Each claim, and whether it holds. All but the reason for waiting is read off the cluster."""
+    """Each expected outcome, and whether it holds. Only the wait reason comes from the engine."""
     machines, tickets = lab.fleet.machines, lab.panel.tickets
     healed, ticketed, queued = machines[HEALED], machines[TICKETED], machines[QUEUED]
     others = [m for m in machines.values() if m not in (healed, ticketed, queued)]

@@ -37,7 +37,7 @@ def missing_programs() -> list[str]:
 class SlurmLab:
     def __init__(self, folder: Path, machines: Sequence[Machine]) -> None:
         self.folder, self.machines = folder, {machine.name: machine for machine in machines}
-        # Reboots that harmed a job or an open node, judged by Slurm's word alone.
+        # Reboots of a node that had jobs or was not drained, according to Slurm.
         self.harm: list[str] = []
         self.environment = {"SLURM_CONF": str(folder / "slurm.conf")}
         own = {"PATH": _PATH, **self.environment}
@@ -53,7 +53,7 @@ class SlurmLab:
         return {"environment": self.environment, "pollEvery": "300ms"}
 
     async def run(self, *argv: str) -> str:
-        # Nothing of the user's own Slurm may reach these commands.
+        # The user's own Slurm settings must not reach these commands.
         bare = ["env", "-i", f"PATH={_PATH}", *map("=".join, self.environment.items())]
         ended = await run_program([*bare, *argv], self.folder, 30, asks=True)
         if ended.status:
@@ -77,7 +77,7 @@ class SlurmLab:
         return bool({"drain", "down"} & set((await self.state(name)).split("+")))
 
     async def report(self, machine: Machine) -> None:
-        """Slurm hears of a machine's GPUs only when its slurmd starts."""
+        """Does nothing: Slurm reads a machine's GPUs only when its slurmd starts."""
 
     async def boot(self, machine: Machine) -> None:
         await self._daemons[machine.name].stop()
@@ -92,7 +92,7 @@ class SlurmLab:
             self.harm.append(f"{machine.name} was rebooted under {', '.join(jobs)}")
         machine.up = False
         await self._daemons[machine.name].stop()
-        # Slurm counts whole seconds, and takes a boot in that of its request for an earlier one.
+        # Slurm counts whole seconds, and ignores a boot in the same second as the request.
         await asyncio.sleep(max(1.1, machine.down_for))
         await self.boot(machine)
 
@@ -163,7 +163,7 @@ class SlurmLab:
             "SchedulerParameters=sched_interval=1,batch_sched_delay=0",
             "SlurmdParameters=config_overrides",
             *("KillWait=1", "MessageTimeout=4", f"RebootProgram={folder}/reboot"),
-            # The setting that is the most eager to put a node back to work.
+            # The setting that returns a node to service soonest.
             "ReturnToService=2",
             *(
                 f"NodeName={m.name} NodeHostname={m.name} NodeAddr=127.0.0.1 Port={free_port()} "

@@ -1,4 +1,4 @@
-"""`nodeward demo --scheduler slurm`: two faults on a real Slurm, told line by line."""
+"""`nodeward demo --scheduler slurm`: two faults on a real Slurm, printed line by line."""
 
 import asyncio
 import secrets
@@ -70,7 +70,7 @@ class SlurmDemo:
                     f"  sinfo -R; nodeward show {HEALED}; nodeward inject {HEALTHY} {_FAULT}\n"
                 )
                 while True:
-                    await self._tell(client)
+                    await self._print_changes(client)
 
     async def _play(self, slurm: SlurmLab, client: httpx.AsyncClient, jobs: dict[str, str]) -> None:
         self._began = time.monotonic()
@@ -81,7 +81,7 @@ class SlurmDemo:
             self._say(f"Breaking a GPU of {name}: {_FAULT}", "bold")
             slurm.machines[name].break_gpu(_FAULT)
         while time.monotonic() < self._began + _PLAY_FOR:
-            await self._tell(client)
+            await self._print_changes(client)
             if self._phases.get(HEALED) == "closed":
                 break
         claims = await _judge(slurm, jobs)
@@ -90,7 +90,7 @@ class SlurmDemo:
             self._say(f"{'ok    ' if holds else 'WRONG '} {claim}", "green" if holds else "red")
         self.passed = all(claims.values())
 
-    async def _tell(self, client: httpx.AsyncClient) -> None:
+    async def _print_changes(self, client: httpx.AsyncClient) -> None:
         await asyncio.sleep(0.3)
         with suppress(httpx.HTTPError):
             headers = {"Authorization": f"Bearer {self._token}"}
@@ -132,14 +132,14 @@ class SlurmDemo:
 
 
 async def _is_watched(client: httpx.AsyncClient, prometheus_url: str) -> bool:
-    """The rules go by what changes, so Prometheus must have met each GPU in good health."""
+    """The rules detect changes, so Prometheus must first scrape each GPU while it is healthy."""
     query = {"query": f'count({BEFORE}{{xid=""}}) >= {GPUS * len(NODES)}'}
     reply = await client.get(f"{prometheus_url}/api/v1/query", params=query)
     return bool(reply.json()["data"]["result"])
 
 
 async def _judge(slurm: SlurmLab, jobs: dict[str, str]) -> dict[str, bool]:
-    """Each claim, and whether it holds by Slurm's own word."""
+    """Each expected outcome, and whether it holds according to Slurm."""
     healed, others = slurm.machines[HEALED], (THEIRS, HEALTHY)
     requeued = await slurm.run("squeue", "-h", "-j", jobs[HEALED], "-O", "RestartCnt")
     reason = await slurm.run("sinfo", "-h", "-n", THEIRS, "-o", "%E")

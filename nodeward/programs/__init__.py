@@ -1,1 +1,1 @@
-"""Other people's programs, for the embedded Temporal and the lab: finding and running them."""
+"""Finds and runs third-party programs, for the embedded Temporal and the lab."""

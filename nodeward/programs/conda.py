@@ -35,7 +35,7 @@ def cache_folder() -> Path:
 
 @asynccontextmanager
 async def _cache_lock() -> AsyncIterator[None]:
-    """Two processes that lack one program must not both unpack it."""
+    """Stops two processes from installing into the cache at once."""
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         lock = (cache_folder() / "lock").open("w")
@@ -61,7 +61,7 @@ async def find_programs(
     failures = {}
     for package in sorted({PACKAGES[name] for name in names if pinned or not _locate(name)}):
         async with _cache_lock():
-            if not _is_whole(package):
+            if not _is_installed(package):
                 say(f"Fetching {package} from conda-forge into {cache_folder()}")
                 failures[package] = "the download did not end within 30 minutes"
                 with suppress(TimeoutError):
@@ -80,20 +80,20 @@ def _prefix(package: str) -> Path:
     return cache_folder() / package.replace("==", "-")
 
 
-def _is_whole(package: str) -> bool:
+def _is_installed(package: str) -> bool:
     return (_prefix(package) / "complete").exists()
 
 
 def _locate(name: str) -> Path | None:
     pinned = _prefix(PACKAGES[name]) / "bin" / name
-    if _is_whole(PACKAGES[name]) and pinned.exists():
+    if _is_installed(PACKAGES[name]) and pinned.exists():
         return pinned
     return Path(on_path).absolute() if (on_path := shutil.which(name)) else None
 
 
 async def _fetch(package: str) -> str:
     """Install one package. Returns why that failed."""
-    import rattler  # noqa: PLC0415 - large, and needed once in a machine's life
+    import rattler  # noqa: PLC0415 - slow to import, and needed only on the first run
 
     downloads = cache_folder() / "downloads"
     shutil.rmtree(_prefix(package), ignore_errors=True)

@@ -15,11 +15,11 @@ from pathlib import Path
 from nodeward.errors import ServiceError
 from nodeward.model.wording import one_line
 
-# This leads the child's process group, and the parent holds the other end of its input. However
-# the parent dies, SIGKILL included, the read ends and the whole group goes too.
-_LEASH = ("/bin/sh", "-c", "read -r _; kill -KILL 0")
+# The watchdog leads the child's process group and reads a pipe from the parent. When the parent
+# dies, even by SIGKILL, the pipe closes and the watchdog kills the group.
+_WATCHDOG = ("/bin/sh", "-c", "read -r _; kill -KILL 0")
 
-# The kernel takes the ports of outgoing connections from above these.
+# Below the kernel's range of ephemeral ports.
 _PORTS = range(20_000, 32_000)
 _claims: deque[socket.socket] = deque(maxlen=200)
 
@@ -29,7 +29,7 @@ def free_port() -> int:
     while True:
         port, claim = secrets.choice(_PORTS), socket.socket(type=socket.SOCK_DGRAM)
         try:
-            # The UDP port of the same number is the claim, and is in no TCP server's way.
+            # Binding the same UDP port reserves the number, and does not block a TCP server.
             claim.bind(("127.0.0.1", port))
         except OSError:
             claim.close()
@@ -64,7 +64,7 @@ class Process:
         self._argv, self._folder = [str(argument) for argument in argv], folder
         self._environment = environment or {"PATH": os.defpath, "HOME": str(folder)}
         self._popen: subprocess.Popen[bytes] | None = None
-        self._leash: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     @property
     def running(self) -> bool:
@@ -75,7 +75,7 @@ class Process:
         return self._popen is not None and not self.running
 
     def start(self) -> None:
-        self._leash = subprocess.Popen(_LEASH, stdin=subprocess.PIPE, process_group=0)  # noqa: S603
+        self._watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0)  # noqa: S603
         try:
             with self.log.open("ab") as log:
                 self._popen = subprocess.Popen(  # noqa: S603 - the arguments are passed as a list
@@ -85,7 +85,7 @@ class Process:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    process_group=self._leash.pid,
+                    process_group=self._watchdog.pid,
                 )
         except OSError as error:
             self.kill()
@@ -112,12 +112,12 @@ class Process:
             self.kill()
 
     def kill(self) -> None:
-        leash, popen, self._leash, self._popen = self._leash, self._popen, None, None
-        if leash:
+        watchdog, popen, self._watchdog, self._popen = self._watchdog, self._popen, None, None
+        if watchdog:
             # It has not been waited for yet, so its ID cannot have been reused.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(leash.pid, signal.SIGKILL)
-            leash.communicate()
+                os.killpg(watchdog.pid, signal.SIGKILL)
+            watchdog.communicate()
         if popen:
             # It may have left the group, as a daemon does.
             popen.kill()

@@ -54,9 +54,9 @@ class Assumptions(Section):
         ]
 
     def luck(self, *about: object) -> float:
-        """A number between 0 and 1 that depends on what it is about, and not on earlier draws.
+        """A random number between 0 and 1 that depends only on the seed and on `about`.
 
-        So a fault that one policy's reboot does not cure defeats the other policy's too.
+        Policies that are compared thus get the same outcome for the same fault and remedy.
         """
         digest = hashlib.blake2b(repr((self.seed, *about)).encode(), digest_size=6).digest()
         return (int.from_bytes(digest) + 0.5) / 2**48

@@ -76,7 +76,7 @@ def _read_time(text: object) -> float:
         moment = datetime.fromisoformat(str(text).upper())
     except ValueError:
         moment = None
-    # Year 1 is Go's word for "no time". Taken as it is, it would skip every durationTime.
+    # Year 1 is Go's zero time. Accepting it would skip every durationTime.
     if moment is None or not 1970 < moment.year < 9000:
         raise BadRequestError("startsAt must be a time such as 2026-01-31T12:00:00Z")
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -21,18 +21,18 @@ MOST_BYTES = 16 * 2**20
 def admit_sender(request: Request, config: Config) -> None:
     if config.webhook_token is None:
         _refuse_browsers(request)
-    elif not _bears(request, config.webhook_token):
+    elif not _has_token(request, config.webhook_token):
         raise _unauthorised("webhookToken")
 
 
 def admit_operator(request: Request, config: Config) -> str:
     """The name to record. A personal token or the proxy proves it; otherwise it is stated."""
     for name, token in config.personal_tokens.items():
-        if _bears(request, token):
+        if _has_token(request, token):
             return name
     proxied = _proxied_name(request, config)
     stated = one_line(unquote(request.headers.get(ACTOR_HEADER, "")), LONGEST_NAME)
-    if config.api_token and _bears(request, config.api_token):
+    if config.api_token and _has_token(request, config.api_token):
         return proxied or stated
     if config.api_token is None and not config.personal_tokens:
         _refuse_other_sites(request)
@@ -74,7 +74,7 @@ class BodyLimit:
         await self._app(scope, limited, send)
 
 
-def _bears(request: Request, token: SecretStr) -> bool:
+def _has_token(request: Request, token: SecretStr) -> bool:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     matches = hmac.compare_digest(given.strip().encode(), token.get_secret_value().encode())
     return matches and scheme.lower() == "bearer"
@@ -92,7 +92,7 @@ def _refuse_browsers(request: Request) -> None:
 
 
 def _refuse_other_sites(request: Request) -> None:
-    """A site that points its own name at loopback is same-origin, but its Host gives it away."""
+    """Also checks Host, because a DNS rebinding attack passes the same-origin check."""
     foreign = "origin" in request.headers and not _is_same_origin(request)
     if foreign or not is_loopback(request.url.hostname or ""):
         raise HTTPException(
@@ -101,7 +101,7 @@ def _refuse_other_sites(request: Request) -> None:
 
 
 def _is_same_origin(request: Request) -> bool:
-    # The browser's own verdict survives a proxy that rewrites Host. Plain HTTP does not get one.
+    # Sec-Fetch-Site works behind a proxy that rewrites Host, but is not sent over plain HTTP.
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
     _, _, origin = request.headers.get("origin", "").partition("://")
@@ -112,7 +112,7 @@ def _proxied_name(request: Request, config: Config) -> str:
     proxy = config.trusted_proxy
     if not (proxy and request.client and proxy.is_at(request.client.host)):
         return ""
-    # Of two, one is the caller's own, which the proxy failed to remove.
+    # With two headers, one came from the caller and the proxy failed to remove it.
     if len(names := request.headers.getlist(proxy.header)) != 1:
         return ""
     return one_line(names[0].encode("latin-1").decode(errors="replace"), LONGEST_NAME)

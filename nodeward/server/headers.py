@@ -1,4 +1,4 @@
-"""What a browser is told about each reply: how to confine it, and whether to keep it."""
+"""Security and caching headers for each reply."""
 
 import hashlib
 

@@ -67,7 +67,7 @@ class Router:
             alert.node, candidates = "", []
         alert.summary = ""
         name = one_line(labels.get("alertname") or labels.get("fault", "(no name)"), 100)
-        # By the time that an address finds a node, it may have been given to another.
+        # Do not keep addresses for later matching: one may be reassigned to another node.
         lasting = [one for one in candidates if len(possible) == 1 and not is_address(one)]
         return home, Unmatched(alert, name, reason, lasting)
 
@@ -97,5 +97,5 @@ class Router:
         node = self._clusters[cluster].nodes[alert.node]
         own = [spec for spec in specs.values() if spec.node_selector.matches(node.labels)]
         fault, reason = fault_of(labels, own)
-        # What another pool makes of an Xid is no evidence in this one.
+        # Another pool's mapping of an Xid does not apply to this pool.
         return (fault, reason) if fault or (own and alert.xid) else (alert.fault, "")

@@ -17,7 +17,7 @@ from nodeward.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-# The caller must be the one to hang up, or a request that it is just sending is lost.
+# Longer than a proxy's idle timeout. If the server closes first, a request in flight is lost.
 _KEEP_IDLE_FOR = 660
 
 
@@ -35,7 +35,7 @@ def listen(address: str) -> socket.socket:
 
 
 class Certificate:
-    """Follows its files, so each handshake presents the latest pair that is whole."""
+    """Reloads its files, so each handshake presents the latest valid certificate and key."""
 
     def __init__(self, files: ReceiverTls) -> None:
         self._files = files
@@ -64,7 +64,7 @@ class Certificate:
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the command, which stops every part and not just this one."""
+        """The command handles signals, because it must stop more than this server."""
         yield
 
 
@@ -87,6 +87,6 @@ async def serve(
     try:
         await asyncio.shield(serving)
     finally:
-        # A webhook that is being stored gets its answer.
+        # Let requests in progress finish, such as a webhook that is being stored.
         server.should_exit = True
         await serving

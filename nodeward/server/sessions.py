@@ -1,6 +1,6 @@
 """The cookie of a sign-in: a name and an expiry, signed with the token that was given.
 
-Nothing is stored, so every replica accepts it, and changing the token ends it.
+Nothing is stored, so every replica accepts it, and changing the token revokes it.
 """
 
 import hmac
@@ -22,7 +22,7 @@ def seal(name: str, token: SecretStr, now: float) -> str:
 
 
 def signed_in_name(request: Request, config: Config) -> str:
-    """The name in the request's cookie, or nothing if it is missing, forged or over."""
+    """The name in the request's cookie, or nothing if it is missing, forged or expired."""
     claim, _, signature = request.cookies.get(COOKIE, "").rpartition(".")
     expires, _, quoted = claim.partition(".")
     name = unquote(quoted)

@@ -19,7 +19,7 @@ class RefusalError(Exception):
 
 @dataclass(frozen=True)
 class Button:
-    """It can be kept, and clicked after its message has changed."""
+    """A snapshot, so a test can click it after its message has changed."""
 
     message_ts: str
     action: str
@@ -48,7 +48,7 @@ class Message:
 
     @property
     def user(self) -> str:
-        """The only one who sees it, if it is a whisper."""
+        """The only user who sees the message, if it is ephemeral."""
         return str(self.sent.get("user", ""))
 
     @property

@@ -33,7 +33,7 @@ class SlackStandIn(Workspace):
         self.signing_secret = secrets.token_hex(16)
         # The method of every call that arrived.
         self.calls: list[str] = []
-        # What Slack would have refused too. An outage or a throttle that was asked for is not here.
+        # Calls that Slack would also refuse. Simulated outages and throttling are not listed.
         self.refusals: list[str] = []
         self.is_down = False
         # Left at 0, posts may come at any rate.
@@ -94,7 +94,7 @@ class SlackStandIn(Workspace):
         await asyncio.wait_for(self._acks[name].wait(), _ACK_WITHIN)
 
     async def force_reconnect(self, *, warn: bool = True) -> None:
-        """Ask for a new connection, as Slack does every few hours, or just hang up."""
+        """Ask for a new connection, as Slack does every few hours, or just close the socket."""
         self._connected.clear()
         for socket in list(self.sockets):
             if warn:

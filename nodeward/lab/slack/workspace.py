@@ -31,7 +31,7 @@ class Workspace:
             "auth.test": ("", lambda _: {"team_id": "T0LAB", "user_id": "U0BOT"}),
             "chat.postMessage": ("chat:write", self._post),
             "chat.update": ("chat:write", self._update),
-            "chat.postEphemeral": ("chat:write", self._whisper),
+            "chat.postEphemeral": ("chat:write", self._post_ephemeral),
             "conversations.info": (f"{kind}:read", self._info),
             "conversations.history": (f"{kind}:history", self._history),
             "conversations.replies": (f"{kind}:history", self._replies),
@@ -64,7 +64,7 @@ class Workspace:
         self.pings += [ping for ping in message.pings if ping not in before]
         return {"channel": CHANNEL, "ts": message.ts}
 
-    def _whisper(self, given: Json) -> Json:
+    def _post_ephemeral(self, given: Json) -> Json:
         self._may_write(given)
         if not given.get("user"):
             raise RefusalError("user_not_in_channel")

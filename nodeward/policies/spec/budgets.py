@@ -56,7 +56,7 @@ class Threshold(Section):
     """The breaker trips when more nodes than this have faulted, and never for 3 or fewer."""
 
     def limit(self, size: int) -> int:
-        # Three faults among a few nodes are bad luck, not a storm.
+        # In a small pool, three faults can be a coincidence and must not trip the breaker.
         return max(3, share_of(self.max_faulted, size, round_up=False))
 
 

@@ -128,7 +128,7 @@ class Spec(Section):
     """Tencent TKE names its runbook here. nodeward has its own, so the key is read and unused."""
 
     @model_validator(mode="after")
-    def _names_are_clear(self) -> Self:
+    def _names_are_unambiguous(self) -> Self:
         conditions = self.unhealthy_conditions or []
         for key, listed in (
             ("unhealthyConditions", [condition.type for condition in conditions]),
@@ -177,7 +177,7 @@ class Spec(Section):
 
     @property
     def steps(self) -> set[Step]:
-        """Every step that this policy may come to."""
+        """Every step that this policy can run."""
         acted_on = [condition for condition in self.conditions.values() if condition.acts]
         runbooks = (self.runbook(condition.type) for condition in acted_on)
         steps = {step for runbook in runbooks for step in (*runbook.steps, *runbook.rungs)}
@@ -196,7 +196,7 @@ class Spec(Section):
         return {runbook.name: runbook for runbook in (*BUILT_IN, *self.runbooks)}
 
     def condition(self, fault: str) -> Condition:
-        """Another policy's fault type is only reported."""
+        """A fault type that only another policy defines is reported, and not healed."""
         return self.conditions.get(fault) or Condition.model_construct(
             type=fault, enable_healing=False
         )
@@ -206,7 +206,7 @@ class Spec(Section):
         return self._runbooks[self.condition(fault).runbook or usual.name]
 
     def drain_for(self, faults: Iterable[str]) -> DrainPlan:
-        """Only the faults whose runbook drains have a say."""
+        """The drain plan. Faults whose runbook does not drain are ignored."""
         draining = tuple(fault for fault in faults if self.runbook(fault).may_drain)
         if draining not in self._drain_plans:
             modes = {fault: self.condition(fault).drain for fault in draining}

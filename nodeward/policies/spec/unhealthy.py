@@ -70,7 +70,7 @@ class Condition(Section):
 
     @property
     def needs_approval(self) -> set[Step]:
-        """Whoever wants to approve a reboot does not want a power cycle to go unasked."""
+        """If a remedy such as a reboot needs approval, so does every harsher one."""
         listed = {Step(step) for step in self.approve}
         return listed | {*dropwhile(lambda remedy: remedy not in listed, ALL_REMEDIES)}
 

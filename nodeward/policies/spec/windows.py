@@ -38,7 +38,7 @@ class Window(Section):
 
     @model_validator(mode="after")
     def _zone_exists(self, info: ValidationInfo) -> Self:
-        # Only a file that is being loaded has a context. A workflow may not look at the disk.
+        # Check only when loading a file, which sets a context. Workflows may not read the disk.
         if info.context and self.time_zone not in (zones := available_timezones()):
             hint = did_you_mean(self.time_zone, zones)
             raise ValueError(f'timeZone "{self.time_zone}" is unknown{hint}. One is Europe/Berlin')

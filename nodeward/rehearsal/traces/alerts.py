@@ -40,7 +40,7 @@ def read_series(result: object, node_labels: Sequence[str], step: float = 0.0) -
         raise BadRequestError(f"{place}: {problem['msg']}. {_HOW}") from None
     times: defaultdict[tuple[tuple[str, str], ...], set[float]] = defaultdict(set)
     for piece in pieces:
-        # A pending alert has been sent to nobody.
+        # A pending alert has not fired.
         if piece.metric.get("alertstate") != "pending":
             times[tuple(sorted(piece.metric.items()))] |= {at for at, _ in piece.values}
     every = sorted({at for its in times.values() for at in its})

@@ -11,7 +11,7 @@ from nodeward.rehearsal.traces.trace import DateOrder
 
 _NUMERIC = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)(.*)")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
-# With two defaults that differ, whatever part of a date the text lacks shows.
+# Parsing with two different defaults reveals a missing year, month or day.
 _DEFAULTS = (datetime(2001, 1, 1), datetime(2004, 3, 2))  # noqa: DTZ001
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _HINT = "Write it as 2026-01-31 14:05"

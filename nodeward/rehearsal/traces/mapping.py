@@ -25,14 +25,14 @@ class Mapping:
         """`otherwise` is the type of the faults that nothing else gives one."""
         self._file, self._specs, self._otherwise = file or DEFAULT_MAPPING, specs, otherwise
         known = [*dict.fromkeys([*CATALOGUE, *(t for s in specs for t in s.conditions)]), _IGNORE]
-        self._own = {_plain(name): name for name in known if name != _IGNORE}
+        self._own = {_normalised(name): name for name in known if name != _IGNORE}
         self._given: dict[str, str] = {}
         for document in read_documents(self._file):
             if not isinstance(document.data, dict):
                 raise ConfigError(f'{document.place()}: it must be lines of "name": FaultType')
             for name, fault in document.data.items():
                 try:
-                    self._given[_plain(str(name))] = known_fault(str(fault or ""), known)
+                    self._given[_normalised(str(name))] = known_fault(str(fault or ""), known)
                 except ValueError as error:
                     raise ConfigError(f"{document.place((str(name),))}: {error}") from None
         try:
@@ -54,7 +54,7 @@ class Mapping:
             else:
                 seen.add(fault.key)
                 mapped.faults.append(replace(fault, type=found))
-        names = {_plain(fault.name) for fault in mapped.faults}
+        names = {_normalised(fault.name) for fault in mapped.faults}
         if self._file == DEFAULT_MAPPING and names & self._given.keys():
             mapped.notes.append("The default mapping of its fault names is model-labelled.")
         if self._otherwise:
@@ -64,18 +64,18 @@ class Mapping:
     def text_for(self, trace: Trace) -> str:
         """The mapping, with a line to fill in for each name that it lacks."""
         lacking = Counter(f.name for f in trace.faults if not self._type_of(f))
-        spelled = {_plain(name): name for name in lacking}
+        spelled = {_normalised(name): name for name in lacking}
         lines = [
             f"# {json.dumps(name, ensure_ascii=False)}: {_IGNORE}  # {counted(count, 'fault')}"
             for name, count in lacking.most_common()
-            if spelled[_plain(name)] == name
+            if spelled[_normalised(name)] == name
         ]
         heading = ["", "# Not mapped yet. To map one, take its # away and give it a type."]
         text = read_text(self._file).rstrip()
         return "\n".join([text, *(heading + lines if lines else [])])
 
     def _type_of(self, fault: Fault) -> str:
-        name, code = _plain(fault.name), int(fault.xid or 0)
+        name, code = _normalised(fault.name), int(fault.xid or 0)
         if {spec.xid_overrides.get(code) for spec in self._specs} == {""}:
             return _IGNORE
         return (
@@ -85,5 +85,5 @@ class Mapping:
         )
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,4 +1,4 @@
-"""Tells the kinds of trace apart, by what is in them."""
+"""Reads a trace from Prometheus, or from a file in any of the supported formats."""
 
 import json
 import time
@@ -19,7 +19,7 @@ from nodeward.rehearsal.traces.trace import DateOrder, Trace
 
 @dataclass(frozen=True)
 class Reading:
-    """What a trace may leave unsaid."""
+    """Settings for what a trace does not specify."""
 
     # A Monday, for maintenance windows.
     day_zero: float = 1_704_067_200.0
