@@ -97,7 +97,7 @@ def _value(annotation: Any, marks: Iterable[Any] = ()) -> Value:
         return Value("choice", choices=tuple(getattr(one, "value", one) for one in inside))
     readers = [mark.func for mark in marks if isinstance(mark, BeforeValidator)]
     if _is_model(annotation):
-        names = [info.alias for info in annotation.model_fields.values()]
+        names = [info.alias or name for name, info in annotation.model_fields.items()]
         short = tuple(name for name in names if isinstance(_read(readers, name), dict))
         switch = (True, False) if isinstance(_read(readers, "true"), dict) else ()
         return Value("block", model=annotation, choices=short + switch)
