@@ -32,7 +32,7 @@ class Webhook:
 
 def parse_webhook(body: bytes) -> Webhook:
     try:
-        message = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        message = from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
     except ValueError as error:
         raise BadRequestError(f"The body is not JSON: {error}.") from None
     if not isinstance(message, dict) or not isinstance(message.get("alerts"), list):
@@ -76,7 +76,7 @@ def _read_time(text: object) -> float:
         moment = datetime.fromisoformat(str(text).upper())
     except ValueError:
         moment = None
-    # Year 1 is Go's word for "no time". Taken as it is, it would skip every durationTime.
+    # Year 1 is Go's zero time. Accepting it would skip every durationTime.
     if moment is None or not 1970 < moment.year < 9000:
         raise BadRequestError("startsAt must be a time such as 2026-01-31T12:00:00Z")
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
