@@ -99,3 +99,5 @@ class Past:
     opened_at: float
     faults: list[str]
     outcome: str
+    node: str = ""
+    uid: str = ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from nodeward.model.audit import Action, Entry
+from nodeward.model.incidents import Past
 
 BREAKER, PAUSE = "breaker", "pause"
 
@@ -109,6 +110,7 @@ class Raised:
     at: float
     pool: str
     breaker: bool
+    key: str = ""
 
 
 @dataclass(slots=True)
@@ -118,6 +120,7 @@ class IncidentRecords:
     since: float = 0.0
     records: list[Record] = field(default_factory=list)
     alarms: list[Raised] = field(default_factory=list)
+    past: list[Past] = field(default_factory=list)
     # Incidents for which there was no room.
     left_out: int = 0
 
@@ -125,6 +128,15 @@ class IncidentRecords:
         """An entry that is about no incident."""
         if entry.action is Action.ALARM_RAISED:
             self.alarms.append(Raised(entry.at, entry.pool, is_trip(entry)))
+
+
+@dataclass(slots=True)
+class Archive:
+    """A batch of finished records, on its way to the history database."""
+
+    cluster: str
+    number: int
+    records: IncidentRecords
 
 
 def count(done: dict[Action, int], action: Action) -> None:
