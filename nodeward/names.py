@@ -28,11 +28,19 @@ CASE = "case"
 SEARCH_BY = ("NodewardCluster", "NodewardPool", "NodewardNode", "NodewardPhase")
 SEARCH_BY_FAULT = "NodewardFault"
 
+# The workflow that holds one batch of finished records, and its activity.
+ARCHIVE = "Archive"
+STORE_RECORDS = "storeRecords"
+
 AUDIT_LOGGER = "nodeward.audit"
 
 
 def task_queue(cluster: str) -> str:
     return f"nodeward/{cluster}"
+
+
+def archive_id(cluster: str, number: int) -> str:
+    return f"history/{cluster}/{number}"
 
 
 def coordinator_id(cluster: str) -> str:

@@ -29,6 +29,7 @@ from nodeward.config.fields import (
     one_or_many,
     split_address,
 )
+from nodeward.config.history import HistoryDatabase
 from nodeward.config.power import Ipmi, Redfish, Ssh
 from nodeward.config.proxy import TrustedProxy
 from nodeward.config.schedulers import GridEngine, RebootBySlurm, Slurm, Yarn
@@ -230,6 +231,8 @@ class Config(Access):
     """Your own Temporal server, or Temporal Cloud. Left out, the engine runs an embedded one."""
     embedded_temporal: EmbeddedTemporal = Field(default={}, validate_default=True)
     """The Temporal that the engine runs itself when `temporal` is left out."""
+    history: HistoryDatabase = HistoryDatabase()
+    """The database of finished incidents, which reports are made from."""
     prometheus: Prometheus | None = None
     """Where the GPUs' readings come from. Left out, verification reads no GPU, and says so."""
     alertmanager: Alertmanager | None = None

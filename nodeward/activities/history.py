@@ -1,0 +1,29 @@
+"""Moves finished records from the coordinator to the history database."""
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from nodeward import names
+from nodeward.adapters.history.service import History
+from nodeward.adapters.temporal.archive import archive
+from nodeward.errors import ServiceError
+from nodeward.model.records import Archive
+
+
+class HistoryActivities:
+    def __init__(self, history: History, client: Client) -> None:
+        self._history, self._client = history, client
+
+    @activity.defn(name="archiveRecords")
+    async def archive(self, batch: Archive) -> None:
+        """Needs only Temporal, so the coordinator never waits for the database."""
+        await archive(self._client, batch)
+
+    @activity.defn(name=names.STORE_RECORDS)
+    async def store(self, batch: Archive) -> None:
+        try:
+            await self._history.store(batch, activity.info().workflow_run_id or "")
+        except ServiceError as error:
+            # The outage is logged once. This keeps each retry from logging a traceback.
+            raise ApplicationError(str(error), category=ApplicationErrorCategory.BENIGN) from None

@@ -1,0 +1,1 @@
+"""The database of finished incidents: SQLite, or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Alembic's scripts. Revisions are numbered, and `tables.VERSION` names the latest."""
