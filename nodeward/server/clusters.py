@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from nodeward.adapters.history.service import History
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -19,6 +20,7 @@ class Cluster:
     workflows: Workflows
     links: Links = field(default_factory=Links)
     node_names: Sequence[str] = ("*",)
+    history: History | None = None
 
     @property
     def is_loaded(self) -> bool:

@@ -29,15 +29,37 @@ def report_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
     async def report(
         since: AwareDatetime | None = None, worst: Annotated[int, Query(ge=0)] = 10
     ) -> Report:
-        """Repair times, GPU-hours lost and repeat offenders, as far back as Temporal remembers."""
+        """Repair times, GPU-hours lost and repeat offenders, as far back as the records go."""
         asked = max(0.0, since.timestamp()) if since else 0.0
         if asked > time.time():
             raise BadRequestError("since is in the future.")
-        each = await asyncio.gather(*(cluster.workflows.books(asked) for cluster in clusters))
+        each = await asyncio.gather(*(_records_of(cluster, asked) for cluster in clusters))
         named = {cluster.name: books for cluster, books in zip(clusters, each, strict=True)}
         return await asyncio.to_thread(_report, named, asked, worst)
 
     return router
+
+
+async def _records_of(cluster: Cluster, since: float) -> IncidentRecords:
+    # Records move from the coordinator to the database, so in this order none slips between.
+    recent = await cluster.workflows.recent_records()
+    if cluster.history is None:
+        return recent
+    stored = await cluster.history.records(cluster.name, since)
+    merged = await asyncio.to_thread(_merge, recent, stored)
+    merged.since = max(merged.since, await cluster.history.expired_before(cluster.name))
+    return merged
+
+
+def _merge(recent: IncidentRecords, stored: IncidentRecords) -> IncidentRecords:
+    # An open record has an end of 0, so a finished one replaces it.
+    by_end = sorted(recent.records + stored.records, key=lambda record: record.ended_at)
+    return IncidentRecords(
+        since=min((part.since for part in (recent, stored) if part.since), default=0.0),
+        records=list({(record.incident, record.node): record for record in by_end}.values()),
+        alarms=list(dict.fromkeys(stored.alarms + recent.alarms)),
+        left_out=max(recent.left_out, stored.left_out),
+    )
 
 
 def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) -> Report:
@@ -47,7 +69,7 @@ def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) ->
         whole.alarms += books.alarms
         if books.since > asked:
             coverage.append(
-                f"Temporal's records of {name} begin at {moment(books.since)}. "
+                f"The records of {name} begin at {moment(books.since)}. "
                 "Incidents that ended before then are not counted."
             )
         if books.left_out:

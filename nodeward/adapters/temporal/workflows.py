@@ -19,7 +19,6 @@ from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from nodeward import names
-from nodeward.adapters.temporal.books import read_books
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.errors import ServiceError
 from nodeward.model.records import IncidentRecords
@@ -95,8 +94,8 @@ class Workflows:
     async def burst_stands(self) -> bool:
         return await _query(self._coordinator, names.BURST_STANDS, bool)
 
-    async def books(self, since: float) -> IncidentRecords:
-        return await read_books(self._client, self.cluster, since)
+    async def recent_records(self) -> IncidentRecords:
+        return await _query(self._coordinator, names.BOOKS, IncidentRecords)
 
     async def backlog(self) -> tuple[int, int]:
         """The events and the bytes in the coordinator's history."""
