@@ -45,6 +45,9 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- else if not (or $config.policies $cluster.kubernetes.nodeHealers) -}}
 {{- fail "There is no policy. Give policies, or set cluster.kubernetes.nodeHealers to true." -}}
 {{- end -}}
+{{- if (.Values.secrets.history).name -}}
+{{- $_ = set $config "history" (dict "url" "${NODEWARD_HISTORY_URL}") -}}
+{{- end -}}
 {{- if not $config.temporal -}}
 {{- $embedded := mergeOverwrite (dict "dataDir" "/var/lib/nodeward/temporal") ($config.embeddedTemporal | default dict) -}}
 {{- $_ = set $config "embeddedTemporal" $embedded -}}

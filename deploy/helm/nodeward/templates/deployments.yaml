@@ -76,6 +76,11 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ $.Values.secrets.tokens | quote }}, key: {{ $key }}}
             {{- end }}
+            {{- with ($.Values.secrets.history).name }}
+            - name: NODEWARD_HISTORY_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.secrets.history.key | default "url" | quote }}}
+            {{- end }}
             {{- with $.Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- with $.Values.secrets.env }}
           envFrom:
