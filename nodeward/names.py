@@ -25,6 +25,10 @@ STEP_WAITS = "stepWaits"
 SEARCH_BY = ("NodewardCluster", "NodewardPool", "NodewardNode", "NodewardPhase")
 SEARCH_BY_FAULT = "NodewardFault"
 
+# The workflow that holds one batch of finished records, and its activity.
+ARCHIVE = "Archive"
+STORE_RECORDS = "storeRecords"
+
 AUDIT_LOGGER = "nodeward.audit"
 # Workflows hand audit entries and timings to their process through these.
 ENTRIES_LOGGER = "nodeward.decided.entries"
@@ -33,6 +37,10 @@ TIMINGS_LOGGER = "nodeward.decided.timings"
 
 def task_queue(cluster: str) -> str:
     return f"nodeward-v2/{cluster}"
+
+
+def archive_id(cluster: str, number: int) -> str:
+    return f"history/{cluster}/{number}"
 
 
 def coordinator_id(cluster: str) -> str:
