@@ -1,5 +1,13 @@
 """Wires one cluster's adapters to the activities, and runs its workflows."""
 
+import time
+from nodeward.activities.decide_cluster import ClusterDecider
+from nodeward.activities.decide_node import NodeDecider
+from nodeward.activities.history import HistoryActivities
+from nodeward.adapters.history.past import PastIncidents
+from nodeward.adapters.history.service import History
+from nodeward.adapters.temporal.upgrades import migration
+from nodeward.workflows.archive import ArchiveWorkflow
 import asyncio
 import logging
 from contextlib import suppress
@@ -28,7 +36,6 @@ from nodeward.activities.verify import VerifyActivities
 from nodeward.adapters.registry import Adapters, Services
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.connection import connect, ping
-from nodeward.adapters.temporal.mends import mended
 from nodeward.adapters.temporal.search import prepare_search
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
@@ -38,12 +45,12 @@ from nodeward.faults.thresholds import Thresholds
 from nodeward.model.links import Links
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import Setup
-from nodeward.workflows.coordinator import Coordinator
-from nodeward.workflows.remediation import Remediation
+from nodeward.workflows.coordinator import CoordinatorWorkflow
+from nodeward.workflows.remediation import RemediationWorkflow
 
 log = logging.getLogger(__name__)
 
-WORKFLOWS = [Coordinator, Remediation]
+WORKFLOWS = [CoordinatorWorkflow, RemediationWorkflow, ArchiveWorkflow]
 # These modules hold no state of their own, and importing them for each run costs far more than
 # the run. The import contracts keep I/O out of the workflows instead.
 RUNNER = SandboxedWorkflowRunner(
@@ -63,11 +70,19 @@ class Installation:
     services: Services
     links: Links
     thresholds: Thresholds
+    history: History
 
 
-async def run_worker(shared: Installation, adapters: Adapters, started: asyncio.Event) -> None:
+@dataclass
+class Readiness:
+    """Why one cluster's worker cannot do its work, or nothing."""
+
+    trouble: str = "The worker is starting."
+
+
+async def run_worker(shared: Installation, adapters: Adapters, workflows: Workflows, readiness: Readiness) -> None:
     workflow.logger.workflow_info_on_message = False
-    client, searchable = await _connect_patiently(shared.temporal)
+    client, searchable = await _connect_when_up(shared.temporal)
     adapters.locks.share(client)
     inventory = adapters.scheduler.inventory
     # An empty inventory would tell the coordinator that every node has been deleted.
@@ -84,13 +99,14 @@ async def run_worker(shared: Installation, adapters: Adapters, started: asyncio.
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
     node_cache = NodeCache(inventory, shared.policies, setup)
-    workflows = Workflows(client, adapters.cluster)
-    async with mended(_worker(client, shared, adapters, node_cache, workflows)):
-        cleanup = asyncio.create_task(Cleanup(adapters.scheduler).run())
+    async with _worker(client, shared, adapters, node_cache, workflows):
+        beside = (Cleanup(adapters.scheduler).run(), migration().take_over(client, adapters.cluster))
+        tasks = [asyncio.create_task(work) for work in beside]
         try:
-            await _keep_coordinator_informed(node_cache, workflows, started)
+            await _keep_coordinator_informed(node_cache, workflows, readiness)
         finally:
-            cleanup.cancel()
+            for task in tasks:
+                task.cancel()
 
 
 def _worker(
@@ -104,9 +120,11 @@ def _worker(
     readings = ReadingActivities(adapters.metrics, shared.thresholds)
     drain = DrainActivities(adapters.scheduler, workflows)
     jobs = JobActivities(adapters.scheduler, workflows)
-    chores = TaskPodActivities(adapters.scheduler, workflows)
+    task_pods = TaskPodActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
-    tickets = TicketActivities(shared.services.tracker)
+    past = PastIncidents(workflows, shared.history)
+    history = HistoryActivities(shared.history, client, adapters.cluster)
+    tickets = TicketActivities(shared.services.tracker, past)
     reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers)
     verify = VerifyActivities(
         adapters.scheduler,
@@ -123,23 +141,26 @@ def _worker(
         task_queue=names.task_queue(adapters.cluster),
         workflows=WORKFLOWS,
         activities=[
-            node_cache.survey,
+            ClusterDecider(client, adapters.cluster, node_cache).decide,
+            NodeDecider(client).decide,
+            history.archive,
+            history.store,
             coordination.cordon,
             coordination.cordon_burst,
             coordination.deliver,
             coordination.pass_on,
-            coordination.recall,
+            coordination.report_repair,
             coordination.find_ended,
             readings.confirm,
             readings.have_passed,
             evidence.collect,
             jobs.list_jobs,
             jobs.await_jobs,
-            jobs.rescue,
-            chores.restart_plugin,
-            chores.reset_gpu,
-            chores.test,
-            chores.clean_up,
+            jobs.requeue_broken,
+            task_pods.restart_plugin,
+            task_pods.reset_gpu,
+            task_pods.test,
+            task_pods.clean_up,
             drain.drain,
             drain.force,
             reboot.reboot,
@@ -151,10 +172,10 @@ def _worker(
             tickets.watch,
             silences.silence,
             silences.end,
-            ChatActivities(shared.services.chat, workflows, shared.links).tell,
+            ChatActivities(shared.services.chat, workflows, past, shared.links).update_thread,
         ],
         workflow_runner=RUNNER,
-        # Steps mostly wait, and the coordinator's errands must never queue behind them.
+        # Steps mostly wait, and the coordinator's activities must never queue behind them.
         max_concurrent_activities=10_000,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=2),
@@ -162,7 +183,7 @@ def _worker(
     )
 
 
-async def _connect_patiently(temporal: Temporal) -> tuple[Client, bool]:
+async def _connect_when_up(temporal: Temporal) -> tuple[Client, bool]:
     """The client, and whether workflows may set search attributes."""
     said = ""
     while True:
@@ -178,23 +199,26 @@ async def _connect_patiently(temporal: Temporal) -> tuple[Client, bool]:
 
 
 async def _keep_coordinator_informed(
-    node_cache: NodeCache, workflows: Workflows, started: asyncio.Event
+    node_cache: NodeCache, workflows: Workflows, readiness: Readiness
 ) -> None:
     """Tell the coordinator when the fleet changes. That also starts it, if it is not running."""
-    run = ""
+    run, check_at = "", 0.0
     while True:
         try:
             if not node_cache.changed.is_set():
-                # A run that is new may be a reset, which finds that out only at its next survey.
+                # A run that is new may be a reset, which finds that out only at its next decision.
                 last_run, run = run, await workflows.coordinator_run()
                 if not run or run != last_run:
                     node_cache.changed.set()
             if node_cache.changed.is_set():
                 node_cache.changed.clear()
                 await workflows.fleet_changed()
-                started.set()
+            if readiness.trouble or time.monotonic() > check_at:
+                check_at = time.monotonic() + _CHECK_COORDINATOR_EVERY
+                readiness.trouble = await workflows.stuck()
         except ServiceError as error:
             log.warning("The coordinator of %s cannot be reached. %s", workflows.cluster, error)
+            readiness.trouble = f"The coordinator of {workflows.cluster} does not answer. {error}"
             node_cache.changed.set()
             await asyncio.sleep(1)
         with suppress(TimeoutError):

@@ -1,5 +1,8 @@
 """Moves finished records from the coordinator to the history database."""
 
+from nodeward.policies.coordinator.finished import ArchiveInput
+from nodeward.model.records import IncidentRecords
+from nodeward.views.status import past_incident
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -12,13 +15,20 @@ from nodeward.model.records import Archive
 
 
 class HistoryActivities:
-    def __init__(self, history: History, client: Client) -> None:
-        self._history, self._client = history, client
+    def __init__(self, history: History, client: Client, cluster: str) -> None:
+        self._history, self._client, self._cluster = history, client, cluster
 
     @activity.defn(name="archiveRecords")
-    async def archive(self, batch: Archive) -> None:
+    async def archive(self, asked: ArchiveInput) -> None:
         """Needs only Temporal, so the coordinator never waits for the database."""
-        await archive(self._client, batch)
+        finished = asked.finished.values()
+        records = IncidentRecords(
+            asked.since,
+            [one.record for one in finished if one.record],
+            [one.alarm for one in finished if one.alarm],
+            [past for one in finished if (past := past_incident(one))],
+        )
+        await archive(self._client, Archive(self._cluster, asked.number, records))
 
     @activity.defn(name=names.STORE_RECORDS)
     async def store(self, batch: Archive) -> None:

@@ -1,5 +1,9 @@
-"""Where actions and decisions go: a line of JSON each, and for a step, word on its node."""
+"""Where actions and decisions go: a line of JSON each, and for a step, an event on its node."""
 
+from contextlib import closing
+from nodeward.views.sentences import text, title
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 import asyncio
 import json
 import logging
@@ -16,23 +20,22 @@ from nodeward import names
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.errors import ConfigError, ServiceError
 from nodeward.model.audit import STEPS, Entry
-from nodeward.policies.remediation.timings import TIMINGS_LOGGER, PhaseTime, RepairTime
+from nodeward.policies.remediation.timings import  PhaseTime, RepairTime
 
-# This module's own name is that of the audit logger, whose handlers take nothing but entries.
-log = logging.getLogger("nodeward.app.engine")
+log = logging.getLogger(names.AUDIT_LOGGER)
 
 _MOST_WAITING = 20_000
+_A_STORM = 100
 _KEYS = [key.name for key in fields(Entry)]
+_ENTRIES, _TIMINGS = TypeAdapter(list[Entry]), TypeAdapter(list[PhaseTime | RepairTime])
 
 
-class _AsJson(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(map(_as_line, record.__dict__["news"]))
-
-
-def _as_line(entry: Entry) -> str:
-    at = datetime.fromtimestamp(entry.at, UTC).isoformat(timespec="milliseconds")
-    return json.dumps({key: getattr(entry, key) for key in _KEYS} | {"at": at})
+def as_line(entry: Entry) -> str:
+    line: dict[str, Any] = {key: getattr(entry, key) for key in _KEYS}
+    reason = entry.reason
+    line["at"] = datetime.fromtimestamp(entry.at, UTC).isoformat(timespec="milliseconds")
+    line |= {"text": text(reason), "reason": reason.code, "params": reason.params}
+    return json.dumps(line | {"cause": to_jsonable_python(reason.cause)})
 
 
 class _Rotatable(WatchedFileHandler):
@@ -40,22 +43,19 @@ class _Rotatable(WatchedFileHandler):
         try:
             super().emit(record)
         except OSError as error:
-            # Raised into a workflow, this would end its record-keeping for good.
+            
             log.error("The audit log cannot be written (%s): %s", error, self.format(record))  # noqa: TRY400
 
 
-class _Calling(logging.Handler):
-    def __init__(self, listener: Callable[[Any], None]) -> None:
+class _ToEventLoop(logging.Handler):
+    """Workflows run in threads of their own, and log what their decisions have recorded."""
+
+    def __init__(self, take: Callable[[str], None]) -> None:
         super().__init__()
-        self._listener, self._loop = listener, asyncio.get_running_loop()
+        self._take, self._loop = take, asyncio.get_running_loop()
 
     def emit(self, record: logging.LogRecord) -> None:
-        # Workflows run in threads of their own.
-        self._loop.call_soon_threadsafe(self._tell, record.__dict__["news"])
-
-    def _tell(self, news: list[Any]) -> None:
-        for item in news:
-            self._listener(item)
+        self._loop.call_soon_threadsafe(self._take, record.msg)
 
 
 @contextmanager
@@ -65,29 +65,45 @@ def audit_log(file: Path | None, *listeners: Callable[[Entry], None]) -> Iterato
         writer = _Rotatable(file) if file else logging.StreamHandler(sys.stdout)
     except OSError as error:
         raise ConfigError(f"auditLog: {file} cannot be written: {error.strerror}") from error
-    writer.setFormatter(_AsJson())
-    with _handling(logging.getLogger(names.AUDIT_LOGGER), writer, *map(_Calling, listeners)):
+
+    def write(data: str) -> None:
+        entries = _ENTRIES.validate_json(data)
+        writer.handle(logging.makeLogRecord({"msg": "\n".join(map(as_line, entries))}))
+        if len(entries) >= _A_STORM:
+            log.info("%s: %d lines went to the audit log.", entries[0].cluster, len(entries))
+        for entry in entries:
+            if len(entries) < _A_STORM:
+                about = entry.node or entry.cluster
+                log.info("%s: %s", about, text(entry.reason), extra={"entry": entry})
+            for listener in listeners:
+                listener(entry)
+
+    with closing(writer), _listening(names.ENTRIES_LOGGER, write):
         yield
 
 
 @contextmanager
 def timings(listener: Callable[[PhaseTime | RepairTime], None]) -> Iterator[None]:
     """Hear how long this process's remediations take. That is for metrics, and is not logged."""
-    logger = logging.getLogger(TIMINGS_LOGGER)
-    logger.propagate = False
-    with _handling(logger, _Calling(listener)):
+
+    def take(data: str) -> None:
+        for timing in _TIMINGS.validate_json(data):
+            listener(timing)
+
+    with _listening(names.TIMINGS_LOGGER, take):
         yield
 
 
 @contextmanager
-def _handling(logger: logging.Logger, *handlers: logging.Handler) -> Iterator[None]:
+def _listening(name: str, take: Callable[[str], None]) -> Iterator[None]:
+    logger, handler = logging.getLogger(name), _ToEventLoop(take)
+    logger.propagate = False
     logger.setLevel(logging.INFO)
-    with ExitStack() as stack:
-        for handler in handlers:
-            logger.addHandler(handler)
-            stack.callback(handler.close)
-            stack.callback(logger.removeHandler, handler)
+    logger.addHandler(handler)
+    try:
         yield
+    finally:
+        logger.removeHandler(handler)
 
 
 class Announcer:

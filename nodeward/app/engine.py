@@ -1,5 +1,7 @@
 """Puts the parts together, for `nodeward serve` and `nodeward worker`."""
 
+from nodeward.adapters.history.service import open_history
+from nodeward.worker import Readiness
 import asyncio
 import logging
 from collections.abc import Coroutine
@@ -60,32 +62,35 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
         ui = config.links.temporal_ui or (embedded.ui_url if embedded else "")
         links = Links(config.links.fleet_page or "", ui, temporal.namespace)
         client = await connect(temporal, lazy=True)
+        history = await stack.enter_async_context(open_history(config, temporal, client))
         clusters = [
-            Cluster(c.name, a.scheduler.inventory, Workflows(client, c.name), links, c.node_names)
+            Cluster(c.name, a.scheduler.inventory, Workflows(client, c.name), links, c.node_names, history)
             for c, a in zip(config.clusters, connections, strict=True)
         ]
         announcer = Announcer({c.cluster: c.scheduler for c in connections})
         metrics = Metrics(clusters)
         stack.enter_context(audit_log(config.audit_log, announcer.hear, metrics.hear))
         stack.enter_context(timings(metrics.hear))
-        working = {c.cluster: asyncio.Event() for c in connections if worker}
+        working = {c.cluster: Readiness() for c in connections if worker}
 
         async def require_ready() -> None:
             await ping(client)
             policies.require_loaded()
-            if any(worker and not working[c.name].is_set() for c in require_started(clusters)):
-                raise ServiceError("The worker is starting.")
+            for cluster in require_started(clusters):
+                # A receiver alone stays ready, so that alerts are stored and `status` can say why.
+                if worker and (trouble := working[cluster.name].trouble):
+                    raise ServiceError(trouble)
 
-        jobs = [policies.follow()]
+        jobs = [policies.follow(), history.run()]
         for adapters, served in zip(connections, clusters, strict=True):
             following = cluster_jobs(adapters.scheduler, served.workflows, policies, write=worker)
             jobs += [_for(served.name, job) for job in following]
         if worker:
             metrics.expect_work(policies.specs)
             policies.listeners.append(lambda: metrics.expect_work(policies.specs))
-            shared = Installation(temporal, policies, services, links, config.thresholds)
-            for c in connections:
-                jobs.append(_for(c.cluster, run_worker(shared, c, working[c.cluster])))
+            shared = Installation(temporal, policies, services, links, config.thresholds, history)
+            for c, served in zip(connections, clusters, strict=True):
+                jobs.append(_for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster])))
                 jobs.append(_for(c.cluster, announcer.run(c.cluster)))
         if embedded:
             jobs.append(embedded.keep_running())

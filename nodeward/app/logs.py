@@ -42,16 +42,11 @@ class _AsJson(logging.Formatter):
 
 def _subject(record: logging.LogRecord) -> dict[str, str]:
     extra = record.__dict__
-    if record.name == names.AUDIT_LOGGER:
-        entry, *more = extra["news"]
-        keys = ("cluster",) if more else ("cluster", "pool", "node", "incident", "action", "by")
+    if entry := extra.get("entry"):
+        keys = ("cluster", "pool", "node", "incident", "action", "by")
         return {key: getattr(entry, key) for key in keys}
     details = extra.get("temporal_workflow") or extra.get("temporal_activity") or {}
     workflow = activity.info().workflow_id if activity.in_activity() else details.get("workflow_id")
     # A workflow's ID is its kind, its cluster and, for a remediation, its node.
     cluster, _, node = (workflow or "").partition("/")[2].partition("/")
-    return {
-        "cluster": cluster or CLUSTER.get(),
-        "node": node,
-        "incident": extra.get("incident", ""),
-    }
+    return {"cluster": cluster or CLUSTER.get(), "node": node}

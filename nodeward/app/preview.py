@@ -24,7 +24,7 @@ from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.unhealthy import Condition
 from nodeward.server.alertmanager import read_alert
 from nodeward.server.routing import Router
-from nodeward.views.status import status_page
+from nodeward.views.status import status_of
 
 _NODES_TO_SAMPLE = 10
 _MOST_LINES = 30
@@ -87,12 +87,10 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     alerts.receive(state, batch, now)
     # A shortage of GPUs counts only once it has lasted, and this is a single look.
     state.short_since = dict.fromkeys(inventory.nodes, now - MINUTE)
-    while not state.surveyed or node_changes.needs_survey(state):
-        believed = node_changes.beliefs(state, now)
-        node_changes.surveyed(state, believed, node_cache.compare(believed), now)
+    node_changes.sync(state, node_cache.view(), now)
     Rounds(state).decide(now)
-    status = status_page(state, "", _MOST_LINES, now).status
-    lines = [f"{i.node} ({listing(i.faults)}): {i.waiting_for}" for i in status.incidents]
+    status = status_of(state, now)
+    lines = [f"{i.node} ({listing(i.faults)}): {i.waiting_for}" for i in status.incidents[:_MOST_LINES]]
     if (more := len(state.incidents) - len(lines)) > 0:
         lines.append(f"and {counted(more, 'more node')}")
     lines += [

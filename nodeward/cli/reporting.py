@@ -1,5 +1,6 @@
 """Reports from audit logs, and figures for a terminal or a spreadsheet."""
 
+from nodeward.adapters.temporal.upgrades import migration
 import csv
 import json
 import re
@@ -67,6 +68,10 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
             # `kubectl logs` may put a time or a pod's name first.
             given = json.loads(line[line.index("{") :])
             given["at"] = datetime.fromisoformat(given["at"]).timestamp()
+            if code := given.get("reason"):
+                given["reason"] = {"code": code, "cause": given["cause"], "params": given["params"]}
+            else:
+                given["reason"] = migration().read_audit_line(given)
             entries.append(adapter.validate_python(given))
         except (ValueError, KeyError, TypeError, ValidationError):
             others += 1

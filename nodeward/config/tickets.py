@@ -133,7 +133,7 @@ class ServiceNow(Polled):
         dict[str, str], _without("short_description", "description", "correlation_id")
     ] = {}
     """More fields for a new record, as stored values and not as labels."""
-    audit_entries: Literal["work_notes", "comments"] = "work_notes"
+    journal: Literal["work_notes", "comments"] = "work_notes"
     """Where nodeward writes its updates. The caller sees `comments` too."""
     done_states: _States = Field(default=["6", "7"], min_length=1)
     """The numbers of the states that mean repaired. nodeward closes a record with the first."""

@@ -12,10 +12,10 @@ TICK = 0.001
 
 @dataclass(slots=True)
 class Timer:
-    ring: Callable[[], object] | None
+    fire: Callable[[], object] | None
 
     def cancel(self) -> None:
-        self.ring = None
+        self.fire = None
 
 
 class Clock:
@@ -24,23 +24,23 @@ class Clock:
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
 
-    def at(self, when: float, ring: Callable[[], object]) -> Timer:
-        timer = Timer(ring)
+    def at(self, when: float, fire: Callable[[], object]) -> Timer:
+        timer = Timer(fire)
         heapq.heappush(self._timers, (when, next(self._order), timer))
         return timer
 
-    def after(self, seconds: float, ring: Callable[[], object]) -> Timer:
-        return self.at(self.now + seconds, ring)
+    def after(self, seconds: float, fire: Callable[[], object]) -> Timer:
+        return self.at(self.now + seconds, fire)
 
     @property
     def next_due(self) -> float:
-        while self._timers and not self._timers[0][2].ring:
+        while self._timers and not self._timers[0][2].fire:
             heapq.heappop(self._timers)
         return self._timers[0][0] if self._timers else inf
 
     def advance(self, to: float) -> None:
-        """Ring all that is due by then, in the order in which it was set."""
+        """Fire all that is due by then, in the order in which it was set."""
         self.now = max(self.now, to)
         while self._timers and self._timers[0][0] <= self.now:
-            if ring := heapq.heappop(self._timers)[2].ring:
-                ring()
+            if fire := heapq.heappop(self._timers)[2].fire:
+                fire()

@@ -1,14 +1,15 @@
-"""The job that a cordoned node is running, and stand-ins for the activities that see it off."""
+"""The job that a cordoned node is running, and stand-ins for the activities that drain it."""
 
+from nodeward.rehearsal.workflow import StandIn, Until
+from nodeward.policies.machine import Activity
+from nodeward.policies.remediation import activities
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from nodeward.activities.drain import DrainActivities
 from nodeward.policies.remediation.activities import DrainInput
 from nodeward.policies.remediation.activities import ForceInput
-from nodeward.activities.jobs import JobActivities
 from nodeward.policies.remediation.activities import JobsInput
 from nodeward.policies.remediation.activities import Outcome
 from nodeward.policies.remediation.activities import Result
@@ -19,7 +20,6 @@ from nodeward.policies.drain.pods import Pod
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import TICK, Clock
 from nodeward.rehearsal.machines import Machines
-from nodeward.rehearsal.stage import StandIn, sleep_until
 
 
 @dataclass(slots=True)
@@ -43,11 +43,11 @@ class SimulatedJobs:
         self._clock, self._assumed, self._machines = clock, assumed, machines
         self._refusal = refusal
         self._by_incident: dict[str, _Job] = {}
-        self.stand_ins: dict[Any, StandIn] = {
-            JobActivities.list_jobs: self._list,
-            JobActivities.await_jobs: self._await,
-            DrainActivities.drain: self._drain,
-            DrainActivities.force: self._force,
+        self.stand_ins: dict[Activity[Any], StandIn] = {
+            activities.LIST_JOBS: self._list,
+            activities.AWAIT_JOBS: self._await,
+            activities.DRAIN: self._drain,
+            activities.FORCE_DRAIN: self._force,
         }
 
     def pods(self, target: Target) -> list[Pod]:
@@ -63,7 +63,7 @@ class SimulatedJobs:
         job, now = self._job(asked.target), self._clock.now
         spared = asked.deadlines.spares(self.pods(asked.target), now)
         checkpointed_at = job.checkpointed_at if job.checkpointed_at > now else inf
-        await sleep_until(min(job.ends_at, checkpointed_at, spared.get(job.pod.uid, now)) + TICK)
+        await Until(min(job.ends_at, checkpointed_at, spared.get(job.pod.uid, now)) + TICK)
         return Outcome(Result.DONE)
 
     async def _drain(self, asked: DrainInput) -> Outcome:
@@ -84,7 +84,7 @@ class SimulatedJobs:
             return Outcome(Result.PATIENT)
         if not job.protected:
             self._evict(target)
-        await sleep_until(min(job.ends_at, target.deadline))
+        await Until(min(job.ends_at, target.deadline))
         if not self.pods(target):
             return Outcome(Result.DONE, "Drained.")
         if job.pod.terminating:

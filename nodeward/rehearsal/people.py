@@ -1,5 +1,7 @@
 """The people on call and the repair shop. They approve all that they are asked, and take time."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.messages import Request
 from collections import Counter
 from collections.abc import Callable
 from math import inf
@@ -44,11 +46,12 @@ class People:
             takes = assumed.time(assumed.resume_time, "resume", entry.at)
             self._clock.after(takes, lambda: self._resume(entry.pool))
         elif incident and entry.action is Action.APPROVAL_ASKED:
-            takes = self._machines.time_for(entry.node, entry.text, assumed.approve_time)
+            step = entry.reason.params["step"]
+            takes = self._machines.time_for(entry.node, f"approve {step}", assumed.approve_time)
             self._clock.after(takes, lambda: self._approve(incident, entry.at))
         elif incident and entry.action is Action.ESCALATED and not incident.hold:
             self._ask_again(incident)
-        elif incident and entry.action is Action.HELD_BACK and _asks_for_repair(entry.text):
+        elif incident and entry.action is Action.HELD_BACK and _asks_for_repair(entry.reason):
             self._send_somebody(incident, Verb.REPAIRED)
 
     def see(self, progress: Progress) -> None:
@@ -77,7 +80,7 @@ class People:
 
     def _attend(self, incident: Incident, verb: Verb) -> None:
         self._attended.discard(incident.id)
-        wanted = _is_handed_over(incident.progress) or _asks_for_repair(incident.waiting_for)
+        wanted = _is_handed_over(incident.progress) or _asks_for_repair(incident.reason)
         if wanted and self._state.incidents.get(incident.node) is incident:
             self._retries[incident.id] += verb is Verb.RETRY
             if verb is Verb.REPAIRED:
@@ -100,7 +103,7 @@ class People:
             self._say(Verb.APPROVE, incident, approval.id)
 
     def _say(self, verb: Verb, incident: Incident, approval: str = "") -> None:
-        asked = commands.Request(
+        asked = Request(
             verb, [incident.node], _ON_CALL, approval=approval, incident=incident.id
         )
         commands.request(self._state, asked, self._clock.now)
@@ -119,6 +122,6 @@ def _is_handed_over(progress: Progress | None) -> bool:
     return progress.phase in WITH_A_PERSON and progress.next_steps[:1] == [Step.AWAIT_PERSON]
 
 
-def _asks_for_repair(reason: str) -> bool:
+def _asks_for_repair(reason: Reason | None) -> bool:
     """A fault that needs hardware work has cleared before the drain, and its ticket stands."""
-    return reason.startswith("The fault has cleared")
+    return reason is not None and reason.code == "FaultCleared"

@@ -1,5 +1,8 @@
-"""One policy's run over a trace: turns the coordinator by hand, and stages its remediations."""
+"""One policy's run over a trace: calls the coordinator's rounds and the remediations directly."""
 
+from nodeward.rehearsal.workflow import SimulatedWorkflow
+from nodeward.policies.remediation.machine import Remediation
+from nodeward.policies.coordinator.state import Finished
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +17,7 @@ from nodeward.model.audit import Entry
 from nodeward.model.records import Record
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import alerts, cordons, gates, node_changes, remediations
-from nodeward.policies.coordinator.finished import books_of
+from nodeward.policies.coordinator.finished import recent_records
 from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import Setup, State
 from nodeward.policies.matching.alerts import Alert
@@ -27,11 +30,9 @@ from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import TICK, Clock
 from nodeward.rehearsal.machines import IN_POOL, Machines
 from nodeward.rehearsal.people import People
-from nodeward.rehearsal.stage import ContinuedAsNew, Stage
 from nodeward.rehearsal.steps import SimulatedSteps, drivers
 from nodeward.rehearsal.traces.trace import Fault
 from nodeward.reports.totals import Totals
-from nodeward.workflows.remediation import Remediation
 
 _CLUSTER = "rehearsal"
 _DRIVER_FLAGS = {Step.POWER_CYCLE: "--power-cycle-cures", Step.REPLACE: "--replace-time"}
@@ -54,8 +55,8 @@ def rehearse(faults: Sequence[Fault], name: str, spec: Spec, assumed: Assumption
     return _Rehearsal(faults, name, live, assumed).run()
 
 
-class _Journal(list[Entry]):
-    """Passes each entry on as it is written, so that all journals merge in their true order."""
+class _Forwarded(list[Entry]):
+    """Passes each entry on as it is written, so that all lists merge in their true order."""
 
     def __init__(self, hear: Callable[[Entry], None]) -> None:
         self._hear = hear
@@ -69,8 +70,8 @@ class _Rehearsal:
         self._start, self._end = faults[0].start, faults[-1].start + assumed.run_on
         self._clock = clock = Clock(self._start)
         self._entries: list[Entry] = []
-        self._records: list[Record] = []
-        self._state = state = State(_CLUSTER, audit_entries=_Journal(self._hear))
+        
+        self._state = state = State(_CLUSTER, audit_entries=_Forwarded(self._hear))
         self._rounds = Rounds(state)
         self._machines = machines = Machines(clock, assumed, spec, self._alert)
         machines.build(faults)
@@ -81,42 +82,33 @@ class _Rehearsal:
         self._steps = SimulatedSteps(
             clock, assumed, machines, lambda asked: gates.clear(state, asked, clock.now)
         )
-        self._running: dict[str, tuple[Remediation, Stage]] = {}
+        self._running: dict[str, SimulatedWorkflow] = {}
         # The nodes on which something has happened that a step may be waiting for.
-        self._stirred: dict[str, None] = {}
+        self._to_run: dict[str, None] = {}
         self._undecided, self._wake_at = True, inf
 
     def run(self) -> Run:
         clock = self._clock
-        try:
-            while (due := min(clock.next_due, self._wake_at)) <= self._end:
-                clock.advance(due)
-                self._undecided |= self._wake_at <= clock.now
-                self._settle()
-            books = books_of(self._state)
-        finally:
-            for _, stage in list(self._running.values()):
-                stage.close()
-        books.records = self._records + books.records
-        return Run(Totals(books, self._start, self._end), self._entries)
+        while (due := min(clock.next_due, self._wake_at)) <= self._end:
+            clock.advance(due)
+            self._undecided |= self._wake_at <= clock.now
+            self._settle()
+        return Run(Totals(recent_records(self._state), self._start, self._end), self._entries)
 
     def _settle(self) -> None:
-        while self._undecided or self._stirred:
+        while self._undecided or self._to_run:
             if self._undecided:
                 self._round()
-            stirred, self._stirred = self._stirred, {}
-            for node in stirred:
+            nodes, self._to_run = self._to_run, {}
+            for node in nodes:
                 if node in self._running:
-                    self._running[node][1].play()
+                    self._running[node].run()
 
     def _round(self) -> None:
-        """What the coordinator's workflow does: survey, decide and cordon, then deliver."""
+        """As the coordinator does: look at the fleet, decide and cordon, then deliver."""
         state, now = self._state, self._clock.now
         while True:
-            believed = node_changes.beliefs_about(state, state.dirty.changed, now)
-            node_changes.surveyed(state, believed, self._node_cache.compare(believed), now)
-            if node_changes.needs_survey(state):
-                continue
+            node_changes.sync(state, self._node_cache.view(), now, only_dirty=True)
             decisions = self._rounds.decide(now)
             if not decisions.cordons:
                 break
@@ -128,35 +120,24 @@ class _Rehearsal:
             missing = [sent.assignment.node for sent in batch if not self._deliver(sent)]
             remediations.delivered(state, batch, missing, now)
         state.outbox.waiting.clear()
-        self._records += state.books.records
-        state.books.records.clear()
+        if state.errors:
+            raise state.errors[0]
 
     def _deliver(self, delivery: remediations.Delivery) -> bool:
-        assignment = delivery.assignment
-        if assignment.node in self._running:
-            self._running[assignment.node][0].orders_arrived(assignment)
-        elif delivery.start:
-            self._begin(new_remediation(assignment))
-        else:
-            return False
-        self._stirred[assignment.node] = None
+        assignment, node = delivery.assignment, delivery.assignment.node
+        if node not in self._running or self._running[node].is_complete:
+            if not delivery.start:
+                return False
+            state = new_remediation(assignment)
+            state.audit_entries = _Forwarded(self._hear)
+            self._running[node] = SimulatedWorkflow(
+                Remediation(state), self._clock, self._steps.stand_ins, self._progressed
+            )
+        self._running[node].events.append(assignment)
+        self._to_run[node] = None
         return True
 
-    def _begin(self, case: RemediationState) -> None:
-        node, case.audit_entries = case.assignment.node, _Journal(self._hear)
-        remediation = Remediation(case)
-        stage = Stage(self._clock, self._steps.stand_ins, self._progressed)
-
-        def ended(run: asyncio.Task[Any]) -> None:
-            del self._running[node]
-            if not run.cancelled() and isinstance(successor := run.exception(), ContinuedAsNew):
-                self._begin(*successor.args)
-                self._stirred[node] = None
-
-        stage.create_task(remediation.run(case)).add_done_callback(ended)
-        self._running[node] = remediation, stage
-
-    async def _progressed(self, _: str, progress: Progress) -> None:
+    def _progressed(self, progress: Progress) -> None:
         incident = self._state.incidents.get(progress.node)
         before = incident and incident.progress
         remediations.progressed(self._state, progress, self._clock.now)
@@ -170,7 +151,7 @@ class _Rehearsal:
 
     def _node_changed(self, node: str) -> None:
         self._state.mark_dirty(node)
-        self._undecided, self._stirred[node] = True, None
+        self._undecided, self._to_run[node] = True, None
 
     def _changed(self) -> None:
         self._undecided = True

@@ -1,25 +1,24 @@
-"""A stand-in for each activity of the remediation. They run on its stage, and on its clock."""
+"""A stand-in for each activity of the remediation."""
 
+from nodeward.model.reasons import Reason
+from nodeward.policies.notifications.outbox import POST, PostInput
+from nodeward.rehearsal.workflow import StandIn, Until
+from nodeward.policies.machine import Activity
+from nodeward.policies.remediation import activities
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from nodeward.policies.remediation.activities import CollectInput
-from nodeward.activities.evidence import EvidenceActivities
 from nodeward.model.incidents import Question
-from nodeward.activities.readings import ReadingActivities
 from nodeward.policies.remediation.activities import AwaitBootInput
-from nodeward.activities.reboot import RebootActivities
 from nodeward.policies.remediation.activities import RebootInput
 from nodeward.policies.remediation.activities import Outcome
 from nodeward.policies.remediation.activities import Result
 from nodeward.policies.remediation.activities import Target
 from nodeward.policies.remediation.activities import RemedyInput
-from nodeward.activities.task_pods import TaskPodActivities
 from nodeward.policies.remediation.activities import TestInput
-from nodeward.activities.tickets import TicketActivities
 from nodeward.policies.remediation.activities import UncordonInput
-from nodeward.activities.verify import VerifyActivities
 from nodeward.policies.remediation.activities import VerifyInput
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.faults.catalog import FAULTS
@@ -31,8 +30,6 @@ from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock, Timer
 from nodeward.rehearsal.jobs import SimulatedJobs
 from nodeward.rehearsal.machines import Machines
-from nodeward.rehearsal.stage import StandIn, sleep_until
-from nodeward.workflows.shared import wait_until
 
 
 def drivers(assumed: Assumptions) -> list[Step]:
@@ -47,25 +44,25 @@ class SimulatedSteps:
         clock: Clock,
         assumed: Assumptions,
         machines: Machines,
-        clear: Callable[[Clearance], str],
+        clear: Callable[[Clearance], Reason | None],
     ) -> None:
         self._clock, self._assumed, self._machines, self._clear = clock, assumed, machines, clear
         self._jobs = SimulatedJobs(clock, assumed, machines, self._refusal)
         self._booting: dict[str, Timer] = {}
-        self.stand_ins: dict[Any, StandIn] = {
+        self.stand_ins: dict[Activity[Any], StandIn] = {
             **self._jobs.stand_ins,
-            TaskPodActivities.restart_plugin: partial(self._task_pod, Step.RESTART_PLUGIN),
-            TaskPodActivities.reset_gpu: partial(self._task_pod, Step.RESET_GPU),
-            TaskPodActivities.test: self._test,
-            TaskPodActivities.clean_up: self._clean_up,
-            RebootActivities.reboot: self._reboot,
-            RebootActivities.await_boot: self._await_boot,
-            RebootActivities.withdraw: self._clean_up,
-            VerifyActivities.verify: self._verify,
-            VerifyActivities.uncordon: self._uncordon,
-            ReadingActivities.have_passed: self._have_passed,
-            EvidenceActivities.collect: self._collect,
-            TicketActivities.post: self._post,
+            activities.RESTART_PLUGIN: partial(self._task_pod, Step.RESTART_PLUGIN),
+            activities.RESET_GPU: partial(self._task_pod, Step.RESET_GPU),
+            activities.TEST: self._test,
+            activities.CLEAN_UP: self._clean_up,
+            activities.REBOOT: self._reboot,
+            activities.AWAIT_BOOT: self._await_boot,
+            activities.WITHDRAW_REBOOT: self._clean_up,
+            activities.VERIFY: self._verify,
+            activities.UNCORDON: self._uncordon,
+            activities.READ_AGAIN: self._have_passed,
+            activities.COLLECT: self._collect,
+            POST: self._post,
         }
 
     async def _task_pod(self, step: Step, asked: RemedyInput) -> Outcome:
@@ -112,7 +109,7 @@ class SimulatedSteps:
         return Outcome(Result.DONE, at=self._clock.now)
 
     async def _await_boot(self, asked: AwaitBootInput) -> Outcome:
-        await wait_until(lambda: bool(self._booted(asked.target)), asked.target.deadline)
+        await Until(asked.target.deadline, lambda: bool(self._booted(asked.target)))
         return self._booted(asked.target) or Outcome(Result.FAILED, "no new boot ID appeared")
 
     async def _clean_up(self, _: Target) -> Outcome:
@@ -121,25 +118,25 @@ class SimulatedSteps:
     async def _verify(self, asked: VerifyInput) -> Outcome:
         name, machines = asked.target.node, self._machines
 
-        def doubt() -> str:
+        def failure() -> str:
             if not machines.node(name).ready:
                 return "the node is not Ready"
             showing = machines.has(name, asked.faults)
             return f"readings still show {listing(showing)}" if showing else ""
 
         while True:
-            await wait_until(lambda: not doubt(), asked.target.deadline)
-            if doubt():
-                return Outcome(Result.FAILED, doubt())
-            await wait_until(lambda: bool(doubt()), self._clock.now + asked.stable_for)
-            if not doubt():
+            await Until(asked.target.deadline, lambda: not failure())
+            if failure():
+                return Outcome(Result.FAILED, failure())
+            await Until(self._clock.now + asked.stable_for, lambda: bool(failure()))
+            if not failure():
                 return Outcome(Result.DONE, "Verified.", boot_id=machines.node(name).boot_id)
 
     async def _uncordon(self, asked: UncordonInput) -> Outcome:
         if refusal := self._refusal(asked.target, Step.UNCORDON):
             return refusal
         self._machines.change(asked.target.node, cordoned=False, hold=None)
-        return Outcome(Result.DONE, "Uncordoned, and back in service.")
+        return Outcome(Result.DONE)
 
     async def _have_passed(self, questions: list[Question]) -> bool:
         return not any(self._machines.has(asked.node, [asked.fault]) for asked in questions)
@@ -147,16 +144,16 @@ class SimulatedSteps:
     async def _collect(self, asked: CollectInput) -> DiagnosticBundle:
         if asked.collector:
             takes = self._machines.time_for(asked.node, Step.COLLECT, self._assumed.chore_time)
-            await sleep_until(min(self._clock.now + takes, asked.until))
+            await Until(min(self._clock.now + takes, asked.until))
         return DiagnosticBundle(self._clock.now)
 
-    async def _post(self, _: TicketEvent, filing: TicketRef) -> Posted:
-        return Posted(filing)
+    async def _post(self, asked: PostInput) -> Posted:
+        return Posted(asked.ref)
 
     async def _takes(self, target: Target, step: Step, median: float) -> bool:
         """Wait for the step, and say whether it was done by its deadline."""
         done_at = self._clock.now + self._machines.time_for(target.node, step, median)
-        await sleep_until(min(done_at, target.deadline))
+        await Until(min(done_at, target.deadline))
         return done_at <= target.deadline
 
     def _booted(self, target: Target) -> Outcome | None:
@@ -167,4 +164,4 @@ class SimulatedSteps:
 
     def _refusal(self, target: Target, step: Step) -> Outcome | None:
         refusal = self._clear(Clearance(target.node, target.incident, step))
-        return Outcome(Result.REFUSED, refusal) if refusal else None
+        return Outcome(Result.REFUSED, reason=refusal) if refusal else None

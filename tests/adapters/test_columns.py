@@ -58,7 +58,7 @@ async def test_a_held_node_takes_so_little_room_that_ten_thousand_fit():
         *(world.alert(n, gpu=f"GPU-{uuid.UUID(int=luck.getrandbits(128))}") for n in world.nodes)
     )
     assert len(world.held) == 1000
-    world.state.audit_entries.clear()
+    world.state.journal.clear()
 
     payloads = await CONVERTER.encode([world.state])
     assert payloads[0].ByteSize() * 10 < 2_000_000

@@ -109,9 +109,10 @@ class Workflows:
         page = await self._page(Cursor(key="burst"))
         return page.current and page.changes["burst"] not in (None, "[]")
 
-    async def require_deciding(self) -> None:
-        if failure := (await self._page(Cursor(key="cluster"))).failure:
-            raise ServiceError(self.not_deciding(failure))
+    async def stuck(self) -> str:
+        """Why the coordinator cannot decide, or nothing."""
+        failure = (await self._page(Cursor(key="cluster"))).failure
+        return self.not_deciding(failure) if failure else ""
 
     async def backlog(self) -> tuple[int, int]:
         """The events and the bytes in the coordinator's history."""

@@ -76,17 +76,17 @@ class ServiceNowBackend:
 
     async def has_comment(self, ref: str, footer: str) -> bool:
         # A journal's entries come as its display value. Few accounts may read sys_journal_field.
-        audit_entries = self._settings.audit_entries
-        _, shown = await self._row(ref, f"sys_id,{audit_entries}")
-        if audit_entries not in shown:
+        journal = self._settings.journal
+        _, shown = await self._row(ref, f"sys_id,{journal}")
+        if journal not in shown:
             raise RefusedError(
-                f"the account cannot read {audit_entries}, so it might repeat itself"
+                f"the account cannot read {journal}, so it might repeat itself"
             )
-        return footer in shown[audit_entries]
+        return footer in shown[journal]
 
     async def comment(self, ref: str, text: str, footer: str) -> None:
         await self.client.send(
-            "PATCH", _path(ref), {self._settings.audit_entries: _render(text, footer)}
+            "PATCH", _path(ref), {self._settings.journal: _render(text, footer)}
         )
 
     async def finish(self, ref: str) -> None:
@@ -102,7 +102,7 @@ class ServiceNowBackend:
 
     async def check(self) -> list[str]:
         settings = self._settings
-        needed = ["number", "state", "correlation_id", "description", settings.audit_entries]
+        needed = ["number", "state", "correlation_id", "description", settings.journal]
         needed += ["close_code"] if settings.done_codes else []
         needed += settings.fields
         rows = await self._sample(needed)

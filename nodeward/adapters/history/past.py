@@ -1,0 +1,28 @@
+"""A node's past incidents, for a ticket, a card or `show`. An outage delays none of them."""
+
+from nodeward.adapters.history.service import History
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.errors import ServiceError
+from nodeward.views.chapters import PAST, chapter, past_chapter
+from nodeward.views.models import Chapter
+from nodeward.views.status import past_incident
+
+_MOST = 5
+
+
+class PastIncidents:
+    def __init__(self, workflows: Workflows, history: History | None) -> None:
+        self._workflows, self._history = workflows, history
+
+    async def chapters(self, node: str, uid: str) -> list[Chapter]:
+        try:
+            # Records move from the coordinator to the database, so in this order none is missed.
+            finished = (await self._workflows.replica.read()).state.finished.values()
+            its = (one for one in finished if one.record and one.record.node == node)
+            found = [past for one in its if (past := past_incident(one)) and uid in ("", past.uid)]
+            if self._history:
+                found += await self._history.past(self._workflows.cluster, node, uid)
+        except ServiceError as error:
+            return chapter(PAST, [f"They cannot be read now. {error}"])
+        unique = {past.incident: past for past in found}.values()
+        return past_chapter(sorted(unique, key=lambda past: past.opened_at)[-_MOST:])
