@@ -1,42 +1,31 @@
-"""Builds the adapters that the config names. A new one is registered here."""
+"""Builds the adapters that the config names."""
 
-from collections.abc import AsyncIterator
+import inspect
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from nodeward.adapters.chat.base import Chat
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.adapters.power.base import Rebooter
-from nodeward.adapters.power.command import CommandRebooter
-from nodeward.adapters.power.deletion import Deleter
-from nodeward.adapters.power.ipmi import IpmiRebooter
-from nodeward.adapters.power.pod import PodRebooter
-from nodeward.adapters.power.redfish import RedfishRebooter
-from nodeward.adapters.power.slurm import SlurmRebooter
-from nodeward.adapters.power.ssh import SshRebooter
 from nodeward.adapters.schedulers.base import Scheduler
-from nodeward.adapters.schedulers.gridengine.scheduler import GridEngineScheduler
-from nodeward.adapters.schedulers.kubernetes.api import Api
-from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
-from nodeward.adapters.schedulers.slurm.scheduler import SlurmScheduler
-from nodeward.adapters.schedulers.yarn.scheduler import YarnScheduler
 from nodeward.adapters.silences.alertmanager import AlertmanagerSilences
 from nodeward.adapters.silences.base import Silences
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.adapters.tickets.base import Tracker
-from nodeward.adapters.tickets.registry import open_tracker
-from nodeward.config.models import (
-    Cluster,
-    Config,
-    Kubernetes,
-    PowerCycle,
-    Reboot,
-    RebootPod,
-    Replace,
+from nodeward.adapters.tickets.client import Timing
+from nodeward.config.drivers import (
+    POWER_DRIVERS,
+    SCHEDULERS,
+    TRACKERS,
+    load_factory,
+    redact,
+    secrets_in,
 )
-from nodeward.config.power import Ipmi, Redfish, Ssh
-from nodeward.errors import ConfigError
+from nodeward.config.models import Cluster, Config, RebootPod
+from nodeward.errors import ConfigError, NodewardError, ServiceError
 from nodeward.model.runbooks import Step
 from nodeward.policies.spec.budgets import Limits
 
@@ -64,7 +53,9 @@ class Adapters:
 
 @asynccontextmanager
 async def open_services(config: Config) -> AsyncIterator[Services]:
-    services = Services(open_tracker(config.tickets), _chat(config), _silences(config))
+    named = config.tickets.drivers
+    tracker = await build(TRACKERS, named, folder=config.folder, timing=Timing()) if named else None
+    services = Services(tracker, _chat(config), _silences(config))
     async with AsyncExitStack() as stack:
         for service in (services.tracker, services.chat, services.silences):
             if service:
@@ -76,7 +67,9 @@ async def open_services(config: Config) -> AsyncIterator[Services]:
 async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapters]:
     async with AsyncExitStack() as stack:
         locks = Locks(cluster.name)
-        scheduler = await _scheduler(config, cluster, locks)
+        scheduler = await build(
+            SCHEDULERS, cluster.drivers, cluster=cluster.name, folder=config.folder, locks=locks
+        )
         stack.push_async_callback(scheduler.close)
         if metrics := _metrics(config, cluster, scheduler):
             stack.callback(metrics.close)
@@ -84,51 +77,49 @@ async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapt
             cluster.name,
             scheduler,
             cluster.limits,
-            _drivers(config, cluster, scheduler),
+            await _drivers(config, cluster, scheduler),
             metrics,
             locks,
         )
 
 
-async def _scheduler(config: Config, cluster: Cluster, locks: Locks) -> Scheduler:
-    if cluster.slurm:
-        return SlurmScheduler(cluster.slurm, config.folder, locks)
-    if cluster.gridengine:
-        return GridEngineScheduler(cluster.gridengine, config.folder, locks)
-    if cluster.yarn:
-        return YarnScheduler(cluster.yarn, config.folder, locks)
-    api = Api(settings := cluster.kubernetes or Kubernetes())
-    await api.connect()
-    return KubernetesScheduler(api, settings)
+async def build(group: str, named: Mapping[str, object], **offered: object) -> Any:
+    """Call the one named driver's factory, with the arguments that it has parameters for."""
+    ((name, offered["settings"]),) = named.items()
+    factory = load_factory(group, name)
+    wanted = inspect.signature(factory).parameters
+    try:
+        driver = factory(**{key: value for key, value in offered.items() if key in wanted})
+        return await driver if inspect.isawaitable(driver) else driver
+    except Exception as error:  # noqa: BLE001 - another package's code may raise anything
+        ours = isinstance(error, NodewardError)
+        said = str(error) if ours else f"the driver {name} failed to start ({error!r})"
+        kind = ServiceError if isinstance(error, ServiceError) else ConfigError
+        # The cause is dropped, since it may quote a secret.
+        raise kind(redact(said, secrets_in(named))) from None
 
 
-def _drivers(config: Config, cluster: Cluster, scheduler: Scheduler) -> dict[Step, Rebooter]:
-    def build(chosen: Reboot | PowerCycle | Replace) -> Rebooter:
-        folder, timeout = config.folder, chosen.timeout
-        if chosen.command:
-            return CommandRebooter(chosen.command, cluster.name, folder, timeout)
-        match chosen:
-            case Reboot(ssh=Ssh() as ssh):
-                return SshRebooter(ssh, folder, timeout)
-            case PowerCycle(redfish=Redfish() as redfish):
-                return RedfishRebooter(redfish, timeout)
-            case PowerCycle(ipmi=Ipmi() as ipmi):
-                return IpmiRebooter(ipmi, folder, timeout)
-        match chosen, scheduler:
-            case Replace(delete=str(kind)), KubernetesScheduler(api=api):
-                return Deleter(api, kind)
-            case Reboot(pod=pod), KubernetesScheduler(api=api):
-                return PodRebooter(api, pod or RebootPod())
-            case Reboot(), SlurmScheduler() as slurm:
-                return SlurmRebooter(slurm)
-        raise ConfigError(f"{cluster.name} names a driver that its scheduler does not have")
-
-    sections: dict[Step, Reboot | PowerCycle | Replace | None] = {
+async def _drivers(config: Config, cluster: Cluster, scheduler: Scheduler) -> dict[Step, Rebooter]:
+    # Only `reboot` may name no driver, and only on these two schedulers.
+    default = {"pod": RebootPod()} if cluster.kubernetes else {"slurm": None}
+    sections = {
         Step.REBOOT: cluster.reboot,
         Step.POWER_CYCLE: cluster.power_cycle,
         Step.REPLACE: cluster.replace,
     }
-    return {step: build(section) for step, section in sections.items() if section}
+    return {
+        step: await build(
+            POWER_DRIVERS,
+            section.drivers or default,
+            cluster=cluster.name,
+            folder=config.folder,
+            scheduler=scheduler,
+            step=step,
+            timeout=section.timeout,
+        )
+        for step, section in sections.items()
+        if section
+    }
 
 
 def _metrics(config: Config, cluster: Cluster, scheduler: Scheduler) -> Metrics | None:

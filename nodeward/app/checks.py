@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
@@ -11,6 +11,7 @@ from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.app.preview import blind_spots, effective_policy, if_live_now
 from nodeward.config.certificates import presenting
+from nodeward.config.drivers import redact, secrets_in
 from nodeward.config.models import Config
 from nodeward.errors import NodewardError, ServiceError
 from nodeward.faults.health import expected_gpus
@@ -46,17 +47,29 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
                 findings += await _check_cluster(config, adapters, policies)
                 if cluster is config.clusters[0]:
                     findings += await _check_metrics(adapters)
-        except NodewardError as error:
-            findings.append(Finding("error", cluster.name, str(error)))
-    async with open_services(config) as services:
-        return findings + await _check_services(services)
+        except Exception as error:  # noqa: BLE001 - another package's driver may raise anything
+            findings.append(Finding("error", cluster.name, _describe(error)))
+    try:
+        async with open_services(config) as services:
+            findings += await _check_services(services)
+    except Exception as error:  # noqa: BLE001
+        findings.append(Finding("error", "services", _describe(error)))
+    secrets = secrets_in([config.clusters, config.tickets])
+    return [
+        replace(f, message=redact(f.message, secrets)) if f.level == "error" else f
+        for f in findings
+    ]
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, NodewardError) else f"It failed with {error!r}."
 
 
 async def _try(subject: str, problems: Awaitable[list[str]], all_well: str) -> list[Finding]:
     try:
         found = await problems
-    except NodewardError as error:
-        found = [str(error)]
+    except Exception as error:  # noqa: BLE001
+        found = [_describe(error)]
     return [Finding("error", subject, p) for p in found] or [Finding("ok", subject, all_well)]
 
 

@@ -17,6 +17,7 @@ from nodeward.config.connections import (
     ReceiverTls,
     TemporalSecurity,
 )
+from nodeward.config.drivers import POWER_DRIVERS, SCHEDULERS, DriverChoice
 from nodeward.config.fields import (
     Address,
     Arguments,
@@ -99,8 +100,11 @@ class RebootPod(Section):
     """The secrets in that namespace with which to pull the image."""
 
 
-class _Driver(Section):
+class _Driver(DriverChoice):
     """A choice of exactly one driver, of which `command` is always on offer."""
+
+    group = POWER_DRIVERS
+    common = ("timeout",)
 
     command: Arguments | None = None
     """Your own program and its arguments, run with no shell in the config's folder. `{node}`,
@@ -110,10 +114,8 @@ class _Driver(Section):
 
     @model_validator(mode="after")
     def _is_one_driver(self) -> Self:
-        fields = {key: f for key, f in type(self).model_fields.items() if key != "timeout"}
-        given = [key for key in fields if getattr(self, key) is not None]
-        if len(given) > 1 or not (given or isinstance(self, Reboot)):
-            raise ValueError(f"give only one of {', '.join(str(f.alias) for f in fields.values())}")
+        if len(self.drivers) > 1 or not (self.drivers or isinstance(self, Reboot)):
+            raise ValueError(f"give only one of {', '.join(self.driver_keys())}")
         named = {name for arg in self.command or [] for name in re.findall(r"\{(\w+)\}", arg)}
         for name in sorted(named - {"node", "cluster", "providerID"}):
             raise ValueError(
@@ -147,12 +149,16 @@ class Replace(_Driver):
     """Delete this Kubernetes object, and leave the machine to a controller such as Karpenter."""
 
 
-class Cluster(Section):
+class Cluster(DriverChoice):
+    group = SCHEDULERS
+    common = ("name", "node_names", "reboot", "power_cycle", "replace", "limits")
+
     name: Name
     """Part of every workflow ID, so keep it. With several clusters, alerts give it in their
     `cluster` label."""
     kubernetes: Kubernetes | None = None
-    """A Kubernetes cluster. Give exactly one of this, `slurm`, `gridengine` and `yarn`."""
+    """A Kubernetes cluster. Give exactly one of this, `slurm`, `gridengine`, `yarn` and the
+    schedulers that other packages add."""
     slurm: Slurm | None = None
     """A Slurm cluster."""
     gridengine: GridEngine | None = None
@@ -175,13 +181,13 @@ class Cluster(Section):
 
     @model_validator(mode="after")
     def _has_one_scheduler(self) -> Self:
-        if sum(map(bool, (self.kubernetes, self.slurm, self.gridengine, self.yarn))) != 1:
-            raise ValueError("give exactly one of kubernetes, slurm, gridengine, yarn")
+        if len(self.drivers) != 1:
+            raise ValueError(f"give exactly one of {', '.join(self.driver_keys())}")
         if not self.kubernetes and (self.reboot.pod or (self.replace and self.replace.delete)):
             raise ValueError("the pod and delete drivers need a kubernetes cluster")
         if self.reboot.slurm and not self.slurm:
             raise ValueError("reboot: slurm needs a slurm cluster")
-        if (self.gridengine or self.yarn) and not (self.reboot.ssh or self.reboot.command):
+        if not (self.reboot.drivers or self.kubernetes or self.slurm):
             raise ValueError("this scheduler cannot reboot a node, so give reboot: ssh or command")
         return self
 

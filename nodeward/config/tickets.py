@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from nodeward.config.drivers import TRACKERS, DriverChoice
 from nodeward.config.fields import Token, Url, one_or_many
 from nodeward.model.fields import MINUTE, Duration, Section
 
@@ -161,7 +162,9 @@ class ServiceNow(Polled):
         return self
 
 
-class Tickets(Section):
+class Tickets(DriverChoice):
+    group = TRACKERS
+
     webhook: TicketWebhook | None = None
     """Post tickets to a URL of your own. nodeward then never learns that one is done."""
     jira: Jira | None = None
@@ -173,6 +176,6 @@ class Tickets(Section):
 
     @model_validator(mode="after")
     def _is_one_tracker(self) -> Self:
-        if sum(chosen is not None for _, chosen in self) > 1:
-            raise ValueError(f"give only one of {', '.join(type(self).model_fields)}")
+        if len(self.drivers) > 1:
+            raise ValueError(f"give only one of {', '.join(self.driver_keys())}")
         return self

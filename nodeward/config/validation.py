@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nodeward.config.documents import Document, KeyPath
+from nodeward.config.drivers import DriverChoice, redact
 from nodeward.errors import ConfigError
 from nodeward.model.wording import did_you_mean, one_line
 
@@ -29,11 +30,13 @@ _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most"}
 
 
 def validate(model: type[Model], document: Document) -> Model:
+    secrets: list[str] = []
+    context = {"folder": document.file.parent, "secrets": secrets}
     try:
-        return model.model_validate(document.data, context={"folder": document.file.parent})
+        return model.model_validate(document.data, context=context)
     except ValidationError as error:
         complaints = (
-            f"{document.place(problem['loc'])}: {_explain(model, problem)}"
+            f"{document.place(problem['loc'])}: {redact(_explain(model, problem), secrets)}"
             for problem in error.errors()
         )
         # The cause is dropped on purpose: pydantic's own text would quote secrets.
@@ -43,8 +46,7 @@ def validate(model: type[Model], document: Document) -> Model:
 def _explain(model: type[BaseModel], problem: ErrorDetails) -> str:
     kind, keys, context = problem["type"], problem["loc"], problem.get("ctx", {})
     if kind == "extra_forbidden":
-        allowed = _keys_at(model, keys[:-1])
-        return f"unknown key{did_you_mean(str(keys[-1]), allowed)}. Allowed: {', '.join(allowed)}"
+        return _unknown_key(_model_at(model, keys[:-1]), str(keys[-1]))
     if kind == "missing":
         return "this key is required"
     if kind == "value_error":
@@ -73,13 +75,23 @@ def _describe(value: object) -> str:
     return f'"{one_line(str(value), 60)}"'
 
 
-def _keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
+def _unknown_key(model: type[BaseModel], key: str) -> str:
+    allowed, more = [str(f.alias) for f in model.model_fields.values() if not f.exclude], ""
+    if issubclass(model, DriverChoice):
+        allowed += model.installed()
+        more = ". For another driver, install its package"
+    return f"unknown key{did_you_mean(key, allowed)}. Allowed: {', '.join(allowed)}{more}"
+
+
+def _model_at(model: type[BaseModel], keys: KeyPath) -> type[BaseModel]:
     for key in keys:
+        if issubclass(model, DriverChoice):
+            model = model.extended([key])
         for field in model.model_fields.values():
             if field.alias == key:
                 model = model_in(field.annotation) or model
                 break
-    return [str(field.alias) for field in model.model_fields.values() if not field.exclude]
+    return model
 
 
 def model_in(annotation: Any) -> type[BaseModel] | None:

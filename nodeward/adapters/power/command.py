@@ -14,13 +14,9 @@ from nodeward.errors import ServiceError
 class CommandRebooter:
     repeatable = False
 
-    def __init__(self, command: Sequence[str], cluster: str, folder: Path, timeout: float) -> None:
-        self._command, self._cluster, self._folder, self._timeout = (
-            command,
-            cluster,
-            folder,
-            timeout,
-        )
+    def __init__(self, settings: Sequence[str], cluster: str, folder: Path, timeout: float) -> None:
+        self._command, self._cluster = settings, cluster
+        self._folder, self._timeout = folder, timeout
 
     async def send(self, request: RebootRequest) -> None:
         values = {"node": request.node, "cluster": self._cluster, "providerID": request.provider_id}

@@ -5,6 +5,7 @@ from urllib.parse import quote
 from nodeward.adapters.power.base import NotSentError, RebootRequest
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.schedulers.kubernetes.permissions import Permission, missing
+from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 
 _CLAIMS = "/apis/karpenter.sh/v1/nodeclaims"
 
@@ -51,3 +52,7 @@ class Deleter:
         if reply.body.get("status", {}).get("nodeName") != request.node:
             raise NotSentError(f"the NodeClaim {request.claim} belongs to another node")
         return path, reply.body["metadata"]["uid"]
+
+
+def create(settings: str, scheduler: KubernetesScheduler) -> Deleter:
+    return Deleter(scheduler.api, settings)

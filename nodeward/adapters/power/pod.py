@@ -6,16 +6,10 @@ from nodeward.adapters.power.base import NotSentError, RebootRequest
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import REBOOT_POD
 from nodeward.adapters.schedulers.kubernetes.permissions import REBOOT_POD_NEEDS, missing
+from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.schedulers.kubernetes.task_pods import GUARD
 from nodeward.config.models import RebootPod
 from nodeward.model.wording import one_line
-
-# A kubelet may run the pod again after the reboot, or first run it hours late. Neither may reboot.
-GUARD = """\
-read -r boot < /proc/sys/kernel/random/boot_id || exit 1
-[ "$boot" = "$BOOT_ID" ] || { echo "already rebooted"; exit 0; }
-[ "`date +%s`" -le "$EXPIRES" ] || { echo "the request has expired"; exit 1; }
-exec "$@"
-"""
 
 
 class PodRebooter:
@@ -100,6 +94,10 @@ class PodRebooter:
 
     def _path(self, node: str) -> str:
         return f"{self._pods}/{_pod_name(node)}"
+
+
+def create(settings: RebootPod, scheduler: KubernetesScheduler) -> PodRebooter:
+    return PodRebooter(scheduler.api, settings)
 
 
 def _pod_name(node: str) -> str:

@@ -13,8 +13,8 @@ _REFUSALS = ("ermission denied", "Invalid user id", "not supported", "(connect f
 class SlurmRebooter:
     repeatable = False
 
-    def __init__(self, slurm: SlurmScheduler) -> None:
-        self._slurm = slurm
+    def __init__(self, scheduler: SlurmScheduler) -> None:
+        self._slurm = scheduler
 
     async def send(self, request: RebootRequest) -> None:
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing
+from nodeward.adapters.tickets.idempotent import IdempotentTracker
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import GitHub
 from nodeward.errors import ServiceError
@@ -16,6 +17,10 @@ _PAGE = 100
 # The list of issues does not lag as the search does, so the newest are looked for there.
 _NEWEST_PAGES = 3
 _MOST_REMEMBERED = 2000
+
+
+def create(settings: GitHub, timing: Timing) -> IdempotentTracker:
+    return IdempotentTracker(GitHubBackend(settings, timing), settings, timing)
 
 
 class GitHubBackend:

@@ -8,6 +8,7 @@ from typing import Any
 
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing, basic
+from nodeward.adapters.tickets.idempotent import IdempotentTracker
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import Jira
 from nodeward.errors import ServiceError
@@ -19,6 +20,10 @@ _MOST_TITLE = 255
 _MOST_TEXT = 16_000
 _PAGE = 100
 _PERMISSIONS = ("CREATE_ISSUES", "ADD_COMMENTS", "TRANSITION_ISSUES")
+
+
+def create(settings: Jira, timing: Timing) -> IdempotentTracker:
+    return IdempotentTracker(JiraBackend(settings, timing), settings, timing)
 
 
 class JiraBackend:

@@ -5,6 +5,7 @@ from typing import Any
 
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing, basic
+from nodeward.adapters.tickets.idempotent import IdempotentTracker
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import ServiceNow
 from nodeward.errors import ServiceError
@@ -17,6 +18,10 @@ _MOST_TEXT = 3900
 _PAGE = 100
 _MOST_PAGES = 10
 _READ = "sys_id,number,state,active,close_code,resolved_by,closed_by,description"
+
+
+def create(settings: ServiceNow, timing: Timing) -> IdempotentTracker:
+    return IdempotentTracker(ServiceNowBackend(settings, timing), settings, timing)
 
 
 class ServiceNowBackend:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from nodeward.adapters.registry import build
 from nodeward.adapters.tickets.client import Timing
-from nodeward.adapters.tickets.registry import open_tracker
+from nodeward.config.drivers import TRACKERS
 from nodeward.config.tickets import Tickets
 from nodeward.model.tickets import TicketEvent, TicketRef
 
@@ -35,7 +36,7 @@ class Outbox:
     @asynccontextmanager
     async def tracker(self, **timing):
         settings = Tickets.model_validate(self.service.settings)
-        tracker = open_tracker(settings, replace(self.timing, **timing))
+        tracker = await build(TRACKERS, settings.drivers, timing=replace(self.timing, **timing))
         try:
             yield tracker
         finally:

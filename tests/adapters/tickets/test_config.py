@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeward.adapters.tickets.registry import open_tracker
+from nodeward.adapters.registry import open_services
 from nodeward.config.loading import load_config
 from nodeward.errors import ConfigError
 
@@ -18,7 +18,7 @@ def load(tmp_path):
         file = tmp_path / "nodeward.yaml"
         rest = "clusters: [{name: prod, kubernetes: {}}]\npolicies: p.yaml"
         file.write_text(f"{rest}\ntickets: {{{tickets}}}")
-        return load_config(file).tickets
+        return load_config(file)
 
     return load
 
@@ -48,13 +48,13 @@ def test_a_mistake_is_explained_without_the_secret(load, tickets, complaint):
 
 
 async def test_a_tracker_is_polled_every_five_minutes_and_none_is_needed(load):
-    settings = load(f"github: {{{GITHUB}}}")
-    tracker = open_tracker(settings)
-    await tracker.close()
-    assert tracker.poll_every == 300 and "hunter2" not in repr(settings)
-    assert open_tracker(load("")) is None
+    config = load(f"github: {{{GITHUB}}}")
+    async with open_services(config) as services:
+        assert services.tracker.poll_every == 300 and "hunter2" not in repr(config)
+    async with open_services(load("")) as services:
+        assert services.tracker is None
 
 
 def test_a_jira_field_can_be_a_number(load):
-    jira = load(f"jira: {{{JIRA}, user: a, fields: {{a: !!int 3, b: 3}}}}").jira
+    jira = load(f"jira: {{{JIRA}, user: a, fields: {{a: !!int 3, b: 3}}}}").tickets.jira
     assert jira.fields == {"a": 3, "b": "3"}

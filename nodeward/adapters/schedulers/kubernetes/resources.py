@@ -1,20 +1,14 @@
-"""Runs and checks the custom resources that the config switches on."""
+"""Runs and checks the custom resources that the config switches on.
+
+Every engine calls this, so the Kubernetes adapter is imported only once a cluster needs it.
+"""
+# ruff: noqa: PLC0415
 
 from collections.abc import Coroutine, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from nodeward.adapters.schedulers.base import Scheduler
-from nodeward.adapters.schedulers.kubernetes.api import Api
-from nodeward.adapters.schedulers.kubernetes.healers import Healers
-from nodeward.adapters.schedulers.kubernetes.permissions import (
-    HEALER_NEEDS,
-    HEALER_STATUS_NEEDS,
-    TASK_NEEDS,
-    missing,
-)
-from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
-from nodeward.adapters.schedulers.kubernetes.tasks import Tasks
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config, Kubernetes
@@ -28,18 +22,23 @@ def cluster_jobs(
     """What follows one cluster for ever. Only workers write."""
     jobs = [_follow_nodes(scheduler, policies)]
     settings = _settings(policies.config).get(workflows.cluster)
-    if not (settings and isinstance(scheduler, KubernetesScheduler)):
+    if not settings:
         return jobs
+    from nodeward.adapters.schedulers.kubernetes.healers import Healers
+    from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+    from nodeward.adapters.schedulers.kubernetes.tasks import Tasks
+
+    api = cast(KubernetesScheduler, scheduler).api
     # The coordinator's history grows with each change, and asking for its length is cheap.
     progress = workflows.backlog
     if settings.node_healers:
-        healers = Healers(scheduler.api, policies)
+        healers = Healers(api, policies)
         jobs.append(healers.mirror.follow())
         if write:
             plan = partial(healers.plan, workflows.pools)
             jobs += [healers.record_verdicts(), healers.mirror.keep(plan, progress)]
     if settings.healing_tasks and write:
-        tasks = Tasks(scheduler.api)
+        tasks = Tasks(api)
         plan = partial(tasks.plan, workflows.status)
         jobs += [tasks.mirror.follow(), tasks.mirror.keep(plan, progress)]
     return jobs
@@ -51,6 +50,16 @@ async def check_resources(
     """The policies of both files and resources, and what is wrong with the resources."""
     policies, problems = LivePolicies(config), []
     for settings in _settings(config).values():
+        from nodeward.adapters.schedulers.kubernetes.api import Api
+        from nodeward.adapters.schedulers.kubernetes.healers import Healers
+        from nodeward.adapters.schedulers.kubernetes.permissions import (
+            HEALER_NEEDS,
+            HEALER_STATUS_NEEDS,
+            TASK_NEEDS,
+            missing,
+        )
+        from nodeward.adapters.schedulers.kubernetes.tasks import Tasks
+
         api = Api(settings)
         try:
             await api.connect()

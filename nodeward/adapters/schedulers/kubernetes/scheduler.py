@@ -227,6 +227,12 @@ class KubernetesScheduler:
             self.inventory.loaded.set()
 
 
+async def connect(settings: Kubernetes) -> KubernetesScheduler:
+    api = Api(settings)
+    await api.connect()
+    return KubernetesScheduler(api, settings)
+
+
 def _hold_for(node: Node, cordon: Cordon) -> Hold:
     first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
     earlier = node.hold or cordon.again

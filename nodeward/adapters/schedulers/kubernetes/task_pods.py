@@ -5,7 +5,6 @@ import hashlib
 import math
 import time
 
-from nodeward.adapters.power.pod import GUARD
 from nodeward.adapters.schedulers.extras import Run, TaskPod
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.kubernetes.devices import all_devices
@@ -14,6 +13,13 @@ from nodeward.faults.diagnostics import diag_command
 from nodeward.model.nodes import Node
 from nodeward.model.wording import one_line
 
+# A kubelet may run the pod again after the reboot, or first run it hours late. Neither may reboot.
+GUARD = """\
+read -r boot < /proc/sys/kernel/random/boot_id || exit 1
+[ "$boot" = "$BOOT_ID" ] || { echo "already rebooted"; exit 0; }
+[ "`date +%s`" -le "$EXPIRES" ] || { echo "the request has expired"; exit 1; }
+exec "$@"
+"""
 # The GPU Operator keeps its driver in a folder of the host.
 _RESET = """\
 root=/run/nvidia/driver
