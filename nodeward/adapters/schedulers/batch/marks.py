@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from nodeward.adapters.schedulers.unreadable import explain, read_mark
 from nodeward.model.nodes import Hold, RebootIntent
 
 
@@ -19,9 +20,9 @@ class Marks:
 _MARKS = TypeAdapter(Marks)
 
 
-def read_marks(text: str) -> Marks:
-    """Somebody's edit makes them theirs, and a cordon with them."""
+def read_marks(text: str) -> tuple[Marks, str]:
+    """The marks, or no marks and why they cannot be read."""
     try:
-        return _MARKS.validate_json(text) if text else Marks()
-    except ValidationError:
-        return Marks()
+        return read_mark(_MARKS, text) if text else Marks(), ""
+    except ValueError as error:
+        return Marks(), explain("hold", error)

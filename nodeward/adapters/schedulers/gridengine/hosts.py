@@ -2,11 +2,13 @@
 
 import base64
 import re
-from contextlib import suppress
+from collections.abc import Mapping
+from functools import partial
 from xml.etree import ElementTree as ET
 
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
+from nodeward.adapters.schedulers.unreadable import explain, read_or_keep
 from nodeward.errors import ServiceError
 from nodeward.model.nodes import Machine, Node
 
@@ -25,10 +27,14 @@ def parse(text: str, program: str) -> ET.Element:
         raise ServiceError(f"{program} printed something that is not XML: {error}") from error
 
 
-def read_hosts(text: str, gpu_resource: str) -> list[Node]:
+def read_hosts(text: str, gpu_resource: str, known: Mapping[str, Node]) -> list[Node]:
     """Each host's GPUs are those that no job holds."""
-    hosts = parse(text, "qhost").iter("host")
-    return [_node(host, gpu_resource) for host in hosts if host.get("name") != "global"]
+    hosts = {host.get("name", ""): host for host in parse(text, "qhost").iter("host")}
+    return [
+        read_or_keep(name, known.get(name), partial(_node, host, gpu_resource))
+        for name, host in hosts.items()
+        if name != "global"
+    ]
 
 
 def queues_of(node: Node) -> dict[str, str]:
@@ -48,14 +54,17 @@ def encode(marks: Marks) -> str:
 
 
 def number(text: str | None) -> int:
-    found = re.match(r"\d+", text or "")
+    found = re.match(r"\d{1,18}", text or "")
     return int(found[0]) if found else 0
 
 
-def _decode(value: str) -> Marks:
-    with suppress(ValueError):
+def _decode(value: str) -> tuple[Marks, str]:
+    if value == "NONE":
+        return Marks(), ""
+    try:
         return read_marks(base64.urlsafe_b64decode(value + "==").decode())
-    return Marks()
+    except ValueError as error:
+        return Marks(), explain("hold", error)
 
 
 def _node(host: ET.Element, gpu_resource: str) -> Node:
@@ -64,7 +73,7 @@ def _node(host: ET.Element, gpu_resource: str) -> Node:
     own = [v for v in host.iter("resourcevalue") if v.get("dominance", "").startswith("h")]
     fixed = {v.get("name", ""): v.text or "" for v in own if v.get("dominance") == "hf"}
     free = gpus(next((number(v.text) for v in own if v.get("name") == gpu_resource), 0))
-    marks = _decode(fixed.pop(MARKS, ""))
+    marks, problem = _decode(fixed.pop(MARKS, ""))
     queues = {q.get("name", ""): _value(q, "state_string") for q in host.iter("queue")}
     used = sum(number(_value(queue, "slots_used")) for queue in host.iter("queue"))
     labels = {f"gridengine/{key}": value for key, value in fixed.items()}
@@ -77,6 +86,7 @@ def _node(host: ET.Element, gpu_resource: str) -> Node:
         cordoned=bool(queues or marks.hold) and all("d" in state for state in queues.values()),
         keep_cordoned=_is_set(fixed.get("nodeward_keep_cordoned", "0")),
         opted_out=_is_set(fixed.get("nodeward_ignore", "0")),
+        busy=problem,
         shared_marks={**queues, SLOTS_USED: str(used)},
         machine=Machine(address=name),
         usable_gpus=free.resources,

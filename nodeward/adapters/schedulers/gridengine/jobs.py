@@ -4,10 +4,8 @@ import re
 from collections import Counter, defaultdict
 from xml.etree import ElementTree as ET
 
-from nodeward.adapters.schedulers.batch.jobs import uid_on
+from nodeward.adapters.schedulers.batch.jobs import uid_on, unlisted_work
 from nodeward.adapters.schedulers.gridengine.hosts import number, parse
-from nodeward.errors import ServiceError
-from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
 
 _LABELS = {"user": "JB_owner", "project": "JB_project", "department": "JB_department"}
@@ -25,6 +23,10 @@ def read_jobs(text: str, gpu_resource: str, consumable: str) -> dict[str, list[P
             entries.setdefault((name, host), (queue, entry))
     jobs: defaultdict[str, list[Pod]] = defaultdict(list)
     for (name, host), (queue, entry) in entries.items():
+        if not re.fullmatch(r"\d+(\.\d+)?", name):
+            # No command may get this name, but its host is not empty.
+            jobs[host].append(unlisted_work(host))
+            continue
         asked = number(entry.findtext(f"hard_request[@name='{gpu_resource}']"))
         here, whole = {
             "YES": (slots[name][host], slots[name].total()),
@@ -47,7 +49,4 @@ def read_jobs(text: str, gpu_resource: str, consumable: str) -> dict[str, list[P
 
 def _name(entry: ET.Element) -> str:
     """With its task, since an array's own number would stand for every task."""
-    name = ".".join(filter(None, (entry.findtext("JB_job_number"), entry.findtext("tasks"))))
-    if not re.fullmatch(r"\d+(\.\d+)?", name):
-        raise ServiceError(f'qstat lists a job "{one_line(name, 60)}", which is no job number')
-    return name
+    return ".".join(filter(None, (entry.findtext("JB_job_number"), entry.findtext("tasks"))))

@@ -48,7 +48,7 @@ class GridEngineScheduler(BatchScheduler):
 
     async def _list(self) -> list[Node]:
         # An empty list would close every incident.
-        if not (hosts := read_hosts(await self.shell.ask(*_QHOST), self._gpu)):
+        if not (hosts := self._hosts_in(await self.shell.ask(*_QHOST))):
             raise ServiceError("qhost lists no host")
         # qhost gives the GPUs that are free. To ask for each host's whole would be a call each.
         jobs = await self._all_jobs() if any(map(self._is_new, hosts)) else {}
@@ -58,13 +58,16 @@ class GridEngineScheduler(BatchScheduler):
 
     async def _fetch(self, name: str) -> Node | None:
         ended = await self.shell.run(*_QHOST, "-h", name)
-        listed = [] if ended.status else read_hosts(ended.answer, self._gpu)
+        listed = [] if ended.status else self._hosts_in(ended.answer)
         if not (host := next((host for host in listed if host.name == name), None)):
             # qhost fails alike for a host that is gone, and for a name server that is.
             return next((node for node in await self._list() if node.name == name), None)
         if host.hold:
             await self._boots.look(name)
         return self._node(host, [])
+
+    def _hosts_in(self, text: str) -> list[Node]:
+        return read_hosts(text, self._gpu, self.inventory.nodes)
 
     def _is_new(self, host: Node) -> bool:
         return host.name not in self.inventory.nodes
@@ -77,7 +80,7 @@ class GridEngineScheduler(BatchScheduler):
             counted = host.usable_gpus.get(GPU, 0) + sum(job.gpus for job in jobs)
             whole = gpus(max(counted, known.whole_gpus.resources.get(GPU, 0) if known else 0))
         # On an empty host the free GPUs are all that work, if a load sensor counts them.
-        counts = host.shared_marks[SLOTS_USED] == "0" and host.usable_gpus
+        counts = host.shared_marks.get(SLOTS_USED) == "0" and host.usable_gpus
         return replace(
             host,
             boot_id=self._boots.id_of(host),
@@ -120,8 +123,8 @@ class GridEngineScheduler(BatchScheduler):
         if jobs := (await self._all_jobs()).get(name):
             return jobs
         # A default filter in sge_qstat can hide a job, but not the slot that it takes.
-        hosts = read_hosts(await self.shell.ask(*_QHOST, "-h", name), self._gpu)
-        at_work = any(host.shared_marks[SLOTS_USED] != "0" for host in hosts)
+        hosts = self._hosts_in(await self.shell.ask(*_QHOST, "-h", name))
+        at_work = any(host.shared_marks.get(SLOTS_USED) != "0" for host in hosts)
         return [unlisted_work(name)] if at_work else []
 
     async def _read_jobs(self) -> dict[str, list[Pod]]:

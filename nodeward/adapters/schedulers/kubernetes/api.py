@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from kubernetes.aio import config as kubeconfig
 from kubernetes.aio.client import ApiClient, Configuration
 from pydantic_core import from_json
@@ -121,7 +122,8 @@ class Api:
                     raise RefusedError(Reply(response.status, _parse(await response.read())))
                 async for line in response.content:
                     yield from_json(line)
-        except (*_NETWORK_ERRORS, ValueError) as error:
+        # The last is for an event that is too long to buffer. A fresh list has no such limit.
+        except (*_NETWORK_ERRORS, ValueError, HttpProcessingError) as error:
             raise _unreachable(error) from error
 
     async def _send(

@@ -22,8 +22,9 @@ _RESHAPING_TAKES = 15 * MINUTE
 
 
 def counts(resources: Mapping[str, str], patterns: Sequence[str]) -> dict[str, int]:
+    # Through float, so that a huge exponent fails at once and is not written out in digits.
     return {
-        name: int(parse_quantity(count))  # type: ignore[no-untyped-call]
+        name: int(float(parse_quantity(count)))  # type: ignore[no-untyped-call]
         for name, count in resources.items()
         if "/" in name and any(fnmatchcase(name, pattern) for pattern in patterns)
     }
@@ -41,7 +42,7 @@ def recall(labels: Mapping[str, str], before: Node | None, now: float) -> tuple[
     earlier = known.labels or ("",) * len(_SHAPE_LABELS)
     discovered = [labels.get(key, old) for key, old in zip(_SHAPE_LABELS, earlier, strict=False)]
     current = (*discovered, labels.get("nvidia.com/mig.config", ""))
-    changed = before and (
+    changed = known.labels and (
         current[-1] != known.labels[-1]
         or any(old and old != new for old, new in zip(known.labels, current, strict=True))
     )

@@ -1,12 +1,15 @@
 """List, then watch: the way to follow Kubernetes objects without polling."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NoReturn
 
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json, RefusedError, Reply
 from nodeward.errors import ServiceError
+
+log = logging.getLogger(__name__)
 
 _PAGE = 250
 _WATCH_SECONDS = 60
@@ -63,7 +66,7 @@ class Feed:
             listed |= {self._deliver(item) for item in page.get("items") or []}
         for name in before - listed:
             self._known.discard(name)
-            self._on_change(name, None)
+            self._notify(name, None)
         self._version = version
 
     async def follow(self, on_state: Callable[[str], None]) -> NoReturn:
@@ -99,5 +102,12 @@ class Feed:
         meta = item["metadata"]
         name: str = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
         (self._known.discard if gone else self._known.add)(name)
-        self._on_change(name, None if gone else item)
+        self._notify(name, None if gone else item)
         return name
+
+    def _notify(self, name: str, item: Json | None) -> None:
+        try:
+            self._on_change(name, item)
+        except Exception:
+            # One object must not end the watch. What was known of it stays.
+            log.exception("The change to %s in %s was not applied.", name, self._path)

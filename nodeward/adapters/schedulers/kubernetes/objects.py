@@ -1,15 +1,17 @@
 """Kubernetes objects, cut down to what the engine uses."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from nodeward.adapters.schedulers.kubernetes import devices
 from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.adapters.schedulers.unreadable import blocked, explain, in_range, read_mark
 from nodeward.config.models import Kubernetes
 from nodeward.faults.conditions import CONDITION_TYPES, MOST_TEXT
 from nodeward.model.nodes import (
@@ -59,50 +61,93 @@ _GANG_LABELS = {
 }
 _LONERS = ("ReplicaSet", "ReplicationController", "DaemonSet", "Node")
 
-Mark = TypeVar("Mark")
-_HOLD, _INTENT, _STAND_DOWN = TypeAdapter(Hold), TypeAdapter(RebootIntent), TypeAdapter(StandDown)
+_MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
+    HOLD: ("hold", TypeAdapter(Hold)),
+    REBOOT: ("reboot_intent", TypeAdapter(RebootIntent)),
+    STAND_DOWN: ("stand_down", TypeAdapter(StandDown)),
+}
 
 
 def read_node(raw: Json, settings: Kubernetes, before: Node | None, dra: int = 0) -> Node:
-    """`dra` is how many GPUs its ResourceSlices offer."""
+    """`dra` is how many GPUs its ResourceSlices offer.
+
+    A part that cannot be read keeps its last value and blocks the node. The other parts are read.
+    """
+    meta = raw["metadata"]
+    same = before if before and before.uid == meta["uid"] else None
+    parts: dict[str, Callable[[], Json]] = {
+        "metadata": partial(_metadata, raw),
+        "status": partial(_status, raw),
+        "conditions": partial(_conditions, raw),
+        "devices": partial(_devices, raw, settings, same, dra),
+        **{f"annotation {key}": partial(_mark, raw, key) for key in _MARKS},
+    }
+    values, problem = {"revision": meta["resourceVersion"]}, ""
+    for part, read in parts.items():
+        try:
+            values |= in_range(read())
+        except Exception as error:  # noqa: BLE001 - one node must not stop the watch
+            problem = problem or explain(part, error)
+    return blocked(replace(same or Node(meta["name"], meta["uid"], ready=False), **values), problem)
+
+
+def _metadata(raw: Json) -> Json:
+    annotations = raw["metadata"].get("annotations", {})
+    return {
+        "labels": dict(raw["metadata"].get("labels", {})),
+        "cordoned": bool(raw.get("spec", {}).get("unschedulable")),
+        "keep_cordoned": annotations.get(KEEP_CORDONED, "false").lower() != "false",
+        "opted_out": annotations.get(IGNORE, "false").lower() != "false",
+        "busy": _busy(raw),
+        "shared_marks": {key: annotations[key] for key in AUTOSCALER_MARKS if key in annotations},
+    }
+
+
+def _status(raw: Json) -> Json:
+    status = raw.get("status", {})
+    return {
+        "addresses": tuple(address["address"] for address in status.get("addresses", [])),
+        "boot_id": status.get("nodeInfo", {}).get("bootID", ""),
+        "ready": _ready(raw).get("status") == "True",
+        "machine": _machine(raw),
+    }
+
+
+def _ready(raw: Json) -> Json:
+    return next(
+        (c for c in raw.get("status", {}).get("conditions", []) if c["type"] == "Ready"), {}
+    )
+
+
+def _conditions(raw: Json) -> Json:
+    ready, listed = _ready(raw), raw.get("status", {}).get("conditions", [])
+    wanted = (one for one in listed if one is ready or one["type"] in CONDITION_TYPES)
+    return {
+        "ready_since": time_of(ready.get("lastTransitionTime")),
+        "conditions": tuple(map(_condition, wanted)),
+    }
+
+
+def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> Json:
     meta, status = raw["metadata"], raw.get("status", {})
-    labels, annotations = meta.get("labels", {}), meta.get("annotations", {})
-    ready: Json = next((c for c in status.get("conditions", []) if c["type"] == "Ready"), {})
+    labels, hami = meta.get("labels", {}), meta.get("annotations", {}).get(devices.HAMI, "")
     rooms = status.get("allocatable", {}), status.get("capacity", {})
     usable, fitted = (devices.counts(room, settings.gpu_resources) for room in rooms)
     usable |= {devices.DRA: dra} if dra else {}
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
-    same = before if before and before.uid == meta["uid"] else None
-    shape, had = devices.recall(labels, same, time.time())
-    whole = devices.whole(labels, [usable, fitted], had, annotations.get(devices.HAMI, ""))
-    return Node(
-        name=meta["name"],
-        uid=meta["uid"],
-        revision=meta["resourceVersion"],
-        labels=labels,
-        addresses=tuple(address["address"] for address in status.get("addresses", [])),
-        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
-        ready=ready.get("status") == "True",
-        ready_since=time_of(ready.get("lastTransitionTime")),
-        cordoned=bool(raw.get("spec", {}).get("unschedulable")),
-        keep_cordoned=annotations.get(KEEP_CORDONED, "false").lower() != "false",
-        opted_out=annotations.get(IGNORE, "false").lower() != "false",
-        busy=_busy(raw),
-        shared_marks={key: annotations[key] for key in AUTOSCALER_MARKS if key in annotations},
-        machine=_machine(raw),
-        usable_gpus=usable,
-        usable_rdma=rdma[0],
-        whole_gpus=replace(whole, rdma=devices.most(*rdma, had.rdma)),
-        shape=shape,
-        hold=_mark(_HOLD, annotations.get(HOLD)),
-        reboot_intent=_mark(_INTENT, annotations.get(REBOOT)),
-        stand_down=_mark(_STAND_DOWN, annotations.get(STAND_DOWN)),
-        conditions=tuple(
-            _condition(one)
-            for one in status.get("conditions", [])
-            if one is ready or one["type"] in CONDITION_TYPES
-        ),
-    )
+    shape, had = devices.recall(labels, before, time.time())
+    whole = devices.whole(labels, [usable, fitted], had, hami)
+    return {
+        "usable_gpus": usable,
+        "usable_rdma": rdma[0],
+        "whole_gpus": replace(whole, rdma=devices.most(*rdma, had.rdma)),
+        "shape": shape,
+    }
+
+
+def _mark(raw: Json, key: str) -> Json:
+    (field, kind), text = _MARKS[key], raw["metadata"].get("annotations", {}).get(key)
+    return {field: read_mark(kind, text) if text else None}
 
 
 def with_dra(node: Node, dra: int) -> Node:
@@ -131,12 +176,9 @@ def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
     meta = raw["metadata"]
     owners = meta.get("ownerReferences", [])
     labels, annotations = meta.get("labels", {}), meta.get("annotations", {})
-    controller, gpus = controller_of(raw), _gpus_of(raw["spec"], gpu_resources)
-    claims, endless = (
-        bool(raw["spec"].get("resourceClaims")),
-        raw["spec"].get("restartPolicy") == "Always",
-    )
-    return Pod(
+    controller, claims = controller_of(raw), bool(raw["spec"].get("resourceClaims"))
+    endless = raw["spec"].get("restartPolicy") == "Always"
+    pod = Pod(
         namespace=meta["namespace"],
         name=meta["name"],
         uid=meta["uid"],
@@ -151,16 +193,24 @@ def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
         terminating="deletionTimestamp" in meta,
         has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
         owner=f"{controller['kind']}/{controller['name']}" if controller else "",
-        gpus=gpus,
         labels=labels,
         gang=_gang(labels, annotations, controller),
         claims_devices=claims,
-        serves=controller.get("kind") in _LONERS or (endless and not (gpus or claims)),
-        created=time_of(meta.get("creationTimestamp")),
-        crashed_at=crashed_at(raw.get("status", {})),
         checkpoint_asked=annotations.get(CHECKPOINT_REQUEST, ""),
         checkpoint_done=annotations.get(CHECKPOINT_DONE, ""),
     )
+    try:
+        gpus = in_range(_gpus_of(raw["spec"], gpu_resources))
+        return replace(
+            pod,
+            gpus=gpus,
+            serves=controller.get("kind") in _LONERS or (endless and not (gpus or claims)),
+            created=in_range(time_of(meta.get("creationTimestamp"))),
+            crashed_at=in_range(crashed_at(raw.get("status", {}))),
+        )
+    except Exception:  # noqa: BLE001 - a pod that is left out would be rebooted under
+        # Its size is unknown, so it is waited for and not evicted.
+        return replace(pod, immovable=True)
 
 
 def read_switch(raw: Json) -> str:
@@ -231,11 +281,3 @@ def _machine(raw: Json) -> Machine:
         provider_id=raw.get("spec", {}).get("providerID", ""),
         claim=next((owner["name"] for owner in owners if owner["kind"] == "NodeClaim"), ""),
     )
-
-
-def _mark(kind: TypeAdapter[Mark], text: str | None) -> Mark | None:
-    """One of our annotations. Somebody's edit makes it theirs, and a cordon with it."""
-    try:
-        return kind.validate_json(text) if text else None
-    except ValidationError:
-        return None

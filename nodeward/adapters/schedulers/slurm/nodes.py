@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
+from nodeward.adapters.schedulers.unreadable import read_or_keep
 from nodeward.model.nodes import Machine, Node
 from nodeward.model.wording import one_line
 
@@ -22,12 +24,20 @@ _REBOOTING = {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
 
 def read_nodes(text: str, known: Mapping[str, Node]) -> list[Node]:
     blocks = re.split(r"(?:\A|\n\n)(?=NodeName=)", text)
-    listed = (_fields(block) for block in blocks if block.startswith("NodeName="))
-    return [_node(f, known.get(f["NodeName"])) for f in listed if "State" in f]
+    listed: dict[str, dict[str, str]] = {}
+    for fields in (_fields(block) for block in blocks if block.startswith("NodeName=")):
+        name = fields.get("NodeName", "")
+        # With no state it may be a piece of free text, but a known node must not look deleted.
+        if "State" in fields or (name in known and name not in listed):
+            listed[name] = fields
+    return [
+        read_or_keep(name, known.get(name), partial(_node, fields, known.get(name)))
+        for name, fields in listed.items()
+    ]
 
 
 def state_of(node: Node) -> set[str]:
-    return set(node.shared_marks["State"].split("+"))
+    return set(node.shared_marks.get("State", "").split("+"))
 
 
 def boot_at(moment: float) -> str:
@@ -61,7 +71,7 @@ def _fields(block: str) -> dict[str, str]:
 def _node(fields: dict[str, str], known: Node | None) -> Node:
     name, state = fields["NodeName"], set(fields["State"].split("+"))
     reason, extra = fields.get("Reason", ""), fields.get("Extra", "")
-    marks = read_marks(extra.removeprefix(OURS)) if extra.startswith(OURS) else Marks()
+    marks, problem = read_marks(extra.removeprefix(OURS) if extra.startswith(OURS) else "")
     # Slurm sets a silent node down by itself, and that is nobody's cordon.
     stopped = "DOWN" in state and not reason.startswith("Not responding")
     cordoned = stopped or bool(state & {"DRAIN", "FAIL"})
@@ -87,7 +97,7 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
         hold=hold,
         reboot_intent=marks.reboot,
     )
-    return replace(node, busy=_busy(node, state, reason))
+    return replace(node, busy=problem or _busy(node, state, reason))
 
 
 def _is_ready(state: set[str], *, held: bool) -> bool:

@@ -32,6 +32,8 @@ class Entry:
     marks: Marks
     # False while the host is on its way back: the whole line is then a comment.
     excludes: bool = True
+    # Why the marks cannot be read.
+    problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +78,7 @@ class ExcludeFile:
 
 
 def _ours(line: str) -> tuple[str, Entry] | None:
-    found = _OURS.fullmatch(line)
-    if found and (marks := read_marks(found[3])).hold:
-        return found[2], Entry(marks, excludes=not found[1])
-    return None
+    if not (found := _OURS.fullmatch(line)):
+        return None
+    marks, problem = read_marks(found[3])
+    return (found[2], Entry(marks, not found[1], problem)) if marks.hold or problem else None

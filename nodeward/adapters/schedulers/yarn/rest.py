@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.batch.shell import Shell
+from nodeward.adapters.schedulers.unreadable import explain, in_range
 from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
 from nodeward.policies.drain.pods import Pod
@@ -31,6 +32,8 @@ class NodeManager:
     gpus: int = 0
     containers: int = 0
     web_port: str = ""
+    # Why its entry cannot be read. The host is then "" if even that is unknown.
+    problem: str = ""
 
 
 class Rest:
@@ -41,8 +44,9 @@ class Rest:
     async def node_managers(self) -> dict[str, NodeManager]:
         listed = await self._from_manager("nodes")
         with _as_documented():
-            found = [_node_manager(raw) for raw in (listed["nodes"] or {}).get("node") or []]
+            found = [_read_manager(raw) for raw in (listed["nodes"] or {}).get("node") or []]
         found.sort(key=lambda n: -ALIVE.index(n.state) if n.state in ALIVE else -len(ALIVE))
+        found.sort(key=lambda n: bool(n.problem))
         return {manager.host: manager for manager in found}
 
     async def containers(self, manager: NodeManager) -> list[Pod]:
@@ -92,11 +96,21 @@ def _as_documented() -> Iterator[None]:
         raise ServiceError(f"YARN's reply is not as documented ({error!r:.100})") from error
 
 
+def _read_manager(raw: Any) -> NodeManager:
+    try:
+        return in_range(_node_manager(raw))
+    except Exception as error:  # noqa: BLE001 - one node must not stop the list
+        host = raw.get("nodeHostName") if isinstance(raw, dict) else None
+        return NodeManager(
+            host if isinstance(host, str) else "", "", problem=explain("record", error)
+        )
+
+
 def _node_manager(raw: Json) -> NodeManager:
     port = str(raw.get("nodeHTTPAddress") or "").rpartition(":")[2]
     shares = _gpus_in(raw.get("usedResource")) + _gpus_in(raw.get("availableResource"))
     return NodeManager(
-        host=str(raw["nodeHostName"]),
+        host=raw["nodeHostName"].strip(),
         state=str(raw["state"]),
         rack=str(raw.get("rack") or ""),
         labels=list(raw.get("nodeLabels") or []),

@@ -15,6 +15,7 @@ from nodeward.adapters.schedulers.batch.jobs import node_of, uid_on
 from nodeward.adapters.schedulers.batch.marks import Marks
 from nodeward.adapters.schedulers.batch.scheduler import BatchScheduler, gpus
 from nodeward.adapters.schedulers.batch.shell import Shared, Shell
+from nodeward.adapters.schedulers.unreadable import last_known
 from nodeward.adapters.schedulers.yarn.exclude_file import Entry, ExcludeFile, Exclusions
 from nodeward.adapters.schedulers.yarn.rest import ALIVE, NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
@@ -52,24 +53,28 @@ class YarnScheduler(BatchScheduler):
         if not managers and self.inventory.nodes.keys() - excluded.ours.keys():
             raise ServiceError("the ResourceManager lists no node")
         await self._boots.follow(excluded.ours, wait=not self.inventory.loaded.is_set())
-        return [self._node(name, managers, excluded) for name in {*managers, *excluded.ours}]
+        # An entry with no name could be that of any node which seems to be missing.
+        names = {*managers, *excluded.ours, *(self.inventory.nodes if "" in managers else ())}
+        return [self._node(name, managers, excluded) for name in names]
 
     async def _fetch(self, name: str) -> Node | None:
         excluded, managers = await self._exclusions(), await self._managers()
         if name in excluded.ours:
             await self._boots.look(name)
-        elif name not in managers:
+        elif name not in managers and "" not in managers:
             return None
         return self._node(name, managers, excluded)
 
     def _node(self, name: str, managers: dict[str, NodeManager], excluded: Exclusions) -> Node:
-        manager = managers.get(name) or NodeManager(name, "FORGOTTEN")
+        manager = managers.get(name) or managers.get("") or NodeManager(name, "FORGOTTEN")
         entry, known = excluded.ours.get(name), self.inventory.nodes.get(name)
+        if manager.problem:
+            return last_known(name, known, manager.problem)
         marks = entry.marks if entry else Marks()
         listed = bool({name.lower(), name.lower().partition(".")[0]} & excluded.theirs)
         # An entry of somebody else's may also be an address, which shows only in the state.
         cordoned = listed or manager.state.startswith("DECOMMISSION")
-        labels, whole, busy = _labels(manager), gpus(manager.gpus), ""
+        labels, whole, busy = _labels(manager), gpus(manager.gpus), entry.problem if entry else ""
         if hold := marks.hold:
             # The file alone does nothing until the ResourceManager has read it.
             cordoned = bool(entry and entry.excludes) and manager.state not in _TAKES_WORK
@@ -147,7 +152,10 @@ class YarnScheduler(BatchScheduler):
             await asyncio.sleep(_ASK_EVERY)
 
     async def _jobs(self, name: str) -> list[Pod]:
-        manager = (await self._managers()).get(name)
+        managers = await self._managers()
+        manager = managers.get(name) or managers.get("")
+        if manager and manager.problem:
+            raise ServiceError(manager.problem)
         if not manager or manager.state not in ALIVE:
             return []
         containers: list[Pod] = []

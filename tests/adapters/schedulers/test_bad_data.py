@@ -1,0 +1,238 @@
+"""One node's bad data blocks that node, and stops nothing else."""
+
+import asyncio
+import base64
+import json
+import math
+
+import pytest
+from aiohttp import web
+
+from nodeward.adapters.schedulers.base import nothing_to_write
+from nodeward.adapters.schedulers.gridengine import hosts as gridengine_hosts
+from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
+from nodeward.adapters.schedulers.kubernetes.feed import Feed
+from nodeward.adapters.schedulers.kubernetes.objects import (
+    HOLD,
+    REBOOT,
+    STAND_DOWN,
+    read_node,
+    read_pod,
+)
+from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
+from nodeward.config.models import Kubernetes
+from nodeward.errors import ServiceError
+from nodeward.model.nodes import GPU
+from nodeward.policies.coordinator.cordons import Cordon
+from tests.adapters.test_odd_replies import serve  # noqa: F401 - a fixture
+from tests.rig import until
+
+NOW = 1_800_000_000
+MARKS = {
+    HOLD: {"incident": "i", "faults": [], "since": NOW, "boot_id": "b", "gpus": {}},
+    REBOOT: {"incident": "i", "attempt": 0, "rung": 0, "boot_id": "b", "at": NOW},
+    STAND_DOWN: {"labels": [], "until": NOW},
+}
+BAD_TIMES = [NOW * 1000, math.nan, math.inf, -1, str(NOW), True, None, []]
+BAD_DATES = ["0000-01-01T00:00:00Z", "0001-01-02T00:00:00Z", "9999-12-31T23:59:59Z", "soon", 5]
+
+
+def assert_blocked(node, part):
+    assert "cannot read" in node.hands_off and part in node.hands_off
+    order = Cordon(node.name, node.uid, "other", ["X"], take_over=True)
+    assert nothing_to_write(node, order).hold is None
+
+
+def kubernetes_node(marks=None, condition=None, gpus="8", labels=None, **status):
+    annotations = {key: json.dumps(MARKS[key] | (marks or {}).get(key, {})) for key in MARKS}
+    meta = {"name": "n", "uid": "u", "resourceVersion": "1", "annotations": annotations}
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2027-01-01T00:00:00Z"}
+    return {
+        "metadata": meta | {"labels": {"pool": "a"} | (labels or {})},
+        "spec": {"unschedulable": True},
+        "status": {"conditions": [ready | (condition or {})], "allocatable": {GPU: gpus}, **status},
+    }
+
+
+@pytest.mark.parametrize(
+    ("part", "damage"),
+    [
+        *(
+            (key, {"marks": {key: {field: bad}}})
+            for key, field in ((HOLD, "since"), (REBOOT, "at"), (STAND_DOWN, "until"))
+            for bad in BAD_TIMES
+        ),
+        (HOLD, {"marks": {HOLD: {"gpus": {"cards": -8}}}}),
+        (HOLD, {"marks": {HOLD: {"incident": "i" * 2000}}}),
+        *(
+            ("conditions", {"condition": {field: bad}})
+            for field in ("lastTransitionTime", "lastHeartbeatTime")
+            for bad in BAD_DATES
+        ),
+        *(("devices", {"gpus": bad}) for bad in ("-1", "9E", "1e999999999", "NaN", "many", None)),
+        ("devices", {"labels": {"nvidia.com/gpu.count": "9" * 60}}),
+        ("status", {"addresses": [{}]}),
+    ],
+)
+def test_a_kubernetes_node_is_blocked_and_keeps_what_is_known_until_it_is_corrected(part, damage):
+    good = read_node(kubernetes_node(), Kubernetes(), None)
+    assert not good.hands_off
+    for before in (None, good):
+        node = read_node(kubernetes_node(**damage), Kubernetes(), before)
+        assert_blocked(node, part)
+        assert (node.uid, node.cordoned, node.labels["pool"]) == ("u", True, "a")
+        assert node.hold == (None if part == HOLD and not before else good.hold)
+        assert read_node(kubernetes_node(), Kubernetes(), node) == good
+
+
+@pytest.mark.parametrize(("gpus", "ended"), [("9E", "2027-01-01T00:00:00Z"), ("1", BAD_DATES[0])])
+def test_a_pod_that_cannot_be_sized_is_waited_for(gpus, ended):
+    state = {"terminated": {"exitCode": 1, "finishedAt": ended}}
+    raw = {
+        "metadata": {"namespace": "a", "name": "p", "uid": "u"},
+        "spec": {"containers": [{"resources": {"limits": {GPU: gpus}}}]},
+        "status": {"containerStatuses": [{"state": state}]},
+    }
+    pod = read_pod(raw, [GPU])
+    assert pod.must_leave and pod.immovable and not pod.serves
+
+
+async def test_a_watch_outlives_an_exception_and_an_event_that_is_too_long(serve):  # noqa: F811
+    lists, seen = iter([["bad", "a"]]), {}
+
+    def item(name):
+        return {"metadata": {"name": name, "resourceVersion": "1"}}
+
+    async def reply(request):
+        if "watch" not in request.query:
+            items = [item(name) for name in next(lists, ["bad", "a", "b", "c"])]
+            return web.json_response({**item(""), "items": items})
+        if "c" in seen:
+            await asyncio.Event().wait()
+        events = [{"type": "ADDED", "object": item(name)} for name in ("bad", "b", "c" * 2**23)]
+        return web.Response(text="".join(f"{json.dumps(event)}\n" for event in events))
+
+    def on_change(name, raw):
+        seen[name] = raw
+        if name == "bad":
+            raise ZeroDivisionError
+
+    feed = Feed(await serve(reply), "/api/v1/nodes", on_change)
+    following = asyncio.create_task(feed.follow(lambda _: None))
+    await until(lambda: "c" in seen or following.done())
+    assert following.cancel() and [name for name in seen if seen[name]] == ["bad", "a", "b", "c"]
+
+
+async def test_the_api_server_stores_an_absurd_date_and_the_watch_goes_on(rig):
+    bad, good = await rig.add_machine(), await rig.add_machine()
+    scheduler = KubernetesScheduler(rig.api, Kubernetes())
+    following, nodes = asyncio.create_task(scheduler.follow()), scheduler.inventory.nodes
+    try:
+        await until(lambda: bad.name in nodes)
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": "0000-06-01T00:00:00Z"}
+        patch = {"status": {"conditions": [ready]}}
+        (await rig.api.call("PATCH", f"/api/v1/nodes/{bad.name}/status", patch)).require()
+        await rig.patch(good, unschedulable=True)
+        await until(lambda: following.done() or (good.name in nodes and nodes[good.name].cordoned))
+        assert_blocked(nodes[bad.name], "conditions")
+    finally:
+        following.cancel()
+
+
+def marks(since=NOW, at=NOW):
+    return json.dumps(
+        {"hold": MARKS[HOLD] | {"since": since}, "reboot": MARKS[REBOOT] | {"at": at}}
+    )
+
+
+BAD_MARKS = [marks(since=NOW * 1000), marks(at=math.nan), marks(at="now"), "{cut off}"]
+
+
+def slurm(fields, known):
+    text = f"NodeName=bad\n   {fields}\n\nNodeName=good\n   State=IDLE\n"
+    return {node.name: node for node in slurm_nodes.read_nodes(text, known)}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *(f"State=IDLE+DRAIN\n   Extra=nodeward:{bad}" for bad in BAD_MARKS),
+        f"State=IDLE SlurmdStartTime={NOW * 1000}",
+        f"State=IDLE BootTime={'9' * 5000}",
+        f"State=IDLE Gres=gpu:{'9' * 30}",
+        "Weight=1",
+    ],
+    ids=lambda fields: fields[:60],
+)
+def test_a_slurm_node_stays_listed_and_is_blocked(fields):
+    known = slurm(f"State=IDLE\n   Extra=nodeward:{marks()}", {})
+    nodes = slurm(fields, known)
+    assert_blocked(nodes["bad"], "")
+    assert nodes["good"] == known["good"] and not known["bad"].hands_off
+
+
+def gridengine(name, value):
+    resource = f"<resourcevalue name='{name}' dominance='hf'>{value}</resourcevalue>"
+    text = f"<qhost><host name='bad'>{resource}</host><host name='good'/></qhost>"
+    return gridengine_hosts.read_hosts(text, "gpu", {})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("nodeward", base64.urlsafe_b64encode(bad.encode()).decode()) for bad in BAD_MARKS),
+        ("nodeward", "x"),
+        ("gpu", "9" * 30),
+    ],
+)
+def test_a_grid_engine_host_stays_listed_and_is_blocked(name, value):
+    bad, good = gridengine(name, value)
+    assert_blocked(bad, "")
+    assert not good.hands_off and not gridengine("nodeward", "NONE")[0].hands_off
+
+
+def test_a_grid_engine_job_with_no_number_keeps_only_its_own_host_busy():
+    queues = "".join(
+        f"<Queue-List><name>q@{host}</name>"
+        f"<job_list><JB_job_number>{number}</JB_job_number></job_list></Queue-List>"
+        for host, number in (("bad", "*"), ("good", "7"))
+    )
+    jobs = read_jobs(f"<jobs>{queues}</jobs>", "gpu", "NO")
+    assert [job.name for job in jobs["bad"] + jobs["good"]] == ["unlisted-work", "7"]
+
+
+@pytest.mark.parametrize("bad", BAD_MARKS)
+async def test_a_yarn_host_with_a_damaged_line_stays_listed_and_is_blocked(yarn, bad):
+    yarn.yarn.file.write_text(f"forgotten # nodeward: {bad}\n")
+    nodes = (await yarn.connect()).scheduler.inventory.nodes
+    await until(lambda: "forgotten" in nodes)
+    assert_blocked(nodes["forgotten"], "hold")
+    assert not nodes[yarn.name].hands_off
+
+
+@pytest.mark.parametrize(
+    "damage", [{"numContainers": "x"}, {"numContainers": -1}, {"nodeHostName": None}]
+)
+async def test_a_yarn_host_with_a_bad_entry_is_neither_gone_nor_empty(yarn, monkeypatch, damage):
+    scheduler = (await yarn.connect(follow=False)).scheduler
+    hold, real = (await scheduler.hold(await yarn.order(scheduler))).hold, scheduler._rest._get
+    names = set(scheduler.inventory.nodes)
+
+    async def damaged(*arguments):
+        reply = await real(*arguments)
+        for entry in reply["nodes"]["node"]:
+            if entry["nodeHostName"] in (yarn.name, "yarn-2"):
+                entry.update(damage)
+        return reply
+
+    monkeypatch.setattr(scheduler._rest, "_get", damaged)
+    await scheduler._poll()
+    assert set(scheduler.inventory.nodes) == names
+    assert not scheduler.inventory.nodes["yarn-3"].hands_off
+    assert_blocked(await scheduler.read("yarn-2"), "record")
+    node = await scheduler.read(yarn.name)
+    assert node.hold == hold
+    for refused in (scheduler.pods(yarn.name), scheduler.release(node)):
+        with pytest.raises(ServiceError, match="cannot read"):
+            await refused
