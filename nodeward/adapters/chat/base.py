@@ -19,7 +19,7 @@ class Chat(Protocol):
     """`tag` names a message. With `unsure_since`, it may have been posted since then already."""
 
     async def post(self, card: Card, tag: str, unsure_since: float = 0.0) -> str:
-        """Begin a thread, and return its name."""
+        """Start a thread, and return its ID."""
 
     async def update(self, thread: str, card: Card, tag: str) -> None: ...
 
@@ -37,7 +37,7 @@ class Chat(Protocol):
         """The clicks in an HTTP callback. Raises ForgedError, or BadRequestError."""
 
     async def listen(self, on_click: Callable[[Click], None]) -> None:
-        """Hear clicks over a connection of our own, if one is configured. It never returns."""
+        """Receive clicks over a connection of our own, if one is configured. It never returns."""
 
     async def check(self) -> list[str]:
         """What would stop a post or an approval. It posts nothing."""

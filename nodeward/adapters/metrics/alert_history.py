@@ -18,7 +18,7 @@ _STEPS_AT_ONCE = 10_000
 
 
 def alert_history(url: str, start: float, end: float, step: float) -> list[Any]:
-    """The series, each in one piece for every query that met it. `step` is whole seconds."""
+    """Each series, once for every query that returned it. `step` is whole seconds."""
     client = PrometheusConnect(url.rstrip("/"), retry=Retry(0), timeout=_TIMEOUT)
     every, pieces = round(step), []
     try:

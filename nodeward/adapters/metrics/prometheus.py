@@ -29,7 +29,7 @@ class PrometheusMetrics:
     async def series(
         self, node: str, metrics: Sequence[str], start: float, end: float
     ) -> list[Series]:
-        # Exporters add or drop the domain, and change the case. The inventory says whose a name is.
+        # Exporters add or drop the domain, and change the case. The inventory maps names to nodes.
         pattern = f"(?i){_literal(node.partition('.')[0])}" + r"(\..*)?"
         exporters = self._inventory.exporters.values()
         pattern += "".join(f"|{_literal(pod.name)}" for pod in exporters if pod.node == node)
@@ -62,7 +62,7 @@ class PrometheusMetrics:
 
     async def _query(self, query: str, params: dict[str, Any]) -> list[dict[str, Any]]:
         try:
-            # The client's own limit is on each read, which a trickle of bytes never reaches.
+            # The client's own limit is on each read, so a slow reply never times out.
             async with asyncio.timeout(TIMEOUT):
                 return list(await asyncio.to_thread(self._client.custom_query, query, params))
         except PrometheusApiClientException as error:

@@ -1,4 +1,4 @@
-"""Chooses the host that a driver contacts. What a node says of itself is never taken on trust."""
+"""Chooses the host that a driver contacts. An address from the node is untrusted."""
 
 import ipaddress
 import re

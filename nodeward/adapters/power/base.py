@@ -17,7 +17,7 @@ class RebootRequest:
     boot_id: str
     # After this time nobody expects the reboot any more.
     expires: float
-    # What the node says of itself. A compromised node can say anything here.
+    # Reported by the node, and so untrusted.
     address: str = ""
     bmc: str = ""
     provider_id: str = ""

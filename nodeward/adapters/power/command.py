@@ -36,7 +36,7 @@ class CommandRebooter:
         return ""
 
     async def withdraw(self, node: str) -> None:
-        """A command that has run cannot be called back."""
+        """A command that has run cannot be undone."""
 
     async def check(self) -> list[str]:
         program = self._command[0]

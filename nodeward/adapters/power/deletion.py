@@ -32,7 +32,7 @@ class Deleter:
         return ""
 
     async def withdraw(self, node: str) -> None:
-        """A deletion cannot be called back."""
+        """A deletion cannot be undone."""
 
     async def check(self) -> list[str]:
         if self._kind == "Node":

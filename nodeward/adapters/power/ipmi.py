@@ -34,8 +34,8 @@ class IpmiRebooter:
             log.info("%s is off, so it is powered on and not cycled", request.node)
             action = "on"
         # By default ipmitool repeats a command that gets no answer, which could cycle twice.
-        patience = max(1, min(10, int(self._timeout / 6)))
-        ended = await self._power(host, action, "-R", "1", "-N", str(patience))
+        reply_timeout = max(1, min(10, int(self._timeout / 6)))
+        ended = await self._power(host, action, "-R", "1", "-N", str(reply_timeout))
         if not ended.status:
             return
         if _NO_SESSION in ended.output or _REFUSED.search(ended.output):
@@ -46,7 +46,7 @@ class IpmiRebooter:
         return ""
 
     async def withdraw(self, node: str) -> None:
-        """A power cycle cannot be called back."""
+        """A power cycle cannot be undone."""
 
     async def check(self) -> list[str]:
         return [] if shutil.which("ipmitool") else ["ipmitool is not on PATH. Install it"]

@@ -22,7 +22,7 @@ class Ended:
     program: str
     status: int
     output: str
-    # For a program that was asked something: all its standard output, which `output` then lacks.
+    # With `asks`: the program's whole standard output, which `output` then lacks.
     answer: str = ""
 
     @property
@@ -43,7 +43,7 @@ async def run_program(
 ) -> Ended:
     """Raises NotSentError if it cannot start, and ServiceError if it runs past `limit` seconds.
 
-    With `asks`, its answer is kept apart, and it is stopped as soon as nobody waits for that.
+    With `asks`, standard output is returned separately, and cancellation stops the program.
     """
     # Files, not pipes: a child that the program leaves behind would hold a pipe open.
     with TemporaryFile() as answer, TemporaryFile() as output:

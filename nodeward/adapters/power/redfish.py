@@ -39,7 +39,7 @@ class RedfishRebooter:
             trust_env=False,
             # Shorter than the whole, so that a failure to connect is known for what it is.
             timeout=httpx.Timeout(None, connect=self._timeout / 3),
-            # A reset sent on a connection that the BMC has just closed would be left in doubt.
+            # A reset sent on a connection that the BMC has just closed has an unknown outcome.
             limits=httpx.Limits(max_keepalive_connections=0),
         ) as client:
             bmc = _Bmc(client, host, self._settings)
@@ -60,7 +60,7 @@ class RedfishRebooter:
         return ""
 
     async def withdraw(self, node: str) -> None:
-        """A reset cannot be called back."""
+        """A reset cannot be undone."""
 
     async def check(self) -> list[str]:
         try:
@@ -162,7 +162,7 @@ class _Bmc:
         raise ServiceError(f"{self.host} points elsewhere for its {what}, which is not followed")
 
     def quote(self, text: str) -> str:
-        """The BMC's own words. Some repeat the request in them."""
+        """The BMC's error message, which may repeat the request."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return one_line(text)

@@ -25,7 +25,7 @@ class SshRebooter:
         return ""
 
     async def withdraw(self, node: str) -> None:
-        """A command that has run cannot be called back."""
+        """A command that has run cannot be undone."""
 
     async def check(self) -> list[str]:
         return await self._client.check(self._timeout)

@@ -35,7 +35,7 @@ class Scheduler(Protocol):
         """The node as it is this moment, not as the inventory has it."""
 
     async def read_switch(self) -> str:
-        """Why the pause switch says stop at this moment, or nothing."""
+        """The reason why the pause switch is on right now, or nothing."""
 
     async def hold(self, cordon: Cordon) -> Cordoned:
         """Cordon the node and mark it as ours, in one write."""
@@ -51,16 +51,16 @@ class Scheduler(Protocol):
     def watch_pods(self, name: str) -> AbstractAsyncContextManager[PodWatch]: ...
 
     async def evict(self, pod: Pod) -> str:
-        """Ask this very pod to leave. Returns what forbids that, or nothing."""
+        """Evict the pod with this UID. Returns what forbids that, or nothing."""
 
     async def delete(self, pod: Pod) -> str:
-        """End this very pod, whatever protects it. Returns what forbids that, or nothing."""
+        """Delete this pod, despite any budget. Returns what forbids that, or nothing."""
 
     async def inspect(self, name: str) -> FailedCheck | None:
-        """What speaks against the node's return, beyond what `read` shows. It is asked often."""
+        """Scheduler-specific health checks, beyond what `read` shows. Called often."""
 
     async def announce(self, entry: Entry) -> None:
-        """Leave word of a step where the scheduler's own users look."""
+        """Record a step where the scheduler's users see it, such as in an Event."""
 
     async def check(self, steps: Collection[Step]) -> list[str]:
         """The permissions that are missing for these steps."""

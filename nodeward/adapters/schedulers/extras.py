@@ -28,7 +28,7 @@ class TaskPod:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """`broken` never got as far as the program, which says nothing of the hardware."""
+    """`broken`: the program never started, so the hardware was not tested."""
 
     state: Literal["waiting", "ended", "broken"]
     detail: str = ""
@@ -40,23 +40,23 @@ class NodeOperations(Protocol):
     """Work on a node, short of a reboot."""
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
-        """Start the chore unless it has been started, and tell how it stands."""
+        """Start the task pod unless it exists, and return its state."""
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         """Restart the device plugin, unless it has started after `since`."""
 
     async def stand_down(self, node: Node, until: float) -> list[str]:
-        """Send away the agents that keep the GPUs open. Returns those that are still there."""
+        """Stop the agents that keep the GPUs open. Returns those that still run."""
 
     async def clean_up(self, name: str) -> list[str]:
-        """Undo all of that. Returns what there was to undo."""
+        """Delete the task pods and restore the agents. Returns what was undone."""
 
     async def unshield(self, name: str) -> bool:
-        """Let autoscalers remove the held node again. False: nothing was keeping them from it."""
+        """Let autoscalers remove the held node again. False: it was not protected."""
 
 
 class Requeue(Enum):
-    # Evicting its pods is the way to end it, or somebody has done so.
+    # The job ends by eviction of its pods, or they are already evicted.
     EVICT = auto()
     # Its own controller restarts it as a whole when one pod is evicted.
     BY_EVICTION = auto()
@@ -72,7 +72,7 @@ class Gangs(Protocol):
     can_requeue: bool
 
     async def sized(self, pods: Sequence[Pod]) -> list[Pod]:
-        """The same pods, each with what its whole gang holds."""
+        """The same pods, each with its gang's GPU and node counts."""
 
     async def ask_checkpoint(self, pod: Pod, request: str, deadline: float) -> str:
         """Returns what forbids that, or nothing."""
@@ -86,7 +86,7 @@ class Gangs(Protocol):
         """The incidents that have a workload deactivated, each with the time that ends."""
 
     async def reactivate(self, incident: str) -> list[str]:
-        """Returns the workloads that there were."""
+        """Returns the workloads that were reactivated."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""A scheduler's nodes, as last heard of."""
+"""The last known state of a scheduler's nodes."""
 
 import asyncio
 from collections import defaultdict
@@ -17,7 +17,7 @@ class Inventory:
         self.loaded = asyncio.Event()
         # Why the nodes may be out of date.
         self.trouble = ""
-        # Why the scheduler's own pause switch says stop.
+        # The reason why the scheduler's own pause switch is on.
         self.switch = ""
         self.switch_listeners: list[Callable[[], None]] = []
         self.listeners: list[Callable[[str], None]] = []

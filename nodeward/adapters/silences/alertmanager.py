@@ -123,7 +123,7 @@ class AlertmanagerSilences:
         except (httpx.HTTPError, TimeoutError) as error:
             raise ServiceError(f"Alertmanager does not answer: {why_unreachable(error)}") from None
         if not reply.is_success:
-            # A proxy's refusal may quote the credentials. Only a 400 is Alertmanager's own word.
+            # A proxy's refusal may quote the credentials. Only a 400 comes from Alertmanager.
             why = one_line(reply.text, 200) if reply.status_code == 400 else reply.reason_phrase
             raise ServiceError(f"Alertmanager answered {reply.status_code}: {why}")
         return reply

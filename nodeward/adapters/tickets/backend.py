@@ -1,4 +1,4 @@
-"""The few requests that differ between trackers. `filer` decides which of them to make."""
+"""The few requests that differ between trackers. `IdempotentTracker` calls them."""
 
 import re
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class TrackerBackend(Protocol):
     async def read(self, ref: str) -> Ticket: ...
 
     async def create(self, title: str, text: str, mark: str, footer: str) -> TicketRef:
-        """The title and the text are outside text. The footer is ours, and is never cut."""
+        """The title and the text are untrusted. The footer is ours, and is never cut."""
 
     async def has_comment(self, ref: str, footer: str) -> bool: ...
 

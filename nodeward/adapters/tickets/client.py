@@ -19,8 +19,8 @@ from nodeward.model.wording import one_line
 
 _MOST_REDIRECTS = 3
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-# These say nothing against the request itself.
-_PASSING = (401, 407, 408, 409)
+# These statuses are temporary: the same request may succeed later.
+_TEMPORARY = (401, 407, 408, 409)
 
 # Reading the trusted certificates blocks the event loop, so it is done once.
 _tls = cache(httpx.create_ssl_context)
@@ -82,7 +82,7 @@ class Client:
 
     @property
     def wait(self) -> float:
-        """For how much longer the tracker has asked to be left alone."""
+        """The seconds left until the tracker's rate limit allows a request."""
         return max(0.0, self._quiet_until - self._timing.now())
 
     async def get(self, path: str, **params: str | int) -> Any:
@@ -171,7 +171,7 @@ class Client:
             raise ServiceError(message)
         if status == 401:
             message += ". Check the credentials under tickets"
-        raise NotDoneError(message) if status in _PASSING else RefusedError(message, status)
+        raise NotDoneError(message) if status in _TEMPORARY else RefusedError(message, status)
 
     def _reason(self, reply: httpx.Response) -> str:
         try:

@@ -70,7 +70,7 @@ class GitHubBackend:
         if ticket and reply.status_code == 304:
             return ticket
         issue = reply.json()
-        ticket = Ticket(_ref(issue), issue["html_url"], _standing(issue), issue["body"] or "")
+        ticket = Ticket(_ref(issue), issue["html_url"], _status(issue), issue["body"] or "")
         self._seen[ref] = reply.headers.get("ETag", ""), ticket
         if len(self._seen) > _MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
@@ -154,7 +154,7 @@ def _path(ref: str) -> str:
     return f"/repos/{ref.replace('#', '/issues/')}"
 
 
-def _standing(issue: Any) -> TicketStatus:
+def _status(issue: Any) -> TicketStatus:
     if issue["state"] == "open":
         return TicketStatus()
     reason = (issue.get("state_reason") or "closed").replace("_", " ")

@@ -19,17 +19,17 @@ from nodeward.model.wording import moment, one_line
 
 log = logging.getLogger(__name__)
 
-# While a write is in doubt, its result is looked for this often.
-_LOOK_AGAIN = 15.0
+# While a write's outcome is unknown, look for its result this often.
+_SEARCH_EVERY = 15.0
 # Comments are read without a search, so only a request that is still under way can hide one.
 _COMMENT_LAG = MINUTE
 # For this long, an open ticket's refusal of a comment shows as an error. Then the queue moves on.
-_PATIENCE = 15 * MINUTE
+_RETRY_COMMENT_FOR = 15 * MINUTE
 _CLOSE_BY_HAND = "nodeward is finished with this ticket, and cannot close it. Close it by hand."
 
 
 class IdempotentTracker:
-    """The Tracker for any Desk."""
+    """The Tracker for any TrackerBackend."""
 
     def __init__(self, backend: TrackerBackend, settings: Polled, timing: Timing) -> None:
         self.poll_every: float | None = settings.poll_every
@@ -100,7 +100,7 @@ async def _read(backend: TrackerBackend, ref: str) -> Ticket | None:
 
 
 class _Delivery:
-    """One try at one event. Wherever it is cut short, `filing` is what the next try must know."""
+    """One attempt at one event. If it is interrupted, `filing` has the state for the next."""
 
     def __init__(
         self,
@@ -130,7 +130,7 @@ class _Delivery:
         elif self._event.event == "reopened" and not is_open:
             await self._reopen(ticket)
         else:
-            await self._tell(ticket, insist=is_open)
+            await self._comment(ticket, insist=is_open)
 
     async def _find(self) -> Ticket | None:
         # Taken first: only a search that began after the lag proves that there is no ticket.
@@ -142,78 +142,78 @@ class _Delivery:
         if self._event.event != "opened" and not self.filing.ref:
             # The ticket was asked for before this event, perhaps only just.
             since = max(since, self._event.at)
-        self._wait_out("ticket", since, self._search_lag, began)
+        self._require_lag_passed("ticket", since, self._search_lag, began)
         return None
 
     async def _create(self) -> None:
         event = self._event
         if event.event == "closed":
             return
-        title, text = plain(event.title) or "nodeward", plain(_whole_story(event)) or "-"
-        with self._in_doubt():
+        title, text = plain(event.title) or "nodeward", plain(_full_text(event)) or "-"
+        with self._tracking_outcome():
             self.filing = await self._backend.create(
                 title, text, ticket_mark(event.key), event_mark(event)
             )
 
     async def _finish(self, ticket: Ticket) -> None:
         # The comment goes first, because a closed ticket may take none.
-        await self._tell(ticket, insist=False)
+        await self._comment(ticket, insist=False)
         try:
             await self._backend.finish(ticket.ref)
         except RefusedError as error:
             log.warning("%s stays open, so close it by hand: %s", ticket.ref, error)
-            await self._tell(ticket, insist=False, aside=_CLOSE_BY_HAND)
+            await self._comment(ticket, insist=False, aside=_CLOSE_BY_HAND)
 
     async def _reopen(self, ticket: Ticket) -> None:
         try:
             await self._backend.reopen(ticket.ref)
         except RefusedError as error:
-            await self._tell(ticket, insist=False)
+            await self._comment(ticket, insist=False)
             raise ServiceError(
                 f"{ticket.ref} cannot be reopened, so reopen it by hand: {error}"
             ) from None
-        await self._tell(ticket, insist=True)
+        await self._comment(ticket, insist=True)
 
-    async def _tell(self, ticket: Ticket, *, insist: bool, aside: str = "") -> None:
-        """Comment, unless this was said before. To insist is to report a refusal for a while."""
+    async def _comment(self, ticket: Ticket, *, insist: bool, aside: str = "") -> None:
+        """Add the comment unless it exists. With `insist`, a refusal is an error for a while."""
         event, backend, began = self._event, self._backend, self._now()
         footer = event_mark(event, aside)
-        news = _whole_story(event) if event.event == "reopened" else event.news or event.body
+        news = _full_text(event) if event.event == "reopened" else event.news or event.body
         try:
             if footer not in ticket.description and not await backend.has_comment(
                 ticket.ref, footer
             ):
                 lag = min(self._search_lag, _COMMENT_LAG)
-                self._wait_out("comment", self.filing.unsure_since, lag, began)
-                with self._in_doubt():
+                self._require_lag_passed("comment", self.filing.unsure_since, lag, began)
+                with self._tracking_outcome():
                     await backend.comment(ticket.ref, plain(aside or news) or event.event, footer)
         except RefusedError as error:
-            if insist and self._now() < event.at + _PATIENCE:
+            if insist and self._now() < event.at + _RETRY_COMMENT_FOR:
                 raise ServiceError(f"{ticket.ref} takes no comment: {error}") from None
             log.warning("%s takes no comment, so one is left out: %s", ticket.ref, error)
 
-    def _wait_out(self, what: str, since: float, lag: float, looked_at: float) -> None:
+    def _require_lag_passed(self, what: str, since: float, lag: float, looked_at: float) -> None:
         left = since + lag - looked_at
         if since and left > 0:
             raise ThrottledError(
                 f"{self._backend.name} may already have the {what}, and does not show it yet. "
                 f"nodeward looks for it until {moment(since + lag)}",
-                min(left, _LOOK_AGAIN),
+                min(left, _SEARCH_EVERY),
             )
 
     @contextmanager
-    def _in_doubt(self) -> Iterator[None]:
-        """Around a write that must not happen twice."""
+    def _tracking_outcome(self) -> Iterator[None]:
+        """Record an unknown outcome of a write that must not happen twice."""
         self.filing = replace(self.filing, unsure_since=0.0)
         try:
             yield
         except (NotDoneError, ThrottledError):
             raise
         except BaseException:
-            # The cancellation at the deadline is among these.
+            # This includes the cancellation at the deadline.
             self.filing = replace(self.filing, unsure_since=self._now())
             raise
 
 
-def _whole_story(event: TicketEvent) -> str:
+def _full_text(event: TicketEvent) -> str:
     return event.body if event.news in event.body else f"{event.news}\n\n{event.body}"

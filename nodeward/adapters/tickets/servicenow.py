@@ -56,7 +56,7 @@ class ServiceNowBackend:
                 raise ServiceError(f"the account sees no correlation_id in {table}, and needs it")
             # A condition that ServiceNow does not understand is dropped, and all rows match.
             found += [_ref(row) for row in rows if row["correlation_id"] == mark]
-            # Access rules thin a page out after it is cut, so even an empty one may not be the end.
+            # Access rules filter rows after paging, so an empty page may not be the last.
             total = reply.headers.get("X-Total-Count")
             if found or (offset + _PAGE >= int(total) if total else not rows):
                 return found
@@ -64,7 +64,7 @@ class ServiceNowBackend:
 
     async def read(self, ref: str) -> Ticket:
         row, shown = await self._row(ref, _READ)
-        standing = self._standing(row, shown)
+        standing = self._status(row, shown)
         return Ticket(_ref(row), self._page(row), standing, row.get("description", ""))
 
     async def create(self, title: str, text: str, mark: str, footer: str) -> TicketRef:
@@ -72,7 +72,7 @@ class ServiceNowBackend:
         body = {
             **self._settings.fields,
             **({"assignment_group": group} if group else {}),
-            "short_description": cut_line(_inert(title), _MOST_TITLE),
+            "short_description": cut_line(_escape_markup(title), _MOST_TITLE),
             "description": _render(text, footer),
             "correlation_id": mark,
         }
@@ -141,7 +141,7 @@ class ServiceNowBackend:
         if reply.json()["result"]["state"] != state:
             raise RefusedError(f"ServiceNow does not let the account set its state to {state}")
 
-    def _standing(self, row: dict[str, str], shown: dict[str, str]) -> TicketStatus:
+    def _status(self, row: dict[str, str], shown: dict[str, str]) -> TicketStatus:
         settings, state = self._settings, row["state"]
         by = shown.get("resolved_by") or shown.get("closed_by", "")
         if state in settings.done_states:
@@ -165,13 +165,13 @@ def _path(ref: str) -> str:
     return f"/{ref.partition('/')[2]}"
 
 
-def _inert(text: str) -> str:
+def _escape_markup(text: str) -> str:
     """ServiceNow has no escapes, so a space breaks [code], @[a mention], a script and a link."""
     return re.sub(r"(?i)\[(?=/?code)|@(?=\[)|javascript(?=:)|:(?=//)", r"\g<0> ", text)
 
 
 def _render(text: str, footer: str) -> str:
-    return f"{cut_middle(_inert(text), _MOST_TEXT)}\n\n{footer}"
+    return f"{cut_middle(_escape_markup(text), _MOST_TEXT)}\n\n{footer}"
 
 
 def _explain(reply: Any) -> str:

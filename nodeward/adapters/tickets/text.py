@@ -1,4 +1,4 @@
-"""The marks by which a ticket and a comment are recognised, and outside text made plain."""
+"""The marks by which a ticket and a comment are recognised, and untrusted text made safe."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ _GAP = "\n…\n"
 
 
 def ticket_mark(key: str) -> str:
-    """A digest, so that no outside text enters a query."""
+    """A digest, so that no untrusted text enters a query."""
     return f"nodeward-{_digest(key)[:20]}"
 
 

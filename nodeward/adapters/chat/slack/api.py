@@ -1,4 +1,4 @@
-"""Calls Slack's Web API within its rates, and says in an operator's words what went wrong."""
+"""Calls Slack's Web API within its rates, and explains its errors to the operator."""
 
 import asyncio
 import logging
@@ -52,7 +52,7 @@ class Timing:
     timeout: float = 10.0
     post_gap: float = 1.0
     burst: int = 3
-    # A post whose turn is further off than this is handed back as throttled.
+    # A post that would wait longer than this fails as throttled.
     longest_sleep: float = 3.0
     group_cache: float = 60.0
     reconnect: float = 1.0
@@ -60,7 +60,7 @@ class Timing:
 
 
 class RefusedError(ServiceError):
-    """Slack understood a call, and said no."""
+    """Slack understood a call, and refused it."""
 
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
@@ -89,7 +89,7 @@ class Api:
     async def call(self, method: str, **arguments: Any) -> dict[str, Any]:
         self._respect_throttle(method)
         if method == POST:
-            await self._wait_for_a_turn()
+            await self._wait_for_rate_limit()
             self._respect_throttle(method)
         try:
             async with asyncio.timeout(self._timing.timeout):
@@ -102,7 +102,7 @@ class Api:
                 f"Slack ({self._host}) does not answer {method}: {type(error).__name__}"
             ) from None
         except (AttributeError, TypeError, ValueError, RecursionError):
-            # The SDK trips over a body that is not a JSON object.
+            # The SDK raises on a body that is not a JSON object.
             raise ServiceError(self._not_slack(method, 200)) from None
         if method == "auth.test" and (scopes := reply.headers.get("X-OAuth-Scopes")):
             self.scopes = {scope.strip() for scope in scopes.split(",")}
@@ -116,7 +116,7 @@ class Api:
         if left > 0:
             raise _throttled(method, left)
 
-    async def _wait_for_a_turn(self) -> None:
+    async def _wait_for_rate_limit(self) -> None:
         now, gap = time.monotonic(), self._timing.post_gap
         booked = max(self._posts_booked_until, now)
         wait = booked - now - (self._timing.burst - 1) * gap

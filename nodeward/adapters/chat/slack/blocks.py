@@ -25,7 +25,7 @@ _MOST_FACTS, _MOST_CHAPTERS = 20, 12
 
 
 def card_message(card: Card) -> dict[str, Any]:
-    # The longest parts give way first. The title and the buttons never do.
+    # The longest parts are shortened first, and the title and the buttons never.
     room = _SECTION
     while _size(blocks := _card(card, room)) > _TOTAL and room > 100:
         room = room * 4 // 5

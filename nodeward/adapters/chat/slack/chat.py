@@ -15,7 +15,7 @@ from nodeward.views.chat import Card, Click
 
 log = logging.getLogger(__name__)
 
-# Slack's clock is not ours.
+# Slack's clock may differ from ours.
 _CLOCK_SKEW = 300.0
 _PAGE, _MOST_PAGES = 200, 10
 # The bot may be able to post all the same, and a message twice is better than none.
@@ -29,7 +29,7 @@ _MAY_NOT_READ = {
 
 
 class SlackChat:
-    """A thread's name is the `ts` of its top message."""
+    """A thread's ID is the `ts` of its top message."""
 
     def __init__(self, settings: Slack, timing: Timing | None = None) -> None:
         self._settings, self._timing = settings, timing or Timing()
@@ -131,13 +131,13 @@ class SlackChat:
                 log.warning("A Slack message may appear twice. %s", error)
                 return None
             for message in _list(page.get("messages")):
-                ts = _dig(message, "ts")
+                ts = _nested(message, "ts")
                 # History also holds the replies that were broadcast, and a thread its top message.
-                is_reply = _dig(message, "thread_ts") not in (None, ts)
-                is_tagged = _dig(message, "metadata", "event_payload", "nodeward_tag") == tag
+                is_reply = _nested(message, "thread_ts") not in (None, ts)
+                is_tagged = _nested(message, "metadata", "event_payload", "nodeward_tag") == tag
                 if ts and is_tagged and is_reply == bool(thread):
                     return str(ts)
-            if not (cursor := _dig(page, "response_metadata", "next_cursor")):
+            if not (cursor := _nested(page, "response_metadata", "next_cursor")):
                 return None
         log.warning("A Slack message may appear twice: there are too many to look through")
         return None
@@ -156,9 +156,9 @@ class SlackChat:
 
     async def _check_channel(self) -> None:
         answer = await self._api.call("conversations.info", channel=self._channel)
-        if _dig(answer, "channel", "is_archived"):
+        if _nested(answer, "channel", "is_archived"):
             raise ServiceError(self._api.advice("is_archived"))
-        if _dig(answer, "channel", "is_member") is False:
+        if _nested(answer, "channel", "is_member") is False:
             raise ServiceError(self._api.advice("not_in_channel"))
 
     async def _check_group(self, group: str) -> None:
@@ -178,7 +178,7 @@ async def _problem(check: Awaitable[object], about: str = "") -> str:
     return ""
 
 
-def _dig(given: object, *keys: str) -> object:
+def _nested(given: object, *keys: str) -> object:
     for key in keys:
         given = given.get(key) if isinstance(given, dict) else None
     return given

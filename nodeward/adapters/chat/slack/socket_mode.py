@@ -1,4 +1,4 @@
-"""Hears clicks over Socket Mode, for an engine that Slack cannot reach."""
+"""Receives clicks over Socket Mode, for an engine that Slack cannot reach."""
 
 import asyncio
 import logging
@@ -21,12 +21,12 @@ _LONGEST_PAUSE = 30.0
 
 
 class _Connection(SocketModeClient):
-    """One connection. Left to reconnect by itself, the SDK would try a spent URL for ever."""
+    """One connection. Left to reconnect by itself, the SDK would retry a used URL for ever."""
 
     def __init__(self, api: Api, url: str, ping: float, on_click: Callable[[Click], None]) -> None:
         super().__init__("", logger=MUTED, web_client=api.client, ping_interval=ping)
         self.wss_uri, self.proxy = url, api.client.proxy
-        self.socket_mode_request_listeners.append(self._hear)
+        self.socket_mode_request_listeners.append(self._receive)
         self.is_ending = asyncio.Event()
         self._on_click = on_click
 
@@ -34,15 +34,15 @@ class _Connection(SocketModeClient):
         self.is_ending.set()
 
     async def end(self) -> None:
-        # A dead peer never answers the goodbye.
+        # A dead peer never answers the close frame.
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
                 await self.close()  # type: ignore[no-untyped-call]
                 return
         await self.close()  # type: ignore[no-untyped-call]
 
-    async def _hear(self, _: object, request: SocketModeRequest) -> None:
-        # The person did click, even if the connection drops before Slack learns that we heard.
+    async def _receive(self, _: object, request: SocketModeRequest) -> None:
+        # The person did click, even if the connection drops before the acknowledgement.
         with suppress(ConnectionError):
             await self.send_socket_mode_response({"envelope_id": request.envelope_id})
         try:

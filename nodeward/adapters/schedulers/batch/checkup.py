@@ -13,14 +13,14 @@ _TRY_AGAIN_AFTER = 15.0
 # Verification asks far more often than this. After such a gap, it is a new verification.
 _FORGET_AFTER = 60.0
 _SHORT_WAIT = 1.0
-_UNDER_WAY = FailedCheck("the checks on the node have not ended yet", unknown=True)
+_IN_PROGRESS = FailedCheck("the checks on the node have not ended yet", unknown=True)
 
 
 @dataclass(slots=True)
 class _Run:
-    occasion: tuple[str, str]
+    key: tuple[str, str]
     task: asyncio.Task[None] | None = None
-    doubt: FailedCheck | None = _UNDER_WAY
+    failure: FailedCheck | None = _IN_PROGRESS
     again_at: float = 0.0
     asked_at: float = 0.0
 
@@ -32,17 +32,17 @@ class Checkup:
         self._hosts, self._limit = hosts, limit
         self._runs: dict[str, _Run] = {}
 
-    async def doubt(self, node: Node) -> FailedCheck | None:
-        now, occasion = time.monotonic(), (node.hold.incident if node.hold else "", node.boot_id)
+    async def check(self, node: Node) -> FailedCheck | None:
+        now, key = time.monotonic(), (node.hold.incident if node.hold else "", node.boot_id)
         run = self._runs.get(node.name)
-        if not run or run.occasion != occasion or now > run.asked_at + _FORGET_AFTER:
+        if not run or run.key != key or now > run.asked_at + _FORGET_AFTER:
             self.forget(node.name)
-            run = self._runs[node.name] = _Run(occasion)
+            run = self._runs[node.name] = _Run(key)
         run.asked_at = now
-        if run.doubt and now > run.again_at and (not run.task or run.task.done()):
+        if run.failure and now > run.again_at and (not run.task or run.task.done()):
             run.task = asyncio.create_task(self._run(node, run))
             await asyncio.wait([run.task], timeout=_SHORT_WAIT)
-        return run.doubt
+        return run.failure
 
     def forget(self, name: str) -> None:
         if (run := self._runs.pop(name, None)) and run.task:
@@ -54,9 +54,9 @@ class Checkup:
 
     async def _run(self, node: Node, run: _Run) -> None:
         try:
-            run.doubt = await self._count_gpus(node) or await self._check(node.name)
+            run.failure = await self._count_gpus(node) or await self._check(node.name)
         except ServiceError as error:
-            run.doubt = FailedCheck(
+            run.failure = FailedCheck(
                 f"the checks on the node gave no verdict ({error})", unknown=True
             )
         run.again_at = time.monotonic() + _TRY_AGAIN_AFTER
@@ -84,5 +84,5 @@ class Checkup:
 
 
 def _failure(reason: str, status: int) -> FailedCheck:
-    # A command that is missing, or cannot be run, says nothing against the node.
+    # A command that is missing or cannot be run is not a fault of the node.
     return FailedCheck(reason, unknown=status in (126, 127))

@@ -16,9 +16,9 @@ from nodeward.model.nodes import Node
 
 _READ_BOOT = ("cat", "/proc/sys/kernel/random/boot_id", "/proc/uptime")
 _BOOT = re.compile(r"^([0-9a-f-]{36})\r?\n(\d+\.\d+) ", re.MULTILINE)
-# Stands for the boot of a node that did not answer when it was cordoned.
+# The placeholder boot ID of a node that did not answer when it was cordoned.
 _UNREAD = "unread"
-# A sick node keeps killing new jobs, so its cordon waits no longer than this for it.
+# A faulty node fails new jobs, so the cordon waits at most this long for its boot ID.
 _BEFORE_CORDON = 2.0
 
 
@@ -45,7 +45,7 @@ class _Boot:
     asked_at: float = 0.0
     id: str = ""
     began: float = 0.0
-    # Why the last look failed. The rest is then from the look before.
+    # Why the last read failed. The other fields are then from the read before.
     trouble: str = "it has not been asked yet"
 
 
@@ -55,7 +55,7 @@ class Boots:
     def __init__(self, hosts: HostShell, limit: float) -> None:
         self._hosts, self._limit = hosts, limit
         self._known: dict[str, _Boot] = {}
-        self._looks: dict[str, asyncio.Task[None]] = {}
+        self._reads: dict[str, asyncio.Task[None]] = {}
 
     async def before_hold(self, name: str) -> str:
         await self.look(name, _BEFORE_CORDON)
@@ -76,12 +76,12 @@ class Boots:
             self._known[name] = replace(known, asked_at=now, trouble=trouble)
 
     async def follow(self, held: Iterable[str], *, wait: bool) -> None:
-        """In the background, so that a node that hangs delays no poll but the one that waits."""
+        """Read in the background, so that a hung node delays a poll only with `wait`."""
         for name in held:
-            if name not in self._looks or self._looks[name].done():
-                self._looks[name] = asyncio.create_task(self.look(name))
-        if wait and self._looks:
-            await asyncio.wait(self._looks.values())
+            if name not in self._reads or self._reads[name].done():
+                self._reads[name] = asyncio.create_task(self.look(name))
+        if wait and self._reads:
+            await asyncio.wait(self._reads.values())
 
     def trouble(self, name: str) -> str:
         return self._known.get(name, _Boot()).trouble
@@ -91,11 +91,11 @@ class Boots:
             return ""
         boot = self._known.get(node.name, _Boot())
         if not boot.id:
-            # Once a reboot may have been sent, no guess will do.
+            # Do not guess once a reboot may have been sent.
             return "" if node.reboot_intent else hold.boot_id
-        # A boot that began before the hold is the one that the hold found, read or not.
+        # A boot that began before the hold keeps the hold's boot ID, even a placeholder.
         return hold.boot_id if boot.began < hold.since else boot.id
 
     def close(self) -> None:
-        for look in self._looks.values():
+        for look in self._reads.values():
             look.cancel()

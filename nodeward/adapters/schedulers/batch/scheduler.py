@@ -64,17 +64,17 @@ class BatchScheduler(ABC):
 
     @abstractmethod
     async def _first_hold(self, node: Node, hold: Hold) -> Hold:
-        """The hold with whatever costs a call of its own to find out."""
+        """Complete a new hold with the values that need an extra call."""
 
     @abstractmethod
-    async def _take(self, node: Node, hold: Hold) -> None:
-        """Cordon the node and store the hold, with what there will be to undo."""
+    async def _apply_hold(self, node: Node, hold: Hold) -> None:
+        """Cordon the node and store the hold, with the values to restore."""
 
     @abstractmethod
     async def _store(self, node: Node, marks: Marks) -> None: ...
 
     @abstractmethod
-    async def _give_back(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold) -> None:
         """Undo the hold. The marks go last, so that a retry finds what is left to do."""
 
     @abstractmethod
@@ -89,10 +89,10 @@ class BatchScheduler(ABC):
         """Returns what forbids that, or nothing."""
 
     @abstractmethod
-    def _doubt(self, node: Node) -> FailedCheck | None: ...
+    def _failed_check(self, node: Node) -> FailedCheck | None: ...
 
     @abstractmethod
-    async def _lacks(self) -> list[str]: ...
+    async def _setup_problems(self) -> list[str]: ...
 
     async def follow(self) -> None:
         while True:
@@ -123,7 +123,7 @@ class BatchScheduler(ABC):
             if outcome := nothing_to_write(node, cordon):
                 return outcome
             hold = await self._hold_for(node, cordon)
-            await self._take(node, hold)
+            await self._apply_hold(node, hold)
             after = await self.read(node.name)
         if not (after and after.cordoned and after.is_held_for(cordon.incident)):
             raise ServiceError("the scheduler took the order, but does not show the node as held")
@@ -132,13 +132,13 @@ class BatchScheduler(ABC):
         )
 
     async def release(self, node: Node) -> bool:
-        async def give_back(fresh: Node) -> None:
+        async def undo(fresh: Node) -> None:
             if self._checkup:
                 self._checkup.forget(node.name)
             if fresh.hold:
-                await self._give_back(fresh, fresh.hold)
+                await self._undo_hold(fresh, fresh.hold)
 
-        return await self._if_unchanged(node, give_back)
+        return await self._if_unchanged(node, undo)
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         return await self._if_unchanged(node, lambda n: self._store(n, Marks(n.hold, intent)))
@@ -151,7 +151,7 @@ class BatchScheduler(ABC):
         yield JobWatch(await self.pods(name), partial(self.pods, name), self._common.poll_every)
 
     async def evict(self, pod: Pod) -> str:
-        # By now the job may have moved to healthy nodes, where it must be left in peace.
+        # By now the job may have moved to healthy nodes, where it must not be disturbed.
         if not (job := await self._still_there(pod)):
             return ""
         said = await self._requeue(job)
@@ -165,7 +165,9 @@ class BatchScheduler(ABC):
     async def inspect(self, name: str) -> FailedCheck | None:
         if not (node := self.inventory.nodes.get(name)):
             return FailedCheck("the node is gone", unknown=True)
-        return self._doubt(node) or (await self._checkup.doubt(node) if self._checkup else None)
+        return self._failed_check(node) or (
+            await self._checkup.check(node) if self._checkup else None
+        )
 
     async def announce(self, entry: Entry) -> None:  # noqa: B027 - there is nothing to do
         """These schedulers keep no events on a node."""
@@ -173,7 +175,7 @@ class BatchScheduler(ABC):
     async def check(self, steps: Collection[Step]) -> list[str]:
         problems = await self.shell.check()
         problems += await self._hosts.check(self._common.timeout) if self._hosts else []
-        return problems or await self._lacks()
+        return problems or await self._setup_problems()
 
     async def close(self) -> None:
         if self._checkup:
@@ -213,14 +215,14 @@ class BatchScheduler(ABC):
         since = known.ready_since if known else node.ready_since
         if known and (known.ready, known.boot_id) != (node.ready, node.boot_id):
             since = time.time()
-        # All that a caller's decision to write can rest on.
-        grounds = (node.hold, node.reboot_intent, node.boot_id, node.ready, node.cordoned)
-        grounds_too = (node.keep_cordoned, node.hands_off)
+        # The revision covers every field that a caller's decision to write depends on.
+        state = (node.hold, node.reboot_intent, node.boot_id, node.ready, node.cordoned)
+        flags = (node.keep_cordoned, node.hands_off)
         return replace(
             node,
             labels={**labels, **node.labels, **self._common.labels},
             ready_since=since,
-            revision=hashlib.sha256(ascii((grounds, grounds_too)).encode()).hexdigest()[:16],
+            revision=hashlib.sha256(ascii((state, flags)).encode()).hexdigest()[:16],
         )
 
     @asynccontextmanager

@@ -45,7 +45,7 @@ class Shell:
 
 
 class Shared(Generic[Answer]):
-    """A costly call that many want at once. Each gets one that began after it asked."""
+    """Shares a costly call between callers. Each gets a result that began after it asked."""
 
     def __init__(self, call: Callable[[], Awaitable[Answer]]) -> None:
         self._call, self._turn = call, asyncio.Lock()

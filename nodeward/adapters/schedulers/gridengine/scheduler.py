@@ -50,7 +50,7 @@ class GridEngineScheduler(BatchScheduler):
         # An empty list would close every incident.
         if not (hosts := self._hosts_in(await self.shell.ask(*_QHOST))):
             raise ServiceError("qhost lists no host")
-        # qhost gives the GPUs that are free. To ask for each host's whole would be a call each.
+        # qhost gives the GPUs that are free. Each host's total would cost a call of its own.
         jobs = await self._all_jobs() if any(map(self._is_new, hosts)) else {}
         held = (host.name for host in hosts if host.hold)
         await self._boots.follow(held, wait=not self.inventory.loaded.is_set())
@@ -93,11 +93,11 @@ class GridEngineScheduler(BatchScheduler):
         boot_id = await self._boots.before_hold(node.name)
         return replace(hold, boot_id=boot_id, gpus=gpus(count) if count else hold.gpus)
 
-    async def _take(self, node: Node, hold: Hold) -> None:
+    async def _apply_hold(self, node: Node, hold: Hold) -> None:
         enabled = [queue for queue, state in queues_of(node).items() if "d" not in state]
         ours = {**hold.restore, **dict.fromkeys(enabled, "enabled")}
         hold = replace(hold, restore=ours, foreign_cordon=bool(queues_of(node)) and not ours)
-        # The list goes first. After a crash, a queue that is disabled without it is nobody's.
+        # Store the list first, or a crash could leave disabled queues with no owner.
         await self._store(node, Marks(hold, node.reboot_intent))
         await self._switch("-d", node, enabled)
 
@@ -110,7 +110,7 @@ class GridEngineScheduler(BatchScheduler):
             known = MARKS in await self._complexes()
             raise ServiceError(str(ended) if known else f"the hold has no place. {_HOW_TO_ADD}")
 
-    async def _give_back(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold) -> None:
         if not node.keep_cordoned:
             await self._switch("-e", node, [q for q in queues_of(node) if q in hold.restore])
         await self.shell.ask("qconf", "-dattr", "exechost", "complex_values", MARKS, node.name)
@@ -124,8 +124,8 @@ class GridEngineScheduler(BatchScheduler):
             return jobs
         # A default filter in sge_qstat can hide a job, but not the slot that it takes.
         hosts = self._hosts_in(await self.shell.ask(*_QHOST, "-h", name))
-        at_work = any(host.shared_marks.get(SLOTS_USED) != "0" for host in hosts)
-        return [unlisted_work(name)] if at_work else []
+        in_use = any(host.shared_marks.get(SLOTS_USED) != "0" for host in hosts)
+        return [unlisted_work(name)] if in_use else []
 
     async def _read_jobs(self) -> dict[str, list[Pod]]:
         if not self._consumable:
@@ -145,7 +145,7 @@ class GridEngineScheduler(BatchScheduler):
         ended = await self.shell.run("qdel", job.name)
         return ended.said if ended.status else ""
 
-    def _doubt(self, node: Node) -> FailedCheck | None:
+    def _failed_check(self, node: Node) -> FailedCheck | None:
         if trouble := self._boots.trouble(node.name):
             return FailedCheck(f"the host does not give its boot ID ({trouble})", unknown=True)
         if broken := [f"{q}@{node.name}" for q, state in queues_of(node).items() if "E" in state]:
@@ -154,7 +154,7 @@ class GridEngineScheduler(BatchScheduler):
             )
         return None
 
-    async def _lacks(self) -> list[str]:
+    async def _setup_problems(self) -> list[str]:
         problems = []
         if MARKS not in await self._complexes():
             problems.append(f"Grid Engine has no attribute to keep holds in. {_HOW_TO_ADD}")

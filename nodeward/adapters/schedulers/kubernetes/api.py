@@ -160,7 +160,7 @@ class Api:
         response = await once()
         anonymous = not (used or self._configuration.cert_file)
         if response.status == 401 or (response.status == 403 and anonymous):
-            # Tokens expire, and a cloud's exec plug-in fails without a word.
+            # Tokens expire, and a cloud's exec plug-in fails silently.
             try:
                 await self._load_credentials()
             except ConfigError as error:

@@ -59,7 +59,7 @@ def whole(
     """The most that the node is known to have had: a GPU may be gone before its alert comes."""
     seen = most(*offered)
     if list(seen) == [DRA]:
-        # Its labels, and what they led to before its slices came, are a device plugin's terms.
+        # Labels and earlier counts use device plugin names, which do not apply to DRA.
         resources = most(seen, {DRA: before.resources.get(DRA, 0)})
     else:
         resources = most(seen, before.resources, _slices(labels))

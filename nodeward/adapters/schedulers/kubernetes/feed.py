@@ -70,7 +70,7 @@ class Feed:
         self._version = version
 
     async def follow(self, on_state: Callable[[str], None]) -> NoReturn:
-        """Run for ever. `on_state` hears why the feed is broken, or nothing once it is whole."""
+        """Run for ever. `on_state` gets the error when the feed breaks, and "" when it recovers."""
         delay = 0.0
         while True:
             try:
@@ -80,7 +80,7 @@ class Feed:
                 await self._watch()
                 delay = 0.0
             except ServiceError as error:
-                # Whatever broke, what was missed is unknown. 410 says just that, and is routine.
+                # Events may have been missed, so list again. A 410 is routine and not reported.
                 self._version = ""
                 if not (isinstance(error, RefusedError) and error.status == 410):
                     on_state(str(error))

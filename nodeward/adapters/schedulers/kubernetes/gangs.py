@@ -1,4 +1,4 @@
-"""Jobs of many pods on Kubernetes: their size, checkpoints, and way back to the queue."""
+"""Jobs of many pods on Kubernetes: their size, checkpoints and requeueing."""
 
 import asyncio
 from collections import defaultdict
@@ -67,11 +67,11 @@ class KubernetesGangs:
         self, pod: Pod, incident: str, say: Callable[[str], None]
     ) -> tuple[Requeue, str]:
         async def may_go() -> tuple[Requeue, str] | None:
-            # If the pod has gone, its gang is on a new run, which has done nothing wrong.
-            if not await self._alive(pod) or not (at_work := await self._at_work(pod)):
+            # If the pod is gone, its gang has restarted and must not be requeued again.
+            if not await self._alive(pod) or not (in_use := await self._running_member(pod)):
                 return Requeue.EVICT, ""
             # A controller deletes the pods, and no disruption budget would stop it.
-            blocked = await evict(self._api, at_work, dry_run=True)
+            blocked = await evict(self._api, in_use, dry_run=True)
             return (Requeue.BLOCKED, blocked) if blocked else None
 
         if not (raw := await self._alive(pod)):
@@ -102,7 +102,7 @@ class KubernetesGangs:
                 return raw
         return None
 
-    async def _at_work(self, pod: Pod) -> Pod | None:
+    async def _running_member(self, pod: Pod) -> Pod | None:
         """The pod, or for one that has failed, another of its gang unless that has recovered."""
         if not pod.finished:
             return pod

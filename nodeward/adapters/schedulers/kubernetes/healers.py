@@ -1,4 +1,4 @@
-"""Policies as NodeHealer resources, each with a status that says how it stands."""
+"""Policies as NodeHealer resources, each with a status."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 KIND = "NodeHealer"
 
-_REST, _RETRY_AFTER = 0.25, 10.0
+_REMAINING_WORK, _RETRY_AFTER = 0.25, 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Healers:
         self._policies = policies
         self.mirror = Mirror(api, KIND, self._judge_all)
         self._verdicts: dict[str, _Verdict] = {}
-        # What each verdict was reached on, so that a change of one resource judges no other.
+        # The inputs of each verdict, so that a change revalidates only that resource.
         self._judged: dict[str, tuple[Json, bool]] = {}
         self._judged_anew = asyncio.Event()
         policies.listeners.append(self._judge_all)
@@ -69,7 +69,7 @@ class Healers:
                             log.error("NodeHealer %s is refused. %s", name, complaint)
                         await self.mirror.send(write)
                         # Replicas disagree while a changed policy file is reaching them.
-                        await asyncio.sleep(_REST)
+                        await asyncio.sleep(_REMAINING_WORK)
             except ServiceError as error:
                 log.warning("The status of a NodeHealer cannot be written. %s", error)
                 await asyncio.sleep(_RETRY_AFTER)

@@ -64,14 +64,14 @@ class Kueue:
         incident: str,
         may_go: Callable[[], Awaitable[tuple[Requeue, str] | None]],
     ) -> tuple[Requeue, str]:
-        """`may_go` is asked after the Workload is read. None from it clears the way."""
+        """`may_go` is asked after the Workload is read. If it returns None, go ahead."""
         name = f"Kueue Workload {pod['metadata']['namespace']}/{path.rpartition('/')[2]}"
         done = Requeue.EVICT, ""
         while (reply := await self._api.call("GET", path)).status != 404:
             workload = reply.require()
             admitted = _since(workload, "QuotaReserved")
             if DEACTIVATED in workload["metadata"].get("labels", {}):
-                # Kueue may overlook a flip that is undone before it has given the quota back.
+                # Kueue may miss a deactivation that is undone before it has released the quota.
                 done = Requeue.DONE, f"Requeued {name}."
                 if admitted and _until(workload) > time.time():
                     await asyncio.sleep(0.5)
@@ -124,7 +124,7 @@ class Kueue:
     async def _write(
         self, workload: Json, incident: str | None, until: str | None, *, active: bool
     ) -> Reply:
-        """The mark and the switch change together, so a crash cannot part them."""
+        """Write our mark and `spec.active` in one patch, so a crash loses neither."""
         meta = workload["metadata"]
         marks = {"labels": {DEACTIVATED: incident}, "annotations": {DEACTIVATED: until}}
         patch = {

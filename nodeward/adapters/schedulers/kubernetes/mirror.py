@@ -21,10 +21,10 @@ log = logging.getLogger(__name__)
 GROUP, VERSION = "nodeward.dev", "v1"
 
 LOOK_EVERY = 1.0
-# A busy coordinator is left alone for this many looks, since a question competes with its work.
-_PATIENCE = 10
-# After a question, rest this many times as long as the answer took.
-REST_FACTOR, _LONGEST_REST = 20, 60.0
+# Skip this many polls while the coordinator is busy, since a query slows it down.
+_MAX_SKIPPED_POLLS = 10
+# After a query, pause this many times as long as the query took.
+REST_FACTOR, _MAX_PAUSE = 20, 60.0
 # Spent budget comes back with time alone.
 _ASK_ANYWAY_EVERY = 300.0
 WRITES_A_SECOND, _WRITES_A_ROUND = 20, 200
@@ -63,9 +63,9 @@ class Mirror:
 
     async def follow(self) -> NoReturn:
         def tell(trouble: str) -> None:
-            was_whole = not self.trouble
+            was_healthy = not self.trouble
             self._feed_changed(trouble)
-            if trouble and was_whole:
+            if trouble and was_healthy:
                 log.warning(self.trouble)
 
         await self._feed.follow(tell)
@@ -85,7 +85,7 @@ class Mirror:
                 overdue = time.monotonic() > planned_at + _ASK_ANYWAY_EVERY
                 if not (self.stale or overdue or now != planned_for):
                     continue
-                if busy and (waited := waited + 1) < _PATIENCE:
+                if busy and (waited := waited + 1) < _MAX_SKIPPED_POLLS:
                     continue
                 self.stale, planned_for, planned_at, waited = False, now, time.monotonic(), 0
                 await self._round(plan)
@@ -95,18 +95,18 @@ class Mirror:
                     said = str(error)
                     log.warning("The %s resources are out of date. %s", self._kind, said)
                 self.stale = True
-                await asyncio.sleep(LOOK_EVERY * _PATIENCE)
+                await asyncio.sleep(LOOK_EVERY * _MAX_SKIPPED_POLLS)
 
     async def send(self, write: Write) -> None:
         reply = await self._api.call(write.method, write.path, write.body)
-        # Somebody was quicker. The watch will tell of it, and that starts another round.
+        # Another writer came first. The watch reports that, which starts another round.
         if reply.status not in (404, 409):
             reply.require()
 
     async def _round(self, plan: Plan) -> None:
         seen, began = dict(self.objects), time.monotonic()
         writes = await plan(seen)
-        rest_until = began + min((time.monotonic() - began) * REST_FACTOR, _LONGEST_REST)
+        rest_until = began + min((time.monotonic() - began) * REST_FACTOR, _MAX_PAUSE)
         # Replicas then share the work, and do not all race for the same object.
         random.shuffle(writes)
         self.stale |= len(writes) > _WRITES_A_ROUND

@@ -1,4 +1,4 @@
-"""Follows what other objects tell of the nodes: their exporters' pods, and DRA's devices."""
+"""Watches the objects that describe nodes: exporter pods and DRA ResourceSlices."""
 
 from collections import defaultdict
 from functools import partial

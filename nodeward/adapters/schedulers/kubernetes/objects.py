@@ -59,7 +59,7 @@ _GANG_LABELS = {
     "scheduling.x-k8s.io/pod-group": "PodGroup",
     KUEUE_POD_GROUP: "Workload",
 }
-_LONERS = ("ReplicaSet", "ReplicationController", "DaemonSet", "Node")
+_UNGANGED_KINDS = ("ReplicaSet", "ReplicationController", "DaemonSet", "Node")
 
 _MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
     HOLD: ("hold", TypeAdapter(Hold)),
@@ -160,7 +160,7 @@ def with_dra(node: Node, dra: int) -> Node:
 def unshielded(node: Node) -> Json:
     """The autoscalers' annotations as they were before the hold."""
     before = node.hold.restore if node.hold else {}
-    # A mark that somebody has changed since is theirs now.
+    # Do not restore an annotation that somebody has changed since.
     return {key: old for key, old in before.items() if node.shared_marks.get(key) == "true"}
 
 
@@ -204,7 +204,7 @@ def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
         return replace(
             pod,
             gpus=gpus,
-            serves=controller.get("kind") in _LONERS or (endless and not (gpus or claims)),
+            serves=controller.get("kind") in _UNGANGED_KINDS or (endless and not (gpus or claims)),
             created=in_range(time_of(meta.get("creationTimestamp"))),
             crashed_at=in_range(crashed_at(raw.get("status", {}))),
         )
@@ -232,7 +232,7 @@ def _gang(labels: Json, annotations: Json, controller: Json) -> str:
         if label in labels:
             return f"{kind}/{labels[label]}"
     # Volcano gives a Deployment's replicas a group too, but they do not need each other.
-    if controller.get("kind") in _LONERS:
+    if controller.get("kind") in _UNGANGED_KINDS:
         return ""
     if KUEUE_WORKLOAD in annotations:
         return f"Workload/{one_line(annotations[KUEUE_WORKLOAD], 253)}"

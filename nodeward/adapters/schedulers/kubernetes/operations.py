@@ -39,7 +39,7 @@ _CLIENTS = tuple(
 _PLUGINS = ("nvidia-device-plugin", "nvidia-gpu-device-plugin", "hami-device-plugin")
 _VALIDATOR = "nvidia-operator-validator"
 _MOST_OUTPUT = 2**20
-_CONFLICTS_TO_BEAR = 8
+_MAX_CONFLICTS = 8
 
 
 class KubernetesOperations:
@@ -91,7 +91,7 @@ class KubernetesOperations:
         def plan(node: Node) -> tuple[Json, Json] | None:
             running = [label for label in _CLIENTS if node.labels.get(label) == "true"]
             earlier = node.stand_down.labels if node.stand_down else []
-            # One patch holds both the change and the way back, so a crash cannot part them.
+            # Write the labels and their undo record in one patch, so a crash loses neither.
             mark = to_json(StandDown(sorted({*earlier, *running}), until)).decode()
             return (dict.fromkeys(running, "false"), {STAND_DOWN: mark}) if running else None
 
@@ -101,7 +101,7 @@ class KubernetesOperations:
 
     async def clean_up(self, name: str) -> list[str]:
         def plan(node: Node) -> tuple[Json, Json] | None:
-            # A label that somebody has changed since is theirs now.
+            # Do not restore a label that somebody has changed since.
             ours = node.stand_down.labels if node.stand_down else []
             labels = {label: "true" for label in ours if node.labels.get(label) == "false"}
             return (labels, {STAND_DOWN: None}) if node.stand_down else None
@@ -125,7 +125,7 @@ class KubernetesOperations:
             name, lambda node: ({}, marks) if (marks := unshielded(node)) else None
         )
 
-    async def doubt_validator(self, node: Node) -> FailedCheck | None:
+    async def check_validator(self, node: Node) -> FailedCheck | None:
         if node.labels.get(f"{_DEPLOY}operator-validator") != "true":
             return None
         pods = await self._agents(node.name, f"app={_VALIDATOR}")
@@ -155,8 +155,8 @@ class KubernetesOperations:
         return [pod for pod in pods if controller_of(pod).get("kind") == "DaemonSet"]
 
     async def _edit(self, name: str, plan: Callable[[Node], tuple[Json, Json] | None]) -> bool:
-        """Write the labels and annotations that `plan` wants, on the very node that it saw."""
-        for _ in range(_CONFLICTS_TO_BEAR):
+        """Write the labels and annotations that `plan` wants, if the node has not changed."""
+        for _ in range(_MAX_CONFLICTS):
             node = await self._read(name)
             if not (node and (change := plan(node))):
                 return False

@@ -44,7 +44,7 @@ from nodeward.policies.drain.pods import Pod
 log = logging.getLogger(__name__)
 
 _NODES, _PODS = "/api/v1/nodes", "/api/v1/pods"
-_CONFLICTS_TO_BEAR = 8
+_MAX_CONFLICTS = 8
 
 
 class _PodWatch:
@@ -108,7 +108,7 @@ class KubernetesScheduler:
         node = self.inventory.nodes.get(cordon.node)
         if node is None or node.cordoned or node.uid != cordon.uid:
             node = await self.read(cordon.node)
-        for _ in range(_CONFLICTS_TO_BEAR):
+        for _ in range(_MAX_CONFLICTS):
             if node is None or node.uid != cordon.uid:
                 return Cordoned(cordon.node)
             if outcome := nothing_to_write(node, cordon):
@@ -155,7 +155,7 @@ class KubernetesScheduler:
 
     async def inspect(self, name: str) -> FailedCheck | None:
         node = self.inventory.nodes.get(name)
-        return await self._operations.doubt_validator(node) if node else None
+        return await self._operations.check_validator(node) if node else None
 
     async def announce(self, entry: Entry) -> None:
         if node := self.inventory.nodes.get(entry.node):
@@ -168,7 +168,7 @@ class KubernetesScheduler:
         await self.api.close()
 
     async def _load_others(self) -> list[Feed]:
-        """These are read first, so that no node is ever seen without what they tell of it."""
+        """Load exporters, DRA devices and workloads first, so that every node is complete."""
         while True:
             try:
                 feeds = await self._neighbours.feeds() + await self._gangs.feeds()
@@ -191,7 +191,7 @@ class KubernetesScheduler:
         return True
 
     def _remember(self, raw: Json) -> Node:
-        """Let the inventory profit from a reply. Only the watch may add a node to it."""
+        """Update the inventory from a reply. Only the watch may add a node to it."""
         known = self.inventory.nodes.get(raw["metadata"]["name"])
         node = self._read_node(raw, known)
         if known and _is_newer(node.revision, known):
@@ -202,7 +202,7 @@ class KubernetesScheduler:
         known = self.inventory.nodes.get(name)
         if raw is None:
             self.inventory.put(name, None)
-        # After a break, even an older revision is the truth: etcd may have been restored.
+        # After a broken watch, accept an older revision too: etcd may have been restored.
         elif (
             not known
             or self.inventory.trouble

@@ -57,7 +57,7 @@ def reset_template(node: Node, task_pod: TaskPod, image: str) -> Json:
     container = {
         "name": "reset",
         "image": image,
-        # A kubelet that starts it late, or again after a boot, must not reset a GPU at work.
+        # A kubelet that starts it late, or again after a boot, must not reset a GPU in use.
         "command": ["sh", "-c", GUARD, "guard", *on_the_host],
         "env": [
             {"name": "BOOT_ID", "value": node.boot_id},
@@ -94,7 +94,7 @@ def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
             "name": pod_name(node.name, task_pod),
             "labels": {**meta.get("labels", {}), TASK_POD: node.uid},
             "annotations": meta.get("annotations", {}),
-            # One that is yet to be placed must not outlive its node, and meet a namesake.
+            # A pending pod must not outlive its node and run on a new one of the same name.
             "ownerReferences": [
                 {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
             ],
@@ -104,7 +104,7 @@ def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
 
 
 def standing(pod: Json) -> tuple[Run, str]:
-    """How the pod stands, and the container whose output tells the rest."""
+    """The pod's state, and the container whose log to read."""
     status, first = pod.get("status", {}), pod["spec"]["containers"][0]["name"]
     if "deletionTimestamp" in pod["metadata"]:
         return Run("broken", "somebody deleted its pod"), ""

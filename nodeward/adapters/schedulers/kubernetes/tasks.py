@@ -9,7 +9,7 @@ from nodeward.views.models import IncidentView, Status
 
 KIND = "HealingTask"
 
-# A storm must not also fill etcd.
+# A burst of incidents must not fill etcd.
 MOST = 500
 OVERFLOW = "zz-more.nodeward.dev"
 

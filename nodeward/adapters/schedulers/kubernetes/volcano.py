@@ -1,4 +1,4 @@
-"""Restarts a Volcano Job once. Its controller would obey any number of Commands."""
+"""Restarts a Volcano Job once. Its controller would restart it for every Command."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ def owns(pod: Json) -> bool:
 async def restart(
     api: Api, pod: Json, may_go: Callable[[], Awaitable[tuple[Requeue, str] | None]]
 ) -> tuple[Requeue, str]:
-    """`may_go` is asked after the Job is read. None from it clears the way."""
+    """`may_go` is asked after the Job is read. If it returns None, go ahead."""
     owner, namespace = controller_of(pod), pod["metadata"]["namespace"]
     name = f"Volcano Job {namespace}/{owner['name']}"
     path = f"/apis/{GROUP}/v1alpha1/namespaces/{namespace}/jobs/{quote(owner['name'], safe='')}"
@@ -89,7 +89,7 @@ async def _command(api: Api, path: str, job: Json, version: int) -> tuple[Requeu
         command = {
             "apiVersion": "bus.volcano.sh/v1alpha1",
             "kind": "Command",
-            # While the controller is down, the name keeps a second one out.
+            # While the controller is down, the fixed name prevents a second Command.
             "metadata": {"name": f"nodeward-{meta['uid']}-{version}"},
             "action": "RestartJob",
             "target": {**target, "name": meta["name"], "uid": meta["uid"]},

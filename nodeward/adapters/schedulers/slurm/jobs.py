@@ -29,7 +29,7 @@ def read_jobs(text: str, node: str) -> list[Pod]:
 def _job(line: str, node: str) -> Pod:
     values = [value.strip() for value in line.split("|")[:-1]]
     if len(values) != len(_FIELDS) or not re.fullmatch(r"\d+([_+]\d+)?", values[0]):
-        # To pass over it would be to reboot under it.
+        # Skipping the line could reboot the node under a running job.
         raise ServiceError(f"squeue printed a line that cannot be read: {one_line(line, 200)}")
     job = dict(zip(_FIELDS, values, strict=True))
     name, nodes = job["JobArrayID"], _number(job["NumNodes"])

@@ -12,9 +12,9 @@ from nodeward.model.nodes import Machine, Node
 from nodeward.model.wording import one_line
 
 OURS = "nodeward:"
-# Slurm works BootTime out from the node's uptime each time it registers, so it wobbles. A boot ID
+# Slurm works BootTime out from the node's uptime each time it registers, so it drifts. A boot ID
 # is that time rounded down to a step, and stays until BootTime lies well beyond that step.
-_STEP, _WOBBLE = 30, 15
+_STEP, _DRIFT = 30, 15
 
 _TEXT = re.compile(r"^   (Reason|Comment|Extra)=", re.MULTILINE)
 _SIGNATURE = re.compile(r" \[[^\s@]+@[^\]]*\]$", re.MULTILINE)
@@ -72,7 +72,7 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
     name, state = fields["NodeName"], set(fields["State"].split("+"))
     reason, extra = fields.get("Reason", ""), fields.get("Extra", "")
     marks, problem = read_marks(extra.removeprefix(OURS) if extra.startswith(OURS) else "")
-    # Slurm sets a silent node down by itself, and that is nobody's cordon.
+    # Slurm sets an unresponsive node DOWN by itself, which is not a cordon.
     stopped = "DOWN" in state and not reason.startswith("Not responding")
     cordoned = stopped or bool(state & {"DRAIN", "FAIL"})
     if hold := marks.hold:
@@ -134,7 +134,7 @@ def _boot_id(boot_time: str, marks: Marks, known: Node | None) -> str:
     if not boot_time.isdecimal():
         # A controller that has restarted knows nothing until the node registers again.
         return known.boot_id if known else "" if marks.reboot else next(iter(earlier), "")
-    same = (boot for boot in earlier if int(boot_time) < int(boot) + _STEP + _WOBBLE)
+    same = (boot for boot in earlier if int(boot_time) < int(boot) + _STEP + _DRIFT)
     return next(same, boot_at(int(boot_time)))
 
 

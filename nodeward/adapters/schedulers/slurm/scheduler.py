@@ -20,7 +20,7 @@ from nodeward.faults.health import FailedCheck
 from nodeward.model.nodes import Hold, Node
 from nodeward.policies.drain.pods import Pod
 
-_AT_WORK = {"ALLOCATED", "MIXED", "COMPLETING"}
+_HAS_JOBS = {"ALLOCATED", "MIXED", "COMPLETING"}
 # An operator's own settings for squeue would hide jobs.
 _FILTERS = ("ACCOUNT", "LICENSES", "NAMES", "PARTITION", "QOS", "STATES", "USERS")
 _SQUEUE = ("env", *(f"--unset=SQUEUE_{name}" for name in _FILTERS), "squeue", "--all", "--noheader")
@@ -52,10 +52,10 @@ class SlurmScheduler(BatchScheduler):
         return found[0]
 
     async def _first_hold(self, node: Node, hold: Hold) -> Hold:
-        # Whenever the node says that it booted, any time up to now is this boot.
+        # With no boot time known, any boot time up to now counts as the current boot.
         return replace(hold, boot_id=hold.boot_id or boot_at(time.time()))
 
-    async def _take(self, node: Node, hold: Hold) -> None:
+    async def _apply_hold(self, node: Node, hold: Hold) -> None:
         reason, extra = node.shared_marks["Reason"], node.shared_marks["Extra"]
         theirs = node.cordoned and not reason.startswith(OURS)
         restore = {"Extra": hold.restore.get("Extra") if extra.startswith(OURS) else extra}
@@ -71,7 +71,7 @@ class SlurmScheduler(BatchScheduler):
     async def _store(self, node: Node, marks: Marks) -> None:
         await self.update(node, Extra=f"{OURS}{marks}")
 
-    async def _give_back(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold) -> None:
         # Not in one update: Slurm would erase the marks even if it refused to resume the node.
         if node.cordoned and not node.stays_cordoned:
             await self.update(node, State="RESUME")
@@ -86,7 +86,7 @@ class SlurmScheduler(BatchScheduler):
         if jobs := read_jobs(listed.answer, name):
             return jobs
         node = await self.read(name)
-        return [unlisted_work(name)] if node and state_of(node) & _AT_WORK else []
+        return [unlisted_work(name)] if node and state_of(node) & _HAS_JOBS else []
 
     async def _requeue(self, job: Pod) -> str:
         if job.labels[REQUEUEABLE] != "true":
@@ -99,14 +99,14 @@ class SlurmScheduler(BatchScheduler):
         # It ends with status 0 after some refusals, and is silent only if all went well.
         return ended.said if ended.status or ended.output else ""
 
-    def _doubt(self, node: Node) -> FailedCheck | None:
+    def _failed_check(self, node: Node) -> FailedCheck | None:
         if "INVALID_REG" in state_of(node):
             return FailedCheck(
                 "slurmd reports fewer GPUs, CPUs or memory than slurm.conf gives the node"
             )
         return None
 
-    async def _lacks(self) -> list[str]:
+    async def _setup_problems(self) -> list[str]:
         await self._list()
         # Slurm looks at the user before it looks for the node.
         ended = await self.shell.run("scontrol", "update", "NodeName=nodeward.invalid", "Extra=")

@@ -13,7 +13,7 @@ from nodeward.errors import ServiceError
 
 _OURS = re.compile(r"(# )?([^\s#]+) # nodeward: (\{.*\})\s*")
 # Takes the lines in $2 out of the file $1, adds the line $3, and swaps the file in one step. The
-# last look is for editors that take no lock.
+# last checksum is for editors that take no lock.
 _EDIT = """
 set -e
 file=$(readlink -f "$1")
@@ -30,7 +30,7 @@ _NO_LINE = "# nodeward: no line"
 @dataclass(frozen=True, slots=True)
 class Entry:
     marks: Marks
-    # False while the host is on its way back: the whole line is then a comment.
+    # False while the host is being released: the whole line is then a comment.
     excludes: bool = True
     # Why the marks cannot be read.
     problem: str = ""
@@ -60,7 +60,7 @@ class ExcludeFile:
         lines = (await self._text()).split("\n")
         old = [line for line in lines if (ours := _ours(line)) and ours[0] == host]
         new = f"{'' if entry.excludes else '# '}{host} # nodeward: {entry.marks}" if entry else ""
-        # The lock gives up by itself, or over SSH a write could land long after its time.
+        # The lock has its own timeout, or a write over SSH could land long after ours.
         lock = ("flock", "--timeout", "5", "--verbose", f"{self._path}.lock")
         edit = ("sh", "-c", _EDIT, "sh", self._path, "\n".join(old) or _NO_LINE, new)
         if (ended := await self._shell.run(*lock, *edit)).status:

@@ -17,7 +17,7 @@ from nodeward.policies.drain.pods import Pod
 
 Json = dict[str, Any]
 
-# A host is listed once for each port that it has had. The liveliest state is the true one.
+# A host is listed once for each port that it has had. The first state in this order wins.
 ALIVE = ("RUNNING", "UNHEALTHY", "NEW", "DECOMMISSIONING")
 _GPU = "yarn.io/gpu"
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_(\d+)_\d+")
@@ -43,7 +43,7 @@ class Rest:
 
     async def node_managers(self) -> dict[str, NodeManager]:
         listed = await self._from_manager("nodes")
-        with _as_documented():
+        with _parsing_reply():
             found = [_read_manager(raw) for raw in (listed["nodes"] or {}).get("node") or []]
         found.sort(key=lambda n: -ALIVE.index(n.state) if n.state in ALIVE else -len(ALIVE))
         found.sort(key=lambda n: bool(n.problem))
@@ -54,7 +54,7 @@ class Rest:
         address = f"{urlsplit(self._cluster).scheme}://{manager.host}:{manager.web_port}"
         listed = await self._get(f"{address}/ws/v1/node/containers")
         pods, applications = [], {}
-        with _as_documented():
+        with _parsing_reply():
             for raw in (listed["containers"] or {}).get("container") or []:
                 if raw["state"] == "DONE":
                     continue
@@ -84,12 +84,12 @@ class Rest:
             *("--max-time", f"{self._settings.timeout / 2:g}"),
             *("--header", "Accept: application/json", url),
         )
-        with _as_documented():
+        with _parsing_reply():
             return dict(json.loads(text) or {})
 
 
 @contextmanager
-def _as_documented() -> Iterator[None]:
+def _parsing_reply() -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, TypeError, ValueError) as error:

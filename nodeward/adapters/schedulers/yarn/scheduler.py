@@ -28,8 +28,8 @@ from nodeward.policies.drain.pods import Pod
 # With no time limit: when one runs out, YARN kills the containers without asking anybody.
 _REFRESH = ("yarn", "rmadmin", "-refreshNodes", "-g", "-1", "-server")
 _TAKES_WORK = ("RUNNING", "UNHEALTHY", "NEW")
-# Stands for whatever keeps a NodeManager from ending, where no container can be named.
-_REST = "remaining-work"
+# A placeholder job for work that keeps a NodeManager running but has no container.
+_REMAINING_WORK = "remaining-work"
 _ASK_EVERY = 0.25
 
 
@@ -114,7 +114,7 @@ class YarnScheduler(BatchScheduler):
         theirs = node.hold.foreign_cordon if node.hold else node.cordoned
         return replace(hold, boot_id=boot_id, foreign_cordon=theirs, restore=kept)
 
-    async def _take(self, node: Node, hold: Hold) -> None:
+    async def _apply_hold(self, node: Node, hold: Hold) -> None:
         if not (node.cordoned or "listed" in node.shared_marks):
             hold = replace(hold, foreign_cordon=False)
         await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent)))
@@ -128,7 +128,7 @@ class YarnScheduler(BatchScheduler):
             await self._refresh()
         await self._file.put(node.name, Entry(marks))
 
-    async def _give_back(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold) -> None:
         if not hold.foreign_cordon:
             await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent), excludes=False))
             if node.shared_marks["state"] != "RUNNING":
@@ -163,11 +163,11 @@ class YarnScheduler(BatchScheduler):
             containers = await self._rest.containers(manager)
         # YARN also waits for applications that still need what their containers left here.
         if not containers and (manager.containers or manager.state == "DECOMMISSIONING"):
-            return [Pod(name, _REST, uid_on(name, _REST), immovable=True)]
+            return [Pod(name, _REMAINING_WORK, uid_on(name, _REMAINING_WORK), immovable=True)]
         return containers
 
     async def evict(self, pod: Pod) -> str:
-        if pod.name == _REST:
+        if pod.name == _REMAINING_WORK:
             return f"YARN waits for the applications that have work or data on {node_of(pod)}"
         return await super().evict(pod)
 
@@ -176,7 +176,7 @@ class YarnScheduler(BatchScheduler):
 
     async def _kill(self, job: Pod) -> str:
         settings = self._settings
-        if job.name == _REST:
+        if job.name == _REMAINING_WORK:
             ended = await self._on_host.run(node_of(job), settings.stop_command, settings.timeout)
         else:
             ended = await self.shell.run(
@@ -184,10 +184,10 @@ class YarnScheduler(BatchScheduler):
             )
         return ended.said if ended.status else ""
 
-    def _doubt(self, node: Node) -> FailedCheck | None:
+    def _failed_check(self, node: Node) -> FailedCheck | None:
         return None
 
-    async def _lacks(self) -> list[str]:
+    async def _setup_problems(self) -> list[str]:
         await self._managers()
         await self.shell.ask("yarn", "version")
         return await self._file.check()
