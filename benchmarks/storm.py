@@ -10,12 +10,12 @@ from collections import Counter
 from contextlib import asynccontextmanager
 from statistics import median
 
+from nodeward.workflows.succession import MOST_WORK, SURVEYED_PER_JUDGED
 from temporalio.api.enums.v1 import TimeoutType, WorkflowTaskFailedCause
 
 from benchmarks.bench import DEFAULT, figure, growth, open_bench, run, say
 from benchmarks.fleet import alert, servers, webhook
 from nodeward import names
-from nodeward.workflows.succession import MOST_WORK, SURVEYED_PER_JUDGED
 
 REPEATS = 30
 # No breaker and no maxUnavailable. The budgets for heals are the default ones.

@@ -1,15 +1,8 @@
 """Wires one cluster's adapters to the activities, and runs its workflows."""
 
-import time
-from nodeward.activities.decide_cluster import ClusterDecider
-from nodeward.activities.decide_node import NodeDecider
-from nodeward.activities.history import HistoryActivities
-from nodeward.adapters.history.past import PastIncidents
-from nodeward.adapters.history.service import History
-from nodeward.adapters.temporal.upgrades import migration
-from nodeward.workflows.archive import ArchiveWorkflow
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,8 +16,11 @@ from nodeward import names
 from nodeward.activities.chat import ChatActivities
 from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
+from nodeward.activities.decide_cluster import ClusterDecider
+from nodeward.activities.decide_node import NodeDecider
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
+from nodeward.activities.history import HistoryActivities
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.readings import ReadingActivities
@@ -33,10 +29,13 @@ from nodeward.activities.silences import SilenceActivities
 from nodeward.activities.task_pods import TaskPodActivities
 from nodeward.activities.tickets import TicketActivities
 from nodeward.activities.verify import VerifyActivities
+from nodeward.adapters.history.past import PastIncidents
+from nodeward.adapters.history.service import History
 from nodeward.adapters.registry import Adapters, Services
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.adapters.temporal.search import prepare_search
+from nodeward.adapters.temporal.upgrades import migration
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Temporal
@@ -45,6 +44,7 @@ from nodeward.faults.thresholds import Thresholds
 from nodeward.model.links import Links
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import Setup
+from nodeward.workflows.archive import ArchiveWorkflow
 from nodeward.workflows.coordinator import CoordinatorWorkflow
 from nodeward.workflows.remediation import RemediationWorkflow
 
@@ -80,7 +80,9 @@ class Readiness:
     trouble: str = "The worker is starting."
 
 
-async def run_worker(shared: Installation, adapters: Adapters, workflows: Workflows, readiness: Readiness) -> None:
+async def run_worker(
+    shared: Installation, adapters: Adapters, workflows: Workflows, readiness: Readiness
+) -> None:
     workflow.logger.workflow_info_on_message = False
     client, searchable = await _connect_when_up(shared.temporal)
     adapters.locks.share(client)
@@ -100,9 +102,14 @@ async def run_worker(shared: Installation, adapters: Adapters, workflows: Workfl
     )
     node_cache = NodeCache(inventory, shared.policies, setup)
     async with _worker(client, shared, adapters, node_cache, workflows):
-        beside = (Cleanup(adapters.scheduler).run(), migration().take_over(client, adapters.cluster))
+        upgraded = asyncio.Event()
+        beside = (
+            Cleanup(adapters.scheduler).run(),
+            migration().take_over(client, adapters.cluster, upgraded),
+        )
         tasks = [asyncio.create_task(work) for work in beside]
         try:
+            await upgraded.wait()
             await _keep_coordinator_informed(node_cache, workflows, readiness)
         finally:
             for task in tasks:

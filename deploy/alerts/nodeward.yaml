@@ -33,6 +33,14 @@ groups:
           summary: "No worker answers for {{ $labels.cluster }}, so no faulty node is cordoned."
           description: "Its workers are down, or Temporal is. `/readyz` and the workers' log say which."
 
+      - alert: NodewardCoordinatorStuck
+        expr: max by (cluster) (nodeward_coordinator_stuck) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The coordinator of {{ $labels.cluster }} cannot decide, so no fault is handled."
+          description: "Alerts are stored meanwhile. `nodeward status` and the workers' log give the error."
+
       - alert: NodewardAbsent
         expr: absent(nodeward_coordinator_up)
         for: 5m

@@ -2,25 +2,23 @@
 
 import logging
 import time
-from nodeward.adapters.history.past import PastIncidents
-from nodeward.views import cards
-from nodeward.views.status import node_view, pool_views
-from nodeward.model.wording import as_time
 from dataclasses import replace
 
 from temporalio import activity
 
 from nodeward.activities.steps import heartbeating
 from nodeward.adapters.chat.base import Chat, MessageGoneError
+from nodeward.adapters.history.past import PastIncidents
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError, ThrottledError
 from nodeward.model.links import Links
+from nodeward.model.wording import as_time
 from nodeward.policies.notifications.updates import ChatResult, ChatUpdate
-from nodeward.views.cards import incident_card
+from nodeward.views import cards
 from nodeward.views.chat import Card
 from nodeward.views.models import NodeView
 from nodeward.views.node import with_remediation
-
+from nodeward.views.status import node_view, pool_views
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +26,9 @@ _CARDS = {"digest": cards.digest_card, "stop": cards.stop_card, "alarm": cards.a
 
 
 class ChatActivities:
-    def __init__(self, chat: Chat | None, workflows: Workflows, past: PastIncidents, links: Links) -> None:
+    def __init__(
+        self, chat: Chat | None, workflows: Workflows, past: PastIncidents, links: Links
+    ) -> None:
         self._chat, self._workflows, self._past, self._links = chat, workflows, past, links
 
     @activity.defn(name="updateChat")
@@ -70,13 +70,19 @@ class ChatActivities:
         thread, cluster = update.thread, self._workflows.cluster
         state, now = (await self._workflows.replica.read()).state, time.time()
         if thread.kind != "incident":
-            card = cards.closed_card(thread) if thread.ended_at else _CARDS[thread.kind](state, thread, now)
+            card = (
+                cards.closed_card(thread)
+                if thread.ended_at
+                else _CARDS[thread.kind](state, thread, now)
+            )
             page = {"Fleet page": self._links.page()} if self._links.page() else {}
             return replace(card, links=page), []
         view = node_view(state, thread.subject, now)
         if not (view.incident and view.incident.id == update.topic):
             view = NodeView(cluster=cluster, node=thread.subject)
-        pools = [p for p in pool_views(state, now) if view.incident and view.incident.pool == p.name]
+        pools = [
+            p for p in pool_views(state, now) if view.incident and view.incident.pool == p.name
+        ]
         if view.incident:
             view.chapters = await self._past.chapters(view.node, state.incidents[view.node].uid)
         remediation = await self._workflows.remediation(view.node)

@@ -1,6 +1,5 @@
 """What the coordinator does in the world: cordons, and keeping in touch with the remediations."""
 
-from nodeward.policies.coordinator.activities import CORDON_FOR
 import asyncio
 import time
 
@@ -11,11 +10,10 @@ from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.policies.messages import Answer
-from nodeward.policies.messages import Request
+from nodeward.policies.coordinator.activities import CORDON_FOR
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
-from nodeward.policies.coordinator.state import State
+from nodeward.policies.messages import Answer, Request
 
 _ASK_EVERY = 1.0
 

@@ -61,7 +61,9 @@ class ClusterDecider(Decider[Coordinator]):
     ) -> tuple[Cached[Coordinator], Decision]:
         cached = cached or _load(asked)
         state = cached.machine.state
-        may_end = asked.run == activity.info().workflow_run_id and state.pending.must_finish <= {*asked.events}
+        may_end = asked.run == activity.info().workflow_run_id and state.pending.must_finish <= {
+            *asked.events
+        }
         if may_end and (ending := next_run(asked, cached.recorder.records)):
             return cached, ending_run(asked, ending)
         commands = cached.machine.decide(decode_events(events), fleet, asked.now)
@@ -83,10 +85,17 @@ class ClusterDecider(Decider[Coordinator]):
             # A reset sends old commands again, and the activities that it lists are not this run's.
             refusal = Reason("CommandNotApplied", detail="the coordinator was being reset.")
             refusals = [AnswerUpdate(e.update, refusal, refused=True) for e in events if e.update]
-            signals = (e for key, e in asked.events.items() if key.startswith(("signal", "carried")))
-            last_run, events = "", [e for e in signals if e.kind != protocol.ACTIVITY_ENDED and not is_resume(e)]
+            signals = (
+                e for key, e in asked.events.items() if key.startswith(("signal", "carried"))
+            )
+            last_run, events = (
+                "",
+                [e for e in signals if e.kind != protocol.ACTIVITY_ENDED and not is_resume(e)],
+            )
         try:
-            state, missed = await recover_coordinator(self._client, self._cluster, this_run, last_run)
+            state, missed = await recover_coordinator(
+                self._client, self._cluster, this_run, last_run
+            )
         except Exception:
             if asked.now < (asked.failing_since or asked.now) + _TRY_TO_RECOVER_FOR:
                 raise
@@ -96,7 +105,11 @@ class ClusterDecider(Decider[Coordinator]):
         if state:
             log.info("The coordinator has taken over the state of its last run.")
             remediations.send_all_again(state)
-        return state or State(self._cluster), [Event(protocol.RUN_STARTED), *missed, *events], refusals
+        return (
+            state or State(self._cluster),
+            [Event(protocol.RUN_STARTED), *missed, *events],
+            refusals,
+        )
 
 
 def _load(asked: DecideInput) -> Cached[Coordinator]:

@@ -1,8 +1,8 @@
 """The local activity that makes a remediation's decisions."""
 
-from dataclasses import replace
 import json
 import logging
+from dataclasses import replace
 
 from pydantic_core import to_json
 from temporalio import activity
@@ -68,7 +68,10 @@ class NodeDecider(Decider[Remediation]):
             state = SCHEMA.read(asked.records)[0]
         elif last_run := next((e.data for e in events if e.kind == protocol.RECOVER), ""):
             state, missed = await recover_remediation(
-                self._client, info.workflow_id or "", info.workflow_run_id or "", json.loads(last_run)
+                self._client,
+                info.workflow_id or "",
+                info.workflow_run_id or "",
+                json.loads(last_run),
             )
         else:
             first = next(e for e in decode_events(events) if isinstance(e, Assignment))

@@ -3,22 +3,18 @@
 A local activity can run twice, and before its result is committed, so this changes nothing outside.
 """
 
-from nodeward.adapters.temporal.connection import compress
 import logging
 import uuid
-import zlib
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from math import ceil
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import to_json
 from temporalio import activity
 
 from nodeward import names
+from nodeward.adapters.temporal.connection import compress
 from nodeward.errors import NodewardError
 from nodeward.model import protocol
 from nodeward.model.audit import Entry
@@ -70,7 +66,9 @@ class Decider(ABC, Generic[Machine]):
         self._cache: OrderedDict[str, Cached[Machine]] = OrderedDict()
 
     @abstractmethod
-    async def _decide(self, cached: Cached[Machine] | None, asked: DecideInput) -> tuple[Cached[Machine], Decision]:
+    async def _decide(
+        self, cached: Cached[Machine] | None, asked: DecideInput
+    ) -> tuple[Cached[Machine], Decision]:
         """With nothing cached, `asked` has the records."""
 
     async def run(self, asked: DecideInput) -> Decision:
@@ -86,7 +84,13 @@ class Decider(ABC, Generic[Machine]):
                 cached, decision = await self._decide(cached, asked)
             except Exception as error:
                 # Any exception: raising would hide it, since no query passes a local activity.
-                log.log(logging.ERROR, "%s cannot decide: %s", key, error, exc_info=not asked.failing_since)
+                log.log(
+                    logging.ERROR,
+                    "%s cannot decide: %s",
+                    key,
+                    error,
+                    exc_info=not asked.failing_since,
+                )
                 return self._failed(asked, error)
             cached.revision = decision.revision
             cached.parts = split(decision)
@@ -127,7 +131,9 @@ def next_run(asked: DecideInput, records: Records) -> ContinueAsNew | None:
     is_due = cancelled or has_grown or asked.history_length > _LONG_HISTORY_EVENTS
     # Only signals can be read back from a history.
     has_results = any(event.kind == protocol.ACTIVITY_ENDED for event in asked.events.values())
-    return ContinueAsNew(carry=False) if is_due and (asked.failing_since or not has_results) else None
+    return (
+        ContinueAsNew(carry=False) if is_due and (asked.failing_since or not has_results) else None
+    )
 
 
 def ending_run(asked: DecideInput, ending: ContinueAsNew) -> Decision:
@@ -146,7 +152,11 @@ def decision_of(
     if protocol.RUN_STARTED in asked.events:
         cached.search_attributes = {}
     # Each write of a search attribute is an event in the history.
-    changed = {k: v for k, v in shown.search_attributes.items() if v and cached.search_attributes.get(k) != v}
+    changed = {
+        k: v
+        for k, v in shown.search_attributes.items()
+        if v and cached.search_attributes.get(k) != v
+    }
     cached.search_attributes = shown.search_attributes
     logs = [
         Log(names.ENTRIES_LOGGER, to_json(entries[at : at + _ENTRIES_PER_LOG]).decode())
@@ -186,5 +196,9 @@ def split(decision: Decision) -> list[Decision]:
     half, some = len(changes) // 2, len(commands) // 2
     if not (half or some):
         return [decision]
-    first = Decision(decision.revision, changes=dict(changes[:half]), commands=commands[:some], more=True)
-    return split(first) + split(replace(decision, changes=dict(changes[half:]), commands=commands[some:]))
+    first = Decision(
+        decision.revision, changes=dict(changes[:half]), commands=commands[:some], more=True
+    )
+    return split(first) + split(
+        replace(decision, changes=dict(changes[half:]), commands=commands[some:])
+    )

@@ -3,10 +3,9 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from nodeward import names
 from nodeward.adapters.temporal.upgrades import migration
@@ -19,6 +18,7 @@ from nodeward.policies.coordinator.machine import CommandReceived
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, SignalEnded, TimerFired
 from nodeward.policies.messages import Assignment, Progress, Request
+from nodeward.policies.records import adapter, as_type
 from nodeward.policies.remediation.activities import StepWaits
 from nodeward.policies.remediation.forms import FormSent
 
@@ -63,19 +63,18 @@ def _decode(events: list[Event]) -> Iterator[Any]:
                 elif old := migration().read_signal(event):
                     yield old
             except (ValueError, KeyError, TypeError) as error:
-                log.warning("The signal %s is ignored: %s", *map(one_line, (event.kind, str(error))))
+                log.warning(
+                    "The signal %s is ignored: %s", *map(one_line, (event.kind, str(error)))
+                )
 
 
 def _activity_ended(ended: dict[str, Any]) -> ActivityEnded:
     activity, error = ACTIVITIES[ended["name"]], one_line(ended.get("error", ""))
-    asked, result = adapter(activity.takes).validate_python(ended["input"]), None
+    asked, result = as_type(activity.takes, ended["input"]), None
     try:
-        result = None if error else adapter(activity.gives).validate_python(ended["result"])
+        result = None if error else as_type(activity.gives, ended["result"])
     except ValidationError as invalid:
         error = one_line(f"its result cannot be read: {invalid}")
-    return ActivityEnded(ended["id"], activity, asked, result, error, ended.get("interrupted", False))
-
-
-@cache
-def adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    return ActivityEnded(
+        ended["id"], activity, asked, result, error, ended.get("interrupted", False)
+    )

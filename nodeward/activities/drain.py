@@ -1,7 +1,5 @@
 """Empties a node by eviction."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.remediation.activities import DrainInput, ForceInput
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,17 +7,14 @@ from dataclasses import dataclass, field, replace
 from temporalio import activity
 
 from nodeward.activities.parallel import in_parallel
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.activities.steps import StepActivities
-from nodeward.policies.remediation.activities import Target
-from nodeward.activities.steps import WaitReporter
+from nodeward.activities.steps import StepActivities, WaitReporter
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.errors import ServiceError
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing
-from nodeward.policies.drain.jobs import DrainDeadlines
 from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
+from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result, Target
 
 _SLOWEST_RETRY = 5.0
 # Evictions go out in waves, and every gate is asked again before each wave.
@@ -160,7 +155,9 @@ class DrainActivities(StepActivities):
             if refusal := await self._guard(asked.target):
                 return refusal
             how, text = await gangs.requeue(
-                pod, asked.target.incident, lambda said: reporter.say(Reason("Requeueing", detail=said))
+                pod,
+                asked.target.incident,
+                lambda said: reporter.say(Reason("Requeueing", detail=said)),
             )
             if how is Requeue.LAST_RETRY and pod.job not in asked.last_retries:
                 warning = f"{text}, so evicting it may end it for good."

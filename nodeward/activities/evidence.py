@@ -1,9 +1,7 @@
 """Collects what people will ask for. Whatever cannot be had is named, and holds nothing up."""
 
-from nodeward.policies.remediation.activities import CollectInput
 import asyncio
 import time
-from dataclasses import dataclass
 
 from temporalio import activity
 
@@ -17,6 +15,7 @@ from nodeward.faults.bundle import DiagnosticBundle, bundle_of, last_lines
 from nodeward.faults.readings import Series, metrics_for
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Node
+from nodeward.policies.remediation.activities import CollectInput
 from nodeward.policies.spec.policy import Collector
 
 _AROUND = 15 * MINUTE

@@ -1,8 +1,5 @@
 """Moves finished records from the coordinator to the history database."""
 
-from nodeward.policies.coordinator.finished import ArchiveInput
-from nodeward.model.records import IncidentRecords
-from nodeward.views.status import past_incident
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -11,7 +8,9 @@ from nodeward import names
 from nodeward.adapters.history.service import History
 from nodeward.adapters.temporal.archive import archive
 from nodeward.errors import ServiceError
-from nodeward.model.records import Archive
+from nodeward.model.records import Archive, IncidentRecords
+from nodeward.policies.coordinator.finished import ArchiveInput
+from nodeward.views.status import past_incident
 
 
 class HistoryActivities:

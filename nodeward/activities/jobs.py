@@ -1,29 +1,24 @@
 """Looks at the jobs on a node, waits for those that are given time, and requeues broken gangs."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.remediation.activities import JobsInput
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from temporalio import activity
 
 from nodeward.activities.parallel import in_parallel
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.activities.steps import StepActivities
-from nodeward.policies.remediation.activities import Target
-from nodeward.activities.steps import WaitReporter
-from nodeward.activities.steps import heartbeating
+from nodeward.activities.steps import StepActivities, WaitReporter, heartbeating
 from nodeward.adapters.schedulers.extras import Gangs, Requeue
 from nodeward.errors import ServiceError
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.gates import Clearance
 from nodeward.policies.coordinator.state import GangCheck
 from nodeward.policies.drain.jobs import DrainDeadlines, by_job, jobs_of
 from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
+from nodeward.policies.remediation.activities import JobsInput, Outcome, Result
 
 log = logging.getLogger(__name__)
 

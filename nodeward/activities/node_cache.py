@@ -1,22 +1,18 @@
 """Keeps the facts about every node that the coordinator's decisions rest on."""
 
-from nodeward.policies.coordinator.node_changes import Fleet
-from nodeward.model.nodes import Hold
 import asyncio
 import hashlib
 from collections import Counter
 from dataclasses import replace
 
 from pydantic_core import to_json
-from temporalio import activity
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
-from nodeward.model.nodes import Node
-
+from nodeward.model.nodes import Hold, Node
+from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.state import NodeFacts, Setup
 from nodeward.policies.matching.node_faults import node_faults_of
-from nodeward.policies.spec.windows import next_window
 
 # The breaker's summary says which of these the faulty nodes have in common.
 _SHARED_LABELS = (

@@ -1,10 +1,8 @@
 """Asks the GPUs themselves whether an alert still tells the truth."""
 
-from nodeward.model.incidents import Question
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from temporalio import activity
@@ -15,6 +13,7 @@ from nodeward.errors import ServiceError
 from nodeward.faults.readings import FRESH_FOR, Readings, Series, metrics_for
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import HOUR
+from nodeward.model.incidents import Question
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
 _XIDS_OF_THE_LAST = HOUR
@@ -76,7 +75,7 @@ class ReadingActivities:
                         self._metrics, asked.node, [asked.fault], 0, at=asked.since
                     )
                     now = await self._read(self._metrics, asked.node, [asked.fault], asked.since)
-                    if not then.shows(asked.fault) or now.doubt([asked.fault], then.cards):
+                    if not then.shows(asked.fault) or now.failed_check([asked.fault], then.cards):
                         return False
         except (ServiceError, TimeoutError):
             return False

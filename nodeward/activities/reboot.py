@@ -1,31 +1,30 @@
 """Sends one reboot, power cycle or replacement, and watches for the boot that proves it."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.remediation.activities import RebootInput, AwaitBootInput
 import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from temporalio import activity
 
 from nodeward.activities.shutdown import finish_despite_shutdown
-from nodeward.activities.steps import REPLACED
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.activities.steps import StepActivities
-from nodeward.policies.remediation.activities import Target
-from nodeward.activities.steps import WaitReporter
-from nodeward.activities.steps import new_boot
-from nodeward.activities.steps import not_ours
+from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter, new_boot, not_ours
 from nodeward.adapters.power.base import NotSentError, Rebooter, RebootRequest
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.model.nodes import Node, RebootIntent
-from nodeward.model.runbooks import REMEDIES, Step
-from nodeward.model.wording import listing, moment
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import listing
+from nodeward.policies.remediation.activities import (
+    AwaitBootInput,
+    Outcome,
+    RebootInput,
+    Result,
+    Target,
+)
 
 _ASK_DRIVER_EVERY = 30.0
 

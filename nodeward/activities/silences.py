@@ -1,6 +1,7 @@
 """Silences a node's other alerts. Each activity returns what went wrong, or nothing."""
 
 import logging
+
 from temporalio import activity
 
 from nodeward.activities.steps import heartbeating
@@ -8,7 +9,6 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.silences.base import Silences
 from nodeward.config.live import LivePolicies
 from nodeward.errors import ServiceError
-
 
 log = logging.getLogger(__name__)
 

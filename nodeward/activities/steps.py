@@ -1,15 +1,9 @@
 """What the steps of a remediation share: retries through an outage, and the last checks."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.gates import left_alone
-from nodeward.policies.remediation.activities import StepWaits
-from nodeward.policies.remediation.activities import Target, Result, Outcome
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from enum import StrEnum
 
 from temporalio import activity
 
@@ -19,10 +13,10 @@ from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.model.nodes import Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.policies.coordinator.gates import Clearance
-from nodeward.policies.drain.jobs import Job
-from nodeward.policies.drain.pods import Pod
+from nodeward.policies.coordinator.gates import Clearance, left_alone
+from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
 
 _BEAT = 0.5
 _RETRY_AFTER = 1.0

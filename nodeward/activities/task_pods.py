@@ -1,28 +1,21 @@
 """The steps that run something on the node: two mild remedies, the active test, and cleaning up."""
 
-from nodeward.model.reasons import Reason
-from nodeward.views.sentences import text, title
-from nodeward.policies.remediation.activities import RemedyInput, TestInput
 import asyncio
 import re
 import time
-from dataclasses import dataclass
 
 from temporalio import activity
 
-from nodeward.activities.steps import REPLACED
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.activities.steps import StepActivities
-from nodeward.policies.remediation.activities import Target
-from nodeward.activities.steps import WaitReporter
+from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
 from nodeward.faults.bundle import last_lines
 from nodeward.faults.diagnostics import judge_diag
-from nodeward.model.nodes import Gpus, Node
+from nodeward.model.nodes import Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.model.wording import listing, moment, one_line
-from nodeward.policies.spec.policy import ActiveTest
+from nodeward.model.wording import listing, one_line
+from nodeward.policies.remediation.activities import Outcome, RemedyInput, Result, Target, TestInput
+from nodeward.views.sentences import text
 
 # A UUID, a PCI address or an index. It came from an alert, and goes to a privileged program.
 _GPU = re.compile(

@@ -1,21 +1,20 @@
 """Delivers ticket events, and watches for what people do with a ticket."""
 
-import logging
-from nodeward.adapters.history.past import PastIncidents
-from nodeward.policies.notifications.outbox import PostInput
-from nodeward.views.tickets import ticket_event
-from nodeward.policies.remediation.activities import WATCH_HEARTBEAT
-from nodeward.policies.remediation.activities import Watch, TicketChange
 import asyncio
+import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from temporalio import activity
 
 from nodeward.activities.steps import heartbeating
+from nodeward.adapters.history.past import PastIncidents
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.errors import ServiceError, ThrottledError
-from nodeward.model.tickets import Posted, TicketEvent, TicketRef, TicketStatus
+from nodeward.model.tickets import Posted, TicketRef
+from nodeward.policies.notifications.outbox import PostInput
+from nodeward.policies.remediation.activities import WATCH_HEARTBEAT, TicketChange, Watch
+from nodeward.views.tickets import ticket_event
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,9 @@ class TicketActivities:
         if activity.info().attempt > 1:
             ref = replace(ref, unsure_since=time.time())
         async with heartbeating():
-            past = await self._past.chapters(notice.node, notice.report.uid) if notice.report else []
+            past = (
+                await self._past.chapters(notice.node, notice.report.uid) if notice.report else []
+            )
             event = ticket_event(notice, past)
             posted = await self._tracker.post(event, ref)
         if posted.error:

@@ -1,23 +1,16 @@
 """Proves a node healthy, and returns it to service."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.remediation.activities import VerifyInput, UncordonInput
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import inf
 
 from temporalio import activity
 
 from nodeward.activities.readings import read
-from nodeward.activities.steps import REPLACED
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.activities.steps import StepActivities
-from nodeward.policies.remediation.activities import Target
-from nodeward.activities.steps import WaitReporter
+from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.schedulers.base import Scheduler
@@ -26,11 +19,16 @@ from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck, by_its_peers, unfit
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import DAY, HOUR, MINUTE, format_duration
-from nodeward.model.incidents import Repair
 from nodeward.model.nodes import Gpus, Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.model.wording import moment
 from nodeward.policies.matching.node_faults import still_shown
+from nodeward.policies.remediation.activities import (
+    Outcome,
+    Result,
+    UncordonInput,
+    VerifyInput,
+)
 
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
 
@@ -73,9 +71,13 @@ class VerifyActivities(StepActivities):
                     healthy_since, boot_id = inf, node.boot_id if node else ""
                 # A stable period that began in time may run to its end.
                 if failed and now > target.deadline:
-                    return Outcome(Result.UNKNOWN if failed.unknown else Result.FAILED, failed.reason)
+                    return Outcome(
+                        Result.UNKNOWN if failed.unknown else Result.FAILED, failed.reason
+                    )
                 if failed:
-                    reporter.say(Reason("NotHealthyYet", until=target.deadline, detail=failed.reason))
+                    reporter.say(
+                        Reason("NotHealthyYet", until=target.deadline, detail=failed.reason)
+                    )
                     next_look = target.deadline
                 else:
                     healthy_since = min(healthy_since, time.time())
@@ -106,7 +108,7 @@ class VerifyActivities(StepActivities):
             )
         except ServiceError as error:
             return FailedCheck(str(error), unknown=True)
-        return readings.failed(faults, cards, asked.seen_otherwise)
+        return readings.failed_check(faults, cards, asked.seen_otherwise)
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
         """Ask Prometheus what the node had before. If it does not know, ask the node's peers."""
@@ -156,4 +158,8 @@ class VerifyActivities(StepActivities):
 def _has_changed(asked: UncordonInput, node: Node) -> Outcome | None:
     rebooted = FailedCheck("it has booted again") if node.boot_id != asked.target.boot_id else None
     failed = None if asked.forced else unfit(node, asked.gpus) or rebooted
-    return Outcome(Result.REFUSED, reason=Reason("ChangedSinceVerified", detail=failed.reason)) if failed else None
+    return (
+        Outcome(Result.REFUSED, reason=Reason("ChangedSinceVerified", detail=failed.reason))
+        if failed
+        else None
+    )

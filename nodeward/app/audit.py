@@ -1,26 +1,26 @@
 """Where actions and decisions go: a line of JSON each, and for a step, an event on its node."""
 
-from contextlib import closing
-from nodeward.views.sentences import text, title
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
 import asyncio
 import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import fields
 from datetime import UTC, datetime
 from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
 from nodeward import names
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.errors import ConfigError, ServiceError
 from nodeward.model.audit import STEPS, Entry
-from nodeward.policies.remediation.timings import  PhaseTime, RepairTime
+from nodeward.policies.remediation.timings import PhaseTime, RepairTime
+from nodeward.views.sentences import text
 
 log = logging.getLogger(names.AUDIT_LOGGER)
 
@@ -43,7 +43,6 @@ class _Rotatable(WatchedFileHandler):
         try:
             super().emit(record)
         except OSError as error:
-            
             log.error("The audit log cannot be written (%s): %s", error, self.format(record))  # noqa: TRY400
 
 

@@ -1,7 +1,5 @@
 """Puts the parts together, for `nodeward serve` and `nodeward worker`."""
 
-from nodeward.adapters.history.service import open_history
-from nodeward.worker import Readiness
 import asyncio
 import logging
 from collections.abc import Coroutine
@@ -9,6 +7,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from nodeward.activities.shutdown import FINISH_WITHIN
+from nodeward.adapters.history.service import open_history
 from nodeward.adapters.registry import open_adapters, open_services
 from nodeward.adapters.schedulers.kubernetes.resources import cluster_jobs
 from nodeward.adapters.temporal.connection import connect, ping
@@ -26,7 +25,7 @@ from nodeward.server.clusters import Cluster, require_started
 from nodeward.server.metrics import Metrics
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import Certificate, listen, serve
-from nodeward.worker import Installation, run_worker
+from nodeward.worker import Installation, Readiness, run_worker
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +63,14 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
         client = await connect(temporal, lazy=True)
         history = await stack.enter_async_context(open_history(config, temporal, client))
         clusters = [
-            Cluster(c.name, a.scheduler.inventory, Workflows(client, c.name), links, c.node_names, history)
+            Cluster(
+                c.name,
+                a.scheduler.inventory,
+                Workflows(client, c.name),
+                links,
+                c.node_names,
+                history,
+            )
             for c, a in zip(config.clusters, connections, strict=True)
         ]
         announcer = Announcer({c.cluster: c.scheduler for c in connections})
@@ -90,7 +96,9 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             policies.listeners.append(lambda: metrics.expect_work(policies.specs))
             shared = Installation(temporal, policies, services, links, config.thresholds, history)
             for c, served in zip(connections, clusters, strict=True):
-                jobs.append(_for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster])))
+                jobs.append(
+                    _for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster]))
+                )
                 jobs.append(_for(c.cluster, announcer.run(c.cluster)))
         if embedded:
             jobs.append(embedded.keep_running())

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 from temporalio import activity
 
-from nodeward import names
 from nodeward.adapters.temporal.connection import forward_logs
 from nodeward.config.connections import LogFormat
 

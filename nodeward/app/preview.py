@@ -90,7 +90,9 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     node_changes.sync(state, node_cache.view(), now)
     Rounds(state).decide(now)
     status = status_of(state, now)
-    lines = [f"{i.node} ({listing(i.faults)}): {i.waiting_for}" for i in status.incidents[:_MOST_LINES]]
+    lines = [
+        f"{i.node} ({listing(i.faults)}): {i.waiting_for}" for i in status.incidents[:_MOST_LINES]
+    ]
     if (more := len(state.incidents) - len(lines)) > 0:
         lines.append(f"and {counted(more, 'more node')}")
     lines += [

@@ -83,11 +83,12 @@ def status(data: dict[str, Any]) -> RenderableType:
     ]
     parts: list[RenderableType] = [Text(warning, "yellow") for warning in data["warnings"]]
     parts += [table(("POOL", "NODES", "HEALING", "HOUR", "DAY", "UNAVAILABLE", "STATE"), pools), ""]
-    parts.append(
-        table(("NODE", "FAULTS", "PHASE", "WAITING FOR"), incidents)
-        if incidents
-        else "No open incident."
-    )
+    if incidents:
+        parts.append(table(("NODE", "FAULTS", "PHASE", "WAITING FOR"), incidents))
+    if incomplete := ", ".join(data["incomplete"]):
+        parts.append(Text(f"The incidents of {incomplete} are unknown or out of date.", "bold red"))
+    elif not incidents:
+        parts.append("No open incident.")
     if unmatched := data["unmatched"]:
         strays = ((stray["alert"], stray["reason"]) for stray in unmatched[-_MOST_UNMATCHED:])
         parts += ["", table(("UNMATCHED ALERT", "WHY"), strays)]

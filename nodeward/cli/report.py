@@ -33,8 +33,8 @@ def report(
 ) -> None:
     """Show repair times, GPU-hours lost and repeat offenders."""
     from nodeward.cli import reporting
-    from nodeward.reports.totals import Report
     from nodeward.model.wording import as_time
+    from nodeward.reports.totals import Report
 
     if as_json and as_csv:
         raise BadRequestError("Give --json or --csv, not both.")

@@ -1,6 +1,5 @@
 """Reports from audit logs, and figures for a terminal or a spreadsheet."""
 
-from nodeward.adapters.temporal.upgrades import migration
 import csv
 import json
 import re
@@ -15,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from nodeward.adapters.temporal.upgrades import migration
 from nodeward.cli import display
 from nodeward.errors import BadRequestError
 from nodeward.model.audit import Entry

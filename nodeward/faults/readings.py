@@ -76,7 +76,7 @@ class Readings:
                     return f"{gpu} reports Xid {xid}"
         return ""
 
-    def doubt(
+    def failed_check(
         self, faults: Sequence[str], cards: int, seen_otherwise: Sequence[str] = ()
     ) -> FailedCheck | None:
         """Why these readings do not prove the faults gone, or None if they do.

@@ -1,10 +1,9 @@
 """A question to a person, and the reminders that come before its deadline."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, replace
 
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.model.wording import moment
 
 # The shares of the time allowed at which people are reminded.
 _REMINDERS = (0.5, 0.9)

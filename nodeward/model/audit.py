@@ -1,8 +1,9 @@
 """What is put on record: each action and each decision, with who asked for it."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 from enum import StrEnum
+
+from nodeward.model.reasons import Reason
 
 
 class Action(StrEnum):

@@ -1,8 +1,9 @@
 """The parts of an incident. Times are seconds since the epoch."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass
 from enum import StrEnum
+
+from nodeward.model.reasons import Reason
 
 
 class Phase(StrEnum):

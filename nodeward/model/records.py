@@ -1,13 +1,11 @@
 """The little that is kept of an incident for reports. It is built from audit entries."""
 
-from nodeward.model.reasons import Reason
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Past
+from nodeward.model.reasons import Reason
 
 # What a report calls each gate that is no limit of the policy.
 _GATES = {

@@ -1,11 +1,9 @@
 """Messages to the ticket tracker, and its answers."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Literal
 
 Event = Literal["opened", "updated", "reopened", "closed"]
-
-
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import lru_cache
 
-
 _YEAR_9999 = 253_370_764_800
 
 

@@ -4,14 +4,13 @@ Both directions carry the sender's whole view, never a change to it, so a messag
 repeated, or overtaken by a newer one, does no harm. Times are seconds since the epoch.
 """
 
-from nodeward.model.incidents import Verb
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action
-from nodeward.model.incidents import Command, Evidence, Note, Past, Phase, Repair
+from nodeward.model.incidents import Command, Evidence, Note, Phase, Repair, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef
 from nodeward.policies.spec.drains import DrainPlan

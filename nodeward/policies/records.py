@@ -6,6 +6,7 @@ decision that changes one node records only that node.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
@@ -28,17 +29,27 @@ class _Field:
     is_frozen: bool
 
 
+@cache
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def as_type(kind: Any, value: object) -> Any:
+    """Plain JSON as that type."""
+    return adapter(kind).validate_python(value)
+
+
 class Schema(Generic[State]):
     def __init__(self, kind: Any) -> None:
         self._kind = kind
         self.fields: dict[str, _Field] = {}
         for key in (key for key in fields(kind) if key.metadata != NOT_RECORDED):
             is_table = get_origin(key.type) is dict and get_args(key.type)[0] is str
-            value = get_args(key.type)[1] if is_table else key.type
+            value: Any = get_args(key.type)[1] if is_table else key.type
             params = getattr(value, "__dataclass_params__", None)
             is_frozen = value in (str, int, float) or bool(params and params.frozen)
             self.fields[key.name] = _Field(
-                TypeAdapter(value), is_table, key.metadata == BY_NODE, is_frozen
+                adapter(value), is_table, key.metadata == BY_NODE, is_frozen
             )
 
     def read(self, records: Records) -> tuple[State, dict[str, Exception]]:
@@ -112,7 +123,10 @@ class Recorder(Generic[State]):
         for node in sorted(set().union(*by_node.values()) if self._tables is None else nodes):
             for name, table in by_node.items():
                 item = table.get(node)
-                yield f"{name}/{node}", None if item is None else _brief(self._schema.fields[name], item)
+                yield (
+                    f"{name}/{node}",
+                    None if item is None else _brief(self._schema.fields[name], item),
+                )
 
 
 def _brief(known: _Field, item: Any) -> str:

@@ -1,25 +1,27 @@
 """The job that a cordoned node is running, and stand-ins for the activities that drain it."""
 
-from nodeward.rehearsal.workflow import StandIn, Until
-from nodeward.policies.machine import Activity
-from nodeward.policies.remediation import activities
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from nodeward.policies.remediation.activities import DrainInput
-from nodeward.policies.remediation.activities import ForceInput
-from nodeward.policies.remediation.activities import JobsInput
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.policies.remediation.activities import Target
 from nodeward.model.runbooks import Step
 from nodeward.policies.drain.jobs import jobs_of
 from nodeward.policies.drain.pods import Pod
+from nodeward.policies.machine import Activity
+from nodeward.policies.remediation import activities
+from nodeward.policies.remediation.activities import (
+    DrainInput,
+    ForceInput,
+    JobsInput,
+    Outcome,
+    Result,
+    Target,
+)
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import TICK, Clock
 from nodeward.rehearsal.machines import Machines
+from nodeward.rehearsal.workflow import StandIn, Until
 
 
 @dataclass(slots=True)

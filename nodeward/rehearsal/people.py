@@ -1,7 +1,5 @@
 """The people on call and the repair shop. They approve all that they are asked, and take time."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.messages import Request
 from collections import Counter
 from collections.abc import Callable
 from math import inf
@@ -9,11 +7,12 @@ from math import inf
 from nodeward.model.audit import Action, Entry
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import WITH_A_PERSON, Phase, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.records import is_trip
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import commands, pauses
 from nodeward.policies.coordinator.state import Incident, State
-from nodeward.policies.messages import Progress
+from nodeward.policies.messages import Progress, Request
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock
 from nodeward.rehearsal.machines import Machines
@@ -103,9 +102,7 @@ class People:
             self._say(Verb.APPROVE, incident, approval.id)
 
     def _say(self, verb: Verb, incident: Incident, approval: str = "") -> None:
-        asked = Request(
-            verb, [incident.node], _ON_CALL, approval=approval, incident=incident.id
-        )
+        asked = Request(verb, [incident.node], _ON_CALL, approval=approval, incident=incident.id)
         commands.request(self._state, asked, self._clock.now)
         self._changed()
 

@@ -1,20 +1,15 @@
 """One policy's run over a trace: calls the coordinator's rounds and the remediations directly."""
 
-from nodeward.rehearsal.workflow import SimulatedWorkflow
-from nodeward.policies.remediation.machine import Remediation
-from nodeward.policies.coordinator.state import Finished
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import cast
 
 from nodeward.activities.node_cache import NodeCache
 from nodeward.config.live import LivePolicies
 from nodeward.errors import ConfigError
 from nodeward.model.audit import Entry
-from nodeward.model.records import Record
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import alerts, cordons, gates, node_changes, remediations
 from nodeward.policies.coordinator.finished import recent_records
@@ -22,7 +17,7 @@ from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import Setup, State
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.messages import Progress
-from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.machine import Remediation
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.selectors import NodeSelector
@@ -32,6 +27,7 @@ from nodeward.rehearsal.machines import IN_POOL, Machines
 from nodeward.rehearsal.people import People
 from nodeward.rehearsal.steps import SimulatedSteps, drivers
 from nodeward.rehearsal.traces.trace import Fault
+from nodeward.rehearsal.workflow import SimulatedWorkflow
 from nodeward.reports.totals import Totals
 
 _CLUSTER = "rehearsal"
@@ -70,7 +66,7 @@ class _Rehearsal:
         self._start, self._end = faults[0].start, faults[-1].start + assumed.run_on
         self._clock = clock = Clock(self._start)
         self._entries: list[Entry] = []
-        
+
         self._state = state = State(_CLUSTER, audit_entries=_Forwarded(self._hear))
         self._rounds = Rounds(state)
         self._machines = machines = Machines(clock, assumed, spec, self._alert)

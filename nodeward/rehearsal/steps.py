@@ -1,35 +1,37 @@
 """A stand-in for each activity of the remediation."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.notifications.outbox import POST, PostInput
-from nodeward.rehearsal.workflow import StandIn, Until
-from nodeward.policies.machine import Activity
-from nodeward.policies.remediation import activities
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nodeward.policies.remediation.activities import CollectInput
-from nodeward.model.incidents import Question
-from nodeward.policies.remediation.activities import AwaitBootInput
-from nodeward.policies.remediation.activities import RebootInput
-from nodeward.policies.remediation.activities import Outcome
-from nodeward.policies.remediation.activities import Result
-from nodeward.policies.remediation.activities import Target
-from nodeward.policies.remediation.activities import RemedyInput
-from nodeward.policies.remediation.activities import TestInput
-from nodeward.policies.remediation.activities import UncordonInput
-from nodeward.policies.remediation.activities import VerifyInput
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.faults.catalog import FAULTS
+from nodeward.model.incidents import Question
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.model.tickets import Posted, TicketEvent, TicketRef
+from nodeward.model.tickets import Posted
 from nodeward.model.wording import listing
 from nodeward.policies.coordinator.gates import Clearance
+from nodeward.policies.machine import Activity
+from nodeward.policies.notifications.outbox import POST, PostInput
+from nodeward.policies.remediation import activities
+from nodeward.policies.remediation.activities import (
+    AwaitBootInput,
+    CollectInput,
+    Outcome,
+    RebootInput,
+    RemedyInput,
+    Result,
+    Target,
+    TestInput,
+    UncordonInput,
+    VerifyInput,
+)
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock, Timer
 from nodeward.rehearsal.jobs import SimulatedJobs
 from nodeward.rehearsal.machines import Machines
+from nodeward.rehearsal.workflow import StandIn, Until
 
 
 def drivers(assumed: Assumptions) -> list[Step]:

@@ -1,4 +1,4 @@
-"""Carries out a remediation's commands on the rehearsal's clock, as its workflow does in Temporal."""
+"""Carries out a remediation's commands on the rehearsal's clock, as its workflow would."""
 
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from dataclasses import dataclass
@@ -48,7 +48,12 @@ class SimulatedWorkflow:
         stand_ins: Mapping[Activity[Any], StandIn],
         report: Callable[[Progress], None],
     ) -> None:
-        self._machine, self._clock, self._stand_ins, self._report = machine, clock, stand_ins, report
+        self._machine, self._clock, self._stand_ins, self._report = (
+            machine,
+            clock,
+            stand_ins,
+            report,
+        )
         self.events: list[Event] = []
         self.is_complete = False
         self._running: dict[str, _Running] = {}

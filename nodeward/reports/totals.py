@@ -1,6 +1,5 @@
 """Adds up the records of incidents, real or rehearsed."""
 
-from nodeward.model.wording import as_time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -10,6 +9,7 @@ from statistics import median
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.records import IncidentRecords, Record
+from nodeward.model.wording import as_time
 from nodeward.views.models import View
 
 Span = tuple[float, float]

@@ -1,25 +1,25 @@
 """What people can ask and command, whether through the API, the fleet page or the chat."""
 
-from nodeward.views.sentences import text, title
 import time
-from nodeward.views.status import node_view
-from nodeward.adapters.history.past import PastIncidents
 from collections.abc import Sequence
 from typing import Self
 
 from pydantic import ConfigDict, model_validator
 
+from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.faults.catalog import MONITOR_BROKEN, known_fault
 from nodeward.model.fields import Duration
 from nodeward.model.incidents import Verb
 from nodeward.model.wording import did_you_mean, listing, one_line
-from nodeward.policies.messages import Request
 from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.messages import Request
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
 from nodeward.views.models import NodeView, Reply, Status, View
 from nodeward.views.node import with_remediation
+from nodeward.views.sentences import text
+from nodeward.views.status import node_view
 
 
 class CommandBody(View):
@@ -105,7 +105,9 @@ class OperatorService:
         past = PastIncidents(cluster.workflows, cluster.history)
         view.chapters = await past.chapters(node, known.uid if known else "")
         remediation = await cluster.workflows.remediation(node)
-        if remediation and (view.incident is None or view.incident.id == remediation.assignment.incident):
+        if remediation and (
+            view.incident is None or view.incident.id == remediation.assignment.incident
+        ):
             view = with_remediation(view, remediation)
             view.workflow_url = cluster.links.workflow(cluster.name, node) or None
         return view
@@ -130,7 +132,12 @@ class OperatorService:
                 body.turn,
             )
             replies += [
-                Reply(cluster=cluster.name, subject=a.node, accepted=a.accepted, message=text(a.reason))
+                Reply(
+                    cluster=cluster.name,
+                    subject=a.node,
+                    accepted=a.accepted,
+                    message=text(a.reason),
+                )
                 for a in await cluster.workflows.request(asked)
             ]
         return replies

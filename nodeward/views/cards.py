@@ -1,7 +1,5 @@
 """What each kind of card says. A button's value is the body of the API call that it stands for."""
 
-from nodeward.views.sentences import text, title
-from nodeward.views.tickets import member_lines
 import json
 from collections import Counter
 
@@ -16,7 +14,9 @@ from nodeward.policies.notifications.threads import Thread
 from nodeward.views import chapters
 from nodeward.views.chat import Button, Card
 from nodeward.views.models import EvidenceView, IncidentView, NodeView, PoolView
+from nodeward.views.sentences import text, title
 from nodeward.views.status import pool_views
+from nodeward.views.tickets import member_lines
 
 _ON_A_CARD = (chapters.IN_THE_WAY, chapters.JOBS, chapters.HARDWARE, chapters.PAST)
 _MOST_LISTED, _MOST_POOLS = 15, 5
@@ -36,7 +36,9 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
     }
     places = {label: url for label, url in places.items() if url}
     if incident is None:
-        return Card(f"{title(thread.title)} (closed)", text(thread.outcome) or "This is over.", links=places)
+        return Card(
+            f"{title(thread.title)} (closed)", text(thread.outcome) or "This is over.", links=places
+        )
     facts = {
         "Node": f"{cluster}/{node}, {'cordoned' if incident.cordoned else 'not cordoned'}",
         "Phase": incident.phase,
@@ -63,7 +65,9 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
 
 
 def digest_card(state: State, thread: Thread, now: float) -> Card:
-    members = [state.incidents[node] for node in state.in_digest.values() if node in state.incidents]
+    members = [
+        state.incidents[node] for node in state.in_digest.values() if node in state.incidents
+    ]
     phases = Counter(incident.phase for incident in members)
     faults = Counter(fault for incident in members for fault in incident.known_faults)
     summary = f"{counted(len(members), 'node')} with no thread of their own."
@@ -93,7 +97,9 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
     else:
         reasons = [f"Paused {text(pool.paused.reason)}."] if pool.paused else []
         reasons += [f"{text(pool.tripped.reason)}."] if pool.tripped else []
-        reasons += [f"{group}: {text(cause.stop.reason)}." for group, cause in pool.shared_causes.items()]
+        reasons += [
+            f"{group}: {text(cause.stop.reason)}." for group, cause in pool.shared_causes.items()
+        ]
     where = {"pool": f"{state.cluster}/{name}"} if name else {"all": True}
     resume = Button(
         "resume",
@@ -102,7 +108,9 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
         "primary",
         "The faults that are known now will be acted on, within the budgets.",
     )
-    return Card(title(thread.title), " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume])
+    return Card(
+        title(thread.title), " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume]
+    )
 
 
 def alarm_card(state: State, thread: Thread, _: float) -> Card:

@@ -1,12 +1,11 @@
 """The sections about a node that a ticket, a card, the fleet page and `show` share."""
 
-from nodeward.policies.notifications.outbox import Findings
 from collections.abc import Sequence
 
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.incidents import Evidence, Past
 from nodeward.model.wording import listing, moment
-from nodeward.policies.drain.jobs import Job
+from nodeward.policies.notifications.outbox import Findings
 from nodeward.views.models import Chapter
 
 JOBS, HARDWARE, PAST = "Jobs at stake", "Hardware", "Past incidents"

@@ -1,15 +1,15 @@
 """What people are shown. The HTTP API, the commands, the fleet page and the chat all read these."""
 
-from nodeward.model.wording import as_time
-from nodeward.views.sentences import text, title
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, with_config
 from pydantic.alias_generators import to_camel
 
 from nodeward.model.incidents import Note, Phase, Verb
 from nodeward.model.runbooks import Step
+from nodeward.model.wording import as_time
+from nodeward.views.sentences import text
 
 
 class View(BaseModel):

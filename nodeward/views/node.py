@@ -1,12 +1,9 @@
 """What a remediation adds to the coordinator's view of its node."""
 
-from nodeward.views.tickets import ticket_event
-from collections.abc import Sequence
-from nodeward.model.incidents import Past
-from nodeward.model.runbooks import Step
 from nodeward.policies.remediation.state import RemediationState
 from nodeward.views import chapters
-from nodeward.views.models import Chapter, NodeView, TicketView, timeline
+from nodeward.views.models import NodeView, TicketView, timeline
+from nodeward.views.tickets import ticket_event
 
 
 def with_remediation(view: NodeView, state: RemediationState) -> NodeView:

@@ -35,7 +35,9 @@ FIELDS: dict[str, Callable[[Params], str]] = {
     "steps": _steps,
     "scope": _scope,
     "approve_above": _approve_above,
-    "waits_for_jobs": lambda p: " Jobs would get time to finish or to checkpoint." * p["waits_for_jobs"],
+    "waits_for_jobs": lambda p: (
+        " Jobs would get time to finish or to checkpoint." * p["waits_for_jobs"]
+    ),
     "more": lambda p: f" and {p['more']} more" if p["more"] else "",
     "jobs": lambda p: listing(p["jobs"]) or "Jobs",
     "shared": lambda p: listing(p["shared"], most=8) or "nothing that is known",
@@ -45,7 +47,9 @@ FIELDS: dict[str, Callable[[Params], str]] = {
     "pool_or_all": lambda p: f"Pool {p['pool']}" if p["pool"] else "Every pool",
     "owner": lambda p: f"of pool {p['owner']}" if p["owner"] else "outside every pool",
     "paused": lambda p: "is paused" if p["paused"] else "has a tripped breaker",
-    "verifies": lambda p: "It is verified once its alert resolves, or" if p["verifies"] else "It waits for",
+    "verifies": lambda p: (
+        "It is verified once its alert resolves, or" if p["verifies"] else "It waits for"
+    ),
 }
 
 

@@ -1,27 +1,21 @@
 """What the coordinator shows to people."""
 
-from nodeward.views.sentences import text, title
-from nodeward.model.incidents import Past
-from collections.abc import Sequence
-from nodeward.policies.coordinator.state import Finished
-from nodeward.model.wording import as_time
 from collections.abc import Iterator, Sized
 from itertools import islice
 
 from nodeward.model.fields import DAY, HOUR
-from nodeward.model.incidents import Evidence
+from nodeward.model.incidents import Evidence, Past
 from nodeward.model.runbooks import worst
-from nodeward.model.wording import counted, moment
+from nodeward.model.wording import as_time, counted, moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence
 from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.pauses import stop_of
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.state import Finished, Incident, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
-from nodeward.views.chapters import past_chapter
 from nodeward.views.models import (
     ApprovalView,
     EvidenceView,
@@ -30,15 +24,17 @@ from nodeward.views.models import (
     NodeView,
     PoolView,
     Status,
-    
     UnmatchedView,
     timeline,
 )
+from nodeward.views.sentences import text, title
 
 
 def status_of(state: State, now: float) -> Status:
     usage = BudgetUsage(state)
-    views = (_incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents))
+    views = (
+        _incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents)
+    )
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
     if state.outbox.error:
@@ -116,7 +112,9 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
     )
 
 
-def _incident(state: State, incident: Incident, usage: BudgetUsage, now: float) -> IncidentView | None:
+def _incident(
+    state: State, incident: Incident, usage: BudgetUsage, now: float
+) -> IncidentView | None:
     facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
     faults.update(incident.faults, incident.hold.faults if incident.hold else ())
     if not (faults or incident.alarm):

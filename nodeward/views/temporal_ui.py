@@ -37,7 +37,9 @@ def show_cluster(state: State) -> SetVisibility:
     stops = dict.fromkeys(filter(None, (text(gates.stopped(state, name)) for name in state.pools)))
     headline = f"**Incidents:** {counts}" if counts else "No open incident. It waits for alerts."
     details = "\n\n".join([headline, *map(_as_prose, stops)])
-    return SetVisibility(details, {names.SEARCH_BY[0]: state.cluster} if state.setup.searchable else {})
+    return SetVisibility(
+        details, {names.SEARCH_BY[0]: state.cluster} if state.setup.searchable else {}
+    )
 
 
 def show_failure(error: str) -> SetVisibility:

@@ -1,14 +1,14 @@
 """What a ticket says."""
 
-from nodeward.views.models import Chapter
 from collections.abc import Sequence
 
 from nodeward.faults.catalog import CATALOGUE
-from nodeward.model.incidents import Evidence, Past
+from nodeward.model.incidents import Evidence
 from nodeward.model.tickets import TicketEvent
 from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Member, NodeReport, Notice
-from nodeward.views.chapters import chapter, findings_chapters, past_chapter
+from nodeward.views.chapters import chapter, findings_chapters
+from nodeward.views.models import Chapter
 from nodeward.views.sentences import text, title
 
 

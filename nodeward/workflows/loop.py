@@ -3,10 +3,10 @@
 Every command to Temporal comes from a recorded decision, so a replay runs no policy code.
 """
 
-import json
-from collections.abc import Sequence
 import asyncio
 import itertools
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -153,5 +153,3 @@ async def run_despite_cancel(loop: Loop) -> Snapshot | Complete:
             if running.done():
                 return running.result()
             loop.add(protocol.CANCELLED, Event(protocol.CANCELLED))
-
-

@@ -20,9 +20,9 @@ class RemediationWorkflow:
     @workflow.run
     async def run(self, snapshot: Snapshot) -> Any:
         ending = await self._loop.run()
-        if isinstance(ending, Complete):
-            return ending.result
-        workflow.continue_as_new(ending)
+        if not isinstance(ending, Complete):
+            workflow.continue_as_new(ending)
+        return ending.result
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:

@@ -5,9 +5,9 @@ import uuid
 from dataclasses import dataclass, field
 from math import inf
 
+from nodeward.adapters.temporal.columns import pack, unpack
 from temporalio.client import WorkflowHistory
 
-from nodeward.adapters.temporal.columns import pack, unpack
 from nodeward.adapters.temporal.connection import CONVERTER
 from nodeward.policies.coordinator.state import State
 from tests.histories.test_replay import RECORDED, read

@@ -5,6 +5,7 @@ import uuid
 from datetime import timedelta
 
 from google.protobuf.duration_pb2 import Duration
+from nodeward.adapters.temporal.mends import mended
 from temporalio import workflow
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import TaskQueueKind
@@ -18,7 +19,6 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from nodeward.adapters.temporal.connection import connect
-from nodeward.adapters.temporal.mends import mended
 from tests.rig import until
 
 

@@ -42,6 +42,8 @@ STORIES = {
     "three hours in the queue": idle("queued", 3 * HOUR),
     "a month's wait for parts": idle("awaiting-repair", 720 * HOUR),
     "no worker": story("coordinator_up", "1*5 0*10 1", "1*5 -", fires=("NoWorker", 7)),
+    "a stuck coordinator": story("coordinator_stuck", "0*5 1*10 0", fires=("CoordinatorStuck", 8)),
+    "one decision fails": story("coordinator_stuck", "0*5 1*1 0"),
     "a worker restarts": story("coordinator_up", "1*5 0*2 1"),
     "one replica is cut off": story("coordinator_up", "0", "1"),
     "alerts stay unmatched": story("unmatched_alerts", "3", "3", fires=("UnmatchedAlerts", 55)),

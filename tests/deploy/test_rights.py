@@ -27,7 +27,7 @@ FEATURES = [
     ({"cluster": {**BARE, "reboot": "pod"}}, {"worker": {"REBOOT_POD_NEEDS": OWN}}),
     ({"rbac": {"deletePods": True}}, {"worker": {"FORCE_NEEDS": EVERYWHERE}}),
     ({"rbac": {"patchPods": True}}, {"worker": {"CHECKPOINT_NEEDS": EVERYWHERE}}),
-    ({"rbac": {"diagnosticPods": True}}, {"worker": {"CHORE_NEEDS": OWN}}),
+    ({"rbac": {"diagnosticPods": True}}, {"worker": {"TASK_POD_NEEDS": OWN}}),
     ({"rbac": {"dra": True}}, {account: {"DRA_NEEDS": EVERYWHERE} for account in ALWAYS}),
     ({"rbac": {"volcano": True}}, {"worker": {"VOLCANO_NEEDS": EVERYWHERE}}),
     ({"rbac": {"kueue": True}}, {"worker": {"KUEUE_NEEDS": EVERYWHERE}}),

@@ -22,8 +22,8 @@ def series(field, *samples, gpu="GPU-0", slot=None, **labels):
     return Series(metric, gpu, timed, labels | ({"gpu": slot} if slot else {}))
 
 
-def doubt(fault, *found, cards=1, rebooted=True, seen_as_xid=()):
-    doubted = Readings(found, BOOT, NOW, rebooted, found).doubt([fault], cards, seen_as_xid)
+def failed_check(fault, *found, cards=1, rebooted=True, seen_as_xid=()):
+    doubted = Readings(found, BOOT, NOW, rebooted, found).failed_check([fault], cards, seen_as_xid)
     return doubted.reason if doubted else ""
 
 
@@ -61,17 +61,17 @@ HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
     ],
 )
 def test_what_the_readings_leave_in_doubt(fault, found, complaint):
-    reason = doubt(fault, *found)
+    reason = failed_check(fault, *found)
     assert complaint in reason
     assert bool(reason) == bool(complaint)
 
 
 def test_every_card_must_report():
-    assert "only 1 of 8" in doubt(LOST, COOL, COOL, cards=8)
+    assert "only 1 of 8" in failed_check(LOST, COOL, COOL, cards=8)
 
 
 def test_a_fault_that_came_as_an_xid_needs_no_optional_metric():
-    assert doubt(ECC, COOL, seen_as_xid=[ECC]) == ""
+    assert failed_check(ECC, COOL, seen_as_xid=[ECC]) == ""
 
 
 def scrapes(gauge, count="", metric="DCGM_EXP_XID_ERRORS_COUNT"):
@@ -111,12 +111,15 @@ def scrapes(gauge, count="", metric="DCGM_EXP_XID_ERRORS_COUNT"):
     ],
 )
 def test_with_no_reboot_a_sticky_xid_passes_and_a_new_one_does_not(found, new):
-    assert doubt(LOST, *found, rebooted=False) == new * f"{LOST} still shows: GPU-0 reports Xid 79"
+    assert (
+        failed_check(LOST, *found, rebooted=False)
+        == new * f"{LOST} still shows: GPU-0 reports Xid 79"
+    )
 
 
 def test_after_a_reboot_even_the_first_scrape_shows_a_new_code():
-    assert "Xid 79" in doubt(LOST, *scrapes("79 _ _ 79 79"))
-    assert doubt(LOST, *scrapes("79 79 _ 0 0", "1 1")) == ""
+    assert "Xid 79" in failed_check(LOST, *scrapes("79 _ _ 79 79"))
+    assert failed_check(LOST, *scrapes("79 79 _ 0 0", "1 1")) == ""
 
 
 @pytest.mark.parametrize("last_seen", [BOOT - 30, BOOT + 30])
@@ -126,8 +129,8 @@ def test_a_swapped_gpu_passes(last_seen):
         return [series(name, (at, value), gpu=uuid, slot="0") for name, value in readings.items()]
 
     found = [*card("GPU-old", last_seen, 2, 48), *card("GPU-new", NOW, 0, 0)]
-    assert doubt(ECC, *found) == ""
-    assert "only 1 of 2" in doubt(ECC, *found, cards=2)
+    assert failed_check(ECC, *found) == ""
+    assert "only 1 of 2" in failed_check(ECC, *found, cards=2)
 
 
 async def test_an_xid_is_not_forgotten_during_a_long_verification():
@@ -151,7 +154,7 @@ def test_the_operators_thresholds_decide():
 def test_no_gpu_reading_decides_the_presets():
     others = sorted(CATALOGUE.keys() - FAULTS.keys())
     assert others == ["GPUAllocatableLow", "GPUMonitorBroken", "RDMALinkDown"]
-    assert Readings([], BOOT, NOW).doubt(others, 8) is None
+    assert Readings([], BOOT, NOW).failed_check(others, 8) is None
 
 
 def test_what_the_default_counters_leave_undetected():
@@ -182,4 +185,4 @@ def test_the_values_of_a_real_healthy_card_pass():
         series("ROW_REMAP_PENDING", card["remapped_rows.pending"] != "No"),
     ]
     for fault in (HOT, ECC, "GPUPowerError", "GPUPendingRetiredPages"):
-        assert doubt(fault, *found) == ""
+        assert failed_check(fault, *found) == ""

@@ -12,9 +12,9 @@ import pytest
 
 from nodeward.errors import BadRequestError
 from nodeward.model.incidents import Verb
+from nodeward.model.wording import as_time
 from nodeward.policies.coordinator import finished
 from nodeward.rehearsal.assumptions import Assumptions
-from nodeward.model.wording import as_time
 from tests.builders import ECC, LOST
 from tests.policies.coordinator.world import World
 from tests.rehearsal.kit import fault, nodeward, run, write_policy

@@ -4,6 +4,7 @@ import logging
 from types import SimpleNamespace
 
 import pytest
+from nodeward.rehearsal.stage import Stage
 
 from nodeward.errors import ConfigError
 from nodeward.model.audit import Action
@@ -12,7 +13,6 @@ from nodeward.model.records import books_from
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
 from nodeward.rehearsal.clock import Clock
-from nodeward.rehearsal.stage import Stage
 from nodeward.reports.totals import Totals
 from tests.builders import ECC, HOT, LOST, PCIE
 from tests.rehearsal.kit import START, actions, fault, run

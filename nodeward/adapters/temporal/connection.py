@@ -1,21 +1,19 @@
 """The connection to Temporal, and how payloads are written."""
 
 import asyncio
-from typing import TypeVar
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import TypeVar
 
-from pydantic_core import to_json
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowQueryFailedError, WorkflowQueryRejectedError
 from temporalio.contrib.pydantic import PydanticPayloadConverter, pydantic_data_converter
-from temporalio.converter import CompositePayloadConverter, EncodingPayloadConverter, PayloadCodec
+from temporalio.converter import CompositePayloadConverter, PayloadCodec
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
@@ -23,9 +21,7 @@ from nodeward.config.certificates import presenting, read_pem, trusting
 from nodeward.config.connections import TemporalTls
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
-from nodeward.model.records import IncidentRecords
 from nodeward.model.wording import one_line
-from nodeward.policies.coordinator.state import State
 
 # Smaller payloads stay readable in the Temporal UI.
 _COMPRESS_ABOVE = 128 * 1024
@@ -67,15 +63,15 @@ class _Compression(PayloadCodec):
         ]
 
 
+CODEC = _Compression()
 CONVERTER = replace(
-    pydantic_data_converter, payload_converter_class=_Converter, payload_codec=_Compression()
+    pydantic_data_converter, payload_converter_class=_Converter, payload_codec=CODEC
 )
 
 
 async def decode(payloads: Sequence[Payload], kind: type[Value]) -> Value:
-    """The first of a history event's payloads, or None if it has none."""
-    values = await CONVERTER.decode(payloads[:1], [kind])
-    first: Value = values[0] if values else None
+    """The first of a history event's payloads."""
+    first: Value = (await CONVERTER.decode(payloads[:1], [kind]))[0]
     return first
 
 

@@ -1,19 +1,17 @@
 """Reads an ended run's state from its history, which needs neither a worker nor a replay."""
 
-from collections.abc import Collection
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHistory
+from temporalio.client import Client, WorkflowHistory
 
 from nodeward import names
-from nodeward.adapters.temporal.connection import as_service_error, decode, unless_missing
+from nodeward.adapters.temporal.connection import CODEC, as_service_error, decode, unless_missing
 from nodeward.adapters.temporal.upgrades import migration
-from nodeward.errors import ServiceError
 from nodeward.model import protocol
 from nodeward.model.protocol import Changes, Decision, Event, Records, Snapshot
 from nodeward.policies.coordinator.state import SCHEMA, State
@@ -59,7 +57,8 @@ async def read_recorded(history: WorkflowHistory) -> Recorded:
 
 async def read_signal(event: HistoryEvent) -> Event:
     signal = event.workflow_execution_signaled_event_attributes
-    return Event(signal.signal_name, json.dumps(await decode(signal.input.payloads, object)))
+    payloads = await CODEC.decode(signal.input.payloads)
+    return protocol.signal_event(signal.signal_name, [payload.data for payload in payloads])
 
 
 async def recover_coordinator(

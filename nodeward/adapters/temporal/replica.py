@@ -58,7 +58,9 @@ class Replica:
         try:
             SCHEMA.update(self._reading.state, changes)
         except ValueError as error:
-            raise ServiceError("The coordinator's state cannot be read. Upgrade this process.") from error
+            raise ServiceError(
+                "The coordinator's state cannot be read. Upgrade this process."
+            ) from error
         for key, value in changes.items():
             if value is None:
                 self._hashes.pop(key, None)

@@ -1,5 +1,6 @@
 """The way to what older releases stored. `nodeward.migrations` provides it as an entry point."""
 
+import asyncio
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, Protocol
@@ -13,13 +14,18 @@ from nodeward.policies.remediation.state import RemediationState
 
 
 class Migration(Protocol):
-    async def take_over(self, client: Client, cluster: str) -> None:
-        """Keep replacing the cluster's old workflows by new ones, which read their histories."""
+    async def take_over(self, client: Client, cluster: str, started: asyncio.Event) -> None:
+        """Keep replacing the cluster's old workflows by new ones, which read their histories.
+
+        `started` is set once the coordinator is not an old one.
+        """
 
     async def read_coordinator(self, history: WorkflowHistory) -> tuple[State | None, list[Event]]:
         """An old run's state, if it had one, and the signals that it did not handle."""
 
-    async def read_remediation(self, history: WorkflowHistory) -> tuple[RemediationState, list[Event]]:
+    async def read_remediation(
+        self, history: WorkflowHistory
+    ) -> tuple[RemediationState, list[Event]]:
         """The same for a remediation."""
 
     def read_signal(self, event: Event) -> Any:

@@ -1,24 +1,9 @@
 """Talks to one cluster's workflows. A call that fails raises ServiceError."""
 
-from nodeward.model.reasons import Reason
-from nodeward.adapters.temporal.connection import unless_missing
-from nodeward.adapters.temporal.replica import Replica
-from nodeward.adapters.temporal.recovery import workflow_type
-from nodeward.adapters.temporal.upgrades import migration
-from nodeward.model.protocol import Cursor, Failure, Page, Snapshot
-from nodeward.policies.coordinator import gates
-from nodeward.policies.coordinator.finished import recent_records
-from nodeward.policies.remediation.state import SCHEMA, RemediationState
-from nodeward.views.models import PoolView, Status
-from nodeward.views.status import pool_views, status_of
-from nodeward.views.summary import Summary, summarise
-from nodeward.model.wording import moment
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from datetime import timedelta
+from typing import Any
 
 from temporalio.client import (
     Client,
@@ -29,20 +14,26 @@ from temporalio.client import (
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import QueryRejectCondition
-from temporalio.service import RPCError, RPCStatusCode
 
 from nodeward import names
-from nodeward.adapters.temporal.connection import as_service_error
+from nodeward.adapters.temporal.connection import as_service_error, unless_missing
+from nodeward.adapters.temporal.replica import Replica
+from nodeward.adapters.temporal.upgrades import migration
 from nodeward.errors import ServiceError
+from nodeward.model.protocol import Cursor, Failure, Page, Snapshot
+from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords
+from nodeward.model.wording import moment
+from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import Batch
-from nodeward.policies.messages import Answer
-from nodeward.policies.messages import Request
+from nodeward.policies.coordinator.finished import recent_records
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.coordinator.remediations import Delivery
-from nodeward.policies.remediation.transitions import new_remediation
-
-
+from nodeward.policies.messages import Answer, Request
+from nodeward.policies.remediation.state import SCHEMA, RemediationState
+from nodeward.views.models import PoolView, Status
+from nodeward.views.status import pool_views, status_of
+from nodeward.views.summary import Summary, summarise
 
 _TIMEOUT = timedelta(seconds=5)
 _ANSWER_TIMEOUT = timedelta(seconds=15)
@@ -184,7 +175,6 @@ class Workflows:
                 rpc_timeout=_TIMEOUT,
             )
 
-
     def not_deciding(self, failure: Failure | None) -> str:
         if failure is None:
             return f"The coordinator of {self.cluster} has not caught up yet."
@@ -222,5 +212,3 @@ async def _run_of(handle: WorkflowHandle[Any, Any]) -> str:
         ):
             return found.run_id
     return ""
-
-

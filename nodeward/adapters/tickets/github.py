@@ -5,6 +5,7 @@ from typing import Any
 
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing
+from nodeward.adapters.tickets.idempotent import IdempotentTracker
 from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import GitHub
 from nodeward.errors import ServiceError
@@ -16,6 +17,10 @@ _PAGE = 100
 # The list of issues does not lag as the search does, so the newest are looked for there.
 _NEWEST_PAGES = 3
 _MOST_REMEMBERED = 2000
+
+
+def create(settings: GitHub, timing: Timing) -> IdempotentTracker:
+    return IdempotentTracker(GitHubBackend(settings, timing), settings, timing)
 
 
 class GitHubBackend:
@@ -65,7 +70,7 @@ class GitHubBackend:
         if ticket and reply.status_code == 304:
             return ticket
         issue = reply.json()
-        ticket = Ticket(_ref(issue), issue["html_url"], _standing(issue), issue["body"] or "")
+        ticket = Ticket(_ref(issue), issue["html_url"], _status(issue), issue["body"] or "")
         self._seen[ref] = reply.headers.get("ETag", ""), ticket
         if len(self._seen) > _MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
@@ -149,7 +154,7 @@ def _path(ref: str) -> str:
     return f"/repos/{ref.replace('#', '/issues/')}"
 
 
-def _standing(issue: Any) -> TicketStatus:
+def _status(issue: Any) -> TicketStatus:
     if issue["state"] == "open":
         return TicketStatus()
     reason = (issue.get("state_reason") or "closed").replace("_", " ")

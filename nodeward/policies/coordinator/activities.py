@@ -1,7 +1,7 @@
 """The activities that the coordinator starts, other than those for tickets, chat and reports."""
 
-from nodeward.model.incidents import Question
 from nodeward.model.fields import HOUR, MINUTE
+from nodeward.model.incidents import Question
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
 from nodeward.policies.coordinator.state import GangCheck
@@ -12,7 +12,13 @@ CORDON_FOR = 6.0
 
 # A local activity saves a trip through the task queue, but no query is answered while it runs.
 CORDON = Activity(
-    "cordon", list[Cordon], list[Cordoned], CORDON_FOR + 30, attempts=1, local=True, must_finish=True
+    "cordon",
+    list[Cordon],
+    list[Cordoned],
+    CORDON_FOR + 30,
+    attempts=1,
+    local=True,
+    must_finish=True,
 )
 # By a second try there may be a pause, so a failed batch is decided again.
 CORDON_BURST = Activity(

@@ -1,15 +1,12 @@
 """Decide whether an incident's node is cordoned, whether it gets a permit, or why it waits."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.usage import VOLATILE
-import re
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import inf
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
-from nodeward.model.wording import listing
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.approvals import lacks_consent, seek_consent
 from nodeward.policies.coordinator.assessment import Assessment, repeat_offence
@@ -19,7 +16,8 @@ from nodeward.policies.coordinator.commands import take_back
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
 from nodeward.policies.coordinator.state import Incident, Spend, State
-from nodeward.policies.coordinator.usage import BudgetUsage
+from nodeward.policies.coordinator.usage import VOLATILE, BudgetUsage
+
 
 class Admission:
     """For one round. Give it the incidents in the order of their ranks."""
@@ -86,7 +84,9 @@ class Admission:
             incident.say(Phase.OBSERVING, gates.lasting(found))
             self._wake(found.cordon_at)
         elif state.pools[facts.pool].spec.dry_run:
-            self._hold_back(incident, Phase.DRY_RUN, plan(state, found, self._dry_run_usage, self._now))
+            self._hold_back(
+                incident, Phase.DRY_RUN, plan(state, found, self._dry_run_usage, self._now)
+            )
         else:
             self._decide_live_cordon(found)
 
@@ -209,7 +209,11 @@ class Admission:
         if reason:
             phase = Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED
             self._hold_back(incident, phase, reason)
-            return
+        else:
+            self.grant(found, step)
+
+    def grant(self, found: Assessment, step: Step) -> None:
+        state, incident, now = self._state, found.incident, self._now
         self._usage.take_slot(incident.node, now, charge=not incident.charged)
         permit = state.next_number(now)
         if not incident.charged:

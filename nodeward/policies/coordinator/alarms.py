@@ -1,21 +1,19 @@
 """Trouble that concerns many nodes is one ticket, which stays open for as long as it lasts."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.notifications.outbox import Member, Notice
-from nodeward.model.records import Raised, is_trip
-from nodeward.policies.coordinator.state import Finished
-from nodeward.policies.coordinator.pauses import is_spend_unknown
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from math import inf
 
 from nodeward.model.audit import Action
-from nodeward.model.tickets import Event, TicketEvent
-from nodeward.model.wording import listing
+from nodeward.model.reasons import Reason
+from nodeward.model.records import Raised, is_trip
+from nodeward.model.tickets import Event
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.pauses import is_spend_unknown
 from nodeward.policies.coordinator.queue import PoolIncidents
-from nodeward.policies.coordinator.state import  Alarm, Incident, State
+from nodeward.policies.coordinator.state import Alarm, Finished, Incident, State
+from nodeward.policies.notifications.outbox import Member, Notice
 from nodeward.policies.spec.policy import Timeouts
 
 _MOST_NODES = 500
@@ -126,8 +124,12 @@ def _post(state: State, alarm: Alarm, event: Event, trouble: _Trouble, now: floa
     ]
     pool = trouble.name.partition("/")[0]
     if event == "opened":
-        entry = state.audit(now, Action.ALARM_RAISED, Reason("AlarmRaised", alarm.reason), pool=pool)
-        state.finished[alarm.key] = Finished(now, alarm=Raised(now, pool, is_trip(entry), alarm.key))
+        entry = state.audit(
+            now, Action.ALARM_RAISED, Reason("AlarmRaised", alarm.reason), pool=pool
+        )
+        state.finished[alarm.key] = Finished(
+            now, alarm=Raised(now, pool, is_trip(entry), alarm.key)
+        )
     elif event == "closed":
         state.audit(now, Action.ALARM_ENDED, Reason("AlarmEnded", alarm.reason), pool=pool)
     state.outbox.add(

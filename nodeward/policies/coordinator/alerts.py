@@ -1,11 +1,11 @@
 """Alerts arrive: each becomes evidence, ends some, or is recognised as old."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
 from nodeward.policies.matching.node_faults import is_node_fault

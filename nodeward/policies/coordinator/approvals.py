@@ -1,11 +1,11 @@
 """The approval of a cordon. Every later step is asked about by the node's remediation."""
 
-from nodeward.model.reasons import Reason
 from math import inf
 
 from nodeward.model.approvals import ask_for
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.state import Incident, State

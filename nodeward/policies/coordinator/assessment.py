@@ -1,11 +1,10 @@
 """What a policy makes of one incident's evidence at one moment."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, field
 from math import inf
 
-from nodeward.model.fields import format_duration
 from nodeward.model.incidents import Evidence
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step, worst
 from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.spec.drains import DrainPlan

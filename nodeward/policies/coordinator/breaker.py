@@ -1,16 +1,13 @@
 """The breaker: too many faults at once mean a broken monitor or a shared cause, not bad GPUs."""
 
-from dataclasses import replace
-from nodeward.policies.coordinator.state import Stop
-from nodeward.model.reasons import Reason
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
-from nodeward.model.fields import format_duration
-from nodeward.model.wording import listing, moment
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.queue import PoolIncidents
-from nodeward.policies.coordinator.state import Pool, SharedCause, State, group_name
+from nodeward.policies.coordinator.state import Pool, SharedCause, State, Stop, group_name
 from nodeward.policies.spec.budgets import Threshold
 
 Faulted = Mapping[str, Collection[str]]
@@ -26,12 +23,16 @@ def judge_breaker(state: State, name: str, incidents: PoolIncidents, now: float)
         return
     faulted = _faulted(state, pool, incidents.suspects.values(), now)
     # Time alone makes no fault recent again.
-    incidents.suspects = {node: found for node, found in incidents.suspects.items() if node in faulted}
+    incidents.suspects = {
+        node: found for node, found in incidents.suspects.items() if node in faulted
+    }
     trip = _verdict(state, pool, pool.spec.breaker, faulted, state.sizes.get(name, 0), now)
     causes = {} if trip else _check_groups(state, name, faulted, now)
-    about_to_act = (m.cordon_at <= now and not m.incident.charged for m in incidents.members.values())
+    about_to_act = (
+        m.cordon_at <= now and not m.incident.charged for m in incidents.members.values()
+    )
     if (trip or causes) and any(about_to_act):
-        pool.tripped = trip and state.new_stop(trip, now)
+        pool.tripped = state.new_stop(trip, now) if trip else None
         for group, cause in causes.items():
             pool.shared_causes[group] = replace(cause, stop=state.new_stop(cause.stop.reason, now))
 

@@ -1,7 +1,7 @@
 """A gang that the fault has broken holds its GPUs for nothing, so it waits for no permit."""
 
-from nodeward.model.reasons import Reason
 from nodeward.model.audit import Action
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.state import GangCheck, State

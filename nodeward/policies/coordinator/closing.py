@@ -1,10 +1,10 @@
 """Incidents end, and what is no longer needed is forgotten."""
 
-from nodeward.model.reasons import Reason
 from math import inf
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
-from nodeward.model.incidents import Evidence, Past, Phase, Repair
+from nodeward.model.incidents import Evidence, Phase, Repair
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.finished import finish_record

@@ -1,16 +1,13 @@
 """What people ask of the coordinator."""
 
-from nodeward.policies.messages import Answer, Request
-from nodeward.model.reasons import Reason
-from dataclasses import dataclass
-
 from nodeward.model.audit import Action
 from nodeward.model.incidents import WITH_A_PERSON, Command, Evidence, Phase, Verb
-from nodeward.model.wording import moment
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.state import Incident, Maintenance, State
+from nodeward.policies.messages import Answer, Request
 
 
 def request(state: State, asked: Request, now: float) -> list[Answer]:
@@ -105,7 +102,9 @@ def _is_with_a_person(incident: Incident) -> bool:
 
 
 def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Reason]:
-    by_hand = Evidence(f"by-hand/{asked.fault}", asked.fault, now, now, now, by=asked.by, latched=True)
+    by_hand = Evidence(
+        f"by-hand/{asked.fault}", asked.fault, now, now, now, by=asked.by, latched=True
+    )
     incident = state.incidents.get(node)
     again = incident is not None and _is_with_a_person(incident)
     if incident and not again and incident.charged and asked.fault in incident.faults:
@@ -149,4 +148,6 @@ def _answer(state: State, incident: Incident, asked: Request, now: float) -> tup
         give_command(state, incident, asked.verb, asked.by, now, pending.id)
     else:
         answer_for_cordon(state, incident, asked.by, now, approved=approved)
-    return True, Reason("AnswerAccepted", step=pending.step, answer="approved" if approved else "denied")
+    return True, Reason(
+        "AnswerAccepted", step=pending.step, answer="approved" if approved else "denied"
+    )

@@ -1,12 +1,12 @@
 """Cordons: asking for one, hearing how it went, and putting back one that somebody lifted."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.gates import untouchable
 from nodeward.policies.coordinator.state import Incident, RecentCordon, State

@@ -14,13 +14,17 @@ def plan(state: State, found: Assessment, usage: BudgetUsage, now: float) -> Rea
         return Reason("DryRunWouldWait", reason)
     usage.take_out(node)
     if group := found.incident.shared_cause:
-        return Reason("DryRunWouldStop", Reason("GroupBreakerWouldTrip", group=group), steps=[Step.CORDON])
+        return Reason(
+            "DryRunWouldStop", Reason("GroupBreakerWouldTrip", group=group), steps=[Step.CORDON]
+        )
     if runbook is None:
         return Reason("DryRunWouldStop", gates.lasting(found), steps=[Step.CORDON])
     drains = Step.DRAIN in runbook.steps
     if drains:
         if reason := gates.budget_gate(state, found, usage, now)[0]:
-            return Reason("DryRunWouldStop", reason, steps=runbook.steps[: runbook.steps.index(Step.DRAIN)])
+            return Reason(
+                "DryRunWouldStop", reason, steps=runbook.steps[: runbook.steps.index(Step.DRAIN)]
+            )
         usage.take_slot(node, now, charge=True)
     return Reason(
         "DryRunWouldHeal",

@@ -51,7 +51,9 @@ def recent_records(state: State) -> IncidentRecords:
 
 
 def archive_next(state: State, out: Commands) -> None:
-    for key in [k for k, one in state.finished.items() if one.archived and one.at + _KEEP_FOR < out.now]:
+    for key in [
+        k for k, one in state.finished.items() if one.archived and one.at + _KEEP_FOR < out.now
+    ]:
         del state.finished[key]
     batch = dict(islice((item for item in state.finished.items() if not item[1].archived), _BATCH))
     if not (batch and out.is_free(TASK)):

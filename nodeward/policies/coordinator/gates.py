@@ -3,14 +3,13 @@
 Each function returns the reason that is in the way, or None.
 """
 
-from nodeward.model.reasons import Reason
 from dataclasses import dataclass
 from math import inf
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Phase
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
-from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage

@@ -1,6 +1,5 @@
 """The coordinator's decisions: apply the events, run a round, and start what is due."""
 
-from nodeward.policies.messages import Request
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -24,7 +23,7 @@ from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, TimerFired
-from nodeward.policies.messages import Progress
+from nodeward.policies.messages import Progress, Request
 from nodeward.policies.notifications import outbox, topics, updates
 
 _CORDONS_AT_ONCE, _A_BURST = 2000, 100
@@ -39,7 +38,13 @@ class CommandReceived:
 
 
 Event = (
-    alerts.Batch | Progress | pauses.Pause | CommandReceived | RunStarted | TimerFired | ActivityEnded
+    alerts.Batch
+    | Progress
+    | pauses.Pause
+    | CommandReceived
+    | RunStarted
+    | TimerFired
+    | ActivityEnded
 )
 
 
@@ -167,7 +172,9 @@ class Coordinator:
             return
         state.full_check_at = state.full_check_at or now + _CHECK_ALL_EVERY
         with_slot = [incident for incident in running if incident.permit]
-        state.slot_check_at = (state.slot_check_at or now + _CHECK_SLOTS_EVERY) if with_slot else 0.0
+        state.slot_check_at = (
+            (state.slot_check_at or now + _CHECK_SLOTS_EVERY) if with_slot else 0.0
+        )
         due = min(state.full_check_at, state.slot_check_at or state.full_check_at)
         if due > now:
             out.wake(due, "Check that the remediations run")

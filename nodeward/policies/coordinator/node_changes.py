@@ -1,25 +1,21 @@
 """Keeps the coordinator's copy of the nodes and the policies up to date."""
 
-from nodeward.policies.coordinator.pauses import is_spend_unknown
-from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.pauses import spend_unknown
-from nodeward.policies.coordinator.state import Stop
-from nodeward.policies.spec.windows import next_window
-from collections.abc import Mapping
-from nodeward.policies.matching.alerts import NodeNames
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Evidence
 from nodeward.model.nodes import Hold
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence, receive_alert
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.node_faults import follow_node_faults
-from nodeward.policies.coordinator.state import  Incident, NodeFacts, Pool, Setup, State
-from nodeward.policies.matching.alerts import Alert
+from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
+from nodeward.policies.coordinator.state import Incident, NodeFacts, Pool, Setup, State, Stop
+from nodeward.policies.matching.alerts import Alert, NodeNames
 from nodeward.policies.spec.policy import Spec
+from nodeward.policies.spec.windows import next_window
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +124,7 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
             incident.faulty_boot = incident.faulty_boot or facts.boot_id
             _follow_dry_run(state, incident.node)
-        
+
     _move_spend(state, changes)
     state.synced = True
 
@@ -157,7 +153,7 @@ def _replace_policies(state: State, specs: dict[str, Spec], now: float) -> None:
     inherited = bool(specs.keys() - state.pools.keys())
     state.left_paused, state.left_tripped = (None, None) if inherited else (paused, tripped)
     causes = {group: cause for pool in gone.values() for group, cause in pool.shared_causes.items()}
-    
+
     def renumbered(stop: Stop | None) -> Stop | None:
         return stop and state.new_stop(stop.reason, now)
 

@@ -1,13 +1,10 @@
 """People stop a pool, and let it go on."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.state import Stop
-import zlib
 from dataclasses import dataclass
 
 from nodeward.model.audit import Action
-from nodeward.model.wording import moment
-from nodeward.policies.coordinator.state import State
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.state import State, Stop
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,7 @@ class WorkQueue:
         nodes, dirty.changed = dirty.changed, set()
         if self.next_look <= now:
             nodes.update(node for node, at in self._look_at.items() if at <= now)
-        fresh = {}
+        fresh: Found = {}
         for node in sorted(nodes):
             self._remove(node)
             with state.isolating(node, now):
@@ -64,7 +64,7 @@ class WorkQueue:
         state = self._state
         state.unsaved.add(node)
         close_if_passed(state, node, now)
-            self.usage.recount(node)
+        self.usage.recount(node)
         if (incident := state.incidents.get(node)) and (facts := state.nodes.get(node)):
             pool, found = self.pools[facts.pool], assess(state, incident, now)
             fresh[node] = pool.members[node] = pool.suspects[node] = found
@@ -74,7 +74,9 @@ class WorkQueue:
         before, self._stops = self._stops, _stops(self._state, now)
         if before == self._stops:
             return fresh
-        return {node: found for listed in self.pools.values() for node, found in listed.members.items()}
+        return {
+            node: found for listed in self.pools.values() for node, found in listed.members.items()
+        }
 
     def in_order(self, fresh: Found, now: float) -> Iterator[Assessment]:
         """The incidents to judge, in one order for all pools: they share the cluster's limits.
@@ -110,8 +112,8 @@ class WorkQueue:
 
     def _drop_verdict(self, node: str, listed: PoolIncidents) -> None:
         self._look_at.pop(node, None)
-        for listed in (listed.queued, *self._contenders.values()):
-            listed.pop(node, None)
+        for waiting in (listed.queued, *self._contenders.values()):
+            waiting.pop(node, None)
 
     def _remove(self, node: str) -> None:
         for listed in self.pools.values():

@@ -1,10 +1,10 @@
 """The coordinator sends assignments to the remediations, and hears their progress."""
 
-from nodeward.model.reasons import Reason
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
 from nodeward.policies.coordinator.finished import keep_counts
@@ -57,7 +57,10 @@ def put_back(state: State, deliveries: list[Delivery]) -> None:
 
 def delivered(state: State, deliveries: list[Delivery], missing: list[str], now: float) -> None:
     for assignment in (delivery.assignment for delivery in deliveries):
-        if assignment.closed and state.dismissals.get(assignment.node, ("",))[0] == assignment.incident:
+        if (
+            assignment.closed
+            and state.dismissals.get(assignment.node, ("",))[0] == assignment.incident
+        ):
             del state.dismissals[assignment.node]
         incident = state.incidents.get(assignment.node)
         if incident and incident.id == assignment.incident:
@@ -106,7 +109,13 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
     if progress.phase is Phase.CLOSED:
-        close(state, incident, progress.repair or Repair(now, []), progress.outcome or Reason("Over"), now)
+        close(
+            state,
+            incident,
+            progress.repair or Repair(now, []),
+            progress.outcome or Reason("Over"),
+            now,
+        )
 
 
 def _assignment(state: State, incident: Incident, now: float) -> Assignment:
@@ -134,7 +143,6 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         notes=list(incident.notes),
         heard=incident.progress is not None,
         held_back=incident.held_back,
-        
         searchable=state.setup.searchable,
         reads_tickets=state.setup.reads_tickets,
         has_gangs=state.setup.has_gangs,

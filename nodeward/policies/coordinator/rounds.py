@@ -1,7 +1,7 @@
 """A round of decisions: breakers first, then the incidents that need a verdict, then alarms."""
 
-from math import inf
 from dataclasses import dataclass
+from math import inf
 
 from nodeward.policies.coordinator.admission import Admission
 from nodeward.policies.coordinator.alarms import keep_alarms
@@ -30,8 +30,8 @@ class Decisions:
 class Rounds:
     """The first round judges every incident. Later ones decide the same with less work."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, admission: type[Admission] = Admission) -> None:
+        self._state, self._admission = state, admission
         self._queue: WorkQueue | None = None
 
     def decide(self, now: float) -> Decisions:
@@ -39,14 +39,14 @@ class Rounds:
         sweep(state, now)
         if not (self._queue and self._queue.is_valid(now)):
             self._queue = WorkQueue(state, now)
-        queue, admission = self._queue, Admission(state, self._queue.usage, now)
+        queue, admission = self._queue, self._admission(state, self._queue.usage, now)
         fresh = queue.update(now)
         for name in state.pools:
             judge_breaker(state, name, queue.pools[name], now)
         fresh = queue.widen(fresh, now)
         for found in fresh.values():
             mark_shared_cause(state, found)
-            
+
         for name, pool in state.pools.items():
             end_shared_causes(state, pool, queue.pools[name])
         work = 0

@@ -1,31 +1,26 @@
 """Everything that one cluster's coordinator remembers. It is carried from run to run."""
 
-from contextlib import contextmanager
 from collections.abc import Iterator
-from nodeward.model.reasons import Reason
-from nodeward.policies.machine import Pending
-from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
-from nodeward.policies.notifications.outbox import Outbox, Member
-from nodeward.policies.notifications.threads import Thread
-from nodeward.model.records import Raised
-from nodeward.model.incidents import Phase
-from nodeward.model.wording import one_line
-import hashlib
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
-from nodeward.model.incidents import Command, Evidence, Note, Past, Phase
+from nodeward.model.incidents import Command, Evidence, Note, Phase
 from nodeward.model.nodes import Hold
-from nodeward.model.records import IncidentRecords, Record
+from nodeward.model.reasons import Reason
+from nodeward.model.records import Raised, Record
 from nodeward.model.runbooks import Step
-
+from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.dirty import DirtySet
 from nodeward.policies.drain.jobs import Damage
+from nodeward.policies.machine import Pending
 from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.policies.messages import Progress
-from nodeward.policies.notifications.threads import Channel
+from nodeward.policies.notifications.outbox import Member, Outbox
+from nodeward.policies.notifications.threads import Channel, Thread
+from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
 from nodeward.policies.spec.budgets import Limits
 from nodeward.policies.spec.drains import Drain
 from nodeward.policies.spec.policy import Spec
@@ -234,7 +229,6 @@ class History:
     spent_alerts: dict[str, float] = field(default_factory=dict)
     strikes: list[float] = field(default_factory=list)
     last_heal_ended: float = 0.0
-    
 
 
 @dataclass(frozen=True, slots=True)
@@ -381,7 +375,13 @@ class State:
         self.audit(now, action, reason, by, incident.node)
 
     def audit(
-        self, now: float, action: Action, reason: Reason, by: str = "", node: str = "", pool: str = ""
+        self,
+        now: float,
+        action: Action,
+        reason: Reason,
+        by: str = "",
+        node: str = "",
+        pool: str = "",
     ) -> Entry:
         incident = self.incidents.get(node)
         name, faults = (incident.id, incident.known_faults) if incident else ("", [])

@@ -1,6 +1,5 @@
 """How much of each limit is in use: per pool, per rack or zone, and across the cluster."""
 
-from nodeward.model.reasons import Reason
 from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from enum import Enum, auto
 from math import inf
 
 from nodeward.model.fields import DAY, HOUR, share_of
-from nodeward.model.wording import listing, moment
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.state import State, group_name
 from nodeward.policies.spec.budgets import Limits
 
@@ -59,7 +58,9 @@ class Scope:
                 return Reason("BudgetIsZero", limit=key, scope=self.name), inf
             free_at = self.heals[-limit] + window if limit and len(self.heals) >= limit else now
             if free_at > now:
-                spent = Reason("BudgetSpent", limit=key, value=limit, scope=self.name, until=free_at)
+                spent = Reason(
+                    "BudgetSpent", limit=key, value=limit, scope=self.name, until=free_at
+                )
                 return spent, free_at
         return None, inf
 

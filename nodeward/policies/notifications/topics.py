@@ -1,17 +1,16 @@
 """Decides what has a thread. A storm gets one digest, and a few approvals at a time."""
 
-from pydantic_core import to_json
-from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.pauses import is_spend_unknown
 import zlib
 from collections import Counter
 
+from pydantic_core import to_json
+
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Phase
-from nodeward.model.wording import listing
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.commands import actions_for
-from nodeward.policies.coordinator.pauses import stop_of
-from nodeward.policies.coordinator.state import  Incident, State
+from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
+from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.notifications.threads import Kind, Thread
 
 MOST_THREADS, _WITHIN = 10, 10 * MINUTE
@@ -66,7 +65,8 @@ def _admit(state: State, now: float) -> None:
         channel.digest_grew_at = now
     asking = [
         key
-        for key, incident in open_now.items() if incident.open_approval(now) or incident.phase is Phase.NEEDS_PERSON
+        for key, incident in open_now.items()
+        if incident.open_approval(now) or incident.phase is Phase.NEEDS_PERSON
     ]
     asking.sort()
     room = MOST_QUESTIONS - sum(key in state.threads for key in asking)
@@ -106,7 +106,7 @@ def _mark_stops(state: State) -> list[str]:
         pool = state.pools.get(name)
         if (topic := stop_of(state, name)) and not (pool and pool.spec.dry_run):
             paused = pool.paused if pool else state.all_paused
-            
+
             thread = _keep(state, topic, "stop", name)
             thread.title = Reason("PoolStopped", pool=name, paused=bool(paused))
             # Whoever pauses a pool knows of it.

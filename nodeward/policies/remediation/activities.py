@@ -44,7 +44,7 @@ class Result(StrEnum):
     TOO_COSTLY = "too-costly"
     FAILED = "failed"
     # A service did not let the step see or act. That says nothing against the node.
-    UNKNOWN = "blind"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +171,7 @@ class Watch:
 
 @dataclass(frozen=True, slots=True)
 class TicketChange:
-    ticket_status: TicketStatus
+    status: TicketStatus
     trouble: str = ""
     # The last look that found it as it was known, if there was one. It changed after that.
     unchanged_at: float = 0.0

@@ -1,9 +1,9 @@
 """A step waits for a person's approval. No answer never counts as one."""
 
-from nodeward.model.reasons import Reason
 from nodeward.model.approvals import Approval, ask_for
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Phase, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.drain.jobs import Job, gpus_at_stake
 from nodeward.policies.remediation import transitions
@@ -32,7 +32,10 @@ def weigh(state: RemediationState, jobs: list[Job]) -> None:
 
 def warn_of_last_retry(state: RemediationState, job: str, warning: str) -> None:
     """An earlier approval was given without knowing this."""
-    state.too_costly, state.last_retries = Reason("LastRetry", detail=warning), [*state.last_retries, job]
+    state.too_costly, state.last_retries = (
+        Reason("LastRetry", detail=warning),
+        [*state.last_retries, job],
+    )
     state.approved_until.pop(Step.DRAIN, None)
 
 

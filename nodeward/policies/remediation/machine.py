@@ -9,7 +9,6 @@ from nodeward.model.incidents import Phase
 from nodeward.model.protocol import Command, Complete, ContinueAsNew, Signal
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
-from nodeward.model.wording import one_line
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, SignalEnded, TimerFired
 from nodeward.policies.messages import Assignment
 from nodeward.policies.notifications import outbox
@@ -65,7 +64,9 @@ class Remediation:
         out.cancel(runner.TASK)
         self._take_assignment()
         # Otherwise the coordinator would wait for these to be read, and offer no retry.
-        state.last_command = max([state.last_command, *(c.number for c in state.assignment.commands)])
+        state.last_command = max(
+            [state.last_command, *(c.number for c in state.assignment.commands)]
+        )
         if state.assignment.closed and not state.closed:
             review(state, now)
         elif not state.closed:
@@ -209,5 +210,7 @@ def _course(state: RemediationState) -> object:
     firing = [evidence.key for evidence in state.unexplained or state.lingering]
     # A worse fault, or a new policy, may give the jobs less time.
     waits = state.phase in (Phase.AWAITING_JOBS, Phase.AWAITING_APPROVAL)
-    rules = state.step is Step.DRAIN and waits and (state.assignment.drain, state.deadlines(0).damage)
+    rules = (
+        state.step is Step.DRAIN and waits and (state.assignment.drain, state.deadlines(0).damage)
+    )
     return state.plan, rules, verifying and (sorted(state.faults), firing)

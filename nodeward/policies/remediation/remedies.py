@@ -62,7 +62,9 @@ def boot_awaited(run: Runner, asked: AwaitBootInput, outcome: Outcome) -> None:
         transitions.booted(run.state, outcome.boot_id, outcome.at, run.now, by_us=True)
     else:
         within = run.state.assignment.timeouts.reboot
-        failure = Reason("RemedyHadNoEffect", step=asked.remedy, within=within, detail=outcome.detail)
+        failure = Reason(
+            "RemedyHadNoEffect", step=asked.remedy, within=within, detail=outcome.detail
+        )
         run.stopped_short(outcome, failure, transitions.climb)
 
 

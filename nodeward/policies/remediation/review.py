@@ -1,12 +1,11 @@
 """Which steps come next after a new assignment: more evidence, or a person's command."""
 
-from nodeward.model.reasons import Reason
 from dataclasses import replace
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Phase, Repair, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
-from nodeward.model.wording import listing
 from nodeward.policies.remediation import approvals, tickets, transitions
 from nodeward.policies.remediation.state import MOST_EVIDENCE, RemediationState
 
@@ -64,10 +63,14 @@ def _weigh_evidence(state: RemediationState, now: float) -> None:
     if runbook and (state.runbook is None or runbook.severity > state.runbook.severity):
         _upgrade(state, runbook, now)
     elif due and state.step in RETURN_TO_SERVICE:
-        transitions.verification_failed(state, Reason("StillFiring", evidence=[*map(str, due)]), now)
+        transitions.verification_failed(
+            state, Reason("StillFiring", evidence=[*map(str, due)]), now
+        )
     elif state.second_look and state.unexplained and not state.begun:
         state.repair, state.second_look = None, False
-        transitions.go_back(state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now)
+        transitions.go_back(
+            state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now
+        )
     elif news:
         tickets.update(state, Reason("MoreFaults", faults=news), now)
     if assignment.alarm and not state.alarm:
@@ -94,9 +97,7 @@ def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
 def _weigh_before_beginning(state: RemediationState, now: float) -> None:
     assignment = state.assignment
     if not assignment.evidence:
-        transitions.look_again(
-            state, Repair(now, []), Reason("ClearedWhileWaiting"), now
-        )
+        transitions.look_again(state, Repair(now, []), Reason("ClearedWhileWaiting"), now)
     elif state.boot_id and assignment.current_boot not in ("", state.boot_id):
         transitions.booted(state, assignment.current_boot, now, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:

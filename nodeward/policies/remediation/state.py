@@ -1,26 +1,25 @@
 """Everything that one remediation remembers."""
 
-from nodeward.policies.spec.policy import ActiveTest
-from nodeward.model.reasons import Reason
-from typing import Literal
-from math import inf
-from nodeward.policies.machine import Pending
-from nodeward.policies.records import NOT_RECORDED, Schema
-from nodeward.policies.notifications.outbox import Findings, Notice, Outbox
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.faults.catalog import FAULTS
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Evidence, Note, Phase, Repair
+from nodeward.model.reasons import Reason
 from nodeward.model.records import count
 from nodeward.model.runbooks import Runbook, Step
-from nodeward.model.tickets import TicketEvent, TicketRef, TicketStatus
+from nodeward.model.tickets import TicketRef, TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job, damage_of
 from nodeward.policies.drain.pods import Pod
+from nodeward.policies.machine import Pending
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.policies.messages import Assignment, Progress
+from nodeward.policies.notifications.outbox import Findings, Notice, Outbox
+from nodeward.policies.records import NOT_RECORDED, Schema
+from nodeward.policies.spec.policy import ActiveTest
 
 _MOST_NOTES = 200
 MOST_EVIDENCE = 16

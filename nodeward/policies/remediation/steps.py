@@ -3,23 +3,22 @@
 A step may be entered again at any time, and goes on from where it stood.
 """
 
-from nodeward.faults.bundle import DiagnosticBundle
-from nodeward.policies.machine import ActivityEnded
-from nodeward.policies.remediation import transitions
-from nodeward.model.wording import one_line
 from collections.abc import Callable
 from typing import Any
 
+from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.audit import Action
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
-from nodeward.policies.machine import Activity
+from nodeward.model.wording import one_line
+from nodeward.policies.machine import Activity, ActivityEnded
 from nodeward.policies.remediation import (
     activities,
     approvals,
     draining,
     remedies,
     tickets,
+    transitions,
     verifying,
 )
 from nodeward.policies.remediation.activities import JobsInput, Outcome

@@ -1,21 +1,15 @@
 """The node's ticket. Closing it as done tells nodeward that the node is repaired."""
 
-from nodeward.model.reasons import Reason
-from nodeward.policies.notifications.outbox import NodeReport, Notice
-from nodeward.policies.machine import ActivityEnded, Commands
-from nodeward.policies.remediation import activities
-from nodeward.policies.messages import Request
-from nodeward.model.incidents import Verb
-from nodeward.faults.catalog import CATALOGUE
 from nodeward.model.audit import Action
-from nodeward.model.incidents import Evidence
+from nodeward.model.incidents import Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE
-from nodeward.model.tickets import Event, TicketEvent, TicketStatus, ticket_key
-from nodeward.model.wording import listing, moment
+from nodeward.model.tickets import Event, TicketStatus, ticket_key
+from nodeward.policies.machine import ActivityEnded, Commands
+from nodeward.policies.messages import Request
+from nodeward.policies.notifications.outbox import NodeReport, Notice
+from nodeward.policies.remediation import activities
 from nodeward.policies.remediation.state import RemediationState
-from nodeward.views.chapters import chapter, past_chapter
-from nodeward.views.node import chapters_of
-
 
 WATCH = "watch"
 
@@ -69,8 +63,8 @@ def watch_ended(state: RemediationState, ended: ActivityEnded, now: float) -> No
         change: activities.TicketChange = ended.result
         state.tracker_trouble = change.trouble
         state.ticket_seen_at = max(state.ticket_seen_at, change.unchanged_at)
-        if change.standing.state != state.ticket_status.state:
-            status_changed(state, change.standing, now)
+        if change.status.state != state.ticket_status.state:
+            status_changed(state, change.status, now)
 
 
 def status_changed(state: RemediationState, status: TicketStatus, now: float) -> None:

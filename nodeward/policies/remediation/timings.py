@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from nodeward.model.incidents import Phase
 from nodeward.policies.remediation.state import RemediationState
 
-
 # Most of a queue is spent before the remediation begins, like the first three of these.
 _UNTIMED = (Phase.REPORTED, Phase.DRY_RUN, Phase.OBSERVING, Phase.QUEUED, Phase.CLOSED)
 TIMED_PHASES: list[Phase] = [phase for phase in Phase if phase not in _UNTIMED]
@@ -34,7 +33,9 @@ def clock(state: RemediationState, now: float) -> list[PhaseTime | RepairTime]:
     assignment, ended = state.assignment, list[PhaseTime | RepairTime]()
     if state.timed_phase in TIMED_PHASES and now > state.timed_since:
         ended.append(
-            PhaseTime(assignment.cluster, assignment.pool, state.timed_phase, now - state.timed_since)
+            PhaseTime(
+                assignment.cluster, assignment.pool, state.timed_phase, now - state.timed_since
+            )
         )
     # An incident that the coordinator has dismissed was not released.
     if state.closed and not assignment.closed and assignment.hold:

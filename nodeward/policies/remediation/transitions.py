@@ -1,11 +1,10 @@
 """Which steps come next when one ends, well or badly."""
 
-from nodeward.model.wording import one_line
-from nodeward.model.reasons import Reason
 from collections.abc import Sequence
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import (
     HEAL,
     MILD_REMEDIES,
@@ -15,7 +14,7 @@ from nodeward.model.runbooks import (
     Step,
     severity,
 )
-from nodeward.model.wording import listing
+from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.messages import Assignment
 from nodeward.policies.remediation import tickets
@@ -34,7 +33,9 @@ def start_runbook(state: RemediationState, runbook: Runbook, now: float) -> None
     state.runbook, state.ladder = runbook, runbook.rungs
     state.repair = None if runbook.severity else Repair(now, sorted(state.faults))
     state.second_look = False
-    faults = sorted(f for f in state.faults if state.runbooks.get(f) == runbook) or sorted(state.faults)
+    faults = sorted(f for f in state.faults if state.runbooks.get(f) == runbook) or sorted(
+        state.faults
+    )
     if Step.AWAIT_PERSON in runbook.steps:
         isolate(state, Reason("NeedsHardware", faults=faults), now)
         return
@@ -149,7 +150,9 @@ def verification_failed(
         climb(state, failure, now, Phase.AWAITING_REPAIR)
 
 
-def climb(state: RemediationState, why: Reason, now: float, phase: Phase = Phase.NEEDS_PERSON) -> None:
+def climb(
+    state: RemediationState, why: Reason, now: float, phase: Phase = Phase.NEEDS_PERSON
+) -> None:
     """A remedy has failed. Try the next one that this cluster has, or else ask a person."""
     while state.ladder:
         rung, *state.ladder = state.ladder
@@ -191,7 +194,9 @@ def isolate(state: RemediationState, why: Reason, now: float) -> None:
 
 
 def hand_to_person(state: RemediationState, why: Reason, phase: Phase) -> None:
-    ahead: list[Step] = [step for step in state.steps if step not in (Step.TICKET, Step.FORCE_DRAIN)]
+    ahead: list[Step] = [
+        step for step in state.steps if step not in (Step.TICKET, Step.FORCE_DRAIN)
+    ]
     if ahead[:1] != [Step.AWAIT_PERSON]:
         # Whatever was verified is stale by the time that a person says to go on.
         state.stuck = list(RETURN_TO_SERVICE) if state.step is Step.UNCORDON else ahead

@@ -11,11 +11,12 @@ import { ago, count, idOf, number } from "./words.js";
 export function headline() {
   const { status, incidents, trouble } = page;
   if (!status) return trouble ? "The incidents are unknown" : "Reading the incidents…";
+  if (status.incomplete.length) return `The incidents of ${status.incomplete.join(", ")} are unknown or out of date`;
   const needed = incidents.filter(needsPerson).length;
   const stopped = status.pools.filter((pool) => pool.paused || pool.breaker).length;
   if (needed) return `${count(needed, "node needs", "nodes need")} a person`;
   if (stopped) return `${count(stopped, "pool is", "pools are")} stopped`;
-  // A warning may be that a whole cluster is left out, so it is no time for an all-clear.
+  // With a warning, it is no time for an all-clear.
   if (status.warnings.length) return count(status.warnings.length, "warning");
   return incidents.length ? "No node needs a person" : "No open incident";
 }

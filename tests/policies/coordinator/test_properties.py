@@ -8,10 +8,10 @@ from collections import Counter
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from nodeward.adapters.temporal.columns import pack, unpack
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from nodeward.adapters.temporal.columns import pack, unpack
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.runbooks import Step

@@ -22,8 +22,9 @@ _RESHAPING_TAKES = 15 * MINUTE
 
 
 def counts(resources: Mapping[str, str], patterns: Sequence[str]) -> dict[str, int]:
+    # Through float, so that a huge exponent fails at once and is not written out in digits.
     return {
-        name: int(parse_quantity(count))  # type: ignore[no-untyped-call]
+        name: int(float(parse_quantity(count)))  # type: ignore[no-untyped-call]
         for name, count in resources.items()
         if "/" in name and any(fnmatchcase(name, pattern) for pattern in patterns)
     }
@@ -41,7 +42,7 @@ def recall(labels: Mapping[str, str], before: Node | None, now: float) -> tuple[
     earlier = known.labels or ("",) * len(_SHAPE_LABELS)
     discovered = [labels.get(key, old) for key, old in zip(_SHAPE_LABELS, earlier, strict=False)]
     current = (*discovered, labels.get("nvidia.com/mig.config", ""))
-    changed = before and (
+    changed = known.labels and (
         current[-1] != known.labels[-1]
         or any(old and old != new for old, new in zip(known.labels, current, strict=True))
     )
@@ -58,7 +59,7 @@ def whole(
     """The most that the node is known to have had: a GPU may be gone before its alert comes."""
     seen = most(*offered)
     if list(seen) == [DRA]:
-        # Its labels, and what they led to before its slices came, are a device plugin's terms.
+        # Labels and earlier counts use device plugin names, which do not apply to DRA.
         resources = most(seen, {DRA: before.resources.get(DRA, 0)})
     else:
         resources = most(seen, before.resources, _slices(labels))

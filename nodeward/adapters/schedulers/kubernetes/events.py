@@ -1,12 +1,12 @@
 """A step as a Kubernetes Event, which `kubectl describe node` shows."""
 
-from nodeward.views.sentences import text, title
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.model.audit import Action, Entry
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing, one_line
+from nodeward.views.sentences import text
 
 # A node has no namespace, and Kubernetes keeps the events of such objects here.
 EVENTS = "/api/v1/namespaces/default/events"
@@ -21,7 +21,9 @@ def event_of(entry: Entry, node: Node) -> Json:
         "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
         "type": "Warning" if entry.action in _WARNINGS else "Normal",
         "reason": entry.action.title().replace("-", ""),
-        "message": one_line(f"{listing(entry.faults)}: {text(entry.reason)}".removeprefix(": "), 1000),
+        "message": one_line(
+            f"{listing(entry.faults)}: {text(entry.reason)}".removeprefix(": "), 1000
+        ),
         "source": {"component": "nodeward"},
         "firstTimestamp": at,
         "lastTimestamp": at,

@@ -5,7 +5,6 @@ import hashlib
 import math
 import time
 
-from nodeward.adapters.power.pod import GUARD
 from nodeward.adapters.schedulers.extras import Run, TaskPod
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.kubernetes.devices import all_devices
@@ -14,6 +13,13 @@ from nodeward.faults.diagnostics import diag_command
 from nodeward.model.nodes import Node
 from nodeward.model.wording import one_line
 
+# A kubelet may run the pod again after the reboot, or first run it hours late. Neither may reboot.
+GUARD = """\
+read -r boot < /proc/sys/kernel/random/boot_id || exit 1
+[ "$boot" = "$BOOT_ID" ] || { echo "already rebooted"; exit 0; }
+[ "`date +%s`" -le "$EXPIRES" ] || { echo "the request has expired"; exit 1; }
+exec "$@"
+"""
 # The GPU Operator keeps its driver in a folder of the host.
 _RESET = """\
 root=/run/nvidia/driver
@@ -51,7 +57,7 @@ def reset_template(node: Node, task_pod: TaskPod, image: str) -> Json:
     container = {
         "name": "reset",
         "image": image,
-        # A kubelet that starts it late, or again after a boot, must not reset a GPU at work.
+        # A kubelet that starts it late, or again after a boot, must not reset a GPU in use.
         "command": ["sh", "-c", GUARD, "guard", *on_the_host],
         "env": [
             {"name": "BOOT_ID", "value": node.boot_id},
@@ -88,7 +94,7 @@ def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
             "name": pod_name(node.name, task_pod),
             "labels": {**meta.get("labels", {}), TASK_POD: node.uid},
             "annotations": meta.get("annotations", {}),
-            # One that is yet to be placed must not outlive its node, and meet a namesake.
+            # A pending pod must not outlive its node and run on a new one of the same name.
             "ownerReferences": [
                 {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
             ],
@@ -98,7 +104,7 @@ def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
 
 
 def standing(pod: Json) -> tuple[Run, str]:
-    """How the pod stands, and the container whose output tells the rest."""
+    """The pod's state, and the container whose log to read."""
     status, first = pod.get("status", {}), pod["spec"]["containers"][0]["name"]
     if "deletionTimestamp" in pod["metadata"]:
         return Run("broken", "somebody deleted its pod"), ""

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
+from nodeward.adapters.schedulers.unreadable import read_or_keep
 from nodeward.model.nodes import Machine, Node
 from nodeward.model.wording import one_line
 
 OURS = "nodeward:"
-# Slurm works BootTime out from the node's uptime each time it registers, so it wobbles. A boot ID
+# Slurm works BootTime out from the node's uptime each time it registers, so it drifts. A boot ID
 # is that time rounded down to a step, and stays until BootTime lies well beyond that step.
-_STEP, _WOBBLE = 30, 15
+_STEP, _DRIFT = 30, 15
 
 _TEXT = re.compile(r"^   (Reason|Comment|Extra)=", re.MULTILINE)
 _SIGNATURE = re.compile(r" \[[^\s@]+@[^\]]*\]$", re.MULTILINE)
@@ -22,12 +24,20 @@ _REBOOTING = {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
 
 def read_nodes(text: str, known: Mapping[str, Node]) -> list[Node]:
     blocks = re.split(r"(?:\A|\n\n)(?=NodeName=)", text)
-    listed = (_fields(block) for block in blocks if block.startswith("NodeName="))
-    return [_node(f, known.get(f["NodeName"])) for f in listed if "State" in f]
+    listed: dict[str, dict[str, str]] = {}
+    for fields in (_fields(block) for block in blocks if block.startswith("NodeName=")):
+        name = fields.get("NodeName", "")
+        # With no state it may be a piece of free text, but a known node must not look deleted.
+        if "State" in fields or (name in known and name not in listed):
+            listed[name] = fields
+    return [
+        read_or_keep(name, known.get(name), partial(_node, fields, known.get(name)))
+        for name, fields in listed.items()
+    ]
 
 
 def state_of(node: Node) -> set[str]:
-    return set(node.shared_marks["State"].split("+"))
+    return set(node.shared_marks.get("State", "").split("+"))
 
 
 def boot_at(moment: float) -> str:
@@ -61,8 +71,8 @@ def _fields(block: str) -> dict[str, str]:
 def _node(fields: dict[str, str], known: Node | None) -> Node:
     name, state = fields["NodeName"], set(fields["State"].split("+"))
     reason, extra = fields.get("Reason", ""), fields.get("Extra", "")
-    marks = read_marks(extra.removeprefix(OURS)) if extra.startswith(OURS) else Marks()
-    # Slurm sets a silent node down by itself, and that is nobody's cordon.
+    marks, problem = read_marks(extra.removeprefix(OURS) if extra.startswith(OURS) else "")
+    # Slurm sets an unresponsive node DOWN by itself, which is not a cordon.
     stopped = "DOWN" in state and not reason.startswith("Not responding")
     cordoned = stopped or bool(state & {"DRAIN", "FAIL"})
     if hold := marks.hold:
@@ -87,7 +97,7 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
         hold=hold,
         reboot_intent=marks.reboot,
     )
-    return replace(node, busy=_busy(node, state, reason))
+    return replace(node, busy=problem or _busy(node, state, reason))
 
 
 def _is_ready(state: set[str], *, held: bool) -> bool:
@@ -124,7 +134,7 @@ def _boot_id(boot_time: str, marks: Marks, known: Node | None) -> str:
     if not boot_time.isdecimal():
         # A controller that has restarted knows nothing until the node registers again.
         return known.boot_id if known else "" if marks.reboot else next(iter(earlier), "")
-    same = (boot for boot in earlier if int(boot_time) < int(boot) + _STEP + _WOBBLE)
+    same = (boot for boot in earlier if int(boot_time) < int(boot) + _STEP + _DRIFT)
     return next(same, boot_at(int(boot_time)))
 
 

@@ -15,6 +15,7 @@ from nodeward.adapters.schedulers.batch.jobs import node_of, uid_on
 from nodeward.adapters.schedulers.batch.marks import Marks
 from nodeward.adapters.schedulers.batch.scheduler import BatchScheduler, gpus
 from nodeward.adapters.schedulers.batch.shell import Shared, Shell
+from nodeward.adapters.schedulers.unreadable import last_known
 from nodeward.adapters.schedulers.yarn.exclude_file import Entry, ExcludeFile, Exclusions
 from nodeward.adapters.schedulers.yarn.rest import ALIVE, NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
@@ -27,8 +28,8 @@ from nodeward.policies.drain.pods import Pod
 # With no time limit: when one runs out, YARN kills the containers without asking anybody.
 _REFRESH = ("yarn", "rmadmin", "-refreshNodes", "-g", "-1", "-server")
 _TAKES_WORK = ("RUNNING", "UNHEALTHY", "NEW")
-# Stands for whatever keeps a NodeManager from ending, where no container can be named.
-_REST = "remaining-work"
+# A placeholder job for work that keeps a NodeManager running but has no container.
+_REMAINING_WORK = "remaining-work"
 _ASK_EVERY = 0.25
 
 
@@ -52,24 +53,28 @@ class YarnScheduler(BatchScheduler):
         if not managers and self.inventory.nodes.keys() - excluded.ours.keys():
             raise ServiceError("the ResourceManager lists no node")
         await self._boots.follow(excluded.ours, wait=not self.inventory.loaded.is_set())
-        return [self._node(name, managers, excluded) for name in {*managers, *excluded.ours}]
+        # An entry with no name could be that of any node which seems to be missing.
+        names = {*managers, *excluded.ours, *(self.inventory.nodes if "" in managers else ())}
+        return [self._node(name, managers, excluded) for name in names]
 
     async def _fetch(self, name: str) -> Node | None:
         excluded, managers = await self._exclusions(), await self._managers()
         if name in excluded.ours:
             await self._boots.look(name)
-        elif name not in managers:
+        elif name not in managers and "" not in managers:
             return None
         return self._node(name, managers, excluded)
 
     def _node(self, name: str, managers: dict[str, NodeManager], excluded: Exclusions) -> Node:
-        manager = managers.get(name) or NodeManager(name, "FORGOTTEN")
+        manager = managers.get(name) or managers.get("") or NodeManager(name, "FORGOTTEN")
         entry, known = excluded.ours.get(name), self.inventory.nodes.get(name)
+        if manager.problem:
+            return last_known(name, known, manager.problem)
         marks = entry.marks if entry else Marks()
         listed = bool({name.lower(), name.lower().partition(".")[0]} & excluded.theirs)
         # An entry of somebody else's may also be an address, which shows only in the state.
         cordoned = listed or manager.state.startswith("DECOMMISSION")
-        labels, whole, busy = _labels(manager), gpus(manager.gpus), ""
+        labels, whole, busy = _labels(manager), gpus(manager.gpus), entry.problem if entry else ""
         if hold := marks.hold:
             # The file alone does nothing until the ResourceManager has read it.
             cordoned = bool(entry and entry.excludes) and manager.state not in _TAKES_WORK
@@ -109,7 +114,7 @@ class YarnScheduler(BatchScheduler):
         theirs = node.hold.foreign_cordon if node.hold else node.cordoned
         return replace(hold, boot_id=boot_id, foreign_cordon=theirs, restore=kept)
 
-    async def _take(self, node: Node, hold: Hold) -> None:
+    async def _apply_hold(self, node: Node, hold: Hold) -> None:
         if not (node.cordoned or "listed" in node.shared_marks):
             hold = replace(hold, foreign_cordon=False)
         await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent)))
@@ -123,7 +128,7 @@ class YarnScheduler(BatchScheduler):
             await self._refresh()
         await self._file.put(node.name, Entry(marks))
 
-    async def _give_back(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold) -> None:
         if not hold.foreign_cordon:
             await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent), excludes=False))
             if node.shared_marks["state"] != "RUNNING":
@@ -147,7 +152,10 @@ class YarnScheduler(BatchScheduler):
             await asyncio.sleep(_ASK_EVERY)
 
     async def _jobs(self, name: str) -> list[Pod]:
-        manager = (await self._managers()).get(name)
+        managers = await self._managers()
+        manager = managers.get(name) or managers.get("")
+        if manager and manager.problem:
+            raise ServiceError(manager.problem)
         if not manager or manager.state not in ALIVE:
             return []
         containers: list[Pod] = []
@@ -155,11 +163,11 @@ class YarnScheduler(BatchScheduler):
             containers = await self._rest.containers(manager)
         # YARN also waits for applications that still need what their containers left here.
         if not containers and (manager.containers or manager.state == "DECOMMISSIONING"):
-            return [Pod(name, _REST, uid_on(name, _REST), immovable=True)]
+            return [Pod(name, _REMAINING_WORK, uid_on(name, _REMAINING_WORK), immovable=True)]
         return containers
 
     async def evict(self, pod: Pod) -> str:
-        if pod.name == _REST:
+        if pod.name == _REMAINING_WORK:
             return f"YARN waits for the applications that have work or data on {node_of(pod)}"
         return await super().evict(pod)
 
@@ -168,7 +176,7 @@ class YarnScheduler(BatchScheduler):
 
     async def _kill(self, job: Pod) -> str:
         settings = self._settings
-        if job.name == _REST:
+        if job.name == _REMAINING_WORK:
             ended = await self._on_host.run(node_of(job), settings.stop_command, settings.timeout)
         else:
             ended = await self.shell.run(
@@ -176,10 +184,10 @@ class YarnScheduler(BatchScheduler):
             )
         return ended.said if ended.status else ""
 
-    def _doubt(self, node: Node) -> FailedCheck | None:
+    def _failed_check(self, node: Node) -> FailedCheck | None:
         return None
 
-    async def _lacks(self) -> list[str]:
+    async def _setup_problems(self) -> list[str]:
         await self._managers()
         await self.shell.ask("yarn", "version")
         return await self._file.check()
