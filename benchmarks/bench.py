@@ -16,12 +16,12 @@ from nodeward import names
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
+from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.cli.running import run_until_signal
 from nodeward.lab.control_plane import PROGRAMS, control_plane
 from nodeward.lab.fleet import simulated_fleet
 from nodeward.lab.lab import Lab
 from nodeward.lab.panel import open_panel
-from nodeward.policies.coordinator.state import State
 from nodeward.programs.conda import find_programs
 from tests import builders
 from tests.rig import Rig
@@ -157,7 +157,8 @@ class Bench(Rig):
         return first.workflow_execution_started_event_attributes.input.ByteSize()
 
     async def alerts_kept(self):
-        state = await (await self.workflow()).query(names.STATE, result_type=State)
+        workflows = Workflows(await connect(self.temporal.settings), self.name)
+        state = (await workflows.replica.read()).state
         return sum(len(incident.evidence) for incident in state.incidents.values())
 
     async def runs(self):

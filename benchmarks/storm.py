@@ -10,7 +10,6 @@ from collections import Counter
 from contextlib import asynccontextmanager
 from statistics import median
 
-from nodeward.workflows.succession import MOST_WORK, SURVEYED_PER_JUDGED
 from temporalio.api.enums.v1 import TimeoutType, WorkflowTaskFailedCause
 
 from benchmarks.bench import DEFAULT, figure, growth, open_bench, run, say
@@ -77,19 +76,21 @@ async def storm(bench, machines, policy, spec):
     figure("workflow tasks that failed or timed out", mishaps.total(), at_most=0)
     for cause, count in mishaps.items():
         say(f"    {count} {cause}")
-    await wear_out_the_run(bench, len(machines))
+    await fill_the_history(bench)
     figure("killed at a run's end, it answers after", await bench.restart(), "s", at_most=20)
     figure("alerts lost", len(machines) - await bench.alerts_kept(), at_most=0)
     return {f"{policy}: time": judged, f"{policy}: memory": memory}
 
 
-async def wear_out_the_run(bench, nodes):
-    """Stop just short of the next run, where a new worker has the most to do again."""
+async def fill_the_history(bench):
+    """Stop just short of the next run, where a new worker has the most to replay."""
     coordinator = await bench.workflow()
-    # The run's first round has judged every node and its alert. These only survey them.
-    for _ in range((MOST_WORK - 2 * nodes) * SURVEYED_PER_JUDGED // nodes - 3):
+    while True:
+        run = (await coordinator.describe()).raw_info
+        if run.history_length > 3900 or run.history_size_bytes > 3_900_000:
+            return
         await coordinator.signal(names.FLEET_CHANGED)
-        await coordinator.query(names.POOLS)
+        await coordinator.query(names.RECORDS)
 
 
 def mishap(event):

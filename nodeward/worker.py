@@ -129,6 +129,8 @@ def _worker(
     jobs = JobActivities(adapters.scheduler, workflows)
     task_pods = TaskPodActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
+    decider = ClusterDecider(client, adapters.cluster, node_cache)
+    workflows.replica.borrow = decider.state_since
     past = PastIncidents(workflows, shared.history)
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)
@@ -148,7 +150,7 @@ def _worker(
         task_queue=names.task_queue(adapters.cluster),
         workflows=WORKFLOWS,
         activities=[
-            ClusterDecider(client, adapters.cluster, node_cache).decide,
+            decider.decide,
             NodeDecider(client).decide,
             history.archive,
             history.store,

@@ -8,9 +8,10 @@ from temporalio import activity
 from temporalio.client import Client
 
 from nodeward import names
-from nodeward.activities.deciding import Cached, Decider, decision_of, ending_run, next_run
+from nodeward.activities.deciding import Cached, Decider, decision_of
 from nodeward.activities.decoding import decode_events
 from nodeward.activities.node_cache import NodeCache
+from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.recovery import is_resume, recover_coordinator
 from nodeward.model import protocol
 from nodeward.model.fields import MINUTE
@@ -33,48 +34,56 @@ class ClusterDecider(Decider[Coordinator]):
     def __init__(self, client: Client, cluster: str, nodes: NodeCache) -> None:
         super().__init__()
         self._client, self._cluster, self._nodes = client, cluster, nodes
+        self._deciding = asyncio.Lock()
 
     @activity.defn(name=names.DECIDE_FOR_CLUSTER)
     async def decide(self, asked: DecideInput) -> Decision:
-        return await self.run(asked)
+        async with self._deciding:
+            return await self.run(asked)
+
+    async def state_since(self, revision: str) -> State | None:
+        """The state at that revision or a later one, if this worker has it."""
+        async with self._deciding:
+            cached = self._cache.get(names.coordinator_id(self._cluster))
+            return cached.machine.state if cached and revision in cached.revisions else None
+
+    async def _load(self, asked: DecideInput) -> Cached[Coordinator]:
+        def load() -> Cached[Coordinator]:
+            records = records_in(asked.chunks or [])
+            state, unreadable = SCHEMA.read(records)
+            for node, error in unreadable.items():
+                state.give_up_on(node, error, asked.now)
+            return Cached(Coordinator(state), Recorder(SCHEMA, records), state.pending)
+
+        return await asyncio.to_thread(load)
 
     async def _decide(
         self, cached: Cached[Coordinator] | None, asked: DecideInput
     ) -> tuple[Cached[Coordinator], Decision]:
         events, refusals = list(asked.events.values()), list[Command]()
-        if asked.run != activity.info().workflow_run_id:
-            records = cached.recorder.records if cached else asked.records or {}
+        if not cached:
             state, events, refusals = await self._recover(asked)
-            cached = Cached(Coordinator(state), Recorder(SCHEMA, records))
+            cached = Cached(Coordinator(state), Recorder(SCHEMA, {}), state.pending)
         # A storm takes seconds, in which the event loop must go on serving.
-        return await asyncio.to_thread(
-            self._decide_now, cached, asked, events, refusals, self._nodes.snapshot()
-        )
+        fleet = self._nodes.snapshot()
+        return cached, await asyncio.to_thread(self._step, cached, asked, events, refusals, fleet)
 
-    def _decide_now(
+    def _step(
         self,
-        cached: Cached[Coordinator] | None,
+        cached: Cached[Coordinator],
         asked: DecideInput,
         events: list[Event],
         refusals: list[Command],
         fleet: Fleet,
-    ) -> tuple[Cached[Coordinator], Decision]:
-        cached = cached or _load(asked)
+    ) -> Decision:
         state = cached.machine.state
-        may_end = asked.run == activity.info().workflow_run_id and state.pending.must_finish <= {
-            *asked.events
-        }
-        if may_end and (ending := next_run(asked, cached.recorder.records)):
-            return cached, ending_run(asked, ending)
         commands = cached.machine.decide(decode_events(events), fleet, asked.now)
         while state.errors:
             log.error("Deciding about a node has failed.", exc_info=state.errors.pop())
         unsaved, state.unsaved = state.unsaved, set()
         changes = cached.recorder.changes(state, unsaved)
         shown = show_cluster(state)
-        return cached, decision_of(
-            cached, asked, changes, refusals + commands, state.audit_entries, shown
-        )
+        return decision_of(cached, asked, changes, refusals + commands, state.audit_entries, shown)
 
     async def _recover(self, asked: DecideInput) -> tuple[State, list[Event], list[Command]]:
         """This run is new or was reset. It takes the last run's state, so no budget is lost."""
@@ -110,11 +119,3 @@ class ClusterDecider(Decider[Coordinator]):
             [Event(protocol.RUN_STARTED), *missed, *events],
             refusals,
         )
-
-
-def _load(asked: DecideInput) -> Cached[Coordinator]:
-    records = asked.records or {}
-    state, unreadable = SCHEMA.read(records)
-    for node, error in unreadable.items():
-        state.give_up_on(node, error, asked.now)
-    return Cached(Coordinator(state), Recorder(SCHEMA, dict(records)))

@@ -2,22 +2,23 @@
 
 import json
 import logging
-from dataclasses import replace
+from copy import deepcopy
 
 from pydantic_core import to_json
 from temporalio import activity
 from temporalio.client import Client
 
 from nodeward import names
-from nodeward.activities.deciding import Cached, Decider, decision_of, ending_run, next_run
+from nodeward.activities.deciding import Cached, Decider, decision_of
 from nodeward.activities.decoding import decode_events
+from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.recovery import recover_remediation
 from nodeward.model import protocol
 from nodeward.model.protocol import DecideInput, Decision, Event, Log
 from nodeward.policies.messages import Assignment
 from nodeward.policies.records import Recorder
 from nodeward.policies.remediation.machine import Remediation
-from nodeward.policies.remediation.state import SCHEMA
+from nodeward.policies.remediation.state import SCHEMA, RemediationState
 from nodeward.policies.remediation.timings import clock
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.views.temporal_ui import show_remediation
@@ -36,44 +37,53 @@ class NodeDecider(Decider[Remediation]):
     async def decide(self, asked: DecideInput) -> Decision:
         return await self.run(asked)
 
+    def _has_state(self, asked: DecideInput) -> bool:
+        # A reset goes back to an earlier state. The intent on the node prevents a second reboot.
+        return bool(asked.run)
+
+    async def _load(self, asked: DecideInput) -> Cached[Remediation]:
+        records = records_in(asked.chunks or [])
+        state = SCHEMA.read(records)[0]
+        return Cached(Remediation(state), Recorder(SCHEMA, records), state.pending)
+
     async def _decide(
         self, cached: Cached[Remediation] | None, asked: DecideInput
     ) -> tuple[Cached[Remediation], Decision]:
         events = list(asked.events.values())
         if not cached:
-            cached, missed = await self._load(asked)
+            state, missed = await self._first_state(events)
+            cached = Cached(Remediation(state), Recorder(SCHEMA, {}), state.pending)
             events = missed + events
-        machine, state, records = cached.machine, cached.machine.state, cached.recorder.records
-        may_end = records and state.pending.must_finish <= {*asked.events}
-        if may_end and (ending := next_run(asked, records)):
-            return cached, ending_run(asked, ending)
+        machine, state = cached.machine, cached.machine.state
+        has_failed_long = 0 < asked.failing_since < asked.now - _GIVE_UP_AFTER
+        before = deepcopy(state) if has_failed_long else None
         try:
             commands = machine.decide(decode_events(events), asked.now)
         except Exception as error:
-            if asked.now < (asked.failing_since or asked.now) + _GIVE_UP_AFTER:
+            if not before:
                 raise
             log.exception("%s goes to a person.", state.assignment.node)
-            cached = (await self._load(replace(asked, records=records)))[0]
-            machine, state = cached.machine, cached.machine.state
+            state = machine.state = before
+            cached.pending = state.pending
             commands = machine.give_up(decode_events(events), repr(error), asked.now)
         if state.phase is not state.timed_phase and (timings := clock(state, asked.now)):
             commands.insert(0, Log(names.TIMINGS_LOGGER, to_json(timings).decode()))
+        if machine.state is not state:
+            # The next incident begins with records of its own.
+            cached = Cached(machine, Recorder(SCHEMA, {}), machine.state.pending)
         changes, shown = cached.recorder.changes(machine.state), show_remediation(state)
         return cached, decision_of(cached, asked, changes, commands, state.audit_entries, shown)
 
-    async def _load(self, asked: DecideInput) -> tuple[Cached[Remediation], list[Event]]:
-        """The machine, and the events that an earlier release's run has left for it."""
-        events, missed, info = asked.events.values(), list[Event](), activity.info()
-        if asked.records:
-            state = SCHEMA.read(asked.records)[0]
-        elif last_run := next((e.data for e in events if e.kind == protocol.RECOVER), ""):
-            state, missed = await recover_remediation(
+    async def _first_state(self, events: list[Event]) -> tuple[RemediationState, list[Event]]:
+        """With the signals that the last run did not handle."""
+        if last_run := next((e.data for e in events if e.kind == protocol.RECOVER), ""):
+            info = activity.info()
+            return await recover_remediation(
                 self._client,
                 info.workflow_id or "",
                 info.workflow_run_id or "",
                 json.loads(last_run),
             )
-        else:
-            first = next(e for e in decode_events(events) if isinstance(e, Assignment))
-            state = new_remediation(first)
-        return Cached(Remediation(state), Recorder(SCHEMA, dict(asked.records or {}))), missed
+        return new_remediation(
+            next(e for e in decode_events(events) if isinstance(e, Assignment))
+        ), []

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from nodeward import names
 from nodeward.adapters.schedulers.base import Scheduler
+from nodeward.adapters.temporal.chunks import unpack
 from nodeward.errors import ConfigError, ServiceError
 from nodeward.model.audit import STEPS, Entry
 from nodeward.policies.remediation.timings import PhaseTime, RepairTime
@@ -66,7 +67,7 @@ def audit_log(file: Path | None, *listeners: Callable[[Entry], None]) -> Iterato
         raise ConfigError(f"auditLog: {file} cannot be written: {error.strerror}") from error
 
     def write(data: str) -> None:
-        entries = _ENTRIES.validate_json(data)
+        entries = _ENTRIES.validate_json(unpack(data))
         writer.handle(logging.makeLogRecord({"msg": "\n".join(map(as_line, entries))}))
         if len(entries) >= _A_STORM:
             log.info("%s: %d lines went to the audit log.", entries[0].cluster, len(entries))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 # A machine's state: each value is JSON. In a list of changes, None deletes the record.
+# A workflow has them only as chunks of text, which `adapters.temporal.chunks` writes.
 Records = dict[str, str]
 Changes = dict[str, str | None]
 
@@ -27,7 +28,7 @@ class Event:
 class Snapshot:
     """The input of a run."""
 
-    records: Records = field(default_factory=dict)
+    chunks: list[str] = field(default_factory=list)
     # Those that no decision has handled yet.
     events: list[Event] = field(default_factory=list)
     revision: str = ""
@@ -90,7 +91,7 @@ class SetVisibility:
 
 @dataclass(frozen=True, slots=True)
 class Log:
-    """Audit entries or timings, as JSON. A replay does not write them again."""
+    """Audit entries or timings, as one chunk. A replay does not write them again."""
 
     logger: str
     data: str
@@ -135,10 +136,11 @@ class DecideInput:
     run: str
     original_run: str
     # Sent only when the worker does not have this revision.
-    records: Records | None = None
+    chunks: list[str] | None = None
     # Set once Temporal suggests a new run.
     long_history_bytes: int = 0
     history_length: int = 0
+    base_size: int = 0
     failing_since: float = 0.0
     next_part: bool = False
 
@@ -156,7 +158,9 @@ class Decision:
     run: str = ""
     # The IDs of the events that it has dealt with.
     handled: list[str] = field(default_factory=list)
-    changes: Changes = field(default_factory=dict)
+    chunks: list[str] = field(default_factory=list)
+    # The chunks are the whole state, and no change to it.
+    replaces: bool = False
     commands: list[Command] = field(default_factory=list)
     # Nothing was decided: the worker needs the records, or it has failed.
     needs_records: bool = False
@@ -167,16 +171,16 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
-    """How far a reader has got. With `key`, it asks for that record alone."""
+    """How far a reader has got."""
 
     revision: str = ""
+    run: str = ""
     position: int = 0
-    key: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    changes: Changes
+    chunks: list[str]
     cursor: Cursor
     # The reader must forget what it has.
     from_start: bool = False
@@ -184,14 +188,6 @@ class Page:
     # Whether every event so far has been decided on.
     current: bool = True
     failure: Failure | None = None
-
-
-def apply_changes(records: Records, changes: Changes) -> None:
-    for key, value in changes.items():
-        if value is None:
-            records.pop(key, None)
-        else:
-            records[key] = value
 
 
 def signal_event(name: str, args: list[bytes]) -> Event:

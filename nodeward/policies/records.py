@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from nodeward.model.protocol import Changes, Records, apply_changes
+from nodeward.model.protocol import Changes, Records
 
 State = TypeVar("State")
 
@@ -86,22 +86,27 @@ class Recorder(Generic[State]):
     """Finds what has changed in a state since its records were last written."""
 
     def __init__(self, schema: Schema[State], records: Records) -> None:
-        self._schema, self.records = schema, records
+        self._schema = schema
+        self._hashes = {key: hash(text) for key, text in records.items()}
         # Each table as it was last written. None until the first call has compared everything.
         self._tables: dict[str, dict[str, Any]] | None = None
 
     def changes(self, state: State, nodes: Collection[str] = ()) -> Changes:
         """`nodes` are those whose entries in the tables marked BY_NODE may have changed."""
-        written = dict(self._write(state, nodes))
-        if self._tables is None:
-            written = dict.fromkeys(self.records) | written
+        changes: Changes = {}
+        unseen = set(self._hashes) if self._tables is None else set()
+        for key, text in self._write(state, nodes):
+            unseen.discard(key)
+            if text is None:
+                unseen.add(key)
+            elif self._hashes.get(key) != hash(text):
+                changes[key], self._hashes[key] = text, hash(text)
+        changes |= {key: None for key in sorted(unseen) if self._hashes.pop(key, None) is not None}
         self._tables = {
             name: dict(getattr(state, name))
             for name, known in self._schema.fields.items()
             if known.is_table and not known.by_node
         }
-        changes = {key: text for key, text in written.items() if self.records.get(key) != text}
-        apply_changes(self.records, changes)
         return changes
 
     def _write(self, state: State, nodes: Collection[str]) -> Iterator[tuple[str, str | None]]:

@@ -31,5 +31,5 @@ class CoordinatorWorkflow:
         return await self._loop.update(names.COMMAND, request)
 
     @workflow.query(name=names.RECORDS)
-    def records(self, cursor: Cursor) -> Page:
+    def records(self, cursor: Cursor | None = None) -> Page:
         return self._loop.read(cursor)

@@ -18,7 +18,6 @@ from temporalio.exceptions import ApplicationError
 from nodeward.model import protocol
 from nodeward.model.protocol import (
     AnswerUpdate,
-    Changes,
     Command,
     Complete,
     ContinueAsNew,
@@ -37,9 +36,9 @@ from nodeward.workflows.records import RecordLog
 class Loop:
     def __init__(self, decide: str, snapshot: Snapshot) -> None:
         self._decide_activity = decide
-        self._log = RecordLog(snapshot.records, snapshot.revision)
+        self._log = RecordLog(snapshot.chunks, snapshot.revision)
         # A reset in the Temporal UI copies this history into a run with another ID.
-        self._run = workflow.info().original_execution_run_id if snapshot.records else ""
+        self._run = workflow.info().original_execution_run_id if snapshot.chunks else ""
         self._failing_since = snapshot.failing_since
         self._failure: Failure | None = None
         self._events = {protocol.carried_id(n): event for n, event in enumerate(snapshot.events)}
@@ -64,7 +63,7 @@ class Loop:
             raise ApplicationError(answer.result)
         return answer.result
 
-    def read(self, cursor: Cursor) -> Page:
+    def read(self, cursor: Cursor | None) -> Page:
         current = not self._events and self._run == workflow.info().run_id
         return replace(self._log.page(cursor), current=current, failure=self._failure)
 
@@ -76,7 +75,7 @@ class Loop:
             self._failure = decision.failure
             self._failing_since = decision.failure.since if decision.failure else 0.0
             self._run = decision.run
-            self._log.apply(decision.revision, decision.changes)
+            self._log.apply(decision)
             # By ID: a replay may deliver events in other batches than the first execution saw.
             for event_id in decision.handled:
                 self._events.pop(event_id, None)
@@ -91,7 +90,7 @@ class Loop:
                 await workflow.sleep(decision.failure.retry_after, summary="Try to decide again")
 
     async def _decide(self) -> Decision:
-        changes: Changes = {}
+        chunks: list[str] = []
         commands: list[Command] = []
         asked = self._input()
         while True:
@@ -103,16 +102,16 @@ class Loop:
                 retry_policy=RETRY,
                 summary="Decide",
             )
-            changes, commands = changes | part.changes, commands + part.commands
+            chunks, commands = chunks + part.chunks, commands + part.commands
             if part.needs_records:
-                changes, commands = {}, []
-                asked = replace(self._input(), records=self._log.records)
+                chunks, commands = [], []
+                asked = replace(self._input(), chunks=self._log.chunks)
             elif part.more:
                 # A timer ends the workflow task, which Temporal limits to 4 MiB.
                 await workflow.sleep(0.001, summary="Record the rest of a large decision")
-                asked = replace(asked, revision=part.revision, records=None, next_part=True)
+                asked = replace(asked, revision=part.revision, chunks=None, next_part=True)
             else:
-                return replace(part, changes=changes, commands=commands)
+                return replace(part, chunks=chunks, commands=commands)
 
     def _input(self) -> DecideInput:
         info = workflow.info()
@@ -123,7 +122,8 @@ class Loop:
             workflow.time(),
             self._run,
             info.original_execution_run_id,
-            records=None if self._log.records else {},
+            chunks=None if self._log.chunks else [],
+            base_size=self._log.base_size,
             long_history_bytes=info.get_current_history_size() if is_long else 0,
             history_length=info.get_current_history_length(),
             failing_since=self._failing_since,
@@ -140,7 +140,7 @@ class Loop:
         if not command.carry:
             recover = Event(protocol.RECOVER, f'"{workflow.info().run_id}"')
             return Snapshot(events=[recover], failing_since=self._failing_since)
-        return Snapshot(self._log.records, events, self._log.revision, self._failing_since)
+        return Snapshot(self._log.chunks, events, self._log.revision, self._failing_since)
 
 
 async def run_despite_cancel(loop: Loop) -> Snapshot | Complete:

@@ -1,47 +1,38 @@
-"""A workflow's records, and the order in which they changed, so that a reader fetches only news."""
-
-from itertools import takewhile
+"""A workflow's state: the chunks that its decisions recorded. It never looks inside them."""
 
 from temporalio import workflow
 
-from nodeward.model.protocol import Changes, Cursor, Page, Records, apply_changes
+from nodeward.model.protocol import Cursor, Decision, Page
 
-# Temporal limits a query's answer to 2 MiB, after compression.
-_PAGE_SIZE = 3_000_000
+# Temporal limits a query's answer to 2 MiB.
+_PAGE_SIZE = 1_000_000
 
 
 class RecordLog:
-    def __init__(self, records: Records, revision: str) -> None:
-        self.records, self.revision = records, revision
-        # The position of each key's last change, oldest first. Deleted keys stay listed.
-        self._changed_at = {key: position for position, key in enumerate(records, 1)}
-        self._position = len(records)
+    def __init__(self, chunks: list[str], revision: str) -> None:
+        self.chunks, self.revision = chunks, revision
+        # The size of the whole state that the changes are added to.
+        self.base_size = sum(map(len, chunks))
         self._revisions = {revision}
 
-    def apply(self, revision: str, changes: Changes) -> None:
-        apply_changes(self.records, changes)
-        self.revision = revision
-        self._revisions.add(revision)
-        for key in changes:
-            self._position += 1
-            self._changed_at.pop(key, None)
-            self._changed_at[key] = self._position
+    def apply(self, decision: Decision) -> None:
+        if decision.replaces:
+            self.chunks, self._revisions = [], set()
+            self.base_size = sum(map(len, decision.chunks))
+        self.chunks += decision.chunks
+        self.revision = decision.revision
+        self._revisions.add(decision.revision)
 
-    def page(self, cursor: Cursor) -> Page:
-        if cursor.key:
-            return Page({cursor.key: self.records.get(cursor.key)}, cursor)
-        # Positions hold within one run, and only if the reader's revision was committed.
-        run, _, revision = cursor.revision.partition("/")
-        this_run = workflow.info().run_id
-        from_start = run != this_run or revision not in self._revisions
-        position = 0 if from_start else cursor.position
-        newer = takewhile(lambda item: item[1] > position, reversed(self._changed_at.items()))
-        changes: Changes = {}
+    def page(self, cursor: Cursor | None) -> Page:
+        """With no cursor, it only says which revision this is."""
+        if cursor is None:
+            return Page([], Cursor(self.revision))
+        # A position holds only if the reader's revision was committed in this run.
+        run = workflow.info().run_id
+        from_start = cursor.run != run or cursor.revision not in self._revisions
+        start = end = 0 if from_start else cursor.position
         size = 0
-        for key, changed_at in reversed(list(newer)):
-            value = changes[key] = self.records.get(key)
-            position, size = changed_at, size + len(key) + len(value or "")
-            if size > _PAGE_SIZE:
-                break
-        reached = Cursor(f"{this_run}/{self.revision}", position)
-        return Page(changes, reached, from_start, more=position < self._position)
+        while end < len(self.chunks) and size < _PAGE_SIZE:
+            size, end = size + len(self.chunks[end]), end + 1
+        reached = Cursor(self.revision, run, end)
+        return Page(self.chunks[start:end], reached, from_start, more=end < len(self.chunks))

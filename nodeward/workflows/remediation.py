@@ -29,7 +29,7 @@ class RemediationWorkflow:
         self._loop.signal(name, args)
 
     @workflow.query(name=names.RECORDS)
-    def records(self, cursor: Cursor) -> Page:
+    def records(self, cursor: Cursor | None = None) -> Page:
         return self._loop.read(cursor)
 
     # The Temporal UI offers each of these by its name and description.

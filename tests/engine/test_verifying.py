@@ -4,7 +4,7 @@ import itertools
 import time
 
 from nodeward.lab.machines import Machine
-from nodeward.workflows import draining
+from nodeward.policies.remediation import draining
 from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
 
 SHORT = {"verify": "2s", "reboot": "3s"}

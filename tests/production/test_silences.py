@@ -136,7 +136,7 @@ async def test_a_silence_lasts_from_the_reboot_to_the_release_or_an_abort(rig, a
 
 
 async def test_a_silence_is_renewed_while_the_reboot_lasts(rig, alertmanager, judge, monkeypatch):
-    monkeypatch.setattr("nodeward.workflows.silences.RENEW_AFTER", 0.2)
+    monkeypatch.setattr("nodeward.policies.remediation.silences.RENEW_AFTER", 0.2)
     (machine,) = await rig.start(config={"alertmanager": {"url": alertmanager, "silence": True}})
     machine.ignores_reboots = True
     await rig.fire(alert(LOST, machine))

@@ -1,6 +1,5 @@
 """The connection to Temporal, and how payloads are written."""
 
-import asyncio
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
@@ -38,16 +37,12 @@ class _Converter(CompositePayloadConverter):
         super().__init__(*self._SHARED)
 
 
-def compress(data: bytes) -> bytes:
-    return zlib.compress(data)
-
-
 class _Compression(PayloadCodec):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [
             Payload(
                 metadata={"encoding": _ZLIB},
-                data=await asyncio.to_thread(compress, payload.SerializeToString()),
+                data=zlib.compress(payload.SerializeToString(), level=1),
             )
             if len(payload.data) > _COMPRESS_ABOVE
             else payload

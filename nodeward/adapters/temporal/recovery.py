@@ -1,5 +1,6 @@
 """Reads an ended run's state from its history, which needs neither a worker nor a replay."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client, WorkflowHistory
 
 from nodeward import names
+from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.connection import CODEC, as_service_error, decode, unless_missing
 from nodeward.adapters.temporal.upgrades import migration
 from nodeward.model import protocol
-from nodeward.model.protocol import Changes, Decision, Event, Records, Snapshot
+from nodeward.model.protocol import Decision, Event, Snapshot
 from nodeward.policies.coordinator.state import SCHEMA, State
 from nodeward.policies.remediation import state as remediation
 
@@ -25,7 +27,7 @@ _SIGNALS = (names.ALERTS, names.PAUSE, names.PROGRESS)
 class Recorded:
     """What a run's history adds up to."""
 
-    records: Records
+    chunks: list[str]
     # The run that the records belong to. After a reset that is another, until it has recovered.
     run: str
     unhandled: dict[str, Event]
@@ -36,20 +38,20 @@ async def read_recorded(history: WorkflowHistory) -> Recorded:
     started = history.events[0].workflow_execution_started_event_attributes
     snapshot = await decode(started.input.payloads, Snapshot)
     recorded = Recorded(
-        snapshot.records,
-        started.original_execution_run_id if snapshot.records else "",
+        snapshot.chunks,
+        started.original_execution_run_id if snapshot.chunks else "",
         {protocol.carried_id(number): event for number, event in enumerate(snapshot.events)},
     )
-    signals, staged = count(), Changes()
+    signals, staged = count(), list[str]()
     for event in history.events:
         if event.HasField("workflow_execution_signaled_event_attributes"):
             recorded.unhandled[protocol.signal_id(next(signals))] = await read_signal(event)
         elif decision := await _decision_in(event):
             recorded.decisions.append(decision)
-            staged = {} if decision.needs_records else staged | decision.changes
+            staged = [] if decision.needs_records else staged + decision.chunks
             if not (decision.more or decision.needs_records):
-                protocol.apply_changes(recorded.records, staged)
-                recorded.run, staged = decision.run, {}
+                recorded.chunks = staged if decision.replaces else recorded.chunks + staged
+                recorded.run, staged = decision.run, []
                 for event_id in decision.handled:
                     recorded.unhandled.pop(event_id, None)
     return recorded
@@ -73,7 +75,7 @@ async def recover_coordinator(
                 recorded = await read_recorded(history)
                 events = [e for e in recorded.unhandled.values() if e.kind in _SIGNALS]
                 if recorded.run == run:
-                    state = SCHEMA.read(recorded.records)[0]
+                    state = (await asyncio.to_thread(SCHEMA.read, records_in(recorded.chunks)))[0]
                 elif recorded.run:
                     events = [event for event in events if not is_resume(event)]
             else:
@@ -89,7 +91,11 @@ async def recover_remediation(
 ) -> tuple[remediation.RemediationState, list[Event]]:
     with as_service_error():
         _, history = await _last_of_chain(client, workflow_id, this_run, last_run)
-    return await migration().read_remediation(history)
+    if workflow_type(history) != names.REMEDIATION:
+        return await migration().read_remediation(history)
+    recorded = await read_recorded(history)
+    signals = [event for event in recorded.unhandled.values() if event.kind == names.ASSIGNMENT]
+    return remediation.SCHEMA.read(records_in(recorded.chunks))[0], signals
 
 
 def is_resume(event: Event) -> bool:

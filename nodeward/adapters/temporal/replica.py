@@ -1,12 +1,13 @@
-"""A process's copy of a coordinator's state. Each read first fetches the records that changed."""
+"""A process's view of a coordinator's state. Each read first asks the workflow what has changed."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from nodeward.adapters.temporal.chunks import changes_in
 from nodeward.errors import ServiceError
-from nodeward.model.protocol import Changes, Cursor, Failure, Page
+from nodeward.model.protocol import Cursor, Failure, Page
 from nodeward.policies.coordinator.state import SCHEMA, State
 
 # How long a read waits for events that have not been decided on yet.
@@ -15,7 +16,7 @@ _WAIT_FOR_DECISION, _ASK_EVERY = 3.0, 0.05
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """Use the state before the next `await`: a later read changes it in place."""
+    """Use the state before the next `await`, after which it may change in place."""
 
     state: State
     current: bool
@@ -23,48 +24,48 @@ class Reading:
 
 
 class Replica:
-    def __init__(self, cluster: str, query: Callable[[Cursor], Awaitable[Page]]) -> None:
-        self._query, self._cursor = query, Cursor()
-        self._reading = Reading(State(cluster), False, None)
-        # After a new run all records come again, and most need not be parsed.
-        self._hashes: dict[str, int] = {}
-        self._lock, self._fetched_from = asyncio.Lock(), 0.0
+    def __init__(self, cluster: str, query: Callable[[Cursor | None], Awaitable[Page]]) -> None:
+        self._cluster, self._query, self._lock = cluster, query, asyncio.Lock()
+        self._state, self._cursor = State(cluster), Cursor()
+        # A worker in this process may have the state at that revision or a later one.
+        self.borrow: Callable[[str], Awaitable[State | None]] | None = None
 
     async def read(self) -> Reading:
         """It shows all that was signalled before this call, unless it is not `current`."""
-        called = time.monotonic()
+        give_up_at = time.monotonic() + _WAIT_FOR_DECISION
         while True:
-            asked = time.monotonic()
-            async with self._lock:
-                # Callers that have queued behind one query share the next.
-                if self._fetched_from < asked:
-                    await self._fetch()
-            reading = self._reading
-            if reading.current or reading.failure or asked > called + _WAIT_FOR_DECISION:
+            reading = await self._borrowed() or await self._copied()
+            if reading.current or reading.failure or time.monotonic() > give_up_at:
                 return reading
             await asyncio.sleep(_ASK_EVERY)
 
-    async def _fetch(self) -> None:
-        began, cursor = time.monotonic(), self._cursor
-        changes: Changes = {}
-        while True:
-            page = await self._query(cursor)
-            if page.from_start:
-                changes = dict.fromkeys(self._hashes)
-            changes, cursor = changes | page.changes, page.cursor
-            if not page.more:
-                break
-        changes = {k: v for k, v in changes.items() if v is None or self._hashes.get(k) != hash(v)}
-        try:
-            SCHEMA.update(self._reading.state, changes)
-        except ValueError as error:
-            raise ServiceError(
-                "The coordinator's state cannot be read. Upgrade this process."
-            ) from error
-        for key, value in changes.items():
-            if value is None:
-                self._hashes.pop(key, None)
-            else:
-                self._hashes[key] = hash(value)
-        self._cursor, self._fetched_from = cursor, began
-        self._reading = Reading(self._reading.state, page.current, page.failure)
+    async def _borrowed(self) -> Reading | None:
+        if not self.borrow:
+            return None
+        page = await self._query(None)
+        if not (state := await self.borrow(page.cursor.revision)):
+            return None
+        if self._cursor.revision and not self._lock.locked():
+            self._state, self._cursor = State(self._cluster), Cursor()
+        return Reading(state, page.current, page.failure)
+
+    async def _copied(self) -> Reading:
+        async with self._lock:
+            state, cursor, chunks = self._state, self._cursor, list[str]()
+            while True:
+                page = await self._query(cursor)
+                if page.from_start:
+                    state, chunks = State(self._cluster), []
+                chunks, cursor = chunks + page.chunks, page.cursor
+                if not page.more:
+                    break
+            try:
+                if state is self._state:
+                    SCHEMA.update(state, changes_in(chunks))
+                else:
+                    await asyncio.to_thread(lambda: SCHEMA.update(state, changes_in(chunks)))
+            except ValueError as error:
+                message = "The coordinator's state cannot be read. Upgrade this process."
+                raise ServiceError(message) from error
+            self._state, self._cursor = state, cursor
+            return Reading(state, page.current, page.failure)

@@ -16,6 +16,7 @@ from temporalio.client import (
 from temporalio.common import QueryRejectCondition
 
 from nodeward import names
+from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.connection import as_service_error, unless_missing
 from nodeward.adapters.temporal.replica import Replica
 from nodeward.adapters.temporal.upgrades import migration
@@ -97,12 +98,12 @@ class Workflows:
         return gates.clear(reading.state, asked, time.time())
 
     async def burst_stands(self) -> bool:
-        page = await self._page(Cursor(key="burst"))
-        return page.current and page.changes["burst"] not in (None, "[]")
+        reading = await self.replica.read()
+        return reading.current and bool(reading.state.burst)
 
     async def stuck(self) -> str:
         """Why the coordinator cannot decide, or nothing."""
-        failure = (await self._page(Cursor(key="cluster"))).failure
+        failure = (await self._page(None)).failure
         return self.not_deciding(failure) if failure else ""
 
     async def backlog(self) -> tuple[int, int]:
@@ -127,11 +128,17 @@ class Workflows:
             if (await handle.describe(rpc_timeout=_TIMEOUT)).workflow_type != names.REMEDIATION:
                 history = await handle.fetch_history(rpc_timeout=_ANSWER_TIMEOUT)
                 return (await migration().read_remediation(history))[0]
-            page: Page = await handle.query(
-                names.RECORDS, Cursor(), result_type=Page, rpc_timeout=_ANSWER_TIMEOUT
-            )
-            records = {key: value for key, value in page.changes.items() if value}
-            return SCHEMA.read(records)[0] if records else None
+            cursor, chunks = Cursor(), list[str]()
+            while True:
+                page: Page = await handle.query(
+                    names.RECORDS, cursor, result_type=Page, rpc_timeout=_ANSWER_TIMEOUT
+                )
+                cursor, chunks = (
+                    page.cursor,
+                    page.chunks if page.from_start else chunks + page.chunks,
+                )
+                if not page.more:
+                    return SCHEMA.read(records_in(chunks))[0] if chunks else None
         return None
 
     async def deliver(self, delivery: Delivery) -> bool:
@@ -183,7 +190,7 @@ class Workflows:
             f"{failure.error}. Alerts are stored, and no fault is handled. See the worker's log."
         )
 
-    async def _page(self, cursor: Cursor) -> Page:
+    async def _page(self, cursor: Cursor | None) -> Page:
         with as_service_error(_NO_ANSWER):
             async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
                 while True:
