@@ -16,7 +16,7 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 histories: install
-	$(BIN)/pytest tests/histories/record.py
+	$(BIN)/pytest tests/workflows/record.py
 
 reference: install
 	$(BIN)/python deploy/generate.py

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from nodeward.adapters.history.check import check_history
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
@@ -41,6 +42,8 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
         findings.append(
             Finding("ok", "temporal", f"`nodeward serve` runs one, with its data in {data}.")
         )
+    level, message = await check_history(config)
+    findings.append(Finding(level, "history", message))
     for cluster in config.clusters:
         try:
             async with open_adapters(config, cluster) as adapters:

@@ -1,9 +1,11 @@
 """Commands, approvals, and other people's cordons."""
 
+import asyncio
 import json
 
 import pytest
 
+from nodeward.adapters.temporal.workflows import Workflows
 from tests.builders import ECC, LOST, alert
 from tests.engine.test_other_actors import between_evictions, blocked_in_a_drain
 
@@ -94,14 +96,24 @@ async def test_silence_is_not_consent(rig):
 
 
 @pytest.mark.parametrize("stop", ["pause", "abort"])
-async def test_a_stop_holds_mid_drain(rig, stop):
+async def test_a_stop_holds_mid_drain(rig, stop, monkeypatch):
     (machine,) = await rig.start()
     database, budget = await blocked_in_a_drain(rig, machine)
+    may_deliver, deliver = asyncio.Event(), Workflows.deliver
+
+    async def late(workflows, delivery):
+        await may_deliver.wait()
+        return await deliver(workflows, delivery)
+
+    # The remediation does not hear of the stop, so only the check before each eviction can hold.
+    monkeypatch.setattr(Workflows, "deliver", late)
     async with between_evictions(rig):
         await (rig.pause() if stop == "pause" else rig.command("abort", machine))
         await rig.api.call("DELETE", budget)
-    await rig.waits(machine, "by on-call", phase="queued" if stop == "pause" else "aborted")
+    await rig.until(lambda: not database() or any(e["reason"] == "HeldBack" for e in rig.audit))
     assert database()
+    may_deliver.set()
+    await rig.waits(machine, "by on-call", phase="queued" if stop == "pause" else "aborted")
 
     await (rig.pause(False) if stop == "pause" else rig.command("retry", machine))
     await rig.released(machine)

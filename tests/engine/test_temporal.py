@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 import uuid
 
 import pytest
@@ -9,10 +10,14 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
+from nodeward.activities import decide_cluster
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
 from nodeward.adapters.temporal.workflows import Workflows
-from nodeward.workflows import upkeep
+from nodeward.errors import ServiceError
+from nodeward.policies.coordinator import machine as coordinator
+from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.matching.alerts import Alert
 from tests.builders import ECC, LOST, alert
 from tests.engine.test_other_actors import blocked_in_a_drain
 from tests.rig import until
@@ -50,7 +55,7 @@ async def small_temporal(rig):
 async def test_ending_a_remediation_hands_the_node_to_a_person_and_frees_its_slot(
     rig, monkeypatch, how
 ):
-    monkeypatch.setattr(upkeep, "_CHECK_SLOTS_EVERY", 1)
+    monkeypatch.setattr(coordinator, "_CHECK_SLOTS_EVERY", 1)
     ended, behind = await rig.start(2, budget={"maxHealConcurrency": 1})
     database, budget = await blocked_in_a_drain(rig, ended)
     await rig.fire(alert(LOST, behind))
@@ -114,20 +119,51 @@ async def test_a_cancel_while_the_records_are_fetched_does_not_lose_them(rig, mo
     healed, queued = await rig.start(2, budget={"maxHealNodesPerDay": 1})
     await rig.fire(alert(LOST, healed))
     await rig.released(healed)
-    handle, cancelled, state_before = await rig.workflow(), [], Workflows.state_before
+    handle, cancelled, recover = await rig.workflow(), [], decide_cluster.recover_coordinator
 
-    async def cancel_once(workflows, run):
+    async def cancel_once(*arguments):
         if not cancelled:
-            cancelled.append(run)
+            cancelled.append(True)
             await handle.cancel()
-        return await state_before(workflows, run)
+        return await recover(*arguments)
 
-    monkeypatch.setattr(Workflows, "state_before", cancel_once)
+    monkeypatch.setattr(decide_cluster, "recover_coordinator", cancel_once)
     await handle.terminate()
     await rig.fire(alert(LOST, queued))
     await rig.waits(queued, "maxHealNodesPerDay")
     assert cancelled
     assert not queued.reboots
+
+
+async def test_terminating_twice_with_no_worker_loses_no_alert_and_no_spend(rig):
+    healed, queued = await rig.start(2, budget={"maxHealNodesPerDay": 1})
+    await rig.fire(alert(LOST, healed))
+    await rig.released(healed)
+    await rig.stop()
+    handle, workflows = (
+        await rig.workflow(),
+        Workflows(await connect(rig.temporal.settings), rig.name),
+    )
+    await handle.terminate()
+    await workflows.store(Batch([Alert("key.1", LOST, queued.name, time.time())]))
+    await handle.terminate()
+    await rig.run()
+    await rig.waits(queued, "maxHealNodesPerDay")
+
+
+async def test_a_last_run_that_cannot_be_read_pauses_every_pool(rig, monkeypatch):
+    (machine,) = await rig.start()
+
+    async def unreadable(*_):
+        raise ServiceError("Temporal is slow")
+
+    monkeypatch.setattr(decide_cluster, "recover_coordinator", unreadable)
+    monkeypatch.setattr(decide_cluster, "_TRY_TO_RECOVER_FOR", 0.1)
+    await (await rig.workflow()).terminate()
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "no record of the budget")
+    assert "is paused" in (await rig.until(rig.alarms))[0]["title"]
+    assert not machine.cordons
 
 
 async def test_an_empty_temporal_adopts_held_nodes_and_starts_paused(rig, small_temporal):

@@ -4,15 +4,15 @@ import gzip
 import json
 import re
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 from nodeward.adapters.temporal.embedded import TemporalServer
+from nodeward.policies.records import VERSION
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, alert
 from tests.engine.test_storms import in_a_new_run, run_of
 from tests.engine.test_temporal import reset
 
-FOLDER = Path(__file__).with_name(version("nodeward"))
+FOLDER = Path(__file__).parent / "histories" / f"format-{VERSION}"
 PAGES, XID, POWER = "GPUPendingRetiredPages", "GPUXIDWarningError", "GPUPowerError"
 
 
@@ -25,7 +25,7 @@ async def save(name, handle, until_activity=None):
     # Neither the recording machine's name nor its paths belong in the repository.
     text = re.sub(r'"stackTrace": "(\\.|[^"\\])*"', '"stackTrace": ""', json.dumps(history))
     text = re.sub(r'\d+@[^"]+', "worker", text)
-    FOLDER.mkdir(exist_ok=True)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     (FOLDER / f"{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
@@ -123,9 +123,18 @@ async def test_record_a_storm(rig):
     await rig.fire(*(alert(LOST, machine) for machine in machines))
     await rig.waits(machines[-1], "maxHealConcurrency")
     await save_to_its_end(rig, "coordinator-burst")
-    await rig.pause()
-    await rig.waits(machines[-1], "paused")
-    await save("coordinator-by-column", await rig.workflow())
+
+
+async def test_record_a_climb_and_a_trip(rig):
+    policy = {"breaker": {"maxFaulted": 2}, "timeouts": {"reboot": "1s"}}
+    deaf, *others = await rig.start(4, cluster=rig.power_cycle, **policy)
+    deaf.ignores_reboots = True
+    await rig.fire(alert(LOST, deaf))
+    await rig.until(lambda: any(line["action"] == "power-cycle-requested" for line in rig.audit))
+    await rig.fire(*(alert(LOST, machine) for machine in others))
+    await rig.waits(others[-1], "breaker")
+    await save("remediation-climbed", await rig.workflow(deaf))
+    await save("coordinator-tripped", await rig.workflow())
 
 
 async def test_record_a_long_wait_for_parts(rig):

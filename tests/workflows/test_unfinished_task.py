@@ -1,12 +1,11 @@
-"""The mends reach into the SDK, so these fail when an upgrade has moved what they reach for."""
+"""A delayed query can bring a worker a history that ends in a task which is never finished."""
 
 import asyncio
 import uuid
 from datetime import timedelta
 
 from google.protobuf.duration_pb2 import Duration
-from nodeward.adapters.temporal.mends import mended
-from temporalio import workflow
+from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import TaskQueueKind
 from temporalio.api.taskqueue.v1 import StickyExecutionAttributes, TaskQueue
@@ -18,33 +17,24 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from nodeward import names
+from nodeward.adapters.temporal.chunks import records_in, to_chunks
 from nodeward.adapters.temporal.connection import connect
+from nodeward.model.protocol import Cursor, DecideInput, Decision, Page, Snapshot
+from nodeward.workflows.coordinator import CoordinatorWorkflow
 from tests.rig import until
+from tests.workflows.replaying import replay
 
 
-@workflow.defn
-class Listener:
-    """Notes the task in which each signal came."""
-
-    def __init__(self):
-        self._heard = []
-
-    @workflow.run
-    async def run(self) -> None:
-        await workflow.wait_condition(lambda: False)
-
-    @workflow.signal
-    def hear(self) -> None:
-        self._heard.append(workflow.info().get_current_history_length())
-
-    @workflow.query
-    def heard(self) -> list[int]:
-        return self._heard
+@activity.defn(name=names.DECIDE_FOR_CLUSTER)
+async def note_events(asked: DecideInput) -> Decision:
+    chunks = to_chunks((key, "true") for key in asked.events)
+    return Decision(uuid.uuid4().hex, asked.original_run, [*asked.events], chunks)
 
 
 def worker_on(client, queue):
-    runner = UnsandboxedWorkflowRunner()
-    return Worker(client, task_queue=queue, workflows=[Listener], workflow_runner=runner)
+    ours = {"workflows": [CoordinatorWorkflow], "activities": [note_events]}
+    return Worker(client, task_queue=queue, workflow_runner=UnsandboxedWorkflowRunner(), **ours)
 
 
 class Doomed:
@@ -81,40 +71,33 @@ class Doomed:
         )
 
 
-async def test_a_long_round_is_no_deadlock(temporal):
-    worker = worker_on(await connect(temporal.settings), "unused")
-    usual = worker._workflow_worker._deadlock_timeout_seconds
-    async with mended(worker):
-        assert worker._workflow_worker._deadlock_timeout_seconds > usual
-
-
-async def test_a_query_that_meets_an_unfinished_task_leaves_no_trace_of_it(temporal):
+async def test_a_query_that_meets_an_unfinished_task_leaves_a_history_that_replays(temporal):
     client, name = await connect(temporal.settings), uuid.uuid4().hex
     doomed = Doomed(client, name)
     handle = await client.start_workflow(
-        Listener.run, id=name, task_queue=name, task_timeout=timedelta(minutes=1)
+        names.COORDINATOR, Snapshot(), id=name, task_queue=name, task_timeout=timedelta(minutes=1)
     )
     await doomed.finish(await doomed.take(doomed.common))
-    await handle.signal(Listener.hear)
+    await handle.signal(names.FLEET_CHANGED)
     await doomed.finish(await doomed.take(doomed.own))
 
     # The query waits for the doomed worker, and meanwhile that one begins another task.
-    late = asyncio.create_task(handle.query(Listener.heard))
+    late = asyncio.create_task(handle.query(names.RECORDS))
     # No call shows a waiting query. One that is slower comes after the task, and passes too.
     await asyncio.sleep(0.3)
     await doomed.let_go(handle)
-    await handle.signal(Listener.hear)
+    await handle.signal(names.FLEET_CHANGED)
     unfinished = await doomed.take(doomed.common)
 
     async def all_three():
-        heard = await handle.query(Listener.heard)
-        return len(heard) == 3 and heard
+        page = await handle.query(names.RECORDS, Cursor(), result_type=Page)
+        return "signal-2" in (records := records_in(page.chunks)) and records
 
-    async with mended(worker_on(client, name)):
+    async with worker_on(client, name):
         await asyncio.wait([late], timeout=20)
-        await handle.signal(Listener.hear)
+        await handle.signal(names.FLEET_CHANGED)
         await doomed.fail(unfinished)
-        first, second, third = await until(all_three)
-        assert len(await late) >= 2
-    # The history gives the last two to one task, so that is how every replay will see them.
-    assert first < second == third
+        records = await until(all_three)
+        await asyncio.wait([late], timeout=20)
+        late.exception()
+    assert (await replay(await handle.fetch_history()))[1] == records

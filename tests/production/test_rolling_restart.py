@@ -1,4 +1,4 @@
-"""A rolling upgrade, as the nodes, Prometheus and the logs see it."""
+"""A rolling restart, as the nodes, Prometheus and the logs see it."""
 
 import asyncio
 import json

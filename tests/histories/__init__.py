@@ -1,1 +1,0 @@
-"""Histories that every later version must still replay."""

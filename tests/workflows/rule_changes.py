@@ -1,0 +1,38 @@
+"""What a later release might change. Each takes `monkeypatch`."""
+
+from nodeward.policies.coordinator import rounds
+from nodeward.policies.coordinator.admission import Admission
+from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.remediation import transitions
+from nodeward.views.catalog import SENTENCES
+
+
+def breaker_never_trips(monkeypatch):
+    monkeypatch.setattr(rounds, "judge_breaker", lambda *_: None)
+
+
+def ladder_never_climbs(monkeypatch):
+    monkeypatch.setattr(transitions, "climb", transitions.escalate)
+
+
+def spend_is_never_recorded(monkeypatch):
+    grant = Admission.grant
+
+    def for_free(admission, found, step):
+        grant(admission, found, step)
+        admission._state.spend.pop(str(found.incident.permit), None)
+
+    monkeypatch.setattr(Admission, "grant", for_free)
+
+
+def queue_is_reversed(monkeypatch):
+    rank = Assessment.rank.fget
+    reversed_rank = property(lambda found: (-rank(found)[0], -rank(found)[1], rank(found)[2]))
+    monkeypatch.setattr(Assessment, "rank", reversed_rank)
+
+
+def a_gate_is_reworded(monkeypatch):
+    monkeypatch.setitem(SENTENCES, "BudgetSpent", "No repair is left until {until}.")
+
+
+RULES = [breaker_never_trips, ladder_never_climbs, spend_is_never_recorded, queue_is_reversed]
