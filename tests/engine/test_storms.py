@@ -53,7 +53,7 @@ async def test_a_burst_is_cordoned_once_and_carried_whole_into_a_new_run(rig):
 async def test_a_stop_ends_a_burst_that_is_under_way(rig, monkeypatch, stop):
     monkeypatch.setattr(coordinator, "_A_BURST", 2)
     monkeypatch.setattr(coordination, "_ASK_EVERY", 0.01)
-    monkeypatch.setattr(coordination, "in_lanes", partial(in_parallel, at_once=1))
+    monkeypatch.setattr(coordination, "in_parallel", partial(in_parallel, at_once=1))
     begun, go_on, hold = [], asyncio.Event(), KubernetesScheduler.hold
 
     async def slowly(scheduler, cordon):
