@@ -1,12 +1,13 @@
 """The coordinator's state machine with a fleet around it, on a clock that tests turn by hand.
 
-Each round is also made on a copy of the state that knows nothing of what has changed, and so looks
-at everything. The two must agree, so every test here would notice a node that was not stirred.
+After each decision, the state is read back from its records and must equal the live one. That copy
+then makes the next decision too, as a restarted worker would, looking at every node. The two must
+agree, so every test here would notice a node that was not marked as dirty or as unsaved.
 """
 
 import itertools
-import pickle
 from dataclasses import replace
+from math import inf
 from types import SimpleNamespace
 
 from nodeward.activities.node_cache import NodeCache
@@ -14,36 +15,55 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.faults.catalog import FAULTS
 from nodeward.model.incidents import Phase, Repair
 from nodeward.model.nodes import Gpus, Hold, Node
-from nodeward.policies.coordinator import (
-    alerts,
-    commands,
-    cordons,
-    gates,
-    node_changes,
-    pauses,
-    remediations,
-)
-from nodeward.policies.coordinator.rounds import Rounds
-from nodeward.policies.coordinator.state import Setup, State
+from nodeward.model.protocol import AnswerUpdate, SetTimer, StartActivity
+from nodeward.model.tickets import Posted, TicketRef
+from nodeward.policies.coordinator import gates, remediations
+from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.coordinator.cordons import Cordoned
+from nodeward.policies.coordinator.machine import CommandReceived, Coordinator
+from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.coordinator.state import SCHEMA, Setup, State
+from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, TimerFired
 from nodeward.policies.matching.alerts import Alert
-from nodeward.policies.messages import Progress
+from nodeward.policies.messages import Progress, Request
+from nodeward.policies.notifications.updates import ChatResult
+from nodeward.policies.records import Recorder
 from nodeward.policies.spec.budgets import Limits
 from nodeward.policies.spec.policy import Spec
 from nodeward.views import status
+from nodeward.views.sentences import text
 from tests.builders import LOST, spec
 
 START = 1_800_000_000.0
 
 
+class Watched(Coordinator):
+    """Keeps what its last round returned."""
+
+    def __init__(self, state):
+        super().__init__(state)
+        self.rounds, decide = [], self._rounds.decide
+
+        def watched(now):
+            self.rounds = [decide(now)]
+            return self.rounds[0]
+
+        self._rounds.decide = watched
+
+
 class World:
-    def __init__(self, nodes=10, limits=None, **policy):
+    def __init__(self, nodes=10, limits=None, setup=None, **policy):
         self.now, self.inventory = START, Inventory()
         self.take_up(State("lab"))
         self.policies = SimpleNamespace(specs={}, listeners=[])
-        self.node_cache = NodeCache(
-            self.inventory, self.policies, Setup(limits=Limits.model_validate(limits or {}))
-        )
-        self.assignment, self.wake_at, self.cordon_error = {}, None, ""
+        setup = Setup(limits=Limits.model_validate(limits or {}), **(setup or {}))
+        self.node_cache = NodeCache(self.inventory, self.policies, setup)
+        # What the coordinator has sent out.
+        self.assignment, self.answers, self.finished = {}, [], {}
+        self.audit, self.tickets, self.chat = [], [], []
+        self.cordon_error, self.chat_refuses = "", ""
+        # A test that expects exceptions sets this to a list, which collects them.
+        self.errors = None
         self._numbers = itertools.count()
         self.nodes = [f"n{number}" for number in range(nodes)]
         for number, name in enumerate(self.nodes):
@@ -51,7 +71,13 @@ class World:
         self.set_policies(gpu=spec(**policy))
 
     def take_up(self, state):
-        self.state, self.rounds = state, Rounds(state)
+        """Go on from this state, in a new run."""
+        self.state, self.coordinator, self.recorder = state, Watched(state), Recorder(SCHEMA, {})
+        self.events = [*getattr(self, "events", []), RunStarted()]
+        self.save()
+
+    def restart(self):
+        self.take_up(SCHEMA.read(self.recorder.records)[0])
 
     def add(self, name, **labels):
         uid = f"uid-{next(self._numbers)}"
@@ -73,9 +99,12 @@ class World:
     def alert(self, node, fault=LOST, ago=0, **more):
         return Alert(f"key-{next(self._numbers)}", fault, node, self.now - ago, **more)
 
-    def send(self, *batch, **more):
-        alerts.receive(self.state, alerts.Batch(list(batch), **more), self.now)
+    def tell(self, *events):
+        self.events += events
         self.settle()
+
+    def send(self, *batch, **more):
+        self.tell(Batch(list(batch), **more))
 
     def fire(self, *nodes, **more):
         batch = [self.alert(node, **more) for node in nodes]
@@ -86,15 +115,12 @@ class World:
         self.send(*(replace(alert, firing=False) for alert in batch))
 
     def ask(self, verb, node, **more):
-        (answer,) = commands.request(
-            self.state, commands.Request(verb, [node], "on-call", **more), self.now
-        )
-        self.settle()
-        return answer
+        self.answers = []
+        self.tell(CommandReceived("update", Request(verb, [node], "on-call", **more)))
+        return self.answers[-1] if self.answers else None
 
-    def pause(self, paused=True, pool="gpu"):
-        pauses.pause(self.state, pauses.Pause(paused, "on-call", pool), self.now)
-        self.settle()
+    def pause(self, paused=True, pool="gpu", stop=""):
+        self.tell(Pause(paused, "on-call", pool, stop))
 
     def wait(self, seconds):
         self.now += seconds
@@ -104,9 +130,7 @@ class World:
         """Speak for the node's remediation."""
         assignment = self.assignment[node]
         last = max((command.number for command in assignment.commands), default=0)
-        progress = Progress(node, assignment.incident, phase, last_command=last, **more)
-        remediations.progressed(self.state, progress, self.now)
-        self.settle()
+        self.tell(Progress(node, assignment.incident, phase, last_command=last, **more))
 
     def finish(self, node, by_hand=False):
         """The node is rebooted, verified and released."""
@@ -119,50 +143,87 @@ class World:
         self.report(node, Phase.CLOSED, repair=Repair(self.now, list(FAULTS), by_hand=by_hand))
         self.now += 1
 
+    def end_workflow(self, node):
+        remediations.lost(self.state, node, self.assignment[node].incident, self.now)
+        self.save()
+        self.settle()
+
     def clearance(self, node, step):
-        return gates.clear(
-            self.state, gates.Clearance(node, self.assignment[node].incident, step), self.now
-        )
+        asked = gates.Clearance(node, self.assignment[node].incident, step)
+        return text(gates.clear(self.state, asked, self.now))
 
     def settle(self):
-        """What the workflow does: survey, decide and cordon until nothing is left, then deliver."""
-        while True:
-            twin = self._twin()
-            thorough = self._round(twin, Rounds(twin))
-            decisions = self._round(self.state, self.rounds)
-            assert (self.state, decisions.cordons) == (twin, thorough.cordons)
-            # A repeat puts off the time at which a report goes stale, and stirs nothing.
-            assert decisions.wake_at <= thorough.wake_at
-            self.wake_at, self.work = decisions.wake_at, decisions.work
-            if not decisions.cordons:
-                break
-            for cordon in decisions.cordons:
-                cordons.cordoned(self.state, self._cordon(cordon), self.now)
-        while batch := remediations.take_deliveries(self.state, 100, self.now):
-            self.assignment |= {delivery.assignment.node: delivery.assignment for delivery in batch}
-            remediations.delivered(self.state, batch, [], self.now)
-        assert not any(i.news and i.launched for i in self.state.incidents.values())
+        """What the workflow does: decide and run the activities, until none is left."""
+        self.events += [TimerFired(at) for at in self.state.pending.timers if at <= self.now]
+        self.wake_at, self.work = inf, 0
+        for _ in range(1000):
+            self._decide()
+            if not self.events:
+                assert not any(i.unsent and i.launched for i in self.state.incidents.values())
+                return
+        raise AssertionError("the coordinator never comes to rest")
 
-    def _twin(self):
-        twin = pickle.loads(pickle.dumps(self.state))  # A quick deep copy.
-        twin.mark_all_dirty()
-        return twin
+    def save(self):
+        """Write the records, and read them back. Call it after changing the state by hand."""
+        state, unsaved = self.state, self.state.unsaved
+        state.unsaved = set()
+        self.recorder.changes(state, unsaved)
+        self._read_back, unreadable = SCHEMA.read(self.recorder.records)
+        assert not unreadable
+        self._read_back.audit_entries = [*state.audit_entries]
+        assert self._read_back == state
 
-    def _round(self, state, rounds):
-        while True:
-            believed = node_changes.beliefs(state, self.now)
-            node_changes.synced(state, believed, self.node_cache.compare(believed), self.now)
-            if not node_changes.needs_survey(state):
-                return rounds.decide(self.now)
+    def _decide(self):
+        state, twin, fleet = self.state, Watched(self._read_back), self.node_cache.snapshot()
+        events, self.events = self.events, []
+        thorough = twin.decide(events, fleet, self.now)
+        commands = self.coordinator.decide(events, fleet, self.now)
+        if state.errors and self.errors is None:
+            raise state.errors[0]
+        while state.errors:
+            self.errors.append(state.errors.pop())
+        # A repeat puts off the time at which a report goes stale, and marks nothing as dirty.
+        assert min(state.pending.timers, default=inf) <= min(twin.state.pending.timers, default=inf)
+        twin.state.pending.timers = state.pending.timers
+        assert (state, _without_timers(commands)) == (twin.state, _without_timers(thorough))
+        for made in self.coordinator.rounds:
+            self.wake_at, self.work = made.wake_at, made.work or self.work
+        self.audit += state.audit_entries
+        state.audit_entries.clear()
+        self.save()
+        for command in commands:
+            if isinstance(command, AnswerUpdate):
+                self.answers += command.result
+            elif isinstance(command, StartActivity):
+                result = self._run(command.name, command.input)
+                ended = ActivityEnded(command.id, ACTIVITIES[command.name], command.input, result)
+                self.events.append(ended)
+
+    def _run(self, activity, asked):
+        match activity:
+            case "cordon" | "cordonBurst":
+                return [self._cordon(cordon) for cordon in asked]
+            case "deliverAssignments":
+                self.assignment |= {one.assignment.node: one.assignment for one in asked}
+            case "archiveRecords":
+                self.finished |= asked.finished
+            case "postTicket":
+                self.tickets.append(asked.notice)
+                return Posted(TicketRef("1"))
+            case "updateChat":
+                self.chat.append(asked.thread.subject or asked.thread.kind)
+                error = "invalid_blocks" * (self.chat[-1] == self.chat_refuses)
+                return ChatResult("ts", self.now, error)
+        return []
 
     def _cordon(self, cordon):
         node = self.inventory.nodes[cordon.node]
         if self.cordon_error:
-            return cordons.Cordoned(node.name, error=self.cordon_error)
+            return Cordoned(node.name, error=self.cordon_error)
         foreign = node.cordoned and node.stays_cordoned
         hold = Hold(cordon.incident, cordon.faults, self.now, node.boot_id, Gpus(), foreign)
         self.inventory.put(node.name, replace(node, cordoned=True, hold=hold))
-        return cordons.Cordoned(node.name, hold, was_open=not node.cordoned)
+        return Cordoned(node.name, hold, was_open=not node.cordoned)
 
     @property
     def held(self):
@@ -173,10 +234,14 @@ class World:
         return sorted(node for node, incident in self.state.incidents.items() if incident.permit)
 
     def status(self):
-        return status.status_page(self.state, "", 100_000, self.now).status
+        return status.status_of(self.state, self.now)
 
     def view(self, node):
         return next((view for view in self.status().incidents if view.node == node), None)
 
     def waiting_for(self, node):
         return self.view(node).waiting_for
+
+
+def _without_timers(commands):
+    return [command for command in commands if not isinstance(command, SetTimer)]
