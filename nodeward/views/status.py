@@ -9,7 +9,7 @@ from nodeward.model.runbooks import worst
 from nodeward.model.wording import as_time, counted, moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
-from nodeward.policies.coordinator.assessment import assess, faults_in_evidence
+from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.pauses import stop_of
 from nodeward.policies.coordinator.state import Finished, Incident, State
@@ -73,7 +73,7 @@ def node_view(state: State, node: str, now: float) -> NodeView:
     view = NodeView(cluster=state.cluster, node=node)
     incident = state.incidents.get(node)
     if incident and (shown := _incident(state, incident, BudgetUsage(state), now)):
-        found = assess(state, incident, now)
+        found = unassessed(incident) if incident.has_raised else assess(state, incident, now)
         view.incident, view.timeline = shown, timeline(incident.notes)
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
         if incident.progress:

@@ -38,12 +38,13 @@ class Admission:
             self._decide_held(found)
         else:
             self._decide_cordon(found)
+        if incident.has_raised and not incident.aborted_by and incident.phase is Phase.QUEUED:
+            incident.say(Phase.NEEDS_PERSON, incident.alarm)
         if incident.phase is not Phase.AWAITING_APPROVAL:
             incident.cordon_approval = None
         # A remediation that runs sends its own reminders.
-        unattended = incident.phase is Phase.ABORTED and not incident.running
-        unanswered = incident.phase is Phase.NEEDS_PERSON and not incident.hold
-        waits = incident.phase is Phase.QUEUED or unattended or unanswered
+        unattended = incident.phase in (Phase.ABORTED, Phase.NEEDS_PERSON) and not incident.running
+        waits = incident.phase is Phase.QUEUED or unattended
         incident.queued_since = (incident.queued_since or now) if waits else 0.0
         incident.record.queue(incident.reason if waits else None, now)
         if before != (incident.launched, incident.due_count, len(incident.faults)):

@@ -75,7 +75,8 @@ def confirm(state: State, asked: list[str], confirmed: list[str], now: float) ->
     for key in asked:
         alert = state.rechecks.pop(key, None)
         if alert and key in confirmed:
-            add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
+            with state.isolating(alert.node, now):
+                add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
 
 
 def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:

@@ -69,10 +69,10 @@ class Assessment:
 
 def assess(state: State, incident: Incident, now: float) -> Assessment:
     spec = state.spec_of(incident)
+    # Evidence that raises an exception must not keep a person from releasing the node.
+    if spec is None or (incident.has_raised and incident.is_being_released):
+        return unassessed(incident, spec)
     found = Assessment(incident, spec)
-    if spec is None:
-        found.reported = list(incident.evidence.values())
-        return found
     for evidence in incident.evidence.values():
         condition = spec.condition(evidence.fault)
         if not _is_acted_on(evidence, condition):
@@ -98,9 +98,13 @@ def assess(state: State, incident: Incident, now: float) -> Assessment:
     return found
 
 
+def unassessed(incident: Incident, spec: Spec | None = None) -> Assessment:
+    return Assessment(incident, spec, reported=list(incident.evidence.values()))
+
+
 def faults_in_evidence(state: State, incident: Incident) -> set[str]:
     """Those that an assessment would act on or report, for a fraction of its cost."""
-    spec, faults = state.spec_of(incident), set()
+    spec, faults = None if incident.has_raised else state.spec_of(incident), set()
     for evidence in incident.evidence.values():
         condition = spec.condition(evidence.fault) if spec else None
         if condition is None or condition.enable_check or _is_acted_on(evidence, condition):

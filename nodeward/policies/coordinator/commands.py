@@ -93,6 +93,9 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
     give_command(state, incident, asked.verb, asked.by, now)
     if asked.verb is Verb.RELEASE:
         return True, Reason("ReleaseAccepted")
+    # Verification needs the evidence, so nodeward tries to handle it again.
+    if incident.has_raised:
+        incident.alarm = None
     return True, Reason("RepairAccepted")
 
 

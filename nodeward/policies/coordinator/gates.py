@@ -148,6 +148,8 @@ def clear(state: State, asked: Clearance, now: float) -> Reason | None:
     incident = state.incidents.get(asked.node)
     if not incident or incident.id != asked.incident or asked.node not in state.nodes:
         return Reason("UnknownIncident")
+    if incident.has_raised and not incident.is_being_released:
+        return incident.alarm
     found = assess(state, incident, now)
     if asked.step is Step.REQUEUE:
         return requeue_gate(state, found)

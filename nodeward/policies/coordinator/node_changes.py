@@ -85,7 +85,9 @@ def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> 
             known[name] = facts
         elif facts or name in known or name in state.incidents:
             changes.nodes[name] = facts
-    for name in sorted(fleet.noteworthy) if changes.setup else changes.nodes:
+    # An incident that stands in for an unreadable record lacks the hold of its unchanged node.
+    unheld = (n for n in nodes if (incident := state.incidents.get(n)) and not incident.hold)
+    for name in sorted(fleet.noteworthy if changes.setup else {*changes.nodes, *unheld}):
         if hold := fleet.noteworthy.get(name):
             changes.holds[name] = hold
     for key, unmatched in state.unmatched.items():
@@ -117,7 +119,8 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
         listed = state.unmatched.pop(key, None)
         # An event outlives its alert, but one from long ago was another machine's of that name.
         if listed and not (listed.alert.xid and listed.alert.since + HOUR < now):
-            receive_alert(state, replace(listed.alert, node=node), now)
+            with state.isolating(node, now):
+                receive_alert(state, replace(listed.alert, node=node), now)
     # This comes after all that adds evidence, since a later call may not look at the incident.
     for incident in _changed(state):
         if facts := state.nodes.get(incident.node):
@@ -217,13 +220,15 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
     # One that ended before its cordon was heard of has no faults left, and must still be released.
     faults = [] if ended else hold.faults
     saw_it_resolve = history is not None and bool(history.spent_alerts)
-    known = {evidence.fault for evidence in incident.evidence.values()} if incident else set()
+    # The hold comes first: if the rest raises, the node can still be released.
+    incident = state.open_incident(node, now)
+    incident.id, incident.hold = hold.incident, hold
+    known = {evidence.fault for evidence in incident.evidence.values()}
     for fault in faults:
         if fault not in known and (pool.spec.runbook(fault).fatal or not saw_it_resolve):
-            found = Evidence(f"held/{fault}", fault, hold.since, now, now, latched=True)
+            found = Evidence(f"held/{fault}", fault, min(hold.since, now), now, now, latched=True)
             add_evidence(state, node, found, now)
-    incident = state.open_incident(node, now)
-    incident.id, incident.hold, incident.faulty_boot = hold.incident, hold, hold.boot_id
+    incident.faulty_boot = hold.boot_id
     state.note(incident, now, Action.ADOPTED, Reason("Adopted"))
     if hold.since < state.records_begin:
         pool.paused = pool.paused if is_spend_unknown(pool.paused) else spend_unknown(state, now)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from nodeward.policies.coordinator import gates
-from nodeward.policies.coordinator.assessment import Assessment, assess
+from nodeward.policies.coordinator.assessment import Assessment, assess, unassessed
 from nodeward.policies.coordinator.closing import close_if_passed
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage, Use
@@ -58,6 +58,10 @@ class WorkQueue:
             self._remove(node)
             with state.isolating(node, now):
                 self._assess(node, fresh, now)
+            if node not in fresh and node in state.incidents and node in state.nodes:
+                # Its assessment has raised. It gets no verdict, but an alarm must list it.
+                pool = self.pools[state.nodes[node].pool]
+                pool.members[node] = pool.queued[node] = unassessed(state.incidents[node])
         return fresh
 
     def _assess(self, node: str, fresh: Found, now: float) -> None:
@@ -74,8 +78,9 @@ class WorkQueue:
         before, self._stops = self._stops, _stops(self._state, now)
         if before == self._stops:
             return fresh
+        members = (item for listed in self.pools.values() for item in listed.members.items())
         return {
-            node: found for listed in self.pools.values() for node, found in listed.members.items()
+            node: found for node, found in members if node in fresh or not found.incident.has_raised
         }
 
     def in_order(self, fresh: Found, now: float) -> Iterator[Assessment]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
-from nodeward.model.incidents import Command, Evidence, Note, Phase
+from nodeward.model.incidents import Command, Evidence, Note, Phase, Verb
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.model.records import Raised, Record
@@ -190,6 +190,15 @@ class Incident:
         return self.last_command.number if self.last_command else 0
 
     @property
+    def has_raised(self) -> bool:
+        """Deciding about it has raised an exception, and nobody has asked for another try."""
+        return self.alarm is not None and self.alarm.code == "InternalError"
+
+    @property
+    def is_being_released(self) -> bool:
+        return self.last_command is not None and self.last_command.verb is Verb.RELEASE
+
+    @property
     def seniority(self) -> tuple[float, str, str]:
         return self.opened_at, self.id, self.node
 
@@ -288,7 +297,6 @@ class Finished:
 class State:
     cluster: str
     counter: int = 0
-    stop_counter: int = 0
     # When the first run began. Nothing is known of what was spent before that.
     records_begin: float = 0.0
     synced: bool = False
@@ -422,8 +430,8 @@ class State:
         return self.counter
 
     def new_stop(self, reason: Reason, now: float) -> Stop:
-        self.stop_counter = max(self.stop_counter + 1, int(now * 1000))
-        return Stop(self.stop_counter, reason)
+        # Stops and incidents share the counter, since the IDs of both name chat threads.
+        return Stop(self.next_number(now), reason)
 
     def open_incident(self, node: str, now: float) -> Incident:
         self.mark_dirty(node)

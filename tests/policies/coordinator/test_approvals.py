@@ -2,7 +2,7 @@
 
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase, Verb
-from nodeward.policies.coordinator import pauses
+from nodeward.views.sentences import text
 from tests.builders import ECC, LOST
 from tests.policies.coordinator.world import World
 
@@ -17,7 +17,7 @@ def test_an_unanswered_cordon_is_reminded_of_then_raises_an_alarm_and_can_be_ask
     world, first = asking()
     for _ in range(3):
         world.wait(world.wake_at - world.now)
-    done = [entry.action for entry in world.state.audit_entries]
+    done = [entry.action for entry in world.audit]
     assert done == ["fault-seen", "approval-asked", "reminded", "reminded", "escalated"]
     assert (world.view("n0").phase, world.view("n0").actions) == (Phase.NEEDS_PERSON, [Verb.RETRY])
     assert not world.ask(Verb.APPROVE, "n0", approval=first).accepted
@@ -33,7 +33,7 @@ def test_an_unanswered_cordon_is_reminded_of_then_raises_an_alarm_and_can_be_ask
 def test_a_denied_cordon_does_not_cover_a_worse_fault():
     world, request = asking()
     world.ask(Verb.DENY, "n0", approval=request)
-    assert "on-call has already answered" in world.ask(Verb.APPROVE, "n0", approval=request).message
+    assert "on-call has already answered" in text(world.ask(Verb.APPROVE, "n0", approval=request).reason)
     assert not world.held
     world.fire("n0", fault=ECC)
     assert world.held == ["n0"]
@@ -46,7 +46,7 @@ def test_nobody_is_asked_while_the_cordon_could_not_be_written():
     assert (world.view("n0").phase, world.view("n0").approval) == (Phase.QUEUED, None)
 
 
-def test_a_word_on_what_is_out_of_date_is_refused_unless_it_is_a_stop():
+def test_a_command_about_what_is_out_of_date_is_refused_unless_it_is_a_stop():
     world = World()
     world.fire("n0")
     seen = {"incident": world.view("n0").id, "turn": world.view("n0").turn}
@@ -61,7 +61,7 @@ def test_a_resume_that_cites_a_stop_lifts_no_other():
     world.pause()
     world.pause(pool="")
     (pool,) = world.status().pools
-    pauses.pause(world.state, pauses.Pause(False, "on-call", "gpu", pool.stop), world.now)
-    pauses.pause(world.state, pauses.Pause(False, "on-call", "", pool.stop), world.now)
+    world.pause(False, "gpu", pool.stop)
+    world.pause(False, "", pool.stop)
     assert not world.state.all_paused
     assert world.state.pools["gpu"].paused

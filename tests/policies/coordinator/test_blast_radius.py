@@ -7,7 +7,7 @@ import pytest
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Verb
 from nodeward.model.runbooks import Step
-from nodeward.policies.coordinator import pauses
+from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.spec.windows import Window, next_window
 from tests.builders import ECC, HOT, LOST, spec
 from tests.policies.coordinator.world import World
@@ -20,7 +20,7 @@ def at(text):
 
 
 def tickets(world):
-    return [(event.event, event.title) for event in world.state.outbox.waiting]
+    return [(event.event, event.title) for event in world.tickets]
 
 
 def test_limits_per_rack():
@@ -52,7 +52,7 @@ def test_min_available_protects_a_small_pool_and_raises_the_alarm():
     assert "minAvailable is 2" in world.waiting_for("n1")
 
     world.wait(world.wake_at - world.now)
-    (alarm,) = world.state.outbox.waiting
+    (alarm,) = world.tickets
     assert (alarm.nodes, "minAvailable is 2" in alarm.body) == (["n1"], True)
     assert "cannot be cordoned" in world.status().warnings[0]
     world.finish("n0")
@@ -64,7 +64,7 @@ def test_a_cordon_that_keeps_failing_raises_the_alarm():
     world.cordon_error = "Kubernetes answered 403"
     world.fire("n0")
     world.wait(300)
-    assert "Kubernetes answered 403" in world.state.outbox.waiting[0].body
+    assert "Kubernetes answered 403" in world.tickets[0].body
 
 
 def test_a_long_wait_is_reminded_of_daily():
@@ -79,10 +79,10 @@ def test_the_cordons_that_a_resume_lets_through_do_not_trip_the_breaker_again():
     world = World(breaker={"maxFaulted": "30%", "within": "2h"}, budget={"maxHealConcurrency": 0})
     world.fire(*world.nodes[:6])
     world.wait(3600)
-    pauses.pause(world.state, pauses.Pause(False, "on-call", "gpu"), world.now)
+    world.events.append(Pause(False, "on-call", "gpu"))
     world.wait(1)
     assert len(world.held) == 6
-    assert not [t for t in world.state.outbox.waiting if "cannot be cordoned" in t.title]
+    assert not [t for t in world.tickets if "cannot be cordoned" in t.title]
     assert "maxHealConcurrency" in world.waiting_for("n0")
 
 
@@ -98,7 +98,7 @@ def test_the_breaker_sends_one_summary_of_what_the_nodes_share():
 
     world.fire(*world.nodes[:5])
     world.fire("n5")
-    (summary,) = world.state.outbox.waiting
+    (summary,) = world.tickets
     for fact in ("5 of 10 nodes", LOST, "rack=r0", "gpu.product=H100", "version.full=580.1"):
         assert fact in summary.body
 
@@ -223,7 +223,7 @@ def test_a_held_node_with_no_workflow_is_never_forgotten(strand):
     world.fire("n0")
     strand(world)
     world.wait(world.wake_at - world.now)
-    assert [event.nodes for event in world.state.outbox.waiting] == [["n0"]]
+    assert [event.nodes for event in world.tickets] == [["n0"]]
 
 
 @pytest.mark.parametrize("held", [False, True])

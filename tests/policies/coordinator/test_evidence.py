@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Phase, Repair, Verb
@@ -13,6 +11,7 @@ from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Unmatched
+from nodeward.views.sentences import text
 from tests.builders import ECC, HOT, LOST, PCIE, spec
 from tests.policies.coordinator.world import START, World
 
@@ -134,7 +133,7 @@ def test_an_incident_ends_with_its_node(what):
     if what == "replaced":
         world.add("n0")
     world.send(first)
-    assert what in world.assignment["n0"].closed
+    assert what in text(world.assignment["n0"].closed)
     assert world.held == world.permitted == ["n1"]
 
 
@@ -156,7 +155,7 @@ def test_lost_records_adopt_held_nodes_and_start_paused():
     world.settle()
     assert (world.view("n0").id, world.view("n0").faults) == (incident, [ECC])
     assert "paused" in world.waiting_for("n0")
-    assert [event.title for event in world.state.outbox.waiting] == ["Pool gpu is paused"]
+    assert [event.title for event in world.tickets] == ["Pool gpu is paused"]
 
 
 def test_a_crash_in_the_very_first_cordon_is_not_taken_for_lost_records():
@@ -187,11 +186,11 @@ def test_a_late_report_does_not_replace_the_reason_for_a_dismissal():
     world.fire("n0")
     incident = world.view("n0").id
     world.add("n0")
-    believed = node_changes.beliefs(world.state, world.now)
-    node_changes.synced(world.state, believed, world.node_cache.compare(believed), world.now)
+    node_changes.sync(world.state, world.node_cache.snapshot(), world.now)
+    world.save()
     world.report("n0", Phase.DRAINING)
     assert world.assignment["n0"].incident == incident
-    assert "replaced by another" in world.assignment["n0"].closed
+    assert "replaced by another" in text(world.assignment["n0"].closed)
 
 
 def test_lost_records_do_not_forget_a_fatal_fault_that_came_second():
@@ -223,4 +222,6 @@ def test_the_state_survives_being_carried_to_a_new_run():
     world.fire("n0", "n1", "n2", xid="79")
     world.finish("n0")
     world.ask(Verb.REPAIRED, "n2")
-    assert TypeAdapter(State).validate_json(to_json(world.state)) == world.state
+    before = world.state
+    world.restart()
+    assert world.state == before

@@ -1,6 +1,6 @@
 """No order of alerts, completions, policy edits and clock jumps breaks a promise.
 
-The oracle keeps its own books from what it sees granted. It shares no code with the ledger.
+The oracle counts what it sees granted. It shares no code with `BudgetUsage`.
 """
 
 from collections import Counter
@@ -8,15 +8,10 @@ from collections import Counter
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from nodeward.adapters.temporal.columns import pack, unpack
-from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.runbooks import Step
-from nodeward.policies.coordinator import remediations
-from nodeward.policies.coordinator.state import State
 from tests.builders import ECC, LOST, PCIE, spec
 from tests.policies.coordinator.world import World
 
@@ -32,7 +27,6 @@ LIMITS = st.fixed_dictionaries(
         "rack": st.integers(1, 3),
     }
 )
-STATE = TypeAdapter(State)
 
 
 def rack(node):
@@ -97,8 +91,7 @@ class Coordinator(RuleBasedStateMachine):
     @rule(data=st.data())
     def lose_a_workflow(self, data):
         node, world = data.draw(st.sampled_from(sorted(self.permits))), self.world
-        remediations.lost(world.state, node, world.assignment[node].incident, world.now)
-        world.settle()
+        world.end_workflow(node)
         assert node not in world.permitted
 
     @rule(node=NODES)
@@ -117,7 +110,7 @@ class Coordinator(RuleBasedStateMachine):
     @rule(node=NODES)
     def heal_by_hand(self, node):
         incident = self.world.state.incidents.get(node)
-        # A heal of a node that is with a person starts over, which these books do not model.
+        # A heal of a node that is with a person starts over, which the oracle does not model.
         if not (incident and (incident.launched or incident.aborted_by)):
             self.world.ask(Verb.HEAL, node, fault=LOST)
 
@@ -133,12 +126,9 @@ class Coordinator(RuleBasedStateMachine):
         # The workflow sleeps until wake_at, so nothing may become possible before it.
         assert self.world.now >= wake_at or before == (self.world.held, self.world.permitted)
 
-    @rule(by_column=st.booleans())
-    def continue_as_new(self, by_column):
-        state = self.world.state
-        carried = unpack(State, pack(state)) if by_column else STATE.validate_json(to_json(state))
-        assert carried == state
-        self.world.take_up(carried)
+    @rule()
+    def continue_as_new(self):
+        self.world.restart()
         self.world.settle()
 
     @invariant()
@@ -187,7 +177,7 @@ class Coordinator(RuleBasedStateMachine):
     def _nobody_starves(self):
         limits = self.limits
         for node, incident in self.world.state.incidents.items():
-            assert incident.waiting_for or incident.progress
+            assert incident.reason or incident.progress
             if self.paused or incident.permit or incident.aborted_by or not incident.evidence:
                 continue
             if node not in self.held:

@@ -6,7 +6,6 @@
 import contextlib
 import os
 import random
-from copy import deepcopy
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -35,7 +34,8 @@ def swap_places(world, *names):
 class Walk:
     def __init__(self, seed):
         self.luck, self.firing = random.Random(seed), []
-        self.world = World(15, limits=self.some(maxHealConcurrency=2, maxUnavailable=8))
+        limits = self.some(maxHealConcurrency=2, maxUnavailable=8)
+        self.world = World(15, limits, self.some(0.5, has_chat=True, has_gangs=True, has_metrics=True))
         self.edit_policy()
 
     def pick(self, *choices):
@@ -78,13 +78,13 @@ class Walk:
     def fire(self):
         world, first = self.world, self.pick(0, 5, 10)
         nodes = self.pick(*[[self.node()]] * 5, world.nodes[first : first + 5])
-        more = {"fault": self.pick(*FAULTS), "ago": self.pick(0, 0, 200), **self.some(0.1, xid=79)}
+        more = {"fault": self.pick(*FAULTS), "ago": self.pick(0, 0, 200), **self.some(0.1, xid="79")}
         batch = [world.alert(node, **more) for node in nodes]
         world.send(*batch, webhook="w", **self.some(0.05, more_to_come=True))
         self.firing += batch
 
     def fire_at_a_stranger(self):
-        """The receiver did not know the node, and a survey does."""
+        """The receiver did not know the node, and the coordinator does."""
         alert = self.world.alert("", self.pick(*FAULTS))
         self.world.send(unmatched=[Unmatched(alert, alert.fault, "no such node", [self.node()])])
 
@@ -141,9 +141,7 @@ class Walk:
             lambda: world.report(
                 node, Phase.QUEUED, returned_permit=permit, wants_permit=Step.DRAIN
             ),
-            lambda: remediations.lost(
-                world.state, node, world.assignment[node].incident, world.now
-            ),
+            lambda: world.end_workflow(node),
         )()
         world.settle()
 
@@ -153,16 +151,19 @@ class Walk:
         world.cordon_error = self.pick(*[""] * 5, "refused")
         world.pause(self.pick(True, False, False, False), self.pick("", "", "gpu"))
 
-    def lose_orders(self):
+    def lose_assignments(self):
         lost = [
             remediations.Delivery(assignment, start=False)
             for assignment in self.world.assignment.values()
         ]
         remediations.put_back(self.world.state, lost)
+        self.world.save()
         self.world.settle()
 
     def take_records_back(self):
-        remediations.inherit(self.world.state, deepcopy(self.world.state))
+        self.world.restart()
+        remediations.send_all_again(self.world.state)
+        self.world.save()
         self.world.settle()
 
     def wait(self):
@@ -171,7 +172,7 @@ class Walk:
 
     def step(self):
         often = [self.fire, self.repeat_or_resolve, self.change_a_node, self.command, self.wait]
-        seldom = [self.edit_policy, self.swap_places, self.replace_a_node, self.lose_orders]
+        seldom = [self.edit_policy, self.swap_places, self.replace_a_node, self.lose_assignments]
         seldom += [self.take_records_back, self.stop_or_go, self.stop_or_go]
         seldom += [self.fire_at_a_stranger] * 2
         event = self.pick(*often * 6, *[self.report] * 9, *seldom)
@@ -186,7 +187,7 @@ def test_whatever_happens_a_round_decides_as_if_it_looked_at_everything(seed):
     walk = Walk(seed)
     for _ in range(STEPS):
         walk.step()
-    assert walk.world.state.books.records
+    assert walk.world.finished
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ from nodeward.policies.spec.budgets import Limits
 from nodeward.policies.spec.policy import Spec
 from nodeward.views import status
 from nodeward.views.sentences import text
+from nodeward.views.tickets import ticket_event
 from tests.builders import LOST, spec
 
 START = 1_800_000_000.0
@@ -161,7 +162,7 @@ class World:
             if not self.events:
                 assert not any(i.unsent and i.launched for i in self.state.incidents.values())
                 return
-        raise AssertionError("the coordinator never comes to rest")
+        raise AssertionError(f"the coordinator never comes to rest: {self.events}")
 
     def save(self):
         """Write the records, and read them back. Call it after changing the state by hand."""
@@ -172,6 +173,9 @@ class World:
         assert not unreadable
         self._read_back.audit_entries = [*state.audit_entries]
         assert self._read_back == state
+        # Each copy of a policy would fill its caches again, which is most of a test's time.
+        for name, pool in self._read_back.pools.items():
+            pool.spec = state.pools[name].spec
 
     def _decide(self):
         state, twin, fleet = self.state, Watched(self._read_back), self.node_cache.snapshot()
@@ -208,7 +212,7 @@ class World:
             case "archiveRecords":
                 self.finished |= asked.finished
             case "postTicket":
-                self.tickets.append(asked.notice)
+                self.tickets.append(ticket_event(asked.notice))
                 return Posted(TicketRef("1"))
             case "updateChat":
                 self.chat.append(asked.thread.subject or asked.thread.kind)

@@ -7,12 +7,14 @@ from pydantic import ValidationError
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, REMEDIES, RESTART_PLUGIN, Runbook, Step
 from nodeward.policies.drain.jobs import Job
 from nodeward.policies.messages import Assignment
 from nodeward.policies.remediation import approvals, transitions
 from nodeward.policies.remediation.review import review
 from nodeward.policies.spec.policy import Spec
+from nodeward.views.sentences import text
 from tests.builders import ECC, LOST, spec
 
 
@@ -52,6 +54,10 @@ def test_a_fault_type_must_be_whole(condition, complaint):
         Spec.model_validate(spec(unhealthyConditions=[condition]))
 
 
+def detail(said):
+    return Reason("Detail", detail=said)
+
+
 def evidence(fault, since=0):
     return Evidence(f"{fault}-{since}", fault, since, since, since)
 
@@ -61,33 +67,33 @@ def opened(runbook=HEAL, **more):
         1, "lab", "n0", "i", faulty_boot="b", current_boot="b", due=[evidence(LOST)]
     )
     runbooks = {LOST: runbook, ECC: ISOLATE}
-    case = transitions.new_remediation(
+    state = transitions.new_remediation(
         replace(assignment, runbooks=runbooks, remedies=list(REMEDIES), **more)
     )
-    review(case, 1)
-    return case
+    review(state, 1)
+    return state
 
 
-def tell(case, verb=None, **changes):
-    commands = [Command(case.last_command + 1, verb, "on-call", 50)] if verb else []
-    case.assignment = replace(case.assignment, commands=commands, **{"aborted_by": "", **changes})
-    review(case, 50)
+def tell(state, verb=None, **changes):
+    commands = [Command(state.last_command + 1, verb, "on-call", 50)] if verb else []
+    state.assignment = replace(state.assignment, commands=commands, **{"aborted_by": "", **changes})
+    review(state, 50)
 
 
-def bring_to(case, phase):
+def bring_to(state, phase):
     if phase == "drain":
         return
-    transitions.drained(case, "Drained.", 2)
+    transitions.drained(state, "Drained.", 2)
     if phase == "approval":
-        approvals.ask(case, Step.REBOOT, 3)
-    case.rebooting = phase == "rebooting"
+        approvals.ask(state, Step.REBOOT, 3)
+    state.rebooting = phase == "rebooting"
     if phase in ("verify", "uncordon", "powerCycle", "person"):
-        transitions.booted(case, "b2", 4, 4, by_us=True)
+        transitions.booted(state, "b2", 4, 4, by_us=True)
     if phase == "uncordon":
-        transitions.verified(case, "Verified.", 5)
+        transitions.verified(state, "Verified.", 5)
     if phase in ("powerCycle", "person"):
-        transitions.verification_failed(case, "no", 5, blind=phase == "person")
-        case.advance()
+        transitions.verification_failed(state, detail("no"), 5, unknown=phase == "person")
+        state.advance()
 
 
 @pytest.mark.parametrize(
@@ -103,12 +109,12 @@ def bring_to(case, phase):
     ],
 )
 def test_abort_stops_and_retry_goes_on_in_every_phase(phase, resumes_at):
-    case = opened(permit=7)
-    bring_to(case, phase)
-    tell(case, aborted_by="on-call")
-    assert (case.steps, case.has_permit, case.approval) == ([Step.AWAIT_PERSON], False, None)
-    tell(case, Verb.RETRY)
-    assert case.step is resumes_at
+    state = opened(permit=7)
+    bring_to(state, phase)
+    tell(state, aborted_by="on-call")
+    assert (state.steps, state.has_permit, state.approval) == ([Step.AWAIT_PERSON], False, None)
+    tell(state, Verb.RETRY)
+    assert state.step is resumes_at
 
 
 @pytest.mark.parametrize("verb", [None, Verb.RETRY, Verb.HEAL])
@@ -116,81 +122,81 @@ def test_abort_stops_and_retry_goes_on_in_every_phase(phase, resumes_at):
     "phase", ["drain", "approval", "verify", "uncordon", "powerCycle", "person"]
 )
 def test_once_a_fatal_fault_is_due_nothing_leads_back_to_a_reboot(phase, verb):
-    case = opened()
-    bring_to(case, phase)
-    tell(case, due=[evidence(LOST), evidence(ECC)])
-    assert case.step is Step.TICKET
-    case.follow(Step.AWAIT_PERSON)
-    tell(case, verb, due=[evidence(LOST, since=40)])
-    assert not {*case.steps} & {*REMEDIES}
+    state = opened()
+    bring_to(state, phase)
+    tell(state, due=[evidence(LOST), evidence(ECC)])
+    assert state.step is Step.TICKET
+    state.follow(Step.AWAIT_PERSON)
+    tell(state, verb, due=[evidence(LOST, since=40)])
+    assert not {*state.steps} & {*REMEDIES}
 
 
 def test_a_mild_remedy_does_not_answer_for_a_fault_that_needs_more():
-    case = opened(RESTART_PLUGIN, not_due=[evidence(ECC)])
-    case.runbooks[ECC] = HEAL
-    transitions.treated(case, Action.PLUGIN_RESTARTED, "Restarted.", 2)
-    assert [e.fault for e in case.unexplained] == [ECC]
+    state = opened(RESTART_PLUGIN, not_due=[evidence(ECC)])
+    state.runbooks[ECC] = HEAL
+    transitions.treated(state, Action.PLUGIN_RESTARTED, "Restarted.", 2)
+    assert [e.fault for e in state.unexplained] == [ECC]
 
 
-def test_a_word_given_mid_reboot_waits_for_the_boot():
-    case = opened()
-    bring_to(case, "rebooting")
-    tell(case, Verb.RELEASE)
-    assert (case.step, case.released_by) == (Step.REBOOT, "")
+def test_a_command_given_mid_reboot_waits_for_the_boot():
+    state = opened()
+    bring_to(state, "rebooting")
+    tell(state, Verb.RELEASE)
+    assert (state.step, state.released_by) == (Step.REBOOT, "")
 
 
 def test_a_repeat_offender_is_replaced_where_the_ladder_says_so():
     cloud = Runbook(name="cloud", steps=HEAL.steps, ladder=[Step.POWER_CYCLE, Step.REPLACE])
-    assert opened(cloud, repeat_offender="third").steps[:2] == [Step.DRAIN, Step.REPLACE]
-    assert opened(repeat_offender="third").steps == [Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON]
+    assert opened(cloud, repeat_offender=detail("third")).steps[:2] == [Step.DRAIN, Step.REPLACE]
+    assert opened(repeat_offender=detail("third")).steps == [Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON]
 
 
 def test_a_fault_that_cleared_is_never_rebooted_for_failing_verification():
-    case = opened()
-    tell(case, due=[])
-    assert case.step is Step.VERIFY
-    transitions.verification_failed(case, "the node is not Ready", 60)
-    assert case.steps == [Step.TICKET, Step.AWAIT_PERSON]
+    state = opened()
+    tell(state, due=[])
+    assert state.step is Step.VERIFY
+    transitions.verification_failed(state, detail("the node is not Ready"), 60)
+    assert state.steps == [Step.TICKET, Step.AWAIT_PERSON]
 
 
 def test_a_pod_that_keeps_coming_back_goes_to_a_person():
-    case = opened()
+    state = opened()
     for _ in range(4):
-        assert case.step is Step.DRAIN
-        transitions.drained(case, "Drained.", 2)
-        transitions.go_back(case, [Step.DRAIN, *case.steps], "A pod has arrived: ns/db-0.", 3)
-    assert (case.step, "ns/db-0" in case.trouble) == (Step.TICKET, True)
+        assert state.step is Step.DRAIN
+        transitions.drained(state, "Drained.", 2)
+        transitions.drain_again(state, "ns/db-0", 3)
+    assert (state.step, "ns/db-0" in text(state.trouble)) == (Step.TICKET, True)
 
 
 def test_a_repeat_offender_with_a_dead_kubelet_is_not_power_cycled():
-    case = opened(repeat_offender="third")
-    case.advance()
-    transitions.stranded(case, "pods are leaving", 5)
-    assert case.steps == [Step.TICKET, Step.AWAIT_PERSON]
+    state = opened(repeat_offender=detail("third"))
+    state.advance()
+    transitions.stranded(state, "pods are leaving", 5)
+    assert state.steps == [Step.TICKET, Step.AWAIT_PERSON]
 
 
 def test_retry_finds_its_way_after_an_alarm_at_the_first_step():
     told = Runbook(name="told", steps=[Step.CORDON, Step.TICKET, *HEAL.after_cordon])
-    case = opened(told, alarm="It keeps being uncordoned.")
-    case.advance()
-    tell(case, Verb.RETRY, alarm="")
-    assert case.steps == HEAL.after_cordon
+    state = opened(told, alarm=detail("It keeps being uncordoned."))
+    state.advance()
+    tell(state, Verb.RETRY, alarm=None)
+    assert state.steps == HEAL.after_cordon
 
 
 def test_a_fault_that_comes_back_during_its_second_look_waits_for_its_turn_again():
-    case = opened()
-    tell(case, due=[])
-    tell(case, not_due=[evidence(LOST, since=60)])
-    assert (case.step, case.repair) == (Step.DRAIN, None)
+    state = opened()
+    tell(state, due=[])
+    tell(state, not_due=[evidence(LOST, since=60)])
+    assert (state.step, state.repair) == (Step.DRAIN, None)
 
 
 def test_an_approval_of_the_drain_covers_only_the_jobs_that_were_shown():
-    case = opened(most_gpus_unasked=64)
-    case.jobs = [Job("ml/small", [], 1, 8, 72)]
-    approvals.weigh(case, case.jobs)
-    asked = approvals.ask(case, Step.DRAIN, 2)
-    approvals.hear_answer(case, Command(1, Verb.APPROVE, "on-call", 3, asked.id), 3)
-    approvals.weigh(case, case.jobs)
-    assert not approvals.is_lacking(case, Step.DRAIN, 4)
-    approvals.weigh(case, [Job("ml/large", [], 1, 8, 4096)])
-    assert approvals.is_lacking(case, Step.DRAIN, 4)
+    state = opened(most_gpus_unasked=64)
+    state.jobs = [Job("ml/small", [], 1, 8, 72)]
+    approvals.weigh(state, state.jobs)
+    asked = approvals.ask(state, Step.DRAIN, 2)
+    approvals.hear_answer(state, Command(1, Verb.APPROVE, "on-call", 3, asked.id), 3)
+    approvals.weigh(state, state.jobs)
+    assert not approvals.is_lacking(state, Step.DRAIN, 4)
+    approvals.weigh(state, [Job("ml/large", [], 1, 8, 4096)])
+    assert approvals.is_lacking(state, Step.DRAIN, 4)
