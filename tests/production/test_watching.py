@@ -12,7 +12,6 @@ from nodeward.adapters.temporal import workflows
 from nodeward.adapters.temporal.connection import connect
 from nodeward.errors import ServiceError
 from nodeward.server import gauges
-from nodeward.views import status
 from nodeward.views.summary import summarise
 from tests.builders import HOT
 from tests.policies.coordinator.world import World
@@ -56,7 +55,7 @@ async def test_the_gauges_agree_with_the_status():
     world.now += 600
 
     collector = await scraped(world)
-    shown = status.status_page(world.state, "", 100, world.now).status.incidents
+    shown = world.status().incidents
     assert sum(readings(collector, "incidents").values()) == len(shown) == 3
     assert {*readings(collector, "incidents")} == {(i.pool or "", i.phase) for i in shown}
     assert {*readings(collector, "incident_idle_seconds").values()} == {600}

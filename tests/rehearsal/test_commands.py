@@ -5,14 +5,13 @@ import io
 import json
 import os
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+from nodeward.app.audit import as_line
 from nodeward.errors import BadRequestError
 from nodeward.model.incidents import Verb
-from nodeward.model.wording import as_time
 from nodeward.policies.coordinator import finished
 from nodeward.rehearsal.assumptions import Assumptions
 from tests.builders import ECC, LOST
@@ -110,10 +109,7 @@ def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
         fault("0012", ECC, at=9000, gpu="=1+1"),
         fault("b", at=9000),
     ]
-    lines = [
-        f"[pod/nodeward] {json.dumps(asdict(e) | {'at': as_time(e.at).isoformat()})}"
-        for e in run(trace).audit_entries
-    ]
+    lines = [f"[pod/nodeward] {as_line(entry)}" for entry in run(trace).audit_entries]
     (tmp_path / "old").write_text("\n".join(["Listening", *lines[:12]]))
     (tmp_path / "new").write_text("\n".join(lines[4:]))
     logs = ["--audit-log", tmp_path / "new", "--audit-log", tmp_path / "old"]
@@ -129,18 +125,21 @@ def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
         nodeward("report", *logs, "--since", "01/02/2024")
 
 
-def test_the_books_hold_incidents_that_had_no_workflow_and_stay_bounded(monkeypatch):
-    monkeypatch.setattr(finished, "MOST_RECORDS", 2)
+def test_the_records_hold_incidents_that_had_no_workflow_and_forget_those_that_are_archived():
     world = World()
     world.pause()
     passing = world.fire("n0", "n1", "n2", "n3")
     world.wait(60)
     world.ask(Verb.REPAIRED, "n0")
     world.resolve(*passing[1:3])
-    kept = finished.books_of(world.state)
+    kept = finished.recent_records(world.state)
     assert [(r.node, r.ended_at, r.waits[0].limit) for r in kept.records] == [
         ("n0", world.now, "pause"),
         ("n1", world.now, "pause"),
+        ("n2", world.now, "pause"),
         ("n3", 0, "pause"),
     ]
-    assert kept.left_out == 1
+    world.wait(5)
+    world.wait(121)
+    assert [one.record.node for one in world.finished.values()] == ["n0", "n1", "n2"]
+    assert [r.node for r in finished.recent_records(world.state).records] == ["n3"]

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from nodeward.app.audit import as_line
+from nodeward.model.reasons import Reason
 from nodeward.model.records import limit_of
 from nodeward.rehearsal.traces.mapping import Mapping
 from nodeward.rehearsal.traces.reading import Reading, read_file, read_prometheus
@@ -19,7 +21,7 @@ COUNTS = ("incidents", "cordoned", "released", "stillOpen", "reboots", "tickets"
 def decisions(lines):
     """With one slot, each decision is caused by the one before, so no load can reorder them."""
     return [
-        (line["node"], line["action"], limit_of(line["text"]))
+        (line["node"], line["action"], limit_of(Reason(line["reason"], **line["params"])))
         for line in lines
         if line["action"] != "fault-resolved"
     ]
@@ -70,9 +72,7 @@ async def test_the_engine_decides_as_the_rehearsal_does_and_reports_the_same(rig
     await rig.command("repaired", broken)
     await rig.released(broken, reboots=0)
 
-    foreseen = [
-        {"node": e.node, "action": e.action, "text": e.text} for e in rehearsed.audit_entries
-    ]
+    foreseen = [json.loads(as_line(entry)) for entry in rehearsed.audit_entries]
     assert decisions(rig.audit) == decisions(foreseen)
     assert [what for what in decisions(foreseen) if what[0] == starved.name][2:] == [
         (starved.name, "held-back", "maxHealConcurrency"),

@@ -1,10 +1,9 @@
 """What a rehearsal makes of short traces whose outcome can be worked out by hand."""
 
 import logging
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
-from nodeward.rehearsal.stage import Stage
 
 from nodeward.errors import ConfigError
 from nodeward.model.audit import Action
@@ -12,8 +11,10 @@ from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.records import books_from
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
-from nodeward.rehearsal.clock import Clock
+from nodeward.policies.remediation import steps
+from nodeward.rehearsal.steps import SimulatedSteps
 from nodeward.reports.totals import Totals
+from nodeward.views.sentences import text
 from tests.builders import ECC, HOT, LOST, PCIE
 from tests.rehearsal.kit import START, actions, fault, run
 
@@ -84,14 +85,8 @@ def test_jobs_and_chores_take_the_time_that_is_assumed(kind, policy, minutes):
     assert repairs.median_hours * 60 == pytest.approx(minutes, abs=0.01)
 
 
-def test_an_activity_with_no_stand_in_stops_the_rehearsal():
-    async def flow():
-        await stage.workflow_start_activity(Stage.close)
-
-    stage = Stage(Clock(START), {}, flow)
-    stage.create_task(flow())
-    with pytest.raises(NotImplementedError, match=r"no stand-in for Stage\.close"):
-        stage.play()
+def test_every_activity_of_a_step_has_a_stand_in():
+    assert {*steps.ON_RESULT} <= {*SimulatedSteps(*[Mock()] * 4).stand_ins}
 
 
 def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):
@@ -197,7 +192,7 @@ def test_two_policies_meet_the_same_luck_and_the_journal_tells_the_same_story():
     chance = {"nodes": 50, "spread": 0.5, "rebootCures": 0.5}
 
     def uncured(rehearsed):
-        return {e.node for e in rehearsed.audit_entries if e.text.startswith("Verification failed")}
+        return {e.node for e in rehearsed.audit_entries if text(e.reason).startswith("Verification failed")}
 
     loose, tight = run(trace, chance), run(trace, chance, budget={"maxHealNodesPerHour": 1})
     assert uncured(loose) == uncured(tight) != uncured(run(trace, chance | {"seed": 2}))
@@ -209,7 +204,7 @@ def test_two_policies_meet_the_same_luck_and_the_journal_tells_the_same_story():
     assert logged.figures() == tight.tally.figures()
 
 
-def test_surveying_only_the_nodes_that_changed_misses_nothing(monkeypatch):
+def test_comparing_only_the_nodes_that_changed_misses_nothing(monkeypatch):
     kinds = [LOST, ECC, PCIE, LOST, HOT]
     trace = [fault(f"n{n % 7}", kinds[n % 5], n * 20 * MINUTE, n * HOUR) for n in range(20)]
     chance = {"spread": 0.5, "rebootCures": 0.5}
@@ -217,9 +212,8 @@ def test_surveying_only_the_nodes_that_changed_misses_nothing(monkeypatch):
     brief = run(trace, chance, budget=budget).audit_entries
     assert {Action.HELD_BACK, Action.RELEASED} <= {entry.action for entry in brief}
 
-    whole = SimpleNamespace(**vars(node_changes))
-    whole.beliefs_about = lambda state, _, now: node_changes.beliefs(state, now)
-    monkeypatch.setattr("nodeward.rehearsal.run.node_changes", whole)
+    sync = node_changes.sync
+    monkeypatch.setattr(node_changes, "sync", lambda *given, only_dirty: sync(*given))
     assert run(trace, chance, budget=budget).audit_entries == brief
 
 

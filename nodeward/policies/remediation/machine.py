@@ -58,10 +58,16 @@ class Remediation:
         """`decide` keeps raising. Drop the step's result, free the slot, and call a person."""
         state, out = self.state, Commands(self.state.pending, now)
         step = out.running(runner.TASK)
+        if step and step.name in (activities.WITHDRAW_REBOOT.name, activities.CLEAN_UP.name):
+            step = None
         for event in events:
-            if not (isinstance(event, ActivityEnded) and step and event.id == step.id):
+            if isinstance(event, ActivityEnded) and step and event.id == step.id:
+                out.activity_ended(event)
+            else:
                 self.apply(event, out)
-        out.cancel(runner.TASK)
+        if step:
+            steps.result_lost(state, step.name)
+            out.cancel(runner.TASK)
         self._take_assignment()
         # Otherwise the coordinator would wait for these to be read, and offer no retry.
         state.last_command = max(
@@ -74,6 +80,9 @@ class Remediation:
             # Evidence is not collected first, since that may be what raises.
             steps.open_ticket(Runner(state, out))
             steps.await_person(Runner(state, out))
+        if state.has_cleanup_left and not out.running(runner.TASK):
+            state.wait = None
+            steps.enter_next(Runner(state, out))
         return self._finish(out)
 
     def apply(self, event: Event, out: Commands) -> None:

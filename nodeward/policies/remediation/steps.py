@@ -23,6 +23,7 @@ from nodeward.policies.remediation import (
 )
 from nodeward.policies.remediation.activities import JobsInput, Outcome
 from nodeward.policies.remediation.runner import Runner
+from nodeward.policies.remediation.state import RemediationState
 
 
 def enter_next(run: Runner) -> None:
@@ -48,9 +49,13 @@ def activity_failed(run: Runner, ended: ActivityEnded) -> None:
     elif activity in (activities.LIST_JOBS, activities.CLEAN_UP, activities.WITHDRAW_REBOOT):
         ON_RESULT[activity](run, ended.input, Outcome(activities.Result.UNKNOWN, error))
     else:
-        # The request may have been sent.
-        state.reboot_to_withdraw |= activity is activities.REBOOT and state.step is Step.REBOOT
+        result_lost(state, activity.name)
         transitions.step_raised(state, error, run.now)
+
+
+def result_lost(state: RemediationState, activity: str) -> None:
+    """A reboot request may have been sent all the same."""
+    state.reboot_to_withdraw |= activity == activities.REBOOT.name and state.step is Step.REBOOT
 
 
 def _ticket(run: Runner) -> None:

@@ -8,13 +8,19 @@ import { badge, stateOf } from "./states.js";
 import { page } from "./store.js";
 import { ago, idOf, link, moment, stepName } from "./words.js";
 
-function standing({ incident, nextSteps, ticket, workflowUrl }) {
+const isUnknown = (cluster) => page.status?.incomplete.includes(cluster);
+
+function standing({ cluster, incident, nextSteps, ticket, workflowUrl }) {
   const links = [
     outside(ticket?.url ?? incident?.ticketUrl, "Ticket"),
     outside(workflowUrl, "Workflow in Temporal"),
   ];
   const steps = nextSteps.map((step) => h("li", stepName(step)));
   const linked = links.some(Boolean) && h("p.links", links);
+  if (!incident && isUnknown(cluster)) {
+    const warnings = page.status.warnings.map((warning) => h("p.muted", sentence(warning)));
+    return h("div.card", h("p", `The incidents of ${cluster} are unknown or out of date.`), warnings, linked);
+  }
   if (!incident) return h("div.card.incident.healthy", h("p", "No open incident."), linked);
   return h(
     `div.card.incident.${stateOf(incident)}`,
@@ -66,7 +72,7 @@ export function nodeView(id) {
   const known = page.nodes.get(idOf(view));
   const pool = page.status?.pools.find((p) => p.cluster === cluster && p.name === incident?.pool);
   const rack = known?.rack.name && h("a", { href: link("rack", known.rack.id) }, known.rack.name);
-  const state = incident ? phaseBadge(incident) : known && badge(known.state, known.label);
+  const state = incident ? phaseBadge(incident) : known && !isUnknown(cluster) && badge(known.state, known.label);
   const rows = h("div.card.rows", some("evidence", evidence, 8, evidenceRow));
   return frame(
     h("div.badges", title(view.node), state, alsoBadges(known)),

@@ -225,3 +225,11 @@ def test_the_state_survives_being_carried_to_a_new_run():
     before = world.state
     world.restart()
     assert world.state == before
+
+
+def test_progress_that_was_overtaken_is_ignored():
+    world = World()
+    world.fire("n0")
+    world.report("n0", Phase.REBOOTING, number=2)
+    world.report("n0", Phase.DRAINING, number=1)
+    assert world.view("n0").phase is Phase.REBOOTING

@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.policies.coordinator.world import START, World
-from tests.server.page.site import Site, serving
+from tests.server.page.site import Site, serving, with_extras
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
 
@@ -19,7 +19,8 @@ async def serve():
         stacks.append(stack := AsyncExitStack())
         return await stack.enter_async_context(serving(app))
 
-    yield serve
+    with with_extras():
+        yield serve
     await asyncio.gather(*(stack.aclose() for stack in stacks))
 
 

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from nodeward.model.incidents import Phase
 from nodeward.model.runbooks import Step
-from nodeward.policies.coordinator.alerts import Batch, receive
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.views.models import Chapter
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, spec
 from tests.policies.coordinator.world import World
-from tests.server.page.site import Site, ask_approval
+from tests.server.page.site import Site, ask_approval, said
 
 
 def large_fleet(nodes=5000, faulty=0):
@@ -40,7 +39,7 @@ def bad_night():
     def reach(node, fault, phase, waiting_for, **evidence):
         world.fire(node, fault=fault, **evidence)
         free = world.assignment[node].permit if phase.startswith(("await", "needs")) else 0
-        world.report(node, phase, waiting_for=waiting_for, returned_permit=free)
+        world.report(node, phase, reason=said(waiting_for), returned_permit=free)
         world.wait(420)
 
     reach("gpu-203", ECC, Phase.AWAITING_REPAIR, "A repair: the GPU must be replaced.")
@@ -50,7 +49,7 @@ def bad_night():
     ask_approval(
         world,
         "gpu-042",
-        waiting_for="An approval to drain.",
+        reason=said("An approval to drain."),
         next_steps=[Step.DRAIN, Step.REBOOT, Step.VERIFY, Step.UNCORDON],
         returned_permit=world.assignment["gpu-042"].permit,
     )
@@ -65,7 +64,7 @@ def bad_night():
     for name in ("gpu-224", "gpu-225", "gpu-226"):
         world.inventory.put(name, replace(nodes[name], cordoned=True))
     stray = Unmatched(world.alert("", ""), "NodeDiskFull", "no policy knows this fault")
-    receive(world.state, Batch(unmatched=[stray]), world.now)
+    world.send(unmatched=[stray])
     world.pause(pool="inference")
 
     site = Site(world)

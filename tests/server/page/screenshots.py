@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.browser import open_browser
 from tests.server.page.scenes import bad_night, large_fleet
-from tests.server.page.site import Site, serving
+from tests.server.page.site import Site, serving, with_extras
 from tests.server.page.steps import shows, visit
 
 IMAGES = Path(__file__).parents[3] / "docs" / "images"
@@ -39,8 +39,9 @@ async def take_pictures(browser):
         await visit(page, site)
         await page.screenshot(path=IMAGES / "fleet-desktop.png")
         page = await browser.new_page(**PHONE, color_scheme="dark")
-        await visit(page, site, "#node=lab/gpu-042")
-        await page.screenshot(path=IMAGES / "fleet-phone.png")
+        with with_extras():
+            await visit(page, site, "#node=lab/gpu-042")
+            await page.screenshot(path=IMAGES / "fleet-phone.png")
 
 
 async def measure(browser, faulty):

@@ -3,15 +3,20 @@
 import asyncio
 import socket
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
+from nodeward.adapters.temporal.replica import Reading
 from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.model.approvals import Approval
 from nodeward.model.incidents import Phase
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.policies.coordinator import commands, pauses
+from nodeward.policies.coordinator.finished import recent_records
+from nodeward.policies.coordinator.machine import CommandReceived
 from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster
+from nodeward.server.operator import OperatorService
 from nodeward.server.serving import serve
 from nodeward.views import status
 
@@ -21,33 +26,49 @@ NO_TOKENS = {"apiToken": None, "personalTokens": {}}
 
 class WorldWorkflows:
     def __init__(self, world):
-        self.world, self.down = world, ""
+        self.world, self.down, self.replica = world, "", self
+        # The warning of a coordinator whose incidents are out of date.
+        self.behind = ""
         # By node: the fields of its view that come from outside the coordinator.
         self.extras = {}
+
+    async def read(self):
+        return Reading(self.world.state, True, None)
 
     async def status(self):
         if self.down:
             raise ServiceError(self.down)
-        return self.world.status()
+        shown = self.world.status()
+        if self.behind:
+            shown.incomplete, shown.warnings = ["lab"], [self.behind]
+        return shown
 
     async def pools(self):
         return status.pool_views(self.world.state, self.world.now)
 
-    async def node(self, node):
-        view = status.node_view(self.world.state, node, self.world.now)
-        return view.model_copy(update=self.extras.get(node))
+    async def recent_records(self):
+        return recent_records(self.world.state)
 
-    async def case(self, node):
+    async def remediation(self, node):
         return None
 
     async def request(self, asked):
-        answers = commands.request(self.world.state, asked, self.world.now)
-        self.world.settle()
-        return answers
+        self.world.answers = []
+        self.world.tell(CommandReceived("update", asked))
+        return self.world.answers
 
     async def pause(self, asked):
-        pauses.pause(self.world.state, asked, self.world.now)
-        self.world.settle()
+        self.world.tell(asked)
+
+
+def with_extras(show=OperatorService.show):
+    """Replaces `OperatorService.show`, to add what a remediation and the database would."""
+
+    async def shown(service, name):
+        view = await show(service, name)
+        return view.model_copy(update=service._clusters[0].workflows.extras.get(view.node))
+
+    return patch.object(OperatorService, "show", shown)
 
 
 class Site:
@@ -79,6 +100,10 @@ async def serving(app):
         finally:
             task.cancel()
             await asyncio.wait([task])
+
+
+def said(detail):
+    return Reason("Detail", detail=detail)
 
 
 def ask_approval(world, node, approval="a1", step=Step.DRAIN, **more):

@@ -8,7 +8,7 @@ from nodeward.policies.matching.alerts import Unmatched
 from nodeward.views.models import Chapter, TicketView
 from tests.policies.coordinator.world import World
 from tests.server.page.scenes import large_fleet
-from tests.server.page.site import NO_TOKENS, PERSONAL, Site, ask_approval
+from tests.server.page.site import NO_TOKENS, PERSONAL, Site, ask_approval, said
 from tests.server.page.steps import confirm, next_poll, posted, shows, sign_in, visit
 
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
@@ -42,7 +42,7 @@ async def test_a_button_sends_what_was_seen_and_shows_a_refusal(page, start):
 
     await page.tap("text=Approve drain")
     await shows(page, "dialog", "ml/pretrain")
-    ask_approval(world, "n1", "second", waiting_for="Another question.")
+    ask_approval(world, "n1", "second", reason=said("Another question."))
     await next_poll(page)
     await shows(page, "main", "Another question.")
     assert await confirm(page) == {
@@ -128,7 +128,7 @@ async def test_hostile_text_stays_text_and_fits_the_screen(page, start):
     world = site.world
     world.label("n1", rack=text)
     world.fire("n1", summary=text, gpu=text)
-    world.report("n1", Phase.NEEDS_PERSON, waiting_for=text, ticket_error=text)
+    world.report("n1", Phase.NEEDS_PERSON, reason=said(text), ticket_error=text)
     world.send(unmatched=[Unmatched(world.alert("", ""), text, text)])
     world.policies.refused = text
     site.workflows.extras["n1"] = {
@@ -226,6 +226,18 @@ async def test_it_says_when_it_is_stale_and_rests_while_hidden(page, start):
     await page.context.clear_cookies()
     await next_poll(page)
     await shows(page, "#sign-in", "Sign in")
+
+
+async def test_it_gives_no_all_clear_while_the_incidents_are_out_of_date(page, start):
+    site = await start()
+    site.workflows.behind = "The coordinator cannot decide."
+    for fragment in ("", "#node=lab/n1"):
+        await visit(page, site, fragment)
+        await shows(page, "main .node" if fragment else "main", "The coordinator cannot decide.")
+        shown = await page.inner_text("main") + await page.title()
+        assert "The incidents of lab are unknown or out of date" in shown
+        assert "No open incident" not in shown
+        assert await page.locator("main .node .healthy").count() == 0
 
 
 async def test_5000_faulty_nodes_make_a_small_page(page, start):
