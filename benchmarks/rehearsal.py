@@ -60,7 +60,7 @@ def cpu_seconds(faults: Sequence[Fault], scale: int = 1) -> float:
     assumed = Assumptions.model_validate({"nodes": NODES * scale})
     gc.collect()
     began = time.process_time()
-    rehearse(faults, "gpu", policy, assumed).tally.figures()
+    rehearse(faults, "gpu", policy, assumed).totals.figures()
     return time.process_time() - began
 
 

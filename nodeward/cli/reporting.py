@@ -18,7 +18,7 @@ from nodeward.adapters.temporal.upgrades import migration
 from nodeward.cli import display
 from nodeward.errors import BadRequestError
 from nodeward.model.audit import Entry
-from nodeward.model.records import books_from
+from nodeward.model.records import records_from
 from nodeward.model.wording import counted, moment, one_line
 from nodeward.reports import tables as sheets
 from nodeward.reports.totals import Figures, Report, Totals
@@ -80,15 +80,15 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
     entries.sort(key=lambda entry: entry.at)
     if start > entries[-1].at:
         raise BadRequestError(f"--since: the log ends before that, at {moment(entries[-1].at)}.")
-    books = books_from(entries)
+    recorded = records_from(entries)
     coverage = [
         f"From {counted(len(entries), 'audit line')}, with {gpus_per_node} GPUs a node. "
         "An incident that began before the log did counts from its first line."
     ]
     if others:
         coverage.append(f"Left out, as not from an audit log: {counted(others, 'line')}.")
-    tally = Totals(books, max(start, books.since), entries[-1].at, gpus_per_node)
-    return Report(figures=tally.figures(worst), coverage=coverage)
+    totals = Totals(recorded, max(start, recorded.since), entries[-1].at, gpus_per_node)
+    return Report(figures=totals.figures(worst), coverage=coverage)
 
 
 def _lines(file: Path) -> Iterator[str]:

@@ -41,7 +41,7 @@ class Verb(StrEnum):
 
 @dataclass(slots=True)
 class Evidence:
-    """One reason to believe in a fault: an alert, or a person's command."""
+    """One report of a fault: an alert, or a person's command."""
 
     key: str
     fault: str

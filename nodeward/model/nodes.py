@@ -72,7 +72,7 @@ class NodeCondition:
     reason: str = ""
     message: str = ""
     since: float = 0.0
-    # When the monitor last spoke.
+    # The monitor's last heartbeat.
     heard: float = 0.0
 
 

@@ -154,13 +154,13 @@ def limit_of(reason: Reason) -> str:
     return _GATES.get(reason.code, "")
 
 
-def books_from(entries: Iterable[Entry]) -> IncidentRecords:
+def records_from(entries: Iterable[Entry]) -> IncidentRecords:
     """What an audit log adds up to. The entries must be in the order of their times."""
-    books = IncidentRecords()
+    recorded = IncidentRecords()
     known: dict[tuple[str, str], Record] = {}
     latest: dict[tuple[str, str], Record] = {}
     for entry in entries:
-        books.since = books.since or entry.at
+        recorded.since = recorded.since or entry.at
         place, last = (entry.cluster, entry.node), latest.get((entry.cluster, entry.node))
         record = known.get((entry.cluster, entry.incident))
         # An incident that is put aside by hand, or merely forgotten, has no entry for its end.
@@ -168,14 +168,14 @@ def books_from(entries: Iterable[Entry]) -> IncidentRecords:
         if superseded and last and not last.ended_at:
             last.end(entry.at)
         if not entry.incident:
-            books.hear(entry)
+            recorded.hear(entry)
             continue
         if record is None:
             record = Record(entry.cluster, entry.node, entry.incident, opened_at=entry.at)
             known[entry.cluster, entry.incident] = latest[place] = record
-            books.records.append(record)
+            recorded.records.append(record)
         record.hear(entry)
         passed = entry.action is Action.FAULT_RESOLVED and not (entry.faults or record.cordoned_at)
         if passed or entry.action in _ENDINGS:
             record.end(entry.at)
-    return books
+    return recorded

@@ -49,7 +49,7 @@ class TicketStatus:
 
     state: Literal["open", "done", "dismissed"] = "open"
     by: str = ""
-    # The tracker's word for how it was closed, such as "Duplicate".
+    # The tracker's name for how it was closed, such as "Duplicate".
     resolution: str = ""
 
 

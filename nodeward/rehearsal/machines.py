@@ -35,7 +35,7 @@ class Machines:
         self._numbers = itertools.count(1)
 
     def build(self, faults: Sequence[Fault]) -> None:
-        """Put up the fleet, and set its faults to begin."""
+        """Create the nodes, and schedule their faults."""
         named = list(dict.fromkeys(fault.node for fault in faults))
         spare = (f"healthy/{number}" for number in range(self._assumed.nodes - len(named)))
         names, cards = [*named, *spare], self._assumed.gpus_per_node
@@ -58,7 +58,7 @@ class Machines:
         return sorted({fault.type for fault in self.faults[name].values()} & {*types})
 
     def time_for(self, name: str, what: str, median: float) -> float:
-        """How long something takes. The luck goes with the node's latest fault."""
+        """How long something takes. The random draw depends on the node's latest fault."""
         about = (self._latest[name], what)
         self._draws[about] += 1
         return self._assumed.time(median, *about, self._draws[about])
@@ -75,7 +75,7 @@ class Machines:
         return Cordoned(node.name, hold, was_open=not node.cordoned, mark_only=cordon.mark_only)
 
     def treat(self, name: str, cures: float) -> None:
-        """A fault has one luck for all remedies, so a likelier cure ends what a lesser one does."""
+        """All remedies share one random draw, so a stronger one fixes all that a weaker does."""
         for fault in list(self.faults[name].values()):
             broken = fault.type in CATALOGUE and CATALOGUE[fault.type].runbook.fatal
             if not broken and self._assumed.luck(fault.key, "cure") < cures:
@@ -97,7 +97,7 @@ class Machines:
         self.faults[fault.node][fault.key] = fault
         self._latest[fault.node] = fault.key
         acted_on = self._spec.condition(fault.type).acts
-        # A long fault was ended by somebody's work, which is now the policy's to get done.
+        # In the trace somebody repaired a long fault. Here it lasts until a remedy ends it.
         # An Xid's alert ends by itself, and says nothing of the GPU.
         brief = fault.lasted < self._assumed.passes_within and not fault.xid
         if fault.end is not None and (brief or not acted_on):

@@ -34,7 +34,7 @@ class Bars:
 
 
 def page(result: Result, source: str) -> str:
-    start, end = result.tallies[0].start, max(result.tallies[0].end, result.tallies[0].start + 1)
+    start, end = result.totals[0].start, max(result.totals[0].end, result.totals[0].start + 1)
     names = [name for name, _ in result.columns]
 
     def plot(title: str, each: list[list[Span]]) -> Plot:
@@ -60,8 +60,8 @@ def page(result: Result, source: str) -> str:
         totals=sheets.totals(result.columns),
         faults=_plot(f"Faults begun, per {width}", [""], [[begun[n] for n in range(_COLUMNS)]]),
         plots=[
-            plot("Nodes unavailable", [tally.held() for tally in result.tallies]),
-            plot("Nodes queued", [tally.waiting() for tally in result.tallies]),
+            plot("Nodes unavailable", [one.held() for one in result.totals]),
+            plot("Nodes queued", [one.waiting() for one in result.totals]),
         ],
         bars=[
             _bars("Time queued, by limit", result, lambda f: {q.limit: q.hours for q in f.queued}),

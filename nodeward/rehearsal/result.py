@@ -27,14 +27,14 @@ class Contender:
 class Result:
     trace: Trace
     assumed: Assumptions
-    tallies: list[Totals]
+    totals: list[Totals]
     columns: list[tuple[str, Figures]]
     notes: list[str]
 
     @property
     def headline(self) -> str:
         faults, left_out = self.trace.faults, self.trace.skipped.total()
-        failed, period = len({fault.node for fault in faults}), self.tallies[0]
+        failed, period = len({fault.node for fault in faults}), self.totals[0]
         return (
             f"{counted(len(faults), 'fault')} on {failed} of {self.assumed.nodes} nodes, "
             f"from {moment(period.start)} to {moment(period.end)}."
@@ -83,6 +83,6 @@ def compare(trace: Trace, contenders: Sequence[Contender], assumed: Assumptions)
             notes.append(f"{contender.label} is a dry run, and is rehearsed as if it were live.")
         if idle := sorted(t for t in {f.type for f in trace.faults} if not spec.condition(t).acts):
             notes.append(f"{contender.label} does not act on {listing(idle, most=12)}.")
-    tallies = [rehearse(trace.faults, c.pool, c.spec, assumed).tally for c in contenders]
-    columns = [(c.label, tally.figures()) for c, tally in zip(contenders, tallies, strict=True)]
-    return Result(trace, assumed, tallies, columns, notes)
+    totals = [rehearse(trace.faults, c.pool, c.spec, assumed).totals for c in contenders]
+    columns = [(c.label, one.figures()) for c, one in zip(contenders, totals, strict=True)]
+    return Result(trace, assumed, totals, columns, notes)

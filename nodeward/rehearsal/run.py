@@ -36,7 +36,7 @@ _DRIVER_FLAGS = {Step.POWER_CYCLE: "--power-cycle-cures", Step.REPLACE: "--repla
 
 @dataclass(frozen=True)
 class Run:
-    tally: Totals
+    totals: Totals
     # The audit log that the engine would have written.
     audit_entries: list[Entry]
 
@@ -55,10 +55,10 @@ class _Forwarded(list[Entry]):
     """Passes each entry on as it is written, so that all lists merge in their true order."""
 
     def __init__(self, hear: Callable[[Entry], None]) -> None:
-        self._hear = hear
+        self._add_entry = hear
 
     def append(self, entry: Entry) -> None:
-        self._hear(entry)
+        self._add_entry(entry)
 
 
 class _Rehearsal:
@@ -67,7 +67,7 @@ class _Rehearsal:
         self._clock = clock = Clock(self._start)
         self._entries: list[Entry] = []
 
-        self._state = state = State(_CLUSTER, audit_entries=_Forwarded(self._hear))
+        self._state = state = State(_CLUSTER, audit_entries=_Forwarded(self._add_entry))
         self._rounds = Rounds(state)
         self._machines = machines = Machines(clock, assumed, spec, self._alert)
         machines.build(faults)
@@ -125,7 +125,7 @@ class _Rehearsal:
             if not delivery.start:
                 return False
             state = new_remediation(assignment)
-            state.audit_entries = _Forwarded(self._hear)
+            state.audit_entries = _Forwarded(self._add_entry)
             self._running[node] = SimulatedWorkflow(
                 Remediation(state), self._clock, self._steps.stand_ins, self._progressed
             )
@@ -138,7 +138,7 @@ class _Rehearsal:
         before = incident and incident.progress
         remediations.progressed(self._state, progress, self._clock.now)
         self._people.see(progress)
-        # A daily reminder is most of what a node in the shop has to say, and decides nothing.
+        # Most reports of a node that awaits repair are reminders, which need no round.
         self._undecided |= not before or replace(before, last_note=progress.last_note) != progress
 
     def _alert(self, alert: Alert) -> None:
@@ -152,6 +152,6 @@ class _Rehearsal:
     def _changed(self) -> None:
         self._undecided = True
 
-    def _hear(self, entry: Entry) -> None:
+    def _add_entry(self, entry: Entry) -> None:
         self._entries.append(entry)
         self._people.hear(entry)

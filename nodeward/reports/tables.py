@@ -1,4 +1,4 @@
-"""The tally's figures as tables of text, for a terminal or a page."""
+"""The figures of a report as tables of text, for a terminal or a page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -81,14 +81,14 @@ class Totals:
     """Each incident that was open in the period counts whole. Hours are cut to the period."""
 
     def __init__(
-        self, books: IncidentRecords, start: float, end: float, gpus_per_node: int = 0
+        self, recorded: IncidentRecords, start: float, end: float, gpus_per_node: int = 0
     ) -> None:
         """`gpus_per_node` is for the records that do not say."""
         self.start, self.end, self._gpus_per_node = start, end, gpus_per_node
         self.records = [
-            r for r in books.records if r.opened_at <= end and (r.ended_at or end) >= start
+            r for r in recorded.records if r.opened_at <= end and (r.ended_at or end) >= start
         ]
-        self.alarms = [alarm for alarm in books.alarms if start <= alarm.at <= end]
+        self.alarms = [alarm for alarm in recorded.alarms if start <= alarm.at <= end]
 
     def held(self) -> list[Span]:
         return [self._cut(r.cordoned_at, r.ended_at) for r in self.records if r.cordoned_at]

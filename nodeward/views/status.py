@@ -86,8 +86,8 @@ def node_view(state: State, node: str, now: float) -> NodeView:
 def _listed(state: State) -> Iterator[Unmatched]:
     """Node conditions that say something is wrong, but name no fault."""
     for node, facts in state.nodes.items():
-        for sign in (sign for sign in facts.node_faults if not sign.fault):
-            yield Unmatched(sign, f"{condition_of(sign.key)} on {node}", sign.summary)
+        for alert in (alert for alert in facts.node_faults if not alert.fault):
+            yield Unmatched(alert, f"{condition_of(alert.key)} on {node}", alert.summary)
 
 
 def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:

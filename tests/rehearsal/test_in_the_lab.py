@@ -91,7 +91,7 @@ async def test_the_engine_decides_as_the_rehearsal_does_and_reports_the_same(rig
         await until(lists_every_run),
         await report("--audit-log", rig.folder / "audit.log"),
     )
-    expected = counts(rehearsed.tally.figures().model_dump())
+    expected = counts(rehearsed.totals.figures().model_dump())
     assert expected[0] == [4, 4, 3, 1, 2, 1, 1]
     assert counts(live["figures"]) == counts(logged["figures"]) == expected
     assert live["figures"]["gpuHoursLost"] >= logged["figures"]["gpuHoursLost"] * 0.9 > 0

@@ -8,7 +8,7 @@ import pytest
 from nodeward.errors import ConfigError
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
-from nodeward.model.records import books_from
+from nodeward.model.records import records_from
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
 from nodeward.policies.remediation import steps
@@ -62,7 +62,7 @@ def test_every_step_can_be_rehearsed(step):
     assume, policy, action = STEPS[step]
     rehearsed = run([fault("a", PCIE), fault("a", PCIE, at=10 * DAY)], assume, **policy)
     assert len({e.incident for e in rehearsed.audit_entries if e.action is action}) == 2
-    assert rehearsed.tally.figures().still_open == 0
+    assert rehearsed.totals.figures().still_open == 0
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_every_step_can_be_rehearsed(step):
     ],
 )
 def test_jobs_and_chores_take_the_time_that_is_assumed(kind, policy, minutes):
-    (repairs,) = run([fault("a", kind)], **policy).tally.figures().repairs
+    (repairs,) = run([fault("a", kind)], **policy).totals.figures().repairs
     assert repairs.median_hours * 60 == pytest.approx(minutes, abs=0.01)
 
 
@@ -94,7 +94,7 @@ def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):
     rehearsed = run(
         THREE, budget={"maxHealConcurrency": 1}, rule={"durationTime": "5m"}, dryRun=True
     )
-    figures = rehearsed.tally.figures()
+    figures = rehearsed.totals.figures()
     # A heal takes 2 + 6 + 2 minutes, and each waits for those before it.
     assert figures.gpu_hours_lost == pytest.approx(8 * (10 + 20 + 30) / 60, abs=0.001)
     assert figures.hours_faulty_in_service == pytest.approx(3 * 5 / 60, abs=0.001)
@@ -105,8 +105,8 @@ def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):
     assert not caplog.records
 
     # The first node is back by minute 20, and the others are out for 5 and 15 minutes more.
-    books = books_from(rehearsed.audit_entries)
-    later = Totals(books, START + 20 * MINUTE, START + DAY, gpus_per_node=8).figures()
+    recorded = records_from(rehearsed.audit_entries)
+    later = Totals(recorded, START + 20 * MINUTE, START + DAY, gpus_per_node=8).figures()
     assert (later.incidents, later.peak_unavailable) == (2, 2)
     assert later.gpu_hours_lost == pytest.approx(8 * 20 / 60, abs=0.001)
 
@@ -131,7 +131,7 @@ def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):
 )
 def test_each_limit_is_named_and_lets_go_in_the_end(limit, policy):
     trace = [*(fault(node, labels={"rack": "r1"}) for node in "abc"), fault("a", at=HOUR + 1)]
-    figures = run(trace, **policy).tally.figures()
+    figures = run(trace, **policy).totals.figures()
     assert [queue.limit for queue in figures.queued] == [limit]
     assert figures.still_open == 0
 
@@ -140,7 +140,7 @@ def test_each_limit_is_named_and_lets_go_in_the_end(limit, policy):
 def test_a_storm_trips_the_breaker_until_somebody_resumes(topology):
     storm = [fault(f"n{number}", labels={"rack": "r1"}) for number in range(7)]
     breaker = {"maxFaulted": "100%", "topology": [{"label": "rack"}]} if topology else {}
-    figures = run(storm, {"resumeTime": "2h"}, breaker=breaker).tally.figures()
+    figures = run(storm, {"resumeTime": "2h"}, breaker=breaker).totals.figures()
     assert (figures.breaker_trips, figures.reboots) == (1, 7)
     assert [(queue.limit, queue.hours) for queue in figures.queued] == [("breaker", 14)]
     assert figures.hours_faulty_in_service == (0 if topology else 14)
@@ -153,16 +153,16 @@ def test_people_approve_in_time_or_the_question_expires(step):
         for takes in ("1h", "5h")
     )
     assert actions(prompt).count("approval-asked") == actions(prompt).count("approved") == 1
-    assert prompt.tally.figures().repairs[0].median_hours == pytest.approx(70 / 60, abs=0.001)
-    assert slow.tally.figures().approvals_asked > 1
-    assert (slow.tally.figures().reboots, "escalated" in actions(slow)) == (0, True)
+    assert prompt.totals.figures().repairs[0].median_hours == pytest.approx(70 / 60, abs=0.001)
+    assert slow.totals.figures().approvals_asked > 1
+    assert (slow.totals.figures().reboots, "escalated" in actions(slow)) == (0, True)
 
 
 def test_a_wait_for_an_approval_is_no_wait_for_a_limit():
     # The second node has queued for a minute when a worse fault makes it ask for approval.
     trace = [fault("a", PCIE), fault("b", PCIE), fault("b", ECC, at=MINUTE)]
     policy = {"budget": {"maxHealConcurrency": 1}, "rules": {ECC: {"approve": ["ticket"]}}}
-    assert run(trace, **policy).tally.figures().hours_queued == pytest.approx(1 / 60, abs=0.001)
+    assert run(trace, **policy).totals.figures().hours_queued == pytest.approx(1 / 60, abs=0.001)
 
 
 def test_somebody_comes_for_a_ticket_whose_fault_cleared_in_the_queue():
@@ -179,10 +179,10 @@ def test_what_a_recorded_end_means():
     ]
     policy = {"rule": {"durationTime": "5m"}, "rules": {HOT: {"enableHealing": False}}}
     rehearsed = run(trace, **policy)
-    lasted = {r.node: round((r.ended_at - r.opened_at) / MINUTE) for r in rehearsed.tally.records}
+    lasted = {r.node: round((r.ended_at - r.opened_at) / MINUTE) for r in rehearsed.totals.records}
     assert lasted == {"blip": 1, "event": 15, "fixed": 9 + 48 * 60, "watched": 72 * 60}
     assert (actions(rehearsed, "blip"), actions(rehearsed, "watched")) == ([], ["held-back"])
-    repairs = run(trace, {"recordedRepairs": True}, **policy).tally.figures().repairs
+    repairs = run(trace, {"recordedRepairs": True}, **policy).totals.figures().repairs
     assert next(r.median_hours for r in repairs if r.fault == ECC) == 5.15
 
 
@@ -192,16 +192,20 @@ def test_two_policies_meet_the_same_luck_and_the_journal_tells_the_same_story():
     chance = {"nodes": 50, "spread": 0.5, "rebootCures": 0.5}
 
     def uncured(rehearsed):
-        return {e.node for e in rehearsed.audit_entries if text(e.reason).startswith("Verification failed")}
+        return {
+            e.node
+            for e in rehearsed.audit_entries
+            if text(e.reason).startswith("Verification failed")
+        }
 
     loose, tight = run(trace, chance), run(trace, chance, budget={"maxHealNodesPerHour": 1})
     assert uncured(loose) == uncured(tight) != uncured(run(trace, chance | {"seed": 2}))
     assert 8 < len(uncured(loose)) < 22
     assert run(trace, chance).audit_entries == loose.audit_entries != tight.audit_entries
     logged = Totals(
-        books_from(tight.audit_entries), tight.tally.start, tight.tally.end, gpus_per_node=8
+        records_from(tight.audit_entries), tight.totals.start, tight.totals.end, gpus_per_node=8
     )
-    assert logged.figures() == tight.tally.figures()
+    assert logged.figures() == tight.totals.figures()
 
 
 def test_comparing_only_the_nodes_that_changed_misses_nothing(monkeypatch):
@@ -213,7 +217,9 @@ def test_comparing_only_the_nodes_that_changed_misses_nothing(monkeypatch):
     assert {Action.HELD_BACK, Action.RELEASED} <= {entry.action for entry in brief}
 
     sync = node_changes.sync
-    monkeypatch.setattr(node_changes, "sync", lambda *given, only_dirty: sync(*given))
+    monkeypatch.setattr(
+        node_changes, "sync", lambda state, fleet, now, **_: sync(state, fleet, now)
+    )
     assert run(trace, chance, budget=budget).audit_entries == brief
 
 

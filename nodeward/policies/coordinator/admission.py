@@ -8,7 +8,7 @@ from nodeward.model.incidents import Phase, Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.policies.coordinator import gates
-from nodeward.policies.coordinator.approvals import lacks_consent, seek_consent
+from nodeward.policies.coordinator.approvals import lacks_approval, seek_approval
 from nodeward.policies.coordinator.assessment import Assessment, repeat_offence
 from nodeward.policies.coordinator.broken_gangs import plan_gang_check
 from nodeward.policies.coordinator.closing import goes_stale_at
@@ -39,7 +39,7 @@ class Admission:
         else:
             self._decide_cordon(found)
         if incident.has_raised and not incident.aborted_by and incident.phase is Phase.QUEUED:
-            incident.say(Phase.NEEDS_PERSON, incident.alarm)
+            incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         if incident.phase is not Phase.AWAITING_APPROVAL:
             incident.cordon_approval = None
         # A remediation that runs sends its own reminders.
@@ -60,7 +60,7 @@ class Admission:
         self._look_at = min(self._look_at, at)
 
     def _end_outdated_abort(self, found: Assessment) -> None:
-        """A node that takes jobs is not left to a new fault for an abort that was about another."""
+        """An abort does not cover a new fault on a node that takes jobs."""
         incident = found.incident
         if not incident.aborted_by or self._state.nodes[incident.node].cordoned:
             return
@@ -74,15 +74,15 @@ class Admission:
         facts = state.nodes[incident.node]
         ignored = not facts.pool or facts.opted_out or incident.node in state.maintenance
         if incident.alarm:
-            incident.say(Phase.NEEDS_PERSON, incident.alarm)
+            incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         elif ignored and (reason := gates.hands_off(state, incident.node)):
             self._hold_back(incident, Phase.REPORTED, reason)
         elif not found.evidence:
             self._hold_back(incident, Phase.REPORTED, _only_reported(found))
         elif incident.aborted_by:
-            incident.say(Phase.ABORTED, _aborted(incident))
+            incident.set_phase(Phase.ABORTED, _aborted(incident))
         elif found.cordon_at > self._now:
-            incident.say(Phase.OBSERVING, gates.lasting(found))
+            incident.set_phase(Phase.OBSERVING, gates.lasting(found))
             self._wake(found.cordon_at)
         elif state.pools[facts.pool].spec.dry_run:
             self._hold_back(
@@ -96,20 +96,20 @@ class Admission:
         reason = gates.cordon_gate(state, found, self._usage)
         if incident.cordon_approved_until > self._now:
             self._wake(incident.cordon_approved_until)
-        # Nobody is asked about a cordon that could not be written, but a question once put stands.
-        if lacks_consent(found, self._now) and (incident.cordon_approval or not reason):
-            self._wake(seek_consent(state, incident, self._now))
+        # Ask for approval only if the cordon could be written, but keep an open request.
+        if lacks_approval(found, self._now) and (incident.cordon_approval or not reason):
+            self._wake(seek_approval(state, incident, self._now))
         elif reason:
             self._hold_back(incident, Phase.QUEUED, reason)
         else:
             # A cordon that failed may still have landed, so it keeps its place in the count.
             self._usage.take_out(incident.node)
-            incident.say(Phase.QUEUED, _cordon_error(incident) or Reason("Cordoning"))
+            incident.set_phase(Phase.QUEUED, _cordon_error(incident) or Reason("Cordoning"))
             self._cordon(found)
 
     def _hold_back(self, incident: Incident, phase: Phase, reason: Reason) -> None:
-        """Say what is in the way. It goes on record when the gate is another than before."""
-        incident.say(phase, reason.caused_by(None) if reason.code in VOLATILE else reason)
+        """Set what the node waits for. It is audited only when the gate has changed."""
+        incident.set_phase(phase, reason.caused_by(None) if reason.code in VOLATILE else reason)
         if not (self._state.partial or _is_same_gate(reason, incident.held_back)):
             incident.held_back = incident.reason
             self._state.note(incident, self._now, Action.HELD_BACK, reason)
@@ -127,15 +127,17 @@ class Admission:
             incident.due_count, incident.unsent = len(found.due), True
         incident.faults += sorted({evidence.fault for evidence in found.due} - {*incident.faults})
         if incident.launched and progress:
-            incident.say(progress.phase, progress.reason)
+            incident.set_phase(progress.phase, progress.reason)
         else:
-            incident.say(Phase.QUEUED, Reason("RemediationStarting"))
+            incident.set_phase(Phase.QUEUED, Reason("RemediationStarting"))
         if incident.aborted_by:
             self._decide_aborted(incident)
         elif keep_cordoned(state, incident, self._now):
             # Nothing else may happen to a node that is open to new jobs.
             reason = gates.untouchable(state, incident.node)
-            incident.say(Phase.QUEUED, Reason("CordonLost", reason or _cordon_error(incident)))
+            incident.set_phase(
+                Phase.QUEUED, Reason("CordonLost", reason or _cordon_error(incident))
+            )
             state.mark_dirty(incident.node)
             if not reason:
                 self._cordon(found)
@@ -152,9 +154,9 @@ class Admission:
 
     def _decide_aborted(self, incident: Incident) -> None:
         if incident.phase is not Phase.ABORTED:
-            incident.say(Phase.ABORTED, _aborted(incident))
+            incident.set_phase(Phase.ABORTED, _aborted(incident))
         if not self._state.nodes[incident.node].cordoned:
-            incident.say(Phase.ABORTED, Reason("AbortedAndUncordoned", node=incident.node))
+            incident.set_phase(Phase.ABORTED, Reason("AbortedAndUncordoned", node=incident.node))
 
     def _decide_shared(self, found: Assessment) -> None:
         incident = found.incident
@@ -189,7 +191,7 @@ class Admission:
         return Step.DRAIN
 
     def _has_work_before_its_permit(self, found: Assessment, runbook: Runbook) -> bool:
-        """That is a matter of the policy and the faults alone, which a storm's nodes share."""
+        """Cached: it depends only on the policy and the faults, which a storm's nodes share."""
         key = id(found.spec), runbook.name, *found.faults
         if key not in self._early_work:
             self._early_work[key] = bool(
@@ -224,7 +226,7 @@ class Admission:
         incident.held_back = None
         state.note(incident, now, Action.PERMITTED, Reason("PermitGranted", step=step))
         incident.launch()
-        incident.say(Phase.QUEUED, Reason("HasPermit", step=step))
+        incident.set_phase(Phase.QUEUED, Reason("HasPermit", step=step))
 
 
 def _is_same_gate(reason: Reason, before: Reason | None) -> bool:

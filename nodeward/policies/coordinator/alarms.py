@@ -1,4 +1,4 @@
-"""Trouble that concerns many nodes is one ticket, which stays open for as long as it lasts."""
+"""A problem that concerns many nodes is one ticket, which stays open for as long as it lasts."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _USUAL = Timeouts()
 
 
 @dataclass(frozen=True, slots=True)
-class _Trouble:
+class _Problem:
     name: str
     reason: Reason
     members: Collection[Assessment]
@@ -31,7 +31,7 @@ class _Trouble:
 
 
 def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> float:
-    """Open, repeat and close alarms. Returns the time at which to look again."""
+    """Open, repeat and close alarms. Returns the time of the next check."""
     look_at, lasting = inf, set()
     for name in (*state.pools, ""):
         pool, incidents = state.pools.get(name), by_pool[name]
@@ -50,13 +50,13 @@ def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> 
             else:
                 look_at = min(look_at, due_at)
         stops = _stops(state, name, incidents.members.values()) if live else ()
-        for trouble in (*stops, *_delays(state, name, overdue, bool(live and live.tripped))):
-            lasting.add(trouble.name)
-            alarm = _raise(state, trouble, timeouts.reminder, now)
+        for problem in (*stops, *_delays(state, name, overdue, bool(live and live.tripped))):
+            lasting.add(problem.name)
+            alarm = _raise(state, problem, timeouts.reminder, now)
             look_at = min(look_at, alarm.told_at + timeouts.reminder)
     for name in [name for name in state.alarms if name not in lasting]:
         alarm = state.alarms.pop(name)
-        _post(state, alarm, "closed", _Trouble(name, alarm.reason, []), now)
+        _post(state, alarm, "closed", _Problem(name, alarm.reason, []), now)
     return look_at
 
 
@@ -68,61 +68,61 @@ def _is_exposed(state: State, incident: Incident) -> bool:
     return not (facts.pool and gates.stopped(state, facts.pool))
 
 
-def _stops(state: State, name: str, members: Collection[Assessment]) -> Iterator[_Trouble]:
+def _stops(state: State, name: str, members: Collection[Assessment]) -> Iterator[_Problem]:
     """The stops that the engine has set by itself."""
     pool = state.pools[name]
     if is_spend_unknown(pool.paused) or is_spend_unknown(state.all_paused):
         reason = Reason("PausedAlarm", gates.paused(state, name), pool=name)
-        yield _Trouble(f"{name}/no-records", reason, members)
+        yield _Problem(f"{name}/no-records", reason, members)
     if pool.tripped:
         reason = Reason("BreakerAlarm", pool.tripped.reason, pool=name)
-        yield _Trouble(f"{name}/breaker", reason, [found for found in members if found.evidence])
+        yield _Problem(f"{name}/breaker", reason, [found for found in members if found.evidence])
     for group, cause in pool.shared_causes.items():
         reason = Reason(
             "FacilityAlarm", cause.stop.reason, pool=name, group=group, faults=cause.faults
         )
         sharing = [found for found in members if found.incident.shared_cause == group]
-        yield _Trouble(f"{name}/{group}", reason, sharing)
+        yield _Problem(f"{name}/{group}", reason, sharing)
 
 
 def _delays(
     state: State, name: str, overdue: list[Assessment], tripped: bool
-) -> Iterator[_Trouble]:
+) -> Iterator[_Problem]:
     if exposed := [found for found in overdue if _is_exposed(state, found.incident)]:
         reason = Reason("NotCordonedAlarm", owner=name)
-        yield _Trouble(f"{name}/not-cordoned", reason, exposed, itemised=True)
+        yield _Problem(f"{name}/not-cordoned", reason, exposed, itemised=True)
     waiting = [
         f for f in overdue if not (_is_exposed(state, f.incident) or f.incident.shared_cause)
     ]
     if waiting and not tripped:
         reason = Reason("LongWaitAlarm", owner=name)
-        yield _Trouble(f"{name}/waiting", reason, waiting, itemised=True)
+        yield _Problem(f"{name}/waiting", reason, waiting, itemised=True)
 
 
-def _raise(state: State, trouble: _Trouble, remind_after: float, now: float) -> Alarm:
-    alarm = state.alarms.get(trouble.name)
+def _raise(state: State, problem: _Problem, remind_after: float, now: float) -> Alarm:
+    alarm = state.alarms.get(problem.name)
     if alarm is None:
-        key = f"{state.cluster}/{trouble.name}/{state.next_number(now):x}"
-        alarm = state.alarms[trouble.name] = Alarm(key, trouble.reason, now)
-        _post(state, alarm, "opened", trouble, now)
+        key = f"{state.cluster}/{problem.name}/{state.next_number(now):x}"
+        alarm = state.alarms[problem.name] = Alarm(key, problem.reason, now)
+        _post(state, alarm, "opened", problem, now)
     elif now >= alarm.told_at + remind_after:
         alarm.told_at = now
-        _post(state, alarm, "updated", trouble, now)
+        _post(state, alarm, "updated", problem, now)
     return alarm
 
 
-def _post(state: State, alarm: Alarm, event: Event, trouble: _Trouble, now: float) -> None:
-    members = sorted(trouble.members, key=lambda found: found.incident.seniority)
-    alarm.reason, alarm.unlisted = trouble.reason, max(0, len(members) - _MOST_LINES)
+def _post(state: State, alarm: Alarm, event: Event, problem: _Problem, now: float) -> None:
+    members = sorted(problem.members, key=lambda found: found.incident.seniority)
+    alarm.reason, alarm.unlisted = problem.reason, max(0, len(members) - _MOST_LINES)
     alarm.members = [
         Member(
             found.incident.node,
             sorted({evidence.fault for evidence in found.evidence}),
-            found.incident.reason if trouble.itemised else None,
+            found.incident.reason if problem.itemised else None,
         )
         for found in members[:_MOST_LINES]
     ]
-    pool = trouble.name.partition("/")[0]
+    pool = problem.name.partition("/")[0]
     if event == "opened":
         entry = state.audit(
             now, Action.ALARM_RAISED, Reason("AlarmRaised", alarm.reason), pool=pool

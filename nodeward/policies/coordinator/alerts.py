@@ -20,7 +20,7 @@ _WAIT_FOR_PARTS = 15.0
 
 @dataclass(slots=True)
 class Batch:
-    """Alerts from one webhook. A large webhook comes in parts, and is judged as a whole."""
+    """Alerts from one webhook. A large webhook comes in parts, and is decided on as a whole."""
 
     alerts: list[Alert] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
@@ -71,7 +71,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
 
 
 def confirm(state: State, asked: list[str], confirmed: list[str], now: float) -> None:
-    """Fresh readings have answered for old alerts. Those that they bear out are new faults."""
+    """Fresh readings have answered for old alerts. Those that they confirm are new faults."""
     for key in asked:
         alert = state.rechecks.pop(key, None)
         if alert and key in confirmed:

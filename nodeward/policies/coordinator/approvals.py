@@ -1,4 +1,4 @@
-"""The approval of a cordon. Every later step is asked about by the node's remediation."""
+"""The approval of a cordon. The node's remediation asks for those of later steps."""
 
 from math import inf
 
@@ -12,7 +12,7 @@ from nodeward.policies.coordinator.state import Incident, State
 from nodeward.policies.spec.policy import Timeouts
 
 
-def lacks_consent(found: Assessment, now: float) -> bool:
+def lacks_approval(found: Assessment, now: float) -> bool:
     """One fault that may be cordoned unasked is enough."""
     incident, spec = found.incident, found.spec
     if not spec or incident.asked_by_hand or incident.cordon_approved_until > now:
@@ -21,15 +21,15 @@ def lacks_consent(found: Assessment, now: float) -> bool:
     return all("cordon" in c.approve for e, c in conditions if e.since + c.hold_after <= now)
 
 
-def seek_consent(state: State, incident: Incident, now: float) -> float:
-    """Ask, remind or give up. Returns the time at which to look again."""
+def seek_approval(state: State, incident: Incident, now: float) -> float:
+    """Ask, remind or give up. Returns the time of the next check."""
     asked, node = incident.cordon_approval, incident.node
     if asked and asked.expires <= now:
         incident.cordon_unanswered, incident.calls = True, incident.calls + 1
         state.note(incident, now, Action.ESCALATED, Reason("ApprovalExpired", step=Step.CORDON))
     if incident.cordon_unanswered:
         incident.cordon_approval = None
-        incident.say(Phase.NEEDS_PERSON, Reason("CordonNotApproved", node=node))
+        incident.set_phase(Phase.NEEDS_PERSON, Reason("CordonNotApproved", node=node))
         return inf
     if asked is None:
         asked = ask_for(Step.CORDON, incident.id, _timeout(state, incident), now)
@@ -39,7 +39,7 @@ def seek_consent(state: State, incident: Incident, now: float) -> float:
         state.note(incident, now, Action.REMINDED, asked.reminder())
     incident.calls += asked != incident.cordon_approval
     incident.cordon_approval = asked
-    incident.say(Phase.AWAITING_APPROVAL, asked.waiting_for(node))
+    incident.set_phase(Phase.AWAITING_APPROVAL, asked.waiting_for(node))
     return asked.next_due
 
 

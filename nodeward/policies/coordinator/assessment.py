@@ -1,4 +1,4 @@
-"""What a policy makes of one incident's evidence at one moment."""
+"""How a policy assesses one incident's evidence at one moment."""
 
 from dataclasses import dataclass, field
 from math import inf
@@ -53,7 +53,7 @@ class Assessment:
 
     @property
     def approve(self) -> list[Step]:
-        # A fault that passed before it was due still has its say about the release.
+        # A fault that passed before it was due still decides whether the release needs approval.
         faults = self.faults or (self.incident.hold.faults if self.incident.hold else [])
         conditions = (self.spec.condition(fault) for fault in faults if self.spec)
         return sorted({step for condition in conditions for step in condition.needs_approval})

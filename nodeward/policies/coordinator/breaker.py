@@ -16,13 +16,13 @@ Faulted = Mapping[str, Collection[str]]
 _MOST = 0.8
 
 
-def judge_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
+def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
     """Trip what is due, in the pool or in its racks. Call this before acting on any member."""
     pool = state.pools[name]
     if pool.tripped or state.partial:
         return
     faulted = _faulted(state, pool, incidents.suspects.values(), now)
-    # Time alone makes no fault recent again.
+    # A fault that is no longer recent stays so until its incident changes.
     incidents.suspects = {
         node: found for node, found in incidents.suspects.items() if node in faulted
     }
@@ -83,7 +83,7 @@ def mark_shared_cause(state: State, found: Assessment) -> None:
     if not (pool and pool.shared_causes) or incident.launched or incident.asked_by_hand:
         incident.shared_cause = ""
     elif faults := {evidence.fault for evidence in found.evidence}:
-        # A node with another fault as well has a trouble of its own.
+        # A node with another fault as well is handled on its own.
         explaining = (
             group
             for group, cause in pool.shared_causes.items()

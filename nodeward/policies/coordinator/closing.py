@@ -12,12 +12,12 @@ from nodeward.policies.coordinator.state import Incident, State
 
 # Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
 _REPORT_FOR = DAY
-# That walks every node which has had a fault.
+# This is rare, since it visits every node that has had a fault.
 _FORGET_EVERY = 6 * HOUR
 
 
 def close(state: State, incident: Incident, repair: Repair, outcome: Reason, now: float) -> None:
-    """End the incident. Evidence that the cure does not explain opens the next one."""
+    """End the incident. Evidence that the repair does not explain opens the next one."""
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
     history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
@@ -82,7 +82,7 @@ def sweep(state: State, now: float) -> None:
     if now < state.swept_at + MINUTE:
         return
     if now // _FORGET_EVERY != state.swept_at // _FORGET_EVERY:
-        _forget_the_past(state, now)
+        _expire_histories(state, now)
     state.swept_at = now
     state.spend = {key: spend for key, spend in state.spend.items() if spend.at + DAY > now}
     longest = max((pool.spec.breaker.within for pool in state.pools.values()), default=0.0)
@@ -92,7 +92,7 @@ def sweep(state: State, now: float) -> None:
         state.retired = {name: spec for name, spec in state.retired.items() if name in in_use}
 
 
-def _forget_the_past(state: State, now: float) -> None:
+def _expire_histories(state: State, now: float) -> None:
     state.unsaved.update(state.histories)
     for node, history in list(state.histories.items()):
         if history.keep_until <= now and node not in state.incidents:

@@ -44,11 +44,11 @@ def actions_for(incident: Incident, now: float) -> list[Verb]:
 
 
 def _out_of_date(incident: Incident | None, asked: Request) -> Reason | None:
-    """A button speaks of what its card showed, and the first command about that wins."""
+    """A button refers to what its card showed, and the first command about that wins."""
     if asked.incident and (incident is None or incident.id != asked.incident):
         return Reason("IncidentOver")
     last = incident.last_command if incident else None
-    # A stop is never too late.
+    # An abort is accepted even from an outdated card.
     if last and asked.turn not in (None, last.number) and asked.verb is not Verb.ABORT:
         return Reason("AnotherCommandFirst", by=last.by, command=last.verb)
     return None

@@ -1,4 +1,4 @@
-"""Cordons: asking for one, hearing how it went, and putting back one that somebody lifted."""
+"""Cordons: asking for one, applying its outcome, and putting back one that somebody lifted."""
 
 from dataclasses import dataclass, replace
 
@@ -25,13 +25,13 @@ class Cordon:
     take_over: bool = False
     # The hold to put back, when this is not the first cordon.
     again: Hold | None = None
-    # The node is cordoned, and its mark only lacks a fault.
+    # The node is cordoned, and its hold only lacks a fault.
     mark_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Cordoned:
-    """The outcome. With no hold and no error, the node was not as the coordinator believed."""
+    """The outcome. With no hold and no error, the node was not as the coordinator expected."""
 
     node: str
     hold: Hold | None = None
@@ -54,7 +54,7 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
 
 
 def must_mark(state: State, found: Assessment) -> bool:
-    """Whether a fatal fault is missing from the node's mark, all that an empty Temporal has."""
+    """Whether a fatal fault is missing from the node's hold, which outlives Temporal's data."""
     incident, spec = found.incident, found.spec
     unmarked = (f for f in incident.faults if incident.hold and f not in incident.hold.faults)
     lacking = spec is not None and any(spec.runbook(fault).fatal for fault in unmarked)

@@ -75,7 +75,7 @@ def archived(state: State, out: Commands, ended: ActivityEnded) -> None:
 
 
 def keep_counts(incident: Incident) -> None:
-    """Its workflow is gone, and another would count from nothing."""
+    """Its workflow is gone, and a new one would count from zero."""
     incident.record.done = _done(incident)
 
 

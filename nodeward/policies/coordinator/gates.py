@@ -16,7 +16,7 @@ from nodeward.policies.coordinator.usage import BudgetUsage
 
 
 def hands_off(state: State, node: str) -> Reason | None:
-    """Why this very node is to be left alone."""
+    """Why this node is to be left alone."""
     facts = state.nodes[node]
     if len(facts.pools) > 1:
         return Reason("SeveralPolicies", pools=list(facts.pools))
@@ -113,7 +113,7 @@ def requeue_gate(state: State, found: Assessment) -> Reason | None:
 def budget_gate(
     state: State, found: Assessment, usage: BudgetUsage, now: float
 ) -> tuple[Reason | None, float]:
-    """The budget that is in the way, and the time at which it no longer is, if time cures it."""
+    """The budget that is in the way, and the time at which it no longer is, if it will pass."""
     node = found.incident.node
     pool, scopes = state.pools[state.nodes[node].pool], usage.scopes(node)
     if opens := pool.shut(now):
@@ -137,7 +137,7 @@ def lasting(found: Assessment) -> Reason:
 
 @dataclass(frozen=True, slots=True)
 class Clearance:
-    """The last question before an eviction, a reboot or an uncordon."""
+    """The last check before an eviction, a reboot or an uncordon."""
 
     node: str
     incident: str

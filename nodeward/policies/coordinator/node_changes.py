@@ -179,7 +179,7 @@ def _follow_dry_run(state: State, node: str) -> None:
     if incident.dry_run and not pool.spec.dry_run and not incident.hold:
         incident.asked_by_hand = False
         for known in incident.evidence.values():
-            if any(sign.key == known.key for sign in state.nodes[node].node_faults):
+            if any(alert.key == known.key for alert in state.nodes[node].node_faults):
                 continue
             known.unconfirmed = True
             if state.setup.has_metrics and not known.by:
@@ -208,16 +208,16 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
 
 
 def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
-    """Take back a node that carries our mark: a crash lost the record of it, or all records."""
+    """Take back a node that carries our hold: a crash lost the record of it, or all records."""
     incident, history = state.incidents.get(node), state.histories.get(node)
     pool = state.pool_of(node)
     if not pool or pool.spec.dry_run or (incident and incident.hold):
         return
     ended = history is not None and history.last_incident == hold.incident
-    # The mark of an incident that was released is only slow to go.
+    # The node cache may still show the hold of an incident that was released.
     if ended and state.histories[node].last_was_held:
         return
-    # One that ended before its cordon was heard of has no faults left, and must still be released.
+    # One that ended before its cordon was confirmed has no faults left, and must still be released.
     faults = [] if ended else hold.faults
     saw_it_resolve = history is not None and bool(history.spent_alerts)
     # The hold comes first: if the rest raises, the node can still be released.

@@ -11,7 +11,7 @@ from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
 
 # A device plugin that restarts takes its GPUs away for a moment.
-_BEAR_SHORTAGE_FOR = MINUTE
+_IGNORE_SHORTAGE_FOR = MINUTE
 
 
 def follow_node_faults(state: State, now: float) -> None:
@@ -29,14 +29,14 @@ def follow_node_faults(state: State, now: float) -> None:
     for incident in filter(None, map(state.incidents.get, nodes)):
         for key in [*filter(is_node_fault, incident.evidence)]:
             known = incident.evidence.get(key)
-            still_shown = any(sign.key == key for sign in shown.get(incident.node, ()))
+            still_shown = any(alert.key == key for alert in shown.get(incident.node, ()))
             if known and not (known.latched or still_shown):
                 ended = Alert(known.key, known.fault, incident.node, known.since, firing=False)
                 receive_alert(state, ended, now)
     for node_faults in shown.values():
-        for sign in node_faults:
-            with state.isolating(sign.node, now):
-                receive_alert(state, sign, now)
+        for alert in node_faults:
+            with state.isolating(alert.node, now):
+                receive_alert(state, alert, now)
 
 
 def next_shortage(state: State, now: float) -> float:
@@ -45,7 +45,7 @@ def next_shortage(state: State, now: float) -> float:
 
 
 def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]:
-    node_faults = [sign for sign in facts.node_faults if sign.fault and sign.key != SHORTAGE]
+    node_faults = [alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE]
     if node not in state.short_since or _counts_from(state, node) > now:
         return node_faults
     # Any other fault, or a heal for one, explains the shortage better.
@@ -67,4 +67,4 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
 def _counts_from(state: State, node: str) -> float:
     pool = state.pool_of(node)
     cordon_after = pool.spec.condition(ALLOCATABLE_LOW).hold_after if pool else inf
-    return state.short_since[node] + min(_BEAR_SHORTAGE_FOR, cordon_after)
+    return state.short_since[node] + min(_IGNORE_SHORTAGE_FOR, cordon_after)

@@ -1,4 +1,4 @@
-"""People stop a pool, and let it go on."""
+"""Pausing and resuming pools."""
 
 from dataclasses import dataclass
 

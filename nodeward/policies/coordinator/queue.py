@@ -1,4 +1,4 @@
-"""What earlier rounds found, so that a round judges only the incidents whose answer may differ.
+"""What earlier rounds found, so that a round decides only the incidents whose answer may differ.
 
 That is an incident that has changed or whose time has come, and those that contend for a limit
 whenever its use has moved. After a pause, a trip or a new policy it is all of them.
@@ -84,23 +84,23 @@ class WorkQueue:
         }
 
     def in_order(self, fresh: Found, now: float) -> Iterator[Assessment]:
-        """The incidents to judge, in one order for all pools: they share the cluster's limits.
+        """The incidents to decide, in one order for all pools: they share the cluster's limits.
 
-        Judge each before taking the next, since what it takes concerns those behind it.
+        Decide each before taking the next, since what it takes concerns those behind it.
         """
-        usage, called = self.usage, dict[str, Assessment]()
+        usage, affected = self.usage, dict[str, Assessment]()
         moved, usage.moved = usage.moved, set()
         asked_for = {self._contends_for(found, now) for found in fresh.values()}
         for use, contenders in self._contenders.items():
             if use in moved or use in asked_for:
-                called |= contenders
-        for found in sorted((called | fresh).values(), key=lambda found: found.rank):
+                affected |= contenders
+        for found in sorted((affected | fresh).values(), key=lambda found: found.rank):
             use = Use.SLOT if found.incident.hold else Use.ROOM
             if found.incident.node in fresh or use in moved or use in usage.moved:
                 yield found
 
     def record_verdict(self, found: Assessment, look_at: float, now: float) -> None:
-        """The incident has been judged, and the verdict holds until `look_at`."""
+        """The incident has been decided, and the verdict holds until `look_at`."""
         node = found.incident.node
         listed = self.pools[self._state.nodes[node].pool]
         self._state.unsaved.add(node)
@@ -130,8 +130,8 @@ class WorkQueue:
         """What other nodes may take or give back, and so change its verdict."""
         incident, progress = found.incident, found.incident.progress
         if incident.hold:
-            content = incident.launched and progress and not progress.wants_permit
-            use = None if content or incident.permit else Use.SLOT
+            needs_none = incident.launched and progress and not progress.wants_permit
+            use = None if needs_none or incident.permit else Use.SLOT
         else:
             use = Use.ROOM if found.cordon_at <= now else None
         pool = self._state.nodes[incident.node].pool

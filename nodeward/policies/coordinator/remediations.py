@@ -1,4 +1,4 @@
-"""The coordinator sends assignments to the remediations, and hears their progress."""
+"""The coordinator sends assignments to the remediations, and applies their progress."""
 
 from dataclasses import dataclass
 
@@ -91,7 +91,7 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     incident = state.incidents.get(progress.node)
     if not incident or incident.id != progress.incident:
         facts = state.nodes.get(progress.node)
-        # A node that still carries this incident's mark is about to be adopted.
+        # A node that still carries this incident's hold is about to be adopted.
         adoptable = not state.synced or (facts and facts.held_for == progress.incident)
         # A dismissal that is yet to be sent has the true reason.
         dismissed = state.dismissals.get(progress.node, ("",))[0] == progress.incident

@@ -6,8 +6,8 @@ from math import inf
 from nodeward.policies.coordinator.admission import Admission
 from nodeward.policies.coordinator.alarms import keep_alarms
 from nodeward.policies.coordinator.breaker import (
+    check_breaker,
     end_shared_causes,
-    judge_breaker,
     mark_shared_cause,
 )
 from nodeward.policies.coordinator.closing import sweep
@@ -23,12 +23,12 @@ class Decisions:
 
     cordons: list[Cordon]
     wake_at: float
-    # How many incidents and alerts were judged.
+    # How many incidents and alerts were looked at.
     work: int
 
 
 class Rounds:
-    """The first round judges every incident. Later ones decide the same with less work."""
+    """The first round looks at every incident. Later ones decide the same with less work."""
 
     def __init__(self, state: State, admission: type[Admission] = Admission) -> None:
         self._state, self._admission = state, admission
@@ -42,7 +42,7 @@ class Rounds:
         queue, admission = self._queue, self._admission(state, self._queue.usage, now)
         fresh = queue.update(now)
         for name in state.pools:
-            judge_breaker(state, name, queue.pools[name], now)
+            check_breaker(state, name, queue.pools[name], now)
         fresh = queue.widen(fresh, now)
         for found in fresh.values():
             mark_shared_cause(state, found)

@@ -146,12 +146,12 @@ class Incident:
     faults: list[str] = field(default_factory=list)
     asked_by_hand: bool = False
     aborted_by: str = ""
-    # An abort speaks for the faults that were known then, and for no later one.
+    # An abort covers the faults that were known then, and no later one.
     aborted_for: list[str] = field(default_factory=list)
     shared_cause: str = ""
     dry_run: bool = False
     queued_since: float = 0.0
-    # The gate at which it last had to wait, as it was put on record.
+    # The gate at which it last had to wait, as written to the audit log.
     held_back: Reason | None = None
     last_command: Command | None = None
 
@@ -175,7 +175,7 @@ class Incident:
     charged: bool = False
     attempt: int = 0
 
-    # The remediation: whether one is called for, whether it runs, and what it has said.
+    # The remediation: whether one is called for, whether it runs, and its last report.
     launched: bool = False
     running: bool = False
     progress: Progress | None = None
@@ -207,14 +207,14 @@ class Incident:
         return sorted({*self.faults, *(evidence.fault for evidence in self.evidence.values())})
 
     def open_approval(self, now: float) -> Approval | None:
-        """The question that may still be answered."""
+        """The approval request that may still be answered."""
         asked = (self.progress and self.progress.approval) if self.hold else self.cordon_approval
         if not asked or self.aborted_by or asked.expires <= now:
             return None
         # Any command that is still on its way to the remediation answers or overtakes it.
         return None if self.commands else asked
 
-    def say(self, phase: Phase, reason: Reason | None) -> None:
+    def set_phase(self, phase: Phase, reason: Reason | None) -> None:
         self.phase, self.reason = phase, reason
 
     def abort(self, by: str) -> None:
@@ -233,7 +233,7 @@ class History:
     uid: str = ""
     last_incident: str = ""
     last_was_held: bool = False
-    # When each fault was last cured, and single alerts that are spent, each until a time.
+    # When each fault was last repaired, and single alerts to ignore, each until a time.
     cured: dict[str, float] = field(default_factory=dict)
     spent_alerts: dict[str, float] = field(default_factory=dict)
     strikes: list[float] = field(default_factory=list)
@@ -410,7 +410,7 @@ class State:
             incident.alarm = Reason("InternalError", detail=one_line(repr(error)))
             incident.calls += 1
             self.note(incident, now, Action.ESCALATED, incident.alarm)
-        incident.say(Phase.NEEDS_PERSON, incident.alarm)
+        incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         incident.queued_since = incident.queued_since or now
         if not incident.running:
             incident.permit = 0

@@ -26,9 +26,9 @@ class Pod:
     # Where the scheduler knows it at once: the GPUs and the nodes of the whole job.
     job_gpus: int = 0
     job_nodes: int = 0
-    # The pods that stand or fall with it go by this name, within its namespace.
+    # The name of its gang, within its namespace.
     gang: str = ""
-    # It asks for devices through DRA, so `gpus` may not tell all.
+    # It asks for devices through DRA, so `gpus` may be too low.
     claims_devices: bool = False
     # A replica of a service never finishes, and has no work to lose.
     serves: bool = False

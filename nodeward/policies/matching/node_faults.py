@@ -27,20 +27,20 @@ def condition_of(key: str) -> str:
 
 def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iterator[Alert]:
     """One with no fault is only listed. `before` is what the node showed at its last change."""
-    known = {sign.key: sign for sign in before}
+    known = {found.key: found for found in before}
     for condition in node.conditions:
         group, began = f"{_ON_THE_NODE}{condition.type}/", f".{round(condition.since):x}"
         # EKS and NVSentinel add each new error to a condition, and leave its time as it was.
         was_bad = any(key.startswith(group) and key.endswith(began) for key in known)
         since = max(condition.since, condition.heard) if was_bad else condition.since
-        for sign in read_condition(condition, spec.condition_sources, spec.xid_overrides):
-            if sign.fault and not spec.condition(sign.fault).enable_check:
+        for found in read_condition(condition, spec.condition_sources, spec.xid_overrides):
+            if found.fault and not spec.condition(found.fault).enable_check:
                 continue
-            series = zlib.crc32(f"{node.name} {sign.fault} {sign.xid} {sign.gpu}".encode())
+            series = zlib.crc32(f"{node.name} {found.fault} {found.xid} {found.gpu}".encode())
             key = f"{group}{series:x}{began}"
-            # A monitor may reword its message every minute, and that is no news.
+            # A monitor may reword its message every minute, which is not a new fault.
             yield known.get(key) or Alert(
-                key, sign.fault, node.name, since, True, sign.gpu, sign.xid, sign.summary
+                key, found.fault, node.name, since, True, found.gpu, found.xid, found.summary
             )
     plugin_is_off = node.labels.get("nvidia.com/gpu.deploy.device-plugin", "true") != "true"
     in_flux = node.hands_off or plugin_is_off or not node.ready
@@ -59,15 +59,15 @@ def still_shown(
 ) -> FailedCheck | None:
     """Why the conditions that raised the faults do not show them gone, or None if they do."""
     for condition in (condition for condition in node.conditions if condition.type in types):
-        for sign in read_condition(condition, xids=xids):
-            if sign.fault == MONITOR_BROKEN:
-                return FailedCheck(sign.summary.rstrip("."), unknown=True)
+        for found in read_condition(condition, xids=xids):
+            if found.fault == MONITOR_BROKEN:
+                return FailedCheck(found.summary.rstrip("."), unknown=True)
             # Like the Xid gauge, a condition keeps its code until the next boot.
-            is_old = sign.xid and not repair.rebooted and condition.since <= repair.at
-            if sign.fault in faults and not is_old:
+            is_old = found.xid and not repair.rebooted and condition.since <= repair.at
+            if found.fault in faults and not is_old:
                 silent = 0 < condition.heard < repair.at
                 since = ", and its monitor has been silent since before the repair" * silent
                 return FailedCheck(
-                    f"the condition {condition.type} still shows {sign.fault}{since}", silent
+                    f"the condition {condition.type} still shows {found.fault}{since}", silent
                 )
     return None

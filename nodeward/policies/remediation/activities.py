@@ -43,7 +43,7 @@ class Result(StrEnum):
     # Going on would cost more than the engine may decide alone.
     TOO_COSTLY = "too-costly"
     FAILED = "failed"
-    # A service did not let the step see or act. That says nothing against the node.
+    # A service did not let the step see or act. That is no evidence of a fault.
     UNKNOWN = "unknown"
 
 

@@ -15,7 +15,7 @@ def is_lacking(state: RemediationState, step: Step, now: float) -> bool:
     return needed and state.approved_until.get(step, 0) <= now
 
 
-def weigh(state: RemediationState, jobs: list[Job]) -> None:
+def check_cost(state: RemediationState, jobs: list[Job]) -> None:
     """Decide whether evicting these jobs now is a person's decision."""
     if jobs:
         state.drained = False
@@ -68,7 +68,7 @@ def remind_or_expire(state: RemediationState, asked: Approval, now: float) -> No
         transitions.escalate(state, why, now)
 
 
-def hear_answer(state: RemediationState, command: Command, now: float) -> None:
+def apply_answer(state: RemediationState, command: Command, now: float) -> None:
     asked, by = state.approval, command.by
     if not asked or asked.id != command.approval or command.at > asked.expires:
         return

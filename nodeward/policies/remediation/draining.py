@@ -32,7 +32,7 @@ def jobs_listed(run: Runner, outcome: Outcome) -> None:
     elif outcome.jobs and all(job.spared_until for job in outcome.jobs):
         _await_jobs(run, run.state.deadlines(run.state.drain_entered_at))
     else:
-        approvals.weigh(run.state, outcome.jobs)
+        approvals.check_cost(run.state, outcome.jobs)
         _evict_if_permitted(run)
 
 
@@ -52,7 +52,7 @@ def _evict_if_permitted(run: Runner) -> None:
 def read_again(run: Runner, questions: list[Question], has_passed: bool) -> None:
     if has_passed:
         repair = Repair(run.state.drain_entered_at, sorted(asked.fault for asked in questions))
-        transitions.look_again(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
+        transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
     else:
         _evict(run)
 

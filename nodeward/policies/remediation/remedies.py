@@ -85,7 +85,7 @@ def apply_mild(run: Runner) -> None:
 def mild_applied(run: Runner, _: RemedyInput, outcome: Outcome) -> None:
     state, remedy = run.state, run.state.steps[0]
     if outcome.result is Result.DONE:
-        transitions.treated(state, _ACTIONS[remedy], outcome.detail, run.now)
+        transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now)
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, outcome.detail, run.now)
     else:

@@ -20,24 +20,24 @@ def review(state: RemediationState, now: float) -> None:
             state, Action.CLOSED, assignment.closed, now, solved=state.step is Step.REPLACE
         )
         return
-    _learn_faults(state)
+    _record_faults(state)
     if assignment.filing.ref:
         state.outbox.refs.setdefault(assignment.ticket, assignment.filing)
     if assignment.aborted_by:
         _abort(state, assignment.aborted_by, now)
     elif not state.rebooting:
-        # A reboot that is on its way is seen to its end first. Only an abort cuts that short.
+        # During a reboot, commands wait until the node boots or times out. An abort does not.
         for command in assignment.commands:
             if command.number > state.last_command:
                 state.last_command = command.number
                 _apply_command(state, command, now)
         if not state.released_by:
-            _weigh_evidence(state, now)
+            _apply_evidence(state, now)
     if state.approval or state.step is Step.AWAIT_PERSON:
         state.return_permit()
 
 
-def _learn_faults(state: RemediationState) -> None:
+def _record_faults(state: RemediationState) -> None:
     assignment = state.assignment
     state.runbooks |= assignment.runbooks
     state.faults |= {evidence.fault: evidence for evidence in assignment.evidence}
@@ -50,15 +50,15 @@ def _learn_faults(state: RemediationState) -> None:
     if state.repair and state.repair.rebooted:
         # An alert about the old boot may arrive after the new one has begun.
         state.repair = replace(
-            state.repair, faults=sorted({*state.repair.faults, *transitions.curable(state)})
+            state.repair, faults=sorted({*state.repair.faults, *transitions.fixed_by_boot(state)})
         )
 
 
-def _weigh_evidence(state: RemediationState, now: float) -> None:
+def _apply_evidence(state: RemediationState, now: float) -> None:
     assignment = state.assignment
     due = [evidence for evidence in state.unexplained if evidence in assignment.due]
-    news = sorted({evidence.fault for evidence in due} - {*state.answered})
-    state.answered += news
+    new_faults = sorted({evidence.fault for evidence in due} - {*state.answered})
+    state.answered += new_faults
     runbook = worst(state.runbooks[evidence.fault] for evidence in due)
     if runbook and (state.runbook is None or runbook.severity > state.runbook.severity):
         _upgrade(state, runbook, now)
@@ -71,33 +71,33 @@ def _weigh_evidence(state: RemediationState, now: float) -> None:
         transitions.go_back(
             state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now
         )
-    elif news:
-        tickets.update(state, Reason("MoreFaults", faults=news), now)
+    elif new_faults:
+        tickets.update(state, Reason("MoreFaults", faults=new_faults), now)
     if assignment.alarm and not state.alarm:
         transitions.escalate(state, assignment.alarm, now)
     state.alarm = assignment.alarm
     if not state.begun and state.step not in RETURN_TO_SERVICE:
-        _weigh_before_beginning(state, now)
+        _check_before_beginning(state, now)
 
 
 def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
     if state.step is Step.AWAIT_PERSON and Step.AWAIT_PERSON not in runbook.steps:
-        # The node is in a person's hands, so the harsher remedy waits for their `retry`.
+        # The node waits for a person, so the harsher remedy waits for their `retry`.
         state.runbook, state.ladder, state.stuck = runbook, runbook.rungs, runbook.after_cordon
         faults = sorted(f for f in state.faults if state.runbooks.get(f) == runbook)
-        news = Reason("WorseFault", faults=faults, steps=[*state.stuck])
-        state.trouble, state.calls = news.caused_by(state.trouble), state.calls + 1
-        state.note(now, Action.COURSE_CHANGED, news)
-        tickets.update(state, news, now)
+        worse = Reason("WorseFault", faults=faults, steps=[*state.stuck])
+        state.trouble, state.calls = worse.caused_by(state.trouble), state.calls + 1
+        state.note(now, Action.COURSE_CHANGED, worse)
+        tickets.update(state, worse, now)
         state.follow(*state.steps)
     else:
         transitions.start_runbook(state, runbook, now)
 
 
-def _weigh_before_beginning(state: RemediationState, now: float) -> None:
+def _check_before_beginning(state: RemediationState, now: float) -> None:
     assignment = state.assignment
     if not assignment.evidence:
-        transitions.look_again(state, Repair(now, []), Reason("ClearedWhileWaiting"), now)
+        transitions.verify_first(state, Repair(now, []), Reason("ClearedWhileWaiting"), now)
     elif state.boot_id and assignment.current_boot not in ("", state.boot_id):
         transitions.booted(state, assignment.current_boot, now, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:
@@ -119,7 +119,7 @@ def _abort(state: RemediationState, by: str, now: float) -> None:
 
 def _apply_command(state: RemediationState, command: Command, now: float) -> None:
     if command.verb in (Verb.APPROVE, Verb.DENY):
-        approvals.hear_answer(state, command, now)
+        approvals.apply_answer(state, command, now)
         return
     state.aborted, state.released_by, state.approved_until = False, "", {}
     state.setbacks, by = 0, command.by
@@ -143,7 +143,7 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
             state.boot_id, state.repair = state.assignment.current_boot, None
             state.begun, state.drained = True, False
             state.follow(*HEAL.after_cordon)
-            # The evidence chooses afresh, but what needed hardware work still does.
+            # The evidence chooses the runbook again, but what needed hardware work still does.
             if state.runbook and state.runbook.fatal:
                 transitions.start_runbook(state, state.runbook, now)
             else:

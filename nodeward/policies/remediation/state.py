@@ -56,13 +56,13 @@ class RemediationState:
     faults: dict[str, Evidence] = field(default_factory=dict)
     # One piece for each fault, GPU and Xid.
     evidence: list[Evidence] = field(default_factory=list)
-    # The first dossier and the latest, and the boot and the faults that the latest is about.
+    # The first bundle and the latest, and the boot and the faults that the latest is about.
     bundles: list[DiagnosticBundle] = field(default_factory=list)
     collected_for: list[str] = field(default_factory=list)
     # The jobs on the node when they were last looked at, or why that failed.
     jobs: list[Job] | None = None
     jobs_trouble: str = ""
-    # When the drain last began. Its deadlines are judged as of then, as a person saw them.
+    # When the drain last began. Its deadlines are evaluated as of then, as a person saw them.
     drain_entered_at: float = 0.0
     begun_before_drain: bool = False
     runbooks: dict[str, Runbook] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class RemediationState:
     answered: list[str] = field(default_factory=list)
     boot_id: str = ""
 
-    # Until the runbook has begun, a fault that seems to have passed gets a second look.
+    # Until the runbook has begun, a fault that seems to have passed is verified first.
     begun: bool = False
     second_look: bool = False
     # How often a step has had to be begun again. It bounds loops that no deadline covers.
@@ -96,10 +96,10 @@ class RemediationState:
     # A step may have left pods or labels of its own behind, or a workload deactivated.
     needs_cleanup: bool = False
     repair: Repair | None = None
-    # The boot and the cure on which the active test has passed.
+    # The boot and the repair on which the active test has passed.
     tested_for: list[str] = field(default_factory=list)
     test_after_verify: ActiveTest | None = None
-    # The faults that verification has looked for, or that a person has vouched for.
+    # The faults that verification has looked for, or that a person has released it with.
     verified: list[str] = field(default_factory=list)
     released_by: str = ""
 
@@ -120,7 +120,7 @@ class RemediationState:
     ticket: Notice | None = None
     outbox: Outbox = field(default_factory=Outbox)
     ticket_status: TicketStatus = field(default_factory=TicketStatus)
-    # Who closed the ticket as done, until the coordinator has heard of it.
+    # Who closed the ticket as done, until the coordinator has been told.
     ticket_closed_by: str = ""
     # The same name, kept to recognise it when it comes back as a command.
     repair_reported_by: str = ""

@@ -14,29 +14,29 @@ from nodeward.policies.remediation.state import RemediationState
 WATCH = "watch"
 
 
-def open_or_update(state: RemediationState, news: Reason, now: float) -> None:
+def open_or_update(state: RemediationState, reason: Reason, now: float) -> None:
     state.work_asked_at = now
     if not state.ticket_key or state.ticket_status.state == "done":
         state.ticket_seen_at = now
     if not state.ticket_key:
         state.note(now, Action.TICKET_OPENED, Reason("TicketOpened"))
-        _post(state, "opened", news, now)
+        _post(state, "opened", reason, now)
     elif state.ticket_status.state == "done":
         state.ticket_status = TicketStatus()
         state.note(now, Action.TICKET_CHANGED, Reason("TicketReopened"))
-        _post(state, "reopened", news, now)
+        _post(state, "reopened", reason, now)
     else:
-        _post(state, "updated", news, now)
+        _post(state, "updated", reason, now)
 
 
-def update(state: RemediationState, news: Reason, now: float) -> None:
+def update(state: RemediationState, reason: Reason, now: float) -> None:
     if state.ticket_key:
-        _post(state, "updated", news, now)
+        _post(state, "updated", reason, now)
 
 
-def close(state: RemediationState, news: Reason, now: float) -> None:
+def close(state: RemediationState, reason: Reason, now: float) -> None:
     if state.ticket_key:
-        _post(state, "closed", news, now)
+        _post(state, "closed", reason, now)
 
 
 def keep_watching(state: RemediationState, out: Commands) -> None:
@@ -91,7 +91,7 @@ def _closed_as_done(state: RemediationState, by: str, now: float) -> None:
         state.ticket_closed_by = state.repair_reported_by = by
 
 
-def _post(state: RemediationState, event: Event, news: Reason, now: float) -> None:
+def _post(state: RemediationState, event: Event, reason: Reason, now: float) -> None:
     assignment, faults = state.assignment, sorted(state.faults)
     report = NodeReport(
         assignment.pool,
@@ -111,7 +111,7 @@ def _post(state: RemediationState, event: Event, news: Reason, now: float) -> No
         faults=faults,
         at=now,
         subject=Reason("NodeIncident", node=assignment.node, faults=faults),
-        news=news,
+        news=reason,
         report=report,
     )
     state.outbox.add(state.ticket)

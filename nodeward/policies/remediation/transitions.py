@@ -1,4 +1,4 @@
-"""Which steps come next when one ends, well or badly."""
+"""Which steps come next when one succeeds or fails."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,7 @@ def start_runbook(state: RemediationState, runbook: Runbook, now: float) -> None
     state.follow(*runbook.after_cordon)
 
 
-def look_again(state: RemediationState, repair: Repair, why: Reason, now: float) -> None:
+def verify_first(state: RemediationState, repair: Repair, why: Reason, now: float) -> None:
     """The fault may have passed. Verify first, and disturb the node only if that fails."""
     state.note(now, Action.COURSE_CHANGED, Reason("VerifyingFirst", why))
     state.repair, state.second_look = repair, True
@@ -55,7 +55,7 @@ def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_u
     """The node is on a new boot, which began at `at`."""
     state.boot_id, state.approved_until = boot_id, {}
     state.rebooting = state.stranded = False
-    repair = Repair(at, curable(state), rebooted=True)
+    repair = Repair(at, fixed_by_boot(state), rebooted=True)
     if by_us:
         state.note(now, Action.BOOTED, Reason("Booted", boot_id=boot_id))
         if state.step is Step.REPLACE:
@@ -64,20 +64,22 @@ def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_u
         state.repair, state.reboot_to_withdraw = repair, False
         state.follow(*RETURN_TO_SERVICE)
     elif any(step in (*MILD_REMEDIES, *RESTARTS) for step in state.steps):
-        look_again(state, repair, Reason("RebootedSinceFault"), now)
+        verify_first(state, repair, Reason("RebootedSinceFault"), now)
 
 
-def treated(state: RemediationState, action: Action, detail: str, now: float) -> None:
+def remedy_applied(state: RemediationState, action: Action, detail: str, now: float) -> None:
     """A remedy that needs no boot has been applied."""
     state.note(now, action, Reason("RemedyApplied", detail=detail))
     # Another fault may be waiting out its durationTime, and need more than this.
     enough = severity(*state.steps[:1])
-    state.repair = Repair(now, [f for f in curable(state) if state.runbooks[f].severity <= enough])
+    state.repair = Repair(
+        now, [f for f in fixed_by_boot(state) if state.runbooks[f].severity <= enough]
+    )
     state.advance()
 
 
-def curable(state: RemediationState) -> list[str]:
-    """The faults that a new boot may have cured."""
+def fixed_by_boot(state: RemediationState) -> list[str]:
+    """The faults that a new boot may have fixed."""
     runbooks = ((fault, state.runbooks.get(fault)) for fault in sorted(state.faults))
     return [fault for fault, runbook in runbooks if runbook and not runbook.fatal]
 
@@ -122,7 +124,7 @@ def stranded(state: RemediationState, detail: str, now: float) -> None:
 def tested(state: RemediationState, reason: Reason, now: float) -> None:
     state.note(now, Action.TESTED, reason)
     state.tested_for = state.occasion
-    # The time that the test took is not verification's.
+    # Reset the deadline: the test does not count against verification.
     state.follow(*state.steps)
 
 
@@ -135,7 +137,7 @@ def verified(state: RemediationState, detail: str, now: float) -> None:
 def verification_failed(
     state: RemediationState, failure: Reason, now: float, *, unknown: bool = False
 ) -> None:
-    """`unknown`: the node could not be seen, which says nothing against it."""
+    """`unknown`: the node could not be seen, which is no evidence of a fault."""
     second_look, state.second_look = state.second_look, False
     state.steps = list(RETURN_TO_SERVICE)
     if second_look and state.assignment.due and state.runbook and not unknown:
@@ -170,14 +172,14 @@ def escalate(
 ) -> None:
     """A step cannot be finished. Open a ticket and keep the node out of service."""
     state.note(now, Action.ESCALATED, why)
-    # A wait for hardware work has its ticket, and wakes nobody.
+    # A wait for hardware work gets a ticket, but no chat mention.
     state.calls += phase is Phase.NEEDS_PERSON
     hand_to_person(state, why, phase)
     state.follow(Step.TICKET, Step.AWAIT_PERSON)
 
 
 def step_raised(state: RemediationState, error: str, now: float) -> None:
-    """A fault of nodeward's own says nothing against the node, so no harsher remedy follows."""
+    """An error in nodeward is no evidence of a fault, so no harsher remedy follows."""
     state.wait = None
     escalate(state, Reason("InternalError", detail=one_line(error)), now)
     state.return_permit()
@@ -202,7 +204,7 @@ def hand_to_person(state: RemediationState, why: Reason, phase: Phase) -> None:
         state.stuck = list(RETURN_TO_SERVICE) if state.step is Step.UNCORDON else ahead
     state.trouble, state.trouble_phase = why, phase
     state.begun, state.released_by = True, ""
-    # Another try looks at the jobs afresh.
+    # A retry lists the jobs again.
     state.too_costly, state.last_retries, state.checkpoints_asked_at = None, [], 0.0
     state.rebooting = state.stranded = False
 

@@ -1,4 +1,4 @@
-"""The way back into service: verification, the active test, and the uncordon."""
+"""The return to service: verification, the active test, and the uncordon."""
 
 from nodeward.faults.catalog import DEVICE_LOST
 from nodeward.faults.health import expected_gpus

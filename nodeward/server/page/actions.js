@@ -1,5 +1,5 @@
 // The buttons. Each sends back what was on the screen when it was pressed, so that the engine can
-// refuse a word that is out of date.
+// refuse a command that is out of date.
 
 import { h, patch, sentence } from "./dom.js";
 import { call, fetchNode } from "./engine.js";
@@ -120,7 +120,7 @@ async function send(route, body, subject) {
       if (accepted) setTimeout(() => shown.remove(), SHOWN_FOR);
     }
   } catch (error) {
-    // A word that got no answer may still have arrived.
+    // A command that got no answer may still have arrived.
     const refused = error.status >= 400 && error.status < 500;
     tell("person", `${refused ? "Not done" : "It may or may not be done"}: ${subject}`, error.message);
   }

@@ -78,7 +78,7 @@ export function keepingPlace(root, change) {
   const focused = document.activeElement;
   const top = (element) => element.getBoundingClientRect().top;
   const inSight = (element) => top(element) >= 0 && top(element) < innerHeight;
-  // At the very top, news may push things down: that is where it should be seen.
+  // At the very top, updates may push things down: that is where they should be seen.
   const anchors = (scrollY ? [...root.querySelectorAll("[data-anchor]")] : [])
     .filter(inSight)
     .map((element) => ({ element, before: top(element), pointedAt: element.matches(":hover") }));

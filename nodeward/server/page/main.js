@@ -40,13 +40,13 @@ function drawAge() {
   document.body.classList.toggle("stale", stale);
 }
 
-// News waits while a finger is on the screen, so that nothing moves from under it.
+// Updates wait while a finger is on the screen, so that nothing moves from under it.
 let stillUntil = 0;
 let due;
 
-function drawNews() {
+function drawUpdates() {
   due = null;
-  if (Date.now() < stillUntil) due = setTimeout(drawNews, 100);
+  if (Date.now() < stillUntil) due = setTimeout(drawUpdates, 100);
   else keepingPlace(view, draw);
 }
 
@@ -109,7 +109,7 @@ $("sign-out").addEventListener("click", async () => {
 });
 
 // Answers that arrive together are drawn once.
-changes.addEventListener("read", () => (due ??= setTimeout(drawNews)));
+changes.addEventListener("read", () => (due ??= setTimeout(drawUpdates)));
 changes.addEventListener("chosen", draw);
 changes.addEventListener("refused", showSignIn);
 document.addEventListener("visibilitychange", () => {

@@ -60,7 +60,7 @@ export function icon(state) {
 export const badge = (state, label) => h(`span.badge.${state}`, icon(state), label);
 
 /** Lay the incidents over the scheduler's nodes. Either may be missing. */
-export function survey(status, fleet) {
+export function summarise(status, fleet) {
   const incidents = [...(status?.incidents ?? [])].sort(
     (a, b) => byUrgency(stateOf(a), stateOf(b)) || Date.parse(a.since) - Date.parse(b.since),
   );

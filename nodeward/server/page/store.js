@@ -1,7 +1,7 @@
 // What the page knows, and the loop that keeps it fresh.
 
 import { call, fetchNode } from "./engine.js";
-import { survey } from "./states.js";
+import { summarise } from "./states.js";
 
 const EVERY = 5000;
 const AT_LEAST_EVERY = 20_000;
@@ -9,11 +9,11 @@ const AT_LEAST_EVERY = 20_000;
 export const page = {
   session: null,
   statedName: "",
-  // The engine's answers, and what `survey` makes of the first two.
+  // The engine's answers, and what `summarise` makes of the first two.
   status: null,
   fleet: null,
   node: null,
-  ...survey(),
+  ...summarise(),
   // When all of it was last read, and why it has not been since.
   readAt: 0,
   trouble: "",
@@ -22,7 +22,7 @@ export const page = {
   shown: {},
 };
 
-/** Emits "read" for news from the engine, "chosen" for the reader's choice, and "refused". */
+/** Emits "read" for updates from the engine, "chosen" for the reader's choice, and "refused". */
 export const changes = new EventTarget();
 const emit = (name) => changes.dispatchEvent(new Event(name));
 
@@ -39,7 +39,7 @@ let round = 0;
 export function forget() {
   round += 1;
   clearTimeout(timer);
-  Object.assign(page, survey(), { session: null, status: null, fleet: null, node: null });
+  Object.assign(page, summarise(), { session: null, status: null, fleet: null, node: null });
   Object.assign(page, { readAt: 0, trouble: "" });
 }
 
@@ -62,7 +62,7 @@ export async function refresh() {
   };
   const keep = (part) => (answer) => {
     page[part] = answer;
-    Object.assign(page, survey(page.status, page.fleet));
+    Object.assign(page, summarise(page.status, page.fleet));
   };
   if (!page.session) await read(call("GET", "session"), (session) => (page.session = session));
   const id = route().get("node");

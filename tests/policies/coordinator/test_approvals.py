@@ -33,7 +33,9 @@ def test_an_unanswered_cordon_is_reminded_of_then_raises_an_alarm_and_can_be_ask
 def test_a_denied_cordon_does_not_cover_a_worse_fault():
     world, request = asking()
     world.ask(Verb.DENY, "n0", approval=request)
-    assert "on-call has already answered" in text(world.ask(Verb.APPROVE, "n0", approval=request).reason)
+    assert "on-call has already answered" in text(
+        world.ask(Verb.APPROVE, "n0", approval=request).reason
+    )
     assert not world.held
     world.fire("n0", fault=ECC)
     assert world.held == ["n0"]

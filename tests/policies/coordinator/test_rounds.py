@@ -35,7 +35,9 @@ class Walk:
     def __init__(self, seed):
         self.luck, self.firing = random.Random(seed), []
         limits = self.some(maxHealConcurrency=2, maxUnavailable=8)
-        self.world = World(15, limits, self.some(0.5, has_chat=True, has_gangs=True, has_metrics=True))
+        self.world = World(
+            15, limits, self.some(0.5, has_chat=True, has_gangs=True, has_metrics=True)
+        )
         self.edit_policy()
 
     def pick(self, *choices):
@@ -78,7 +80,11 @@ class Walk:
     def fire(self):
         world, first = self.world, self.pick(0, 5, 10)
         nodes = self.pick(*[[self.node()]] * 5, world.nodes[first : first + 5])
-        more = {"fault": self.pick(*FAULTS), "ago": self.pick(0, 0, 200), **self.some(0.1, xid="79")}
+        more = {
+            "fault": self.pick(*FAULTS),
+            "ago": self.pick(0, 0, 200),
+            **self.some(0.1, xid="79"),
+        }
         batch = [world.alert(node, **more) for node in nodes]
         world.send(*batch, webhook="w", **self.some(0.05, more_to_come=True))
         self.firing += batch

@@ -26,7 +26,10 @@ def test_a_heal_from_its_permit_to_its_release():
     assert started == ["drain", "collectEvidence", "reboot", "awaitBoot", "verify", "uncordon"]
     done = [entry.action for entry in flow.audit]
     assert done == ["drained", "reboot-requested", "booted", "verified", "released"]
-    assert (flow.progress.phase, flow.commands[-1]) == (Phase.CLOSED, Complete(Reason("Uncordoned")))
+    assert (flow.progress.phase, flow.commands[-1]) == (
+        Phase.CLOSED,
+        Complete(Reason("Uncordoned")),
+    )
 
 
 def test_the_ladder_climbs_to_a_power_cycle_and_then_to_a_person():
@@ -142,7 +145,10 @@ def test_an_exception_goes_to_a_person_and_leads_to_no_harsher_remedy(name, what
     assert flow.doing == [{"awaitBoot": "reboot", "uncordon": "verify"}.get(name, name)]
 
 
-@pytest.mark.parametrize(("name", "undone_by"), [("reboot", "withdrawReboot"), ("awaitBoot", "withdrawReboot"), ("resetGpu", "cleanUp")])
+@pytest.mark.parametrize(
+    ("name", "undone_by"),
+    [("reboot", "withdrawReboot"), ("awaitBoot", "withdrawReboot"), ("resetGpu", "cleanUp")],
+)
 def test_giving_up_still_undoes_what_the_step_has_set_up(name, undone_by):
     flow = Workflow(RESET, [undone_by]) if name == "resetGpu" else Workflow(by_hand=[undone_by])
     flow.reach(name).give_up()

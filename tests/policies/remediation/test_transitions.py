@@ -134,7 +134,7 @@ def test_once_a_fatal_fault_is_due_nothing_leads_back_to_a_reboot(phase, verb):
 def test_a_mild_remedy_does_not_answer_for_a_fault_that_needs_more():
     state = opened(RESTART_PLUGIN, not_due=[evidence(ECC)])
     state.runbooks[ECC] = HEAL
-    transitions.treated(state, Action.PLUGIN_RESTARTED, "Restarted.", 2)
+    transitions.remedy_applied(state, Action.PLUGIN_RESTARTED, "Restarted.", 2)
     assert [e.fault for e in state.unexplained] == [ECC]
 
 
@@ -148,7 +148,11 @@ def test_a_command_given_mid_reboot_waits_for_the_boot():
 def test_a_repeat_offender_is_replaced_where_the_ladder_says_so():
     cloud = Runbook(name="cloud", steps=HEAL.steps, ladder=[Step.POWER_CYCLE, Step.REPLACE])
     assert opened(cloud, repeat_offender=detail("third")).steps[:2] == [Step.DRAIN, Step.REPLACE]
-    assert opened(repeat_offender=detail("third")).steps == [Step.TICKET, Step.DRAIN, Step.AWAIT_PERSON]
+    assert opened(repeat_offender=detail("third")).steps == [
+        Step.TICKET,
+        Step.DRAIN,
+        Step.AWAIT_PERSON,
+    ]
 
 
 def test_a_fault_that_cleared_is_never_rebooted_for_failing_verification():
@@ -193,10 +197,10 @@ def test_a_fault_that_comes_back_during_its_second_look_waits_for_its_turn_again
 def test_an_approval_of_the_drain_covers_only_the_jobs_that_were_shown():
     state = opened(most_gpus_unasked=64)
     state.jobs = [Job("ml/small", [], 1, 8, 72)]
-    approvals.weigh(state, state.jobs)
+    approvals.check_cost(state, state.jobs)
     asked = approvals.ask(state, Step.DRAIN, 2)
-    approvals.hear_answer(state, Command(1, Verb.APPROVE, "on-call", 3, asked.id), 3)
-    approvals.weigh(state, state.jobs)
+    approvals.apply_answer(state, Command(1, Verb.APPROVE, "on-call", 3, asked.id), 3)
+    approvals.check_cost(state, state.jobs)
     assert not approvals.is_lacking(state, Step.DRAIN, 4)
-    approvals.weigh(state, [Job("ml/large", [], 1, 8, 4096)])
+    approvals.check_cost(state, [Job("ml/large", [], 1, 8, 4096)])
     assert approvals.is_lacking(state, Step.DRAIN, 4)
