@@ -33,7 +33,7 @@ class _Problem:
 def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> float:
     """Open, repeat and close alarms. Returns the time of the next check."""
     look_at, lasting = inf, set()
-    for name in (*state.pools, ""):
+    for name in (*sorted(state.pools), ""):
         pool, incidents = state.pools.get(name), by_pool[name]
         timeouts = pool.spec.timeouts if pool else _USUAL
         live = pool if pool and not pool.spec.dry_run else None

@@ -148,7 +148,7 @@ def _replace_policies(state: State, specs: dict[str, Spec], now: float) -> None:
     for pool in state.pools.values():
         if pool.spec.dry_run:
             pool.reset_breaker(pool.breaker_reset_at)
-    gone = {name: pool for name, pool in state.pools.items() if name not in specs}
+    gone = {name: state.pools[name] for name in sorted(state.pools.keys() - specs.keys())}
     state.retired |= {name: pool.spec for name, pool in gone.items()}
     # A new name may be an old pool's, and renaming a pool must not lift its stop.
     paused = next((pool.paused for pool in gone.values() if pool.paused), state.left_paused)

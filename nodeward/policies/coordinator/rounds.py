@@ -41,7 +41,8 @@ class Rounds:
             self._queue = WorkQueue(state, now)
         queue, admission = self._queue, self._admission(state, self._queue.usage, now)
         fresh = queue.update(now)
-        for name in state.pools:
+        # Records do not keep the order of the pools, and a restart must not change a decision.
+        for name in sorted(state.pools):
             check_breaker(state, name, queue.pools[name], now)
         fresh = queue.widen(fresh, now)
         for found in fresh.values():

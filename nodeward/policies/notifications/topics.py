@@ -102,11 +102,10 @@ def _mark_incidents(state: State, now: float) -> list[str]:
 
 def _mark_stops(state: State) -> list[str]:
     lasting = []
-    for name in ("", *state.pools):
+    for name in ("", *sorted(state.pools)):
         pool = state.pools.get(name)
         if (topic := stop_of(state, name)) and not (pool and pool.spec.dry_run):
             paused = pool.paused if pool else state.all_paused
-
             thread = _keep(state, topic, "stop", name)
             thread.title = Reason("PoolStopped", pool=name, paused=bool(paused))
             # Whoever pauses a pool knows of it.

@@ -188,7 +188,7 @@ class Walk:
             event()
 
 
-@pytest.mark.parametrize("seed", range(WALKS))
+@pytest.mark.parametrize("seed", range(1, WALKS + 1))
 def test_whatever_happens_a_round_decides_as_if_it_looked_at_everything(seed):
     walk = Walk(seed)
     for _ in range(STEPS):
