@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
-from nodeward.model.incidents import Command, Evidence, Note, Phase
+from nodeward.model.incidents import Command, Evidence, Note, Phase, Verb
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.model.records import Raised, Record
@@ -146,12 +146,12 @@ class Incident:
     faults: list[str] = field(default_factory=list)
     asked_by_hand: bool = False
     aborted_by: str = ""
-    # An abort speaks for the faults that were known then, and for no later one.
+    # An abort covers the faults that were known then, and no later one.
     aborted_for: list[str] = field(default_factory=list)
     shared_cause: str = ""
     dry_run: bool = False
     queued_since: float = 0.0
-    # The gate at which it last had to wait, as it was put on record.
+    # The gate at which it last had to wait, as written to the audit log.
     held_back: Reason | None = None
     last_command: Command | None = None
 
@@ -175,7 +175,7 @@ class Incident:
     charged: bool = False
     attempt: int = 0
 
-    # The remediation: whether one is called for, whether it runs, and what it has said.
+    # The remediation: whether one is called for, whether it runs, and its last report.
     launched: bool = False
     running: bool = False
     progress: Progress | None = None
@@ -190,6 +190,15 @@ class Incident:
         return self.last_command.number if self.last_command else 0
 
     @property
+    def has_raised(self) -> bool:
+        """Deciding about it has raised an exception, and nobody has asked for another try."""
+        return self.alarm is not None and self.alarm.code == "InternalError"
+
+    @property
+    def is_being_released(self) -> bool:
+        return self.last_command is not None and self.last_command.verb is Verb.RELEASE
+
+    @property
     def seniority(self) -> tuple[float, str, str]:
         return self.opened_at, self.id, self.node
 
@@ -198,14 +207,14 @@ class Incident:
         return sorted({*self.faults, *(evidence.fault for evidence in self.evidence.values())})
 
     def open_approval(self, now: float) -> Approval | None:
-        """The question that may still be answered."""
+        """The approval request that may still be answered."""
         asked = (self.progress and self.progress.approval) if self.hold else self.cordon_approval
         if not asked or self.aborted_by or asked.expires <= now:
             return None
         # Any command that is still on its way to the remediation answers or overtakes it.
         return None if self.commands else asked
 
-    def say(self, phase: Phase, reason: Reason | None) -> None:
+    def set_phase(self, phase: Phase, reason: Reason | None) -> None:
         self.phase, self.reason = phase, reason
 
     def abort(self, by: str) -> None:
@@ -224,7 +233,7 @@ class History:
     uid: str = ""
     last_incident: str = ""
     last_was_held: bool = False
-    # When each fault was last cured, and single alerts that are spent, each until a time.
+    # When each fault was last repaired, and single alerts to ignore, each until a time.
     cured: dict[str, float] = field(default_factory=dict)
     spent_alerts: dict[str, float] = field(default_factory=dict)
     strikes: list[float] = field(default_factory=list)
@@ -288,7 +297,6 @@ class Finished:
 class State:
     cluster: str
     counter: int = 0
-    stop_counter: int = 0
     # When the first run began. Nothing is known of what was spent before that.
     records_begin: float = 0.0
     synced: bool = False
@@ -402,7 +410,7 @@ class State:
             incident.alarm = Reason("InternalError", detail=one_line(repr(error)))
             incident.calls += 1
             self.note(incident, now, Action.ESCALATED, incident.alarm)
-        incident.say(Phase.NEEDS_PERSON, incident.alarm)
+        incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         incident.queued_since = incident.queued_since or now
         if not incident.running:
             incident.permit = 0
@@ -422,8 +430,8 @@ class State:
         return self.counter
 
     def new_stop(self, reason: Reason, now: float) -> Stop:
-        self.stop_counter = max(self.stop_counter + 1, int(now * 1000))
-        return Stop(self.stop_counter, reason)
+        # Stops and incidents share the counter, since the IDs of both name chat threads.
+        return Stop(self.next_number(now), reason)
 
     def open_incident(self, node: str, now: float) -> Incident:
         self.mark_dirty(node)
