@@ -159,7 +159,9 @@ class Bench(Rig):
     async def alerts_kept(self):
         workflows = Workflows(await connect(self.temporal.settings), self.name)
         state = (await workflows.replica.read()).state
-        return sum(len(incident.evidence) for incident in state.incidents.values())
+        # In a long run a few nodes are healed, and their alerts are remembered as old.
+        healed = sum(len(history.spent_alerts) for history in state.histories.values())
+        return healed + sum(len(incident.evidence) for incident in state.incidents.values())
 
     async def runs(self):
         """The events of each run of the coordinator, from the first to the present."""

@@ -101,6 +101,8 @@ class Node:
     opted_out: bool = False
     # What another controller is doing to the node, in words.
     busy: str = ""
+    # Some of its data cannot be read, which `busy` then says.
+    unreadable: bool = False
     # The annotations that a hold sets and restores, as they are now.
     shared_marks: Mapping[str, str] = field(default_factory=dict)
     machine: Machine = Machine()

@@ -49,6 +49,14 @@ async def test_a_changed_rule_changes_nothing_that_was_recorded(change, monkeypa
     assert "NextRung" in [note.reason.code for note in climbed.notes]
 
 
+@pytest.mark.parametrize("change", RULES)
+def test_another_test_fails_for_each_changed_rule(change, monkeypatch):
+    RULES[change]()
+    change(monkeypatch)
+    with pytest.raises(AssertionError):
+        RULES[change]()
+
+
 def test_every_phase_of_a_remediation_is_recorded():
     before_any_workflow = {Phase.REPORTED, Phase.DRY_RUN, Phase.OBSERVING}
     wanted = {f"remediation-{phase}.json.gz" for phase in {*Phase} - before_any_workflow}

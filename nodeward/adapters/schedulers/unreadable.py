@@ -11,7 +11,7 @@ from nodeward.model.wording import one_line
 
 Value = TypeVar("Value")
 
-_PREFIX = "nodeward cannot read"
+
 # As a time, the year 2242. A time in milliseconds is far larger, and a real count far smaller.
 _LARGEST = 2**33
 # It becomes part of a workflow ID, for which Temporal allows 1,000 bytes.
@@ -29,7 +29,8 @@ def in_range(value: Value) -> Value:
         for item in value.values() if isinstance(value, Mapping) else value:
             in_range(item)
     elif not isinstance(value, str) and is_dataclass(value):
-        for field in fields(value):
+        # The number of an attempt is made from a time in milliseconds.
+        for field in (field for field in fields(value) if field.name != "attempt"):
             in_range(getattr(value, field.name))
     return value
 
@@ -47,16 +48,12 @@ def explain(part: str, error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         why = " ".join(map(str, (*first["loc"], first["msg"])))
-    return f"{_PREFIX} the node's {part} ({one_line(why, 100)}). Correct it to continue."
+    return f"nodeward cannot read the node's {part} ({one_line(why, 100)}). Correct it to continue."
 
 
 def blocked(node: Node, problem: str) -> Node:
     """With a problem, the node is not cordoned, drained, rebooted or passed by a verification."""
-    return replace(node, busy=problem) if problem else node
-
-
-def is_unreadable(node: Node) -> bool:
-    return node.busy.startswith(_PREFIX)
+    return replace(node, busy=problem, unreadable=True) if problem else node
 
 
 def last_known(name: str, known: Node | None, problem: str) -> Node:

@@ -31,7 +31,7 @@ from tests.rig import until
 NOW = 1_800_000_000
 MARKS = {
     HOLD: {"incident": "i", "faults": [], "since": NOW, "boot_id": "b", "gpus": {}},
-    REBOOT: {"incident": "i", "attempt": 0, "rung": 0, "boot_id": "b", "at": NOW},
+    REBOOT: {"incident": "i", "attempt": int(NOW * 1000), "rung": 0, "boot_id": "b", "at": NOW},
     STAND_DOWN: {"labels": [], "until": NOW},
 }
 BAD_TIMES = [NOW * 1000, math.nan, math.inf, -1, str(NOW), True, None, []]

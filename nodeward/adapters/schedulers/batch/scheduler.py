@@ -24,7 +24,6 @@ from nodeward.adapters.schedulers.batch.jobs import JobWatch, node_of
 from nodeward.adapters.schedulers.batch.marks import Marks
 from nodeward.adapters.schedulers.batch.shell import Shared, Shell
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.adapters.schedulers.unreadable import is_unreadable
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import GridEngine, Slurm, Yarn
 from nodeward.errors import ServiceError
@@ -234,7 +233,7 @@ class BatchScheduler(ABC):
         async with self._changing(seen.name) as node:
             if node is None or node.revision != seen.revision:
                 return False
-            if is_unreadable(node):
+            if node.unreadable:
                 raise ServiceError(node.busy)
             await write(node)
         # The write is done, and must not be reported as failed. The next poll would show it too.
