@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import zlib
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -10,21 +11,21 @@ from typing import Any
 
 from temporalio.api.common.v1 import Payload
 
-from nodeward.adapters.temporal.connection import decode
+
+def read_payloads(payloads: Sequence[Payload]) -> list[Any]:
+    return [*map(_read_payload, payloads)]
 
 
-async def read_payloads(payloads: Sequence[Payload]) -> list[Any]:
-    return [
-        _unpack(payload)
-        if payload.metadata["encoding"] == b"binary/columns"
-        else await decode([payload], object)
-        for payload in payloads
-    ]
-
-
-def _unpack(payload: Payload) -> Any:
-    table, columns = json.loads(lzma.decompress(payload.data))
-    return _read(payload.metadata["kind"].decode(), columns, table)[0]
+def _read_payload(payload: Payload) -> Any:
+    match payload.metadata.get("encoding"):
+        case b"binary/null":
+            return None
+        case b"binary/zlib":
+            return _read_payload(Payload.FromString(zlib.decompress(payload.data)))
+        case b"binary/columns":
+            table, columns = json.loads(lzma.decompress(payload.data))
+            return _read(payload.metadata["kind"].decode(), columns, table)[0]
+    return json.loads(payload.data)
 
 
 def _read(shape: Any, column: Any, table: list[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Converts format 1's JSON into today's types. A stored sentence is kept as it was written."""
 
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from nodeward.policies import records
@@ -74,7 +75,8 @@ def coordinator(old: Json) -> State:
         }
         | {alarm["key"]: {"at": 0, "alarm": alarm} for alarm in alarms(old["books"])},
     }
-    return as_type(State, new)
+    known = (key for key in fields(State) if key.name in new)
+    return State(**{key.name: records.as_type(key.type, new[key.name]) for key in known})
 
 
 def alarms(books: Json) -> list[Json]:

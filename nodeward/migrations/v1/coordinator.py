@@ -1,19 +1,20 @@
 """Reads a coordinator's state from its history."""
 
+import asyncio
 import json
+import logging
 from dataclasses import replace
 
 from temporalio.client import WorkflowHistory
 
 from nodeward import names
 from nodeward.migrations.v1 import convert
+from nodeward.migrations.v1.alarms import ticket_posted, ticket_sent
 from nodeward.migrations.v1.convert import Json, as_type
-from nodeward.migrations.v1.history import Item, read_tasks
+from nodeward.migrations.v1.history import Item, Task, read_tasks
+from nodeward.migrations.v1.permits import granting_only, recorded_permits
 from nodeward.migrations.v1.stops import restore_stop_ids
 from nodeward.model.protocol import Event
-from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import Step
-from nodeward.model.tickets import TicketRef
 from nodeward.policies.coordinator import (
     alerts,
     broken_gangs,
@@ -23,28 +24,26 @@ from nodeward.policies.coordinator import (
     pauses,
     remediations,
 )
-from nodeward.policies.coordinator.admission import Admission
-from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import GangCheck, Incident, Spend, State
 from nodeward.policies.messages import Progress, Request
 from nodeward.policies.notifications import topics
 from nodeward.policies.notifications.threads import Thread
 
+log = logging.getLogger(__name__)
+
 _PROGRESS = "progress"
 
 
-class _NoPermits(Admission):
-    """Permits, and so the spend, come from the history alone."""
-
-    def grant(self, found: Assessment, step: Step) -> None:
-        pass
-
-
 async def read_coordinator(history: WorkflowHistory) -> tuple[State | None, list[Event]]:
-    (carried, late), tasks = await read_tasks(history)
+    # A storm takes seconds, in which the event loop must go on serving.
+    return await asyncio.to_thread(_read, history)
+
+
+def _read(history: WorkflowHistory) -> tuple[State | None, list[Event]]:
+    (carried, late), tasks = read_tasks(history)
     first = history.events[0]
-    reader = _Reader(convert.coordinator(carried), history.run_id)
+    reader = _Reader(convert.coordinator(carried), history.run_id, recorded_permits(tasks))
     reader.state.records_begin = carried["records_begin"] or first.event_time.ToNanoseconds() / 1e9
     for news in late["news"]:
         reader.read_late(news)
@@ -53,10 +52,15 @@ async def read_coordinator(history: WorkflowHistory) -> tuple[State | None, list
         for item in task.items:
             # The new run handles the last signals itself, so that they reach the audit log.
             if task.ran or item.kind != "signal":
-                reader.read(item)
+                reader.try_to_read(item)
     unhandled = [item for item in tasks[-1].items if item.kind == "signal"]
-    if not reader.has_own_state:
-        unhandled = reader.unsettled + unhandled
+    if _only_waited(tasks):
+        reader.has_own_state = False
+        unhandled = [item for task in tasks for item in task.items if item.kind == "signal"]
+    elif not reader.has_own_state:
+        # A reset sends old signals again, and an old resume must not lift a later stop.
+        fresh = [item for item in unhandled if not (reader.was_reset and _is_resume(item))]
+        unhandled = reader.unsettled + fresh
     events = [Event(item.name, json.dumps(item.args[0])) for item in unhandled if item.args]
     return reader.finish() if reader.has_own_state else None, events
 
@@ -66,9 +70,27 @@ def read_signal(event: Event) -> Progress | None:
     return convert.progress(json.loads(event.data)) if event.kind == _PROGRESS else None
 
 
+def _only_waited(tasks: list[Task]) -> bool:
+    """It could not recall the run before, so it paused, and no person has acted on it since.
+
+    That run is then read instead. It may be a new one, which an old process cannot read.
+    """
+    items = [item for task in tasks for item in task.items]
+    forgot = any((item.kind, item.name) == ("failed", "recallState") for item in items)
+    return forgot and not any(item.kind == "update" or _is_resume(item) for item in items)
+
+
+def _is_resume(item: Item) -> bool:
+    given = item.args[0] if item.name == names.PAUSE and item.args else None
+    return isinstance(given, dict) and not given.get("paused")
+
+
 class _Reader:
-    def __init__(self, state: State, run: str) -> None:
-        self.now, self._run = 0.0, run
+    def __init__(self, state: State, run: str, permits: dict[str, set[int]]) -> None:
+        self.now, self._run, self._permits = 0.0, run, permits
+        self.was_reset = False
+        # The IDs that stops have on their cards, by the checksums that they have here.
+        self._stop_ids: dict[int, int] = {}
         # A run that was new or reset took its state from the run before, after its first survey.
         self.has_own_state = state.synced
         self._survey: Json | None = None
@@ -78,7 +100,7 @@ class _Reader:
 
     def finish(self) -> State:
         state = self.state
-        restore_stop_ids(state)
+        restore_stop_ids(state, self._stop_ids)
         for topic, thread in list(state.threads.items()):
             if not (thread.name or thread.unsure_since) and thread.ended_at:
                 del state.threads[topic]
@@ -93,15 +115,22 @@ class _Reader:
             if news[key]:
                 self._signal(Item("signal", name, [news[key]]))
 
-    def read(self, item: Item) -> None:
+    def try_to_read(self, item: Item) -> None:
+        try:
+            self._read(item)
+        except Exception:
+            log.exception("The %s %s of an old coordinator is left out.", item.kind, item.name)
+            if item.kind == "scheduled" and item.name == "deliverOrders":
+                self.state.all_paused = pauses.spend_unknown(self.state, self.now)
+
+    def _read(self, item: Item) -> None:
         self.now = max(self.now, item.at)
         match item.kind, item.name:
             case "reset", _:
-                self.has_own_state = False
-            case "signal", name if item.args:
-                if name != names.PAUSE or item.args[0]["paused"]:
-                    self.unsettled.append(item)
+                self.has_own_state, self.was_reset = False, True
+            case "signal", _ if item.args:
                 self._signal(item)
+                self.unsettled += [] if _is_resume(item) else [item]
             case "update", _ if item.result:
                 self._command(item.args[0], item.result)
             case "marker", "survey":
@@ -118,13 +147,14 @@ class _Reader:
                     self._assigned(delivery["orders"])
             case "scheduled" | "completed", "tellChat":
                 self._chat(item.args[0], item.result)
-            case "scheduled" | "completed", "postTicket":
-                self._ticket(item.args[0], item.result)
+            case "scheduled", "postTicket":
+                if ticket_sent(self.state, item.args[0], self.now):
+                    self._adopt(self.state)
             case "completed", _:
                 self._completed(item)
 
     def _adopt(self, state: State) -> None:
-        self.state, self._rounds = state, Rounds(state, _NoPermits)
+        self.state, self._rounds = state, Rounds(state, granting_only(self._permits))
 
     def _signal(self, item: Item) -> None:
         state, given = self.state, item.args[0]
@@ -135,7 +165,7 @@ class _Reader:
             with state.isolating(progress.node, self.now):
                 remediations.progressed(state, progress, self.now)
         elif item.name == names.PAUSE:
-            restore_stop_ids(state)
+            restore_stop_ids(state, self._stop_ids)
             pauses.pause(state, as_type(pauses.Pause, given), self.now)
 
     def _command(self, given: Json, answers: list[Json]) -> None:
@@ -153,17 +183,18 @@ class _Reader:
         # Otherwise another survey follows at once.
         is_whole = all(node in state.nodes for node in state.incidents)
         if is_whole and not self._rounds.decide(self.now).cordons and state.setup.has_chat:
-            restore_stop_ids(state)
+            restore_stop_ids(state, self._stop_ids)
             topics.follow(state, self.now)
         state.audit_entries.clear()
 
     def _recalled(self, item: Item) -> None:
-        self.has_own_state, self._run = True, item.args[0]
         if item.result and item.result["surveyed"]:
             self._adopt(convert.coordinator(item.result))
+            self.has_own_state, self._run = True, item.args[0]
             for signal in self.unsettled:
                 self._signal(signal)
             return
+        self.has_own_state, self._run = True, item.args[0]
         if item.kind == "failed":
             self.state.all_paused = pauses.spend_unknown(self.state, self.now)
         self._round()
@@ -175,6 +206,8 @@ class _Reader:
                 remediations.Delivery(convert.assignment(d["orders"]), d["start"]) for d in asked
             ]
             remediations.delivered(state, sent, item.result, now)
+        elif item.name == "postTicket":
+            ticket_posted(state, asked, item.result)
         elif item.name == "confirmFaults":
             alerts.confirm(state, [question["key"] for question in asked], item.result, now)
         elif item.name == "requeueBrokenGangs":
@@ -196,6 +229,7 @@ class _Reader:
             return
         incident = state.open_incident(sent.node, self.now)
         self._set_id(incident, sent.incident)
+        self._permits[sent.node].discard(sent.permit)
         if sent.permit and not incident.charged:
             facts = state.nodes.get(sent.node)
             counted_in = facts.counted_in if facts else [sent.pool]
@@ -204,6 +238,8 @@ class _Reader:
         if sent.permit and not incident.permit:
             incident.queued_since, incident.held_back = 0.0, None
             incident.record.queue(None, self.now)
+            # Today's rules did not grant it, so the budgets must be counted again.
+            self._adopt(state)
         incident.permit, incident.attempt, incident.commands = (
             sent.permit,
             sent.attempt,
@@ -219,6 +255,13 @@ class _Reader:
             state.threads.setdefault(recorded, thread)
         if node := state.in_digest.pop(wrong, ""):
             state.in_digest[recorded] = node
+
+    def _set_stop_id(self, pool: str, recorded: str) -> None:
+        """The checksum covers a time, which may be off by a second."""
+        restore_stop_ids(self.state, self._stop_ids)
+        if (wrong := pauses.stop_of(self.state, pool)) not in ("", recorded):
+            self._stop_ids[int(wrong, 16)] = int(recorded, 16)
+            self.state.threads.pop(wrong, None)
 
     def _chat(self, errand: Json, told: Json | None) -> None:
         state, topic = self.state, errand["topic"]
@@ -241,6 +284,8 @@ class _Reader:
             if thread := state.threads.pop(state.channel.digest, None):
                 state.threads[errand["topic"]] = thread
             state.channel.digest = errand["topic"]
+        if errand["thread"]["kind"] == "stop" and not errand["thread"]["ended_at"]:
+            self._set_stop_id(errand["thread"]["subject"], errand["topic"])
         if not (shown and (incident := state.incidents.get(shown["node"]))):
             return
         self._set_id(incident, shown["id"])
@@ -248,40 +293,3 @@ class _Reader:
             incident.last_command = replace(incident.last_command, number=shown["turn"])
         if incident.cordon_approval and shown["approval"]:
             incident.cordon_approval = replace(incident.cordon_approval, id=shown["approval"]["id"])
-
-    def _ticket(self, event: Json, posted: Json | None) -> None:
-        state, outbox, key = self.state, self.state.outbox, event["key"]
-        # An alarm's key is its cluster, its name and a number.
-        name = key.partition("/")[2].rpartition("/")[0]
-        if posted is None:
-            pool = (
-                state.pools.get(name.removesuffix("/breaker"))
-                if name.endswith("/breaker")
-                else None
-            )
-            waiting = (
-                n for n in outbox.waiting if n.key.rpartition("/")[0] == key.rpartition("/")[0]
-            )
-            if first := next(waiting, None):
-                self._set_alarm_key(first.key, key)
-            elif pool and event["event"] == "opened" and not pool.tripped:
-                cause = event["body"].partition(". Nothing new")[0]
-                pool.tripped = state.new_stop(Reason("Detail", detail=cause), self.now)
-            outbox.refs[key] = replace(outbox.ref(key), unsure_since=self.now)
-            return
-        outbox.error, outbox.refs[key] = posted["error"], as_type(TicketRef, posted["filing"])
-        if not outbox.error and outbox.waiting and outbox.waiting[0].key == key:
-            del outbox.waiting[0]
-            if event["event"] == "closed":
-                del outbox.refs[key]
-
-    def _set_alarm_key(self, wrong: str, recorded: str) -> None:
-        state = self.state
-        state.outbox.waiting = [
-            replace(notice, key=recorded) if notice.key == wrong else notice
-            for notice in state.outbox.waiting
-        ]
-        for alarm in state.alarms.values():
-            alarm.key = recorded if alarm.key == wrong else alarm.key
-        if thread := state.threads.pop(wrong, None):
-            state.threads.setdefault(recorded, thread)

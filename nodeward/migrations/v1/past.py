@@ -1,8 +1,9 @@
 """Archives the finished incidents that format 1 kept in memos and in the coordinator's state."""
 
+import asyncio
 from datetime import timedelta
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHistory
 
 from nodeward import names
 from nodeward.adapters.temporal.archive import archive
@@ -33,13 +34,15 @@ async def archive_the_past(client: Client, cluster: str) -> None:
     memos: dict[float, Json] = {}
     for run in runs:
         if "books" in (memo := run.raw_info.memo.fields):
-            (books,) = await read_payloads([memo["books"]])
+            (books,) = read_payloads([memo["books"]])
             memos[books["since"]] = books | {"alarms": convert.alarms(books)}
     parts = [as_type(IncidentRecords, memos[since]) for since in sorted(memos)]
     records = [record for part in parts for record in part.records]
     past: list[Past] = []
     for run in sorted(runs, key=lambda run: run.start_time, reverse=True):
-        if (found := await _past_in(client, run.id, run.run_id)) is not None:
+        handle = client.get_workflow_handle(run.id, run_id=run.run_id)
+        history = await handle.fetch_history(rpc_timeout=_TIMEOUT)
+        if (found := await asyncio.to_thread(_past_in, history)) is not None:
             past = found
             break
     since = min([*memos, *(run.start_time.timestamp() for run in runs)])
@@ -50,11 +53,9 @@ async def archive_the_past(client: Client, cluster: str) -> None:
     await archive(client, Archive(cluster, 0, IncidentRecords(since, [], alarms, [], left_out)))
 
 
-async def _past_in(client: Client, name: str, run: str) -> list[Past] | None:
+def _past_in(history: WorkflowHistory) -> list[Past] | None:
     """Each node's past incidents when the run began, or None if it never had a state."""
-    carried, tasks = await read_tasks(
-        await client.get_workflow_handle(name, run_id=run).fetch_history(rpc_timeout=_TIMEOUT)
-    )
+    carried, tasks = read_tasks(history)
     items = (item for task in tasks for item in task.items)
     recalled = [item.result for item in items if item.name == "recallState" and item.result]
     state = [carried[0], *recalled][-1]

@@ -29,7 +29,7 @@ _RENAMED = {"tidyUp": "cleanUp", "passOnRequest": "reportRepair"}
 async def read_remediation(
     history: WorkflowHistory,
 ) -> tuple[RemediationState, list[protocol.Event]]:
-    (carried,), tasks = await read_tasks(history)
+    (carried,), tasks = read_tasks(history)
     signals = [item for task in tasks for item in task.items if item.kind == "signal"]
     # A new coordinator may have sent these before the run was replaced.
     assignments = [item for item in signals if item.name == names.ASSIGNMENT]

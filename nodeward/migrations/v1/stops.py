@@ -10,13 +10,15 @@ from nodeward.model.wording import listing
 from nodeward.policies.coordinator.state import State, Stop
 
 
-def restore_stop_ids(state: State) -> None:
-    """A stop's ID is the sum of its parts' numbers."""
+def restore_stop_ids(state: State, recorded: dict[int, int]) -> None:
+    """A stop's ID is the sum of its parts' numbers. `recorded` corrects checksums."""
     if state.all_paused:
-        state.all_paused = replace(state.all_paused, number=_checksum("", [state.all_paused]))
+        number = _checksum("", [state.all_paused])
+        state.all_paused = replace(state.all_paused, number=recorded.get(number, number))
     for name, pool in state.pools.items():
         causes = pool.shared_causes
         number = _checksum(name, [pool.paused, pool.tripped, *(c.stop for c in causes.values())])
+        number = recorded.get(number, number)
         # Each part needs a number of its own, or lifting it would not change the ID.
         for group, cause in causes.items():
             is_last = not (pool.paused or pool.tripped) and group == [*causes][-1]
