@@ -48,7 +48,7 @@ def _read(history: WorkflowHistory) -> tuple[State | None, list[Event]]:
     for news in late["news"]:
         reader.read_late(news)
     for task in tasks:
-        reader.now = task.at
+        reader.now = max(reader.now, task.at)
         for item in task.items:
             # The new run handles the last signals itself, so that they reach the audit log.
             if task.ran or item.kind != "signal":
