@@ -3,11 +3,14 @@
 import json
 from dataclasses import asdict
 
+import pytest
+
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.config.models import Kubernetes
 
 
-def test_version_1_of_the_annotations_is_read():
+@pytest.mark.parametrize("attempt", [0, 1798561730492], ids=["first", "retried"])
+def test_version_1_of_the_annotations_is_read(attempt):
     hold = {
         "incident": "1a2b",
         "faults": ["GPUDeviceLost"],
@@ -18,7 +21,14 @@ def test_version_1_of_the_annotations_is_read():
         "restore": {"karpenter.sh/do-not-disrupt": None},
         "version": 1,
     }
-    intent = {"incident": "1a2b", "attempt": 0, "rung": 1, "boot_id": "b", "at": 2.5, "version": 1}
+    intent = {
+        "incident": "1a2b",
+        "attempt": attempt,
+        "rung": 1,
+        "boot_id": "b",
+        "at": 2.5,
+        "version": 1,
+    }
     marks = {"nodeward.dev/hold": json.dumps(hold), "nodeward.dev/reboot": json.dumps(intent)}
     meta = {"name": "n", "uid": "u", "resourceVersion": "1", "annotations": marks}
     node = read_node({"metadata": meta}, Kubernetes(), None)

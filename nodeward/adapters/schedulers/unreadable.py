@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from nodeward.model.nodes import Hold, Node
+from nodeward.model.nodes import Hold, Node, RebootIntent
 from nodeward.model.wording import one_line
 
 Value = TypeVar("Value")
@@ -25,6 +25,9 @@ def in_range(value: Value) -> Value:
             raise ValueError(f"{value} is out of range")
     elif isinstance(value, Hold) and not 0 < len(value.incident.encode()) <= _LONGEST_INCIDENT:
         raise ValueError("the incident's ID is empty or too long")
+    elif isinstance(value, RebootIntent):
+        # After a retry, the attempt is a time in milliseconds.
+        in_range([value.attempt / 1000, value.rung, value.at, value.version])
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             in_range(item)
