@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test chaos bench histories reference lint format install
+.PHONY: demo test test-upgrade chaos bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
 
 test: install
 	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+
+test-upgrade: install
+	$(BIN)/pytest tests/migrations -m upgrade $(ARGS)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
