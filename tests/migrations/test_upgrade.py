@@ -159,8 +159,7 @@ async def test_an_incident_in_every_phase_is_finished(rig, slack):
             ("repaired", "awaiting-repair"),
         )
     ]
-    await button(slack, "pause")
-    before, threads = await incidents(rig), len(slack.threads)
+    before, cards = await incidents(rig), list(slack.threads)
 
     await start_beside(rig)
     await upgraded(rig, *rig.machines[:9])
@@ -194,7 +193,9 @@ async def test_an_incident_in_every_phase_is_finished(rig, slack):
     )
     assert not [phase for phase, m in at.items() if m.cordoned and phase != "replacing"]
     assert max(len(rig.panel.tickets(machine)) for machine in rig.machines) == 1
-    assert len(slack.threads) == threads
+    await rig.until(lambda: not any(card.buttons for card in cards), within=60)
+    titles = [card.blocks[0]["text"]["text"] for card in slack.threads]
+    assert max(sum(f"{m.name}:" in title for title in titles) for m in rig.machines) == 1
     assert await spent(rig) == 11
     assert (await figures(rig))["incidents"] == len(phases)
 
