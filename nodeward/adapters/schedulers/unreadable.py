@@ -32,8 +32,7 @@ def in_range(value: Value) -> Value:
         for item in value.values() if isinstance(value, Mapping) else value:
             in_range(item)
     elif not isinstance(value, str) and is_dataclass(value):
-        # The number of an attempt is made from a time in milliseconds.
-        for field in (field for field in fields(value) if field.name != "attempt"):
+        for field in fields(value):
             in_range(getattr(value, field.name))
     return value
 
