@@ -24,6 +24,9 @@ def is_new_run_due(asked: DecideInput) -> bool:
     # An update can be answered only by the run that accepted it.
     if any(event.update for event in asked.events.values()):
         return False
+    # A run that ended before its first decision could starve the events that it carries.
+    if protocol.RUN_STARTED in asked.events and not asked.failing_since:
+        return False
     # A state too large to carry makes the next run's history long from its start.
     has_grown = (
         asked.base_size <= _MOST_TEXT

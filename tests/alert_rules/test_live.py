@@ -183,7 +183,7 @@ async def test_a_sticky_xid_passes_after_a_repair_and_its_recurrence_does_not(wa
     repaired_at = time.time()
     await watch.catch_up()
     assert await watch.query('DCGM_FI_DEV_XID_ERRORS{Hostname="sticky"} == 119')
-    assert (await watch.read(machine, WARNING, repaired_at)).doubt([WARNING], 1) is None
+    assert (await watch.read(machine, WARNING, repaired_at)).failed_check([WARNING], 1) is None
 
     # Alerts are told apart by the second.
     await until(lambda: time.time() > int(first["seen_at"]) + 1)
@@ -206,7 +206,7 @@ async def test_a_swapped_gpu_passes_and_fires_nothing(watch):
     await watch.catch_up()
 
     readings = await watch.read(machine, ECC, since)
-    assert (readings.cards, readings.doubt([ECC, HOT], 2)) == (2, None)
+    assert (readings.cards, readings.failed_check([ECC, HOT], 2)) == (2, None)
     assert len({series.gpu for series in readings.series}) == 3
     await watch.catch_up()
     assert not await watch.alerts(machine)

@@ -9,12 +9,15 @@ import pytest
 
 from nodeward.adapters.schedulers.kubernetes import mirror, permissions, tasks
 from nodeward.adapters.schedulers.kubernetes.api import Api
+from nodeward.adapters.temporal.chunks import records_in
+from nodeward.adapters.temporal.recovery import read_recorded
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.app.checks import check
 from nodeward.app.engine import run_engine
 from nodeward.config.loading import load_config
 from nodeward.errors import ConfigError
 from nodeward.model.incidents import Phase
+from nodeward.policies.coordinator.state import SCHEMA
 from nodeward.views.models import IncidentView, Status
 from tests import builders
 from tests.builders import ECC, LOST, alert
@@ -182,7 +185,8 @@ async def test_policies_and_incidents_through_kubectl(rig, kubectl, looks):
         await until(rig.is_ready)
         # It finds the last good version in the status, and puts the config's dry run over it.
         await shows(rig, gpu, "dry-run", '"2/5"', "Generation 1 stays in force")
-        assert not (await coordinator.query("state"))["retired"]
+        recorded = await read_recorded(await coordinator.fetch_history())
+        assert not SCHEMA.read(records_in(recorded.chunks))[0].retired
 
 
 async def _complains(config, words):
@@ -199,7 +203,14 @@ async def test_a_file_keeps_its_name_and_a_storm_stays_bounded(rig, kubectl, mon
     since = datetime.now(UTC)
     shared = {"cluster": "c", "id": "1", "pool": "gpu", "faults": [LOST], "phase": Phase.QUEUED}
     storm = [
-        IncidentView(**shared, node=f"n{n}", waiting_for=None, since=since, cordoned=n == 4999)
+        IncidentView(
+            **shared,
+            node=f"n{n}",
+            waiting_for=None,
+            reason="Queued",
+            since=since,
+            cordoned=n == 4999,
+        )
         for n in range(5000)
     ]
 

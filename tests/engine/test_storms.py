@@ -89,7 +89,9 @@ async def test_a_slot_is_freed_even_if_every_run_is_shorter_than_the_check(rig, 
     handle = await rig.workflow()
 
     async def is_rebooted():
+        run = await run_of(rig)
         await handle.cancel()
+        await in_a_new_run(rig, run)
         return behind.reboots
 
     await rig.until(is_rebooted)

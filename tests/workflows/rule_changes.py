@@ -12,7 +12,7 @@ from tests.policies.remediation import test_machine
 
 
 def breaker_never_trips(monkeypatch):
-    monkeypatch.setattr(rounds, "judge_breaker", lambda *_: None)
+    monkeypatch.setattr(rounds, "check_breaker", lambda *_: None)
 
 
 def ladder_never_climbs(monkeypatch):

@@ -37,7 +37,7 @@ def worker(client, cluster, history):
         client,
         task_queue=names.task_queue(cluster),
         workflows=[ArchiveWorkflow],
-        activities=[HistoryActivities(history, client).store],
+        activities=[HistoryActivities(history, client, cluster).store],
         workflow_runner=RUNNER,
     )
 
@@ -95,7 +95,7 @@ async def test_an_outage_loses_nothing(replica, postgres, client, cluster):
         await archive(client, batch(cluster, 1, "before"))
         await handle(client, cluster, 1).result()
         postgres.stop()
-        await HistoryActivities(history, client).archive(batch(cluster, 2, "during"))
+        await archive(client, batch(cluster, 2, "during"))
         await until(lambda: history.trouble)
         assert PASSWORD not in history.trouble
         with pytest.raises(ServiceError, match="history database cannot be used"):

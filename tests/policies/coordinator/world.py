@@ -27,13 +27,13 @@ from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, Tim
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.messages import Progress, Request
 from nodeward.policies.notifications.updates import ChatResult
-from nodeward.policies.records import Recorder
 from nodeward.policies.spec.budgets import Limits
 from nodeward.policies.spec.policy import Spec
 from nodeward.views import status
 from nodeward.views.sentences import text
 from nodeward.views.tickets import ticket_event
 from tests.builders import LOST, spec
+from tests.policies.recording import Recording
 
 START = 1_800_000_000.0
 
@@ -73,7 +73,7 @@ class World:
 
     def take_up(self, state):
         """Go on from this state, in a new run."""
-        self.state, self.coordinator, self.recorder = state, Watched(state), Recorder(SCHEMA, {})
+        self.state, self.coordinator, self.recorder = state, Watched(state), Recording(SCHEMA)
         self.events = [*getattr(self, "events", []), RunStarted()]
         self.save()
 
@@ -168,7 +168,7 @@ class World:
         """Write the records, and read them back. Call it after changing the state by hand."""
         state, unsaved = self.state, self.state.unsaved
         state.unsaved = set()
-        self.recorder.changes(state, unsaved)
+        self.recorder.save(state, unsaved)
         self._read_back, unreadable = SCHEMA.read(self.recorder.records)
         assert not unreadable
         self._read_back.audit_entries = [*state.audit_entries]

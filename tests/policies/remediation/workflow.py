@@ -14,13 +14,13 @@ from nodeward.model.runbooks import HEAL, ISOLATE, RESTARTS
 from nodeward.model.tickets import Posted, TicketRef
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, SignalEnded, TimerFired
 from nodeward.policies.messages import Assignment
-from nodeward.policies.records import Recorder, adapter
 from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.machine import Remediation
 from nodeward.policies.remediation.state import SCHEMA
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.views.tickets import ticket_event
 from tests.builders import ECC, LOST
+from tests.policies.recording import Recording, adapter
 
 START = 1_800_000_000.0
 # These end at once, unless a test asks to end them itself.
@@ -42,8 +42,8 @@ class Workflow:
         first.due, first.runbooks = [seen(LOST)], {LOST: runbook, ECC: ISOLATE}
         self.assignment = replace(first, **{"remedies": list(RESTARTS), **changes})
         self.machine = Remediation(new_remediation(self.assignment))
-        self.recorder = Recorder(SCHEMA, {})
-        self.recorder.changes(self.machine.state)
+        self.recorder = Recording(SCHEMA)
+        self.recorder.save(self.machine.state)
         self.running, self.commands, self.audit, self.tickets = {}, [], [], []
         self.tell(self.assignment)
 
@@ -91,7 +91,7 @@ class Workflow:
         assert (to_json(commands), self.machine.state) == (to_json(again), restarted.state)
         self.audit += self.machine.state.audit_entries
         self.machine.state.audit_entries.clear()
-        self.recorder.changes(self.machine.state)
+        self.recorder.save(self.machine.state)
         return commands
 
     def _carry_out(self, commands):
