@@ -1,6 +1,7 @@
 """What the coordinator does in the world: cordons, and keeping in touch with the remediations."""
 
 import asyncio
+import logging
 import time
 
 from temporalio import activity
@@ -10,10 +11,13 @@ from nodeward.activities.steps import heartbeating
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.activities import CORDON_FOR
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
 from nodeward.policies.messages import Answer, Request
+
+log = logging.getLogger(__name__)
 
 _ASK_EVERY = 1.0
 
@@ -79,5 +83,9 @@ class CoordinationActivities:
                 return await self._scheduler.hold(cordon)
             except ServiceError as error:
                 return Cordoned(cordon.node, error=str(error))
+            except Exception as error:
+                # Raising would fail the whole batch, and no permit is sent while one is due.
+                log.exception("%s cannot be cordoned.", cordon.node)
+                return Cordoned(cordon.node, error=one_line(repr(error)))
 
         return [outcome for outcome in await in_parallel(cordons, one) if outcome]

@@ -20,7 +20,7 @@ from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import pauses, remediations
 from nodeward.policies.coordinator.machine import Coordinator
 from nodeward.policies.coordinator.node_changes import Fleet
-from nodeward.policies.coordinator.state import SCHEMA, State
+from nodeward.policies.coordinator.state import SCHEMA, State, read_state
 from nodeward.policies.records import Recorder
 from nodeward.views.temporal_ui import show_cluster
 
@@ -35,6 +35,7 @@ class ClusterDecider(Decider[Coordinator]):
         super().__init__()
         self._client, self._cluster, self._nodes = client, cluster, nodes
         self._deciding = asyncio.Lock()
+        self._recovery_fails_since = 0.0
 
     @activity.defn(name=names.DECIDE_FOR_CLUSTER)
     async def decide(self, asked: DecideInput) -> Decision:
@@ -50,9 +51,7 @@ class ClusterDecider(Decider[Coordinator]):
     async def _load(self, asked: DecideInput) -> Cached[Coordinator]:
         def load() -> Cached[Coordinator]:
             records = records_in(asked.chunks or [])
-            state, unreadable = SCHEMA.read(records)
-            for node, error in unreadable.items():
-                state.give_up_on(node, error, asked.now)
+            state = read_state(records, asked.now)
             return Cached(Coordinator(state), Recorder(SCHEMA, records), state.pending)
 
         return await asyncio.to_thread(load)
@@ -103,14 +102,16 @@ class ClusterDecider(Decider[Coordinator]):
             )
         try:
             state, missed = await recover_coordinator(
-                self._client, self._cluster, this_run, last_run
+                self._client, self._cluster, this_run, last_run, asked.now
             )
         except Exception:
-            if asked.now < (asked.failing_since or asked.now) + _TRY_TO_RECOVER_FOR:
+            self._recovery_fails_since = self._recovery_fails_since or asked.now
+            if asked.now < self._recovery_fails_since + _TRY_TO_RECOVER_FOR:
                 raise
             log.exception("The coordinator's last run cannot be read, so every pool is paused.")
             state, missed = State(self._cluster), []
             state.all_paused = pauses.spend_unknown(state, asked.now)
+        self._recovery_fails_since = 0.0
         if state:
             log.info("The coordinator has taken over the state of its last run.")
             remediations.send_all_again(state)

@@ -14,18 +14,20 @@ from nodeward.activities.decoding import decode_events
 from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.recovery import recover_remediation
 from nodeward.model import protocol
-from nodeward.model.protocol import DecideInput, Decision, Event, Log
+from nodeward.model.protocol import AnswerUpdate, Complete, DecideInput, Decision, Event, Log
+from nodeward.model.reasons import Reason
 from nodeward.policies.messages import Assignment
 from nodeward.policies.records import Recorder
 from nodeward.policies.remediation.machine import Remediation
 from nodeward.policies.remediation.state import SCHEMA, RemediationState
 from nodeward.policies.remediation.timings import clock
 from nodeward.policies.remediation.transitions import new_remediation
+from nodeward.views.sentences import text
 from nodeward.views.temporal_ui import show_remediation
 
 log = logging.getLogger(__name__)
 
-_GIVE_UP_AFTER = 30.0
+_GIVE_UP_AFTER, _END_AFTER = 30.0, 90.0
 
 
 class NodeDecider(Decider[Remediation]):
@@ -40,6 +42,15 @@ class NodeDecider(Decider[Remediation]):
     def _has_state(self, asked: DecideInput) -> bool:
         # A reset goes back to an earlier state. The intent on the node prevents a second reboot.
         return bool(asked.run)
+
+    def _failed(self, asked: DecideInput, error: str) -> Decision:
+        failed = super()._failed(asked, error)
+        if not 0 < asked.failing_since < asked.now - _END_AFTER:
+            return failed
+        # Even handing the node to a person fails. The coordinator does so once this has ended.
+        ending = Complete(text(Reason("InternalError", detail=error)))
+        answers = [command for command in failed.commands if isinstance(command, AnswerUpdate)]
+        return Decision(asked.revision, asked.run, [*asked.events], commands=[*answers, ending])
 
     async def _load(self, asked: DecideInput) -> Cached[Remediation]:
         records = records_in(asked.chunks or [])
@@ -75,7 +86,7 @@ class NodeDecider(Decider[Remediation]):
         return cached, decision_of(cached, asked, changes, commands, state.audit_entries, shown)
 
     async def _first_state(self, events: list[Event]) -> tuple[RemediationState, list[Event]]:
-        """With the signals that the last run did not handle."""
+        """The state to begin with, and any signals that an earlier run left unhandled."""
         if last_run := next((e.data for e in events if e.kind == protocol.RECOVER), ""):
             info = activity.info()
             return await recover_remediation(

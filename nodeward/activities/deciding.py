@@ -54,7 +54,7 @@ class Cached(Generic[Machine]):
     recorder: Recorder[Any]
     pending: Pending
     revisions: deque[str] = field(default_factory=lambda: deque(maxlen=100))
-    # What is left of a decision that is too large for one result.
+    # The last decision, in as many parts as its size needs.
     parts: list[Decision] = field(default_factory=list)
     search_attributes: dict[str, str | list[str]] = field(default_factory=dict)
 
@@ -74,19 +74,17 @@ class Decider(ABC, Generic[Machine]):
         """Nothing is cached if the run has no state of its own yet."""
 
     def _has_state(self, asked: DecideInput) -> bool:
-        return has_own_state(asked)
+        """Whether the chunks are this run's to go on from."""
+        return asked.run == activity.info().workflow_run_id
 
     async def run(self, asked: DecideInput) -> Decision:
         key = activity.info().workflow_id or ""
         # It leaves the cache first, so that a try which fails leaves nothing half changed.
         cached = self._cache.pop(key, None)
-        if cached and (cached.revisions[-1], bool(cached.parts)) != (
-            asked.revision,
-            asked.next_part,
-        ):
+        if cached and cached.revisions[-1] != asked.revision:
             cached = None
         try:
-            if not (cached and asked.next_part):
+            if not (cached and asked.part):
                 cached, decision = await self._next(cached, asked)
                 if not cached:
                     return decision
@@ -95,8 +93,8 @@ class Decider(ABC, Generic[Machine]):
             # Raising would hide it: no query is answered while a local activity is retried.
             trace = None if asked.failing_since else error
             log.error("%s cannot decide: %r", key, error, exc_info=trace)  # noqa: TRY400
-            return _failed(asked, error)
-        part = cached.parts.pop(0)
+            return self._failed(asked, _describe(error))
+        part = cached.parts[asked.part]
         if not any(isinstance(command, Complete) for command in part.commands):
             self._cache[key] = cached
         if len(self._cache) > _MOST_CACHED:
@@ -106,7 +104,7 @@ class Decider(ABC, Generic[Machine]):
     async def _next(
         self, cached: Cached[Machine] | None, asked: DecideInput
     ) -> tuple[Cached[Machine] | None, Decision]:
-        if asked.chunks is None and (not cached or asked.next_part):
+        if asked.chunks is None and not cached:
             return None, Decision(needs_records=True)
         if not self._has_state(asked):
             return await self._decide(None, asked)
@@ -121,9 +119,19 @@ class Decider(ABC, Generic[Machine]):
                 return cached, ending
         return await self._decide(cached, asked)
 
-
-def has_own_state(asked: DecideInput) -> bool:
-    return asked.run == activity.info().workflow_run_id
+    def _failed(self, asked: DecideInput, error: str) -> Decision:
+        """Signals wait for a later try. A command must not take effect hours after it was given."""
+        since = asked.failing_since or asked.now
+        failure = Failure(since, error, min(max(asked.now - since, 0.5), _SLOWEST_RETRY))
+        # Temporal terminates a run whose history outgrows its limit.
+        can_end = asked.chunks is not None and self._has_state(asked) and is_new_run_due(asked)
+        if can_end and (ending := new_run(asked)):
+            return replace(ending, failure=failure)
+        updates = {key: event.update for key, event in asked.events.items() if event.update}
+        refusal = text(Reason("CommandNotApplied", detail=f"nodeward cannot decide ({error})."))
+        commands: list[Command] = [show_failure(error)]
+        commands += [AnswerUpdate(update, refusal, refused=True) for update in updates.values()]
+        return Decision(asked.revision, asked.run, [*updates], commands=commands, failure=failure)
 
 
 def decision_of(
@@ -150,8 +158,7 @@ def decision_of(
     return Decision(
         cached.revisions[-1],
         activity.info().workflow_run_id or "",
-        # A cancel is handled by the decision that ends the run.
-        [key for key in asked.events if key != protocol.CANCELLED],
+        [*asked.events],
         to_chunks(changes.items()),
         replaces,
         [*logs, replace(shown, search_attributes=changed), *map(_worded, commands)],
@@ -164,17 +171,5 @@ def _worded(command: Command) -> Command:
     return command
 
 
-def _failed(asked: DecideInput, error: Exception) -> Decision:
-    """Signals wait for a later try. A command must not take effect hours after it was given."""
-    said = one_line(str(error) if isinstance(error, NodewardError) else repr(error))
-    since = asked.failing_since or asked.now
-    failure = Failure(since, said, min(max(asked.now - since, 0.5), _SLOWEST_RETRY))
-    # Temporal terminates a run whose history outgrows its limit.
-    can_end = asked.chunks is not None and has_own_state(asked) and is_new_run_due(asked)
-    if can_end and (ending := new_run(asked)):
-        return replace(ending, failure=failure)
-    updates = {key: event.update for key, event in asked.events.items() if event.update}
-    refusal = text(Reason("CommandNotApplied", detail=f"nodeward cannot decide ({said})."))
-    commands: list[Command] = [show_failure(said)]
-    commands += [AnswerUpdate(update, refusal, refused=True) for update in updates.values()]
-    return Decision(asked.revision, asked.run, [*updates], commands=commands, failure=failure)
+def _describe(error: Exception) -> str:
+    return one_line(str(error) if isinstance(error, NodewardError) else repr(error))

@@ -52,7 +52,7 @@ def _decode(events: list[Event]) -> Iterator[Any]:
         elif event.kind == protocol.TIMER_FIRED:
             yield TimerFired(float(event.data))
         elif event.kind == names.COMMAND and event.update:
-            yield CommandReceived(event.update, adapter(Request).validate_json(event.data))
+            yield CommandReceived(event.update, _request(event.data))
         elif event.update:
             yield FormSent(event.update, Verb(event.kind), json.loads(event.data))
         elif event.kind not in _EMPTY:
@@ -66,6 +66,15 @@ def _decode(events: list[Event]) -> Iterator[Any]:
                 log.warning(
                     "The signal %s is ignored: %s", *map(one_line, (event.kind, str(error)))
                 )
+
+
+def _request(data: str) -> Request:
+    try:
+        request: Request = adapter(Request).validate_json(data)
+    except ValidationError:
+        # Typed into the Temporal UI. A command for no node does nothing.
+        return Request(Verb.RETRY, [], "")
+    return request
 
 
 def _activity_ended(ended: dict[str, Any]) -> ActivityEnded:

@@ -9,7 +9,7 @@ from nodeward.adapters.temporal.chunks import pack, records_in, to_chunks
 from nodeward.model import protocol
 from nodeward.model.protocol import ContinueAsNew, DecideInput, Decision, Log
 
-# Temporal takes 2 MiB in one payload. Compression takes a quarter off a chunk's base64.
+# Temporal takes 2 MiB in one payload. Chunks are base64, which the payload codec shrinks to 3/4.
 _MOST_TEXT = 2_500_000
 # Temporal suggests a new run at about these.
 _LONG_HISTORY_EVENTS, _LONG_HISTORY_BYTES = 4000, 4_000_000
@@ -21,8 +21,7 @@ def new_revision() -> str:
 
 
 def is_new_run_due(asked: DecideInput) -> bool:
-    # An update can be answered only by the run that accepted it.
-    if any(event.update for event in asked.events.values()):
+    if asked.has_open_updates:
         return False
     # A run that ended before its first decision could starve the events that it carries.
     if protocol.RUN_STARTED in asked.events and not asked.failing_since:
@@ -33,21 +32,20 @@ def is_new_run_due(asked: DecideInput) -> bool:
         or asked.long_history_bytes > asked.base_size + _LONG_HISTORY_BYTES
         or asked.history_length > _LONG_HISTORY_EVENTS
     )
-    return protocol.CANCELLED in asked.events or (asked.long_history_bytes > 0 and has_grown)
+    return asked.cancel_requested or (asked.long_history_bytes > 0 and has_grown)
 
 
 def new_run(asked: DecideInput) -> Decision | None:
     """It handles no event, so a workflow task that fails at the last moment repeats nothing."""
     chunks = to_chunks(records_in(asked.chunks or []).items())
-    cancel = [protocol.CANCELLED] if protocol.CANCELLED in asked.events else []
 
     if sum(map(len, chunks)) + len(pack(to_json(asked.events).decode())) * 2 <= _MOST_TEXT:
-        return Decision(new_revision(), asked.run, cancel, chunks, True, [ContinueAsNew()])
+        return Decision(new_revision(), asked.run, [], chunks, True, [ContinueAsNew()])
     # The next run reads this one's history, which gives back signals and no other event.
     has_results = any(event.kind == protocol.ACTIVITY_ENDED for event in asked.events.values())
     if has_results and not asked.failing_since:
         return None
-    return Decision(asked.revision, asked.run, cancel, commands=[ContinueAsNew(carry=False)])
+    return Decision(asked.revision, asked.run, commands=[ContinueAsNew(carry=False)])
 
 
 def split(decision: Decision) -> list[Decision]:

@@ -142,7 +142,11 @@ class DecideInput:
     history_length: int = 0
     base_size: int = 0
     failing_since: float = 0.0
-    next_part: bool = False
+    cancel_requested: bool = False
+    # Only the run that accepted an update can answer it.
+    has_open_updates: bool = False
+    # Which part of a large decision to return. The first is 0.
+    part: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,9 @@ class Loop:
         self._events = {protocol.carried_id(n): event for n, event in enumerate(snapshot.events)}
         self._events[protocol.RUN_STARTED] = Event(protocol.RUN_STARTED)
         self._signals = itertools.count()
-        self._answers: dict[str, AnswerUpdate] = {}
+        # The updates that wait, each with its answer once there is one.
+        self._answers: dict[str, AnswerUpdate | None] = {}
+        self.cancel_requested = False
         self._runner = CommandRunner(self.add)
 
     def add(self, event_id: str, event: Event) -> None:
@@ -57,8 +59,10 @@ class Loop:
     async def update(self, name: str, argument: Any) -> Any:
         update = info.id if (info := workflow.current_update_info()) else ""
         self.add(f"update-{update}", Event(name, json.dumps(argument), update))
-        await workflow.wait_condition(lambda: update in self._answers)
-        answer = self._answers.pop(update)
+        self._answers[update] = None
+        while not (answer := self._answers[update]):
+            await workflow.wait_condition(lambda: self._answers[update] is not None)
+        del self._answers[update]
         if answer.refused:
             raise ApplicationError(answer.result)
         return answer.result
@@ -70,7 +74,7 @@ class Loop:
     async def run(self) -> Snapshot | Complete:
         """Returns the input of the next run, or the workflow's result."""
         while True:
-            await workflow.wait_condition(lambda: bool(self._events))
+            await workflow.wait_condition(lambda: bool(self._events or self._failure))
             decision = await self._decide()
             self._failure = decision.failure
             self._failing_since = decision.failure.since if decision.failure else 0.0
@@ -81,7 +85,8 @@ class Loop:
                 self._events.pop(event_id, None)
             for command in decision.commands:
                 if isinstance(command, AnswerUpdate):
-                    self._answers[command.id] = command
+                    if command.id in self._answers:
+                        self._answers[command.id] = command
                 elif not isinstance(command, ContinueAsNew | Complete):
                     self._runner.run(command)
                 elif ending := await self._end(command):
@@ -109,7 +114,7 @@ class Loop:
             elif part.more:
                 # A timer ends the workflow task, which Temporal limits to 4 MiB.
                 await workflow.sleep(0.001, summary="Record the rest of a large decision")
-                asked = replace(asked, revision=part.revision, chunks=None, next_part=True)
+                asked = replace(asked, revision=part.revision, chunks=None, part=asked.part + 1)
             else:
                 return replace(part, chunks=chunks, commands=commands)
 
@@ -126,16 +131,18 @@ class Loop:
             base_size=self._log.base_size,
             long_history_bytes=info.get_current_history_size() if is_long else 0,
             history_length=info.get_current_history_length(),
+            cancel_requested=self.cancel_requested,
+            has_open_updates=None in self._answers.values(),
             failing_since=self._failing_since,
         )
 
     async def _end(self, command: ContinueAsNew | Complete) -> Snapshot | Complete | None:
         """None: an event has come meanwhile that only this run can handle."""
-        await workflow.wait_condition(lambda: not self._answers)
+        await workflow.wait_condition(lambda: not any(self._answers.values()))
         events = list(self._events.values())
         if isinstance(command, Complete):
             return None if events else command
-        if any(event.update for event in events):
+        if self._answers:
             return None
         if not command.carry:
             recover = Event(protocol.RECOVER, f'"{workflow.info().run_id}"')
@@ -152,4 +159,5 @@ async def run_despite_cancel(loop: Loop) -> Snapshot | Complete:
         except asyncio.CancelledError:
             if running.done():
                 return running.result()
+            loop.cancel_requested = True
             loop.add(protocol.CANCELLED, Event(protocol.CANCELLED))

@@ -110,5 +110,36 @@ async def test_a_signal_that_cannot_be_read_blocks_no_other(rig):
     coordinator = await rig.workflow()
     for name, given in (("alerts", "typed by hand"), ("progress", {}), ("unknown", b"\xff")):
         await coordinator.signal(name, given)
+    assert await coordinator.execute_update("command", "typed by hand") == []
     await rig.fire(alert(LOST, machine))
     await rig.released(machine)
+
+
+async def test_one_cordon_that_raises_holds_up_no_other_node(rig, monkeypatch):
+    unlucky, other = await rig.start(2)
+    hold = KubernetesScheduler.hold
+
+    def hold_or_raise(scheduler, cordon):
+        return (broken if cordon.node == unlucky.name else hold)(scheduler, cordon)
+
+    monkeypatch.setattr(KubernetesScheduler, "hold", hold_or_raise)
+    await rig.fire(alert(LOST, unlucky), alert(LOST, other))
+    await rig.released(other)
+    await rig.waits(unlucky, "a bug")
+
+
+async def test_a_remediation_that_cannot_even_give_up_ends_and_frees_its_slot(rig, monkeypatch):
+    monkeypatch.setattr(decide_node, "_END_AFTER", 0)
+    monkeypatch.setattr("nodeward.policies.coordinator.machine._CHECK_SLOTS_EVERY", 1)
+    unlucky, behind = await rig.start(2, budget={"maxHealConcurrency": 1})
+    show = decide_node.show_remediation
+
+    def show_or_raise(state):
+        return (broken if state.assignment.node == unlucky.name else show)(state)
+
+    monkeypatch.setattr(decide_node, "show_remediation", show_or_raise)
+    await rig.fire(alert(LOST, unlucky, ago=5), alert(LOST, behind))
+    await rig.released(behind)
+    await rig.waits(unlucky, phase="aborted")
+    assert "a bug" in await (await rig.workflow(unlucky)).result()
+    assert unlucky.cordoned and not unlucky.reboots

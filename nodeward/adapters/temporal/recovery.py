@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -16,7 +17,9 @@ from nodeward.adapters.temporal.connection import CODEC, as_service_error, decod
 from nodeward.adapters.temporal.upgrades import migration
 from nodeward.model import protocol
 from nodeward.model.protocol import Decision, Event, Snapshot
-from nodeward.policies.coordinator.state import SCHEMA, State
+from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.coordinator.state import State, read_state
+from nodeward.policies.records import adapter
 from nodeward.policies.remediation import state as remediation
 
 _TIMEOUT = timedelta(seconds=15)
@@ -64,7 +67,7 @@ async def read_signal(event: HistoryEvent) -> Event:
 
 
 async def recover_coordinator(
-    client: Client, cluster: str, this_run: str, last_run: str
+    client: Client, cluster: str, this_run: str, last_run: str, now: float
 ) -> tuple[State | None, list[Event]]:
     """The state of the latest run that had one, and the signals that no run has handled since."""
     missed: list[Event] = []
@@ -75,7 +78,7 @@ async def recover_coordinator(
                 recorded = await read_recorded(history)
                 events = [e for e in recorded.unhandled.values() if e.kind in _SIGNALS]
                 if recorded.run == run:
-                    state = (await asyncio.to_thread(SCHEMA.read, records_in(recorded.chunks)))[0]
+                    state = await asyncio.to_thread(read_state, records_in(recorded.chunks), now)
                 elif recorded.run:
                     events = [event for event in events if not is_resume(event)]
             else:
@@ -100,7 +103,9 @@ async def recover_remediation(
 
 def is_resume(event: Event) -> bool:
     """A reset sends old signals again, and an old resume must not lift a later stop."""
-    return event.kind == names.PAUSE and json.loads(event.data).get("paused") is False
+    with suppress(ValueError):
+        return event.kind == names.PAUSE and not adapter(Pause).validate_json(event.data).paused
+    return False
 
 
 def workflow_type(history: WorkflowHistory) -> str:

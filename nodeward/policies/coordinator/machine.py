@@ -88,6 +88,8 @@ class Coordinator:
                 out.add(AnswerUpdate(update, commands.request(state, request, out.now)))
             case RunStarted():
                 state.burst = []
+                if (sending := out.running("deliver")) and sending.id not in event.ended:
+                    remediations.send_all_again(state)
                 out.run_started(event)
             case TimerFired():
                 out.timer_fired(event)

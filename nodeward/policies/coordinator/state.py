@@ -9,6 +9,7 @@ from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Command, Evidence, Note, Phase, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.protocol import Records
 from nodeward.model.reasons import Reason
 from nodeward.model.records import Raised, Record
 from nodeward.model.runbooks import Step
@@ -462,3 +463,10 @@ class State:
 
 
 SCHEMA = Schema[State](State)
+
+
+def read_state(records: Records, now: float) -> State:
+    state, unreadable = SCHEMA.read(records)
+    for node, error in unreadable.items():
+        state.give_up_on(node, error, now)
+    return state

@@ -69,7 +69,7 @@ class Remediation:
             steps.result_lost(state, step.name)
             out.cancel(runner.TASK)
         self._take_assignment()
-        # Otherwise the coordinator would wait for these to be read, and offer no retry.
+        # Mark the commands as read: the coordinator offers no retry while one is unread.
         state.last_command = max(
             [state.last_command, *(c.number for c in state.assignment.commands)]
         )
@@ -214,7 +214,7 @@ class Remediation:
 
 
 def _course(state: RemediationState) -> object:
-    """All that a step under way has relied on."""
+    """If a new assignment changes any of this, the running step is cancelled and begun again."""
     verifying = state.step in RETURN_TO_SERVICE
     firing = [evidence.key for evidence in state.unexplained or state.lingering]
     # A worse fault, or a new policy, may give the jobs less time.
