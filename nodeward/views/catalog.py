@@ -29,7 +29,7 @@ WAITS = {
     "PoolPaused": "Pool {pool} is paused {cause}. `nodeward resume {pool}` goes on.",
     "PausedBy": "by {by} since {since}",
     "SpendUnknown": "because there is no record of the budget that was spent",
-    "BreakerTripped": "The breaker tripped: {cause}. `nodeward resume {pool}` resets it.",
+    "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.",
     "TooManyFaults": "{faulted} of {size} nodes faulted within {within} at {at}, above maxFaulted "
     "{most}. They share {shared}",
     "GroupBreakerTripped": "The breaker for {group} tripped. {verifies} "

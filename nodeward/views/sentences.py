@@ -60,6 +60,8 @@ class _Fields:
     def __getitem__(self, name: str) -> Any:
         if name in ("cause", "title"):
             return (text if name == "cause" else title)(self._reason.cause)
+        if name == "because":
+            return f": {text(self._reason.cause)}" if self._reason.cause else ""
         if name in FIELDS:
             return FIELDS[name](self._reason.params)
         value = self._reason.params[name]

@@ -20,6 +20,8 @@ _LONGEST_INCIDENT = 400
 
 def in_range(value: Value) -> Value:
     """Raise ValueError unless each number within the value could be a time or a count."""
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, int | float):
         if not 0 <= value < _LARGEST:
             raise ValueError(f"{value} is out of range")
@@ -31,7 +33,7 @@ def in_range(value: Value) -> Value:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             in_range(item)
-    elif not isinstance(value, str) and is_dataclass(value):
+    elif is_dataclass(value):
         for field in fields(value):
             in_range(getattr(value, field.name))
     return value

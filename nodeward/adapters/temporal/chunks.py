@@ -18,7 +18,7 @@ _RECORDS_PER_CHUNK = 1000
 def pack(text: str) -> str:
     if len(text) <= _COMPRESS_ABOVE:
         return text
-    return _COMPRESSED + b64encode(zstandard.compress(text.encode(), level=6)).decode()
+    return _COMPRESSED + b64encode(zstandard.compress(text.encode(), level=1)).decode()
 
 
 def unpack(chunk: str) -> str:

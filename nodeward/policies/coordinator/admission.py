@@ -16,7 +16,7 @@ from nodeward.policies.coordinator.commands import take_back
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
 from nodeward.policies.coordinator.state import Incident, Spend, State
-from nodeward.policies.coordinator.usage import VOLATILE, BudgetUsage
+from nodeward.policies.coordinator.usage import WITHOUT_CAUSE, BudgetUsage
 
 
 class Admission:
@@ -109,7 +109,9 @@ class Admission:
 
     def _hold_back(self, incident: Incident, phase: Phase, reason: Reason) -> None:
         """Set what the node waits for. It is audited only when the gate has changed."""
-        incident.set_phase(phase, reason.caused_by(None) if reason.code in VOLATILE else reason)
+        incident.set_phase(
+            phase, reason.caused_by(None) if reason.code in WITHOUT_CAUSE else reason
+        )
         if not (self._state.partial or _is_same_gate(reason, incident.held_back)):
             incident.held_back = incident.reason
             self._state.note(incident, self._now, Action.HELD_BACK, reason)

@@ -85,7 +85,7 @@ def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> 
             known[name] = facts
         elif facts or name in known or name in state.incidents:
             changes.nodes[name] = facts
-    # An incident that stands in for an unreadable record lacks the hold of its unchanged node.
+    # After an unreadable record, an incident has no hold although its node has one.
     unheld = (n for n in nodes if (incident := state.incidents.get(n)) and not incident.hold)
     for name in sorted(fleet.noteworthy if changes.setup else {*changes.nodes, *unheld}):
         if hold := fleet.noteworthy.get(name):
@@ -217,7 +217,7 @@ def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
     # The node cache may still show the hold of an incident that was released.
     if ended and state.histories[node].last_was_held:
         return
-    # One that ended before its cordon was confirmed has no faults left, and must still be released.
+    # If the incident ended before its cordon was confirmed, the node only needs releasing.
     faults = [] if ended else hold.faults
     saw_it_resolve = history is not None and bool(history.spent_alerts)
     # The hold comes first: if the rest raises, the node can still be released.

@@ -12,9 +12,9 @@ from nodeward.policies.coordinator.state import State, group_name
 from nodeward.policies.spec.budgets import Limits
 
 _CLUSTER = "*"
-# The causes of these change with every heal. A long queue would be recorded again each time, so
-# incidents keep them without their cause, and `BudgetUsage.explain` adds it.
-VOLATILE = ("NoFreeSlot", "TooManyUnavailable")
+# Incidents keep these reasons without their cause, and `BudgetUsage.explain` adds it. The cause is
+# the same for a whole queue and may change with every heal, so each record would repeat it.
+WITHOUT_CAUSE = ("NoFreeSlot", "TooManyUnavailable", "BreakerTripped")
 
 
 class Use(Enum):
@@ -114,9 +114,12 @@ class BudgetUsage:
         ]
 
     def explain(self, node: str, reason: Reason | None) -> Reason | None:
-        """The reason, with what uses up its limit now."""
-        if not (reason and reason.code in VOLATILE and node in self._state.nodes):
+        """The reason, with its present cause."""
+        if not (reason and reason.code in WITHOUT_CAUSE and node in self._state.nodes):
             return reason
+        if reason.code == "BreakerTripped":
+            pool = self._state.pools.get(reason.params["pool"])
+            return reason.caused_by(pool.tripped.reason) if pool and pool.tripped else reason
         for scope in (s for s in self.scopes(node) if s.name == reason.params["scope"]):
             now = scope.no_slot() if reason.code == "NoFreeSlot" else scope.no_room_to_cordon()
             if now and now.params == reason.params:

@@ -87,6 +87,7 @@ def _node(host: ET.Element, gpu_resource: str) -> Node:
         keep_cordoned=_is_set(fixed.get("nodeward_keep_cordoned", "0")),
         opted_out=_is_set(fixed.get("nodeward_ignore", "0")),
         busy=problem,
+        unreadable=bool(problem),
         shared_marks={**queues, SLOTS_USED: str(used)},
         machine=Machine(address=name),
         usable_gpus=free.resources,

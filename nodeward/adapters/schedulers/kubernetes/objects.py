@@ -99,6 +99,7 @@ def _metadata(raw: Json) -> Json:
         "keep_cordoned": annotations.get(KEEP_CORDONED, "false").lower() != "false",
         "opted_out": annotations.get(IGNORE, "false").lower() != "false",
         "busy": _busy(raw),
+        "unreadable": False,
         "shared_marks": {key: annotations[key] for key in AUTOSCALER_MARKS if key in annotations},
     }
 

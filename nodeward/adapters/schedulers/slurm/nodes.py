@@ -7,7 +7,7 @@ from functools import partial
 
 from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
-from nodeward.adapters.schedulers.unreadable import read_or_keep
+from nodeward.adapters.schedulers.unreadable import blocked, read_or_keep
 from nodeward.model.nodes import Machine, Node
 from nodeward.model.wording import one_line
 
@@ -97,7 +97,7 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
         hold=hold,
         reboot_intent=marks.reboot,
     )
-    return replace(node, busy=problem or _busy(node, state, reason))
+    return blocked(replace(node, busy=_busy(node, state, reason)), problem)
 
 
 def _is_ready(state: set[str], *, held: bool) -> bool:

@@ -97,6 +97,7 @@ class YarnScheduler(BatchScheduler):
             ready=not self._boots.trouble(name) if hold else manager.state == "RUNNING",
             cordoned=cordoned,
             busy=busy,
+            unreadable=bool(entry and entry.problem),
             shared_marks={"state": manager.state, **({"listed": "true"} if listed else {})},
             machine=Machine(address=name),
             usable_gpus=whole.resources,
