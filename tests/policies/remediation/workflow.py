@@ -14,13 +14,14 @@ from nodeward.model.runbooks import HEAL, ISOLATE, RESTARTS
 from nodeward.model.tickets import Posted, TicketRef
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, SignalEnded, TimerFired
 from nodeward.policies.messages import Assignment
+from nodeward.policies.records import adapter
 from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.machine import Remediation
 from nodeward.policies.remediation.state import SCHEMA
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.views.tickets import ticket_event
 from tests.builders import ECC, LOST
-from tests.policies.recording import Recording, adapter
+from tests.policies.recording import Recording
 
 START = 1_800_000_000.0
 # These end at once, unless a test asks to end them itself.
