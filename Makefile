@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-upgrade chaos bench histories reference lint format install
+.PHONY: demo test test-slow chaos bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
@@ -9,8 +9,8 @@ demo: .venv/runtime
 test: install
 	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
-test-upgrade: install
-	$(BIN)/pytest tests/migrations -m upgrade $(ARGS)
+test-slow: install
+	$(BIN)/pytest -m slow $(ARGS)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -9,6 +9,7 @@ from tests.chaos.kills import FEW_KILLS
 from tests.chaos.run import run_chaos
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 async def test_a_short_run_breaks_no_promise(tmp_path):
     report = await run_chaos(tmp_path, faults=14, kills=FEW_KILLS, seed=1)

@@ -214,6 +214,7 @@ async def test_continue_as_new_loses_nothing_under_a_steady_flow_of_signals(rig,
     assert len({e["key"] for e in rig.panel.ticket_events if e["node"] == machine.name}) == 1
 
 
+@pytest.mark.slow
 async def test_with_no_worker_the_receiver_refuses_before_temporal_overflows(rig):
     first, last = await rig.prepare(2)
     await rig.spawn("serve", "--no-worker")

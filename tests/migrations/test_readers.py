@@ -131,7 +131,7 @@ async def test_a_remediation_is_read_as_the_old_code_left_it(name, caplog):
 @pytest.mark.parametrize("name", COORDINATORS)
 async def test_other_rules_change_no_spend_permit_or_stop(name, change, monkeypatch):
     if change == "no breaker":
-        monkeypatch.setattr(rounds, "judge_breaker", lambda *_: None)
+        monkeypatch.setattr(rounds, "check_breaker", lambda *_: None)
     elif change == "no permits":
         monkeypatch.setattr(Admission, "_decide_permit", lambda *_: None)
     else:

@@ -105,7 +105,7 @@ async def test_new_code_beside_the_old_finishes_its_incidents(rig, slack):
     assert not rig.alarms()
 
 
-@pytest.mark.upgrade
+@pytest.mark.slow
 async def test_an_incident_in_every_phase_is_finished(rig, slack):
     rules = ASKS | {
         PAGES: {"durationTime": "1h"},
@@ -200,7 +200,7 @@ async def test_an_incident_in_every_phase_is_finished(rig, slack):
     assert (await figures(rig))["incidents"] == len(phases)
 
 
-@pytest.mark.upgrade
+@pytest.mark.slow
 async def test_a_tripped_breaker_stays_tripped_until_its_old_button_is_pressed(rig, slack):
     await rig.prepare(5, {"slack": slack.settings}, breaker={"maxFaulted": "30%"})
     old = await old_release.serve(rig)
@@ -220,7 +220,7 @@ async def test_a_tripped_breaker_stays_tripped_until_its_old_button_is_pressed(r
     assert len(slack.threads) == 5
 
 
-@pytest.mark.upgrade
+@pytest.mark.slow
 async def test_the_embedded_servers_data_opens_after_a_stop(rig):
     healed, asking, late = await rig.prepare(3, rules=ASKS)
     reconfigure(rig, temporal=None, embeddedTemporal={"uiPort": free_port()})
@@ -242,7 +242,7 @@ async def test_the_embedded_servers_data_opens_after_a_stop(rig):
     assert (await figures(rig))["incidents"] == 3
 
 
-@pytest.mark.upgrade
+@pytest.mark.slow
 async def test_two_new_workers_replace_each_workflow_once_and_keep_the_past(rig, slack):
     healed, *asking = await rig.prepare(4, {"slack": slack.settings}, rules=ASKS)
     old = await old_release.serve(rig)
@@ -275,7 +275,7 @@ async def test_two_new_workers_replace_each_workflow_once_and_keep_the_past(rig,
     await button(slack, "approve", f"{LOST}. Uncordoned")
 
 
-@pytest.mark.upgrade
+@pytest.mark.slow
 async def test_an_old_coordinator_that_is_started_again_loses_nothing(rig):
     first, second, late = await rig.prepare(3, rules=ASKS)
     old = await old_release.serve(rig)

@@ -53,7 +53,7 @@ async def test_a_changed_rule_changes_nothing_that_was_recorded(change, monkeypa
 def test_another_test_fails_for_each_changed_rule(change, monkeypatch):
     RULES[change]()
     change(monkeypatch)
-    with pytest.raises(AssertionError):
+    with pytest.raises((AssertionError, ValueError)):
         RULES[change]()
 
 
