@@ -37,7 +37,7 @@ class _Record:
     """What one run of the drain has done so far."""
 
     evictions: dict[str, _Eviction] = field(default_factory=dict)
-    # By job: what holds its requeue up, or nothing once that is settled.
+    # By job: what blocks its requeue, or nothing once that is settled.
     gangs: dict[str, str] = field(default_factory=dict)
     try_gangs_at: float = 0.0
     requeued: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class DrainActivities(StepActivities):
 
     @activity.defn(name="forceDrain")
     async def force(self, asked: ForceInput) -> Outcome:
-        """Delete these very pods, whatever protects them. Each keeps its grace period."""
+        """Delete exactly these pods, whatever protects them. Each keeps its grace period."""
 
         async def attempt(_: WaitReporter) -> Outcome:
             if refusal := await self._guard(asked.target):

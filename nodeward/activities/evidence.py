@@ -1,4 +1,4 @@
-"""Collects what people will ask for. Whatever cannot be had is named, and holds nothing up."""
+"""Collects diagnostics for tickets and approvals. What is missing is listed, and blocks nothing."""
 
 import asyncio
 import time

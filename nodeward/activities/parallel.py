@@ -1,4 +1,4 @@
-"""Many calls at once, but not all at once."""
+"""Runs calls concurrently, up to a limit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

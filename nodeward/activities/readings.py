@@ -1,4 +1,4 @@
-"""Asks the GPUs themselves whether an alert still tells the truth."""
+"""Checks an alert against fresh GPU readings."""
 
 import asyncio
 import time
@@ -65,7 +65,7 @@ class ReadingActivities:
 
     @activity.defn(name="readAgain")
     async def have_passed(self, questions: list[Question]) -> bool:
-        """Whether the very readings that showed each fault at `since` now show it gone."""
+        """Whether the same readings that showed each fault at `since` now show it gone."""
         if not self._metrics:
             return False
         try:

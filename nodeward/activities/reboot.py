@@ -61,7 +61,7 @@ class RebootActivities(StepActivities):
     async def _reboot(
         self, asked: RebootInput, unsent: list[RebootIntent], reporter: WaitReporter
     ) -> Outcome:
-        """`unsent` holds the intents that this very call wrote, and so knows were never sent."""
+        """`unsent` holds the intents that this call wrote, so it knows that they were never sent."""
         target = asked.target
         while True:
             node = await self._scheduler.read(target.node)
@@ -96,7 +96,7 @@ class RebootActivities(StepActivities):
     async def _follow_earlier(
         self, asked: RebootInput, node: Node, earlier: RebootIntent
     ) -> Outcome | None:
-        """Something was, or may have been, sent before. None: that does not stand in the way."""
+        """Handle an earlier intent on the node. None means that a new request may be sent."""
         covered = _covers(earlier, asked)
         if earlier.boot_id != asked.target.boot_id:
             return Outcome(Result.FAILED, "the node has had it once already") if covered else None
@@ -124,7 +124,7 @@ class RebootActivities(StepActivities):
         return None
 
     def _twin_of(self, node: Node) -> str:
-        """Another node that claims the same machine. One of them lies, and may be at work."""
+        """Another node that claims the same machine. One claim is wrong, and that node may run jobs."""
         mine = node.machine
         return next(
             (
@@ -182,7 +182,7 @@ class RebootActivities(StepActivities):
 
 
 def _covers(earlier: RebootIntent, asked: RebootInput) -> bool:
-    """Whether this remedy has had its turn. Only a higher rung, or a person's retry, has not."""
+    """Whether this remedy was already tried. A higher rung, or a person's retry, is a new try."""
     return (earlier.attempt, earlier.rung) >= (asked.attempt, asked.rung)
 
 
@@ -190,7 +190,7 @@ def _booted(node: Node | None, asked: AwaitBootInput) -> Outcome | None:
     booted = node and node.uid == asked.target.uid and new_boot(node, asked.target)
     if not node or not booted:
         return None
-    # If nobody was watching when it came back, a fault since then must not pass for an old one.
+    # If no worker saw the boot, date it by Ready, so that a fault since then counts as new.
     # Kubernetes keeps whole seconds.
     back_at = node.ready_since + 1
     was_missed = node.ready and asked.sent_at < node.ready_since and back_at < booted.at

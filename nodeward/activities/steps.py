@@ -42,7 +42,7 @@ async def heartbeating(every: float = _BEAT) -> AsyncIterator[None]:
 
 
 class WaitReporter:
-    """Tells the workflow what a running step waits for. A wait that ends at once goes unsaid."""
+    """Tells the workflow what a running step waits for. A very short wait is not reported."""
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
@@ -95,7 +95,7 @@ class StepActivities:
             reporting.cancel()
 
     async def _may_disturb(self, target: Target, step: Step) -> Node | Outcome:
-        """The node as it is this moment, or why it must be left alone."""
+        """The node, freshly read, or why it must be left alone."""
         node, refusal = await asyncio.gather(
             self._scheduler.read(target.node), self._cleared(target, step)
         )

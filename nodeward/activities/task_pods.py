@@ -52,7 +52,7 @@ class TaskPodActivities(StepActivities):
                 return node
             run = await operations.restart_plugin(node, asked.began)
             if run.state == "broken":
-                # The set-up is at fault, and no job should pay for that with a reboot.
+                # This is a set-up error, so it must not lead to a reboot.
                 return Outcome(Result.UNKNOWN, run.detail)
             return Outcome(Result.DONE, f"Restarted the device plugin: {run.detail}.")
 
@@ -103,7 +103,7 @@ class TaskPodActivities(StepActivities):
             await asyncio.sleep(0.5)
         node = await self._empty_node(target)
         if isinstance(node, Outcome):
-            # Labels vanish with those pods, and a node that leaves its pool so would loop here.
+            # Those pods set labels. A node that leaves its pool without them would loop here.
             refused = node.result is Result.REFUSED
             return Outcome(Result.FAILED, text(node.reason).rstrip(".")) if refused else node
         run = await run_task_pod(

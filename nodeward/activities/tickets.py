@@ -43,7 +43,7 @@ class TicketActivities:
 
     @activity.defn(name="watchTicket")
     async def watch(self, asked: Watch) -> TicketChange:
-        """Returns when something changes. Looking from here, months add nothing to the history."""
+        """Returns when something changes. Polling in the activity keeps the history short."""
         tracker, failures, unchanged_at = self._tracker, 0, 0.0
         async with heartbeating(WATCH_HEARTBEAT):
             while tracker and (pause := tracker.poll_every):

@@ -144,7 +144,7 @@ class VerifyActivities(StepActivities):
                 if refusal:
                     return refusal
                 if node.reboot_intent:
-                    # No request may outlive the hold, and reboot a node that is at work again.
+                    # Withdraw the request, or it could reboot the node after its release.
                     await self._rebooter.withdraw(node.name)
                 if asked.may_have_pods and self._extras.operations:
                     await self._extras.operations.clean_up(node.name)

@@ -90,8 +90,8 @@ def status(data: dict[str, Any]) -> RenderableType:
     elif not incidents:
         parts.append("No open incident.")
     if unmatched := data["unmatched"]:
-        strays = ((stray["alert"], stray["reason"]) for stray in unmatched[-_MOST_UNMATCHED:])
-        parts += ["", table(("UNMATCHED ALERT", "WHY"), strays)]
+        not_matched = ((one["alert"], one["reason"]) for one in unmatched[-_MOST_UNMATCHED:])
+        parts += ["", table(("UNMATCHED ALERT", "WHY"), not_matched)]
         if len(unmatched) > _MOST_UNMATCHED:
             parts.append(f"--json lists all {len(unmatched)}.")
     return Group(*parts)

@@ -59,7 +59,7 @@ class Receiver:
         routed: defaultdict[str, list[Alert | Unmatched]] = defaultdict(list)
         if webhook.truncated:
             log.warning("Alertmanager left out %d alerts. Set max_alerts: 0.", webhook.truncated)
-            # `status` tells of it, even if all that did come is a repeat.
+            # `status` must show the truncation, even if every alert is a repeat.
             routed[next(iter(self._clusters))] = []
         not_loaded: ServiceError | None = None
         for number, incoming in enumerate(webhook.alerts):
@@ -101,20 +101,20 @@ class Receiver:
         self, cluster: Cluster, items: list[Alert | Unmatched], truncated: int
     ) -> None:
         alerts = [item for item in items if isinstance(item, Alert)]
-        strays = [item for item in items if isinstance(item, Unmatched)]
+        not_matched = [item for item in items if isinstance(item, Unmatched)]
         # The list that keeps these is bounded, and prefers those that may yet be matched.
-        strays = sorted(strays, key=lambda stray: bool(stray.candidates))[-MOST_UNMATCHED:]
+        not_matched = sorted(not_matched, key=lambda one: bool(one.candidates))[-MOST_UNMATCHED:]
         batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts), _BATCH)] or [
             Batch()
         ]
-        batches[-1].unmatched, batches[-1].truncated = strays, truncated
+        batches[-1].unmatched, batches[-1].truncated = not_matched, truncated
         # One name for all the parts lets the breaker judge the whole.
         webhook = uuid.uuid4().hex[:8] if len(batches) > 1 else ""
         for batch in batches:
             batch.webhook, batch.more_to_come = webhook, batch is not batches[-1]
             await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
             await cluster.workflows.store(batch)
-            for alert in (*batch.alerts, *(stray.alert for stray in batch.unmatched)):
+            for alert in (*batch.alerts, *(one.alert for one in batch.unmatched)):
                 self._stored[alert.key] = (time.time(), alert.firing, alert.node)
                 self._stored.move_to_end(alert.key)
         while len(self._stored) > _MOST_REMEMBERED:

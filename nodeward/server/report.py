@@ -34,7 +34,7 @@ def report_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
         if asked > time.time():
             raise BadRequestError("since is in the future.")
         each = await asyncio.gather(*(_records_of(cluster, asked) for cluster in clusters))
-        named = {cluster.name: books for cluster, books in zip(clusters, each, strict=True)}
+        named = {cluster.name: stored for cluster, stored in zip(clusters, each, strict=True)}
         return await asyncio.to_thread(_report, named, asked, worst)
 
     return router
@@ -64,16 +64,16 @@ def _merge(recent: IncidentRecords, stored: IncidentRecords) -> IncidentRecords:
 
 def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) -> Report:
     whole, coverage = IncidentRecords(), []
-    for name, books in by_cluster.items():
-        whole.records += books.records
-        whole.alarms += books.alarms
-        if books.since > asked:
+    for name, stored in by_cluster.items():
+        whole.records += stored.records
+        whole.alarms += stored.alarms
+        if stored.since > asked:
             coverage.append(
-                f"The records of {name} begin at {moment(books.since)}. "
+                f"The records of {name} begin at {moment(stored.since)}. "
                 "Incidents that ended before then are not counted."
             )
-        if books.left_out:
-            missing = counted(books.left_out, "incident")
+        if stored.left_out:
+            missing = counted(stored.left_out, "incident")
             coverage.append(f"A storm in {name} left no room for the records of {missing}.")
-    start = max(asked, min(books.since for books in by_cluster.values()))
+    start = max(asked, min(stored.since for stored in by_cluster.values()))
     return Report(figures=Totals(whole, start, time.time()).figures(worst), coverage=coverage)

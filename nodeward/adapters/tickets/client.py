@@ -125,12 +125,14 @@ class Client:
         if method == "GET" or not self._writer:
             yield
             return
-        patience = self._timing.call / 4
+        longest_wait = self._timing.call / 4
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(longest_wait):
                 await self._writer.acquire()
         except TimeoutError:
-            raise ThrottledError(f"other tickets are queued for {self.host}", patience) from None
+            raise ThrottledError(
+                f"other tickets are queued for {self.host}", longest_wait
+            ) from None
         try:
             await asyncio.sleep(self._next_write - time.monotonic())
             yield
