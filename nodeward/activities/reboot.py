@@ -61,7 +61,7 @@ class RebootActivities(StepActivities):
     async def _reboot(
         self, asked: RebootInput, unsent: list[RebootIntent], reporter: WaitReporter
     ) -> Outcome:
-        """`unsent` holds the intents that this call wrote, so it knows that they were never sent."""
+        """`unsent` holds the intents that this call wrote, and knows were never sent."""
         target = asked.target
         while True:
             node = await self._scheduler.read(target.node)
@@ -124,7 +124,7 @@ class RebootActivities(StepActivities):
         return None
 
     def _twin_of(self, node: Node) -> str:
-        """Another node that claims the same machine. One claim is wrong, and that node may run jobs."""
+        """Another node that claims the same machine. It may be running jobs."""
         mine = node.machine
         return next(
             (
@@ -182,7 +182,7 @@ class RebootActivities(StepActivities):
 
 
 def _covers(earlier: RebootIntent, asked: RebootInput) -> bool:
-    """Whether this remedy was already tried. A higher rung, or a person's retry, is a new try."""
+    """Whether this remedy was tried. A higher rung, or a person's retry, is a new try."""
     return (earlier.attempt, earlier.rung) >= (asked.attempt, asked.rung)
 
 
@@ -190,7 +190,7 @@ def _booted(node: Node | None, asked: AwaitBootInput) -> Outcome | None:
     booted = node and node.uid == asked.target.uid and new_boot(node, asked.target)
     if not node or not booted:
         return None
-    # If no worker saw the boot, date it by Ready, so that a fault since then counts as new.
+    # If no worker saw the boot, date it by Ready, so that a later fault counts as new.
     # Kubernetes keeps whole seconds.
     back_at = node.ready_since + 1
     was_missed = node.ready and asked.sent_at < node.ready_since and back_at < booted.at
