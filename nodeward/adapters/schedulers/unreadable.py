@@ -32,7 +32,8 @@ def in_range(value: Value) -> Value:
         in_range([value.attempt / 1000, value.rung, value.at, value.version])
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            in_range(item)
+            if not isinstance(item, str):
+                in_range(item)
     elif is_dataclass(value):
         for field in fields(value):
             in_range(getattr(value, field.name))
