@@ -189,8 +189,9 @@ class Page:
     # The reader must forget what it has.
     from_start: bool = False
     more: bool = False
-    # Whether every event so far has been decided on.
-    current: bool = True
+    # How many events this run has received, and how many of the first of them are decided.
+    received: int = 0
+    decided: int = 0
     failure: Failure | None = None
 
 

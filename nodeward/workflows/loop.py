@@ -43,6 +43,8 @@ class Loop:
         self._failure: Failure | None = None
         self._events = {protocol.carried_id(n): event for n, event in enumerate(snapshot.events)}
         self._events[protocol.RUN_STARTED] = Event(protocol.RUN_STARTED)
+        self._positions = {event_id: n for n, event_id in enumerate(self._events)}
+        self._received = len(self._events)
         self._signals = itertools.count()
         # The updates that wait, each with its answer once there is one.
         self._answers: dict[str, AnswerUpdate | None] = {}
@@ -51,6 +53,8 @@ class Loop:
 
     def add(self, event_id: str, event: Event) -> None:
         self._events[event_id] = event
+        self._positions[event_id] = self._received
+        self._received += 1
 
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         event = protocol.signal_event(name, [arg.payload.data for arg in args])
@@ -68,8 +72,11 @@ class Loop:
         return answer.result
 
     def read(self, cursor: Cursor | None) -> Page:
-        current = not self._events and self._run == workflow.info().run_id
-        return replace(self._log.page(cursor), current=current, failure=self._failure)
+        decided = min((self._positions[key] for key in self._events), default=self._received)
+        # After a reset, the records are out of date until the run has recovered.
+        decided = decided if self._run == workflow.info().run_id else 0
+        page = self._log.page(cursor)
+        return replace(page, received=self._received, decided=decided, failure=self._failure)
 
     async def run(self) -> Snapshot | Complete:
         """Returns the input of the next run, or the workflow's result."""

@@ -26,7 +26,7 @@ class RecordLog:
     def page(self, cursor: Cursor | None) -> Page:
         """With no cursor, it only says which revision this is."""
         if cursor is None:
-            return Page([], Cursor(self.revision))
+            return Page([], Cursor(self.revision, workflow.info().run_id))
         # A position holds only if the reader's revision was committed in this run.
         run = workflow.info().run_id
         from_start = cursor.run != run or cursor.revision not in self._revisions

@@ -11,7 +11,7 @@ from nodeward.model.protocol import Cursor, Failure, Page
 from nodeward.policies.coordinator.state import SCHEMA, State
 
 # How long a read waits for events that have not been decided on yet.
-_WAIT_FOR_DECISION, _ASK_EVERY = 3.0, 0.05
+_WAIT_FOR_DECISION, _ASK_EVERY = 10.0, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +33,16 @@ class Replica:
     async def read(self) -> Reading:
         """It shows all that was signalled before this call, unless it is not `current`."""
         give_up_at = time.monotonic() + _WAIT_FOR_DECISION
+        # Under a steady flow some event is always undecided, so only the earlier ones count.
+        received: dict[str, int] = {}
         while True:
-            reading = await self._borrowed() or await self._copied()
-            if reading.current or reading.failure or time.monotonic() > give_up_at:
-                return reading
+            state, page = await self._borrowed() or await self._copied()
+            current = page.decided >= received.setdefault(page.cursor.run, page.received)
+            if current or page.failure or time.monotonic() > give_up_at:
+                return Reading(state, current, page.failure)
             await asyncio.sleep(_ASK_EVERY)
 
-    async def _borrowed(self) -> Reading | None:
+    async def _borrowed(self) -> tuple[State, Page] | None:
         if not self.borrow:
             return None
         page = await self._query(None)
@@ -47,9 +50,9 @@ class Replica:
             return None
         if self._cursor.revision and not self._lock.locked():
             self._state, self._cursor = State(self._cluster), Cursor()
-        return Reading(state, page.current, page.failure)
+        return state, page
 
-    async def _copied(self) -> Reading:
+    async def _copied(self) -> tuple[State, Page]:
         async with self._lock:
             state, cursor, chunks = self._state, self._cursor, list[str]()
             while True:
@@ -68,4 +71,4 @@ class Replica:
                 message = "The coordinator's state cannot be read. Upgrade this process."
                 raise ServiceError(message) from error
             self._state, self._cursor = state, cursor
-            return Reading(state, page.current, page.failure)
+            return state, page
