@@ -13,6 +13,7 @@ RECORDS = "records"
 # The coordinator's signals and update.
 ALERTS = "alerts"
 FLEET_CHANGED = "fleetChanged"
+ANNOUNCEMENT = "engineAnnouncement"
 PROGRESS = "remediationProgress"
 PAUSE = "pause"
 COMMAND = "command"

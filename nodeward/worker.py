@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -21,7 +19,9 @@ from nodeward.activities.decide_node import NodeDecider
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
 from nodeward.activities.history import HistoryActivities
+from nodeward.activities.informing import Readiness, keep_informed
 from nodeward.activities.jobs import JobActivities
+from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
@@ -57,9 +57,6 @@ RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("nodeward")
 )
 
-_GATHER_CHANGES_FOR = 0.05
-_CHECK_COORDINATOR_EVERY = 5.0
-
 
 @dataclass(frozen=True)
 class Installation:
@@ -71,13 +68,8 @@ class Installation:
     links: Links
     thresholds: Thresholds
     history: History
-
-
-@dataclass
-class Readiness:
-    """Why one cluster's worker cannot do its work, or nothing."""
-
-    trouble: str = "The worker is starting."
+    # Names this process among the engines, and is the same after a restart.
+    engine: str
 
 
 async def run_worker(
@@ -89,7 +81,8 @@ async def run_worker(
     inventory = adapters.scheduler.inventory
     # An empty inventory would tell the coordinator that every node has been deleted.
     await inventory.loaded.wait()
-    tracker, gangs = shared.services.tracker, extras_of(adapters.scheduler).gangs
+    extras = extras_of(adapters.scheduler)
+    tracker, gangs = shared.services.tracker, extras.gangs
     setup = Setup(
         has_metrics=adapters.metrics is not None,
         remedies=list(adapters.drivers),
@@ -100,17 +93,19 @@ async def run_worker(
         has_gangs=gangs is not None and gangs.can_requeue,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
-    node_cache = NodeCache(inventory, shared.policies, setup)
+    node_cache = NodeCache(inventory, shared.policies, setup, shared.engine)
     async with _worker(client, shared, adapters, node_cache, workflows):
         upgraded = asyncio.Event()
         beside = (
             Cleanup(adapters.scheduler).run(),
+            keep_probing(adapters.metrics, node_cache.set_metrics_trouble),
             migration().take_over(client, adapters.cluster, upgraded),
+            *([extras.background()] if extras.background else []),
         )
         tasks = [asyncio.create_task(work) for work in beside]
         try:
             await upgraded.wait()
-            await _keep_coordinator_informed(node_cache, workflows, readiness)
+            await keep_informed(client, node_cache, workflows, readiness)
         finally:
             for task in tasks:
                 task.cancel()
@@ -129,7 +124,7 @@ def _worker(
     jobs = JobActivities(adapters.scheduler, workflows)
     task_pods = TaskPodActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
-    decider = ClusterDecider(client, adapters.cluster, node_cache)
+    decider = ClusterDecider(client, adapters.cluster, node_cache, shared.history)
     workflows.replica.borrow = decider.state_since
     past = PastIncidents(workflows, shared.history)
     history = HistoryActivities(shared.history, client, adapters.cluster)
@@ -160,6 +155,8 @@ def _worker(
             coordination.pass_on,
             coordination.report_repair,
             coordination.find_ended,
+            coordination.read_uids,
+            coordination.remove_stale_holds,
             readings.confirm,
             readings.have_passed,
             evidence.collect,
@@ -205,31 +202,3 @@ async def _connect_when_up(temporal: Temporal) -> tuple[Client, bool]:
                 said = str(error)
                 log.warning("Waiting for Temporal at %s. %s", temporal.address, said)
             await asyncio.sleep(1)
-
-
-async def _keep_coordinator_informed(
-    node_cache: NodeCache, workflows: Workflows, readiness: Readiness
-) -> None:
-    """Tell the coordinator when the fleet changes. That also starts it, if it is not running."""
-    run, check_at = "", 0.0
-    while True:
-        try:
-            if not node_cache.changed.is_set():
-                # A run that is new may be a reset, which finds that out only at its next decision.
-                last_run, run = run, await workflows.coordinator_run()
-                if not run or run != last_run:
-                    node_cache.changed.set()
-            if node_cache.changed.is_set():
-                node_cache.changed.clear()
-                await workflows.fleet_changed()
-            if readiness.trouble or time.monotonic() > check_at:
-                check_at = time.monotonic() + _CHECK_COORDINATOR_EVERY
-                readiness.trouble = await workflows.stuck()
-        except ServiceError as error:
-            log.warning("The coordinator of %s cannot be reached. %s", workflows.cluster, error)
-            readiness.trouble = f"The coordinator of {workflows.cluster} does not answer. {error}"
-            node_cache.changed.set()
-            await asyncio.sleep(1)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(node_cache.changed.wait(), _CHECK_COORDINATOR_EVERY)
-        await asyncio.sleep(_GATHER_CHANGES_FOR)

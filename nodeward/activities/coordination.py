@@ -72,6 +72,21 @@ class CoordinationActivities:
             running = await in_parallel(list(incidents), self._workflows.remediation_runs)
         return [node for node, runs in zip(incidents, running, strict=True) if not runs]
 
+    @activity.defn(name="readNodeUids")
+    async def read_uids(self, names: list[str]) -> list[str]:
+        return [node.uid if node else "" for node in await in_parallel(names, self._scheduler.read)]
+
+    @activity.defn(name="removeStaleHolds")
+    async def remove_stale_holds(self, incidents: dict[str, str]) -> list[str]:
+        async def remove(name: str) -> bool:
+            node = await self._scheduler.read(name)
+            if not node or node.cordoned or not node.is_held_for(incidents[name]):
+                return False
+            return await self._scheduler.release(node)
+
+        removed = await in_parallel(list(incidents), remove)
+        return [name for name, is_removed in zip(incidents, removed, strict=True) if is_removed]
+
     async def _cordon_for(self, seconds: float, cordons: list[Cordon]) -> list[Cordoned]:
         """They are begun in order, so the outcomes are those of the first so many."""
         stop_at = time.monotonic() + seconds

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import logging
+from contextlib import suppress
+from dataclasses import replace
 
 from temporalio import activity
 from temporalio.client import Client
@@ -11,10 +13,12 @@ from nodeward import names
 from nodeward.activities.deciding import Cached, Decider, decision_of
 from nodeward.activities.decoding import decode_events
 from nodeward.activities.node_cache import NodeCache
+from nodeward.adapters.history.service import History
 from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.recovery import is_resume, recover_coordinator
+from nodeward.errors import ServiceError
 from nodeward.model import protocol
-from nodeward.model.fields import MINUTE
+from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.protocol import AnswerUpdate, Command, DecideInput, Decision, Event
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import pauses, remediations
@@ -31,10 +35,10 @@ _TRY_TO_RECOVER_FOR = 2 * MINUTE
 
 
 class ClusterDecider(Decider[Coordinator]):
-    def __init__(self, client: Client, cluster: str, nodes: NodeCache) -> None:
+    def __init__(self, client: Client, cluster: str, nodes: NodeCache, history: History) -> None:
         super().__init__()
         self._client, self._cluster, self._nodes = client, cluster, nodes
-        self._deciding = asyncio.Lock()
+        self._history, self._deciding = history, asyncio.Lock()
         self._recovery_fails_since = 0.0
 
     @activity.defn(name=names.DECIDE_FOR_CLUSTER)
@@ -81,8 +85,9 @@ class ClusterDecider(Decider[Coordinator]):
             log.error("Deciding about a node has failed.", exc_info=state.errors.pop())
         unsaved, state.unsaved = state.unsaved, set()
         changes = cached.recorder.changes(state, unsaved)
-        shown = show_cluster(state)
-        return decision_of(cached, asked, changes, refusals + commands, state.audit_entries, shown)
+        commands, shown = refusals + commands, show_cluster(state)
+        decision = decision_of(cached, asked, changes, commands, state.audit_entries, shown)
+        return replace(decision, roll_call=state.roll_call)
 
     async def _recover(self, asked: DecideInput) -> tuple[State, list[Event], list[Command]]:
         """This run is new or was reset. It takes the last run's state, so no budget is lost."""
@@ -115,8 +120,13 @@ class ClusterDecider(Decider[Coordinator]):
         if state:
             log.info("The coordinator has taken over the state of its last run.")
             remediations.send_all_again(state)
-        return (
-            state or State(self._cluster),
-            [Event(protocol.RUN_STARTED), *missed, *events],
-            refusals,
-        )
+        state = state or await self._new_state(asked.now)
+        return state, [Event(protocol.RUN_STARTED), *missed, *events], refusals
+
+    async def _new_state(self, now: float) -> State:
+        """The database may have outlived Temporal's data, and know that budget was spent."""
+        state = State(self._cluster)
+        with suppress(ServiceError):
+            if await self._history.has_held_a_node(self._cluster, since=now - DAY):
+                state.all_paused = pauses.spend_unknown(state, now)
+        return state

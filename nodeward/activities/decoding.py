@@ -14,6 +14,7 @@ from nodeward.model.incidents import Verb
 from nodeward.model.protocol import Event
 from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.machine import CommandReceived
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, SignalEnded, TimerFired
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _TYPES = {
     names.ALERTS: Batch,
+    names.ANNOUNCEMENT: Announcement,
     names.PAUSE: Pause,
     names.PROGRESS: Progress,
     names.ASSIGNMENT: Assignment,

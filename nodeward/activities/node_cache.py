@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.model.nodes import Hold, Node
+from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.state import NodeFacts, Setup
 from nodeward.policies.matching.node_faults import node_faults_of
@@ -25,11 +27,16 @@ _SHARED_LABELS = (
 
 
 class NodeCache:
-    def __init__(self, inventory: Inventory, policies: LivePolicies, setup: Setup) -> None:
-        self._inventory, self._policies, self._setup = inventory, policies, setup
+    def __init__(
+        self, inventory: Inventory, policies: LivePolicies, setup: Setup, engine: str = ""
+    ) -> None:
+        self._inventory, self._policies = inventory, policies
+        self.engine = Announcement(engine, setup, {})
+        self._metrics_trouble = ""
+        self._last_releases: dict[str, float] = {}
         self._facts: dict[str, NodeFacts] = {}
         self._sizes: Counter[str] = Counter()
-        # The pools' nodes that count against a limit or show a fault, incident or not.
+        # The nodes that count against a limit, show a fault or have a hold, incident or not.
         self._noteworthy: dict[str, Hold | None] = {}
         # Set when the coordinator should look at the fleet again.
         self.changed = asyncio.Event()
@@ -44,19 +51,32 @@ class NodeCache:
 
     def view(self) -> Fleet:
         return Fleet(
-            self._setup,
-            self._policies.specs,
+            self.engine,
             self._facts,
             self._noteworthy,
             dict(+self._sizes),
             self._inventory.names,
             self._inventory.switch,
+            dict(self._last_releases),
+            self._inventory.trouble,
+            self._metrics_trouble,
         )
 
+    def set_metrics_trouble(self, trouble: str) -> None:
+        if bool(trouble) != bool(self._metrics_trouble):
+            self.changed.set()
+        self._metrics_trouble = trouble
+
+    def set_searchable(self, searchable: bool) -> None:
+        if searchable != self.engine.setup.searchable:
+            setup = replace(self.engine.setup, searchable=searchable)
+            self.engine = replace(self.engine, setup=setup)
+            self._count_again()
+
     def _count_again(self) -> None:
-        setup = replace(self._setup, digest="")
-        digest = hashlib.sha256(to_json([setup, self._policies.specs])).hexdigest()[:16]
-        self._setup = replace(setup, digest=digest)
+        setup, specs = replace(self.engine.setup, digest=""), self._policies.specs
+        digest = hashlib.sha256(to_json([setup, specs])).hexdigest()[:16]
+        self.engine = Announcement(self.engine.engine, replace(setup, digest=digest), specs)
         for name in self._inventory.nodes:
             self._node_changed(name)
         self.changed.set()
@@ -72,8 +92,10 @@ class NodeCache:
         if node and after:
             self._facts[name] = after
             self._sizes.update(after.counted_in)
-            if after.pool and after.is_noteworthy:
+            if node.hold or (after.pool and after.is_noteworthy):
                 self._noteworthy[name] = node.hold
+            if self._last_releases.get(after.pool, 0.0) < node.released_at <= time.time():
+                self._last_releases[after.pool] = node.released_at
         if after is not before and not _is_our_cordon(before, after):
             self.changed.set()
 

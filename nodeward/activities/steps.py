@@ -104,7 +104,7 @@ class StepActivities:
         return refusal or not_ours(node, target) or new_boot(node, target) or node
 
     async def _cleared(self, target: Target, step: Step) -> Outcome | None:
-        asked = Clearance(target.node, target.incident, step)
+        asked = Clearance(target.node, target.incident, step, target.committed)
         if step is Step.UNCORDON:
             refusal = await self._workflows.clearance(asked)
         else:

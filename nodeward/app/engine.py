@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import socket
+import zlib
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+from nodeward.activities.informing import Readiness
 from nodeward.activities.shutdown import FINISH_WITHIN
 from nodeward.adapters.history.service import open_history
 from nodeward.adapters.registry import open_adapters, open_services
@@ -25,7 +28,7 @@ from nodeward.server.clusters import Cluster, require_started
 from nodeward.server.metrics import Metrics
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import Certificate, listen, serve
-from nodeward.worker import Installation, Readiness, run_worker
+from nodeward.worker import Installation, run_worker
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +97,10 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
         if worker:
             metrics.expect_work(policies.specs)
             policies.listeners.append(lambda: metrics.expect_work(policies.specs))
-            shared = Installation(temporal, policies, services, links, config.thresholds, history)
+            name = _engine_name(config, address)
+            shared = Installation(
+                temporal, policies, services, links, config.thresholds, history, name
+            )
             for c, served in zip(connections, clusters, strict=True):
                 jobs.append(
                     _for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster]))
@@ -112,6 +118,12 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             jobs.append(serve(create_probes(require_ready, metrics), listener))
             log.info("Probes and metrics are at %s", probes)
         await _run_together(jobs)
+
+
+def _engine_name(config: Config, address: str) -> str:
+    """Two engines on one machine differ in their address, or in the files that they read."""
+    files = zlib.crc32(repr((config.folder.resolve(), config.policies, address)).encode())
+    return f"{socket.gethostname()}-{files:08x}"
 
 
 async def _for(cluster: str, job: Coroutine[Any, Any, None]) -> None:

@@ -37,6 +37,7 @@ class Hold:
     foreign_cordon: bool = False
     # Annotations that the hold has set for others to read, each with the value it had before.
     restore: dict[str, str | None] = field(default_factory=dict)
+    aborted_by: str = ""
     version: int = 1
 
 
@@ -113,6 +114,10 @@ class Node:
     hold: Hold | None = None
     reboot_intent: RebootIntent | None = None
     stand_down: StandDown | None = None
+    # When the engine last returned it to service. That outlives Temporal's data.
+    released_at: float = 0.0
+    # Kubernetes's own, as they are written, since a patch replaces them all.
+    taints: tuple[Mapping[str, str], ...] = ()
     # Ready, and those that GPU monitors write.
     conditions: tuple[NodeCondition, ...] = ()
 

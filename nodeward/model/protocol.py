@@ -171,6 +171,8 @@ class Decision:
     failure: Failure | None = None
     # It is too large for one event. Nothing of it counts until its last part is recorded.
     more: bool = False
+    # When the coordinator last asked the engines to announce themselves.
+    roll_call: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +195,7 @@ class Page:
     received: int = 0
     decided: int = 0
     failure: Failure | None = None
+    roll_call: float = 0.0
 
 
 def signal_event(name: str, args: list[bytes]) -> Event:

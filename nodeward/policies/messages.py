@@ -94,6 +94,8 @@ class Progress:
     outcome: Reason | None = None
     # It waits for hardware work, and has no step to try again.
     for_parts: bool = False
+    # As `RemediationState.committed`.
+    committed: bool = False
     # How often it has taken each step that reports count. This alone is no cause for a signal.
     done: dict[Action, int] = field(default_factory=dict, compare=False)
     # Rises with each signal, since Temporal may deliver them out of order.

@@ -88,7 +88,7 @@ class SimulatedJobs:
             self._evict(target)
         await Until(min(job.ends_at, target.deadline))
         if not self.pods(target):
-            return Outcome(Result.DONE, "Drained.")
+            return Outcome(Result.DONE, "Drained.", disrupted=job.pod.terminating)
         if job.pod.terminating:
             return Outcome(Result.FAILED, "the job is still shutting down")
         return Outcome(Result.FAILED, "a disruption budget is in the way", pods=[job.pod])

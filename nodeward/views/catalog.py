@@ -23,6 +23,12 @@ WAITS = {
     "Cordoning": "The cordon is being written.",
     "CordonFailed": "The cordon failed: {detail}",
     "CordonLost": "It lost its cordon, and must get it back. {cause}",
+    "NodeNotListed": "The worker's list of nodes lacks it. nodeward checks whether it exists.",
+    "WatchBroken": "Nothing is decided while the list of nodes is out of date. {detail}",
+    "HoldNotAdopted": "The node has nodeward's hold, but no live policy or no record explains it, "
+    "so it stays cordoned. `nodeward repaired {node}` verifies and releases it.",
+    "PoliciesConflict": "The engines have different policies, and neither is stricter in {keys}. "
+    "Give them the same policy.",
     # Pauses and breakers
     "PausedByConfigMap": "{detail}",
     "AllPaused": "Every pool is paused {cause}. `nodeward resume --all` goes on.",
@@ -40,6 +46,8 @@ WAITS = {
     "FaultCleared": "The fault has cleared, so no job is evicted unless it returns. "
     "`nodeward repaired {node}` verifies and releases the node.",
     "NeedsHardwareFirst": "{fault} is firing too, and a node with it is never rebooted.",
+    "PrometheusDown": "No remedy starts while Prometheus is down, since none could be verified "
+    "({detail}). `nodeward heal {node} --fault {fault}` starts it anyway.",
     "OutsideMaintenanceWindow": "The next of the maintenanceWindows opens at {until}.",
     "BudgetIsZero": "{limit} is 0{scope}.",
     "BudgetSpent": "{limit} is {value}{scope} and spent. More is free at {until}.",
@@ -115,6 +123,9 @@ EVENTS = {
     "CordonTakenOver": "Took over a node that was already cordoned.",
     "CordonedAgain": "Somebody uncordoned the node. That proves nothing, so it is cordoned again: "
     "use `nodeward repaired` or `nodeward abort`.",
+    "CordonedAfterBoot": "The node was uncordoned as it booted, which the GPU Operator's driver "
+    "manager does. A taint kept jobs off it, and it is cordoned again.",
+    "StaleHoldRemoved": "The node was in service with an old nodeward.dev/hold, which is removed.",
     "Adopted": "Adopted: the node already carried nodeward's hold.",
     "PermitGranted": "Permit granted to {step}.",
     "HeldBack": "Held back. {cause}",

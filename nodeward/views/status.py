@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sized
 from itertools import islice
 
 from nodeward.model.fields import DAY, HOUR
-from nodeward.model.incidents import Evidence, Past
+from nodeward.model.incidents import Evidence, Past, Phase
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import worst
-from nodeward.model.wording import as_time, counted, moment
-from nodeward.policies.coordinator import gates
+from nodeward.model.wording import as_time, counted, listing, moment
+from nodeward.policies.coordinator import engines, gates
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.commands import actions_for
@@ -36,7 +37,21 @@ def status_of(state: State, now: float) -> Status:
         _incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents)
     )
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
+    status.incidents += _found_holds(state)
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
+    if state.watch_trouble:
+        status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
+    if state.metrics_trouble:
+        status.warnings.append(
+            f"{state.metrics_trouble}. Faulty nodes are cordoned, and no remedy starts until it "
+            "answers again."
+        )
+    if engines.disagree(state):
+        status.warnings.append(
+            f"The engines {listing(sorted(state.engines))} have different policies or limits, and "
+            "the stricter ones hold. Give them the same files. An engine that has stopped is "
+            "forgotten within 30 s."
+        )
     if state.outbox.error:
         status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
     if state.channel.error:
@@ -51,6 +66,25 @@ def status_of(state: State, now: float) -> Status:
             f"{moment(at)}, so faults may be missing. Set max_alerts: 0 in its receiver."
         )
     return status
+
+
+def _found_holds(state: State) -> Iterator[IncidentView]:
+    """A node that nodeward's hold keeps out of service is listed, even with no incident."""
+    for node, found in sorted(state.found_holds.items()):
+        if (facts := state.nodes[node]).cordoned and node not in state.incidents:
+            reason = Reason("HoldNotAdopted", node=node)
+            yield IncidentView(
+                cluster=state.cluster,
+                node=node,
+                id=found.hold.incident,
+                pool=facts.pool or None,
+                faults=found.hold.faults,
+                phase=Phase.NEEDS_PERSON,
+                waiting_for=text(reason),
+                reason=reason.code,
+                since=as_time(found.hold.since),
+                cordoned=True,
+            )
 
 
 def pool_views(state: State, now: float) -> list[PoolView]:
@@ -119,6 +153,9 @@ def _incident(
     faults.update(incident.faults, incident.hold.faults if incident.hold else ())
     if not (faults or incident.alarm):
         return None
+    reason = usage.explain(incident.node, incident.reason)
+    if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):
+        reason = Reason("WatchBroken", detail=state.watch_trouble)
     view = IncidentView(
         cluster=state.cluster,
         node=incident.node,
@@ -126,8 +163,8 @@ def _incident(
         pool=(facts.pool if facts else "") or None,
         faults=sorted(faults),
         phase=incident.phase,
-        waiting_for=text(usage.explain(incident.node, incident.reason)) or None,
-        reason=incident.reason.code if incident.reason else incident.phase.title().replace("-", ""),
+        waiting_for=text(reason) or None,
+        reason=reason.code if reason else incident.phase.title().replace("-", ""),
         since=as_time(incident.opened_at),
         cordoned=bool(facts and facts.cordoned),
         actions=actions_for(incident, now),

@@ -41,6 +41,7 @@ class Loop:
         self._run = workflow.info().original_execution_run_id if snapshot.chunks else ""
         self._failing_since = snapshot.failing_since
         self._failure: Failure | None = None
+        self._roll_call = 0.0
         self._events = {protocol.carried_id(n): event for n, event in enumerate(snapshot.events)}
         self._events[protocol.RUN_STARTED] = Event(protocol.RUN_STARTED)
         self._positions = {event_id: n for n, event_id in enumerate(self._events)}
@@ -75,7 +76,7 @@ class Loop:
         decided = min((self._positions[key] for key in self._events), default=self._received)
         # After a reset, the records are out of date until the run has recovered.
         decided = decided if self._run == workflow.info().run_id else 0
-        page = self._log.page(cursor)
+        page = replace(self._log.page(cursor), roll_call=self._roll_call)
         return replace(page, received=self._received, decided=decided, failure=self._failure)
 
     async def run(self) -> Snapshot | Complete:
@@ -85,7 +86,7 @@ class Loop:
             decision = await self._decide()
             self._failure = decision.failure
             self._failing_since = decision.failure.since if decision.failure else 0.0
-            self._run = decision.run
+            self._run, self._roll_call = decision.run, decision.roll_call or self._roll_call
             self._log.apply(decision)
             # By ID: a replay may deliver events in other batches than the first execution saw.
             for event_id in decision.handled:

@@ -103,6 +103,7 @@ async def test_autoscalers_are_kept_off_a_held_node_and_their_marks_restored(rig
     await rig.command("repaired", machine)
     await rig.released(machine, reboots=0)
     marks = (await rig.node(machine))["metadata"]["annotations"]
+    assert marks.pop("nodeward.dev/released-at")
     assert marks == {KARPENTER: "true", AUTOSCALER: "false"}
 
 

@@ -186,6 +186,25 @@ async def test_an_empty_temporal_adopts_held_nodes_and_starts_paused(rig, small_
     await rig.released(queued)
 
 
+async def test_a_temporal_that_is_emptied_under_a_running_engine(rig, small_temporal):
+    rig.temporal = small_temporal
+    healed, late = await rig.start(2)
+    await rig.fire(alert(LOST, healed))
+    await rig.released(healed)
+    small_temporal.process.kill()
+    for file in rig.folder.glob("temporal*.db*"):
+        file.unlink()
+    await small_temporal.start()
+
+    async def accepted():
+        return (await rig.post(alert(LOST, late))).is_success
+
+    await until(accepted)
+    await rig.waits(late, "no record of the budget")
+    await rig.pause(False)
+    await rig.released(late)
+
+
 async def test_continue_as_new_loses_nothing_under_a_steady_flow_of_signals(rig, small_temporal):
     rig.temporal = small_temporal
     (machine,) = await rig.start(budget={"maxHealNodesPerDay": 1})

@@ -37,7 +37,9 @@ def pick(found, keys):
 
 
 def differences(read, old, path=""):
-    """A history gives times to within a moment."""
+    """A history gives times to within a moment. A field that the old code lacks must be empty."""
+    if isinstance(read, dict) and isinstance(old, dict):
+        read = {key: value for key, value in read.items() if value or key in old}
     if isinstance(read, dict) and isinstance(old, dict) and read.keys() == old.keys():
         return [one for key in old for one in differences(read[key], old[key], f"{path}/{key}")]
     if isinstance(read, list) and isinstance(old, list) and len(read) == len(old):

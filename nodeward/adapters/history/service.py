@@ -52,6 +52,15 @@ class History:
                 f"The records of {cluster} are still being copied from Temporal. Try again shortly."
             ) from None
 
+    async def has_held_a_node(self, cluster: str, since: float) -> bool:
+        """By what is stored already. It is quick, since a coordinator's start waits for it."""
+        try:
+            async with asyncio.timeout(_PAST_WITHIN):
+                stored = await self._database.run(queries.records, cluster, since)
+        except TimeoutError:
+            raise ServiceError("The history database timed out.") from None
+        return any(record.cordoned_at for record in stored.records)
+
     async def expired_before(self, cluster: str) -> float:
         """Temporal had deleted the batches from before this time when the database was new."""
         return await self._database.run(queries.expired_before, cluster)

@@ -15,6 +15,9 @@ class Metrics(Protocol):
     async def firing(self) -> list[tuple[dict[str, str], float]]:
         """The labels of each alert that fires now, and when it began."""
 
+    async def ping(self) -> None:
+        """Raises ServiceError unless it answers a query."""
+
     async def check(self) -> list[str]:
         """What would stop a verification."""
 

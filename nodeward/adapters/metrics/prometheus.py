@@ -57,6 +57,9 @@ class PrometheusMetrics:
             return [f"its GPU series have none of the labels {labels}. Set prometheus.nodeLabels"]
         return []
 
+    async def ping(self) -> None:
+        await self._query("vector(1)", {})
+
     def close(self) -> None:
         self._client.close()
 

@@ -71,7 +71,7 @@ class Scheduler(Protocol):
 def nothing_to_write(node: Node, cordon: Cordon) -> Cordoned | None:
     """The outcome, if the node is already held as asked, or is not ours to hold."""
     ours = node.hold if node.cordoned and node.is_held_for(cordon.incident) else None
-    if ours and {*cordon.faults} <= {*ours.faults}:
+    if ours and {*cordon.faults} <= {*ours.faults} and cordon.aborted_by == ours.aborted_by:
         return Cordoned(cordon.node, ours, mark_only=cordon.mark_only)
     foreign = node.cordoned and not (node.hold or cordon.take_over)
     if node.hands_off or foreign or (cordon.mark_only and not ours):

@@ -1,6 +1,6 @@
 """What only some schedulers can do. A call that fails raises ServiceError."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
@@ -93,6 +93,8 @@ class Gangs(Protocol):
 class Extras:
     operations: NodeOperations | None = None
     gangs: Gangs | None = None
+    # Each worker runs this for as long as it lives.
+    background: Callable[[], Coroutine[None, None, None]] | None = None
 
 
 @runtime_checkable

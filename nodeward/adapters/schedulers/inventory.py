@@ -15,14 +15,25 @@ class Inventory:
         self.nodes: dict[str, Node] = {}
         self.exporters: dict[str, Exporter] = {}
         self.loaded = asyncio.Event()
-        # Why the nodes may be out of date.
-        self.trouble = ""
+        self._trouble = ""
         # The reason why the scheduler's own pause switch is on.
         self.switch = ""
+        # These are called when the switch or `trouble` changes.
         self.switch_listeners: list[Callable[[], None]] = []
         self.listeners: list[Callable[[str], None]] = []
         self._followers: defaultdict[str, list[asyncio.Queue[Node | None]]] = defaultdict(list)
         self._names: NodeNames | None = None
+
+    @property
+    def trouble(self) -> str:
+        """Why the nodes may be out of date."""
+        return self._trouble
+
+    @trouble.setter
+    def trouble(self, trouble: str) -> None:
+        before, self._trouble = self._trouble, trouble
+        for listener in self.switch_listeners if bool(before) != bool(trouble) else ():
+            listener()
 
     @property
     def names(self) -> NodeNames:

@@ -27,6 +27,7 @@ from nodeward.model.records import IncidentRecords
 from nodeward.model.wording import moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.finished import recent_records
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.coordinator.remediations import Delivery
@@ -52,6 +53,9 @@ class Workflows:
 
     async def fleet_changed(self) -> None:
         await self._signal_coordinator(names.FLEET_CHANGED)
+
+    async def announce(self, engine: Announcement) -> None:
+        await self._signal_coordinator(names.ANNOUNCEMENT, engine)
 
     async def pause(self, asked: Pause) -> None:
         await self._signal_coordinator(names.PAUSE, asked)
@@ -101,10 +105,10 @@ class Workflows:
         reading = await self.replica.read()
         return reading.current and bool(reading.state.burst)
 
-    async def stuck(self) -> str:
-        """Why the coordinator cannot decide, or nothing."""
-        failure = (await self._page(None)).failure
-        return self.not_deciding(failure) if failure else ""
+    async def health(self) -> tuple[str, float]:
+        """Why the coordinator cannot decide, or nothing, and the time of its last roll call."""
+        page = await self._page(None)
+        return self.not_deciding(page.failure) if page.failure else "", page.roll_call
 
     async def backlog(self) -> tuple[int, int]:
         """The events and the bytes in the coordinator's history."""

@@ -35,7 +35,9 @@ def progress(old: Json) -> Progress:
 
 def outcome(old: Json) -> Outcome:
     result = "unknown" if old["result"] == "blind" else old["result"]
-    return as_type(Outcome, old | {"result": result, "reason": sentence(old["detail"])})
+    # Format 1 does not say what a drain evicted, and never turned back after one.
+    known = {"result": result, "reason": sentence(old["detail"]), "disrupted": True}
+    return as_type(Outcome, old | known)
 
 
 def node_changes(old: Json) -> NodeChanges:
@@ -95,6 +97,7 @@ def remediation(old: Json) -> RemediationState:
     )
     new |= {
         "assignment": _assignment(old["orders"]),
+        "has_evicted": old["begun"],
         "notes": _notes(old["notes"]),
         "jobs_trouble": old["jobs_trouble"].removeprefix("The jobs could not be listed. "),
         "ticket": old["ticket"] and notice(old["ticket"]),

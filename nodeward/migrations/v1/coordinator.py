@@ -182,7 +182,8 @@ class _Reader:
         node_changes.apply(state, convert.node_changes(self._survey or {}), self.now)
         # Otherwise another survey follows at once.
         is_whole = all(node in state.nodes for node in state.incidents)
-        if is_whole and not self._rounds.decide(self.now).cordons and state.setup.has_chat:
+        due = self._rounds.decide(self.now).cordons if is_whole else []
+        if is_whole and all(cordon.aborted_by for cordon in due) and state.setup.has_chat:
             restore_stop_ids(state, self._stop_ids)
             topics.follow(state, self.now)
         state.audit_entries.clear()

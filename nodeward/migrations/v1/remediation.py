@@ -15,7 +15,7 @@ from nodeward.model import protocol
 from nodeward.model.protocol import Signal, StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, Commands, SignalEnded
-from nodeward.policies.remediation.activities import Outcome, StepWaits
+from nodeward.policies.remediation.activities import READ_AGAIN, Outcome, StepWaits
 from nodeward.policies.remediation.machine import Event, Remediation
 from nodeward.policies.remediation.state import RemediationState
 from nodeward.policies.remediation.timings import clock
@@ -44,6 +44,10 @@ async def read_remediation(
         return new_remediation(convert.assignment(latest)), unhandled
 
 
+def _reads_again(task: Task) -> bool:
+    return any((item.kind, item.name) == ("scheduled", READ_AGAIN.name) for item in task.items)
+
+
 class _Reader:
     def __init__(self, carried: Json) -> None:
         self._machine = Remediation(convert.remediation(carried))
@@ -55,6 +59,9 @@ class _Reader:
         *ran, last = tasks
         for task in ran:
             self._decide(list(self._events(task)), task.at)
+            # Format 1 read a fault again only before some drains.
+            while not _reads_again(task) and (one := self._started.pop(READ_AGAIN.name, None)):
+                self._decide([ActivityEnded(one.id, READ_AGAIN, one.input, result=False)], task.at)
             for item in task.items:
                 self._note_output(item)
             self._machine.state.audit_entries.clear()
@@ -62,7 +69,9 @@ class _Reader:
         out = Commands(self._machine.state.pending, last.at)
         for event in self._events(last):
             self._machine.apply(event, out)
-        return self._machine.state
+        state = self._machine.state
+        state.has_evicted = state.drained or state.stranded
+        return state
 
     def _decide(self, events: list[Event], now: float) -> None:
         while True:

@@ -36,3 +36,7 @@ CONFIRM = Activity("confirmFaults", list[Question], list[str], 3 * MINUTE, 0)
 REQUEUE_GANGS = Activity("requeueBrokenGangs", list[GangCheck], list[list[str]], HOUR)
 # It takes each node with its incident.
 FIND_ENDED = Activity("findEndedRemediations", dict[str, str], list[str], 10 * MINUTE)
+# It gives each node's UID, which is empty if the node is gone.
+READ_UIDS = Activity("readNodeUids", list[str], list[str], MINUTE, 0)
+# It takes each node with the incident that its hold names, and gives the nodes that it has changed.
+REMOVE_HOLDS = Activity("removeStaleHolds", dict[str, str], list[str], MINUTE, 0)

@@ -134,6 +134,8 @@ class Admission:
             incident.set_phase(Phase.QUEUED, Reason("RemediationStarting"))
         if incident.aborted_by:
             self._decide_aborted(incident)
+            if must_mark(state, found):
+                self._cordon(found)
         elif keep_cordoned(state, incident, self._now):
             # Nothing else may happen to a node that is open to new jobs.
             reason = gates.untouchable(state, incident.node)
@@ -207,11 +209,12 @@ class Admission:
 
     def _decide_permit(self, found: Assessment, step: Step) -> None:
         state, incident, now = self._state, found.incident, self._now
-        reason = gates.disruption_gate(state, found, step) or gates.stopped(state, incident.pool)
-        if not reason:
+        committed = bool(incident.progress and incident.progress.committed)
+        reason = gates.disruption_gate(state, found, step, committed=committed)
+        if not (reason := reason or gates.stopped(state, incident.pool)):
             reason, free_at = gates.budget_gate(state, found, self._usage, now)
             self._wake(free_at)
-        if reason:
+        if reason := reason or gates.metrics_gate(found, step, state.metrics_trouble):
             phase = Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED
             self._hold_back(incident, phase, reason)
         else:

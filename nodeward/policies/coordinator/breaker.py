@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.gates import explaining_group
 from nodeward.policies.coordinator.queue import PoolIncidents
 from nodeward.policies.coordinator.state import Pool, SharedCause, State, Stop, group_name
 from nodeward.policies.spec.budgets import Threshold
@@ -82,14 +83,8 @@ def mark_shared_cause(state: State, found: Assessment) -> None:
     incident, pool = found.incident, state.pool_of(found.incident.node)
     if not (pool and pool.shared_causes) or incident.launched or incident.asked_by_hand:
         incident.shared_cause = ""
-    elif faults := {evidence.fault for evidence in found.evidence}:
-        # A node with another fault as well is handled on its own.
-        explaining = (
-            group
-            for group, cause in pool.shared_causes.items()
-            if state.nodes[incident.node].group(cause.label) == group and faults <= {*cause.faults}
-        )
-        incident.shared_cause = next(explaining, "")
+    elif found.evidence:
+        incident.shared_cause = explaining_group(state, found)
     elif incident.shared_cause not in pool.shared_causes:
         incident.shared_cause = ""
 

@@ -6,6 +6,7 @@ from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
 from nodeward.policies.coordinator.closing import close, repair_of_everything
+from nodeward.policies.coordinator.holds import adopt
 from nodeward.policies.coordinator.state import Incident, Maintenance, State
 from nodeward.policies.messages import Answer, Request
 
@@ -72,6 +73,9 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
             return True, Reason("MaintenanceSet", until=now + asked.seconds)
         return True, Reason("MaintenanceEnded")
     incident = state.incidents.get(node)
+    is_held = node in state.found_holds and state.nodes[node].cordoned
+    if is_held and asked.verb in (Verb.REPAIRED, Verb.RELEASE):
+        incident = adopt(state, node, now)
     if not incident:
         return False, Reason("NoIncident")
     match asked.verb:
@@ -110,7 +114,9 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
     )
     incident = state.incidents.get(node)
     again = incident is not None and _is_with_a_person(incident)
-    if incident and not again and incident.charged and asked.fault in incident.faults:
+    is_healing = incident and incident.charged and asked.fault in incident.faults
+    # Without Prometheus, even a heal that has begun waits for a person to ask.
+    if is_healing and not (again or state.metrics_trouble):
         return True, Reason("AlreadyHealing", fault=asked.fault)
     incident = add_evidence(state, node, by_hand, now)
     incident.asked_by_hand = True

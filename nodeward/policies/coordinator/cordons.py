@@ -25,8 +25,9 @@ class Cordon:
     take_over: bool = False
     # The hold to put back, when this is not the first cordon.
     again: Hold | None = None
-    # The node is cordoned, and its hold only lacks a fault.
+    # The node is cordoned, and its hold only lacks a fault or an abort.
     mark_only: bool = False
+    aborted_by: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,8 @@ class Cordoned:
     hold: Hold | None = None
     error: str = ""
     was_open: bool = False
+    # It was uncordoned while it booted, and a taint kept jobs off it.
+    at_boot: bool = False
     mark_only: bool = False
 
 
@@ -50,17 +53,20 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
         take_over=incident.hold is not None or found.may_take_over,
         again=incident.hold,
         mark_only=incident.hold is not None and facts.cordoned and facts.held_for == incident.id,
+        aborted_by=incident.aborted_by,
     )
 
 
 def must_mark(state: State, found: Assessment) -> bool:
-    """Whether a fatal fault is missing from the node's hold, which outlives Temporal's data."""
-    incident, spec = found.incident, found.spec
-    unmarked = (f for f in incident.faults if incident.hold and f not in incident.hold.faults)
+    """Whether the hold, which outlives Temporal's data, lacks a fatal fault or an abort."""
+    incident, spec, facts = found.incident, found.spec, state.nodes[found.incident.node]
+    if not (incident.hold and facts.cordoned and facts.held_for == incident.id):
+        return False
+    if bool(incident.hold.aborted_by) != bool(incident.aborted_by):
+        return not (facts.opted_out or facts.busy or (spec and spec.dry_run))
+    unmarked = (fault for fault in incident.faults if fault not in incident.hold.faults)
     lacking = spec is not None and any(spec.runbook(fault).fatal for fault in unmarked)
-    facts = state.nodes[incident.node]
-    in_place = facts.cordoned and facts.held_for == incident.id
-    return lacking and in_place and not untouchable(state, incident.node)
+    return lacking and not untouchable(state, incident.node)
 
 
 def keep_cordoned(state: State, incident: Incident, now: float) -> bool:
@@ -102,7 +108,10 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
         taken_over = outcome.hold.foreign_cordon
         done = Reason("CordonTakenOver") if taken_over else Reason("Cordoned")
         state.note(incident, now, Action.CORDONED, done)
+    elif outcome.at_boot:
+        state.note(incident, now, Action.CORDONED, Reason("CordonedAfterBoot"))
     elif outcome.was_open:
         incident.cordoned_again.append(now)
         state.note(incident, now, Action.CORDONED, Reason("CordonedAgain"))
     incident.hold, incident.cordon_error = outcome.hold, ""
+    state.found_holds.pop(outcome.node, None)

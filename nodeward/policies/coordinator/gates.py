@@ -18,6 +18,8 @@ from nodeward.policies.coordinator.usage import BudgetUsage
 def hands_off(state: State, node: str) -> Reason | None:
     """Why this node is to be left alone."""
     facts = state.nodes[node]
+    if node in state.missing:
+        return Reason("NodeNotListed")
     if len(facts.pools) > 1:
         return Reason("SeveralPolicies", pools=list(facts.pools))
     if not facts.pools:
@@ -45,19 +47,27 @@ def paused(state: State, name: str) -> Reason | None:
 
 def stopped(state: State, name: str) -> Reason | None:
     """A pause or the breaker: nothing new begins."""
-    if reason := paused(state, name):
+    if reason := paused(state, name) or _tripped(state, name):
         return reason
-    if trip := state.pools[name].tripped:
-        return Reason("BreakerTripped", trip.reason, pool=name)
     return Reason("WebhookIncomplete") if state.partial else None
+
+
+def _tripped(state: State, name: str) -> Reason | None:
+    trip = state.pools[name].tripped
+    return Reason("BreakerTripped", trip.reason, pool=name) if trip else None
 
 
 def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> Reason | None:
     node, facts = found.incident.node, state.nodes[found.incident.node]
-    if facts.cordoned and not facts.held_for and not found.may_take_over:
+    # A hold that was not adopted does not make the cordon ours.
+    is_ours = facts.held_for and node not in state.found_holds
+    if facts.cordoned and not (is_ours or found.may_take_over):
         return Reason("CordonedByOthers", node=node, fault=found.evidence[0].fault)
     if reason := hands_off(state, node) or stopped(state, facts.pool):
         return reason
+    # Each worker counts the nodes of a pool or a rack by its own policy.
+    if {"nodeSelector", "topology"} & {*state.pools[facts.pool].conflicts}:
+        return _policies_conflict(state, facts.pool)
     # Cordoning a node that is already out of service takes nothing more away.
     full = (s.no_room_to_cordon() for s in usage.scopes(node) if node not in s.unavailable)
     return next(filter(None, full), None)
@@ -71,7 +81,9 @@ def untouchable(state: State, node: str) -> Reason | None:
     return (facts.pool and hands_off(state, node)) or paused(state, facts.pool)
 
 
-def disruption_gate(state: State, found: Assessment, step: Step) -> Reason | None:
+def disruption_gate(
+    state: State, found: Assessment, step: Step, *, committed: bool
+) -> Reason | None:
     """What forbids this step whatever the budgets say. It is asked again just before the step."""
     incident = found.incident
     if incident.aborted_by:
@@ -83,7 +95,7 @@ def disruption_gate(state: State, found: Assessment, step: Step) -> Reason | Non
     healed = incident.asked_by_hand or any(spec.condition(fault).acts for fault in incident.faults)
     if incident.faults and not healed:
         return Reason("HealingDisabled")
-    if not found.due and not incident.charged:
+    if not (found.due or committed):
         if found.not_due:
             return lasting(found)
         return Reason("FaultCleared", node=node)
@@ -91,7 +103,43 @@ def disruption_gate(state: State, found: Assessment, step: Step) -> Reason | Non
         runbook = spec.runbook(evidence.fault)
         if runbook.fatal and runbook.severity > severity(step):
             return Reason("NeedsHardwareFirst", fault=evidence.fault)
-    return None
+    pool = state.nodes[node].pool
+    return _tripped(state, pool) or _group_tripped(state, found) or _policies_conflict(state, pool)
+
+
+def _policies_conflict(state: State, name: str) -> Reason | None:
+    keys = state.pools[name].conflicts
+    return Reason("PoliciesConflict", keys=keys) if keys else None
+
+
+def _group_tripped(state: State, found: Assessment) -> Reason | None:
+    if not (group := explaining_group(state, found)):
+        return None
+    cause = state.pools[state.nodes[found.incident.node].pool].shared_causes[group]
+    return Reason("GroupBreakerTripped", group=group, verifies=cause.verify_when_cleared)
+
+
+def explaining_group(state: State, found: Assessment) -> str:
+    """The tripped rack or row that explains all of the node's faults, if there is one."""
+    incident, pool = found.incident, state.pool_of(found.incident.node)
+    if not (pool and pool.shared_causes and found.evidence) or incident.asked_by_hand:
+        return ""
+    faults = {evidence.fault for evidence in found.evidence}
+    explaining = (
+        group
+        for group, cause in pool.shared_causes.items()
+        if state.nodes[incident.node].group(cause.label) == group and faults <= {*cause.faults}
+    )
+    return next(explaining, "")
+
+
+def metrics_gate(found: Assessment, step: Step, trouble: str) -> Reason | None:
+    """A remedy that cannot be verified is not begun, and no job is evicted to make way for it."""
+    only_isolates = step not in ALL_REMEDIES and found.runbook and found.runbook.fatal
+    if not trouble or only_isolates or found.incident.asked_by_hand:
+        return None
+    node, faults = found.incident.node, found.faults or ["TYPE"]
+    return Reason("PrometheusDown", detail=trouble, node=node, fault=faults[0])
 
 
 def requeue_gate(state: State, found: Assessment) -> Reason | None:
@@ -107,7 +155,8 @@ def requeue_gate(state: State, found: Assessment) -> Reason | None:
         return Reason("NoDrainNeeded")
     if incident.shared_cause or any("drain" in spec.condition(f).approve for f in faults):
         return Reason("DrainNeedsPerson")
-    return stopped(state, state.nodes[node].pool)
+    pool = state.nodes[node].pool
+    return stopped(state, pool) or _policies_conflict(state, pool)
 
 
 def budget_gate(
@@ -142,6 +191,10 @@ class Clearance:
     node: str
     incident: str
     step: Step
+    # As `RemediationState.committed`.
+    committed: bool = False
+    # Why Prometheus did not answer the step just now.
+    metrics_trouble: str = ""
 
 
 def clear(state: State, asked: Clearance, now: float) -> Reason | None:
@@ -151,15 +204,23 @@ def clear(state: State, asked: Clearance, now: float) -> Reason | None:
     if incident.has_raised and not incident.is_being_released:
         return incident.alarm
     found = assess(state, incident, now)
+    if asked.step is Step.UNCORDON:
+        return _release_gate(found)
+    if state.watch_trouble:
+        return Reason("WatchBroken", detail=state.watch_trouble)
     if asked.step is Step.REQUEUE:
         return requeue_gate(state, found)
-    if asked.step is not Step.UNCORDON:
-        if reason := disruption_gate(state, found, asked.step):
-            return reason
-        if not incident.permit:
-            return Reason("NoPermit")
-        return Reason("CommandPending") if incident.commands else None
-    progress = incident.progress
+    if reason := disruption_gate(state, found, asked.step, committed=asked.committed):
+        return reason
+    if not incident.permit:
+        return Reason("NoPermit")
+    if incident.commands:
+        return Reason("CommandPending")
+    return metrics_gate(found, asked.step, asked.metrics_trouble or state.metrics_trouble)
+
+
+def _release_gate(found: Assessment) -> Reason | None:
+    incident, progress = found.incident, found.incident.progress
     if incident.aborted_by:
         return Reason("IncidentAborted", by=incident.aborted_by)
     if not progress or progress.phase is not Phase.RELEASING or not progress.repair:

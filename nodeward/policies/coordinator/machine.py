@@ -14,7 +14,9 @@ from nodeward.policies.coordinator import (
     broken_gangs,
     commands,
     cordons,
+    engines,
     finished,
+    holds,
     node_changes,
     pauses,
     remediations,
@@ -29,6 +31,7 @@ from nodeward.policies.notifications import outbox, topics, updates
 _CORDONS_AT_ONCE, _A_BURST = 2000, 100
 _DELIVERIES_AT_ONCE, _RECHECKS_AT_ONCE = 32, 20
 _CHECK_SLOTS_EVERY, _CHECK_ALL_EVERY = 10.0, 5 * MINUTE
+_ASK_AGAIN_AFTER = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,7 @@ class CommandReceived:
 Event = (
     alerts.Batch
     | Progress
+    | engines.Announcement
     | pauses.Pause
     | CommandReceived
     | RunStarted
@@ -65,6 +69,7 @@ class Coordinator:
         if out.is_free("cordon", "Decide on the cordons again"):
             self._round(fleet, out)
         self._recheck_alerts(out)
+        self._check_nodes(out)
         self._check_gangs(out)
         self._check_slots(out)
         state.outbox.post_next(out)
@@ -79,6 +84,8 @@ class Coordinator:
             case Progress():
                 with state.isolating(event.node, out.now):
                     remediations.progressed(state, event, out.now)
+            case engines.Announcement():
+                engines.hear(state, event, out.now)
             case pauses.Pause():
                 state.burst = []
                 pauses.pause(state, event, out.now)
@@ -100,13 +107,7 @@ class Coordinator:
         state, asked, result, now = self.state, ended.input, ended.result or [], out.now
         match task:
             case "cordon":
-                # If the outcomes are lost, the next round finds the holds on the nodes.
-                state.burst = []
-                for outcome in result:
-                    with state.isolating(outcome.node, now):
-                        cordons.cordoned(state, outcome, now)
-                if ended.error:
-                    out.delay(task, 1.0)
+                self._cordons_ended(ended, out)
             case "deliver" if ended.error:
                 remediations.put_back(state, asked)
             case "deliver":
@@ -120,6 +121,12 @@ class Coordinator:
                 state.slot_check_at = 0.0
                 for node in result:
                     remediations.lost(state, node, asked[node], now)
+            case "uids":
+                state.missing |= zip(asked, result, strict=False)
+                out.delay(task, _ASK_AGAIN_AFTER)
+            case "holds":
+                holds.stale_holds_removed(state, result, now)
+                out.delay(task, _ASK_AGAIN_AFTER if len(result) == len(asked) else MINUTE)
             case outbox.TASK:
                 state.outbox.posted(out, ended)
             case updates.TASK:
@@ -127,17 +134,20 @@ class Coordinator:
             case finished.TASK:
                 finished.archived(state, out, ended)
 
+    def _cordons_ended(self, ended: ActivityEnded, out: Commands) -> None:
+        """If the outcomes are lost, the next round finds the holds on the nodes."""
+        self.state.burst = []
+        for outcome in ended.result or []:
+            with self.state.isolating(outcome.node, out.now):
+                cordons.cordoned(self.state, outcome, out.now)
+        if ended.error:
+            out.delay("cordon", 1.0)
+
     def _round(self, fleet: Fleet, out: Commands) -> None:
         state = self.state
-        node_changes.sync(state, fleet, out.now)
-        decisions = self._rounds.decide(out.now)
-        out.wake(decisions.wake_at, "The next decision")
+        state.watch_trouble = fleet.watch_trouble
         # Another round follows the cordons. Assignments and chat messages wait for that one.
-        if batch := decisions.cordons[:_CORDONS_AT_ONCE]:
-            nodes = [cordon.node for cordon in batch]
-            state.burst = nodes if len(batch) >= _A_BURST else []
-            activity = activities.CORDON_BURST if state.burst else activities.CORDON
-            out.start("cordon", activity, batch, f"Cordon {listing(nodes, most=3)}")
+        if not state.watch_trouble and self._decide_and_cordon(fleet, out):
             return
         if out.is_free("deliver") and (
             deliveries := remediations.take_deliveries(state, _DELIVERIES_AT_ONCE, out.now)
@@ -149,6 +159,32 @@ class Coordinator:
             updates.update_next(state, out)
         else:
             state.channel.error = ""
+
+    def _decide_and_cordon(self, fleet: Fleet, out: Commands) -> bool:
+        state = self.state
+        node_changes.sync(state, fleet, out.now)
+        decisions = self._rounds.decide(out.now)
+        out.wake(min(decisions.wake_at, engines.next_roll_call(state)), "The next decision")
+        if batch := decisions.cordons[:_CORDONS_AT_ONCE]:
+            nodes = [cordon.node for cordon in batch]
+            state.burst = nodes if len(batch) >= _A_BURST else []
+            activity = activities.CORDON_BURST if state.burst else activities.CORDON
+            out.start("cordon", activity, batch, f"Cordon {listing(nodes, most=3)}")
+        return bool(batch)
+
+    def _check_nodes(self, out: Commands) -> None:
+        state = self.state
+        if state.watch_trouble or out.running("cordon"):
+            return
+        unread = sorted(node for node, uid in state.missing.items() if uid is None)
+        # The others have been read, and the worker's cache does not agree yet.
+        if state.missing and not out.running("uids") and (unread or out.is_free("uids")):
+            unread = unread or sorted(state.missing)
+            summary = f"Check whether {listing(unread, most=3)} still exists"
+            out.start("uids", activities.READ_UIDS, unread[:_CORDONS_AT_ONCE], summary)
+        if not state.switch and (stale := holds.stale_holds(state)) and out.is_free("holds"):
+            summary = f"Remove the stale hold of {listing([*stale], most=3)}"
+            out.start("holds", activities.REMOVE_HOLDS, stale, summary)
 
     def _recheck_alerts(self, out: Commands) -> None:
         state = self.state

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
-from nodeward.model.incidents import Evidence
+from nodeward.model.incidents import Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.alerts import add_evidence, receive_alert
+from nodeward.policies.coordinator import engines, holds
+from nodeward.policies.coordinator.alerts import receive_alert
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.node_faults import follow_node_faults
-from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
 from nodeward.policies.coordinator.state import Incident, NodeFacts, Pool, Setup, State, Stop
 from nodeward.policies.matching.alerts import Alert, NodeNames
 from nodeward.policies.spec.policy import Spec
@@ -22,14 +22,17 @@ from nodeward.policies.spec.windows import next_window
 class Fleet:
     """The nodes and the policies, as a worker sees them at one moment."""
 
-    setup: Setup
-    policies: dict[str, Spec]
+    engine: engines.Announcement
     nodes: Mapping[str, NodeFacts]
-    # The pools' nodes that count against a limit or show a fault, each with its hold.
+    # The nodes that count against a limit, show a fault or have a hold, each with its hold.
     noteworthy: Mapping[str, Hold | None]
     sizes: dict[str, int]
     names: NodeNames
     switch: str = ""
+    # By pool, when one of its nodes says that it was last released.
+    last_releases: Mapping[str, float] = field(default_factory=dict)
+    watch_trouble: str = ""
+    metrics_trouble: str = ""
 
 
 @dataclass(slots=True)
@@ -39,9 +42,10 @@ class NodeChanges:
     nodes: dict[str, NodeFacts | None] = field(default_factory=dict)
     holds: dict[str, Hold] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
-    # These two come only when their digest has changed.
+    # These three come only when their digest has changed.
     setup: Setup | None = None
     policies: dict[str, Spec] = field(default_factory=dict)
+    conflicts: dict[str, list[str]] = field(default_factory=dict)
     windows: dict[str, tuple[float, float]] = field(default_factory=dict)
     switch: str = ""
     # Unmatched alerts whose node has appeared.
@@ -49,13 +53,47 @@ class NodeChanges:
 
 
 def sync(state: State, fleet: Fleet, now: float, *, only_dirty: bool = False) -> None:
-    """`only_dirty` is for a caller that marks each node that changes."""
+    """`only_dirty` is for a caller that marks each node that changes, and whose view never lags."""
+    is_new = not state.synced
+    engines.hear(state, fleet.engine, now)
+    engines.call_the_roll(state, now)
+    if bool(state.metrics_trouble) != bool(fleet.metrics_trouble):
+        state.metrics_trouble = fleet.metrics_trouble
+        state.mark_all_dirty()
     while True:
         nodes = state.dirty.changed if only_dirty else _needed(state) | fleet.noteworthy.keys()
-        apply(state, _compare(state, fleet, nodes, now), now)
+        changes = _compare(state, fleet, nodes, now)
+        if not only_dirty:
+            _hold_back_deletions(state, changes)
+        apply(state, changes, now)
+        if is_new:
+            holds.check_for_lost_spend(state, fleet.last_releases, now)
         # An alert that has just been matched opens an incident whose node is not known yet.
         if all(i.node in state.nodes or i.node not in fleet.nodes for i in _changed(state)):
             return
+
+
+def _hold_back_deletions(state: State, changes: NodeChanges) -> None:
+    """A cache may lag behind the one that took the alert. Only a fresh read ends an incident."""
+    missing: dict[str, str | None] = {}
+    for node, facts in list(changes.nodes.items()):
+        incident, uid = state.incidents.get(node), facts.uid if facts else ""
+        if incident and _is_gone(incident, facts) and state.missing.get(node) != uid:
+            del changes.nodes[node]
+            changes.holds.pop(node, None)
+            missing[node] = state.missing.get(node)
+            if not (known := state.nodes.get(node)):
+                incident.set_phase(Phase.OBSERVING, Reason("NodeNotListed"))
+            elif changes.setup:
+                pools = tuple(name for name in known.pools if name in changes.policies)
+                state.nodes[node] = replace(known, pools=pools)
+    for node in missing.keys() ^ state.missing.keys():
+        state.mark_dirty(node)
+    state.missing = missing
+
+
+def _is_gone(incident: Incident, facts: NodeFacts | None) -> bool:
+    return facts is None or incident.uid not in ("", facts.uid)
 
 
 def _needed(state: State) -> set[str]:
@@ -70,11 +108,13 @@ def _needed(state: State) -> set[str]:
 
 def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> NodeChanges:
     changes = NodeChanges(switch=fleet.switch)
-    if state.setup.digest != fleet.setup.digest:
-        changes.setup, changes.policies = fleet.setup, fleet.policies
+    specs = {name: pool.spec for name, pool in state.pools.items()}
+    if new := engines.in_force(state, fleet.sizes):
+        changes.setup, changes.policies, changes.conflicts = new.setup, new.policies, new.conflicts
+        specs = new.policies
     if state.sizes != fleet.sizes:
         changes.sizes = dict.fromkeys(state.sizes, 0) | fleet.sizes
-    for name, spec in fleet.policies.items():
+    for name, spec in specs.items():
         if spec.maintenance_windows:
             changes.windows[name] = next_window(spec.maintenance_windows, now)
     # The worker keeps one object for as long as a node's facts are the same.
@@ -100,6 +140,8 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
     if changes.setup:
         state.setup = changes.setup
         _replace_policies(state, changes.policies, now)
+        for name, pool in state.pools.items():
+            pool.conflicts = changes.conflicts.get(name, [])
     if state.switch != changes.switch:
         state.switch = changes.switch
         state.mark_all_dirty()
@@ -111,9 +153,6 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
     for node, facts in changes.nodes.items():
         with state.isolating(node, now):
             _node_changed(state, node, facts, now)
-    for node, hold in changes.holds.items():
-        with state.isolating(node, now):
-            _adopt(state, node, hold, now)
     follow_node_faults(state, now)
     for key, node in changes.matched.items():
         listed = state.unmatched.pop(key, None)
@@ -121,6 +160,9 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
         if listed and not (listed.alert.xid and listed.alert.since + HOUR < now):
             with state.isolating(node, now):
                 receive_alert(state, replace(listed.alert, node=node), now)
+    for node, hold in changes.holds.items():
+        with state.isolating(node, now):
+            holds.hold_found(state, node, hold, now)
     # This comes after all that adds evidence, since a later call may not look at the incident.
     for incident in _changed(state):
         if facts := state.nodes.get(incident.node):
@@ -192,7 +234,9 @@ def _follow_dry_run(state: State, node: str) -> None:
 def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) -> None:
     before, incident = state.nodes.get(node), state.incidents.get(node)
     state.mark_dirty(node)
-    if incident and (facts is None or incident.uid not in ("", facts.uid)):
+    if not (facts and facts.held_for):
+        state.found_holds.pop(node, None)
+    if incident and _is_gone(incident, facts):
         outcome = Reason("NodeReplaced") if facts else Reason("NodeDeleted")
         if incident.launched:
             state.dismissals[node] = (incident.id, outcome)
@@ -205,30 +249,3 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
         state.nodes.pop(node, None)
     else:
         state.nodes[node] = facts
-
-
-def _adopt(state: State, node: str, hold: Hold, now: float) -> None:
-    """Take back a node that carries our hold: a crash lost the record of it, or all records."""
-    incident, history = state.incidents.get(node), state.histories.get(node)
-    pool = state.pool_of(node)
-    if not pool or pool.spec.dry_run or (incident and incident.hold):
-        return
-    ended = history is not None and history.last_incident == hold.incident
-    # The node cache may still show the hold of an incident that was released.
-    if ended and state.histories[node].last_was_held:
-        return
-    # If the incident ended before its cordon was confirmed, the node only needs releasing.
-    faults = [] if ended else hold.faults
-    saw_it_resolve = history is not None and bool(history.spent_alerts)
-    # The hold comes first: if the rest raises, the node can still be released.
-    incident = state.open_incident(node, now)
-    incident.id, incident.hold = hold.incident, hold
-    known = {evidence.fault for evidence in incident.evidence.values()}
-    for fault in faults:
-        if fault not in known and (pool.spec.runbook(fault).fatal or not saw_it_resolve):
-            found = Evidence(f"held/{fault}", fault, min(hold.since, now), now, now, latched=True)
-            add_evidence(state, node, found, now)
-    incident.faulty_boot = hold.boot_id
-    state.note(incident, now, Action.ADOPTED, Reason("Adopted"))
-    if hold.since < state.records_begin:
-        pool.paused = pool.paused if is_spend_unknown(pool.paused) else spend_unknown(state, now)

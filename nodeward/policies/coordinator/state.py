@@ -94,6 +94,24 @@ class Setup:
 
 
 @dataclass(frozen=True, slots=True)
+class Engine:
+    """What one worker process has announced, and the last roll call that it has answered."""
+
+    setup: Setup
+    policies: dict[str, Spec]
+    answered: float
+
+
+@dataclass(frozen=True, slots=True)
+class FoundHold:
+    hold: Hold
+    # It was there when this state began, so an earlier state may have known of it.
+    records_lost: bool
+    # The node has been seen in service with it.
+    is_stale: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     """A pause or a tripped breaker. Its number lets a resume name the stop that it is for."""
 
@@ -120,6 +138,8 @@ class Pool:
     breaker_reset_at: float = 0.0
     # The maintenance window that is open, or else the next one.
     window: tuple[float, float] | None = None
+    # The keys in which the engines' policies differ, with neither the stricter.
+    conflicts: list[str] = field(default_factory=list)
 
     def shut(self, now: float) -> float:
         """Outside its maintenance windows, the time at which the next opens. Otherwise 0."""
@@ -312,6 +332,12 @@ class State:
     all_paused: Stop | None = None
     # What the scheduler says of its own pause switch, if that is on.
     switch: str = ""
+    # Why the deciding worker's watch of the nodes is broken, and why Prometheus does not answer it.
+    watch_trouble: str = ""
+    metrics_trouble: str = ""
+    engines: dict[str, Engine] = field(default_factory=dict)
+    # When the engines were last asked to announce themselves again.
+    roll_call: float = 0.0
     maintenance: dict[str, Maintenance] = field(default_factory=dict)
     alarms: dict[str, Alarm] = field(default_factory=dict)
     outbox: Outbox = field(default_factory=Outbox)
@@ -319,6 +345,10 @@ class State:
     nodes: dict[str, NodeFacts] = field(default_factory=dict, metadata=BY_NODE)
     incidents: dict[str, Incident] = field(default_factory=dict, metadata=BY_NODE)
     histories: dict[str, History] = field(default_factory=dict, metadata=BY_NODE)
+    found_holds: dict[str, FoundHold] = field(default_factory=dict)
+    # Nodes with an incident that the worker's cache lacks, or has under another UID. Each has the
+    # UID that a fresh read gave, which is empty if the node is gone, or None until it is read.
+    missing: dict[str, str | None] = field(default_factory=dict)
     # By the number of the permit.
     spend: dict[str, Spend] = field(default_factory=dict)
     # When each node was cordoned lately: a storm is still a storm if its first nodes are healed.

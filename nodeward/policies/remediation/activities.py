@@ -28,6 +28,8 @@ class Target:
     deadline: float
     # Lets the workflow ignore what a step says after it has been replaced.
     plan: int
+    # As `RemediationState.committed`.
+    committed: bool = False
 
 
 class Result(StrEnum):
@@ -60,6 +62,8 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
+    # The drain has evicted or requeued something.
+    disrupted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,6 +204,8 @@ CLEAN_UP = Activity("cleanUp", Target, Outcome, must_finish=True)
 VERIFY = Activity("verify", VerifyInput, Outcome)
 TEST = Activity("testNode", TestInput, Outcome)
 UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
+
+DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
 
 WATCH_TICKET = Activity("watchTicket", Watch, TicketChange, heartbeat=3 * WATCH_HEARTBEAT)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)

@@ -3,16 +3,13 @@
 from dataclasses import replace
 
 from nodeward.model.audit import Action
-from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Phase, Question, Repair
+from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.drain.jobs import DrainDeadlines
-from nodeward.policies.remediation import activities, approvals, transitions
+from nodeward.policies.remediation import activities, approvals, rechecks, transitions
 from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result
 from nodeward.policies.remediation.runner import Runner
-
-_STALE_AFTER = MINUTE
 
 
 def drain(run: Runner) -> None:
@@ -37,31 +34,15 @@ def jobs_listed(run: Runner, outcome: Outcome) -> None:
 
 
 def _evict_if_permitted(run: Runner) -> None:
-    state, evidence = run.state, run.state.assignment.evidence
-    if not run.is_permitted(Step.DRAIN):
-        return
-    if state.begun or any(e.latched or e.received > run.now - _STALE_AFTER for e in evidence):
-        _evict(run)
-        return
-    # A level fault that has waited long is read again before any job is evicted for it.
-    node = state.assignment.node
-    questions = {e.fault: Question(e.key, node, e.fault, e.received) for e in evidence}
-    run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
+    if run.is_permitted(Step.DRAIN) and not rechecks.read_again(run):
+        evict(run)
 
 
-def read_again(run: Runner, questions: list[Question], has_passed: bool) -> None:
-    if has_passed:
-        repair = Repair(run.state.drain_entered_at, sorted(asked.fault for asked in questions))
-        transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
-    else:
-        _evict(run)
-
-
-def _evict(run: Runner) -> None:
+def evict(run: Runner) -> None:
     state, timeouts = run.state, run.state.assignment.timeouts
     deadlines = state.deadlines(state.drain_entered_at)
     deadlines = replace(deadlines, asked_at=deadlines.asked_at or run.now)
-    state.begun_before_drain, state.begun = state.begun, True
+    state.begun = True
     state.enter(Phase.DRAINING, Reason("Draining"))
     # A drain that is cut short may be in the middle of a requeue.
     state.needs_cleanup = state.assignment.has_gangs
@@ -73,15 +54,15 @@ def _evict(run: Runner) -> None:
 def evicted(run: Runner, asked: DrainInput, outcome: Outcome) -> None:
     state, now = run.state, run.now
     state.needs_cleanup &= outcome.result is Result.UNKNOWN
+    state.has_evicted |= outcome.disrupted
     for detail in outcome.requeued:
         state.note(now, Action.REQUEUED, Reason("GangRequeued", detail=detail))
     match outcome.result:
         case Result.DONE:
             transitions.drained(state, outcome.detail, now)
         case Result.PATIENT:
-            # If the fault passes while the jobs are waited for, they are left alone.
             state.checkpoints_asked_at = asked.deadlines.asked_at
-            state.begun = state.begun_before_drain
+            state.begun = state.committed or state.fatal or state.was_rechecked
             _await_jobs(run, asked.deadlines, outcome.detail)
         case Result.TOO_COSTLY:
             approvals.warn_of_last_retry(state, outcome.pods[0].job, outcome.detail)
@@ -119,6 +100,7 @@ def force(run: Runner) -> None:
 def forced(run: Runner, _: ForceInput, outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         run.state.note(run.now, Action.DRAIN_FORCED, Reason("DrainForced", detail=outcome.detail))
+        run.state.has_evicted = True
         run.state.advance()
     else:
         failure = Reason("DrainNotForced", detail=outcome.detail)

@@ -6,7 +6,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Phase, Repair, Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
-from nodeward.policies.remediation import approvals, tickets, transitions
+from nodeward.policies.remediation import approvals, rechecks, tickets, transitions
 from nodeward.policies.remediation.state import MOST_EVIDENCE, RemediationState
 
 
@@ -66,8 +66,8 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
         transitions.verification_failed(
             state, Reason("StillFiring", evidence=[*map(str, due)]), now
         )
-    elif state.second_look and state.unexplained and not state.begun:
-        state.repair, state.second_look = None, False
+    elif state.second_look and state.unexplained and not (state.committed or state.fatal):
+        state.repair, state.second_look, state.was_rechecked = None, False, False
         transitions.go_back(
             state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now
         )
@@ -76,7 +76,9 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
     if assignment.alarm and not state.alarm:
         transitions.escalate(state, assignment.alarm, now)
     state.alarm = assignment.alarm
-    if not state.begun and state.step not in RETURN_TO_SERVICE:
+    if rechecks.has_cleared(state):
+        transitions.verify_first(state, Repair(now, []), Reason("ClearedWhileWaiting"), now)
+    elif not state.begun and state.step not in RETURN_TO_SERVICE:
         _check_before_beginning(state, now)
 
 
@@ -96,9 +98,7 @@ def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
 
 def _check_before_beginning(state: RemediationState, now: float) -> None:
     assignment = state.assignment
-    if not assignment.evidence:
-        transitions.verify_first(state, Repair(now, []), Reason("ClearedWhileWaiting"), now)
-    elif state.boot_id and assignment.current_boot not in ("", state.boot_id):
+    if state.boot_id and assignment.current_boot not in ("", state.boot_id):
         transitions.booted(state, assignment.current_boot, now, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:
         why = assignment.repeat_offender
@@ -123,6 +123,7 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
         return
     state.aborted, state.released_by, state.approved_until = False, "", {}
     state.setbacks, by = 0, command.by
+    state.was_rechecked |= command.verb is Verb.RELEASE
     # A fault since the ticket was last seen open may have come after the repair.
     at = min(command.at, state.ticket_seen_at) if by == state.repair_reported_by else command.at
     repair = Repair(at, sorted(state.faults), by_hand=True)

@@ -44,7 +44,9 @@ class Runner:
 
     def target_until(self, deadline: float) -> Target:
         state, its = self.state, self.state.assignment
-        return Target(its.node, its.uid, its.incident, state.boot_id, deadline, state.plan)
+        return Target(
+            its.node, its.uid, its.incident, state.boot_id, deadline, state.plan, state.committed
+        )
 
     def is_permitted(self, step: Step) -> bool:
         """If not, the approval or the permit is being waited for."""

@@ -23,6 +23,13 @@ from nodeward.policies.spec.policy import ActiveTest
 
 _MOST_NOTES = 200
 MOST_EVIDENCE = 16
+REMEDY_ACTIONS = {
+    Step.RESTART_PLUGIN: Action.PLUGIN_RESTARTED,
+    Step.RESET_GPU: Action.GPU_RESET,
+    Step.REBOOT: Action.REBOOT_REQUESTED,
+    Step.POWER_CYCLE: Action.POWER_CYCLE_REQUESTED,
+    Step.REPLACE: Action.REPLACE_REQUESTED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +71,6 @@ class RemediationState:
     jobs_trouble: str = ""
     # When the drain last began. Its deadlines are evaluated as of then, as a person saw them.
     drain_entered_at: float = 0.0
-    begun_before_drain: bool = False
     runbooks: dict[str, Runbook] = field(default_factory=dict)
     # The runbook being followed, the rungs left above it, and the faults it has answered.
     runbook: Runbook | None = None
@@ -72,9 +78,12 @@ class RemediationState:
     answered: list[str] = field(default_factory=list)
     boot_id: str = ""
 
-    # Until the runbook has begun, a fault that seems to have passed is verified first.
+    # Until the runbook has begun, a reboot by somebody else is verified first.
     begun: bool = False
     second_look: bool = False
+    # Verification has had its say, so no reading or resolved alert stops a ticket any more.
+    was_rechecked: bool = False
+    read_again_at: float = 0.0
     # How often a step has had to be begun again. It bounds loops that no deadline covers.
     setbacks: int = 0
     # When the node was first due to be drained, and when its jobs were asked for checkpoints.
@@ -86,6 +95,7 @@ class RemediationState:
     jobs_shown: list[str] = field(default_factory=list)
     last_retries: list[str] = field(default_factory=list)
     drained: bool = False
+    has_evicted: bool = False
     # The pods that the drain could not move. A forced drain deletes these, and no others.
     in_the_way: list[Pod] = field(default_factory=list)
     # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
@@ -154,6 +164,12 @@ class RemediationState:
     @property
     def has_cleanup_left(self) -> bool:
         return self.reboot_to_withdraw or self.needs_cleanup
+
+    @property
+    def committed(self) -> bool:
+        """An alert that resolves now proves nothing: its load is gone, or its exporter is down."""
+        emptied = self.has_evicted and (self.drained or self.stranded)
+        return emptied or any(self.done.get(action) for action in REMEDY_ACTIONS.values())
 
     @property
     def occasion(self) -> list[str]:
@@ -293,6 +309,7 @@ class RemediationState:
             self.notes[-1].at if self.notes else 0.0,
             self.notes[-1].reason if self.closed else None,
             for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
+            committed=self.committed,
             done=dict(self.done),
         )
 

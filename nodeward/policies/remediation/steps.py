@@ -8,6 +8,7 @@ from typing import Any
 
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.audit import Action
+from nodeward.model.incidents import Question
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
 from nodeward.model.wording import one_line
@@ -16,6 +17,7 @@ from nodeward.policies.remediation import (
     activities,
     approvals,
     draining,
+    rechecks,
     remedies,
     tickets,
     transitions,
@@ -46,6 +48,8 @@ def activity_failed(run: Runner, ended: ActivityEnded) -> None:
     # A ticket needs these too, so their failure must not stand in its way.
     if activity is activities.COLLECT:
         run.collected(ended.input, DiagnosticBundle(run.now, gaps=[error]))
+    elif activity is activities.READ_AGAIN:
+        _was_read(run, ended.input, has_passed=False)
     elif activity in (activities.LIST_JOBS, activities.CLEAN_UP, activities.WITHDRAW_REBOOT):
         ON_RESULT[activity](run, ended.input, Outcome(activities.Result.UNKNOWN, error))
     else:
@@ -61,6 +65,8 @@ def result_lost(state: RemediationState, activity: str) -> None:
 def _ticket(run: Runner) -> None:
     state = run.state
     if run.collect_evidence() or not (state.ticket_key or run.is_approved(Step.TICKET)):
+        return
+    if rechecks.read_again(run):
         return
     if state.drained:
         open_ticket(run)
@@ -99,6 +105,12 @@ def _jobs_listed(run: Runner, _: JobsInput, outcome: Outcome) -> None:
         open_ticket(run)
 
 
+def _was_read(run: Runner, questions: list[Question], has_passed: bool) -> None:
+    rechecks.was_read(run, questions, has_passed)
+    if run.state.step is Step.DRAIN:
+        draining.evict(run)
+
+
 def _withdrawn(run: Runner, *_: object) -> None:
     run.state.reboot_to_withdraw = False
 
@@ -123,7 +135,7 @@ ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.COLLECT: Runner.collected,
     activities.LIST_JOBS: _jobs_listed,
     activities.AWAIT_JOBS: lambda *_: None,
-    activities.READ_AGAIN: draining.read_again,
+    activities.READ_AGAIN: _was_read,
     activities.DRAIN: draining.evicted,
     activities.FORCE_DRAIN: draining.forced,
     activities.RESTART_PLUGIN: remedies.mild_applied,

@@ -47,7 +47,7 @@ def start_runbook(state: RemediationState, runbook: Runbook, now: float) -> None
 def verify_first(state: RemediationState, repair: Repair, why: Reason, now: float) -> None:
     """The fault may have passed. Verify first, and disturb the node only if that fails."""
     state.note(now, Action.COURSE_CHANGED, Reason("VerifyingFirst", why))
-    state.repair, state.second_look = repair, True
+    state.repair, state.second_look, state.was_rechecked = repair, True, True
     state.follow(*RETURN_TO_SERVICE)
 
 
@@ -139,7 +139,7 @@ def verification_failed(
 ) -> None:
     """`unknown`: the node could not be seen, which is no evidence of a fault."""
     second_look, state.second_look = state.second_look, False
-    state.steps = list(RETURN_TO_SERVICE)
+    state.steps, state.was_rechecked = list(RETURN_TO_SERVICE), True
     if second_look and state.assignment.due and state.runbook and not unknown:
         state.note(now, Action.COURSE_CHANGED, failure)
         state.begun = True
@@ -180,7 +180,7 @@ def escalate(
 
 def step_raised(state: RemediationState, error: str, now: float) -> None:
     """An error in nodeward is no evidence of a fault, so no harsher remedy follows."""
-    state.wait = None
+    state.wait, state.was_rechecked = None, True
     escalate(state, Reason("InternalError", detail=one_line(error)), now)
     state.return_permit()
 

@@ -11,22 +11,23 @@ from nodeward.policies.coordinator import (
     assessment,
     commands,
     gates,
-    node_changes,
+    holds,
     remediations,
 )
-from nodeward.policies.coordinator.state import SCHEMA
+from nodeward.policies.coordinator.state import SCHEMA, State
 from nodeward.views.status import node_view
 from nodeward.views.summary import summarise
 from tests.builders import LOST
-from tests.policies.coordinator.world import World
+from tests.policies.coordinator.world import START, World
 
 
 def fire(world):
     world.fire("n0", gpu="bad")
 
 
-def adopt(world):
-    world.change("n0", cordoned=True, hold=Hold("old", [LOST], world.now, "boot", Gpus()))
+def adopt(world, since=START):
+    world.take_up(State("lab"))
+    world.change("n0", cordoned=True, hold=Hold("old", [LOST], since, "boot", Gpus()))
 
 
 def heal(world):
@@ -41,7 +42,7 @@ def fire_when_held(world):
 # The function that raises, for which of its arguments, and how the node gets there.
 PLACES = {
     "alert": (alerts, "_evidence", lambda alert, _: alert.node == "n0", fire),
-    "adoption": (node_changes, "add_evidence", lambda _, node, *__: node == "n0", adopt),
+    "adoption": (holds, "add_evidence", lambda _, node, *__: node == "n0", adopt),
     "assessment": (assessment, "_is_acted_on", lambda known, _: known.gpu == "bad", fire),
     "assessment when held": (
         assessment,
@@ -151,7 +152,7 @@ def test_a_held_node_whose_record_cannot_be_read_keeps_its_hold_and_can_be_relea
 
 def test_a_hold_whose_time_is_in_milliseconds_breaks_neither_a_decision_nor_the_status():
     world = World()
-    world.change("n0", cordoned=True, hold=Hold("old", [LOST], world.now * 1000, "boot", Gpus()))
+    adopt(world, since=world.now * 1000)
     world.fire("n1")
     assert world.permitted == ["n0", "n1"]
     assert [view.node for view in world.status().incidents] == ["n0", "n1"]

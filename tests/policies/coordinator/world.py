@@ -62,6 +62,8 @@ class World:
         # What the coordinator has sent out.
         self.assignment, self.answers, self.finished = {}, [], {}
         self.audit, self.tickets, self.chat = [], [], []
+        # Nodes as the scheduler has them, where the worker's cache lags behind.
+        self.unlisted = {}
         self.cordon_error, self.chat_refuses = "", ""
         # A test that expects exceptions sets this to a list, which collects them.
         self.errors = None
@@ -149,8 +151,8 @@ class World:
         self.save()
         self.settle()
 
-    def clearance(self, node, step):
-        asked = gates.Clearance(node, self.assignment[node].incident, step)
+    def clearance(self, node, step, **more):
+        asked = gates.Clearance(node, self.assignment[node].incident, step, **more)
         return text(gates.clear(self.state, asked, self.now))
 
     def settle(self):
@@ -209,6 +211,13 @@ class World:
                 return [self._cordon(cordon) for cordon in asked]
             case "deliverAssignments":
                 self.assignment |= {one.assignment.node: one.assignment for one in asked}
+            case "readNodeUids":
+                nodes = self.inventory.nodes | self.unlisted
+                return [nodes[name].uid if name in nodes else "" for name in asked]
+            case "removeStaleHolds":
+                for name in asked:
+                    self.inventory.put(name, replace(self.inventory.nodes[name], hold=None))
+                return [*asked]
             case "archiveRecords":
                 self.finished |= asked.finished
             case "postTicket":
@@ -226,6 +235,7 @@ class World:
             return Cordoned(node.name, error=self.cordon_error)
         foreign = node.cordoned and node.stays_cordoned
         hold = Hold(cordon.incident, cordon.faults, self.now, node.boot_id, Gpus(), foreign)
+        hold = replace(hold, aborted_by=cordon.aborted_by)
         self.inventory.put(node.name, replace(node, cordoned=True, hold=hold))
         return Cordoned(node.name, hold, was_open=not node.cordoned)
 

@@ -250,6 +250,7 @@ class BatchScheduler(ABC):
             hold,
             faults=sorted({*hold.faults, *cordon.faults}),
             restore=(node.hold or hold).restore,
+            aborted_by=cordon.aborted_by,
         )
 
     async def _still_there(self, pod: Pod) -> Pod | None:

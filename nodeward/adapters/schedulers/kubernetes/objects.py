@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from nodeward.adapters.schedulers.kubernetes import devices
+from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.unreadable import blocked, explain, in_range, read_mark
 from nodeward.config.models import Kubernetes
@@ -27,6 +27,7 @@ from nodeward.policies.drain.pods import Pod
 
 HOLD = "nodeward.dev/hold"
 REBOOT = "nodeward.dev/reboot"
+RELEASED_AT = "nodeward.dev/released-at"
 KEEP_CORDONED = "nodeward.dev/keep-cordoned"
 IGNORE = "nodeward.dev/ignore"
 BMC = "nodeward.dev/bmc"
@@ -48,7 +49,7 @@ AUTOSCALER_MARKS = (
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "karpenter.sh/do-not-disrupt",
 )
-_DRIVER_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+_SHARED_MARKS = (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
 
 # Labels that join the pods of several controllers into one gang.
 _GANG_LABELS = {
@@ -100,8 +101,18 @@ def _metadata(raw: Json) -> Json:
         "opted_out": annotations.get(IGNORE, "false").lower() != "false",
         "busy": _busy(raw),
         "unreadable": False,
-        "shared_marks": {key: annotations[key] for key in AUTOSCALER_MARKS if key in annotations},
+        "shared_marks": {key: annotations[key] for key in _SHARED_MARKS if key in annotations},
+        "released_at": _released_at(annotations.get(RELEASED_AT)),
+        "taints": tuple(raw.get("spec", {}).get("taints", ())),
     }
+
+
+def _released_at(text: str | None) -> float:
+    """It matters only once Temporal's data is lost, so a damaged one must not block the node."""
+    try:
+        return time_of(text)
+    except ValueError:
+        return 0.0
 
 
 def _status(raw: Json) -> Json:
@@ -268,8 +279,8 @@ def _condition(raw: Json) -> NodeCondition:
 
 def _busy(raw: Json) -> str:
     meta = raw["metadata"]
-    if (state := meta.get("labels", {}).get(_DRIVER_UPGRADE, "")) not in ("", "upgrade-done"):
-        return f"The GPU Operator is upgrading the node's driver ({state})."
+    if upgrade := gpu_operator.upgrade_under_way(meta.get("labels", {})):
+        return upgrade
     return "The node is being deleted." if "deletionTimestamp" in meta else ""
 
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.base import nothing_to_write
 from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.adapters.schedulers.kubernetes import evictions
+from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
@@ -24,6 +24,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     AUTOSCALER_MARKS,
     HOLD,
     REBOOT,
+    RELEASED_AT,
     SWITCH,
     read_node,
     read_pod,
@@ -38,6 +39,7 @@ from nodeward.faults.health import FailedCheck
 from nodeward.model.audit import Entry
 from nodeward.model.nodes import Hold, Node, RebootIntent
 from nodeward.model.runbooks import Step
+from nodeward.model.wording import as_time
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.drain.pods import Pod
 
@@ -79,7 +81,8 @@ class KubernetesScheduler:
         self._neighbours = Neighbours(api, self.inventory)
         self._operations = KubernetesOperations(api, settings, self.read)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources)
-        self.extras = Extras(self._operations, self._gangs)
+        taints = gpu_operator.BootTaints(self.inventory, self._patch)
+        self.extras = Extras(self._operations, self._gangs, taints.run)
 
     async def follow(self) -> None:
         switch = Feed(
@@ -114,10 +117,11 @@ class KubernetesScheduler:
             if outcome := nothing_to_write(node, cordon):
                 return outcome
             hold = _hold_for(node, cordon)
-            marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(AUTOSCALER_MARKS, "true")}
+            marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(_marks_for(node), "true")}
             if await self._patch(node, marks, {"unschedulable": True}):
+                at_boot = not node.cordoned and gpu_operator.has_taint(node)
                 return Cordoned(
-                    cordon.node, hold, was_open=not node.cordoned, mark_only=cordon.mark_only
+                    cordon.node, hold, "", not node.cordoned, at_boot, mark_only=cordon.mark_only
                 )
             node = await self.read(cordon.node)
         raise ServiceError("something else keeps changing the node")
@@ -127,10 +131,14 @@ class KubernetesScheduler:
             await self._operations.clean_up(node.name)
             return False
         spec = {} if node.stays_cordoned else {"unschedulable": None}
-        return await self._patch(node, {HOLD: None, REBOOT: None, **unshielded(node)}, spec)
+        marks = {HOLD: None, REBOOT: None, **unshielded(node)}
+        if node.cordoned:
+            marks[RELEASED_AT] = as_time(time.time()).isoformat(timespec="seconds")
+        return await self._patch(node, marks, spec | gpu_operator.taints(node, booting=False))
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
-        return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, {})
+        spec = gpu_operator.taints(node, booting=bool(intent and intent.boot_id == node.boot_id))
+        return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, spec)
 
     async def pods(self, name: str) -> Sequence[Pod]:
         found = await items(self.api, _PODS, _on_node(name))
@@ -233,13 +241,22 @@ async def connect(settings: Kubernetes) -> KubernetesScheduler:
     return KubernetesScheduler(api, settings)
 
 
+def _marks_for(node: Node) -> tuple[str, ...]:
+    """The annotations that tell other controllers to leave a held node as it is."""
+    is_first = not (node.hold or node.cordoned)
+    if is_first and gpu_operator.is_queued_for_upgrade(node):
+        return (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
+    return AUTOSCALER_MARKS
+
+
 def _hold_for(node: Node, cordon: Cordon) -> Hold:
     first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
     earlier = node.hold or cordon.again
-    marks = {key: node.shared_marks.get(key) for key in AUTOSCALER_MARKS}
+    marks = {key: node.shared_marks.get(key) for key in _marks_for(node)}
     return replace(
         cordon.again or first,
         faults=sorted({*cordon.faults, *(cordon.again.faults if cordon.again else ())}),
+        aborted_by=cordon.aborted_by,
         foreign_cordon=node.cordoned and (node.hold is None or node.hold.foreign_cordon),
         restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
     )

@@ -1,0 +1,52 @@
+"""No job is evicted, and no ticket opened, for a fault that has passed while the node waited."""
+
+from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Question, Repair
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import ALL_REMEDIES, Step
+from nodeward.policies.remediation import activities, runner, transitions
+from nodeward.policies.remediation.runner import Runner
+from nodeward.policies.remediation.state import RemediationState
+
+_FRESH_FOR = MINUTE
+_DISRUPTIVE = (Step.DRAIN, Step.FORCE_DRAIN, *ALL_REMEDIES)
+
+
+def has_cleared(state: RemediationState) -> bool:
+    """Whether every alert has resolved, in time for the node to be verified instead."""
+    # A step that is at work asks for clearance, and only its result says what it has done.
+    running = state.pending.activities.get(runner.TASK)
+    at_work = running and running.name in activities.DISRUPTIVE
+    if state.assignment.evidence or at_work or not _may_turn_back(state):
+        return False
+    return state.step in _DISRUPTIVE or (state.step is Step.TICKET and _may_spare_ticket(state))
+
+
+def read_again(run: Runner) -> bool:
+    """Start a fresh reading, if one is due. An event such as an Xid cannot be read again."""
+    state, evidence = run.state, run.state.assignment.evidence
+    is_fresh = run.now < state.read_again_at + _FRESH_FOR
+    if is_fresh or state.was_rechecked or not evidence or any(e.latched for e in evidence):
+        return False
+    if not _may_turn_back(state) or (state.step is Step.TICKET and state.ticket_key):
+        return False
+    node = state.assignment.node
+    questions = {e.fault: Question(e.key, node, e.fault, e.received) for e in evidence}
+    run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
+    return True
+
+
+def was_read(run: Runner, questions: list[Question], has_passed: bool) -> None:
+    run.state.read_again_at = run.now
+    if has_passed:
+        repair = Repair(run.now, sorted(asked.fault for asked in questions))
+        transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
+
+
+def _may_turn_back(state: RemediationState) -> bool:
+    """Once hardware work has been asked for, only a person says that it is not needed."""
+    return not (state.committed or (state.fatal and state.ticket_key))
+
+
+def _may_spare_ticket(state: RemediationState) -> bool:
+    return not (state.was_rechecked or state.ticket_key)

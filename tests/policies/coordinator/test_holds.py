@@ -1,0 +1,106 @@
+"""Holds that no incident owns, and what is left on the nodes once Temporal's data is lost."""
+
+import pytest
+
+from nodeward.model.fields import DAY, HOUR
+from nodeward.model.incidents import Verb
+from nodeward.model.nodes import Gpus, Hold
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator.state import State
+from tests.builders import ECC, LOST, PCIE, spec
+from tests.policies.coordinator.world import START, World
+
+OLD = Hold("old", [LOST], START - 30 * DAY, "boot", Gpus())
+
+
+def lose_the_records(world):
+    world.now += 60
+    world.assignment.clear()
+    world.take_up(State("lab"))
+
+
+@pytest.mark.parametrize("records_lost", [False, True])
+def test_a_hold_on_a_node_in_service_is_removed_and_pauses_nothing(records_lost):
+    world = World()
+    if records_lost:
+        lose_the_records(world)
+    world.change("n0", hold=OLD)
+    world.fire("n1")
+    assert world.held == world.permitted == ["n1"]
+    assert not world.inventory.nodes["n0"].cordoned
+    assert [entry.reason.code for entry in world.audit if entry.node == "n0"] == [
+        "StaleHoldRemoved"
+    ]
+
+
+def test_a_dry_run_leaves_an_old_hold_and_going_live_does_not_adopt_it():
+    world = World(dryRun=True)
+    lose_the_records(world)
+    world.change("n0", hold=OLD)
+    assert world.held == ["n0"]
+    world.change("n0", cordoned=True)
+    world.set_policies(gpu=spec())
+    world.fire("n0")
+    assert (world.view("n0").reason, world.assignment) == ("CordonedByOthers", {})
+
+
+def test_a_node_that_cordons_and_marks_itself_is_shown_and_left_alone():
+    world = World()
+    world.change("n0", cordoned=True, hold=OLD)
+    assert (world.view("n0").reason, world.view("n0").faults) == ("HoldNotAdopted", [LOST])
+    world.fire("n0", "n1", fault=PCIE)
+    assert (world.permitted, [*world.assignment]) == (["n1"], ["n1"])
+
+
+@pytest.mark.parametrize("policies", [{"other": spec("other")}, {"gpu": spec(dryRun=True)}])
+def test_after_a_loss_a_held_node_outside_every_live_pool_is_shown_and_can_be_released(policies):
+    world = World()
+    world.fire("n0", fault=ECC)
+    lose_the_records(world)
+    world.set_policies(**policies)
+    assert (world.view("n0").faults, world.assignment) == ([ECC], {})
+    assert world.ask(Verb.REPAIRED, "n0").accepted
+    assert [command.verb for command in world.assignment["n0"].commands] == [Verb.REPAIRED]
+
+
+def test_such_a_node_is_adopted_once_a_policy_selects_it():
+    world = World()
+    world.fire("n0", fault=ECC)
+    lose_the_records(world)
+    world.set_policies(other=spec("other"))
+    world.set_policies(gpu=spec())
+    assert "no record of the budget" in world.waiting_for("n0")
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_an_abort_outlives_the_records(paused):
+    world = World()
+    world.fire("n0")
+    world.pause(paused)
+    world.ask(Verb.ABORT, "n0")
+    lose_the_records(world)
+    world.change("n0", boot_id="a technician's")
+    world.pause(False)
+    assert (world.view("n0").phase, world.assignment) == ("aborted", {})
+
+
+def test_an_abort_that_was_taken_back_does_not():
+    world = World()
+    world.fire("n0")
+    world.ask(Verb.ABORT, "n0")
+    world.ask(Verb.RETRY, "n0")
+    world.report("n0", "queued", wants_permit=Step.DRAIN)
+    assert world.inventory.nodes["n0"].hold.aborted_by == ""
+
+
+@pytest.mark.parametrize(("ago", "permitted"), [(HOUR, []), (DAY + HOUR, ["n1"])])
+def test_after_a_loss_a_release_within_a_day_shows_that_budget_was_spent(
+    ago, permitted, monkeypatch
+):
+    monkeypatch.setattr("time.time", lambda: START)
+    world = World()
+    world.change("n0", released_at=START - ago)
+    assert not world.status().pools[0].paused
+    lose_the_records(world)
+    world.fire("n1")
+    assert world.permitted == permitted

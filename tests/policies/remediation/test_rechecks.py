@@ -1,0 +1,95 @@
+"""A fault that passes while its node waits."""
+
+from dataclasses import replace
+
+import pytest
+
+from nodeward.model.fields import DAY
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import ISOLATE, Step
+from nodeward.policies.remediation.activities import Result
+from tests.builders import LOST
+from tests.policies.remediation.workflow import Workflow, seen
+
+LEVEL = [replace(seen(LOST), latched=False)]
+PAUSED = Reason("PoolPaused", pool="gpu")
+
+
+def reads(flow, *, gone):
+    flow.tell(replace(flow.ending("readAgain"), result=gone))
+    return flow
+
+
+def draining(**more):
+    return reads(Workflow(due=LEVEL, **more), gone=False)
+
+
+@pytest.mark.parametrize("runbook", [{}, {"runbook": ISOLATE}])
+def test_a_fault_that_fresh_readings_lack_gets_no_eviction_and_no_ticket(runbook):
+    flow = reads(Workflow(due=LEVEL, **runbook), gone=True)
+    flow.end("verify", boot_id="b")
+    flow.end("uncordon")
+    assert (flow.progress.phase, flow.tickets, flow.remedies) == (Phase.CLOSED, [], [])
+
+
+def test_readings_that_verification_has_contradicted_are_not_asked_again():
+    flow = reads(Workflow(ISOLATE, due=LEVEL), gone=True)
+    flow.end("verify", Result.FAILED)
+    assert (len(flow.tickets), flow.doing) == (1, ["drain"])
+
+
+def test_after_a_long_pause_the_fault_is_read_again():
+    flow = draining()
+    flow.end("drain", Result.REFUSED, reason=PAUSED)
+    flow.wait(DAY)
+    flow.assign(permit=2)
+    assert flow.doing == ["readAgain"]
+
+
+@pytest.mark.parametrize("disrupted", [False, True])
+def test_an_alert_that_resolves_in_mid_drain_spares_the_jobs_that_are_left(disrupted):
+    flow = draining()
+    flow.assign(due=[])
+    assert flow.doing == ["drain"]
+    flow.end("drain", Result.REFUSED, reason=PAUSED, disrupted=disrupted)
+    flow.wait(1)
+    assert flow.doing == ["verify"]
+
+
+def test_a_retry_of_a_blocked_drain_evicts_nothing_for_a_fault_that_has_cleared():
+    flow = draining()
+    flow.end("drain", Result.FAILED)
+    assert flow.progress.phase is Phase.NEEDS_PERSON
+    flow.assign(Verb.RETRY, due=[], permit=2)
+    assert flow.doing == ["verify"]
+
+
+def test_an_idle_node_is_not_rebooted_for_a_fault_that_cleared_before_the_approval():
+    flow = draining(approve=[Step.REBOOT])
+    flow.end("drain")
+    flow.assign(due=[])
+    assert (flow.doing, flow.progress.approval) == (["verify"], None)
+
+
+def test_an_alert_that_resolves_because_the_jobs_have_left_does_not_stop_the_reboot():
+    flow = draining()
+    flow.assign(due=[])
+    flow.end("drain", disrupted=True)
+    assert flow.doing == ["reboot"]
+    assert next(iter(flow.running.values())).input.target.committed
+
+
+def test_an_alert_that_resolves_while_the_machine_is_down_does_not_stop_the_ladder():
+    flow = draining().reach("awaitBoot")
+    flow.assign(due=[])
+    flow.end("awaitBoot", Result.FAILED)
+    assert flow.reach("reboot").remedies == [Step.REBOOT, Step.POWER_CYCLE]
+
+
+def test_a_failed_verification_of_a_cleared_fault_ends_in_a_ticket():
+    flow = draining(approve=[Step.REBOOT])
+    flow.end("drain")
+    flow.assign(due=[])
+    flow.end("verify", Result.FAILED)
+    assert (flow.progress.phase, len(flow.tickets)) == (Phase.AWAITING_REPAIR, 1)
