@@ -5,17 +5,16 @@ import itertools
 import time
 from statistics import median
 
-from benchmarks.bench import figure, open_bench, run, say
+from benchmarks.bench import DEFAULT, figure, open_bench, run
 from benchmarks.fleet import alert, servers, webhook
 
-RUNS, SENDERS = 3, 4
+RUNS, SENDERS = 10, 4
 
 
 async def main(folder):
-    say(f"A steady flow of webhooks from {SENDERS} senders, over {RUNS} changes of run")
     async with open_bench(folder, controllers=False) as bench:
         machines = await bench.add(servers(20))
-        await bench.serve({"dryRun": True})
+        await bench.serve(DEFAULT | {"dryRun": True})
         coordinator, numbers = await bench.workflow(), itertools.count()
         took, refused, runs = [], [], set()
 

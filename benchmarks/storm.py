@@ -15,6 +15,7 @@ from temporalio.api.enums.v1 import TimeoutType, WorkflowTaskFailedCause
 from benchmarks.bench import DEFAULT, figure, growth, open_bench, run, say
 from benchmarks.fleet import alert, servers, webhook
 from nodeward import names
+from nodeward.activities.history_limits import most_events
 
 REPEATS = 30
 # No breaker and no maxUnavailable. The budgets for heals are the default ones.
@@ -76,18 +77,20 @@ async def storm(bench, machines, policy, spec):
     figure("workflow tasks that failed or timed out", mishaps.total(), at_most=0)
     for cause, count in mishaps.items():
         say(f"    {count} {cause}")
-    await fill_the_history(bench)
+    await fill_the_history(bench, carried)
     figure("killed at a run's end, it answers after", await bench.restart(), "s", at_most=20)
     figure("alerts lost", len(machines) - await bench.alerts_kept(), at_most=0)
     return {f"{policy}: time": judged, f"{policy}: memory": memory}
 
 
-async def fill_the_history(bench):
+async def fill_the_history(bench, carried):
     """Stop just short of the next run, where a new worker has the most to replay."""
     coordinator = await bench.workflow()
     while True:
         run = (await coordinator.describe()).raw_info
-        if run.history_length > 3900 or run.history_size_bytes > 3_900_000:
+        # The carried state is compressed, and is a third larger as text.
+        is_long = run.history_length > most_events(carried * 4 // 3) - 50
+        if is_long or run.history_size_bytes > 3_900_000:
             return
         await coordinator.signal(names.FLEET_CHANGED)
         await coordinator.query(names.RECORDS)

@@ -4,7 +4,9 @@ import uuid
 from dataclasses import replace
 
 from pydantic_core import to_json
+from temporalio import activity
 
+from nodeward import names
 from nodeward.adapters.temporal.chunks import pack, records_in, to_chunks
 from nodeward.model import protocol
 from nodeward.model.protocol import ContinueAsNew, DecideInput, Decision, Log
@@ -20,6 +22,14 @@ def new_revision() -> str:
     return uuid.uuid4().hex[:12]
 
 
+def most_events(base_size: int) -> int:
+    """How long a coordinator's run may grow. A large state is costly to carry, so it gets longer.
+
+    A signal that meets the end of a run has Temporal refuse others until the run is replayed.
+    """
+    return 400 + base_size // 2000
+
+
 def is_new_run_due(asked: DecideInput) -> bool:
     if asked.has_open_updates:
         return False
@@ -32,7 +42,10 @@ def is_new_run_due(asked: DecideInput) -> bool:
         or asked.long_history_bytes > asked.base_size + _LONG_HISTORY_BYTES
         or asked.history_length > _LONG_HISTORY_EVENTS
     )
-    return asked.cancel_requested or (asked.long_history_bytes > 0 and has_grown)
+    is_coordinator = activity.info().workflow_type == names.COORDINATOR
+    is_slow_to_replay = is_coordinator and asked.history_length > most_events(asked.base_size)
+    is_long = asked.long_history_bytes > 0 or is_slow_to_replay
+    return asked.cancel_requested or (is_long and has_grown)
 
 
 def new_run(asked: DecideInput) -> Decision | None:
