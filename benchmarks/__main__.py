@@ -4,7 +4,18 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("cordon", "drain", "burst", "heal", "alerts", "flow", "memory", "storm", "rehearsal")
+NAMES = (
+    "cordon",
+    "drain",
+    "blocked",
+    "burst",
+    "heal",
+    "alerts",
+    "flow",
+    "memory",
+    "storm",
+    "rehearsal",
+)
 
 parser = argparse.ArgumentParser(description="Measure the engine against its targets.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from nodeward.adapters.schedulers.kubernetes.feed import items
+from nodeward.adapters.schedulers.kubernetes.pods import KUBEFLOW_JOB
 from nodeward.model.nodes import GPU
 from tests.rig import CONTAINERS, PODS, until
 
@@ -162,7 +163,8 @@ class Kueue:
         spec = {"podSets": pod_sets, "active": active}
         await self._rig.lab.kubernetes.create(self.path, {**body, "metadata": meta, "spec": spec})
         await self._reserve(name, active)
-        return [await worker(self._rig, m, f"{name}-{m.name}", of, gpus) for m in machines]
+        gang = {"labels": {KUBEFLOW_JOB: name}}
+        return [await worker(self._rig, m, f"{name}-{m.name}", of, gpus, **gang) for m in machines]
 
     async def is_active(self, name):
         return (await self._rig.api.call("GET", f"{self.path}/{name}")).body["spec"]["active"]

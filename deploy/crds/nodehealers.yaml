@@ -399,7 +399,7 @@ spec:
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   deadKubelet:
-                    description: 'After this, a NotReady node whose pods are all evicted goes to a power cycle or a replacement, or else to a ticket. Default: "5m".'
+                    description: 'After this, a NotReady node whose pods are all evicted goes to a power cycle or a replacement, or else to a ticket. It is also how long an evicted pod may outlive its grace period (`drain.hungPods`), up to half of `timeouts.drain`. Default: "5m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   resetGpu:
@@ -447,24 +447,13 @@ spec:
                     items:
                       type: object
                       properties:
-                        mode:
-                          description: How these jobs leave, whatever the fault's `drain` and `drain.mode` say.
-                          type: string
-                          enum:
-                          - evict
-                          - checkpoint
-                          - finish
-                        within:
-                          description: 'How long they are given. Left out: `finishWithin` or `checkpointWithin`, by the mode.'
-                          type: string
-                          pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                         namespaces:
-                          description: Covers only the jobs in these namespaces. Give this, `selector`, or both.
+                          description: Covers only the pods in these namespaces. Give this, `selector`, or both.
                           type: array
                           items:
                             type: string
                         selector:
-                          description: Covers only the jobs whose pods have these labels.
+                          description: Covers only the pods that have these labels.
                           type: object
                           properties:
                             matchLabels:
@@ -498,6 +487,17 @@ spec:
                                 required:
                                 - key
                                 - operator
+                        mode:
+                          description: How these jobs leave, whatever the fault's `drain` and `drain.mode` say.
+                          type: string
+                          enum:
+                          - evict
+                          - checkpoint
+                          - finish
+                        within:
+                          description: 'How long they are given. Left out: `finishWithin` or `checkpointWithin`, by the mode.'
+                          type: string
+                          pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                         faults:
                           description: 'Applies only to these faults. Left out: to all.'
                           type: array
@@ -506,6 +506,58 @@ spec:
                             pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                       required:
                       - mode
+                  leaveInPlace:
+                    description: Pods that belong to the node, as a DaemonSet's do. They are neither evicted nor waited for, and a remedy goes ahead while they run.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        namespaces:
+                          description: Covers only the pods in these namespaces. Give this, `selector`, or both.
+                          type: array
+                          items:
+                            type: string
+                        selector:
+                          description: Covers only the pods that have these labels.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that must all be there, with these values.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            matchExpressions:
+                              description: Tests of labels that must all hold as well.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    description: The label's name.
+                                    type: string
+                                    minLength: 1
+                                  operator:
+                                    description: How the label is tested. `NotIn` also holds where the label is missing.
+                                    type: string
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  values:
+                                    description: Required for `In` and `NotIn`, and refused for the others.
+                                    type: array
+                                    items:
+                                      type: string
+                                required:
+                                - key
+                                - operator
+                  hungPods:
+                    description: 'Whether to go on to a reboot when an evicted pod is still there `timeouts.deadKubelet` after its grace period, or wait for it until `timeouts.drain`. Default: "proceed".'
+                    type: string
+                    enum:
+                    - proceed
+                    - wait
                   podsWithoutOwner:
                     description: 'Whether to wait for a pod that has no controller, or evict it. Nothing recreates it. Default: "wait".'
                     type: string

@@ -1,8 +1,10 @@
 """Empties a node by eviction."""
 
+import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from temporalio import activity
 
@@ -13,10 +15,15 @@ from nodeward.errors import ServiceError
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing
-from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
-from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result, Target
+from nodeward.policies.drain.attempts import Attempts
+from nodeward.policies.drain.budgets import KnownBudgets
+from nodeward.policies.drain.pods import Pod, Verdict, is_hung, judge_pod, not_left_in_place
+from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result
 
-_SLOWEST_RETRY = 5.0
+# A blocked drain asks the gates again this often, and tries a few of its evictions.
+_AGAIN_EVERY = 4.0
+# A try at a requeue lists every pod of the namespace.
+_GANGS_AGAIN_EVERY = 30.0
 # Evictions go out in waves, and every gate is asked again before each wave.
 _WAVE = 64
 # A person must be able to read the list that they approve.
@@ -24,84 +31,91 @@ _MOST_FORCED = 30
 
 
 @dataclass(slots=True)
-class _Eviction:
-    pod: Pod
-    tries: int = 0
-    not_before: float = 0.0
-    blocked: str = ""
-    accepted: bool = False
+class _Drain:
+    """One call of the activity, and what it has done so far. It outlasts an outage."""
 
-
-@dataclass(slots=True)
-class _Record:
-    """What one run of the drain has done so far."""
-
-    evictions: dict[str, _Eviction] = field(default_factory=dict)
-    # By job: what blocks its requeue, or nothing once that is settled.
-    gangs: dict[str, str] = field(default_factory=dict)
-    try_gangs_at: float = 0.0
+    asked: DrainInput
+    evictions: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
+    requeues: Attempts = field(default_factory=lambda: Attempts(_GANGS_AGAIN_EVERY, gangs=True))
+    budgets: KnownBudgets = field(default_factory=KnownBudgets)
+    following_budgets: asyncio.Future[None] | None = None
+    # The gangs whose pods may now be evicted.
+    settled: set[str] = field(default_factory=set)
+    evicted: dict[str, Pod] = field(default_factory=dict)
     requeued: list[str] = field(default_factory=list)
+    disrupted: bool = False
+    cleared_at: float = field(default_factory=time.monotonic)
 
 
 class DrainActivities(StepActivities):
     @activity.defn(name="drain")
     async def drain(self, asked: DrainInput) -> Outcome:
-        record = _Record()
-        outcome = await self._persist(asked.target, lambda v: self._drain(asked, record, v))
-        return replace(outcome, requeued=record.requeued)
+        drain = _Drain(asked)
+        try:
+            outcome = await self._persist(asked.target, partial(self._empty, drain))
+        finally:
+            if drain.following_budgets:
+                drain.following_budgets.cancel()
+        return replace(outcome, requeued=drain.requeued, disrupted=drain.disrupted)
 
     @activity.defn(name="forceDrain")
     async def force(self, asked: ForceInput) -> Outcome:
         """Delete exactly these pods, whatever protects them. Each keeps its grace period."""
 
         async def attempt(_: WaitReporter) -> Outcome:
-            if refusal := await self._guard(asked.target):
-                return refusal
-            refused = list(filter(None, await in_parallel(asked.pods, self._scheduler.delete)))
-            if refused:
-                return Outcome(Result.FAILED, listing(refused, separator="; "))
+            if isinstance(found := await self._may_disturb(asked.target, Step.DRAIN), Outcome):
+                return found
+            answers = await in_parallel(asked.pods, self._scheduler.delete)
+            if refused := list(filter(None, answers)):
+                detail = listing(refused, separator="; ")
+                return Outcome(Result.FAILED, detail, disrupted=not all(answers))
             names = listing([str(pod) for pod in asked.pods], most=_MOST_FORCED)
-            return Outcome(Result.DONE, f"Forced the drain: deleted {names}.")
+            return Outcome(Result.DONE, f"Forced the drain: deleted {names}.", disrupted=True)
 
         return await self._persist(asked.target, attempt)
 
-    async def _drain(self, asked: DrainInput, record: _Record, reporter: WaitReporter) -> Outcome:
-        target, began = asked.target, time.time()
+    async def _empty(self, drain: _Drain, reporter: WaitReporter) -> Outcome:
+        asked, began = drain.asked, time.time()
+        target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
             while True:
-                pods = watch.pods
-                spared = asked.deadlines.spares(pods, time.time())
+                pods = not_left_in_place(watch.pods, deadlines.rules.leave_in_place)
+                drain.disrupted |= self._was_begun(asked, pods)
+                spared = deadlines.spares(pods, time.time())
                 leaving = [pod for pod in pods if pod.must_leave and pod.uid not in spared]
                 waited_for = [pod for pod in pods if pod.uid in spared]
-                refusals = await self._ask_for_checkpoints(asked, waited_for, spared)
+                refusals = await self._ask_for_checkpoints(drain, waited_for, spared)
                 if isinstance(refusals, Outcome):
                     return refusals
-                if not (leaving or refusals):
+                if not refusals and all(self._is_hung(asked, pod) for pod in leaving):
                     break
-                blockers = await self._make_leave(asked, leaving, record, reporter)
+                blockers = await self._make_leave(drain, leaving, reporter)
                 if isinstance(blockers, Outcome):
                     return blockers
-                situation = self._describe(target, refusals + blockers)
+                situation = self._describe(drain, refusals + blockers)
                 if self._is_dead(asked, began) and all(p.terminating for p in leaving + waited_for):
                     return Outcome(Result.STRANDED, situation)
                 if time.time() > target.deadline:
                     stuck = [pod for pod in leaving if not pod.terminating][:_MOST_FORCED]
                     return Outcome(Result.FAILED, situation, pods=stuck)
                 reporter.say(Reason("DrainBlocked", detail=situation))
-                await watch.changed(within=_SLOWEST_RETRY if refusals else 0.5)
+                await watch.changed(within=_AGAIN_EVERY if refusals else 0.5)
         # An earlier try may have died in the middle of a requeue, whose pods have gone since.
-        if (gangs := self._extras.gangs) and target.incident in dict(gangs.suspended()):
+        if (gangs := self._extras.gangs) and self._is_requeueing(asked):
             await gangs.reactivate(target.incident)
-        evicted = [str(e.pod) for e in record.evictions.values() if e.accepted]
+        evicted = [str(pod) for pod in drain.evicted.values()]
         detail = f"Evicted {listing(evicted, most=10)}." if evicted else ""
         if spared:
             return Outcome(Result.PATIENT, detail)
+        if leaving:
+            detail = f"Drained, except for pods that do not end. {detail}".strip()
+            return Outcome(Result.HUNG, detail, pods=leaving)
         return Outcome(Result.DONE, f"Drained. {detail or 'No pod had to be evicted.'}")
 
     async def _ask_for_checkpoints(
-        self, asked: DrainInput, pods: list[Pod], until: Mapping[str, float]
+        self, drain: _Drain, pods: list[Pod], until: Mapping[str, float]
     ) -> list[str] | Outcome:
-        deadlines, gangs = asked.deadlines, self._extras.gangs
+        deadlines, gangs = drain.asked.deadlines, self._extras.gangs
         unasked = [
             pod
             for pod in pods
@@ -109,7 +123,7 @@ class DrainActivities(StepActivities):
         ]
         if not (unasked and gangs):
             return []
-        if refusal := await self._guard(asked.target):
+        if refusal := await self._guard(drain):
             return refusal
         refusals = await in_parallel(
             unasked, lambda pod: gangs.ask_checkpoint(pod, deadlines.request, until[pod.uid])
@@ -117,59 +131,94 @@ class DrainActivities(StepActivities):
         return list(filter(None, refusals))
 
     async def _make_leave(
-        self, asked: DrainInput, pods: list[Pod], record: _Record, reporter: WaitReporter
+        self, drain: _Drain, pods: list[Pod], reporter: WaitReporter
     ) -> list[str] | Outcome:
         """Returns what is still in the way."""
-        verdicts = [(pod, *judge_pod(pod, asked.deadlines.rules)) for pod in pods]
+        verdicts = [(pod, *judge_pod(pod, drain.asked.deadlines.rules)) for pod in pods]
         going = [pod for pod, verdict, _ in verdicts if verdict is Verdict.EVICT]
-        whole = {p.job for p in going if p.gang}
-        whole -= {
+        kept = {
             p.job for p, verdict, _ in verdicts if verdict is Verdict.WAIT and not p.terminating
         }
-        gangs = list({pod.job: pod for pod in going if pod.job in whole}.values())
-        if stop := await self._requeue(asked, gangs, record, reporter):
+        gangs = list({p.job: p for p in going if p.gang and p.job not in kept}.values())
+        if stop := await self._requeue(drain, gangs, reporter):
             return stop
-        wanted = [
-            record.evictions.setdefault(pod.uid, _Eviction(pod))
-            for pod in going
-            if not record.gangs.get(pod.job)
-        ]
-        ready = [e for e in wanted if e.not_before <= time.monotonic()]
-        for start in range(0, len(ready), _WAVE):
-            if refusal := await self._guard(asked.target):
+        wanted = [pod for pod in going if not (pod.gang and drain.requeues.obstacle(pod))]
+        due = drain.evictions.due(wanted, drain.budgets, time.monotonic())
+        for start in range(0, len(due), _WAVE):
+            if refusal := await self._guard(drain):
                 return refusal
-            await in_parallel(ready[start : start + _WAVE], self._evict)
-        blockers = [*(record.gangs.get(pod.job) for pod in gangs), *(e.blocked for e in wanted)]
-        blockers += [why for pod, _, why in sorted(verdicts, key=lambda v: v[0].terminating)]
-        return [blocker for blocker in blockers if blocker]
+            await in_parallel(due[start : start + _WAVE], partial(self._evict, drain))
+        if time.monotonic() > drain.cleared_at + _AGAIN_EVERY:
+            emptied = drain.disrupted and all(pod.terminating for pod in pods)
+            if stop := await self._guard(drain, emptied=emptied):
+                return stop
+        refused = [*map(drain.requeues.obstacle, gangs), *map(drain.evictions.obstacle, wanted)]
+        if any(refused) and self._extras.follow_budgets and not drain.following_budgets:
+            following = self._extras.follow_budgets(drain.budgets)
+            drain.following_budgets = asyncio.ensure_future(following)
+        waited_for = [why for _, _, why in sorted(verdicts, key=lambda v: v[0].terminating)]
+        return [blocker for blocker in refused + waited_for if blocker]
 
     async def _requeue(
-        self, asked: DrainInput, pods: list[Pod], record: _Record, reporter: WaitReporter
+        self, drain: _Drain, pods: list[Pod], reporter: WaitReporter
     ) -> Outcome | None:
         """Give each of these pods' gangs back to its scheduler, where that can take it."""
-        gangs, again = self._extras.gangs, record.try_gangs_at <= time.monotonic()
-        pods = [p for p in pods if p.job not in record.gangs or (again and record.gangs[p.job])]
-        if not (gangs and pods and gangs.can_requeue):
+        if not ((gangs := self._extras.gangs) and gangs.can_requeue):
             return None
-        for pod in pods:
-            if refusal := await self._guard(asked.target):
+        unsettled = [pod for pod in pods if pod.job not in drain.settled]
+        for pod in drain.requeues.due(unsettled, drain.budgets, time.monotonic()):
+            if refusal := await self._guard(drain):
                 return refusal
             how, text = await gangs.requeue(
                 pod,
-                asked.target.incident,
+                drain.asked.target.incident,
                 lambda said: reporter.say(Reason("Requeueing", detail=said)),
             )
-            if how is Requeue.LAST_RETRY and pod.job not in asked.last_retries:
+            if how is Requeue.LAST_RETRY and pod.job not in drain.asked.last_retries:
                 warning = f"{text}, so evicting it may end it for good."
                 return Outcome(Result.TOO_COSTLY, warning, pods=[pod])
-            record.gangs[pod.job] = text if how is Requeue.BLOCKED else ""
-            record.requeued += [text] if how is Requeue.DONE else []
-        record.try_gangs_at = time.monotonic() + _SLOWEST_RETRY
+            drain.requeues.tried(pod, text if how is Requeue.BLOCKED else "", time.monotonic())
+            if how is not Requeue.BLOCKED:
+                drain.settled.add(pod.job)
+            if how is Requeue.DONE:
+                drain.requeued.append(text)
+                drain.disrupted = True
         return None
 
-    async def _guard(self, target: Target) -> Outcome | None:
+    async def _evict(self, drain: _Drain, pod: Pod) -> None:
+        if self._scheduler.inventory.switch:
+            return
+        try:
+            refusal = await self._scheduler.evict(pod)
+        except ServiceError as error:
+            refusal = f"pod {pod} was not evicted ({error})"
+        drain.evictions.tried(pod, refusal, time.monotonic())
+        if not refusal:
+            drain.evicted[pod.uid], drain.disrupted = pod, True
+
+    async def _guard(self, drain: _Drain, *, emptied: bool = False) -> Outcome | None:
+        """`emptied`: no job is left to spare, so an alert that resolves now stops nothing."""
+        target = replace(drain.asked.target, committed=True) if emptied else drain.asked.target
         found = await self._may_disturb(target, Step.DRAIN)
+        drain.cleared_at = time.monotonic()
         return found if isinstance(found, Outcome) else None
+
+    def _was_begun(self, asked: DrainInput, pods: Sequence[Pod]) -> bool:
+        """Whether an earlier try has left an eviction or a requeue under way."""
+        # Kubernetes keeps whole seconds.
+        since = max(0, asked.deadlines.began - 1)
+        return any(pod.evicted_at > since for pod in pods) or self._is_requeueing(asked)
+
+    def _is_requeueing(self, asked: DrainInput) -> bool:
+        gangs = self._extras.gangs
+        return gangs is not None and asked.target.incident in dict(gangs.suspended())
+
+    def _is_hung(self, asked: DrainInput, pod: Pod) -> bool:
+        inventory = self._scheduler.inventory
+        node = inventory.nodes.get(asked.target.node)
+        if inventory.trouble or not node or asked.deadlines.rules.hung_pods == "wait":
+            return False
+        return is_hung(pod, node, asked.hung_after, time.time())
 
     def _is_dead(self, asked: DrainInput, began: float) -> bool:
         inventory = self._scheduler.inventory
@@ -178,23 +227,11 @@ class DrainActivities(StepActivities):
             return False
         return time.time() > max(began, node.ready_since) + asked.dead_after
 
-    async def _evict(self, eviction: _Eviction) -> None:
-        if self._scheduler.inventory.switch:
-            return
-        try:
-            eviction.blocked = await self._scheduler.evict(eviction.pod)
-        except ServiceError as error:
-            eviction.blocked = f"pod {eviction.pod} was not evicted ({error})"
-        eviction.tries += 1
-        eviction.accepted = not eviction.blocked
-        pause = min(eviction.tries, _SLOWEST_RETRY) if eviction.blocked else _SLOWEST_RETRY
-        eviction.not_before = time.monotonic() + pause
-
-    def _describe(self, target: Target, blockers: Sequence[str]) -> str:
-        node = self._scheduler.inventory.nodes.get(target.node)
-        situation = listing(blockers, most=8, separator="; ") or "pods are leaving"
+    def _describe(self, drain: _Drain, blockers: Sequence[str]) -> str:
+        node = self._scheduler.inventory.nodes.get(drain.asked.target.node)
+        parts = [listing(blockers, most=8, separator="; ") or "pods are leaving"]
+        if drain.budgets.trouble:
+            parts.append(f"the disruption budgets cannot be read ({drain.budgets.trouble})")
         if node and not node.ready:
-            return (
-                f"{situation}; the node is NotReady, so its kubelet cannot confirm that pods ended"
-            )
-        return situation
+            parts.append("the node is NotReady, so its kubelet cannot confirm that pods ended")
+        return "; ".join(parts)

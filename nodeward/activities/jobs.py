@@ -16,8 +16,8 @@ from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing, moment
 from nodeward.policies.coordinator.gates import Clearance
 from nodeward.policies.coordinator.state import GangCheck
-from nodeward.policies.drain.jobs import DrainDeadlines, by_job, jobs_of
-from nodeward.policies.drain.pods import Pod, Verdict, judge_pod
+from nodeward.policies.drain.jobs import DrainDeadlines, by_gang, jobs_of
+from nodeward.policies.drain.pods import Pod, Verdict, judge_pod, not_left_in_place
 from nodeward.policies.remediation.activities import JobsInput, Outcome, Result
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,8 @@ class JobActivities(StepActivities):
     @activity.defn(name="listJobs")
     async def list_jobs(self, asked: JobsInput) -> Outcome:
         async def attempt(_: WaitReporter) -> Outcome:
-            pods = await self._scheduler.pods(asked.target.node)
+            listed = await self._scheduler.pods(asked.target.node)
+            pods = not_left_in_place(listed, asked.deadlines.rules.leave_in_place)
             if gangs := self._extras.gangs:
                 pods = await gangs.sized(pods)
             elif node := self._scheduler.inventory.nodes.get(asked.target.node):
@@ -71,7 +72,8 @@ class JobActivities(StepActivities):
         deadlines = asked.deadlines
         async with self._scheduler.watch_pods(asked.target.node) as watch:
             while True:
-                pods, now = watch.pods, time.time()
+                now = time.time()
+                pods = not_left_in_place(watch.pods, deadlines.rules.leave_in_place)
                 spared = deadlines.spares(pods, now)
                 staying = [pod for pod in pods if pod.must_leave and not pod.terminating]
                 if not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying):
@@ -80,7 +82,8 @@ class JobActivities(StepActivities):
                 await watch.changed(within=min(30.0, min(spared.values()) - now))
 
     async def _requeue_broken(self, gangs: Gangs, check: GangCheck, done: list[str]) -> None:
-        for pods in by_job(await self._scheduler.pods(check.node)).values():
+        listed = await self._scheduler.pods(check.node)
+        for pods in by_gang(not_left_in_place(listed, check.rules.leave_in_place)):
             here = [
                 pod for pod in pods if not pod.terminating and (pod.must_leave or pod.crashed_at)
             ]

@@ -117,8 +117,8 @@ class RebootActivities(StepActivities):
         if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy):
             return refusal
         given_up = asked.stranded and not node.ready
-        pods = await self._scheduler.pods(target.node)
-        left = [str(pod) for pod in pods if pod.must_leave and not (given_up and pod.terminating)]
+        pods = target.in_the_way(await self._scheduler.pods(target.node))
+        left = [str(pod) for pod in pods if not (given_up and pod.terminating)]
         if left:
             return Outcome(Result.NOT_EMPTY, listing(left))
         return None

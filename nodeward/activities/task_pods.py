@@ -117,7 +117,7 @@ class TaskPodActivities(StepActivities):
         node = await self._may_disturb(target, Step.RESET_GPU)
         if isinstance(node, Outcome):
             return node
-        left = [str(pod) for pod in await self._scheduler.pods(target.node) if pod.must_leave]
+        left = [str(pod) for pod in target.in_the_way(await self._scheduler.pods(target.node))]
         return Outcome(Result.NOT_EMPTY, listing(left)) if left else node
 
     async def _test(
@@ -127,7 +127,7 @@ class TaskPodActivities(StepActivities):
         node = await self._scheduler.read(target.node)
         if node is None or node.uid != target.uid:
             return Outcome(Result.UNKNOWN, text(REPLACED.reason).rstrip("."))
-        pods = await self._scheduler.pods(target.node)
+        pods = [p for p in await self._scheduler.pods(target.node) if p.uid not in target.hung]
         if busy := [str(p) for p in pods if p.must_leave and (p.gpus or p.claims_devices)]:
             return Outcome(Result.NOT_EMPTY, f"{listing(busy)} still holds GPUs")
         task_pod = TaskPod(

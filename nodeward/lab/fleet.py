@@ -8,7 +8,7 @@ from typing import Any
 
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json, Reply
 from nodeward.adapters.schedulers.kubernetes.feed import Feed
-from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD
+from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD, time_of
 from nodeward.errors import ServiceError
 from nodeward.lab.machines import Machine
 
@@ -61,6 +61,8 @@ class Fleet:
         pods = (await self._call_with_retries("GET", on_it)).body["items"]
         # A dead kubelet never confirms an eviction, so there an evicted pod does not count.
         pods = [pod for pod in pods if machine.up or "deletionTimestamp" not in pod["metadata"]]
+        # Nor does one that has had all of its grace period.
+        pods = [pod for pod in pods if not _is_past_grace(pod)]
         if jobs := [pod["metadata"]["name"] for pod in pods if _is_a_job(pod)]:
             self.harm.append(f"{machine.name} was rebooted under {', '.join(jobs)}")
         if cold:
@@ -164,6 +166,10 @@ def _target_boot_id(pod: Json) -> str:
     return next(
         (v.get("value", "") for v in container.get("env", []) if v["name"] == "BOOT_ID"), ""
     )
+
+
+def _is_past_grace(pod: Json) -> bool:
+    return 0 < time_of(pod["metadata"].get("deletionTimestamp")) < time.time()
 
 
 def _is_a_job(pod: Json) -> bool:

@@ -142,7 +142,10 @@ EVENTS = {
     "DrainTimedOut": "The drain did not end within {within}: {detail}.",
     "DrainForced": "{detail}",
     "DrainNotForced": "The drain was not forced: {detail}.",
-    "PodArrived": "A pod has arrived since the drain: {detail}.",
+    "PodArrived": "A pod has arrived since the drain: {detail}. If it belongs on every node, "
+    "add it to drain.leaveInPlace.",
+    "PodsHung": "Evicted, but still there well past the grace period: {pods}. A process may hang "
+    "in the GPU's driver, and only a new boot ends that.",
     "KubeletDead": "The kubelet is dead: {detail}.",
     "RemedyApplied": "{detail}",
     "RemedyFailed": "The {step} failed: {detail}.",

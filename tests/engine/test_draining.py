@@ -1,7 +1,10 @@
 """Drains that cannot finish."""
 
+import pytest
+
 from nodeward.lab.fleet import PHASE_LABEL
 from tests.builders import LOST, alert
+from tests.gangs import owner, worker
 
 
 async def test_a_disruption_budget_is_named_and_respected(rig):
@@ -38,14 +41,15 @@ async def test_a_blocked_drain_goes_to_a_person_and_frees_its_slot(rig):
     assert closed["key"] == ticket["key"]
 
 
-async def test_two_budgets_on_one_pod_are_reported(rig):
+async def test_two_budgets_on_one_pod_are_both_named(rig):
     (machine,) = await rig.start()
     database = await rig.pod(machine, "db")
     await rig.protect("db")
     await rig.protect("db", suffix="-too")
     await rig.fire(alert(LOST, machine))
 
-    await rig.waits(machine, "more than one PodDisruptionBudget")
+    name = f"keep-{rig.name}-db"
+    await rig.waits(machine, f"more than one PodDisruptionBudget ({name}, {name}-too)")
     assert database()
 
 
@@ -89,3 +93,30 @@ async def test_a_pod_that_arrives_after_the_drain_stops_the_reboot(rig):
     await rig.released(machine)
     assert not latecomer()
     assert "A pod has arrived since the drain" in await rig.timeline(machine)
+
+
+@pytest.mark.slow
+async def test_a_hung_pod_is_rebooted_away_and_no_reset_is_tried_under_it(rig):
+    (machine,) = await rig.start(rule={"runbook": "reset"}, timeouts={"deadKubelet": "100ms"})
+    stuck = {"labels": {PHASE_LABEL: "Stuck"}, "terminationGracePeriodSeconds": 1}
+    await worker(rig, machine, "train", owner("Job", "train"), **stuck)
+    await rig.fire(alert(LOST, machine, gpu="0"))
+
+    await rig.released(machine)
+    timeline = await rig.timeline(machine)
+    assert f"well past the grace period: default/{rig.name}-train" in timeline
+    assert "resetGpu" not in timeline
+
+
+@pytest.mark.slow
+async def test_a_pod_that_the_policy_leaves_in_place_stops_no_reboot(rig):
+    rules = [{"selector": {"matchLabels": {"role": "agent"}}}]
+    (machine,) = await rig.start(drain={"leaveInPlace": rules})
+    agent = await rig.pod(machine, "agent", labels={"role": "agent"})
+    job = await rig.pod(machine, "job")
+    await rig.fire(alert(LOST, machine))
+
+    await rig.released(machine)
+    assert agent() and not job()
+    # The lab does not know the policy.
+    assert rig.fleet.harm.pop() == f"{machine.name} was rebooted under {rig.name}-agent"

@@ -29,8 +29,9 @@ async def test_volcano_restarts_a_gang_once_and_its_last_retry_is_a_persons_to_s
         last, elsewhere = await volcano.job("worn", [worn, healthy], retries=2)
         policies = [{"event": "PodEvicted", "action": "RestartJob"}]
         await volcano.job("own-way", [own_way], policies=policies)
-        (kept,) = await volcano.job("guarded", [guarded])
-        await rig.protect(f"guarded-{guarded.name}")
+        kept, _ = await volcano.job("guarded", [guarded, healthy])
+        # The budget covers only the pod on the healthy node.
+        await rig.protect(f"guarded-{healthy.name}")
         await rig.fire(*(alert(PCIE, machine) for machine in (worn, own_way, guarded)))
         await rig.released(own_way)
         await rig.waits(guarded, "PodDisruptionBudget", phase="draining")

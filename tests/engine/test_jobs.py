@@ -1,6 +1,6 @@
 """A drain that minds the jobs: it waits for them, asks them, or asks a person."""
 
-from nodeward.adapters.schedulers.kubernetes.objects import (
+from nodeward.adapters.schedulers.kubernetes.pods import (
     CHECKPOINT_BY,
     CHECKPOINT_DONE,
     CHECKPOINT_REQUEST,

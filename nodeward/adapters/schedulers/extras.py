@@ -1,11 +1,12 @@
 """What only some schedulers can do. A call that fails raises ServiceError."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
 
 from nodeward.model.nodes import Gpus, Node
+from nodeward.policies.drain.budgets import KnownBudgets
 from nodeward.policies.drain.pods import Pod
 
 
@@ -93,6 +94,8 @@ class Gangs(Protocol):
 class Extras:
     operations: NodeOperations | None = None
     gangs: Gangs | None = None
+    # Keeps the disruption budgets up to date, until it is cancelled.
+    follow_budgets: Callable[[KnownBudgets], Awaitable[None]] | None = None
     # Each worker runs this for as long as it lives.
     background: Callable[[], Coroutine[None, None, None]] | None = None
 

@@ -50,12 +50,15 @@ class Damage:
     gpus: int = 0
 
     def has_broken(self, pods: Sequence[Pod]) -> bool:
-        """In doubt, a job is healthy. `pods` are one job's on the node."""
+        """In doubt, a job is healthy. `pods` are one group of `by_gang`."""
         if not (self.since and any(pod.gpus for pod in pods)):
             return False
         # Only a job that held every GPU is certain to have held the dead one.
         held = sum(pod.gpus for pod in pods if pod.must_leave and 0 < pod.created < self.died_at)
-        return 0 < self.gpus <= held or any(pod.crashed_at >= self.since for pod in pods)
+        # A gang that has started a pod since the crash has recovered from it.
+        started = max((pod.created for pod in pods if pod.must_leave), default=0.0)
+        crashed = any(pod.crashed_at >= max(self.since, started) for pod in pods)
+        return 0 < self.gpus <= held or crashed
 
 
 def damage_of(due: Sequence[Evidence], not_due: Sequence[Evidence], gpus: int) -> Damage:
@@ -86,7 +89,7 @@ class DrainDeadlines:
         """The UID of each pod that is still left alone, with its deadline."""
         spared: dict[str, float] = {}
         idle, finishing_until = [], 0.0
-        for its in by_job(pods).values():
+        for its in by_gang(pods):
             if self.damage.has_broken(its):
                 continue
             for pod in (pod for pod in its if pod.must_leave and not pod.terminating):
@@ -108,20 +111,26 @@ class DrainDeadlines:
         return mode_of(pod, self.rules)[0] == "checkpoint" and pod.checkpoint_done != self.request
 
 
-def by_job(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
-    jobs: defaultdict[str, list[Pod]] = defaultdict(list)
+def by_gang(pods: Iterable[Pod]) -> list[list[Pod]]:
+    """The pods that fail together: those of each gang, and every other pod on its own."""
+    groups: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         if not pod.belongs_to_node:
-            jobs[pod.job].append(pod)
-    return jobs
+            groups[pod.job if pod.gang else pod.uid].append(pod)
+    return list(groups.values())
 
 
 def jobs_of(pods: Sequence[Pod], deadlines: DrainDeadlines) -> list[Job]:
     """The jobs that these pods belong to, the largest first."""
+    named: defaultdict[tuple[str, bool], list[Pod]] = defaultdict(list)
+    for group in by_gang(pods):
+        first, broken = group[0], deadlines.damage.has_broken(group)
+        # A broken pod is listed apart from its independent siblings.
+        name = str(first) if broken and not first.gang else first.job
+        for pod in (pod for pod in group if pod.must_leave and not pod.terminating):
+            named[name, broken].append(pod)
     jobs, spared = [], deadlines.spares(pods, deadlines.as_of)
-    for name, every in by_job(pods).items():
-        if not (its := [pod for pod in every if pod.must_leave and not pod.terminating]):
-            continue
+    for (name, broken), its in named.items():
         gpus = sum(pod.gpus for pod in its)
         finishing = (
             0.0 if deadlines.wants_checkpoint(pod) else spared.get(pod.uid, 0.0) for pod in its
@@ -134,7 +143,7 @@ def jobs_of(pods: Sequence[Pod], deadlines: DrainDeadlines) -> list[Job]:
                 gpus,
                 max(gpus, *(pod.job_gpus for pod in its)),
                 max(1, *(pod.job_nodes for pod in its)),
-                deadlines.damage.has_broken(every),
+                broken,
                 min(finishing),
             )
         )

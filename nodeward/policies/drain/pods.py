@@ -1,10 +1,11 @@
 """What a drain does with each pod."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from nodeward.policies.spec.drains import Drain, DrainPlan, Mode
+from nodeward.model.nodes import Node
+from nodeward.policies.spec.drains import Drain, DrainPlan, Mode, PodRule
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +14,7 @@ class Pod:
     name: str
     uid: str
     owned: bool = True
-    # DaemonSet pods, mirror pods and the engine's own reboot pod.
+    # DaemonSet pods and other agents, mirror pods, and the engine's own pods.
     belongs_to_node: bool = False
     finished: bool = False
     terminating: bool = False
@@ -26,7 +27,7 @@ class Pod:
     # Where the scheduler knows it at once: the GPUs and the nodes of the whole job.
     job_gpus: int = 0
     job_nodes: int = 0
-    # The name of its gang, within its namespace.
+    # The name of its gang, within its namespace. Empty unless a gang is declared.
     gang: str = ""
     # It asks for devices through DRA, so `gpus` may be too low.
     claims_devices: bool = False
@@ -40,6 +41,14 @@ class Pod:
     # The last request for a checkpoint that it was sent, and the last that it has answered.
     checkpoint_asked: str = ""
     checkpoint_done: str = ""
+    # What a disruption budget goes by.
+    pending: bool = False
+    ready: bool = False
+    # For a pod that is terminating, where the scheduler says: when it was evicted, the seconds
+    # that it has to shut down, and when they end.
+    evicted_at: float = 0.0
+    grace: float = 0.0
+    grace_ends: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -51,6 +60,22 @@ class Pod:
     @property
     def job(self) -> str:
         return f"{self.namespace}/{self.gang or self.owner or self.name}"
+
+
+def not_left_in_place(pods: Iterable[Pod], rules: Sequence[PodRule]) -> list[Pod]:
+    """A pod that is shutting down is waited for, whatever the rules say."""
+    return [
+        pod
+        for pod in pods
+        if pod.terminating or not any(rule.covers(pod.namespace, pod.labels) for rule in rules)
+    ]
+
+
+def is_hung(pod: Pod, node: Node, after: float, now: float) -> bool:
+    """A process that hangs in the GPU's driver outlives SIGKILL, and only a boot ends it."""
+    # A kubelet that was out of touch begins the grace period when it is back.
+    back_at = node.ready_since if node.ready_since <= now else 0.0
+    return node.ready and 0 < pod.grace_ends < now - after and back_at + pod.grace < now
 
 
 class Verdict(Enum):

@@ -1,5 +1,6 @@
 """The activities that a remediation starts, with their inputs and results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -11,9 +12,10 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import REMEDIES, Step
 from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job
-from nodeward.policies.drain.pods import Pod
+from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
 from nodeward.policies.messages import Answer, Request
+from nodeward.policies.spec.drains import PodRule
 from nodeward.policies.spec.policy import ActiveTest, Collector
 
 WATCH_HEARTBEAT = 6.0
@@ -30,6 +32,14 @@ class Target:
     plan: int
     # As `RemediationState.committed`.
     committed: bool = False
+    leave_in_place: list[PodRule] = field(default_factory=list)
+    # The UIDs of the evicted pods that the drain gave up waiting for.
+    hung: list[str] = field(default_factory=list)
+
+    def in_the_way(self, pods: Iterable[Pod]) -> list[Pod]:
+        """The pods that must leave before a remedy."""
+        others = not_left_in_place(pods, self.leave_in_place)
+        return [pod for pod in others if pod.must_leave and pod.uid not in self.hung]
 
 
 class Result(StrEnum):
@@ -40,6 +50,8 @@ class Result(StrEnum):
     NOT_EMPTY = "not-empty"
     # The pods are evicted, but the kubelet is dead and cannot say that they have ended.
     STRANDED = "stranded"
+    # Only evicted pods are left, whose processes the kubelet cannot end.
+    HUNG = "hung"
     # Only jobs that are given time are left, and waiting for them needs no permit.
     PATIENT = "patient"
     # Going on would cost more than the engine may decide alone.
@@ -62,7 +74,7 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
-    # The drain has evicted or requeued something.
+    # The drain has evicted or requeued something, whatever its result.
     disrupted: bool = False
 
 
@@ -74,6 +86,8 @@ class DrainInput:
     last_retries: list[str]
     # How long the node must have been NotReady, and the drain have waited, to give up on it.
     dead_after: float
+    # How long after its grace period an evicted pod counts as hung.
+    hung_after: float = 5 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)

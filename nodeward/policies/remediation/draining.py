@@ -47,7 +47,8 @@ def evict(run: Runner) -> None:
     # A drain that is cut short may be in the middle of a requeue.
     state.needs_cleanup = state.assignment.has_gangs
     target = run.target(timeouts.drain)
-    asked = DrainInput(target, deadlines, state.last_retries, timeouts.dead_kubelet)
+    hung_after = min(timeouts.dead_kubelet, timeouts.drain / 2)
+    asked = DrainInput(target, deadlines, state.last_retries, timeouts.dead_kubelet, hung_after)
     run.start(activities.DRAIN, asked, "Evict the pods")
 
 
@@ -66,6 +67,8 @@ def evicted(run: Runner, asked: DrainInput, outcome: Outcome) -> None:
             _await_jobs(run, asked.deadlines, outcome.detail)
         case Result.TOO_COSTLY:
             approvals.warn_of_last_retry(state, outcome.pods[0].job, outcome.detail)
+        case Result.HUNG:
+            transitions.hung(state, outcome.pods, outcome.detail, now)
         case Result.STRANDED:
             transitions.stranded(state, outcome.detail, now)
         case _:

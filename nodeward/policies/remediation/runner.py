@@ -44,9 +44,9 @@ class Runner:
 
     def target_until(self, deadline: float) -> Target:
         state, its = self.state, self.state.assignment
-        return Target(
-            its.node, its.uid, its.incident, state.boot_id, deadline, state.plan, state.committed
-        )
+        about = its.node, its.uid, its.incident, state.boot_id
+        stay = its.drain.leave_in_place, state.hung
+        return Target(*about, deadline, state.plan, state.committed, *stay)
 
     def is_permitted(self, step: Step) -> bool:
         """If not, the approval or the permit is being waited for."""

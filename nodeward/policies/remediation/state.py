@@ -100,6 +100,8 @@ class RemediationState:
     in_the_way: list[Pod] = field(default_factory=list)
     # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
     stranded: bool = False
+    # The UIDs of evicted pods that do not end. Their records may outlive the reboot.
+    hung: list[str] = field(default_factory=list)
     rebooting: bool = False
     reboot_trouble: str = ""
     reboot_to_withdraw: bool = False

@@ -8,6 +8,7 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import (
     HEAL,
     MILD_REMEDIES,
+    REMEDIES,
     RESTARTS,
     RETURN_TO_SERVICE,
     Runbook,
@@ -119,6 +120,18 @@ def stranded(state: RemediationState, detail: str, now: float) -> None:
         state.advance()
     else:
         climb(state, why, now)
+
+
+def hung(state: RemediationState, pods: list[Pod], detail: str, now: float) -> None:
+    """Evicted pods do not end. Only a new boot ends them, so a milder remedy is passed over."""
+    why = Reason("PodsHung", pods=[str(pod) for pod in pods])
+    known, state.hung = state.hung, [pod.uid for pod in pods]
+    if not {*state.steps} & {*REMEDIES, Step.AWAIT_PERSON}:
+        climb(state, why, now)
+        return
+    if known != state.hung:
+        state.note(now, Action.COURSE_CHANGED, why)
+    drained(state, detail, now)
 
 
 def tested(state: RemediationState, reason: Reason, now: float) -> None:

@@ -1,7 +1,7 @@
 """The keys that say how jobs leave a node."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,29 +13,36 @@ Mode = Literal["evict", "checkpoint", "finish"]
 BY_URGENCY: tuple[Mode, ...] = ("evict", "checkpoint", "finish")
 
 
-class JobRule(Section):
+class PodRule(Section):
+    namespaces: list[str] = []
+    """Covers only the pods in these namespaces. Give this, `selector`, or both."""
+    selector: Selector | None = None
+    """Covers only the pods that have these labels."""
+
+    _IF_EMPTY: ClassVar[str] = "give namespaces or a selector"
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not (self.namespaces or self.selector):
+            raise ValueError(self._IF_EMPTY)
+        return self
+
+    def covers(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        in_namespace = not self.namespaces or namespace in self.namespaces
+        return in_namespace and (not self.selector or self.selector.matches(labels))
+
+
+class JobRule(PodRule):
     """The mode for some jobs, whatever the fault's own is."""
 
     mode: Mode
     """How these jobs leave, whatever the fault's `drain` and `drain.mode` say."""
     within: Duration | None = None
     """How long they are given. Left out: `finishWithin` or `checkpointWithin`, by the mode."""
-    namespaces: list[str] = []
-    """Covers only the jobs in these namespaces. Give this, `selector`, or both."""
-    selector: Selector | None = None
-    """Covers only the jobs whose pods have these labels."""
     faults: list[Name] = []
     """Applies only to these faults. Left out: to all."""
 
-    @model_validator(mode="after")
-    def _selects_something(self) -> Self:
-        if not (self.namespaces or self.selector):
-            raise ValueError("give namespaces or a selector. For every job, set drain.mode")
-        return self
-
-    def covers(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        in_namespace = not self.namespaces or namespace in self.namespaces
-        return in_namespace and (not self.selector or self.selector.matches(labels))
+    _IF_EMPTY: ClassVar[str] = "give namespaces or a selector. For every job, set drain.mode"
 
 
 class Drain(Section):
@@ -48,6 +55,12 @@ class Drain(Section):
     """In the mode `checkpoint`, how long a job has to answer before it is evicted."""
     jobs: list[JobRule] = []
     """Other modes for some jobs. The first rule that covers a job decides."""
+    leave_in_place: list[PodRule] = []
+    """Pods that belong to the node, as a DaemonSet's do. They are neither evicted nor waited for,
+    and a remedy goes ahead while they run."""
+    hung_pods: Literal["proceed", "wait"] = "proceed"
+    """Whether to go on to a reboot when an evicted pod is still there `timeouts.deadKubelet` after
+    its grace period, or wait for it until `timeouts.drain`."""
     pods_without_owner: Literal["wait", "evict"] = "wait"
     """Whether to wait for a pod that has no controller, or evict it. Nothing recreates it."""
     pods_with_empty_dir: Literal["wait", "evict"] = "evict"

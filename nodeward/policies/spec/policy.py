@@ -35,7 +35,8 @@ class Timeouts(Section):
     """After this, `drain.whenBlocked` decides. A ticket names the pods and budgets in the way."""
     dead_kubelet: Duration = Field(default=5 * MINUTE, gt=0)
     """After this, a NotReady node whose pods are all evicted goes to a power cycle or a
-    replacement, or else to a ticket."""
+    replacement, or else to a ticket. It is also how long an evicted pod may outlive its grace
+    period (`drain.hungPods`), up to half of `timeouts.drain`."""
     reset_gpu: Duration = Field(default=5 * MINUTE, gt=0)
     """How long a GPU reset or a restart of the device plugin may take before the next rung of the
     ladder, which is usually a reboot."""

@@ -17,8 +17,8 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     REBOOT,
     STAND_DOWN,
     read_node,
-    read_pod,
 )
+from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
 from nodeward.config.models import Kubernetes

@@ -20,6 +20,7 @@ worker:
   - {resource: nodes, verbs: [get, list, watch, patch]}
   - {resource: pods, verbs: [list, watch]}
   - {resource: pods/eviction, verbs: [create]}
+  - {resource: poddisruptionbudgets, group: policy, verbs: [list, watch]}
   - {resource: configmaps, verbs: [get, list, watch], namespace: {{ $own }}}
   - {resource: events, verbs: [create], namespace: default}
   {{- with $cluster.reboot.pod }}

@@ -1,6 +1,7 @@
 """Jobs of many pods on Kubernetes: their size, checkpoints and requeueing."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,16 +11,24 @@ from datetime import UTC, datetime
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.schedulers.kubernetes import kueue, volcano
-from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.api import Api, Json, RefusedError
+from nodeward.adapters.schedulers.kubernetes.budgets import budgets_in
 from nodeward.adapters.schedulers.kubernetes.evictions import evict, path_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items, pages
-from nodeward.adapters.schedulers.kubernetes.objects import (
+from nodeward.adapters.schedulers.kubernetes.pods import (
     CHECKPOINT_BY,
     CHECKPOINT_REQUEST,
+    VOLCANO,
+    is_volcanos,
     read_pod,
+    ties,
 )
 from nodeward.errors import ServiceError
+from nodeward.policies.drain.budgets import gang_protection, protection
 from nodeward.policies.drain.pods import Pod
+
+# A budget counts a requeued gang only once the controller has deleted its pods.
+_UNCOUNTED_FOR = 20.0
 
 
 class KubernetesGangs:
@@ -27,25 +36,28 @@ class KubernetesGangs:
         self._api, self._inventory, self._gpu_resources = api, inventory, gpu_resources
         self._kueue = kueue.Kueue(api)
         self.can_requeue = False
+        # The gangs that were just let go, each with the time and its pods.
+        self._let_go: dict[str, tuple[float, list[Pod]]] = {}
 
     async def feeds(self) -> list[Feed]:
         """Finds out which gang schedulers there are."""
         groups = (await self._api.call("GET", "/apis")).require().get("groups", [])
         present = {group["name"] for group in groups}
         await self._kueue.discover(present=kueue.GROUP in present)
-        self.can_requeue = volcano.GROUP in present or bool(self._kueue.version)
+        self.can_requeue = VOLCANO in present or bool(self._kueue.version)
         return [self._kueue.feed()] if self._kueue.version else []
 
     async def sized(self, pods: Sequence[Pod]) -> list[Pod]:
         ganged = [pod for pod in pods if pod.must_leave and (pod.gang or pod.claims_devices)]
-        wanted = {pod.job for pod in ganged}
+        gangs, here = {pod.job for pod in ganged if pod.gang}, {pod.uid for pod in ganged}
         gpus: defaultdict[str, int] = defaultdict(int)
         nodes: defaultdict[str, set[str]] = defaultdict(set)
         for namespace in sorted({pod.namespace for pod in ganged}):
             async for page in pages(self._api, f"/api/v1/namespaces/{namespace}/pods", {}):
                 for raw in page.get("items") or []:
                     pod, node = read_pod(raw, self._gpu_resources), raw["spec"].get("nodeName")
-                    if node and pod.must_leave and pod.job in wanted:
+                    wanted = pod.job in gangs if pod.gang else pod.uid in here
+                    if node and pod.must_leave and wanted:
                         gpus[pod.job] += pod.gpus or self._claimed(
                             pod, node in nodes[pod.job], node
                         )
@@ -66,21 +78,28 @@ class KubernetesGangs:
     async def requeue(
         self, pod: Pod, incident: str, say: Callable[[str], None]
     ) -> tuple[Requeue, str]:
-        async def may_go() -> tuple[Requeue, str] | None:
-            # If the pod is gone, its gang has restarted and must not be requeued again.
-            if not await self._alive(pod) or not (in_use := await self._running_member(pod)):
-                return Requeue.EVICT, ""
-            # A controller deletes the pods, and no disruption budget would stop it.
-            blocked = await evict(self._api, in_use, dry_run=True)
-            return (Requeue.BLOCKED, blocked) if blocked else None
-
         if not (raw := await self._alive(pod)):
             return Requeue.EVICT, ""
-        say(f"{pod.job} to go back to its queue.")
-        if volcano.owns(raw):
-            return await volcano.restart(self._api, raw, may_go)
-        if not (workload := await self._kueue.workload_of(raw)):
+        if not (workload := await self._kueue.workload_of(raw)) and not is_volcanos(raw):
             return Requeue.EVICT, ""
+        tied = await self._tied_to(raw)
+        members = [read_pod(one, self._gpu_resources) for one in tied]
+        live = [member for member in members if not (member.finished or member.terminating)]
+        if any(member.gang != pod.gang for member in live):
+            # A requeue would also end pods that are not of this gang.
+            return Requeue.EVICT, ""
+
+        async def may_go() -> tuple[Requeue, str] | None:
+            # A gang that has restarted, or replaced its failed pod, must not be requeued again.
+            recovered = pod.finished and any(member.created > pod.crashed_at for member in live)
+            if recovered or not (live and await self._alive(pod)):
+                return Requeue.EVICT, ""
+            blocked = await self._protection(live[0] if pod.finished else pod, live)
+            return (Requeue.BLOCKED, blocked) if blocked else None
+
+        say(f"{pod.job} to go back to its queue.")
+        if is_volcanos(raw):
+            return await volcano.restart(self._api, raw, tied, may_go)
         try:
             return await self._kueue.requeue(workload, raw, incident, may_go)
         except asyncio.CancelledError:
@@ -102,14 +121,33 @@ class KubernetesGangs:
                 return raw
         return None
 
-    async def _running_member(self, pod: Pod) -> Pod | None:
-        """The pod, or for one that has failed, another of its gang unless that has recovered."""
-        if not pod.finished:
-            return pod
-        listed = await items(self._api, f"/api/v1/namespaces/{pod.namespace}/pods", {})
-        others = (read_pod(raw, self._gpu_resources) for raw in listed)
-        live = [p for p in others if p.job == pod.job and p.must_leave and not p.terminating]
-        return None if any(p.created > pod.crashed_at for p in live) else next(iter(live), None)
+    async def _tied_to(self, raw: Json) -> list[Json]:
+        """The pods on any node that a requeue of this one may end."""
+        path, its = f"/api/v1/namespaces/{raw['metadata']['namespace']}/pods", ties(raw)
+        listed = pages(self._api, path, {})
+        return [one async for page in listed for one in page.get("items") or [] if ties(one) & its]
+
+    async def _protection(self, pod: Pod, gang: list[Pod]) -> str:
+        """The gang's controller deletes its pods and asks no budget, so they are asked here."""
+        try:
+            budgets = await budgets_in(self._api, pod.namespace)
+        except RefusedError as error:
+            if error.status != 403:
+                raise
+            return (
+                f"{pod.job} is not requeued while its disruption budgets cannot be read. "
+                "RBAC must allow list on poddisruptionbudgets.policy"
+            )
+        # A webhook may protect pods too.
+        refusal = await evict(self._api, pod, dry_run=True)
+        now = time.monotonic()
+        self._let_go = {j: v for j, v in self._let_go.items() if now < v[0] + _UNCOUNTED_FOR}
+        others = (p for job, (_, pods) in self._let_go.items() if job != pod.job for p in pods)
+        leaving = [other for other in others if other.namespace == pod.namespace]
+        blocked = gang_protection(gang, leaving, budgets) or protection(pod, budgets) or refusal
+        if not blocked:
+            self._let_go[pod.job] = now, gang
+        return blocked
 
     def _claimed(self, pod: Pod, counted: bool, node: str) -> int:
         """A DRA claim's size is not in the pod, so the job is taken to hold its whole node."""

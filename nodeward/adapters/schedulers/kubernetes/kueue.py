@@ -9,14 +9,14 @@ from urllib.parse import quote
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json, Reply
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items, served
-from nodeward.adapters.schedulers.kubernetes.objects import (
+from nodeward.adapters.schedulers.kubernetes.objects import controller_of, time_of
+from nodeward.adapters.schedulers.kubernetes.pods import (
     JOB_SET,
     KUBEFLOW_JOB,
-    KUEUE_POD_GROUP,
     KUEUE_WORKLOAD,
-    controller_of,
     crashed_at,
-    time_of,
+    is_served_by_kueue,
+    kueue_group,
 )
 from nodeward.model.fields import MINUTE
 
@@ -38,13 +38,12 @@ class Kueue:
         self.version = await served(self._api, GROUP, "workloads", versions) if present else ""
 
     async def workload_of(self, pod: Json) -> str:
-        """The path of the pod's Workload, or nothing."""
-        if not self.version:
+        """The path of the pod's Workload, or nothing. A service's Workload is never requeued."""
+        if not self.version or is_served_by_kueue(pod):
             return ""
         meta, owner = pod["metadata"], controller_of(pod)
         workloads = self._path(meta["namespace"])
-        named = meta.get("annotations", {}).get(KUEUE_WORKLOAD)
-        if named := named or meta.get("labels", {}).get(KUEUE_POD_GROUP):
+        if named := meta.get("annotations", {}).get(KUEUE_WORKLOAD) or kueue_group(pod):
             query = {"fieldSelector": f"metadata.name={_escaped(named)}"}
         elif owner:
             # Only a gang whose whole size was seen may be requeued, and these labels showed it.

@@ -1,7 +1,7 @@
 """Kubernetes objects, cut down to what the engine uses."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -23,7 +23,6 @@ from nodeward.model.nodes import (
     StandDown,
 )
 from nodeward.model.wording import one_line
-from nodeward.policies.drain.pods import Pod
 
 HOLD = "nodeward.dev/hold"
 REBOOT = "nodeward.dev/reboot"
@@ -34,14 +33,6 @@ BMC = "nodeward.dev/bmc"
 REBOOT_POD = "nodeward.dev/reboot-pod"
 TASK_POD = "nodeward.dev/chore"
 STAND_DOWN = "nodeward.dev/stand-down"
-CHECKPOINT_REQUEST = "nodeward.dev/checkpoint-request"
-CHECKPOINT_BY = "nodeward.dev/checkpoint-by"
-CHECKPOINT_DONE = "nodeward.dev/checkpoint-done"
-POD_GROUP = "scheduling.k8s.io/group-name"
-KUEUE_WORKLOAD = "kueue.x-k8s.io/workload"
-KUEUE_POD_GROUP = "kueue.x-k8s.io/pod-group-name"
-JOB_SET = "jobset.sigs.k8s.io/jobset-name"
-KUBEFLOW_JOB = "training.kubeflow.org/job-name"
 SWITCH = "nodeward-pause"
 
 # To an autoscaler, a drained node looks like one that nobody needs.
@@ -50,17 +41,6 @@ AUTOSCALER_MARKS = (
     "karpenter.sh/do-not-disrupt",
 )
 _SHARED_MARKS = (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
-
-# Labels that join the pods of several controllers into one gang.
-_GANG_LABELS = {
-    JOB_SET: "JobSet",
-    # An MPIJob's launcher belongs to a Job of its own.
-    KUBEFLOW_JOB: "TrainingJob",
-    "leaderworkerset.sigs.k8s.io/group-key": "LeaderWorkerSet",
-    "scheduling.x-k8s.io/pod-group": "PodGroup",
-    KUEUE_POD_GROUP: "Workload",
-}
-_UNGANGED_KINDS = ("ReplicaSet", "ReplicationController", "DaemonSet", "Node")
 
 _MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
     HOLD: ("hold", TypeAdapter(Hold)),
@@ -184,47 +164,6 @@ def controller_of(raw: Json) -> Json:
     return next((o for o in raw["metadata"].get("ownerReferences", []) if o.get("controller")), {})
 
 
-def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
-    meta = raw["metadata"]
-    owners = meta.get("ownerReferences", [])
-    labels, annotations = meta.get("labels", {}), meta.get("annotations", {})
-    controller, claims = controller_of(raw), bool(raw["spec"].get("resourceClaims"))
-    endless = raw["spec"].get("restartPolicy") == "Always"
-    pod = Pod(
-        namespace=meta["namespace"],
-        name=meta["name"],
-        uid=meta["uid"],
-        owned=bool(controller),
-        belongs_to_node=(
-            any(owner["kind"] == "DaemonSet" for owner in owners)
-            or "kubernetes.io/config.mirror" in annotations
-            or REBOOT_POD in labels
-            or TASK_POD in labels
-        ),
-        finished=raw.get("status", {}).get("phase") in ("Succeeded", "Failed"),
-        terminating="deletionTimestamp" in meta,
-        has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
-        owner=f"{controller['kind']}/{controller['name']}" if controller else "",
-        labels=labels,
-        gang=_gang(labels, annotations, controller),
-        claims_devices=claims,
-        checkpoint_asked=annotations.get(CHECKPOINT_REQUEST, ""),
-        checkpoint_done=annotations.get(CHECKPOINT_DONE, ""),
-    )
-    try:
-        gpus = in_range(_gpus_of(raw["spec"], gpu_resources))
-        return replace(
-            pod,
-            gpus=gpus,
-            serves=controller.get("kind") in _UNGANGED_KINDS or (endless and not (gpus or claims)),
-            created=in_range(time_of(meta.get("creationTimestamp"))),
-            crashed_at=in_range(crashed_at(raw.get("status", {}))),
-        )
-    except Exception:  # noqa: BLE001 - a pod that is left out would be rebooted under
-        # Its size is unknown, so it is waited for and not evicted.
-        return replace(pod, immovable=True)
-
-
 def read_switch(raw: Json) -> str:
     data, namespace = raw.get("data") or {}, raw["metadata"]["namespace"]
     why = f" ({one_line(data['reason'], 200)})" if data.get("reason") else ""
@@ -232,38 +171,6 @@ def read_switch(raw: Json) -> str:
         f"nodeward is paused by the ConfigMap {SWITCH}{why}. "
         f"`kubectl -n {namespace} delete configmap {SWITCH}` goes on."
     )
-
-
-def _gpus_of(spec: Json, gpu_resources: Sequence[str]) -> int:
-    limits = (c.get("resources", {}).get("limits", {}) for c in spec.get("containers", []))
-    return sum(sum(devices.counts(limit, gpu_resources).values()) for limit in limits)
-
-
-def _gang(labels: Json, annotations: Json, controller: Json) -> str:
-    for label, kind in _GANG_LABELS.items():
-        if label in labels:
-            return f"{kind}/{labels[label]}"
-    # Volcano gives a Deployment's replicas a group too, but they do not need each other.
-    if controller.get("kind") in _UNGANGED_KINDS:
-        return ""
-    if KUEUE_WORKLOAD in annotations:
-        return f"Workload/{one_line(annotations[KUEUE_WORKLOAD], 253)}"
-    if POD_GROUP in annotations and "volcano.sh" not in controller.get("apiVersion", ""):
-        return f"PodGroup/{one_line(annotations[POD_GROUP], 253)}"
-    return f"{controller['kind']}/{controller['name']}" if controller else ""
-
-
-def crashed_at(status: Json) -> float:
-    """A sidecar's crash is not the job's, so no container may still be running."""
-    containers = status.get("containerStatuses", [])
-    if any("running" in container.get("state", {}) for container in containers):
-        return 0.0
-    ends = (
-        container.get("state", {}).get("terminated")
-        or container.get("lastState", {}).get("terminated", {})
-        for container in containers
-    )
-    return max((time_of(end.get("finishedAt")) for end in ends if end.get("exitCode")), default=0.0)
 
 
 def _condition(raw: Json) -> NodeCondition:

@@ -20,6 +20,7 @@ ENGINE_NEEDS = (
     Permission("nodes", ("get", "list", "watch", "patch")),
     Permission("pods", ("list", "watch")),
     Permission("pods/eviction", ("create",)),
+    Permission("poddisruptionbudgets", ("list", "watch"), "policy"),
 )
 # A forced drain, and a restart of the device plugin.
 FORCE_NEEDS = (Permission("pods", ("delete",)),)

@@ -16,6 +16,7 @@ from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
 from nodeward.adapters.schedulers.kubernetes.gangs import KubernetesGangs
@@ -27,12 +28,12 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     RELEASED_AT,
     SWITCH,
     read_node,
-    read_pod,
     read_switch,
     unshielded,
 )
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
 from nodeward.adapters.schedulers.kubernetes.permissions import lacking
+from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
@@ -82,7 +83,9 @@ class KubernetesScheduler:
         self._operations = KubernetesOperations(api, settings, self.read)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources)
         taints = gpu_operator.BootTaints(self.inventory, self._patch)
-        self.extras = Extras(self._operations, self._gangs, taints.run)
+        self.extras = Extras(
+            self._operations, self._gangs, partial(follow_budgets, api), taints.run
+        )
 
     async def follow(self) -> None:
         switch = Feed(

@@ -2,33 +2,32 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from urllib.parse import quote
 
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import controller_of
+from nodeward.adapters.schedulers.kubernetes.pods import VOLCANO
 
-GROUP = "batch.volcano.sh"
 # The Job's version that a Command was written for, and when.
 RESTARTING = "nodeward.dev/restarting"
 # The controller deletes a Command and then acts. After this long with neither, none was sent.
 _SEND_AGAIN_AFTER = 60.0
 _WAIT_FOR = 120.0
-
-
-def owns(pod: Json) -> bool:
-    owner = controller_of(pod)
-    return owner.get("kind") == "Job" and owner["apiVersion"].startswith(f"{GROUP}/")
+_LOOK_EVERY = 0.5
 
 
 async def restart(
-    api: Api, pod: Json, may_go: Callable[[], Awaitable[tuple[Requeue, str] | None]]
+    api: Api,
+    pod: Json,
+    gang: Sequence[Json],
+    may_go: Callable[[], Awaitable[tuple[Requeue, str] | None]],
 ) -> tuple[Requeue, str]:
     """`may_go` is asked after the Job is read. If it returns None, go ahead."""
     owner, namespace = controller_of(pod), pod["metadata"]["namespace"]
     name = f"Volcano Job {namespace}/{owner['name']}"
-    path = f"/apis/{GROUP}/v1alpha1/namespaces/{namespace}/jobs/{quote(owner['name'], safe='')}"
+    path = f"/apis/{VOLCANO}/v1alpha1/namespaces/{namespace}/jobs/{quote(owner['name'], safe='')}"
     labelled = pod["metadata"].get("annotations", {}).get("volcano.sh/job-version", "")
     version, sent, give_up_at = int(labelled) if labelled.isdecimal() else None, False, 0.0
     while True:
@@ -42,14 +41,9 @@ async def restart(
         running = status.get("state", {}).get("phase", "Running") in ("Pending", "Running")
         if status.get("version", 0) > version or not running:
             return (Requeue.DONE, f"Restarted {name}.") if sent else (Requeue.EVICT, "")
-        if status.get("retryCount", 0) + 1 >= (job["spec"].get("maxRetry") or 3):
-            return Requeue.LAST_RETRY, f"{name} has no retry to spare (maxRetry)"
-        failed = status.get("failed") or pod["status"].get("phase") == "Failed"
-        if failed and _restarts_on("PodFailed", job, pod):
-            # Volcano is restarting it already, and a Command would cost a second retry.
-            return Requeue.EVICT, ""
-        if _restarts_on("PodEvicted", job, pod):
-            return Requeue.BY_EVICTION, f"Restarted {name}, by its own policy for an evicted pod."
+        if not sent and (instead := _instead_of_command(name, job, pod, gang)):
+            # Here an eviction may end the whole Job.
+            return instead if instead[0] is Requeue.EVICT else await may_go() or instead
         marked, _, at = job["metadata"].get("annotations", {}).get(RESTARTING, "").partition(" ")
         is_recent = at.isdecimal() and int(at) + _SEND_AGAIN_AFTER > time.time()
         if not (sent or (marked == str(version) and is_recent)):
@@ -60,10 +54,30 @@ async def restart(
         give_up_at = give_up_at or time.time() + _WAIT_FOR
         if time.time() > give_up_at:
             return Requeue.BLOCKED, f"Volcano's controller has not restarted {name}"
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(_LOOK_EVERY)
 
 
-def _restarts_on(event: str, job: Json, pod: Json) -> bool:
+def _instead_of_command(
+    name: str, job: Json, pod: Json, gang: Sequence[Json]
+) -> tuple[Requeue, str] | None:
+    spec, by_eviction = job["spec"], _restarts_at_once(job, pod, "PodEvicted")
+    replicas = sum(task.get("replicas", 0) for task in spec.get("tasks", []))
+    if spec.get("minAvailable", replicas) <= 1 < replicas and not by_eviction:
+        # The Job says that each pod can run alone.
+        return Requeue.EVICT, ""
+    if job.get("status", {}).get("retryCount", 0) + 1 >= (spec.get("maxRetry") or 3):
+        return Requeue.LAST_RETRY, f"{name} has no retry to spare (maxRetry)"
+    present = (one for one in gang if "deletionTimestamp" not in one["metadata"])
+    failed = (one for one in present if one["status"].get("phase") == "Failed")
+    if any(_restarts_at_once(job, one, "PodFailed", _exit_code(one)) for one in failed):
+        # Volcano is restarting it already, and a Command would cost a second retry.
+        return Requeue.EVICT, ""
+    if by_eviction:
+        return Requeue.BY_EVICTION, f"Restarted {name}, by its own policy for an evicted pod."
+    return None
+
+
+def _restarts_at_once(job: Json, pod: Json, event: str, exit_code: int = 0) -> bool:
     task = pod["metadata"].get("labels", {}).get("volcano.sh/task-spec")
     tasks = (one for one in job["spec"].get("tasks", []) if one.get("name") == task)
     for policy in (
@@ -71,9 +85,16 @@ def _restarts_on(event: str, job: Json, pod: Json) -> bool:
         *job["spec"].get("policies", []),
     ):
         events = {policy.get("event"), *policy.get("events", [])}
-        if events & {event, "*"} or (event == "PodFailed" and "exitCode" in policy):
-            return bool(policy.get("action") == "RestartJob")
+        if events & {event, "*"} or policy.get("exitCode") == exit_code:
+            # A restart with a timeout is called off when the pod runs again on another node.
+            return policy.get("action") == "RestartJob" and policy.get("timeout") in (None, "0s")
     return False
+
+
+def _exit_code(pod: Json) -> int:
+    """Volcano goes by the first container alone."""
+    first: Json = next(iter(pod["status"].get("containerStatuses", [])), {})
+    return int(first.get("state", {}).get("terminated", {}).get("exitCode", 0))
 
 
 async def _command(api: Api, path: str, job: Json, version: int) -> tuple[Requeue, str] | None:
@@ -85,7 +106,7 @@ async def _command(api: Api, path: str, job: Json, version: int) -> tuple[Requeu
     if reply.status in (404, 409):
         return None
     if reply.ok:
-        target = {"apiVersion": f"{GROUP}/v1alpha1", "kind": "Job"}
+        target = {"apiVersion": f"{VOLCANO}/v1alpha1", "kind": "Job"}
         command = {
             "apiVersion": "bus.volcano.sh/v1alpha1",
             "kind": "Command",

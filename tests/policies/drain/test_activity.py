@@ -1,0 +1,105 @@
+"""What the drain tells the coordinator and the workflow, with stand-ins for all that it calls."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+from temporalio.testing import ActivityEnvironment
+
+from nodeward.activities import drain as drain_module
+from nodeward.activities.drain import DrainActivities
+from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.model.nodes import Gpus, Hold, Node
+from nodeward.model.reasons import Reason
+from nodeward.policies.drain.jobs import DrainDeadlines
+from nodeward.policies.drain.pods import Pod
+from nodeward.policies.remediation.activities import DrainInput, Result, Target
+from nodeward.policies.spec.drains import DrainPlan
+
+FREE, KEPT = Pod("ns", "free", "free"), Pod("ns", "kept", "kept")
+HUNG = Pod("ns", "hung", "hung", terminating=True, grace_ends=1)
+
+
+class World:
+    """The scheduler, its watch and the coordinator, which refuses the third clearance."""
+
+    def __init__(self, *pods):
+        self.pods, self.inventory, self.clearances = list(pods), Inventory(), []
+        hold = Hold("incident", [], 0, "boot", Gpus())
+        self.inventory.put("n", Node("n", "uid", boot_id="boot", cordoned=True, hold=hold))
+
+    async def drain(self, **rules):
+        target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
+        deadlines = DrainDeadlines(DrainPlan(**rules), began=100)
+        asked = DrainInput(target, deadlines, [], 300)
+        return await ActivityEnvironment().run(DrainActivities(self, self).drain, asked)
+
+    @asynccontextmanager
+    async def watch_pods(self, _):
+        yield self
+
+    async def changed(self, within):
+        await asyncio.sleep(0.005)
+
+    async def read(self, name):
+        return self.inventory.nodes[name]
+
+    async def read_switch(self):
+        return ""
+
+    async def evict(self, pod):
+        self.pods = [other for other in self.pods if other is KEPT or other is not pod]
+        return "protected" if pod is KEPT else ""
+
+    async def clearance(self, asked):
+        self.clearances.append(asked.disrupted)
+        return Reason("NoPermit") if len(self.clearances) == 3 else None
+
+    async def signal_remediation(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(drain_module, "_AGAIN_EVERY", 0.01)
+
+
+@pytest.mark.parametrize(
+    ("pods", "disrupted"),
+    [
+        ([KEPT], [False, False, False]),
+        ([KEPT, FREE], [False, True, True]),
+        ([replace(FREE, owned=False)], [False, False, False]),
+        ([replace(FREE, terminating=True, evicted_at=100)], [True, True, True]),
+        # Somebody else evicted it, before this drain was due.
+        ([replace(FREE, terminating=True, evicted_at=50)], [False, False, False]),
+    ],
+)
+async def test_a_blocked_drain_keeps_asking_and_says_whether_it_has_disrupted(pods, disrupted):
+    world = World(*pods)
+    outcome = await world.drain()
+    assert world.clearances == disrupted
+    assert (outcome.result, outcome.disrupted) == (Result.REFUSED, disrupted[-1])
+
+
+@pytest.mark.parametrize(
+    ("pods", "rules", "result"),
+    [
+        ([HUNG, FREE], {}, Result.HUNG),
+        ([HUNG, KEPT], {}, Result.REFUSED),
+        ([HUNG], {"hungPods": "wait"}, Result.REFUSED),
+        ([HUNG, FREE], {"mode": "finish"}, Result.PATIENT),
+    ],
+)
+async def test_a_hung_pod_is_passed_over_and_no_other_is(pods, rules, result):
+    outcome = await World(*pods).drain(**rules)
+    assert (outcome.result, outcome.pods) == (result, [HUNG] * (result is Result.HUNG))
+
+
+async def test_a_pod_that_the_policy_leaves_in_place_is_not_evicted():
+    agent = Pod("agents", "agent", "agent")
+    world = World(agent, FREE)
+    outcome = await world.drain(leaveInPlace=[{"namespaces": ["agents"]}])
+    assert (outcome.result, world.pods) == (Result.DONE, [agent])
