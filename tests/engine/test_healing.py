@@ -33,14 +33,14 @@ async def test_all_twelve_faults_travel_from_the_exporter_to_their_runbooks(rig)
     assert not bystander.cordons
 
 
-async def test_a_heal_leaves_nothing_behind(rig):
+async def test_a_heal_leaves_only_the_time_of_the_release(rig):
     (machine,) = await rig.start()
     before = await rig.node(machine)
     await rig.fire(alert(LOST, machine))
     await rig.released(machine)
 
     after = await rig.node(machine)
-    assert after["metadata"].get("annotations") == before["metadata"].get("annotations")
+    assert [*after["metadata"]["annotations"]] == ["nodeward.dev/released-at"]
     assert after["spec"] == before["spec"]
     await rig.until(lambda: not rig.fleet.pods_on(machine))
     assert "scheduler's view alone" in await rig.timeline(machine)

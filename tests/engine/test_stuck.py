@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from nodeward import worker
-from nodeward.activities import decide_node
+from nodeward.activities import decide_node, informing
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.policies.coordinator.machine import Coordinator
 from nodeward.policies.remediation import activities, steps
@@ -21,7 +20,7 @@ def broken(*_):
 
 
 async def test_a_coordinator_that_cannot_decide_says_so_and_loses_nothing(rig, monkeypatch):
-    monkeypatch.setattr(worker, "_CHECK_COORDINATOR_EVERY", 0.2)
+    monkeypatch.setattr(informing, "_CHECK_EVERY", 0.2)
     (machine,) = await rig.start()
 
     async def readyz():

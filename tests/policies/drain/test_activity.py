@@ -54,7 +54,7 @@ class World:
         return "protected" if pod is KEPT else ""
 
     async def clearance(self, asked):
-        self.clearances.append(asked.disrupted)
+        self.clearances.append(asked.committed)
         return Reason("NoPermit") if len(self.clearances) == 3 else None
 
     async def signal_remediation(self, *_):
@@ -67,21 +67,21 @@ def _short_pauses(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("pods", "disrupted"),
+    ("pods", "disrupted", "emptied"),
     [
-        ([KEPT], [False, False, False]),
-        ([KEPT, FREE], [False, True, True]),
-        ([replace(FREE, owned=False)], [False, False, False]),
-        ([replace(FREE, terminating=True, evicted_at=100)], [True, True, True]),
+        ([KEPT], False, False),
+        ([KEPT, FREE], True, False),
+        ([replace(FREE, owned=False)], False, False),
+        ([replace(FREE, terminating=True, evicted_at=100)], True, True),
         # Somebody else evicted it, before this drain was due.
-        ([replace(FREE, terminating=True, evicted_at=50)], [False, False, False]),
+        ([replace(FREE, terminating=True, evicted_at=50)], False, False),
     ],
 )
-async def test_a_blocked_drain_keeps_asking_and_says_whether_it_has_disrupted(pods, disrupted):
+async def test_a_blocked_drain_keeps_asking_and_says_how_far_it_is(pods, disrupted, emptied):
     world = World(*pods)
     outcome = await world.drain()
-    assert world.clearances == disrupted
-    assert (outcome.result, outcome.disrupted) == (Result.REFUSED, disrupted[-1])
+    assert world.clearances == [emptied] * 3
+    assert (outcome.result, outcome.disrupted) == (Result.REFUSED, disrupted)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_only_a_new_boot_or_a_person_follows_a_hung_pod(runbook, then):
 
 
 def test_a_remedy_goes_ahead_only_past_the_pods_that_the_drain_passed_over():
-    target = Target("n", "u", "i", "b", 0, 0, [PodRule(namespaces=["agents"])], ["hung"])
+    target = Target("n", "u", "i", "b", 0, 0, False, [PodRule(namespaces=["agents"])], ["hung"])
     successor, late = Pod("ml", "train", "new"), Pod("ml", "late", "late", terminating=True)
     pods = [HUNG, Pod("agents", "agent", "agent"), successor, late]
     assert target.in_the_way(pods) == [successor, late]
