@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -57,6 +59,8 @@ RUNNER = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("nodeward")
 )
 
+_BOOT_TIMES_WITHIN = 3.0
+
 
 @dataclass(frozen=True)
 class Installation:
@@ -93,12 +97,16 @@ async def run_worker(
         has_gangs=gangs is not None and gangs.can_requeue,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
+    if adapters.metrics:
+        with suppress(ServiceError, TimeoutError):
+            times = await asyncio.wait_for(adapters.metrics.boot_times(), _BOOT_TIMES_WITHIN)
+            inventory.boots.recall(times, time.time())
     node_cache = NodeCache(inventory, shared.policies, setup, shared.engine)
     async with _worker(client, shared, adapters, node_cache, workflows):
         upgraded = asyncio.Event()
         beside = (
             Cleanup(adapters.scheduler).run(),
-            keep_probing(adapters.metrics, node_cache.set_metrics_trouble),
+            keep_probing(adapters.metrics, inventory, node_cache),
             migration().take_over(client, adapters.cluster, upgraded),
             *([extras.background()] if extras.background else []),
         )

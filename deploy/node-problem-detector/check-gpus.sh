@@ -1,12 +1,13 @@
 #!/bin/sh
 # Asks nvidia-smi about one fault type, as a plugin of node-problem-detector:
 #   check-gpus.sh GPUTempError
-# Exits with 0 if no GPU shows the fault, 1 if one does, and 2 if it cannot tell.
+# Exits with 0 if no GPU shows the fault, 1 if one does in two runs in a row, and otherwise 2.
 
 host=${HOST_ROOT:-/host}
 state=${STATE_DIR:-/state}
 patience=${SMI_TIMEOUT:-20}
 answer=$state/answer
+suspected=$state/suspected-$1
 doubt=
 
 # A shell's own errors exit with 1 too, and must not be taken for a fault.
@@ -17,6 +18,13 @@ say() {
     verdict=$1
     printf '%.160s\n' "$2"
     exit
+}
+
+# One reading may be wrong, so the next run must agree.
+found() {
+    if [ -e "$suspected" ]; then say 1 "$1"; fi
+    touch "$suspected"
+    say 2 "The next check must confirm this: $1"
 }
 
 find_smi() {
@@ -43,7 +51,8 @@ ask() {
     fi
 }
 
-# judge TEST WORDS: reads lines of "UUID, value", and reports the first GPU that meets the test.
+# judge TEST WORDS [MOST]: reads lines of "UUID, value", and reports the first GPU that meets the test.
+# A value above MOST is a failed read.
 judge() {
     seen=
     while IFS=', ' read -r gpu value; do
@@ -57,28 +66,33 @@ judge() {
             doubt="$gpu gives no reading: $value"
             continue
         fi
+        # shellcheck disable=SC2004
+        if [ $(($value)) -gt "${3:-100000000000000}" ]; then
+            doubt="$gpu gives an impossible reading: $value"
+            continue
+        fi
         sum="$value $1"
         # shellcheck disable=SC2004 # dash evaluates only an expression that is spelled out.
-        if [ $(($sum)) -ne 0 ]; then say 1 "$gpu $2"; fi
+        if [ $(($sum)) -ne 0 ]; then found "$gpu $2"; fi
     done
     if [ -z "$seen$doubt" ] && [ "$status" -ne 3 ]; then doubt="nvidia-smi lists no GPU"; fi
 }
 
-# check FIELD TEST WORDS
+# check FIELD TEST WORDS [MOST]
 check() {
     case $1 in
     remapped_rows.*) ask "--query-remapped-rows=gpu_uuid,$1" --format=csv,noheader ;;
     *) ask "--query-gpu=uuid,$1" --format=csv,noheader ;;
     esac
-    judge "$2" "$3" <"$answer"
+    judge "$2" "$3" "$4" <"$answer"
 }
 
 check_lost() {
     ask -L
     # A GPU that is gone no longer tells its UUID, so the line names its PCI address.
     lost=$(grep -E -m 1 '^Unable to determine the device handle.*(is lost|Unknown Error)' "$answer")
-    if [ -n "$lost" ]; then say 1 "$lost"; fi
-    if [ "$status" -eq 15 ]; then say 1 "nvidia-smi says that a GPU has fallen off the bus"; fi
+    if [ -n "$lost" ]; then found "$lost"; fi
+    if [ "$status" -eq 15 ]; then found "nvidia-smi says that a GPU has fallen off the bus"; fi
     if [ -z "$doubt" ] && ! grep -q 'UUID: GPU-' "$answer"; then doubt="nvidia-smi lists no GPU"; fi
 }
 
@@ -88,7 +102,7 @@ check_inforom() {
     if [ -z "$address" ] && [ "$status" -ne 14 ]; then return; fi
     ask --query-gpu=uuid,pci.bus_id --format=csv,noheader
     gpu=$(grep ^GPU- "$answer" | grep -iF -m 1 "${address:-no address}" | cut -d , -f 1)
-    say 1 "${gpu:-A GPU} has a corrupt InfoROM"
+    found "${gpu:-A GPU} has a corrupt InfoROM"
 }
 
 # The rise since the last run. A link's width is no test, since many healthy cards sit in x8 slots.
@@ -112,6 +126,9 @@ check_replays() {
         }' "$answer" >"$state/rates"
     judge '> 31' "replays PCIe packets over 31 times a minute" <"$state/rates"
 }
+
+# The detector writes False for a check that has not run yet. This rule comes last.
+if [ "$1" = GPUChecksDone ]; then say 1 "Every check has run"; fi
 
 [ -w "$state" ] || say 2 "$state is not writable"
 # nvidia-smi inherits the lock, so those that hang do not pile up.
@@ -137,14 +154,15 @@ GPURemappingRowsError)
     check remapped_rows.failure '> 0' "could not remap a row"
     ;;
 GPUPowerError)
-    check clocks_event_reasons.active '& 128' "is slowed by the power brake"
+    check clocks_event_reasons.active '& 128' "is slowed by the power brake" 65535
     ;;
 GPUTempError)
-    check temperature.gpu '> 90' "is above 90 C"
-    check clocks_event_reasons.active '& 64' "is slowed by its hardware, for heat"
+    check temperature.gpu '> 90' "is above 90 C" 150
+    check clocks_event_reasons.active '& 64' "is slowed by its hardware, for heat" 65535
     ;;
 *) say 2 "there is no check for \"$1\"" ;;
 esac
 
 if [ -n "$doubt" ]; then say 2 "$doubt"; fi
+rm -f "$suspected"
 say 0 "No GPU shows $1"

@@ -12,7 +12,8 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.schedulers.extras import Run, TaskPod, extras_of
 from nodeward.errors import ServiceError
 from nodeward.faults.bundle import DiagnosticBundle, bundle_of, last_lines
-from nodeward.faults.readings import Series, metrics_for
+from nodeward.faults.readings import metrics_for
+from nodeward.faults.samples import Series
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Node
 from nodeward.policies.remediation.activities import CollectInput

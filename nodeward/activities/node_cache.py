@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic_core import to_json
@@ -32,7 +33,7 @@ class NodeCache:
     ) -> None:
         self._inventory, self._policies = inventory, policies
         self.engine = Announcement(engine, setup, {})
-        self._metrics_trouble = ""
+        self._metrics_trouble, self._warnings = "", list[str]()
         self._last_releases: dict[str, float] = {}
         self._facts: dict[str, NodeFacts] = {}
         self._sizes: Counter[str] = Counter()
@@ -60,12 +61,13 @@ class NodeCache:
             dict(self._last_releases),
             self._inventory.trouble,
             self._metrics_trouble,
+            self._warnings,
         )
 
-    def set_metrics_trouble(self, trouble: str) -> None:
-        if bool(trouble) != bool(self._metrics_trouble):
+    def set_monitoring(self, trouble: str, warnings: Sequence[str] = ()) -> None:
+        if (bool(trouble), [*warnings]) != (bool(self._metrics_trouble), self._warnings):
             self.changed.set()
-        self._metrics_trouble = trouble
+        self._metrics_trouble, self._warnings = trouble, [*warnings]
 
     def set_searchable(self, searchable: bool) -> None:
         if searchable != self.engine.setup.searchable:
@@ -122,6 +124,7 @@ class NodeCache:
             traits=traits,
             grouped_by=grouped_by,
             node_faults=tuple(node_faults),
+            booted_at=self._inventory.boots.began(node.name),
         )
 
 

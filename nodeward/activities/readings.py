@@ -10,13 +10,16 @@ from temporalio import activity
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
-from nodeward.faults.readings import FRESH_FOR, Readings, Series, metrics_for
+from nodeward.faults.readings import FRESH_FOR, Readings, metrics_for
+from nodeward.faults.samples import Series
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from nodeward.model.fields import HOUR
+from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Question
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
 _XIDS_OF_THE_LAST = HOUR
+# How long before its alert arrived a sample may have been taken.
+_ALERTS_LAG = 10 * MINUTE
 
 
 async def read(
@@ -28,9 +31,10 @@ async def read(
     at: float | None = None,
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     xids: Mapping[int, str] | None = None,
+    back: float = FRESH_FOR,
 ) -> Readings:
     now = time.time() if at is None else at
-    start = now - max(thresholds.rate_window, FRESH_FOR)
+    start = now - max(thresholds.rate_window, back)
     series = await metrics.series(node, metrics_for(faults), start, now)
     earlier: list[Series] = []
     # What the GPUs showed just before `since` tells a sticky code from a new one.
@@ -65,17 +69,15 @@ class ReadingActivities:
 
     @activity.defn(name="readAgain")
     async def have_passed(self, questions: list[Question]) -> bool:
-        """Whether the same readings that showed each fault at `since` now show it gone."""
-        if not self._metrics:
+        """Whether fresh readings show every fault gone. In any doubt, they do not."""
+        if not (self._metrics and questions):
             return False
         try:
             async with asyncio.timeout(10):
                 for asked in questions:
-                    then = await self._read(
-                        self._metrics, asked.node, [asked.fault], 0, at=asked.since
-                    )
-                    now = await self._read(self._metrics, asked.node, [asked.fault], asked.since)
-                    if not then.shows(asked.fault) or now.failed_check([asked.fault], then.cards):
+                    about = self._metrics, asked.node, [asked.fault], 0.0
+                    then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
+                    if not (await self._read(*about)).explain_away(asked.fault, then):
                         return False
         except (ServiceError, TimeoutError):
             return False

@@ -14,6 +14,7 @@ from nodeward.adapters.power.base import NotSentError, Rebooter, RebootRequest
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.faults.boots import kernel_start
 from nodeward.model.nodes import Node, RebootIntent
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
@@ -163,7 +164,9 @@ class RebootActivities(StepActivities):
         request = RebootRequest(target.node, target.boot_id, target.deadline)
         with self._scheduler.inventory.changes(target.node) as changes:
             node = self._scheduler.inventory.nodes.get(target.node)
+            down_at = 0.0
             while not (booted := _booted(node, asked)):
+                down_at = (down_at or time.time()) if node and not node.ready else 0.0
                 because = f" ({trouble})" if trouble else ""
                 if (left := target.deadline - time.time()) <= 0:
                     booted = _booted(await self._scheduler.read(target.node), asked)
@@ -178,7 +181,7 @@ class RebootActivities(StepActivities):
                     with suppress(ServiceError):
                         if driver := self._drivers.get(asked.remedy):
                             trouble = await driver.trouble(request) or asked.trouble
-        return booted
+        return replace(booted, at=kernel_start(down_at, booted.at)) if down_at else booted
 
 
 def _covers(earlier: RebootIntent, asked: RebootInput) -> bool:

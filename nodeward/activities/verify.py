@@ -17,20 +17,26 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck, by_its_peers, unfit
+from nodeward.faults.readings import Readings
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from nodeward.model.fields import DAY, HOUR, MINUTE, format_duration
+from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.nodes import Gpus, Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.policies.matching.node_faults import still_shown
 from nodeward.policies.remediation.activities import (
     Outcome,
     Result,
     UncordonInput,
     VerifyInput,
 )
+from nodeward.policies.remediation.proof import checked, failed_check
 
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
+_ASK_AGAIN_AFTER = 3.0
+_PLUGIN_FORGETS = (
+    "the device plugin had marked a GPU unhealthy and forgets that at a restart, "
+    "and no Prometheus is configured to check the GPU"
+)
 
 
 class VerifyActivities(StepActivities):
@@ -48,22 +54,48 @@ class VerifyActivities(StepActivities):
 
     @activity.defn(name="verify")
     async def verify(self, asked: VerifyInput) -> Outcome:
-        return await self._persist(asked.target, lambda reporter: self._verify(asked, reporter))
+        """REFUSED means that Prometheus does not answer, which says nothing of the node."""
+        step = self._await_prometheus if asked.prometheus else self._verify
+        return await self._persist(asked.target, lambda reporter: step(asked, reporter))
 
     @activity.defn(name="uncordon")
     async def uncordon(self, asked: UncordonInput) -> Outcome:
         return await self._persist(asked.target, lambda _: self._uncordon(asked))
 
+    async def _await_prometheus(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
+        while True:
+            try:
+                await self._readings(asked)
+            except ServiceError as error:
+                if asked.prometheus == "ask":
+                    return Outcome(Result.REFUSED, reason=_awaits_prometheus(error))
+                reporter.say(_awaits_prometheus(error))
+                await asyncio.sleep(_ASK_AGAIN_AFTER)
+            else:
+                return Outcome(Result.DONE)
+
     async def _verify(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
         target, inventory = asked.target, self._scheduler.inventory
         every = min(15.0, max(0.25, asked.stable_for / 4))
         healthy_since, boot_id = inf, ""
+        if (
+            asked.plugin_restarted
+            and not self._metrics
+            and asked.gpus
+            and asked.gpus.some_unhealthy
+        ):
+            return Outcome(Result.UNKNOWN, _PLUGIN_FORGETS)
         asked = replace(asked, gpus=await self._recount(asked))
         with inventory.changes(target.node) as changes:
             node = inventory.nodes.get(target.node)
             while True:
                 now = time.time()
-                failed = await self._check(asked, node)
+                try:
+                    # This comes first, so that nothing fails while Prometheus is down.
+                    readings = await self._readings(asked)
+                except ServiceError as error:
+                    return Outcome(Result.REFUSED, reason=_awaits_prometheus(error))
+                failed = self._check(asked, node, readings)
                 # That may cost a call, so it is asked only as a stable period begins and ends.
                 if not failed and not healthy_since <= now < healthy_since + asked.stable_for:
                     failed = await self._scheduler.inspect(target.node)
@@ -82,8 +114,8 @@ class VerifyActivities(StepActivities):
                 else:
                     healthy_since = min(healthy_since, time.time())
                     next_look = healthy_since + asked.stable_for
-                    if max(now, healthy_since) >= next_look and changes.empty():
-                        return Outcome(Result.DONE, self._passed(asked), boot_id=boot_id)
+                    if node and max(now, healthy_since) >= next_look and changes.empty():
+                        return Outcome(Result.DONE, checked(asked, node, readings), boot_id=boot_id)
                     reporter.say(Reason("AwaitingStablePeriod", until=next_look))
                 try:
                     wait = min(every, max(0.01, next_look - time.time()))
@@ -91,24 +123,35 @@ class VerifyActivities(StepActivities):
                 except TimeoutError:
                     continue
 
-    async def _check(self, asked: VerifyInput, node: Node | None) -> FailedCheck | None:
+    async def _readings(self, asked: VerifyInput) -> Readings | None:
+        if not self._metrics:
+            return None
+        faults, repair = [*asked.faults, *asked.heeded.faults], asked.repair
+        # A restart of the plugin clears no Xid, so one that still shows counts, as after a boot.
+        every_xid = repair.rebooted or asked.plugin_restarted
+        look = partial(
+            self._read,
+            self._metrics,
+            asked.target.node,
+            faults,
+            repair.at,
+            every_xid,
+            xids=asked.xids,
+        )
+        try:
+            return await look()
+        except ServiceError:
+            # One lost query is no outage.
+            return await look()
+
+    def _check(
+        self, asked: VerifyInput, node: Node | None, readings: Readings | None
+    ) -> FailedCheck | None:
         if trouble := self._scheduler.inventory.trouble:
             return FailedCheck(trouble, unknown=True)
         if node is None or node.uid != asked.target.uid:
             return FailedCheck("the node is gone", unknown=True)
-        repair, faults, cards = asked.repair, asked.faults, asked.gpus.cards if asked.gpus else 0
-        failed = unfit(node, asked.gpus) or still_shown(
-            node, asked.conditions, faults, repair, asked.xids
-        )
-        if failed or not self._metrics:
-            return failed
-        try:
-            readings = await self._read(
-                self._metrics, node.name, faults, repair.at, repair.rebooted, xids=asked.xids
-            )
-        except ServiceError as error:
-            return FailedCheck(str(error), unknown=True)
-        return readings.failed_check(faults, cards, asked.seen_otherwise)
+        return failed_check(asked, node, readings)
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
         """Ask Prometheus what the node had before. If it does not know, ask the node's peers."""
@@ -117,21 +160,13 @@ class VerifyActivities(StepActivities):
             return gpus
         cards = 0
         for ago in _BEFORE_THE_LOSS:
-            with suppress(ServiceError):
-                if self._metrics:
+            if self._metrics:
+                with suppress(ServiceError):
                     then = await self._read(self._metrics, node.name, [], 0, at=asked.lost_at - ago)
                     cards = max(cards, then.cards)
         if cards:
             return replace(gpus, cards=max(cards, gpus.cards))
         return by_its_peers(node, gpus, nodes.values())
-
-    def _passed(self, asked: VerifyInput) -> str:
-        counts = (asked.gpus.resources | asked.gpus.rdma).items() if asked.gpus else ()
-        gpus = ", ".join(f"{count} {resource}" for resource, count in counts)
-        passed = f"Verified for {format_duration(asked.stable_for)}: Ready, {gpus}"
-        if self._metrics:
-            return f"{passed}, and fresh readings show the fault gone."
-        return f"{passed}. No Prometheus is configured, so this is the scheduler's view alone."
 
     async def _uncordon(self, asked: UncordonInput) -> Outcome:
         target = asked.target
@@ -153,6 +188,10 @@ class VerifyActivities(StepActivities):
             if node.cordoned and node.stays_cordoned:
                 return Outcome(Result.DONE, reason=Reason("ReleasedStillCordoned"))
             return Outcome(Result.DONE, reason=Reason("Uncordoned"))
+
+
+def _awaits_prometheus(error: ServiceError) -> Reason:
+    return Reason("VerificationAwaitsPrometheus", detail=str(error))
 
 
 def _has_changed(asked: UncordonInput, node: Node) -> Outcome | None:

@@ -24,6 +24,8 @@ SHORT_SINCE, SILENT_FOR = "nodeward:node_gpus:short_since", "nodeward:node_gpus:
 SHORT = f"{GPUS} < {EXPECTED}"
 PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
 PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
+# Raise it when the older rules would do harm, so that `nodeward check` asks for the new ones.
+EDITION, THIS_EDITION = "nodeward:rules:edition", 2
 
 _XID_FIRES_FOR = 10 * MINUTE
 _REPORTING, _KNOWN = f'{NOW}{{xid=""}}', f'{BEFORE}{{xid=""}}'

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from nodeward.alert_rules.recordings import (
+    EDITION,
     GPU,
     NODE,
     PORT,
@@ -12,6 +13,7 @@ from nodeward.alert_rules.recordings import (
     PORT_STATE,
     SHORT,
     SILENT_FOR,
+    THIS_EDITION,
     either,
     gpu_recordings,
     port_recordings,
@@ -39,17 +41,19 @@ Rule = dict[str, Any]
 def alert_rules(
     thresholds: Thresholds = DEFAULT_THRESHOLDS, extra_xids: Collection[int] = ()
 ) -> dict[str, Any]:
-    """A Prometheus rule file. No rule has a `for`: the policy's durationTime does that."""
+    """A Prometheus rule file. A `for` only outlasts one sample: durationTime does the rest."""
+    confirmed = {"for": f"{thresholds.confirm_for:.0f}s"}
     groups = {
         "nodeward-readings": [
-            _alert(fault.name, either(*(_shows(s, thresholds) for s in fault.symptoms)))
+            _alert(fault.name, either(*(_shows(s, thresholds) for s in fault.symptoms))) | confirmed
             for fault in FAULTS.values()
             if fault.symptoms
         ],
         "nodeward-changes": [
-            *_records(gpu_recordings(thresholds)),
+            *_records({EDITION: f"vector({THIS_EDITION})", **gpu_recordings(thresholds)}),
             *_xid_alerts(extra_xids),
-            _alert(DEVICE_LOST, SHORT, "a GPU has stopped reporting, and the others go on"),
+            _alert(DEVICE_LOST, SHORT, "a GPU has stopped reporting, and the others go on")
+            | confirmed,
             _alert(MONITOR_BROKEN, _silent(thresholds)),
         ],
         "nodeward-rdma": [
@@ -58,7 +62,8 @@ def alert_rules(
                 RDMA_LINK_DOWN,
                 f"group by ({PORT}) ({PORT_STATE} == {PORT_DOWN})\nand {PORT_ACTIVE_AT}",
                 "port {{ $labels.port }} of {{ $labels.device }} was active, and is down",
-            ),
+            )
+            | confirmed,
         ],
     }
     return {"groups": [{"name": name, "rules": rules} for name, rules in groups.items()]}
@@ -86,16 +91,18 @@ def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
 def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
     if symptom.error_codes:
         series += f'{{health_error_code=~"{_one_of(symptom.error_codes)}"}}'
-    limit = symptom.limit(thresholds)
+    limit, most = symptom.limit(thresholds), symptom.possible[1]
     match symptom.test:
         case Test.ABOVE:
-            return f"{series} > {limit}"
+            return f"{series} > {limit} <= {most}"
         case Test.EQUALS:
             return f"{series} == {limit}"
         case Test.HAS_BIT:
-            return f"{series} % {2 * limit} >= {limit}"
+            return f"({series} <= {most}) % {2 * limit} >= {limit}"
         case Test.RISES_PER_MINUTE:
-            return f"rate({series}[{format_duration(thresholds.rate_window)}]) * 60 > {limit}"
+            # One burst is one change. One wrong sample is a rise and a fall, in either order.
+            window = f"{series}[{format_duration(thresholds.rate_window)}]"
+            return f"rate({window}) * 60 > {limit} and changes({window}) - 2 * resets({window}) > 1"
 
 
 def _xid_alerts(extra_xids: Collection[int]) -> list[Rule]:

@@ -84,7 +84,11 @@ async def _check_temporal(config: Config) -> list[str]:
 
 async def _check_metrics(adapters: Adapters) -> list[Finding]:
     if adapters.metrics:
-        return await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
+        findings = await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
+        with suppress(ServiceError):
+            if outdated := await adapters.metrics.outdated_rules():
+                findings.append(Finding("warning", "prometheus", f"{outdated}."))
+        return findings
     return [Finding("warning", "prometheus", "None is set: verification reads no GPU.")]
 
 

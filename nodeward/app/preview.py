@@ -12,7 +12,7 @@ from nodeward.alert_rules.recordings import NOW
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.faults.catalog import FAULTS, TEMPERATURE
-from nodeward.faults.conditions import TYPES
+from nodeward.faults.conditions import TYPES, has_older_detector
 from nodeward.model.fields import MINUTE, format_duration
 from nodeward.model.nodes import Node
 from nodeward.model.wording import counted, listing
@@ -45,6 +45,9 @@ async def blind_spots(adapters: Adapters, spec: Spec, nodes: Sequence[Node]) -> 
     checked = [fault for fault in FAULTS if spec.condition(fault).enable_check]
     for node in [node for node in nodes if node.ready][:_NODES_TO_SAMPLE]:
         by_monitor = _raised_on(node, spec)
+        if has_older_detector(node.conditions):
+            older = "the GPU problem detector is an older release's, and trusts single samples"
+            lacking[f"{older}. Apply deploy/node-problem-detector again"].append(node.name)
         readings = await read(adapters.metrics, node.name, checked, 0) if adapters.metrics else None
         if not (readings and readings.cards):
             unseen = listing([f for f in checked if f not in by_monitor], most=len(FAULTS))

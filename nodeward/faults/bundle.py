@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodeward.faults.readings import FRESH_FOR, Series
+from nodeward.faults.readings import FRESH_FOR
+from nodeward.faults.samples import Series
 from nodeward.model.nodes import Node
 from nodeward.model.wording import moment, one_line
 

@@ -10,6 +10,10 @@ from nodeward.model.fields import MINUTE
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Runbook
 from nodeward.model.wording import did_you_mean
 
+# A value outside its range is a failed read, such as 511 °C or DCGM's mark for "no value".
+_DEGREES, _FLAG, _BIT_MASK = (1, 150), (0, 1), (0, 0xFFFF)
+_COUNT, _LARGE_COUNT = (0, 2 * 10**9), (0, 10**14)
+
 
 class Test(Enum):
     ABOVE = auto()
@@ -26,6 +30,8 @@ class Symptom:
     test: Test
     # A number that the hardware fixes, or the name of one of the Thresholds.
     threshold: int | str
+    # The lowest and the highest value that a GPU can really have.
+    possible: tuple[int, int] = _COUNT
     # Where there are any, only series with one of these as their health_error_code count.
     error_codes: tuple[str, ...] = ()
 
@@ -60,12 +66,14 @@ XID_COUNTS = ("DCGM_EXP_XID_ERRORS_COUNT", "DCGM_EXP_XID_ERRORS_TOTAL")
 TEMPERATURE = _fields("GPU_TEMP", "GPU_TEMP_CELSIUS")
 _CLOCK_EVENTS = _fields("CLOCKS_EVENT_REASONS", "CLOCK_THROTTLE_REASONS")
 
-# Hopper counts its NVLink errors in other fields than earlier GPUs do.
+# Hopper and Blackwell count their NVLink errors in other fields than earlier GPUs do.
 _NVLINK_RECOVERIES = _fields(
     "NVLINK_RECOVERY_ERROR_COUNT_TOTAL",
     "NVLINK_RECOVERY_ERROR_TOTAL",
     "NVLINK_ERROR_DL_RECOVERY",
     "NVLINK_RECOVERY_TOTAL",
+    "NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS",
+    "NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS",
 )
 _NVLINK_REPLAYS = _fields(
     "NVLINK_REPLAY_ERROR_COUNT_TOTAL",
@@ -73,13 +81,13 @@ _NVLINK_REPLAYS = _fields(
     "NVLINK_ERROR_DL_REPLAY",
     "NVLINK_REPLAY_TOTAL",
 )
-# DCGM's own verdict, for links that have none of those counters. Its other verdicts are not safe:
-# some are latched, a capped GPU warns, and a link with no bridge fitted is "down".
+# DCGM's verdict on the rate of CRC errors. Its other verdicts are not safe: NVLINK_ERROR_CRITICAL
+# stays for one error long ago, a capped GPU warns, and a link with no bridge fitted is "down".
 _NVLINK_FAILS = Symptom(
     ("DCGM_EXP_GPU_HEALTH_STATUS",),
     Test.EQUALS,
     20,
-    ("DCGM_FR_NVLINK_ERROR_CRITICAL", "DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"),
+    error_codes=("DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD",),
 )
 _PCIE_REPLAYS = _fields("PCIE_REPLAY_COUNTER", "PCIE_REPLAY_TOTAL")
 
@@ -112,7 +120,7 @@ _GPU_FAULTS = (
         HEAL,
         10 * MINUTE,
         (
-            Symptom(_fields("ROW_REMAP_PENDING"), Test.ABOVE, 0),
+            Symptom(_fields("ROW_REMAP_PENDING"), Test.ABOVE, 0, _FLAG),
             Symptom(_fields("RETIRED_PENDING", "PAGE_RETIRED_PENDING"), Test.ABOVE, 0),
         ),
     ),
@@ -134,35 +142,38 @@ _GPU_FAULTS = (
         "GPU memory needs correcting far too often",
         ISOLATE,
         MINUTE,
-        (Symptom(_fields("ECC_SBE_VOL_TOTAL"), Test.ABOVE, "single_bit_errors"),),
+        (Symptom(_fields("ECC_SBE_VOL_TOTAL"), Test.ABOVE, "single_bit_errors", _LARGE_COUNT),),
     ),
     FaultType(
         "GPUInfoROMCorrupted",
         "a GPU's InfoROM is corrupt",
         ISOLATE,
         MINUTE,
-        (Symptom(_fields("INFOROM_CONFIG_VALID", "INFOROM_VALID"), Test.EQUALS, 0),),
+        (Symptom(_fields("INFOROM_CONFIG_VALID", "INFOROM_VALID"), Test.EQUALS, 0, _FLAG),),
     ),
     FaultType(
         "GPUPowerError",
         "a GPU's power supply is failing",
         ISOLATE,
         MINUTE,
-        (Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 128),),
+        (Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 128, _BIT_MASK),),
     ),
     FaultType(
         "GPURemappingRowsError",
         "a GPU could not remap bad memory",
         ISOLATE,
         MINUTE,
-        (Symptom(_fields("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Test.ABOVE, 0),),
+        (Symptom(_fields("ROW_REMAP_FAILURE", "ROW_REMAP_FAILED"), Test.ABOVE, 0, _FLAG),),
     ),
     FaultType(
         "GPUTempError",
         "a GPU is overheating",
         ISOLATE,
         MINUTE,
-        (Symptom(TEMPERATURE, Test.ABOVE, "temperature"), Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 64)),
+        (
+            Symptom(TEMPERATURE, Test.ABOVE, "temperature", _DEGREES),
+            Symptom(_CLOCK_EVENTS, Test.HAS_BIT, 64, _BIT_MASK),
+        ),
     ),
     FaultType(
         "GPUXIDFatalError",

@@ -1,7 +1,7 @@
 """Parses the GPU faults in node conditions, in the format of each monitor that writes them."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, get_args
@@ -46,8 +46,8 @@ class ConditionType:
     bad_when: str = "True"
 
 
-# DCGM's unambiguous errors: NVSentinel gives the name, and EKS the number. Power capping,
-# an idle IMEX daemon and a link that is down because it is not cabled all occur on healthy nodes.
+# DCGM's unambiguous errors: NVSentinel gives the name, and EKS the number. Power capping, an idle
+# IMEX daemon, a link with no cable and one old NVLink error (71) all occur on healthy nodes.
 DCGM_ERRORS = (
     (3, "PCI_REPLAY_RATE", "GPUPCIeError"),
     (4, "VOLATILE_DBE_DETECTED", "GPUDoubleBitEccError"),
@@ -60,7 +60,6 @@ DCGM_ERRORS = (
     (15, "NVSWITCH_FATAL_ERROR", "GPUNvlinkError"),
     (52, "FAULTY_MEMORY", "GPUDoubleBitEccError"),
     (70, "NVLINK_CRC_ERROR_THRESHOLD", "GPUNvlinkError"),
-    (71, "NVLINK_ERROR_CRITICAL", "GPUNvlinkError"),
     (80, "ROW_REMAP_FAILURE", "GPURemappingRowsError"),
     (81, "UNCONTAINED_ERROR", "GPUDoubleBitEccError"),
     (85, "PENDING_ROW_REMAP", "GPUPendingRetiredPages"),
@@ -69,15 +68,14 @@ DCGM_ERRORS = (
 _DCGM_NAMES = {f"DCGM_FR_{name}": fault for _, name, fault in DCGM_ERRORS}
 _DCGM_NUMBERS = {str(number): fault for number, _, fault in DCGM_ERRORS}
 
+# NvidiaNVLinkError is left out: one corrected error, of any age, sets it.
 EKS_REASONS = {
     "NvidiaDoubleBitError": "GPUDoubleBitEccError",
-    "NvidiaNVLinkError": "GPUNvlinkError",
     "NvidiaDeviceCountMismatch": "GPUDeviceLost",
     "DCGMError": MONITOR_BROKEN,
 }
 _EKS_PHRASES = {
     r"detected nvidia double.bit": "GPUDoubleBitEccError",
-    r"detected nvidia nvlink error": "GPUNvlinkError",
     r"gpus for this instance type|nvidia device files": "GPUDeviceLost",
 }
 
@@ -163,12 +161,10 @@ def _entries(reason: str, message: str) -> list[str]:
     return [entry for entry in message.split(";") if entry.strip(". ")] or [reason]
 
 
-def _nvsentinel_watch(_: str, reason: str, message: str) -> Iterator[_ReportedError]:
+def _nvsentinel_watch(named: str, reason: str, message: str) -> Iterator[_ReportedError]:
     for entry in _entries(reason, message):
-        # The data link's counters never fall, so one error long ago keeps the watch failing.
-        harmless = "Recommended Action=NONE" in entry or "datalink layer" in entry
         faults = (_DCGM_NAMES.get(name, "") for name in re.findall(r"DCGM_FR_\w+", entry))
-        fault = "" if harmless else next(filter(None, faults), "")
+        fault = "" if "Recommended Action=NONE" in entry else next(filter(None, faults), named)
         yield from _each_xid(entry, "", _xids_in(entry), fault)
 
 
@@ -206,12 +202,12 @@ _WATCHES = (
 
 Source = Literal["node-problem-detector", "eks", "aks", "nvsentinel"]
 SOURCES: tuple[Source, ...] = get_args(Source)
-_NPD, _EKS, _AKS, _NVSENTINEL = SOURCES
+NPD, _EKS, _AKS, _NVSENTINEL = SOURCES
 
 TYPES: Mapping[str, ConditionType] = {
-    **{name: ConditionType(_NPD, _by_name, name) for name in _NAMED_FAULTS},
-    "GPUXIDWarningError": ConditionType(_NPD, _by_xid, "GPUXIDWarningError"),
-    "GPUXIDFatalError": ConditionType(_NPD, _by_xid, "GPUXIDFatalError"),
+    **{name: ConditionType(NPD, _by_name, name) for name in _NAMED_FAULTS},
+    "GPUXIDWarningError": ConditionType(NPD, _by_xid, "GPUXIDWarningError"),
+    "GPUXIDFatalError": ConditionType(NPD, _by_xid, "GPUXIDFatalError"),
     "AcceleratedHardwareReady": ConditionType(_EKS, _eks, bad_when="False"),
     "GPUMissing": ConditionType(_AKS, _aks_check, "GPUDeviceLost"),
     # AKS's manual spells this one both ways.
@@ -223,26 +219,71 @@ TYPES: Mapping[str, ConditionType] = {
     # The driver's own thermal slowdown sets it too, which a busy and healthy GPU meets.
     "GPUClockThrottling": ConditionType(_AKS, _any_message),
     **{f"Gpu{name}Watch": ConditionType(_NVSENTINEL, _nvsentinel_watch) for name in _WATCHES},
+    "GpuThermalMarginWatch": ConditionType(_NVSENTINEL, _nvsentinel_watch, "GPUTempError"),
+    "GpuPowerBrakeWatch": ConditionType(_NVSENTINEL, _nvsentinel_watch, "GPUPowerError"),
     "SysLogsXIDError": ConditionType(_NVSENTINEL, _nvsentinel_xid),
     "SysLogsSXIDError": ConditionType(_NVSENTINEL, _nvsentinel_named, "GPUNvlinkError"),
     "SysLogsGPUFallenOff": ConditionType(_NVSENTINEL, _nvsentinel_named, "GPUDeviceLost"),
     "GpuDcgmConnectivityFailure": ConditionType(_NVSENTINEL, _any_message, MONITOR_BROKEN),
     "GpuDcgmUnresponsive": ConditionType(_NVSENTINEL, _any_message, MONITOR_BROKEN),
 }
-CONDITION_TYPES = frozenset(TYPES)
+# The shipped detector sets this once it has run every check.
+CHECKS_DONE = "GPUChecksDone"
+
+# Monitors add types with each release.
+_ANY_WATCH = re.compile(r"Gpu\w+Watch", re.ASCII)
+_ABOUT_GPUS = re.compile(r"gpu|nvidia|nvlink|nvswitch|dcgm|xid|^syslogs", re.IGNORECASE)
+_GOOD_WHEN_TRUE = re.compile(r"(?<!Not)(?:Ready|Healthy|Available|Passed)$")
+
+
+def is_about_gpus(name: str) -> bool:
+    return name in TYPES or bool(_ABOUT_GPUS.search(name))
+
+
+def can_show_fault(name: str, sources: Collection[str]) -> bool:
+    known = _type_of(name)
+    return known is not None and known.source in sources
+
+
+def _type_of(name: str) -> ConditionType | None:
+    """A type that is new is read as its family is. With no family, it is only listed."""
+    if name in TYPES:
+        return TYPES[name]
+    if _ANY_WATCH.fullmatch(name):
+        return ConditionType(_NVSENTINEL, _nvsentinel_watch)
+    if name == CHECKS_DONE or not is_about_gpus(name):
+        return None
+    return ConditionType("", _any_message, "", "False" if _GOOD_WHEN_TRUE.search(name) else "True")
+
+
+def unchecked_types(conditions: Iterable[NodeCondition], since: float = 0.0) -> set[str]:
+    """The types whose False means nothing yet, or nothing about the time after `since`.
+
+    node-problem-detector starts by writing False, and a boot leaves its last values in place.
+    """
+    done = next((one for one in conditions if one.type == CHECKS_DONE), None)
+    if done is None or (done.status == "True" and done.since >= since):
+        return set()
+    return {name for name, known in TYPES.items() if known.source == NPD}
+
+
+def has_older_detector(conditions: Collection[NodeCondition]) -> bool:
+    """Whether the shipped detector, known by a reason of its own, never sets `CHECKS_DONE`."""
+    is_ours = any(one.reason == "NotShown" for one in conditions)
+    return is_ours and all(one.type != CHECKS_DONE for one in conditions)
 
 
 def read_condition(
     condition: NodeCondition, sources: Collection[str] = SOURCES, xids: Mapping[int, str] = {}
 ) -> list[Sign]:
     """What is wrong, faults first. `xids` overrides the Xid table, where "" ignores a code."""
-    known = TYPES.get(condition.type)
-    if known is None or known.source not in sources:
+    known = _type_of(condition.type)
+    if known is None or not sources or known.source not in ("", *sources):
         return []
     reason, message = condition.reason[:MOST_TEXT], condition.message[:MOST_TEXT]
     if condition.status not in ("True", "False"):
         summary = f"{condition.type} is Unknown: {message or 'its monitor does not say why'}"
-        return [Sign(MONITOR_BROKEN, summary=one_line(summary))]
+        return [Sign(MONITOR_BROKEN if known.source else "", summary=one_line(summary))]
     if condition.status != known.bad_when:
         return []
     signs: dict[tuple[str, str, str], Sign] = {}

@@ -14,6 +14,8 @@ _KIND_LABELS = (
     "nvidia.com/mig.config",
     "node.kubernetes.io/instance-type",
 )
+# Of one card, with MIG.
+_MOST_SLICES = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +25,31 @@ class FailedCheck:
     unknown: bool = False
 
 
-def expected_gpus(recorded: Gpus, from_policy: int | None) -> Gpus | None:
-    """The GPUs that the node must offer again, or None if that is unknown."""
+def expected_gpus(recorded: Gpus, from_policy: int | None, *, lost: bool = False) -> Gpus | None:
+    """The GPUs that the node must offer again, or None if that is unknown.
+
+    `lost`: a GPU may have gone before the node was first seen.
+    """
     if from_policy is None:
-        return recorded if any(recorded.resources.values()) else None
+        return _believable(recorded, lost=lost) if any(recorded.resources.values()) else None
     resource = next(iter(recorded.resources)) if len(recorded.resources) == 1 else GPU
     # Where the policy's count differs from the recorded one, the recorded cards are wrong too.
     agrees = recorded.resources.get(resource) == from_policy
-    return Gpus({resource: from_policy}, recorded.cards if agrees else 0, recorded.rdma)
+    return replace(recorded, resources={resource: from_policy}, cards=recorded.cards * agrees)
+
+
+def _believable(recorded: Gpus, *, lost: bool) -> Gpus:
+    """Labels may promise what the node never offered. They can vouch for one lost card."""
+    if not recorded.offered or recorded.offered == recorded.resources:
+        return recorded
+    resources = dict(recorded.offered)
+    for name, seen in recorded.offered.items() if lost else ():
+        promised = recorded.resources.get(name, seen)
+        is_sliced = "/mig-" in name or not recorded.cards
+        if promised - seen <= (_MOST_SLICES if is_sliced else promised / recorded.cards):
+            resources[name] = promised
+    keeps_cards = resources == recorded.resources
+    return replace(recorded, resources=resources, cards=recorded.cards if keeps_cards else 0)
 
 
 def unfit(node: Node, expected: Gpus | None) -> FailedCheck | None:
@@ -63,7 +82,7 @@ def by_its_peers(node: Node, recorded: Gpus, others: Iterable[Node]) -> Gpus:
         if other.name != node.name and [other.labels.get(label) for label in _KIND_LABELS] == kind
     ]
     had = sum(recorded.resources.values())
-    votes = Counter(tuple(sorted(peer.resources.items())) for peer in peers)
+    votes = Counter(tuple(sorted((peer.offered or peer.resources).items())) for peer in peers)
     for usual, agreeing in votes.most_common(1):
         # Four GPUs among nodes with eight are another model of server, and not a loss.
         slightly_more = had < sum(count for _, count in usual) < 1.5 * had

@@ -3,24 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from nodeward.faults.catalog import FAULTS, TEMPERATURE, XID, XID_COUNTS, FaultType, Symptom, Test
+from nodeward.faults.catalog import DEVICE_LOST, FAULTS, TEMPERATURE, XID, XID_COUNTS, Symptom
 from nodeward.faults.health import FailedCheck
+from nodeward.faults.samples import Series, ever_shows, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.xids import fault_of_xid
 from nodeward.model.fields import MINUTE
 
 # dcgm-exporter samples every 30 s and is often scraped every minute.
 FRESH_FOR = 2 * MINUTE
-
-
-@dataclass(frozen=True, slots=True)
-class Series:
-    metric: str
-    gpu: str
-    samples: Sequence[tuple[float, float]]
-    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +55,12 @@ class Readings:
 
     def shows(self, fault: str) -> str:
         """The reading that shows the fault, in words, or nothing."""
-        if not (kind := FAULTS.get(fault)):
-            return ""
-        for symptom in kind.symptoms:
-            found = self.fresh(symptom.metrics)
-            for series in found if symptom.test is Test.RISES_PER_MINUTE else _latest(found):
-                if self._has(symptom, series):
-                    return f"{series.metric} is {series.samples[-1][1]:g} on {series.gpu}"
+        for (_, gpu), (shown, series) in self._verdicts(fault).items():
+            if shown:
+                return f"{series.metric} is {series.samples[-1][1]:g} on {gpu}"
         for gpu in sorted({series.gpu for series in self.fresh(metrics_for([]))}):
             for xid in self._new_xids(gpu):
-                if fault_of_xid(xid, self.xids) == fault:
+                if fault in FAULTS and fault_of_xid(xid, self.xids) == fault:
                     return f"{gpu} reports Xid {xid}"
         return ""
 
@@ -99,14 +87,37 @@ class Readings:
                 f"Prometheus has fresh readings of only {self.cards} of {cards} GPUs"
             )
         for kind in kinds:
-            if (
-                kind.symptoms
-                and kind.name not in seen_otherwise
-                and not self._has_readings_for(kind)
-            ):
+            for (_, gpu), (shown, series) in self._verdicts(kind.name).items():
+                if shown is None:
+                    unclear = f"{series.metric} on {gpu} has too few possible values that agree"
+                    return FailedCheck(f"{unclear} to show {kind.name} gone", unknown=True)
+            if kind.symptoms and kind.name not in seen_otherwise and not self.show_gone(kind.name):
                 lacking = f"Prometheus lacks fresh {kind.symptoms[0].metrics[0]} readings"
                 return FailedCheck(f"{lacking}, which would show {kind.name} gone", unknown=True)
         return None
+
+    def show_gone(self, fault: str) -> bool:
+        """Whether every GPU that reports at all has a reading for this fault, and all are good."""
+        verdicts = self._verdicts(fault)
+        unread = {series.gpu for series in self.fresh(TEMPERATURE)} - {gpu for _, gpu in verdicts}
+        return bool(self.cards) and not unread and all(v is False for v, _ in verdicts.values())
+
+    def explain_away(self, fault: str, then: "Readings") -> bool:
+        """Whether each reading that could have raised the fault `then` is now good.
+
+        If none could, the alert rests on something else, and these readings say nothing of it.
+        """
+        if self.failed_check([fault], then.cards):
+            return False
+        if fault == DEVICE_LOST:
+            return 0 < then.cards < self.cards
+        suspects = {
+            (symptom, series.gpu)
+            for symptom in _symptoms(fault)
+            for series in then.series
+            if series.metric in symptom.metrics and ever_shows(symptom, series, self.thresholds)
+        }
+        return bool(suspects) and suspects <= self._verdicts(fault).keys()
 
     def missing(self, fault: str) -> Missing | None:
         """What this node's exporter lacks to show the fault, or None if it lacks nothing."""
@@ -120,36 +131,16 @@ class Readings:
         # A healthy GPU may have no Xid series, so whether the gauge is exported cannot be told.
         return Missing(tuple(symptom.metrics[0] for symptom in kind.symptoms), bool(kind.xids))
 
-    def _has_readings_for(self, kind: FaultType) -> bool:
-        """Whether every GPU that reports at all has a usable reading for this fault."""
-        seen = {
-            series.gpu
-            for symptom in kind.symptoms
-            for series in self.fresh(symptom.metrics)
-            if symptom.test is not Test.RISES_PER_MINUTE or len(self._recent(series)) > 1
+    def _verdicts(self, fault: str) -> dict[tuple[Symptom, str], tuple[bool | None, Series]]:
+        """For each symptom on each GPU: whether it shows, and the series that is the newest."""
+        found: defaultdict[tuple[Symptom, str], list[Series]] = defaultdict(list)
+        for symptom in _symptoms(fault):
+            for series in sorted(self.fresh(symptom.metrics), key=_last_at):
+                found[symptom, series.gpu].append(series)
+        return {
+            key: (verdict(key[0], series, self.since, self.now, self.thresholds), series[-1])
+            for key, series in found.items()
         }
-        return seen >= {series.gpu for series in self.fresh(TEMPERATURE)}
-
-    def _recent(self, series: Series) -> list[tuple[float, float]]:
-        oldest = max(self.since, self.now - self.thresholds.rate_window)
-        return [(at, value) for at, value in series.samples if at > oldest]
-
-    def _has(self, symptom: Symptom, series: Series) -> bool:
-        codes = symptom.error_codes
-        if codes and series.labels.get("health_error_code") not in codes:
-            return False
-        value, limit = series.samples[-1][1], symptom.limit(self.thresholds)
-        match symptom.test:
-            case Test.ABOVE:
-                return value > limit
-            case Test.EQUALS:
-                return value == limit
-            case Test.HAS_BIT:
-                return bool(int(value) & limit)
-            case Test.RISES_PER_MINUTE:
-                recent = self._recent(series)
-                rise = sum(b - a if b >= a else b for (_, a), (_, b) in pairwise(recent))
-                return rise > 0 and rise > limit * (recent[-1][0] - recent[0][0]) / MINUTE
 
     def _new_xids(self, gpu: str) -> Iterator[int]:
         """The codes that came after `since`, judged as the alert rules judge them.
@@ -185,13 +176,10 @@ def _last_at(series: Series) -> float:
     return series.samples[-1][0]
 
 
-def _latest(found: Sequence[Series]) -> list[Series]:
-    """Drops the series that ended when a label changed, as it does when a pod starts or ends."""
-    newest = {(s.metric, s.gpu): _last_at(s) for s in sorted(found, key=_last_at)}
-    return [s for s in found if _last_at(s) == newest[s.metric, s.gpu]]
+def _symptoms(fault: str) -> tuple[Symptom, ...]:
+    return FAULTS[fault].symptoms if fault in FAULTS else ()
 
 
 def metrics_for(faults: Iterable[str]) -> list[str]:
-    symptoms = (symptom for f in faults if f in FAULTS for symptom in FAULTS[f].symptoms)
-    names = (name for symptom in symptoms for name in symptom.metrics)
+    names = (name for fault in faults for symptom in _symptoms(fault) for name in symptom.metrics)
     return sorted({*TEMPERATURE, *XID, *XID_COUNTS, *names})

@@ -14,13 +14,16 @@ class Thresholds(Section):
     """More corrected memory errors since the driver loaded are `GPUHighSingleBitEccError`."""
     pcie_replays_per_minute: int = Field(default=31, ge=0)
     """A higher rate of PCIe replays is `GPUPCIeError`."""
-    nvlink_replays_per_minute: int = Field(default=0, ge=0)
+    nvlink_replays_per_minute: int = Field(default=30, ge=0)
     """A higher rate of NVLink replay errors is `GPUNvlinkError`."""
-    nvlink_recoveries_per_minute: int = Field(default=0, ge=0)
+    nvlink_recoveries_per_minute: int = Field(default=1, ge=0)
     """A higher rate of NVLink recovery errors is `GPUNvlinkError`."""
     rate_window: Duration = Field(default=3 * MINUTE, ge=MINUTE, le=HOUR)
-    """What those rates are averaged over. Keep it above two scrapes, and well below `durationTime`,
-    or one burst of errors would last long enough to cost a reboot."""
+    """What those rates are averaged over. It must hold three scrapes, since a counter has to rise
+    twice in it."""
+    confirm_for: Duration = Field(default=90, ge=0, le=HOUR)
+    """How long a reading must show its fault before the alert fires. Keep it above one scrape, so
+    that a single sample fires nothing. An Xid fires at once."""
     exporter_silent_for: Duration = Field(default=5 * MINUTE, ge=1, le=HOUR / 2)
     """A node with no GPU readings for this long has `GPUMonitorBroken`. Let it outlast a reboot."""
     forget_after: Duration = Field(default=DAY, ge=HOUR)

@@ -13,7 +13,11 @@ from typing import Any
 import httpx
 
 from nodeward.alert_rules.rules import alert_rules
+from nodeward.faults.thresholds import Thresholds
 from nodeward.programs.process import Process, free_port
+
+# The lab scrapes every second.
+_RULES = alert_rules(Thresholds.model_validate({"confirmFor": "1s"}))
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Monitoring:
 
     async def set_alerting(self, *, on: bool) -> None:
         """Running every rule every second is most of what an idle lab costs."""
-        self.rule_file.write_text(json.dumps(alert_rules() if on else {"groups": []}))
+        self.rule_file.write_text(json.dumps(_RULES if on else {"groups": []}))
         async with loopback_client() as client:
             (await client.post(f"{self.prometheus_url}/-/reload")).raise_for_status()
 
@@ -75,7 +79,7 @@ async def monitoring(
                 }
             ],
         }
-        (folder / "rules.json").write_text(json.dumps(alert_rules()))
+        (folder / "rules.json").write_text(json.dumps(_RULES))
         (folder / "prometheus.json").write_text(json.dumps(config))
         argv = [
             prometheus,

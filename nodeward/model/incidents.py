@@ -58,6 +58,10 @@ class Evidence:
     unconfirmed: bool = False
     # The GPU's model and PCI address, where the alert gives them.
     hardware: str = ""
+    # Who released the node although this was still firing. It is then `unconfirmed` too.
+    dismissed_by: str = ""
+    # Its alert has resolved. Only a latched one is kept after that.
+    resolved: bool = False
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]

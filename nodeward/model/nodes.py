@@ -13,6 +13,10 @@ class Gpus:
     resources: dict[str, int] = field(default_factory=dict)
     cards: int = 0
     rdma: dict[str, int] = field(default_factory=dict)
+    # The most that it was seen to offer. `resources` also counts what its labels promise.
+    offered: dict[str, int] = field(default_factory=dict, compare=False)
+    # The device plugin has marked some of them unhealthy.
+    some_unhealthy: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +99,8 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     addresses: tuple[str, ...] = ()
     boot_id: str = ""
+    # When the kernel started, if the scheduler says so.
+    booted_at: float = 0.0
     ready: bool = True
     ready_since: float = 0.0
     cordoned: bool = False

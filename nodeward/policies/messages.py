@@ -13,6 +13,7 @@ from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef
+from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.policies.spec.policy import Collector, Timeouts, Verify
 
@@ -63,6 +64,10 @@ class Assignment:
     reads_tickets: bool = False
     has_gangs: bool = False
     silences: bool = False
+    has_metrics: bool = False
+    heeded: Heeded = field(default_factory=Heeded)
+    # When `current_boot` began, if that is known.
+    booted_at: float = 0.0
 
     @property
     def evidence(self) -> list[Evidence]:

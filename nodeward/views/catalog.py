@@ -12,6 +12,8 @@ WAITS = {
     "NodeBusy": "{detail}",
     "OnlyReported": "The policy only reports {faults} (enableHealing). `nodeward heal` acts on it.",
     "SeenInDryRun": "{faults} was seen in a dry run. Its alert or a fresh reading must confirm it.",
+    "FiringAfterRelease": "{faults} is still firing, and the node takes jobs on the word of {by}. "
+    "`nodeward heal {node} --fault {fault}` acts on it.",
     "FaultTooRecent": "{faults} must last its durationTime, until {until}.",
     "CordonedByOthers": "Somebody else cordoned this node, and may be working on it. "
     "`nodeward heal {node} --fault {fault}` takes it over.",
@@ -97,6 +99,8 @@ WAITS = {
     "Verifying": "Verification.",
     "NotHealthyYet": "Verification, until {until}: {detail}.",
     "AwaitingStablePeriod": "The node to stay healthy until {until} (stableFor).",
+    "VerificationAwaitsPrometheus": "Prometheus. Verification starts again when it answers. "
+    "{detail}",
     "Testing": "The active test.",
     "ServiceDown": "A service to come back. {detail}",
     # People
@@ -225,7 +229,7 @@ ANSWERS = {
     "MaintenanceSet": "Its faults are ignored until {until}.",
     "MaintenanceEnded": "Maintenance is over.",
     "AbortAccepted": "Aborted. Nothing more is done to it, and a cordon stays.",
-    "FaultsDismissed": "nodeward does not hold it, so its faults are just put aside.",
+    "FaultsDismissed": "Fault dismissed without a check. The node still takes jobs.",
     "ReleaseAccepted": "It will be released without verification.",
     "RepairAccepted": "It will be verified, and released if it passes.",
     "HealAccepted": "It will be handled as {fault}, within the pool's budgets.",

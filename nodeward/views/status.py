@@ -39,6 +39,7 @@ def status_of(state: State, now: float) -> Status:
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
     status.incidents += _found_holds(state)
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
+    status.warnings += state.warnings
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
     if state.metrics_trouble:

@@ -14,6 +14,7 @@ from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.models import Prometheus
 from nodeward.faults.catalog import FAULTS
+from nodeward.faults.thresholds import Thresholds
 from nodeward.lab.exporter import Exporter
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import answers, loopback_client
@@ -134,7 +135,7 @@ async def watch(tmp_path_factory):
             {"job_name": "dcgm", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
         ],
     }
-    (folder / "rules.yaml").write_text(rules_text(alert_rules()))
+    (folder / "rules.yaml").write_text(rules_text(alert_rules(Thresholds(confirmFor="1s"))))
     (folder / "prometheus.yml").write_text(json.dumps(config))
     async with loopback_client() as http:
         http.base_url = f"http://127.0.0.1:{address}"

@@ -75,7 +75,7 @@ LEVELS = [
     ("GPURemappingRowsError", "ROW_REMAP_FAILURE ROW_REMAP_FAILED", 0, 1),
     (PCIE, "PCIE_REPLAY_COUNTER PCIE_REPLAY_TOTAL", climbs(30), climbs(500)),
     *(
-        (NVLINK, f"NVLINK_{name}".format(kind), 9000, climbs(1))
+        (NVLINK, f"NVLINK_{name}".format(kind), climbs(0), climbs(40))
         for kind in ("REPLAY", "RECOVERY")
         for name in ("{}_ERROR_COUNT_TOTAL", "{}_ERROR_TOTAL", "ERROR_DL_{}", "{}_TOTAL")
     ),
@@ -107,8 +107,8 @@ def spelled(spelling, *parts):
 def level_stories():
     spellings = itertools.cycle(SPELLINGS)
     for fault, names, good, bad in LEVELS:
-        # A rate needs two samples.
-        alert = fires(fault, 1 if fault in (PCIE, NVLINK) else 0)
+        # A rate needs two rises.
+        alert = fires(fault, 2 if fault in (PCIE, NVLINK) else 0)
         for name in names.split():
             yield f"{name} shows {fault}", spelled(next(spellings), (name, bad), alert)
         yield f"a good {names} is no {fault}", story(*(field(n, good) for n in names.split()))
@@ -146,15 +146,26 @@ STORIES = {
     "both names of a counter at once give one alert": story(
         field("PCIE_REPLAY_COUNTER", climbs(500)),
         field("PCIE_REPLAY_TOTAL", climbs(500)),
-        fires(PCIE, 1),
+        fires(PCIE, 2),
     ),
     "a high counter does not rise by getting a pod label": story(
         field("PCIE_REPLAY_COUNTER", "9000*5 -*5 9000"),
         field("PCIE_REPLAY_COUNTER", "-*5 9000*5 -", pod="job"),
     ),
     "a counter that a reboot resets does not rise": story(field("NVLINK_REPLAY_TOTAL", "7*5 0")),
-    "one burst of errors is over long before durationTime": story(
-        field("NVLINK_REPLAY_TOTAL", "0*10 50"), fires(NVLINK, 10, 13)
+    "one burst of errors is no fault": story(field("NVLINK_REPLAY_TOTAL", "0*10 5000")),
+    "nor is one wrong sample of a counter": story(
+        field("PCIE_REPLAY_COUNTER", "9000*5 91234 9000*5 0 9000")
+    ),
+    "nor are a few corrected NVLink errors": story(
+        field("NVLINK_REPLAY_TOTAL", climbs(5)), field("NVLINK_RECOVERY_TOTAL", "0 1 2 2 3 4")
+    ),
+    "an impossible value is no fault, however long it stays": story(
+        *(temp(value, gpu) for gpu, value in enumerate((511, 91234))),
+        field("CLOCKS_EVENT_REASONS", 2147483632),
+        field("ECC_DBE_VOL_TOTAL", 2147483632),
+        field("ECC_SBE_VOL_TOTAL", 9223372036854775792),
+        field("ROW_REMAP_FAILURE", 511),
     ),
     "a level stays one alert while pods come and go": Story(
         [temp("95*5 -*5 95"), temp("-*5 95*5 -", pod="job")],
@@ -162,12 +173,13 @@ STORIES = {
         by="",
     ),
     "DCGM's verdict that an NVLink fails counts": story(
-        field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL"), fires(NVLINK, 0)
+        field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"), fires(NVLINK, 0)
     ),
     "its warnings and other verdicts do not": story(
         field(HEALTH, 10, health_error_code="DCGM_FR_CLOCKS_EVENT_POWER"),
         field(HEALTH, 10, health_error_code="DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"),
         field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_DOWN"),
+        field(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL"),
         field(HEALTH, 20, health_error_code="DCGM_FR_FALLEN_OFF_BUS"),
     ),
     # An old Xid
@@ -270,11 +282,23 @@ STORIES = {
     "nor is one that waits for its subnet manager": story(port("4 2")),
 }
 
+# The stories above are told with `confirmFor: 0s`, and these with the default.
+CONFIRMED = {
+    "one bad sample fires nothing": story(
+        temp("40*5 95 40"), field("ECC_DBE_VOL_TOTAL", "0*5 1 0"), port("4 4 1 4")
+    ),
+    "one scrape that lacks a GPU loses nothing": story(temp(), temp("40*5 - 40", 1)),
+    "a reading that stays fires": story(temp("40*5 95"), fires(HOT, 7)),
+    "an Xid fires at once": story(temp(), gauge("0 0 119"), xid(WARNING, 119, 2)),
+}
+AT_ONCE = {"confirmFor": "0s"}
+
 OWN = {
+    **AT_ONCE,
     "temperature": "80",
     "singleBitErrors": "100",
     "pcieReplaysPerMinute": "600",
-    "nvlinkReplaysPerMinute": "10",
+    "nvlinkReplaysPerMinute": "100",
     "nvlinkRecoveriesPerMinute": "5",
     "exporterSilentFor": "10m",
     "forgetAfter": "1h",
@@ -283,7 +307,7 @@ OWN_STORIES = {
     "temperature": story(temp("80 81"), fires(HOT, 1)),
     "singleBitErrors": story(field("ECC_SBE_VOL_TOTAL", "100 101"), fires(SINGLE_BIT, 1)),
     "pcieReplaysPerMinute": story(field("PCIE_REPLAY_COUNTER", climbs(500))),
-    "nvlinkReplaysPerMinute": story(field("NVLINK_REPLAY_TOTAL", climbs(9))),
+    "nvlinkReplaysPerMinute": story(field("NVLINK_REPLAY_TOTAL", climbs(90))),
     "nvlinkRecoveriesPerMinute": story(field("NVLINK_RECOVERY_TOTAL", climbs(4))),
     "exporterSilentFor": story(temp("40 -*20 40"), fires(BROKEN, 11, 21)),
     "forgetAfter, for a GPU": story(temp(), temp("40 -", 1), fires(LOST, 1, 62)),
@@ -297,10 +321,14 @@ OWN_STORIES = {
 def complaints(promtool, tmp_path_factory):
     own = alert_rules(Thresholds.model_validate(OWN), extra_xids=[94, 79])
     folder = tmp_path_factory.mktemp("promtool")
-    return tell(promtool, folder, alert_rules(), STORIES) | tell(promtool, folder, own, OWN_STORIES)
+    return (
+        tell(promtool, folder, alert_rules(Thresholds.model_validate(AT_ONCE)), STORIES)
+        | tell(promtool, folder, alert_rules(), CONFIRMED)
+        | tell(promtool, folder, own, OWN_STORIES)
+    )
 
 
-@pytest.mark.parametrize("title", STORIES)
+@pytest.mark.parametrize("title", STORIES | CONFIRMED)
 def test_the_default_rules(title, complaints):
     assert not complaints[title]
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from nodeward.faults.catalog import FAULTS
-from nodeward.faults.conditions import TYPES, read_condition
+from nodeward.faults.conditions import CHECKS_DONE, TYPES, read_condition
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.nodes import NodeCondition
 
@@ -66,13 +66,18 @@ def test_a_later_xid_never_hides_one_with_another_runbook():
 def test_each_of_the_twelve_names_has_exactly_one_writer():
     names = [name for name, known in TYPES.items() if known.source == "node-problem-detector"]
     declared = [each["type"] for monitor in (KERNEL, PLUGIN) for each in monitor["conditions"]]
-    assert sorted(declared) == sorted(names)
+    assert sorted(declared) == sorted([*names, CHECKS_DONE])
     for monitor in (KERNEL, PLUGIN):
         written = {rule["condition"] for rule in monitor["rules"]}
         assert written == {each["type"] for each in monitor["conditions"]}
     # Two of a plugin's rules would overwrite each other as well.
     assert len(PLUGIN["rules"]) == len(PLUGIN["conditions"])
     assert all(rule["args"][1] == rule["condition"] for rule in PLUGIN["rules"])
+
+
+def test_the_checks_are_called_done_only_after_the_last():
+    assert PLUGIN["pluginConfig"]["concurrency"] == 1
+    assert PLUGIN["rules"][-1]["condition"] == CHECKS_DONE
 
 
 def test_the_pod_is_given_every_file_that_it_names():

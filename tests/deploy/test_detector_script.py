@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
 H200 = Path(__file__).parents[1] / "fixtures" / "nvidia-smi-h200"
 FIRST = "GPU-00000000-0000-0000-0000-000000000000"
 SECOND = "GPU-11111111-0000-0000-0000-000000000000"
-CHECKS = [rule["condition"] for rule in PLUGIN["rules"]]
+CHECKS = [rule["condition"] for rule in PLUGIN["rules"][:-1]]
 NO_HANDLE = "Unable to determine the device handle for GPU1: 0000:00:07.0: "
 BROKEN = [("GPUMonitorBroken", "")]
 
@@ -64,6 +64,11 @@ class Host:
         self.program(f"{root}/usr/bin/nvidia-smi", f"{body}\nexit {status}")
 
     def signs(self, check, **settings):
+        """What it says once a suspicion has been checked again."""
+        signs = self.run(check, **settings)
+        return self.run(check, **settings) if "must confirm" in self.message else signs
+
+    def run(self, check, **settings):
         done = subprocess.run(
             ["sh", FOLDER / "check-gpus.sh", check],
             env={
@@ -79,7 +84,7 @@ class Host:
         )
         self.message = done.stdout.strip()
         assert len(self.message) <= PLUGIN["pluginConfig"]["max_output_length"]
-        status = {0: "False", 1: "True"}.get(done.returncode, "Unknown")
+        self.status = status = {0: "False", 1: "True"}.get(done.returncode, "Unknown")
         signs = read_condition(NodeCondition(check, status, message=self.message))
         return [(sign.fault, sign.gpu) for sign in signs]
 
@@ -119,8 +124,10 @@ def test_a_reading_past_its_limit_is_a_fault_of_that_card(host, check, field, fi
         assert host.signs(check) == expected
 
 
-@pytest.mark.parametrize("value", ["[Unknown Error]", "[GPU requires reset]", "", "verdict=1"])
-def test_a_reading_that_is_no_number_is_unknown(host, value):
+@pytest.mark.parametrize(
+    "value", ["[Unknown Error]", "[GPU requires reset]", "", "verdict=1", "511"]
+)
+def test_a_reading_that_is_no_number_or_impossible_is_unknown(host, value):
     host.altered["temperature.gpu"] = value
     host.install()
     assert host.signs("GPUTempError") == BROKEN
@@ -128,10 +135,24 @@ def test_a_reading_that_is_no_number_is_unknown(host, value):
 
 
 def test_pcie_replays_count_by_their_rise_and_not_their_total(host):
-    for replays, expected in ((5000, []), (5031, []), (5100, [("GPUPCIeError", SECOND)]), (3, [])):
+    rising = [("GPUPCIeError", SECOND)]
+    for replays, expected in ((5000, []), (5031, []), (5100, BROKEN), (5200, rising), (3, [])):
         host.replays = replays
         host.install()
-        assert host.signs("GPUPCIeError") == expected
+        assert host.run("GPUPCIeError") == expected
+
+
+def test_one_bad_reading_is_no_fault_and_no_health(host):
+    for degrees, status in (("95", "Unknown"), ("55", "False"), ("95", "Unknown"), ("95", "True")):
+        host.altered["temperature.gpu"] = degrees
+        host.install()
+        host.run("GPUTempError")
+        assert host.status == status
+
+
+def test_the_last_rule_says_that_the_checks_have_run(host):
+    host.run("GPUChecksDone")
+    assert host.status == "True"
 
 
 def test_pcie_replays_that_are_spread_over_a_long_gap_are_no_fault(host):

@@ -1,8 +1,13 @@
 """Only proof releases a node."""
 
+import asyncio
 import itertools
 import time
 
+import pytest
+
+from nodeward.adapters.metrics.prometheus import PrometheusMetrics
+from nodeward.errors import ServiceError
 from nodeward.lab.machines import Machine
 from nodeward.policies.remediation import draining
 from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
@@ -71,6 +76,66 @@ async def test_no_readings_are_not_health(rig):
     await rig.fire(alert(PCIE, machine))
     await rig.waits(machine, "no fresh DCGM_FI_DEV_GPU_TEMP", phase="awaiting-repair")
     assert machine.cordoned
+
+
+@pytest.mark.slow
+async def test_no_node_is_blamed_while_prometheus_is_down(rig, monkeypatch):
+    (machine,) = await rig.start(config=rig.prometheus, timeouts={"verify": "5s"})
+    machine.down_for = 2
+
+    async def refuse(*_):
+        raise ServiceError("Prometheus does not answer")
+
+    await rig.fire(alert(LOST, machine))
+    await rig.until(lambda: machine.reboots)
+    machine.resources["nvidia.com/gpu"] = 7
+    with monkeypatch.context() as patch:
+        patch.setattr(PrometheusMetrics, "series", refuse)
+        await rig.waits(machine, "Prometheus does not answer", phase="verifying")
+        # Past the timeout.
+        await asyncio.sleep(6)
+        await rig.waits(machine, "Prometheus does not answer", phase="verifying")
+        assert (await rig.status())["pools"][0]["budgets"]["maxHealConcurrency"]["used"] == 0
+        machine.resources.clear()
+        await rig.fleet.report(machine)
+    await rig.released(machine)
+    assert not rig.panel.tickets(machine)
+
+
+@pytest.mark.slow
+async def test_an_xid_from_before_the_kubelet_reported_belongs_to_the_new_boot(rig):
+    (machine,) = await rig.start(verify={"stableFor": "3s"})
+    machine.down_for = 6
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, phase="verifying")
+    await rig.fire(alert(LOST, machine, ago=time.time() - machine.changed_at + 1, xid="79"))
+    await rig.waits(machine, "Xid 79", phase="awaiting-repair")
+
+
+@pytest.mark.slow
+async def test_a_new_engine_learns_of_a_boot_from_the_kubelets_event(rig):
+    booted, blipped = await rig.prepare(2)
+    event = {"reason": "Rebooted", "involvedObject": {"kind": "Node", "name": booted.name}}
+    event["metadata"] = {"name": booted.name}
+    await rig.create("/api/v1/namespaces/default/events", event)
+    job = await rig.pod(booted, "job")
+    await rig.run()
+    await rig.fire(*(alert(LOST, machine, ago=300, xid="79") for machine in (booted, blipped)))
+    await rig.released(booted, reboots=0)
+    await rig.released(blipped, reboots=1)
+    assert job()
+
+
+@pytest.mark.slow
+async def test_a_restarted_plugin_does_not_vouch_for_a_gpu_that_it_called_unhealthy(rig):
+    listed = [{"type": "GPUAllocatableLow", "durationTime": "0s"}]
+    (machine,) = await rig.start(unhealthyConditions=listed)
+    await rig.daemon_set("nvidia-device-plugin-daemonset")
+    sick = {"status": {"allocatable": {"nvidia.com/gpu": "7"}}}
+    (await rig.api.call("PATCH", f"/api/v1/nodes/{machine.name}/status", sick)).require()
+    await rig.waits(machine, phase="verifying")
+    await rig.fleet.report(machine)
+    await rig.waits(machine, "marked a GPU unhealthy", phase="awaiting-repair")
 
 
 async def test_repaired_releases_only_once_the_readings_agree(rig):
@@ -188,7 +253,7 @@ async def test_rdma_devices_the_validator_and_dra_devices_must_be_back_too(rig):
     await rig.create(slices, {"metadata": {"name": dra.name}, "spec": spec})
     await rig.start(0)
     rdma.resources["rdma/ib"] = 7
-    await rig.fire(*(alert(PCIE, machine) for machine in rig.machines))
+    await rig.fire(*(alert(LOST, machine) for machine in rig.machines))
 
     await rig.waits(rdma, "7 of 8 rdma/ib", phase="verifying")
     await rig.waits(validated, "nvidia-operator-validator is not ready", phase="verifying")

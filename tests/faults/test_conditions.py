@@ -7,7 +7,6 @@ import pytest
 
 from nodeward.faults.catalog import FAULTS
 from nodeward.faults.conditions import (
-    CONDITION_TYPES,
     DCGM_ERRORS,
     EKS_REASONS,
     MOST_SIGNS,
@@ -61,19 +60,19 @@ def test_the_twelve_names_mean_themselves():
 
 
 def test_a_healthy_condition_says_nothing_whatever_its_message_still_holds():
-    for name in CONDITION_TYPES:
+    for name in TYPES:
         healthy = NodeCondition(name, "True" if name == EKS else "False", "Xid79", logged(79))
         assert read_condition(healthy) == []
 
 
 def test_an_unknown_status_blames_the_monitor_and_not_the_gpu():
-    for name in CONDITION_TYPES:
+    for name in TYPES:
         (sign,) = read_condition(NodeCondition(name, "Unknown", message=logged(79)))
         assert (sign.fault, sign.xid) == (BROKEN, "")
 
 
 def test_a_bad_condition_is_never_passed_over_in_silence():
-    for name in CONDITION_TYPES:
+    for name in TYPES:
         (sign,) = read(name)
         assert name in sign.summary
 
@@ -125,8 +124,15 @@ def test_only_the_chosen_sources_and_their_types_are_read():
         ("GpuThermalWatch", entry("DCGM_FR_CLOCK_THROTTLE_THERMAL", action="NONE"), ["-"]),
         ("GpuPowerWatch", entry("DCGM_FR_CLOCK_THROTTLE_POWER", action="CONTACT_SUPPORT"), ["-"]),
         ("GpuNvlinkWatch", entry("DCGM_FR_IMEX_UNHEALTHY"), ["-"]),
-        ("GpuNvlinkWatch", entry("DCGM_FR_NVLINK_ERROR_CRITICAL"), [NVLINK]),
-        ("GpuNvlinkWatch", entry("DCGM_FR_NVLINK_ERROR_CRITICAL", "datalink layer CRC"), ["-"]),
+        ("GpuNvlinkWatch", entry("DCGM_FR_NVLINK_ERROR_CRITICAL"), ["-"]),
+        ("GpuNvlinkWatch", entry("DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"), [NVLINK]),
+        ("GpuThermalMarginWatch", entry("GPU_TEMP_HW_SLOWDOWN_VIOLATION"), ["GPUTempError"]),
+        ("GpuPowerBrakeWatch", entry("GPU_HW_POWER_BRAKE_VIOLATION"), ["GPUPowerError"]),
+        ("GpuNextYearsWatch", entry("DCGM_FR_FALLEN_OFF_BUS"), [LOST]),
+        ("GpuNextYearsWatch", entry("SOMETHING_NEW"), ["-"]),
+        ("example.com/NvidiaDriverStuck", logged(79), ["-"]),
+        ("GPUDriverReady", "", []),
+        ("GPUChecksDone", "", []),
         ("SysLogsXIDError", entry(13) + entry(119) + "...", [f"{WARNING}/119", "-/13"]),
         ("SysLogsXIDError", entry("145.RLW_SRC_TRACK"), ["-/145"]),
         ("SysLogsSXIDError", entry(20034), [NVLINK]),
@@ -146,7 +152,8 @@ def test_the_message_decides_what_a_condition_becomes(name, message, expected):
         ("NvidiaXID119Error", "", [f"{WARNING}/119"]),
         ("NvidiaXID63Error", eks_xid(63), ["-/63"]),
         ("NvidiaDoubleBitError", "detected NVIDIA double-bit ECC error", [DBE]),
-        ("NvidiaNVLinkError", "worded anew", [NVLINK]),
+        ("NvidiaNVLinkError", "detected 1 NVLink errors on fieldId 409", ["-"]),
+        ("DCGMHealthCode71", eks_code(71), ["-"]),
         ("NvidiaDeviceCountMismatch", "DCGM detected 7 GPUs but 8 nvidia device files", [LOST]),
         ("NvidiaDeviceCountMismatch", "DCGM detected 8 GPUs but 0 nvidia device files", ["-"]),
         ("NvidiaDeviceCountMismatch", "expected 8 GPUs for this instance type but only 7", [LOST]),
@@ -173,7 +180,7 @@ def test_eks_is_read_by_its_reason_and_by_the_earlier_errors_in_its_message(
 
 def test_an_applications_xid_is_no_fault_under_any_name_wording_or_override():
     wordings = ("Xid {}", "XID-{}", "xid={}", "Xid error: {}", "xids: [{}]", logged("{}"))
-    for name in CONDITION_TYPES:
+    for name in TYPES:
         for xid in APPLICATION_XIDS:
             for wording in wordings:
                 signs = read(name, wording.format(xid), xids={xid: LOST})
@@ -224,7 +231,7 @@ def test_the_manuals_table_agrees_with_the_code():
         for source, names, bad_when, becomes in rows
         for name in re.findall(r"`(\w+)`", names)
     }
-    assert set(written) == CONDITION_TYPES
+    assert set(written) == set(TYPES)
     for name, known in TYPES.items():
         source, bad_when, becomes = written[name]
         assert (source, bad_when) == (known.source, known.bad_when)

@@ -1,14 +1,17 @@
 """What readings prove."""
 
 import csv
+import time
 from pathlib import Path
 
 import pytest
 
-from nodeward.activities.readings import read
+from nodeward.activities.readings import ReadingActivities, read
 from nodeward.faults.catalog import CATALOGUE, FAULTS
-from nodeward.faults.readings import Missing, Readings, Series
+from nodeward.faults.readings import Missing, Readings
+from nodeward.faults.samples import Series
 from nodeward.faults.thresholds import Thresholds
+from nodeward.model.incidents import Question
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
 
 BOOT, NOW = 1000.0, 1100.0
@@ -16,8 +19,12 @@ H200 = Path(__file__).parents[1] / "fixtures/nvidia-smi-h200"
 
 
 def series(field, *samples, gpu="GPU-0", slot=None, **labels):
-    """Each sample is (time, value), or a value that was read just now."""
-    timed = [sample if isinstance(sample, tuple) else (NOW, sample) for sample in samples]
+    """Each sample is (time, value), or a value of the latest scrapes. A lone one came twice."""
+    samples *= 2 if len(samples) == 1 and not isinstance(samples[0], tuple) else 1
+    timed = [
+        sample if isinstance(sample, tuple) else (NOW - 20 * ago, sample)
+        for ago, sample in zip(reversed(range(len(samples))), samples, strict=True)
+    ]
     metric = field if field.startswith("DCGM") else f"DCGM_FI_DEV_{field}"
     return Series(metric, gpu, timed, labels | ({"gpu": slot} if slot else {}))
 
@@ -47,17 +54,27 @@ HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
         (ECC, [COOL], "lacks fresh DCGM_FI_DEV_ECC_DBE_VOL_TOTAL"),
         (ECC, [COOL, series("ECC_DBE_VOL_TOTAL", 0)], ""),
         (ECC, [COOL, series("ECC_DBE_VOL_TOTAL", 0, gpu="GPU-1")], "lacks fresh"),
-        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 0)], "lacks fresh"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (NOW, 0))], "too few"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 9000, 91234, 9000, 9000)], ""),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 9000, 0, 9000, 9000)], ""),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 100, 200, 0, 400, 500)], "still shows"),
+        (HOT, [series("GPU_TEMP", 40, 40, 91234)], ""),
+        (HOT, [series("GPU_TEMP", 40, 95, 40)], ""),
+        (HOT, [series("GPU_TEMP", 40, 40, 95)], "too few"),
+        (HOT, [series("GPU_TEMP", 95, 95, 40)], "still shows"),
+        (HOT, [series("GPU_TEMP", 95, 95, 0, 0)], "still shows"),
+        (HOT, [series("GPU_TEMP", 511), series("CLOCKS_EVENT_REASONS", 0)], "too few"),
         (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (1040, 9000), 9010)], ""),
-        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (1040, 0), 50)], "still shows"),
+        (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", 0, 50, 100)], "still shows"),
         (PCIE, [COOL, series("PCIE_REPLAY_COUNTER", (900, 0), (990, 9000), (1040, 0), 0)], ""),
         (HOT, [series("GPU_TEMP", (1070, 95), pod="ended"), COOL], ""),
         (NVLINK, [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_DOWN")], ""),
         (
             NVLINK,
-            [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL")],
+            [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD")],
             "20",
         ),
+        (NVLINK, [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_NVLINK_ERROR_CRITICAL")], ""),
     ],
 )
 def test_what_the_readings_leave_in_doubt(fault, found, complaint):
@@ -126,7 +143,9 @@ def test_after_a_reboot_even_the_first_scrape_shows_a_new_code():
 def test_a_swapped_gpu_passes(last_seen):
     def card(uuid, at, errors, code):
         readings = {"GPU_TEMP": 40, "ECC_DBE_VOL_TOTAL": errors, "XID_ERRORS": code}
-        return [series(name, (at, value), gpu=uuid, slot="0") for name, value in readings.items()]
+        return [
+            series(name, (at - 5, v), (at, v), gpu=uuid, slot="0") for name, v in readings.items()
+        ]
 
     found = [*card("GPU-old", last_seen, 2, 48), *card("GPU-new", NOW, 0, 0)]
     assert failed_check(ECC, *found) == ""
@@ -144,8 +163,35 @@ async def test_an_xid_is_not_forgotten_during_a_long_verification():
     assert not (await read(Store(), "node", [LOST], since=1210, at=2900)).shows(LOST)
 
 
+@pytest.mark.parametrize(
+    ("degrees", "has_passed"),
+    [
+        ([95, 95, 95, 55, 55, 55], True),
+        ([55, 91234, 55, 55, 55, 55], True),
+        ([95, 95, 55, 55, 55, 511], True),
+        ([95, 95, 95, 95, 95, 55], False),
+        ([95, 95, 95, 95, 0, 0], False),
+        ([95, 95, 511, 511, 511, 511], False),
+        ([95, 55, 55, None, None, None], False),
+        # The alert has a limit of its own, so these readings cannot speak against it.
+        ([85, 85, 85, 85, 85, 85], False),
+    ],
+)
+async def test_reading_again_needs_fresh_and_possible_values_that_agree(degrees, has_passed):
+    first = time.time() - 5 * 60 - 1
+
+    class Store:
+        async def series(self, node, metrics, start, end):
+            timed = ((first + 60 * minute, value) for minute, value in enumerate(degrees))
+            kept = [(at, value) for at, value in timed if start < at <= end and value is not None]
+            return [series("GPU_TEMP", *kept)]
+
+    asked = Question("key", "node", HOT, first + 130)
+    assert await ReadingActivities(Store()).have_passed([asked]) is has_passed
+
+
 def test_the_operators_thresholds_decide():
-    found = [series("GPU_TEMP", 85), series("PCIE_REPLAY_COUNTER", (1040, 0), 50)]
+    found = [series("GPU_TEMP", 85), series("PCIE_REPLAY_COUNTER", 0, 15, 30)]
     own = Thresholds.model_validate({"temperature": "80", "pcieReplaysPerMinute": "50"})
     readings = Readings(found, BOOT, NOW, thresholds=own)
     assert (bool(readings.shows(HOT)), bool(readings.shows(PCIE))) == (True, False)

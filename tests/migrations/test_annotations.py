@@ -32,5 +32,6 @@ def test_version_1_of_the_annotations_is_read(attempt):
     marks = {"nodeward.dev/hold": json.dumps(hold), "nodeward.dev/reboot": json.dumps(intent)}
     meta = {"name": "n", "uid": "u", "resourceVersion": "1", "annotations": marks}
     node = read_node({"metadata": meta}, Kubernetes(), None)
+    assert asdict(node.hold.gpus).items() >= hold.pop("gpus").items()
     assert asdict(node.hold).items() >= hold.items()
     assert asdict(node.reboot_intent).items() >= intent.items()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from nodeward.faults.readings import Series
+from nodeward.faults.samples import Series
 
 
 class Metrics(Protocol):
@@ -17,6 +17,12 @@ class Metrics(Protocol):
 
     async def ping(self) -> None:
         """Raises ServiceError unless it answers a query."""
+
+    async def boot_times(self) -> dict[str, float]:
+        """When each node's kernel started, where that is known."""
+
+    async def outdated_rules(self) -> str:
+        """What to do if it evaluates the rules of an older release, or nothing."""
 
     async def check(self) -> list[str]:
         """What would stop a verification."""

@@ -12,10 +12,11 @@ from prometheus_api_client.exceptions import PrometheusApiClientException
 from nodeward.adapters.http import why_unreachable
 from nodeward.adapters.metrics.connection import TIMEOUT, connect
 from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.alert_rules.recordings import EDITION, NOW, THIS_EDITION
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
 from nodeward.faults.catalog import TEMPERATURE
-from nodeward.faults.readings import Series
+from nodeward.faults.samples import Series
 from nodeward.model.wording import one_line
 
 
@@ -47,6 +48,26 @@ class PrometheusMetrics:
         firing = f'ALERTS{{alertstate="firing"{self._in_cluster}}}'
         found = await self._query(f"ALERTS_FOR_STATE and ignoring (alertstate) {firing}", {})
         return [(raw["metric"], float(raw["value"][1])) for raw in found]
+
+    async def boot_times(self) -> dict[str, float]:
+        # The scrape's time less the uptime, since the node's own clock may be wrong.
+        clock = f'node_time_seconds{{instance!=""{self._in_cluster}}}'
+        found = await self._query(f"timestamp({clock}) - ({clock} - node_boot_time_seconds)", {})
+        times = {}
+        for raw in found:
+            names = filter(None, map(raw["metric"].get, (*self._node_labels, "instance")))
+            node, at = self._inventory.names.find([*names])[0], float(raw["value"][1])
+            if node and math.isfinite(at):
+                times[node] = at
+        return times
+
+    async def outdated_rules(self) -> str:
+        if not await self._query(f"count({NOW}) unless on () {EDITION} >= {THIS_EDITION}", {}):
+            return ""
+        return (
+            "Prometheus has the rules of an older release, which fire on one wrong sample and on "
+            "old NVLink errors. Load the output of `nodeward rules` again"
+        )
 
     async def check(self) -> list[str]:
         labels = ", ".join(self._node_labels)

@@ -1,11 +1,13 @@
 """The last known state of a scheduler's nodes."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nodeward.errors import ServiceError
+from nodeward.faults.boots import Boots
 from nodeward.model.nodes import Node
 from nodeward.policies.matching.alerts import Exporter, NodeNames
 
@@ -14,6 +16,7 @@ class Inventory:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.exporters: dict[str, Exporter] = {}
+        self.boots = Boots()
         self.loaded = asyncio.Event()
         self._trouble = ""
         # The reason why the scheduler's own pause switch is on.
@@ -49,6 +52,7 @@ class Inventory:
     def put(self, name: str, node: Node | None) -> None:
         """Record a change. None is a node that was deleted."""
         before = self.nodes.get(name)
+        self.boots.follow(name, before, node, time.time())
         if node is None:
             self.nodes.pop(name, None)
         else:

@@ -248,6 +248,9 @@ def _cordon_error(incident: Incident) -> Reason | None:
 
 def _only_reported(found: Assessment) -> Reason:
     faults = sorted({evidence.fault for evidence in found.reported})
+    if last := next((evidence for evidence in found.reported if evidence.dismissed_by), None):
+        node, by = found.incident.node, last.dismissed_by
+        return Reason("FiringAfterRelease", faults=faults, by=by, node=node, fault=last.fault)
     if any(evidence.unconfirmed for evidence in found.reported):
         return Reason("SeenInDryRun", faults=faults)
     return Reason("OnlyReported", faults=faults)

@@ -6,9 +6,9 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.state import Incident, NodeFacts, State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
-from nodeward.policies.matching.node_faults import is_node_fault
+from nodeward.policies.matching.node_faults import condition_of, is_node_fault
 
 REMEMBER_FOR = 7 * DAY
 MOST_UNMATCHED = 500
@@ -16,6 +16,7 @@ _MOST_EVIDENCE_PER_FAULT = 64
 # Alertmanager's peers and retries can deliver "firing" minutes after "resolved".
 _LATE_FIRING = 10 * MINUTE
 _WAIT_FOR_PARTS = 15.0
+_AN_EARLIER_BOOT = "earlier"
 
 
 @dataclass(slots=True)
@@ -58,10 +59,13 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     known = incident.evidence.get(alert.key) if incident else None
     if not alert.firing:
         _resolve(state, incident, alert, now)
-    elif known and not known.unconfirmed:
+        return
+    if known and (known.dismissed_by or not known.unconfirmed):
         known.last_seen = now
         state.unsaved.add(alert.node)
-    elif alert.xid and alert.node in state.maintenance:
+        if not known.dismissed_by:
+            return
+    if alert.xid and alert.node in state.maintenance:
         # A level that outlasts planned work is acted on then. An event belongs to the work.
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
     elif not _is_old(state, alert, now):
@@ -89,9 +93,17 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
         seen = Reason("FaultSeen", evidence=str(evidence), gpu=evidence.gpu)
         state.note(incident, now, Action.FAULT_SEEN, seen)
     if not incident.launched:
-        # `node_changes` fills this in: the newest evidence is about the present boot.
+        # `node_changes` fills this in, once it has the node's facts.
         incident.faulty_boot = ""
     return incident
+
+
+def faulty_boot(incident: Incident, facts: NodeFacts) -> str:
+    """The boot that the evidence is about. An Xid's alert outlasts the boot that logged it."""
+    evidence = incident.evidence.values()
+    if evidence and all(known.xid and known.since < facts.booted_at for known in evidence):
+        return _AN_EARLIER_BOOT
+    return facts.boot_id
 
 
 def _forget_unmatched(state: State, alert: Alert) -> None:
@@ -118,7 +130,11 @@ def _evidence(alert: Alert, now: float) -> Evidence:
 
 def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) -> None:
     state.rechecks.pop(alert.key, None)
-    if alert.xid:
+    known = incident.evidence.get(alert.key) if incident else None
+    if alert.xid and not (known and known.dismissed_by):
+        if known:
+            known.resolved = True
+            state.unsaved.add(alert.node)
         return
     if not is_node_fault(alert.key):
         spent = state.history(alert.node, now + _LATE_FIRING).spent_alerts
@@ -147,7 +163,10 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
     if not history:
         return False
     spent_until = history.spent_alerts.get(alert.key, 0.0)
-    if alert.since <= history.cured.get(alert.fault, 0.0) or spent_until > now + _LATE_FIRING:
+    # A condition with no Xid says what is the case now, whatever its time.
+    is_current = bool(condition_of(alert.key)) and not alert.xid
+    cured = not is_current and alert.since <= history.cured.get(alert.fault, 0.0)
+    if cured or spent_until > now + _LATE_FIRING:
         # However long it goes on firing, it stays old.
         state.history(alert.node, now + REMEMBER_FOR)
         history.spent_alerts[alert.key] = now + REMEMBER_FOR

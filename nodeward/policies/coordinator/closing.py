@@ -1,5 +1,6 @@
 """Incidents end, and what is no longer needed is forgotten."""
 
+from dataclasses import replace
 from math import inf
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -16,8 +17,13 @@ _REPORT_FOR = DAY
 _FORGET_EVERY = 6 * HOUR
 
 
-def close(state: State, incident: Incident, repair: Repair, outcome: Reason, now: float) -> None:
-    """End the incident. Evidence that the repair does not explain opens the next one."""
+def close(
+    state: State, incident: Incident, repair: Repair, outcome: Reason, now: float, by: str = ""
+) -> None:
+    """End the incident. Evidence that the repair does not explain opens the next one.
+
+    So does what still fires when `by` ends it with no verification, but that is only reported.
+    """
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
     history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
@@ -36,10 +42,13 @@ def close(state: State, incident: Incident, repair: Repair, outcome: Reason, now
     del state.incidents[incident.node]
     state.mark_dirty(incident.node)
     for evidence in incident.evidence.values():
-        if repair.explains(evidence):
-            history.spent_alerts[evidence.key] = now + REMEMBER_FOR
-        else:
+        if not repair.explains(evidence):
             add_evidence(state, incident.node, evidence, now)
+            continue
+        history.spent_alerts[evidence.key] = now + REMEMBER_FOR
+        if by and not (evidence.resolved or evidence.by):
+            firing = replace(evidence, latched=False, unconfirmed=True, dismissed_by=by)
+            add_evidence(state, incident.node, firing, now)
 
 
 def close_if_passed(state: State, node: str, now: float) -> None:

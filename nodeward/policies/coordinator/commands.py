@@ -92,7 +92,7 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
             return _answer(state, incident, asked, now)
     if not incident.hold:
         outcome = Reason("FaultsDismissedBy", by=asked.by)
-        close(state, incident, repair_of_everything(incident, now), outcome, now)
+        close(state, incident, repair_of_everything(incident, now), outcome, now, asked.by)
         return True, Reason("FaultsDismissed")
     give_command(state, incident, asked.verb, asked.by, now)
     if asked.verb is Verb.RELEASE:

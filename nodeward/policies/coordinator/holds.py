@@ -54,7 +54,10 @@ def adopt(state: State, node: str, now: float) -> Incident:
         if not saw_it_resolve or (pool and pool.spec.runbook(fault).fatal):
             since = min(hold.since, now)
             add_evidence(
-                state, node, Evidence(f"held/{fault}", fault, since, now, now, latched=True), now
+                state,
+                node,
+                Evidence(f"held/{fault}", fault, since, now, now, latched=True, resolved=True),
+                now,
             )
     incident.faulty_boot = hold.boot_id
     state.note(incident, now, Action.ADOPTED, Reason("Adopted"))

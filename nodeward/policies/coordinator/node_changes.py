@@ -9,7 +9,7 @@ from nodeward.model.incidents import Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import engines, holds
-from nodeward.policies.coordinator.alerts import receive_alert
+from nodeward.policies.coordinator.alerts import faulty_boot, receive_alert
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.node_faults import follow_node_faults
 from nodeward.policies.coordinator.state import Incident, NodeFacts, Pool, Setup, State, Stop
@@ -33,6 +33,7 @@ class Fleet:
     last_releases: Mapping[str, float] = field(default_factory=dict)
     watch_trouble: str = ""
     metrics_trouble: str = ""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -57,6 +58,7 @@ def sync(state: State, fleet: Fleet, now: float, *, only_dirty: bool = False) ->
     is_new = not state.synced
     engines.hear(state, fleet.engine, now)
     engines.call_the_roll(state, now)
+    state.warnings = fleet.warnings
     if bool(state.metrics_trouble) != bool(fleet.metrics_trouble):
         state.metrics_trouble = fleet.metrics_trouble
         state.mark_all_dirty()
@@ -167,7 +169,7 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
     for incident in _changed(state):
         if facts := state.nodes.get(incident.node):
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
-            incident.faulty_boot = incident.faulty_boot or facts.boot_id
+            incident.faulty_boot = incident.faulty_boot or faulty_boot(incident, facts)
             _follow_dry_run(state, incident.node)
 
     _move_spend(state, changes)

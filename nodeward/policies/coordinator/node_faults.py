@@ -1,13 +1,15 @@
 """Node conditions as evidence. The facts hold all that a node shows, so no change is missed."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.alerts import receive_alert
 from nodeward.policies.coordinator.state import NodeFacts, State
-from nodeward.policies.matching.alerts import Alert
+from nodeward.policies.matching.alerts import Alert, series_of
 from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
 
 # A device plugin that restarts takes its GPUs away for a moment.
@@ -45,11 +47,13 @@ def next_shortage(state: State, now: float) -> float:
 
 
 def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]:
-    node_faults = [alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE]
+    incident = state.incidents.get(node)
+    evidence = incident.evidence.values() if incident else ()
+    conditions = (alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE)
+    node_faults = [_dated(alert, evidence, now) for alert in conditions]
     if node not in state.short_since or _counts_from(state, node) > now:
         return node_faults
     # Any other fault, or a heal for one, explains the shortage better.
-    incident = state.incidents.get(node)
     held_for = incident.hold.faults if incident and incident.hold else []
     others = {
         *held_for,
@@ -62,6 +66,16 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
             replace(facts.node_faults[-1], key=f"{SHORTAGE}.{since:.3f}", since=since)
         )
     return node_faults
+
+
+def _dated(alert: Alert, evidence: Iterable[Evidence], now: float) -> Alert:
+    """A node's clock may be wrong, and a monitor may renew the time of a fault that lasts."""
+    series = series_of(alert.key)
+    for known in evidence:
+        # The same Xid with a new time is a new event.
+        if known.key == alert.key or (not alert.xid and series_of(known.key) == series):
+            return replace(alert, key=known.key, since=known.since)
+    return replace(alert, since=now - alert.age)
 
 
 def _counts_from(state: State, node: str) -> float:

@@ -9,6 +9,7 @@ from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
 from nodeward.policies.coordinator.finished import keep_counts
 from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.matching.node_faults import heeded_by
 from nodeward.policies.messages import Assignment, Progress
 
 
@@ -109,12 +110,14 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
     if progress.phase is Phase.CLOSED:
+        released = incident.last_command if incident.is_being_released else None
         close(
             state,
             incident,
             progress.repair or Repair(now, []),
             progress.outcome or Reason("Over"),
             now,
+            released.by if released else "",
         )
 
 
@@ -130,6 +133,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         hold=incident.hold,
         faulty_boot=incident.faulty_boot,
         current_boot=state.nodes[incident.node].boot_id,
+        booted_at=state.nodes[incident.node].booted_at,
         due=found.due,
         not_due=found.not_due,
         remedies=state.setup.remedies,
@@ -147,6 +151,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         reads_tickets=state.setup.reads_tickets,
         has_gangs=state.setup.has_gangs,
         silences=state.setup.silences,
+        has_metrics=state.setup.has_metrics,
     )
     if incident.progress:
         assignment.ticket, assignment.filing = incident.progress.ticket, incident.progress.filing
@@ -162,7 +167,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
             spec.verify,
         )
         assignment.most_gpus_unasked, assignment.collector = found.most_gpus_unasked, spec.collector
-        assignment.xids = spec.xid_overrides
+        assignment.xids, assignment.heeded = spec.xid_overrides, heeded_by(spec)
     return assignment
 
 

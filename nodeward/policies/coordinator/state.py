@@ -47,6 +47,8 @@ class NodeFacts:
     grouped_by: tuple[str, ...] = ()
     # What its conditions and its count of GPUs show.
     node_faults: tuple[Alert, ...] = ()
+    # When the present boot began, if that is known.
+    booted_at: float = 0.0
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
@@ -335,6 +337,8 @@ class State:
     # Why the deciding worker's watch of the nodes is broken, and why Prometheus does not answer it.
     watch_trouble: str = ""
     metrics_trouble: str = ""
+    # What that worker has found wrong with the set-up.
+    warnings: list[str] = field(default_factory=list)
     engines: dict[str, Engine] = field(default_factory=dict)
     # When the engines were last asked to announce themselves again.
     roll_call: float = 0.0

@@ -30,6 +30,8 @@ class Alert:
     xid: str = ""
     summary: str = ""
     hardware: str = ""
+    # How long a node condition had stood when it was last written.
+    age: float = 0.0
 
 
 @dataclass(slots=True)

@@ -1,16 +1,19 @@
 """Faults that the Node object itself shows, put in the form of alerts."""
 
+import re
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, MONITOR_BROKEN
-from nodeward.faults.conditions import read_condition
+from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, MONITOR_BROKEN
+from nodeward.faults.conditions import CHECKS_DONE, NPD, SOURCES, read_condition, unchecked_types
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
 from nodeward.model.incidents import Repair
 from nodeward.model.nodes import Node
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
 
+_MOST_CONDITIONS = 64
 _ON_THE_NODE = "node/"
 # A shortage has no time of its own, so the coordinator gives it one.
 SHORTAGE = f"{_ON_THE_NODE}allocatable"
@@ -28,11 +31,17 @@ def condition_of(key: str) -> str:
 def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iterator[Alert]:
     """One with no fault is only listed. `before` is what the node showed at its last change."""
     known = {found.key: found for found in before}
-    for condition in node.conditions:
-        group, began = f"{_ON_THE_NODE}{condition.type}/", f".{round(condition.since):x}"
+    unchecked = unchecked_types(node.conditions)
+    for condition in node.conditions[:_MOST_CONDITIONS]:
+        name = re.sub(r"\W", "_", condition.type[:100])
+        group, began = f"{_ON_THE_NODE}{name}/", f".{round(condition.since):x}"
+        earlier = [alert for key, alert in known.items() if key.startswith(group)]
+        if condition.type in unchecked and condition.status == "False":
+            yield from earlier
         # EKS and NVSentinel add each new error to a condition, and leave its time as it was.
-        was_bad = any(key.startswith(group) and key.endswith(began) for key in known)
+        was_bad = any(alert.key.endswith(began) for alert in earlier)
         since = max(condition.since, condition.heard) if was_bad else condition.since
+        age = max(0.0, condition.heard - since) if since else 0.0
         for found in read_condition(condition, spec.condition_sources, spec.xid_overrides):
             if found.fault and not spec.condition(found.fault).enable_check:
                 continue
@@ -40,34 +49,72 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
             key = f"{group}{series:x}{began}"
             # A monitor may reword its message every minute, which is not a new fault.
             yield known.get(key) or Alert(
-                key, found.fault, node.name, since, True, found.gpu, found.xid, found.summary
+                key,
+                found.fault,
+                node.name,
+                since,
+                True,
+                found.gpu,
+                found.xid,
+                found.summary,
+                age=age,
             )
     plugin_is_off = node.labels.get("nvidia.com/gpu.deploy.device-plugin", "true") != "true"
     in_flux = node.hands_off or plugin_is_off or not node.ready
     if not in_flux and spec.condition(ALLOCATABLE_LOW).enable_check:
-        whole = expected_gpus(node.whole_gpus, spec.verify.gpus)
+        whole = expected_gpus(node.whole_gpus, spec.verify.gpus, lost=True)
         if whole and (short := lacks(node.usable_gpus, whole.resources)):
             yield Alert(SHORTAGE, ALLOCATABLE_LOW, node.name, 0.0, summary=short)
 
 
+@dataclass(frozen=True, slots=True)
+class Heeded:
+    """The conditions that a policy reads, and the faults that keep a node out of service."""
+
+    sources: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def heeded_by(spec: Spec) -> Heeded:
+    faults = [fault for fault in CATALOGUE if spec.condition(fault).acts]
+    faults += [MONITOR_BROKEN] * spec.condition(MONITOR_BROKEN).enable_check
+    return Heeded([*spec.condition_sources], faults)
+
+
 def still_shown(
     node: Node,
-    types: Collection[str],
+    raised_by: Collection[str],
     faults: Collection[str],
+    heeded: Heeded,
     repair: Repair,
     xids: dict[int, str],
+    *,
+    every_xid: bool,
 ) -> FailedCheck | None:
-    """Why the conditions that raised the faults do not show them gone, or None if they do."""
-    for condition in (condition for condition in node.conditions if condition.type in types):
-        for found in read_condition(condition, xids=xids):
-            if found.fault == MONITOR_BROKEN:
+    """Why the node's conditions do not show it healthy, or None if they do.
+
+    A condition keeps its Xid until the next boot. Without `every_xid`, a new one is left to the
+    coordinator, which knows the old ones.
+    """
+    # Ready's time is by the node's own clock, which may be slow.
+    booted = min(repair.at, node.ready_since or repair.at) if repair.rebooted else 0.0
+    if NPD in heeded.sources and unchecked_types(node.conditions, booted):
+        return FailedCheck(f"the GPU problem detector has yet to set {CHECKS_DONE}", unknown=True)
+    for condition in node.conditions[:_MOST_CONDITIONS]:
+        raised = condition.type in raised_by
+        for found in read_condition(condition, SOURCES if raised else heeded.sources, xids):
+            if found.fault == MONITOR_BROKEN and (raised or found.fault in heeded.faults):
                 return FailedCheck(found.summary.rstrip("."), unknown=True)
-            # Like the Xid gauge, a condition keeps its code until the next boot.
-            is_old = found.xid and not repair.rebooted and condition.since <= repair.at
-            if found.fault in faults and not is_old:
-                silent = 0 < condition.heard < repair.at
+            if found.xid and not every_xid:
+                continue
+            if found.fault in faults:
+                silent = 0 < condition.heard < (booted or repair.at)
                 since = ", and its monitor has been silent since before the repair" * silent
                 return FailedCheck(
                     f"the condition {condition.type} still shows {found.fault}{since}", silent
                 )
+            if found.fault in heeded.faults:
+                # Another fault is no ground for a harsher remedy for these.
+                shows = f"the condition {condition.type} shows {found.fault}"
+                return FailedCheck(shows, unknown=True)
     return None

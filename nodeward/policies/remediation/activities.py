@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.fields import MINUTE
@@ -14,6 +15,7 @@ from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job
 from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
+from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.messages import Answer, Request
 from nodeward.policies.spec.drains import PodRule
 from nodeward.policies.spec.policy import ActiveTest, Collector
@@ -167,6 +169,13 @@ class VerifyInput:
     xids: dict[int, str]
     # A GPU was lost at this time, so the count on record may be from after that.
     lost_at: float = 0.0
+    heeded: Heeded = field(default_factory=Heeded)
+    # The boot on which the node was cordoned.
+    first_boot: str = ""
+    # The repair was only a restart of the device plugin, which then offers a sick GPU again.
+    plugin_restarted: bool = False
+    # Check nothing, and only ask whether Prometheus answers, or wait until it does.
+    prometheus: Literal["", "ask", "await"] = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,7 +99,10 @@ def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
 def _check_before_beginning(state: RemediationState, now: float) -> None:
     assignment = state.assignment
     if state.boot_id and assignment.current_boot not in ("", state.boot_id):
-        transitions.booted(state, assignment.current_boot, now, now, by_us=False)
+        # A date from before the first evidence is that of an earlier boot.
+        first = min((evidence.since for evidence in assignment.evidence), default=now)
+        at = assignment.booted_at if assignment.booted_at > first else now
+        transitions.booted(state, assignment.current_boot, at, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:
         why = assignment.repeat_offender
         if Step.REPLACE in state.ladder and Step.REPLACE in assignment.remedies:

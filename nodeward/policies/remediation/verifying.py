@@ -1,6 +1,8 @@
 """The return to service: verification, the active test, and the uncordon."""
 
-from nodeward.faults.catalog import DEVICE_LOST
+from dataclasses import replace
+
+from nodeward.faults.catalog import ALLOCATABLE_LOW, DEVICE_LOST
 from nodeward.faults.health import expected_gpus
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
@@ -11,6 +13,7 @@ from nodeward.policies.remediation import activities, transitions
 from nodeward.policies.remediation.activities import (
     Outcome,
     Result,
+    Target,
     TestInput,
     UncordonInput,
     VerifyInput,
@@ -25,37 +28,39 @@ def verify(run: Runner) -> None:
         return
     # The deadline outlasts each wait, so an alert that flaps cannot hold a slot.
     target = run.target(assignment.timeouts.verify)
-    firing = [str(evidence) for evidence in state.unexplained or state.lingering]
+    firing = _firing(state)
     if firing and run.now < target.deadline:
         reason = Reason("AwaitingResolve", evidence=firing, until=target.deadline)
         state.enter(Phase.VERIFYING, reason)
         run.wait("time", target.deadline, "The alert to resolve")
+    elif firing and assignment.has_metrics:
+        # No alert resolves while Prometheus is down.
+        asked = replace(_input(run, target, 0.0), prometheus="ask")
+        run.start(activities.VERIFY, asked, "Ask whether Prometheus answers")
     elif firing:
-        # A fault that has not lasted its durationTime is no ground for a harsher remedy.
-        failure, unknown = Reason("StillFiring", evidence=firing), bool(state.unexplained)
-        transitions.verification_failed(state, failure, run.now, unknown=unknown)
+        _still_firing(run)
     else:
         state.enter(Phase.VERIFYING, Reason("Verifying"))
-        lost = state.faults.get(DEVICE_LOST) if assignment.verify.gpus is None else None
         # The stable period follows the test, so that it catches whatever the test provokes.
         test_is_due = assignment.verify.test and state.tested_for != state.occasion
         state.test_after_verify = assignment.verify.test if test_is_due else None
-        asked = VerifyInput(
-            target,
-            _expected_gpus(state),
-            sorted(state.faults),
-            state.seen_otherwise,
-            state.repair or Repair(run.now, []),
-            0.0 if test_is_due else assignment.verify.stable_for,
-            state.conditions,
-            assignment.xids,
-            lost.since if lost else 0.0,
-        )
-        run.start(activities.VERIFY, asked, "Verify the node")
+        stable_for = 0.0 if test_is_due else assignment.verify.stable_for
+        run.start(activities.VERIFY, _input(run, target, stable_for), "Verify the node")
 
 
-def verified(run: Runner, _: VerifyInput, outcome: Outcome) -> None:
+def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
     state, now = run.state, run.now
+    if outcome.result is Result.REFUSED:
+        # When Prometheus is back, the step is entered again and gets a new deadline.
+        state.return_permit()
+        state.deadline = None
+        state.enter(Phase.VERIFYING, outcome.reason)
+        run.start(activities.VERIFY, replace(asked, prometheus="await"), "Wait for Prometheus")
+        return
+    if asked.prometheus:
+        if asked.prometheus == "ask":
+            _still_firing(run)
+        return
     if outcome.result is not Result.DONE:
         _failed(run, outcome.detail, unknown=outcome.result is Result.UNKNOWN)
         return
@@ -111,11 +116,48 @@ def uncordoned(run: Runner, asked: UncordonInput, outcome: Outcome) -> None:
         run.pause(Phase.VERIFYING, outcome.reason)
 
 
+def _input(run: Runner, target: Target, stable_for: float) -> VerifyInput:
+    state, assignment = run.state, run.state.assignment
+    lost = state.faults.get(DEVICE_LOST) if assignment.verify.gpus is None else None
+    return VerifyInput(
+        target,
+        _expected_gpus(state),
+        sorted(state.faults),
+        state.seen_otherwise,
+        state.repair or Repair(run.now, []),
+        stable_for,
+        state.conditions,
+        assignment.xids,
+        lost.since if lost else 0.0,
+        assignment.heeded,
+        assignment.hold.boot_id if assignment.hold else "",
+        _only_restarted_plugin(state),
+    )
+
+
+def _firing(state: RemediationState) -> list[str]:
+    return [str(evidence) for evidence in state.unexplained or state.lingering]
+
+
+def _still_firing(run: Runner) -> None:
+    # A fault that has not lasted its durationTime is no ground for a harsher remedy.
+    failure = Reason("StillFiring", evidence=_firing(run.state))
+    unknown = bool(run.state.unexplained)
+    transitions.verification_failed(run.state, failure, run.now, unknown=unknown)
+
+
 def _failed(run: Runner, detail: str, *, unknown: bool) -> None:
     failure = Reason("VerificationFailed", detail=detail)
     transitions.verification_failed(run.state, failure, run.now, unknown=unknown)
 
 
 def _expected_gpus(state: RemediationState) -> Gpus | None:
-    hold = state.assignment.hold
-    return expected_gpus(hold.gpus if hold else Gpus(), state.assignment.verify.gpus)
+    hold, lost = state.assignment.hold, bool(state.faults.keys() & {DEVICE_LOST, ALLOCATABLE_LOW})
+    return expected_gpus(hold.gpus if hold else Gpus(), state.assignment.verify.gpus, lost=lost)
+
+
+def _only_restarted_plugin(state: RemediationState) -> bool:
+    runbook, repair = state.runbook, state.repair
+    if not (runbook and repair) or repair.rebooted or repair.by_hand or state.second_look:
+        return False
+    return Step.RESTART_PLUGIN in runbook.steps

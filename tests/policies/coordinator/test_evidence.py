@@ -1,9 +1,11 @@
 """Which alerts count, and for how long."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from nodeward.adapters.schedulers import inventory
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Phase, Repair, Verb
 from nodeward.model.nodes import Gpus, Hold
@@ -67,6 +69,32 @@ def test_an_old_alert_stays_old_for_as_long_as_it_repeats():
         world.wait(DAY)
         world.send(sticky)
         assert not world.held
+
+
+@pytest.mark.parametrize(
+    ("boot_id", "alerts", "is_rebooted"),
+    [
+        ("new", [(400, "79")], False),
+        ("new", [(10, "79")], True),
+        ("new", [(400, "79"), (10, "79")], True),
+        ("new", [(400, "")], True),
+        # The kubelet was restarted.
+        ("boot", [(400, "79")], True),
+    ],
+)
+def test_an_xid_from_before_the_present_boot_is_verified_first(
+    monkeypatch, boot_id, alerts, is_rebooted
+):
+    world = World()
+    monkeypatch.setattr(inventory, "time", SimpleNamespace(time=lambda: world.now))
+    world.change("n0", ready=False)
+    world.wait(300)
+    world.change("n0", ready=True, ready_since=world.now, boot_id=boot_id)
+    world.wait(10)
+    world.send(*(world.alert("n0", ago=ago, xid=xid) for ago, xid in alerts))
+    assignment = world.assignment["n0"]
+    assert (assignment.faulty_boot == assignment.current_boot) is is_rebooted
+    assert bool(world.permitted) is is_rebooted
 
 
 def test_switches_ignore_or_only_report():
@@ -172,7 +200,7 @@ def test_a_cordon_that_lands_unheard_after_its_incident_ended_is_still_released(
     world.fire("n0")
     hold = Hold(world.view("n0").id, [LOST], world.now, "boot", Gpus())
     world.ask(Verb.RELEASE, "n0")
-    assert world.view("n0") is None
+    assert world.view("n0").phase is Phase.REPORTED
 
     world.change("n0", cordoned=True, hold=hold)
     assert (world.assignment["n0"].incident, world.assignment["n0"].evidence) == (hold.incident, [])
@@ -233,3 +261,32 @@ def test_progress_that_was_overtaken_is_ignored():
     world.report("n0", Phase.REBOOTING, number=2)
     world.report("n0", Phase.DRAINING, number=1)
     assert world.view("n0").phase is Phase.REBOOTING
+
+
+@pytest.mark.parametrize("xid", ["", "79"])
+@pytest.mark.parametrize("verbs", [[Verb.RELEASE], [Verb.ABORT, Verb.RELEASE], [Verb.ABORT]])
+@pytest.mark.parametrize("held", [False, True])
+def test_a_fault_that_still_fires_stays_visible_whatever_a_person_says(held, verbs, xid):
+    world = World(rule={"durationTime": "1m"})
+    (firing,) = world.fire("n0", xid=xid, ago=60 * held)
+    for verb in verbs:
+        world.ask(verb, "n0")
+    if held and Verb.RELEASE in verbs:
+        world.finish("n0", by_hand=True)
+    world.change("n0", cordoned=False)
+    for _ in range(5):
+        world.wait(DAY / 2)
+        world.send(firing)
+        assert (world.view("n0").faults, world.view("n0").cordoned) == ([LOST], False)
+    if Verb.RELEASE in verbs:
+        assert "on the word of on-call" in world.waiting_for("n0")
+        world.resolve(firing)
+        assert world.view("n0") is None
+
+
+def test_an_xid_whose_alert_has_resolved_is_not_shown_after_a_release():
+    world = World()
+    world.resolve(*world.fire("n0", xid="79"))
+    world.ask(Verb.RELEASE, "n0")
+    world.finish("n0", by_hand=True)
+    assert world.view("n0") is None

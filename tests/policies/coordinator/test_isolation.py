@@ -119,7 +119,7 @@ def test_it_can_be_released_while_its_data_is_still_bad(world):
         world.report("n0", Phase.RELEASING, repair=Repair(world.now, [LOST], by_hand=True))
         assert world.clearance("n0", Step.UNCORDON) == ""
         world.finish("n0")
-    assert (world.held, world.view("n0")) == ([], None)
+    assert world.held == world.permitted == []
 
 
 @pytest.mark.parametrize("world", ["assessment when held"], indirect=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import GPU, Gpus, NodeCondition
 from tests.builders import HOT, LOST, spec
@@ -10,8 +12,9 @@ from tests.policies.coordinator.world import World
 LOW = "GPUAllocatableLow"
 
 
-def show(world, kind, status="True", message=""):
-    world.change("n0", conditions=(NodeCondition(kind, status, "", message, world.now),))
+def show(world, kind, status="True", message="", slow_by=0, beside=()):
+    clock = world.now - slow_by
+    world.change("n0", conditions=(NodeCondition(kind, status, "", message, clock, clock), *beside))
 
 
 def offer(world, count):
@@ -45,6 +48,44 @@ def test_an_xid_in_a_condition_is_an_event_and_starts_one_incident_however_long_
         assert not world.view("n0")
     show(world, "GPUXIDWarningError", message="NVRM: Xid (PCI:0000:cb:00): 119, timeout")
     assert world.view("n0")
+
+
+def test_a_condition_whose_time_is_renewed_still_lasts():
+    world = World(rule={"durationTime": "1m"})
+    for _ in range(3):
+        assert not world.held
+        show(world, HOT)
+        world.wait(20)
+    assert world.held == ["n0"]
+
+
+@pytest.mark.parametrize("message", ["", "NVRM: Xid (PCI:0000:cb:00): 79, gone"])
+@pytest.mark.parametrize("slow_by", [2700, -2700])
+def test_a_wrong_clock_neither_hides_a_new_fault_nor_hurries_it(message, slow_by):
+    world = World(rule={"durationTime": "1m"})
+    world.fire("n0", ago=60)
+    world.finish("n0")
+    show(world, LOST, message=message, slow_by=slow_by)
+    world.wait(59)
+    assert not world.held
+    world.wait(1)
+    assert world.held == ["n0"]
+
+
+def test_a_condition_that_has_stood_for_long_is_due_at_once():
+    world = World(rule={"durationTime": "1m"})
+    old = NodeCondition(HOT, "True", "", "", world.now - 3000, world.now - 2700)
+    world.change("n0", conditions=(old,))
+    assert world.held == ["n0"]
+
+
+def test_the_false_of_a_detector_that_has_just_started_clears_nothing():
+    world = World(rule={"durationTime": "1m"})
+    show(world, HOT)
+    show(world, HOT, "False", beside=[NodeCondition("GPUChecksDone", "False")])
+    assert world.view("n0").faults == [HOT]
+    show(world, HOT, "False", beside=[NodeCondition("GPUChecksDone", "True")])
+    assert not world.view("n0")
 
 
 def test_going_live_acts_on_a_condition_that_still_shows():

@@ -57,7 +57,7 @@ def test_an_alert_that_resolves_once_the_node_is_emptied_does_not_stop_the_remed
 
 
 def without_prometheus(world):
-    world.node_cache.set_metrics_trouble("Prometheus does not answer")
+    world.node_cache.set_monitoring("Prometheus does not answer")
     world.settle()
     return world
 
@@ -68,7 +68,7 @@ def test_while_prometheus_is_down_a_node_is_cordoned_and_spends_nothing():
     assert (world.held, world.permitted, world.state.spend) == (["n0"], [], {})
     assert world.view("n0").reason == "PrometheusDown"
     assert "Prometheus does not answer" in world.status().warnings[0]
-    world.node_cache.set_metrics_trouble("")
+    world.node_cache.set_monitoring("")
     world.settle()
     assert (world.permitted, world.status().warnings) == (["n0"], [])
 

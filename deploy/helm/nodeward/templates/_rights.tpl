@@ -22,7 +22,7 @@ worker:
   - {resource: pods/eviction, verbs: [create]}
   - {resource: poddisruptionbudgets, group: policy, verbs: [list, watch]}
   - {resource: configmaps, verbs: [get, list, watch], namespace: {{ $own }}}
-  - {resource: events, verbs: [create], namespace: default}
+  - {resource: events, verbs: [create, list], namespace: default}
   {{- with $cluster.reboot.pod }}
   - {resource: pods, verbs: [get, create, delete], namespace: {{ quote .namespace }}}
   {{- end }}

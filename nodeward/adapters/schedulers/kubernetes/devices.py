@@ -75,7 +75,9 @@ def whole(
         labelled = cards if names[0] == DRA else cards * replicas
         resources[names[0]] = max(resources.get(names[0], 0), labelled)
     # With MIG's single strategy the label counts slices, not cards.
-    return Gpus(resources, 0 if "-MIG-" in product else max(cards, before.cards), before.rdma)
+    cards = 0 if "-MIG-" in product else max(cards, before.cards)
+    ever = {name: n for name, n in most(seen, before.offered).items() if name in resources}
+    return Gpus(resources, cards, before.rdma, ever)
 
 
 def all_devices(labels: Mapping[str, str], gpus: Gpus) -> dict[str, int]:

@@ -13,7 +13,7 @@ from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.unreadable import blocked, explain, in_range, read_mark
 from nodeward.config.models import Kubernetes
-from nodeward.faults.conditions import CONDITION_TYPES, MOST_TEXT
+from nodeward.faults.conditions import MOST_TEXT, is_about_gpus
 from nodeward.model.nodes import (
     Hold,
     Machine,
@@ -113,7 +113,7 @@ def _ready(raw: Json) -> Json:
 
 def _conditions(raw: Json) -> Json:
     ready, listed = _ready(raw), raw.get("status", {}).get("conditions", [])
-    wanted = (one for one in listed if one is ready or one["type"] in CONDITION_TYPES)
+    wanted = (one for one in listed if one is ready or is_about_gpus(one["type"]))
     return {
         "ready_since": time_of(ready.get("lastTransitionTime")),
         "conditions": tuple(map(_condition, wanted)),
@@ -129,10 +129,12 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
     whole = devices.whole(labels, [usable, fitted], had, hami)
+    # With no plugin running, the kubelet offers none at all.
+    unhealthy = any(0 < count < fitted.get(name, 0) for name, count in usable.items())
     return {
         "usable_gpus": usable,
         "usable_rdma": rdma[0],
-        "whole_gpus": replace(whole, rdma=devices.most(*rdma, had.rdma)),
+        "whole_gpus": replace(whole, rdma=devices.most(*rdma, had.rdma), some_unhealthy=unhealthy),
         "shape": shape,
     }
 

@@ -44,7 +44,7 @@ TASK_NEEDS = (
 RECEIVER_NEEDS = (Permission("nodes", ("list", "watch")), Permission("pods", ("list", "watch")))
 # These are each needed in one namespace alone.
 SWITCH_NEEDS = (Permission("configmaps", ("get", "list", "watch")),)
-EVENT_NEEDS = (Permission("events", ("create",)),)
+EVENT_NEEDS = (Permission("events", ("create", "list")),)
 REBOOT_POD_NEEDS = (Permission("pods", ("get", "create", "delete")),)
 # An active test, a collector, and a GPU's reset.
 TASK_POD_NEEDS = (

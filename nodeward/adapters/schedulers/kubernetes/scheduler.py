@@ -16,6 +16,7 @@ from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.boots import announced_boots
 from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
@@ -189,6 +190,7 @@ class KubernetesScheduler:
                 self._feed_changed("nodes", str(error))
                 await asyncio.sleep(1)
             else:
+                self.inventory.boots.recall(await announced_boots(self.api), time.time())
                 return feeds
 
     async def _patch(self, node: Node, annotations: Json, spec: Json) -> bool:

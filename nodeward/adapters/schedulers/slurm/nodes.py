@@ -79,12 +79,14 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
         hold = replace(hold, foreign_cordon=cordoned and not reason.startswith(OURS))
     whole = gpus(count_gpus(fields.get("Gres", "")))
     started = fields.get("SlurmdStartTime", "")
+    boot_id = _boot_id(fields.get("BootTime", ""), marks, known)
     node = Node(
         name=name,
         uid=name,
         labels=_labels(fields),
         addresses=tuple(fields[key] for key in ("NodeHostName", "NodeAddr") if key in fields),
-        boot_id=_boot_id(fields.get("BootTime", ""), marks, known),
+        boot_id=boot_id,
+        booted_at=float(boot_id) if boot_id.isdecimal() else 0.0,
         ready=_is_ready(state, held=hold is not None),
         ready_since=float(started) if started.isdecimal() else 0.0,
         cordoned=cordoned,

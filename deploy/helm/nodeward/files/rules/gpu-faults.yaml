@@ -5,65 +5,72 @@ groups:
   - alert: GPUNvlinkError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        rate(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[3m]) * 60 > 0
+        rate(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[3m]) * 60 > 1 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[3m]) > 1
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        rate(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[3m]) * 60 > 0
-        or rate(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) * 60 > 0
+        rate(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[3m]) * 60 > 30 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[3m]) * 60 > 30 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[3m]) * 60 > 30 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[3m]) > 1
+        or rate(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) * 60 > 30 and changes(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) > 1
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_ERROR_CRITICAL|DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"} == 20
+        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"} == 20
       )
     labels:
       remediation: nodeward
     annotations:
       summary: an NVLink is failing
+    for: 90s
   - alert: GPUPCIeError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) * 60 > 31
-        or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) * 60 > 31
+        rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) * 60 > 31 and changes(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) - 2 * resets(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) > 1
+        or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) * 60 > 31 and changes(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) > 1
       )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU's PCIe link keeps replaying
+    for: 90s
   - alert: GPUPendingRetiredPages
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_ROW_REMAP_PENDING > 0
+        DCGM_FI_DEV_ROW_REMAP_PENDING > 0 <= 1
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_RETIRED_PENDING > 0
-        or DCGM_FI_DEV_PAGE_RETIRED_PENDING > 0
+        DCGM_FI_DEV_RETIRED_PENDING > 0 <= 2000000000
+        or DCGM_FI_DEV_PAGE_RETIRED_PENDING > 0 <= 2000000000
       )
     labels:
       remediation: nodeward
     annotations:
       summary: bad memory waits for a reset to be retired
+    for: 90s
   - alert: GPUDoubleBitEccError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0
+        DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0 <= 2000000000
       )
     labels:
       remediation: nodeward
     annotations:
       summary: GPU memory had an uncorrectable error
+    for: 90s
   - alert: GPUHighSingleBitEccError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_ECC_SBE_VOL_TOTAL > 20000000
+        DCGM_FI_DEV_ECC_SBE_VOL_TOTAL > 20000000 <= 100000000000000
       )
     labels:
       remediation: nodeward
     annotations:
       summary: GPU memory needs correcting far too often
+    for: 90s
   - alert: GPUInfoROMCorrupted
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
@@ -74,42 +81,48 @@ groups:
       remediation: nodeward
     annotations:
       summary: a GPU's InfoROM is corrupt
+    for: 90s
   - alert: GPUPowerError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 256 >= 128
-        or DCGM_FI_DEV_CLOCK_THROTTLE_REASONS % 256 >= 128
+        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS <= 65535) % 256 >= 128
+        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS <= 65535) % 256 >= 128
       )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU's power supply is failing
+    for: 90s
   - alert: GPURemappingRowsError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_ROW_REMAP_FAILURE > 0
-        or DCGM_FI_DEV_ROW_REMAP_FAILED > 0
+        DCGM_FI_DEV_ROW_REMAP_FAILURE > 0 <= 1
+        or DCGM_FI_DEV_ROW_REMAP_FAILED > 0 <= 1
       )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU could not remap bad memory
+    for: 90s
   - alert: GPUTempError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_GPU_TEMP > 90
-        or DCGM_FI_DEV_GPU_TEMP_CELSIUS > 90
+        DCGM_FI_DEV_GPU_TEMP > 90 <= 150
+        or DCGM_FI_DEV_GPU_TEMP_CELSIUS > 90 <= 150
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_FI_DEV_CLOCKS_EVENT_REASONS % 128 >= 64
-        or DCGM_FI_DEV_CLOCK_THROTTLE_REASONS % 128 >= 64
+        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS <= 65535) % 128 >= 64
+        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS <= 65535) % 128 >= 64
       )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU is overheating
+    for: 90s
 - name: nodeward-changes
   rules:
+  - record: nodeward:rules:edition
+    expr: vector(2)
   - record: nodeward:gpu:now
     expr: |-
       label_replace(
@@ -215,6 +228,7 @@ groups:
       remediation: nodeward
     annotations:
       summary: a GPU has stopped reporting, and the others go on
+    for: 90s
   - alert: GPUMonitorBroken
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname) (
@@ -239,3 +253,4 @@ groups:
       remediation: nodeward
     annotations:
       summary: port {{ $labels.port }} of {{ $labels.device }} was active, and is down
+    for: 90s

@@ -1,0 +1,69 @@
+"""One look at a node during verification: what fails, or else what was checked."""
+
+from nodeward.faults.catalog import ALLOCATABLE_LOW, DEVICE_LOST, FAULTS
+from nodeward.faults.conditions import SOURCES, can_show_fault
+from nodeward.faults.health import FailedCheck, unfit
+from nodeward.faults.readings import Readings
+from nodeward.model.fields import format_duration
+from nodeward.model.nodes import Node
+from nodeward.model.wording import counted, listing
+from nodeward.policies.matching.node_faults import still_shown
+from nodeward.policies.remediation.activities import VerifyInput
+
+
+def failed_check(asked: VerifyInput, node: Node, readings: Readings | None) -> FailedCheck | None:
+    # A technician may have rebooted it too.
+    booted = asked.repair.rebooted or asked.first_boot not in ("", node.boot_id)
+    failed = unfit(node, asked.gpus) or still_shown(
+        node,
+        asked.conditions,
+        asked.faults,
+        asked.heeded,
+        asked.repair,
+        asked.xids,
+        every_xid=booted or asked.plugin_restarted,
+    )
+    if failed or not readings:
+        return failed
+    cards = asked.gpus.cards if asked.gpus else 0
+    if failed := readings.failed_check(asked.faults, cards, asked.seen_otherwise):
+        return failed
+    for fault in asked.heeded.faults:
+        if fault not in asked.faults and (reading := readings.shows(fault)):
+            # Another fault is no ground for a harsher remedy for these.
+            return FailedCheck(f"{fault} shows: {reading}", unknown=True)
+    # The plugin's count proves nothing, so the GPUs themselves must report.
+    return readings.failed_check([], cards) if asked.plugin_restarted else None
+
+
+def checked(asked: VerifyInput, node: Node, readings: Readings | None) -> str:
+    """What a node that has passed was checked for, and what it was not."""
+    counts = (asked.gpus.resources | asked.gpus.rdma).items() if asked.gpus else ()
+    offers = ", ".join(["Ready", *(f"{count} {resource}" for resource, count in counts)])
+    said = [f"Verified for {format_duration(asked.stable_for)}: {offers}"]
+    conditions = [
+        one.type
+        for one in node.conditions
+        if can_show_fault(
+            one.type, SOURCES if one.type in asked.conditions else asked.heeded.sources
+        )
+    ]
+    if conditions:
+        said.append(f"No new fault shows in the conditions {listing(conditions)}")
+    if not readings:
+        return ". ".join(
+            [*said, "No Prometheus is configured, so this is the scheduler's view alone."]
+        )
+    faults = asked.faults if readings.cards else []
+    gone = [fault for fault in faults if readings.show_gone(fault)]
+    by_xid = [fault for fault in faults if fault in FAULTS and FAULTS[fault].xids]
+    if readings.cards:
+        said.append(f"Prometheus has fresh readings of {counted(readings.cards, 'GPU')}")
+    if gone:
+        said.append(f"They show {listing(gone)} gone")
+    if by_xid:
+        said.append(f"They hold no new Xid of {listing(by_xid)}")
+    # The counts above are the check for these two.
+    if unread := sorted({*asked.faults} - {*gone, *by_xid, DEVICE_LOST, ALLOCATABLE_LOW}):
+        said.append(f"No reading was checked for {listing(unread)}")
+    return ". ".join(said) + "."

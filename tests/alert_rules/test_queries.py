@@ -1,0 +1,55 @@
+"""The engine's own queries, as real Prometheus code evaluates them."""
+
+import json
+import subprocess
+
+from nodeward.adapters.metrics.prometheus import PrometheusMetrics
+from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.alert_rules.recordings import EDITION
+from nodeward.alert_rules.rules import alert_rules
+from nodeward.config.models import Prometheus
+from nodeward.model.nodes import Node
+
+HOST = '{instance="10.0.0.1:9100"}'
+
+
+async def ask(method, answer):
+    """The query that the method sends, and what it makes of the answer."""
+    inventory, sent = Inventory(), []
+    inventory.put("n", Node("n", "uid", addresses=("10.0.0.1",)))
+    metrics = PrometheusMetrics(Prometheus(url="http://127.0.0.1:9"), inventory)
+
+    async def query(text, _):
+        sent.append(text)
+        return answer
+
+    metrics._query = query
+    result = await getattr(metrics, method)()
+    return sent[0], result
+
+
+def evaluate(promtool, folder, rules, series, query, samples):
+    inputs = [{"series": name, "values": values} for name, values in series.items()]
+    check = {"expr": query, "eval_time": "2m", "exp_samples": samples}
+    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+    (folder / "rules.json").write_text(json.dumps(rules))
+    (folder / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
+    subprocess.run([promtool, "test", "rules", "test.json"], cwd=folder, check=True)
+
+
+async def test_a_boot_is_dated_by_the_uptime_whatever_the_nodes_clock_says(promtool, tmp_path):
+    answer = [{"metric": {"instance": "10.0.0.1:9100"}, "value": [120, "30"]}]
+    query, times = await ask("boot_times", answer)
+    series = {f"node_time_seconds{HOST}": "_ _ 5090", f"node_boot_time_seconds{HOST}": "_ _ 5000"}
+    evaluate(promtool, tmp_path, {"groups": []}, series, query, [{"labels": HOST, "value": 30}])
+    assert times == {"n": 30}
+
+
+async def test_the_rules_of_an_older_release_are_noticed(promtool, tmp_path):
+    query, advice = await ask("outdated_rules", [{}])
+    assert "`nodeward rules`" in advice
+    rules, series = alert_rules(), {'DCGM_FI_DEV_GPU_TEMP{UUID="a"}': "40 40 40"}
+    evaluate(promtool, tmp_path, rules, series, query, [])
+    for group in rules["groups"]:
+        group["rules"] = [rule for rule in group["rules"] if rule.get("record") != EDITION]
+    evaluate(promtool, tmp_path, rules, series, query, [{"labels": "{}", "value": 1}])
