@@ -8,7 +8,7 @@ from dataclasses import replace
 from temporalio import activity
 
 from nodeward.activities.parallel import in_parallel
-from nodeward.activities.steps import StepActivities, WaitReporter, heartbeating
+from nodeward.activities.steps import StepActivities, WaitReporter, heartbeating, long_wait_begins
 from nodeward.adapters.schedulers.extras import Gangs, Requeue
 from nodeward.errors import ServiceError
 from nodeward.model.reasons import Reason
@@ -49,7 +49,7 @@ class JobActivities(StepActivities):
 
     @activity.defn(name="awaitJobs")
     async def await_jobs(self, asked: JobsInput) -> Outcome:
-        """Ends when the node is empty, or a pod on it may be evicted."""
+        """Ends when the node is empty, a pod on it may be evicted, or the wait grows long."""
         return await self._persist(asked.target, lambda reporter: self._await_jobs(asked, reporter))
 
     @activity.defn(name="requeueBrokenGangs")
@@ -69,14 +69,15 @@ class JobActivities(StepActivities):
             return await in_parallel(gang_checks, one)
 
     async def _await_jobs(self, asked: JobsInput, reporter: WaitReporter) -> Outcome:
-        deadlines = asked.deadlines
+        deadlines, until = asked.deadlines, long_wait_begins()
         async with self._scheduler.watch_pods(asked.target.node) as watch:
             while True:
                 now = time.time()
                 pods = not_left_in_place(watch.pods, deadlines.rules.leave_in_place)
                 spared = deadlines.spares(pods, now)
                 staying = [pod for pod in pods if pod.must_leave and not pod.terminating]
-                if not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying):
+                is_over = not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying)
+                if is_over or now > until:
                     return Outcome(Result.DONE)
                 reporter.say(Reason("JobsRunning", detail=_awaited(staying, spared, deadlines)))
                 await watch.changed(within=min(30.0, min(spared.values()) - now))

@@ -4,13 +4,21 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
+from math import inf
 
 from temporalio import activity
 
 from nodeward.activities.shutdown import finish_despite_shutdown
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter, new_boot, not_ours
-from nodeward.adapters.power.base import NotSentError, Rebooter, RebootRequest
+from nodeward.adapters.power.base import (
+    NodeSilentError,
+    NotSentError,
+    NotSentYetError,
+    Rebooter,
+    RebootRequest,
+)
+from nodeward.adapters.power.identity import request_for
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
@@ -27,7 +35,15 @@ from nodeward.policies.remediation.activities import (
     Target,
 )
 
-_ASK_DRIVER_EVERY = 30.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
+# In this time a kubelet tries a failed pull again, and a machine that goes down says so.
+_MAY_FAIL_FOR = 30.0
+# A NotReady node that does not answer for this long can only be reached by its power.
+_MAY_BE_SILENT_FOR = 60.0
+_NOT_AGAIN = "it may have been sent before, so it is not sent again"
+
+# The intents that one call wrote and knows were never sent, each with the one that it replaced.
+Unsent = dict[RebootIntent, RebootIntent | None]
 
 
 class RebootActivities(StepActivities):
@@ -41,10 +57,10 @@ class RebootActivities(StepActivities):
     async def reboot(self, asked: RebootInput) -> Outcome:
         """DONE means that the remedy may be under way, and that `awaitBoot` must follow."""
         if asked.remedy not in self._drivers:
-            return Outcome(Result.FAILED, f"the cluster's config has no {asked.remedy} section")
-        unsent: list[RebootIntent] = []
+            return Outcome(Result.UNKNOWN, f"the cluster's config has no {asked.remedy} section")
+        unsent: Unsent = {}
         return await self._persist(
-            asked.target, lambda reporter: self._reboot(asked, unsent, reporter)
+            asked.target, lambda reporter: self._reboot(asked, unsent, reporter), _LONGEST_PAUSE
         )
 
     @activity.defn(name="awaitBoot")
@@ -59,17 +75,14 @@ class RebootActivities(StepActivities):
 
         return await self._persist(target, attempt)
 
-    async def _reboot(
-        self, asked: RebootInput, unsent: list[RebootIntent], reporter: WaitReporter
-    ) -> Outcome:
-        """`unsent` holds the intents that this call wrote, and knows were never sent."""
+    async def _reboot(self, asked: RebootInput, unsent: Unsent, reporter: WaitReporter) -> Outcome:
         target = asked.target
         while True:
-            node = await self._scheduler.read(target.node)
+            node = await self._erase(target, unsent)
             if node is None or node.uid != target.uid:
                 return REPLACED
             earlier = node.reboot_intent
-            if earlier in unsent or (earlier and earlier.incident != target.incident):
+            if earlier and earlier.incident != target.incident:
                 earlier = None
             if booted := new_boot(node, target):
                 ours = earlier and _covers(earlier, asked)
@@ -78,21 +91,35 @@ class RebootActivities(StepActivities):
                 return settled
             if refusal := await self._guard(asked, node):
                 return refusal
-            now = time.time()
-            unsent.append(
-                RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, now)
-            )
             if sent := await finish_despite_shutdown(self._commit(asked, node, unsent, reporter)):
                 return sent
 
+    async def _erase(self, target: Target, unsent: Unsent) -> Node | None:
+        """The node, with no intent that was never sent: a later try would wait for that one."""
+        while True:
+            node = await self._scheduler.read(target.node)
+            if not (node and node.reboot_intent and node.reboot_intent in unsent):
+                return node
+            await self._scheduler.record_reboot(node, unsent[node.reboot_intent])
+
     async def _commit(
-        self, asked: RebootInput, node: Node, unsent: list[RebootIntent], reporter: WaitReporter
+        self, asked: RebootInput, node: Node, unsent: Unsent, reporter: WaitReporter
     ) -> Outcome | None:
+        target = asked.target
+        intent = RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, time.time())
+        unsent[intent] = node.reboot_intent
         # This write fails if the node has changed at all since it was checked.
-        if not await self._scheduler.record_reboot(node, unsent[-1]):
+        if not await self._scheduler.record_reboot(node, intent):
             return None
-        reporter.say(Reason("SendingRemedy", step=asked.remedy))
-        return await self._send(asked, node, unsent.pop())
+        if not reporter.reason:
+            reporter.say(Reason("SendingRemedy", step=asked.remedy))
+        del unsent[intent]
+        try:
+            return await self._send(asked, node, intent)
+        except NotSentError as error:
+            unsent[intent] = node.reboot_intent
+            await self._erase(target, unsent)
+            return _not_sent(asked, node, error)
 
     async def _follow_earlier(
         self, asked: RebootInput, node: Node, earlier: RebootIntent
@@ -101,19 +128,25 @@ class RebootActivities(StepActivities):
         covered = _covers(earlier, asked)
         if earlier.boot_id != asked.target.boot_id:
             return Outcome(Result.FAILED, "the node has had it once already") if covered else None
-        if time.time() > earlier.at + asked.timeout:
-            return Outcome(Result.DONE, at=earlier.at) if covered else None
         repeatable = earlier.rung == asked.rung and self._drivers[asked.remedy].repeatable
-        if repeatable and not await self._guard(asked, node):
+        expired = time.time() > earlier.at + asked.timeout
+        if not covered and (expired or repeatable):
+            return None
+        if expired or not repeatable or await self._guard(asked, node):
+            return Outcome(Result.DONE, "" if repeatable else _NOT_AGAIN, earlier.at)
+        try:
             return await self._send(asked, node, earlier)
-        detail = "it may have been sent before, so it is not sent again"
-        return Outcome(Result.DONE, detail, earlier.at)
+        except NotSentError as error:
+            # The intent stays, since the first try may have arrived.
+            return _not_sent(asked, node, error)
 
     async def _guard(self, asked: RebootInput, node: Node) -> Outcome | None:
         target = asked.target
         if not node.boot_id:
             return Outcome(Result.UNKNOWN, "the node reports no boot ID, which would be the proof")
-        if asked.remedy is not Step.REBOOT and (twin := self._twin_of(node)):
+        twins = self._request(node, node.boot_id, target.deadline).twins
+        twin = twins.get("bmc") or twins.get("provider_id")
+        if twin and asked.remedy is not Step.REBOOT:
             return Outcome(Result.UNKNOWN, f"{twin} gives the same BMC address or provider ID")
         if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy):
             return refusal
@@ -124,64 +157,81 @@ class RebootActivities(StepActivities):
             return Outcome(Result.NOT_EMPTY, listing(left))
         return None
 
-    def _twin_of(self, node: Node) -> str:
-        """Another node that claims the same machine. It may be running jobs."""
-        mine = node.machine
-        return next(
-            (
-                other.name
-                for other in self._scheduler.inventory.nodes.values()
-                if other.name != node.name
-                and (
-                    (mine.bmc and other.machine.bmc.lower() == mine.bmc.lower())
-                    or (mine.provider_id and other.machine.provider_id == mine.provider_id)
-                )
-            ),
-            "",
-        )
+    def _request(self, node: Node, boot_id: str, expires: float) -> RebootRequest:
+        return request_for(node, boot_id, expires, self._scheduler.inventory.nodes.values())
 
     async def _send(self, asked: RebootInput, node: Node, intent: RebootIntent) -> Outcome:
-        expires = intent.at + asked.timeout
-        request = RebootRequest(
-            node.name, intent.boot_id, expires, uid=node.uid, **asdict(node.machine)
-        )
+        # The boot has its whole time from this try, however long earlier ones have failed.
+        driver, now = self._drivers[asked.remedy], time.time()
         try:
-            await self._drivers[asked.remedy].send(request)
-        except NotSentError as error:
-            # Nothing was sent, so a person's retry need not wait for it.
-            with suppress(ServiceError):
-                if fresh := await self._scheduler.read(node.name):
-                    before = None if node.reboot_intent == intent else node.reboot_intent
-                    await self._scheduler.record_reboot(fresh, before)
-            return Outcome(Result.FAILED, str(error))
+            await driver.send(self._request(node, intent.boot_id, intent.at + asked.timeout))
         except ServiceError as error:
+            if isinstance(error, NotSentError) or driver.repeatable:
+                raise
             # A link that drops as the machine goes down looks just like a failure.
-            return Outcome(Result.DONE, str(error), intent.at)
-        return Outcome(Result.DONE, at=intent.at)
+            return Outcome(Result.DONE, str(error), now)
+        return Outcome(Result.DONE, at=now)
 
     async def _await_boot(self, asked: AwaitBootInput, reporter: WaitReporter) -> Outcome:
         target, trouble = asked.target, asked.trouble
-        request = RebootRequest(target.node, target.boot_id, target.deadline)
+        pause, failing_since = _FIRST_PAUSE, inf
+        ask_at = time.time() + pause
         with self._scheduler.inventory.changes(target.node) as changes:
             node = self._scheduler.inventory.nodes.get(target.node)
             down_at = 0.0
             while not (booted := _booted(node, asked)):
                 down_at = (down_at or time.time()) if node and not node.ready else 0.0
-                because = f" ({trouble})" if trouble else ""
-                if (left := target.deadline - time.time()) <= 0:
-                    booted = _booted(await self._scheduler.read(target.node), asked)
-                    return booted or Outcome(Result.FAILED, f"no new boot ID appeared{because}")
+                if (now := time.time()) >= min(ask_at, target.deadline):
+                    trouble, failure = await self._ask_driver(asked)
+                    # A request can seem to fail just because the machine is going down.
+                    failing = failure and node and node.ready
+                    failing_since = min(failing_since, now) if failing else inf
+                    is_final = failing and not isinstance(failure, NotSentYetError)
+                    if is_final or now >= min(target.deadline, failing_since + _MAY_FAIL_FOR):
+                        return await self._no_boot(asked, trouble, has_failed=bool(failure))
+                    pause = min(1.5 * pause, _LONGEST_PAUSE)
+                    ask_at = min(now + pause, failing_since + _MAY_FAIL_FOR)
                 if asked.remedy is Step.REPLACE:
                     reporter.say(Reason("AwaitingDeletion", until=target.deadline, detail=trouble))
                 else:
                     reporter.say(Reason("AwaitingBoot", until=target.deadline, detail=trouble))
-                try:
-                    node = await asyncio.wait_for(changes.get(), min(left, _ASK_DRIVER_EVERY))
-                except TimeoutError:
-                    with suppress(ServiceError):
-                        if driver := self._drivers.get(asked.remedy):
-                            trouble = await driver.trouble(request) or asked.trouble
+                with suppress(TimeoutError):
+                    wait = min(ask_at, target.deadline) - time.time()
+                    node = await asyncio.wait_for(changes.get(), wait)
         return replace(booted, at=kernel_start(down_at, booted.at)) if down_at else booted
+
+    async def _ask_driver(self, asked: AwaitBootInput) -> tuple[str, NotSentError | None]:
+        """What is wrong with the request, and the error if it has plainly failed."""
+        target, driver = asked.target, self._drivers.get(asked.remedy)
+        request = RebootRequest(target.node, target.boot_id, target.deadline)
+        try:
+            return (await driver.trouble(request) if driver else "") or asked.trouble, None
+        except NotSentError as error:
+            return str(error), error
+        except ServiceError as error:
+            return str(error), None
+
+    async def _no_boot(self, asked: AwaitBootInput, trouble: str, *, has_failed: bool) -> Outcome:
+        node = await self._scheduler.read(asked.target.node)
+        if booted := _booted(node, asked):
+            return booted
+        if has_failed:
+            return Outcome(Result.UNKNOWN, trouble)
+        # Where the request met trouble and the node is still up, the remedy may never have run.
+        result = Result.UNKNOWN if trouble and node and node.ready else Result.FAILED
+        return Outcome(result, "no new boot ID appeared" + (f" ({trouble})" if trouble else ""))
+
+
+def _not_sent(asked: RebootInput, node: Node, error: NotSentError) -> Outcome:
+    """Raises the error again where another try may succeed."""
+    began = asked.target.deadline - asked.timeout
+    # The last try may come a whole pause before the deadline.
+    waited = time.time() > began + min(asked.timeout - _LONGEST_PAUSE, _MAY_BE_SILENT_FOR)
+    if isinstance(error, NodeSilentError) and not node.ready and waited:
+        return Outcome(Result.FAILED, f"{error}, and the node is NotReady")
+    if isinstance(error, NotSentYetError):
+        raise error
+    return Outcome(Result.UNKNOWN, str(error))
 
 
 def _covers(earlier: RebootIntent, asked: RebootInput) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from math import inf
 
 from temporalio import activity
 
@@ -16,18 +17,21 @@ from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.gates import Clearance, left_alone
+from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
 
-_BEAT = 0.5
+_REPORT_EVERY = 0.5
 _RETRY_AFTER = 1.0
+_BEATS_PER_TIMEOUT = 4
 
 
 REPLACED = Outcome(Result.REFUSED, reason=Reason("NodeGone"))
 
 
 @asynccontextmanager
-async def heartbeating(every: float = _BEAT) -> AsyncIterator[None]:
+async def heartbeating() -> AsyncIterator[None]:
     """Heartbeats let Temporal find a dead worker, and let a cancellation reach a live one."""
+    every = _heartbeat_timeout() / _BEATS_PER_TIMEOUT
 
     async def beat() -> None:
         while True:
@@ -39,6 +43,16 @@ async def heartbeating(every: float = _BEAT) -> AsyncIterator[None]:
         yield
     finally:
         task.cancel()
+
+
+def long_wait_begins() -> float:
+    """When a wait must return, to be started again with the few heartbeats of a long one."""
+    return time.time() + SHORT_WAIT if _heartbeat_timeout() < LONG_WAIT_HEARTBEAT_TIMEOUT else inf
+
+
+def _heartbeat_timeout() -> float:
+    timeout = activity.info().heartbeat_timeout
+    return timeout.total_seconds() if timeout else HEARTBEAT_TIMEOUT
 
 
 class WaitReporter:
@@ -57,35 +71,40 @@ class StepActivities:
         self._extras = extras_of(scheduler)
 
     async def _persist(
-        self, target: Target, attempt: Callable[[WaitReporter], Awaitable[Outcome]]
+        self,
+        target: Target,
+        attempt: Callable[[WaitReporter], Awaitable[Outcome]],
+        longest_pause: float = _RETRY_AFTER,
     ) -> Outcome:
         """Run `attempt`, and run it again through any outage until the step's deadline."""
+        pause = _RETRY_AFTER
         async with self._reporting(target) as reporter:
             while True:
                 try:
                     return await attempt(reporter)
                 except ServiceError as error:
-                    if time.time() > target.deadline:
+                    if time.time() + pause > target.deadline:
                         return Outcome(Result.UNKNOWN, str(error))
                     reporter.say(Reason("ServiceDown", detail=str(error)))
-                    await asyncio.sleep(_RETRY_AFTER)
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause, longest_pause)
 
     @asynccontextmanager
     async def _reporting(self, target: Target) -> AsyncIterator[WaitReporter]:
         reporter = WaitReporter()
 
         async def report() -> None:
-            said, pause = None, _BEAT
+            said, pause = None, _REPORT_EVERY
             while True:
                 await asyncio.sleep(pause)
-                pause = _BEAT
+                pause = _REPORT_EVERY
                 if (reason := reporter.reason) and reason != said:
                     with suppress(ServiceError):
                         await self._workflows.signal_remediation(
                             target.node, names.STEP_WAITS, StepWaits(target.plan, reason)
                         )
                         # Each report adds events to two histories, so they are spaced out.
-                        said, pause = reason, 4 * _BEAT
+                        said, pause = reason, 4 * _REPORT_EVERY
 
         reporting = asyncio.create_task(report())
         try:

@@ -3,13 +3,16 @@
 import asyncio
 import re
 import time
+from math import inf
 
 from temporalio import activity
 
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
+from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
 from nodeward.faults.bundle import last_lines
 from nodeward.faults.diagnostics import judge_diag
+from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
@@ -22,29 +25,36 @@ _GPU = re.compile(
     r"GPU-[0-9a-f-]{36}|([0-9a-f]{4}){1,2}:[0-9a-f]{2}:[0-9a-f]{2}(\.\d)?|\d\d?", re.IGNORECASE
 )
 _CANNOT = Outcome(Result.FAILED, "this cluster's scheduler cannot do that")
+# The kubelet shows a failed pull until the next one has ended, and a test's image is large.
+_MAY_STALL_FOR = {"reset": 30.0, "collect": MINUTE, "test": 10 * MINUTE}
+_PLUGIN_STARTS_WITHIN = 45.0
+# nvidia-smi lacks permission or its library, or chroot could not start it.
+_RESET_NOT_SET_UP = (4, 12, 125, *NOT_STARTED)
 
 
 async def run_task_pod(
     operations: NodeOperations, node: Node, task_pod: TaskPod, reporter: WaitReporter
 ) -> Run:
     """Ends when the program has, or its time is up."""
-    pause = 0.1
-    while (run := await operations.run(node, task_pod)).state == "waiting":
-        if time.time() > task_pod.until:
-            return Run("broken", f"it did not end in time ({run.detail})")
+    pause, stalled_at = 0.1, inf
+    while (run := await operations.run(node, task_pod)).state in ("waiting", "stalled", "running"):
+        now = time.time()
+        stalled_at = min(stalled_at, now) if run.state == "stalled" else inf
+        if now > task_pod.until and run.state == "running":
+            return Run("overdue", "it did not end in time")
+        if now > min(task_pod.until, stalled_at + _MAY_STALL_FOR[task_pod.kind]):
+            return Run("broken", f"its pod did not start ({run.detail})")
         reporter.say(
             Reason("AwaitingTaskPod", kind=task_pod.kind, until=task_pod.until, detail=run.detail)
         )
-        await asyncio.sleep(
-            min(pause := min(pause * 1.5, 10.0), max(0, task_pod.until - time.time()))
-        )
+        await asyncio.sleep(min(pause := min(pause * 1.5, 10.0), max(0, task_pod.until - now)))
     return run
 
 
 class TaskPodActivities(StepActivities):
     @activity.defn(name="restartDevicePlugin")
     async def restart_plugin(self, asked: RemedyInput) -> Outcome:
-        async def attempt(_: WaitReporter) -> Outcome:
+        async def attempt(reporter: WaitReporter) -> Outcome:
             if not (operations := self._extras.operations):
                 return _CANNOT
             node = await self._may_disturb(asked.target, Step.RESTART_PLUGIN)
@@ -54,6 +64,9 @@ class TaskPodActivities(StepActivities):
             if run.state == "broken":
                 # This is a set-up error, so it must not lead to a reboot.
                 return Outcome(Result.UNKNOWN, run.detail)
+            until = min(asked.target.deadline, time.time() + _PLUGIN_STARTS_WITHIN)
+            if stalled := await _plugin_stalls(operations, node, until, reporter):
+                return Outcome(Result.UNKNOWN, f"its new pod cannot start: {stalled}")
             return Outcome(Result.DONE, f"Restarted the device plugin: {run.detail}.")
 
         return await self._persist(asked.target, attempt)
@@ -104,14 +117,18 @@ class TaskPodActivities(StepActivities):
         node = await self._empty_node(target)
         if isinstance(node, Outcome):
             # Those pods set labels. A node that leaves its pool without them would loop here.
-            refused = node.result is Result.REFUSED
-            return Outcome(Result.FAILED, text(node.reason).rstrip(".")) if refused else node
+            if node.reason and node.reason.code == "NoPolicy":
+                why = "the node leaves its pool when the GPU Operator's pods stop"
+                return Outcome(Result.UNKNOWN, f"{why}. Select it by a label that stays")
+            return node
         run = await run_task_pod(
             operations, node, TaskPod("reset", asked.key, target.deadline, gpu=gpu), reporter
         )
         if run.state == "ended" and not run.exit_code:
             return Outcome(Result.DONE, f"Reset {gpu}.")
-        return Outcome(Result.FAILED, _ending(run))
+        # Only a reset that was really tried is a ground for a reboot.
+        tried = run.state in ("ended", "overdue") and run.exit_code not in _RESET_NOT_SET_UP
+        return Outcome(Result.FAILED if tried else Result.UNKNOWN, _ending(run))
 
     async def _empty_node(self, target: Target) -> Node | Outcome:
         node = await self._may_disturb(target, Step.RESET_GPU)
@@ -140,21 +157,32 @@ class TaskPodActivities(StepActivities):
             gpus=asked.gpus,
         )
         run = await run_task_pod(operations, node, task_pod, reporter)
-        if run.state == "broken" or (test.image and run.detail):
+        if run.state != "ended" or (test.image and run.detail):
             return Outcome(Result.UNKNOWN, f"the active test could not run: {run.detail}")
         if test.image:
             found = judge_diag(run.output, run.exit_code, test.level, asked.gpus.cards)
             results = {"passed": Result.DONE, "failed": Result.FAILED, "not-run": Result.UNKNOWN}
             return Outcome(results[found.verdict], found.detail)
         if run.exit_code:
-            # A shell gives these two when it cannot find or start the program.
-            result = Result.UNKNOWN if run.exit_code in (126, 127) else Result.FAILED
+            result = Result.UNKNOWN if run.exit_code in NOT_STARTED else Result.FAILED
             return Outcome(result, f"the test {test.pod_template} failed: {_ending(run)}")
         return Outcome(Result.DONE, f"The test {test.pod_template} passed.")
 
 
+async def _plugin_stalls(
+    operations: NodeOperations, node: Node, until: float, reporter: WaitReporter
+) -> str:
+    """Why the new pod lacks its image or config. Any other failure may be a sick GPU's."""
+    while (run := await operations.plugin_state(node)).state in ("waiting", "stalled"):
+        if (left := until - time.time()) <= 0:
+            return run.detail if run.state == "stalled" else ""
+        reporter.say(Reason("AwaitingDevicePlugin", detail=run.detail))
+        await asyncio.sleep(min(1.0, left))
+    return ""
+
+
 def _ending(run: Run) -> str:
-    if run.state == "broken":
+    if run.state != "ended":
         return run.detail
     said = " / ".join(last_lines(run.output)[-3:]) or run.detail or "no output"
     return f"it ended with status {run.exit_code}: {said}"

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from temporalio import activity
 
-from nodeward.activities.steps import heartbeating
+from nodeward.activities.steps import heartbeating, long_wait_begins
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.errors import ServiceError, ThrottledError
 from nodeward.model.tickets import Posted, TicketRef
 from nodeward.policies.notifications.outbox import PostInput
-from nodeward.policies.remediation.activities import WATCH_HEARTBEAT, TicketChange, Watch
+from nodeward.policies.remediation.activities import TicketChange, Watch
 from nodeward.views.tickets import ticket_event
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,8 @@ class TicketActivities:
     async def watch(self, asked: Watch) -> TicketChange:
         """Returns when something changes. Polling in the activity keeps the history short."""
         tracker, failures, unchanged_at = self._tracker, 0, 0.0
-        async with heartbeating(WATCH_HEARTBEAT):
+        until = long_wait_begins()
+        async with heartbeating():
             while tracker and (pause := tracker.poll_every):
                 now = time.time()
                 try:
@@ -61,5 +62,7 @@ class TicketActivities:
                         return TicketChange(standing, "", unchanged_at)
                     unchanged_at = now
                 await asyncio.sleep(pause)
+                if time.time() > until:
+                    return TicketChange(asked.known, asked.trouble, unchanged_at)
             # The config has lost its tracker. The next assignment says so, and ends this watch.
             return await asyncio.Future()

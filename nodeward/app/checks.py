@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.check import check_history
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
@@ -114,6 +115,8 @@ async def _check_cluster(
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
     try:
         nodes = await list_nodes(adapters.scheduler)
+        (cluster,) = (one for one in config.clusters if one.name == name)
+        findings += [Finding("warning", name, said) for said in cautions(cluster, nodes)]
         return (
             findings
             + _check_pools(name, nodes, policies)

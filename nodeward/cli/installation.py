@@ -19,10 +19,13 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
     """Write a config, a policy, alert rules, a receiver, and the exporter's counters."""
+    from nodeward.config.kubeconfig import in_use
     from nodeward.config.starter import write_starter_files
 
     for file, purpose in write_starter_files(config, force=force):
         typer.echo(f"Wrote {file}: {purpose}")
+    if context := in_use()[0]:
+        typer.echo(f"The cluster is that of the context {context}, which kubectl uses now.")
     typer.echo("Edit the first two, then run `nodeward check`.")
 
 

@@ -1,11 +1,13 @@
 """The files that `nodeward init` writes."""
 
+import json
 from importlib.resources import files
 from pathlib import Path
 
 from nodeward.alert_rules.counters import counters_text
 from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
+from nodeward.config.kubeconfig import in_use
 from nodeward.errors import ConfigError
 from nodeward.faults.catalog import FAULTS, FaultType
 from nodeward.model.fields import format_duration
@@ -32,7 +34,7 @@ def write_starter_files(config: Path, *, force: bool) -> list[tuple[Path, str]]:
     folder = config.parent
     policy = _template("policy.yaml").replace("@CONDITIONS@", _conditions())
     wanted = [
-        (config, _template("nodeward.yaml"), "the clusters and services"),
+        (config, _config(), "the clusters and services"),
         (folder / "policy.yaml", policy, "which nodes, which faults, and the budgets"),
         (folder / "alert-rules.yaml", rules_text(alert_rules()), "for Prometheus"),
         (folder / "dcgm-metrics.csv", counters_text(), "the counters for dcgm-exporter"),
@@ -53,6 +55,16 @@ def write_starter_files(config: Path, *, force: bool) -> list[tuple[Path, str]]:
 
 def _template(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _config() -> str:
+    context, kubeconfig = in_use()
+    # With none in use, a name that fails is safer than whichever is current later.
+    values = {"@KUBECONFIG@": kubeconfig, "@CONTEXT@": context or "name-your-context-here"}
+    text = _template("nodeward.yaml")
+    for mark, value in values.items():
+        text = text.replace(mark, json.dumps(value).replace("${", "$${"))
+    return text
 
 
 def _conditions() -> str:

@@ -66,6 +66,7 @@ class Machine:
     bmc: str = ""
     provider_id: str = ""
     claim: str = ""
+    system_uuid: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Generic, TypeVar
 
-from nodeward.model.fields import DAY
+from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.protocol import CancelActivity, Command, SetTimer, StartActivity
 
 Input = TypeVar("Input")
 
 # After a crash, this is how long an activity waits before another worker takes it up.
 HEARTBEAT_TIMEOUT = 8.0
+# Temporal Cloud bills each heartbeat, so a wait that only reads sends few after this long.
+SHORT_WAIT = 2 * MINUTE
+LONG_WAIT_HEARTBEAT_TIMEOUT = 4 * MINUTE
 # With Temporal's back-off, this many tries take about 30 s.
 ATTEMPTS = 10
 _RESTART_AFTER = 15.0
@@ -111,12 +114,16 @@ class Commands:
             self.wake(not_before, summary)
         return not_before <= self.now and not self.running(task)
 
-    def start(self, task: str, activity: Activity[Input], asked: Input, summary: str) -> None:
+    def start(
+        self, task: str, activity: Activity[Input], asked: Input, summary: str, waited: float = 0.0
+    ) -> None:
+        """`waited`: how long the wait has lasted that this activity goes on with."""
         self._pending.started += 1
         activity_id = f"{activity.name}-{self._pending.started}"
         self._pending.activities[task] = Running(activity_id, activity.name, activity.must_finish)
         self._pending.not_before.pop(task, None)
-        options = activity.heartbeat, activity.schedule_to_start, activity.attempts, activity.local
+        heartbeat = LONG_WAIT_HEARTBEAT_TIMEOUT if waited >= SHORT_WAIT else activity.heartbeat
+        options = heartbeat, activity.schedule_to_start, activity.attempts, activity.local
         self.add(
             StartActivity(activity_id, activity.name, asked, summary, activity.timeout, *options)
         )

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import ConfigDict, model_validator
 
+from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -87,6 +88,9 @@ class OperatorService:
                 whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
             if cluster.history and (trouble := cluster.history.trouble):
                 whole.warnings.append(trouble)
+        nodes = {cluster.name: cluster.inventory.nodes.values() for cluster in self._clusters}
+        for settings in self._policies.config.clusters:
+            whole.warnings += cautions(settings, nodes.get(settings.name, ()))
         whole.warnings = list(dict.fromkeys(whole.warnings))
         if len(failures) == len(self._clusters):
             raise failures[0]

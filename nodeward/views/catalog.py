@@ -90,6 +90,7 @@ WAITS = {
     "ForcingDrain": "The pods in the way to be deleted.",
     "ApplyingRemedy": "The {step} to be done.",
     "AwaitingTaskPod": "The {kind} pod to end, until {until}: {detail}.",
+    "AwaitingDevicePlugin": "The device plugin's new pod to start: {detail}.",
     "AwaitingOperatorPods": "The GPU Operator's pods to stand down: {pods}.",
     "SendingRemedy": "The {step} request to be sent.",
     "AwaitingRemedy": "The {step} to take effect, until {until}.",

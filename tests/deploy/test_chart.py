@@ -151,6 +151,26 @@ async def test_any_key_passes_through_and_only_the_config_replaces_pods(helm):
         assert container["volumeMounts"][-1]["mountPath"] == "/etc/nodeward/secrets/tls"
 
 
+async def test_a_quota_admits_each_system_priority_class_where_it_is_used(helm):
+    elsewhere = {"cluster": {"reboot": {"pod": {"namespace": "reboots"}}}}
+    cases = [
+        ({}, {"ops": ["system-node-critical"]}),
+        ({"cluster": {"reboot": {"pod": {"priorityClassName": ""}}}}, {}),
+        (
+            {**elsewhere, "priorityClassName": "system-cluster-critical"},
+            {"ops": ["system-cluster-critical"], "reboots": ["system-node-critical"]},
+        ),
+    ]
+    rendered = await asyncio.gather(*(render(helm, values) for values, _ in cases))
+    for (_, wanted), objects in zip(cases, rendered, strict=True):
+        scopes = {
+            one["metadata"]["namespace"]: one["spec"]["scopeSelector"]["matchExpressions"]
+            for one in objects
+            if one["kind"] == "ResourceQuota"
+        }
+        assert {namespace: scope["values"] for namespace, (scope,) in scopes.items()} == wanted
+
+
 async def test_bad_values_are_refused_by_name(helm):
     cases = {
         "No image is published": {"image": {"repository": ""}},

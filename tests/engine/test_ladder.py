@@ -28,6 +28,14 @@ async def test_each_rung_is_tried_once_and_in_order(rig):
     assert (await rig.status())["pools"][0]["budgets"]["maxHealNodesPerHour"]["used"] == 3
 
 
+async def test_a_reboot_pod_that_is_refused_is_no_ground_for_a_power_cycle(rig):
+    cluster = {**rig.power_cycle, "reboot": {"pod": {"namespace": "absent"}}}
+    (machine,) = await rig.start(cluster=cluster, timeouts=SHORT)
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "the reboot pod was refused", phase="needs-person")
+    assert not machine.power_cycles
+
+
 async def test_a_monitoring_outage_is_no_ground_for_a_power_cycle(rig):
     (machine,) = await rig.start(config=rig.prometheus, cluster=rig.power_cycle, timeouts=SHORT)
     machine.exporting = False

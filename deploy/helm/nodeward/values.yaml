@@ -71,6 +71,10 @@ crds:
   # Those that `cluster.kubernetes` switches on. Uninstalling keeps them.
   install: true
 
+priorityQuota:
+  # A ResourceQuota with no limit, without which GKE refuses the reboot pod's priority class.
+  create: true
+
 receiver:
   replicas: 2
   resources:

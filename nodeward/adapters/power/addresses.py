@@ -40,6 +40,12 @@ def bmc_host(settings: Bmc, request: RebootRequest) -> str:
     return from_node(request.bmc, settings.allowed_addresses, request.node, "BMC address")
 
 
+def is_named(settings: Bmc, node: str, claimed: str) -> bool:
+    """Whether the config ties the BMC's address to the node's name."""
+    own = (pattern for pattern in settings.allowed_addresses if NODE in pattern)
+    return bool(settings.address) or any(_allows(pattern, claimed, node) for pattern in own)
+
+
 def _plain(node: str) -> str:
     """A name that cannot be read as an option, a wildcard, a path or part of a URL."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", node):

@@ -1,13 +1,31 @@
 """What the engine needs from a driver that reboots, power-cycles or replaces a machine."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from nodeward.errors import ServiceError
 
 
 class NotSentError(ServiceError):
-    """The reboot certainly was not sent. After any other ServiceError, it may have been."""
+    """The reboot certainly was not sent, and a person must fix the set-up.
+
+    After any other ServiceError, it may have been sent.
+    """
+
+
+class NotSentYetError(NotSentError):
+    """It certainly was not sent, for a reason that may pass, such as a 429."""
+
+
+class NodeSilentError(NotSentYetError):
+    """It certainly was not sent, because the node itself does not answer."""
+
+
+def not_sent(status: int, message: str) -> NotSentError:
+    """The error for an HTTP status, where the call has certainly had no effect."""
+    passes = status in (408, 409, 429) or status >= 500
+    return NotSentYetError(message) if passes else NotSentError(message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +41,10 @@ class RebootRequest:
     provider_id: str = ""
     claim: str = ""
     uid: str = ""
+    # The machine's UUID or serial number, if it has one that no other node gives.
+    machine_id: str = ""
+    # For `address`, `bmc` and `provider_id`: another node that gives the same.
+    twins: Mapping[str, str] = field(default_factory=dict)
 
 
 class Rebooter(Protocol):
@@ -32,7 +54,10 @@ class Rebooter(Protocol):
     async def send(self, request: RebootRequest) -> None: ...
 
     async def trouble(self, request: RebootRequest) -> str:
-        """What is known to hold up a request that was sent, or nothing."""
+        """What is known to hold up a request that was sent, or nothing.
+
+        Raises NotSentError if it has plainly failed, or NotSentYetError if that may yet pass.
+        """
 
     async def withdraw(self, node: str) -> None:
         """Make sure that no request for this node can still take effect."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nodeward.adapters.power.base import NotSentError, RebootRequest
-from nodeward.adapters.power.program import run_program
+from nodeward.adapters.power.program import NOT_STARTED, run_program
 from nodeward.errors import ServiceError
 
 
@@ -24,13 +24,15 @@ class CommandRebooter:
         # The node sets its own provider ID, which must not become an option of the command.
         if needs_id and not re.fullmatch(r"\w+://[!-~]+", request.provider_id):
             raise NotSentError("the node has no usable spec.providerID")
+        if needs_id and (twin := request.twins.get("provider_id")):
+            raise NotSentError(f"{twin} gives the same provider ID")
         argv = [
             re.sub(r"\{(node|cluster|providerID)\}", lambda m: values[m[1]], a)
             for a in self._command
         ]
         ended = await run_program(argv, self._folder, self._timeout)
         if ended.status:
-            raise ServiceError(str(ended))
+            raise (NotSentError if ended.status in NOT_STARTED else ServiceError)(str(ended))
 
     async def trouble(self, request: RebootRequest) -> str:
         return ""

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.base import NotSentError, RebootRequest, not_sent
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.schedulers.kubernetes.permissions import Permission, missing
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
@@ -24,7 +24,7 @@ class Deleter:
             path, uid = await self._claim(request)
         reply = await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
         if 400 <= reply.status < 500 and reply.status not in (404, 409):
-            raise NotSentError(f"the {self._kind} was not deleted: {reply.message}")
+            raise not_sent(reply.status, f"the {self._kind} was not deleted: {reply.message}")
         if reply.status >= 500:
             reply.require()
 
@@ -47,7 +47,7 @@ class Deleter:
         path = f"{_CLAIMS}/{quote(request.claim, safe='')}"
         reply = await self._api.call("GET", path)
         if not reply.ok:
-            raise NotSentError(f"its NodeClaim cannot be read: {reply.message}")
+            raise not_sent(reply.status, f"its NodeClaim cannot be read: {reply.message}")
         # The claim must point back, or a node could have its neighbour deleted.
         if reply.body.get("status", {}).get("nodeName") != request.node:
             raise NotSentError(f"the NodeClaim {request.claim} belongs to another node")

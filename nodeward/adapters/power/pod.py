@@ -2,14 +2,18 @@
 
 import hashlib
 
-from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest, not_sent
+from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import REBOOT_POD
 from nodeward.adapters.schedulers.kubernetes.permissions import REBOOT_POD_NEEDS, missing
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
-from nodeward.adapters.schedulers.kubernetes.task_pods import GUARD
+from nodeward.adapters.schedulers.kubernetes.task_pods import GUARD, standing
 from nodeward.config.models import RebootPod
 from nodeward.model.wording import one_line
+
+# A machine that goes down ends its pods by a signal, and the next boot's kubelet reports 255.
+_ENDED_BY_SIGNAL = 128
 
 
 class PodRebooter:
@@ -25,27 +29,31 @@ class PodRebooter:
         reply = await self._api.call("POST", self._pods, manifest)
         if reply.status == 409:
             there = await self._api.call("GET", self._path(request.node))
-            if there.ok and _environment(there.body) == _environment(manifest):
+            # A pod that cannot be read may have run, so it is not made again.
+            if there.status != 404 and _environment(there.require()) == _environment(manifest):
                 return
             await self.withdraw(request.node)
             reply = await self._api.call("POST", self._pods, manifest)
         if 400 <= reply.status < 500:
-            raise NotSentError(f"the reboot pod was refused: {reply.message}")
+            raise not_sent(reply.status, f"the reboot pod was refused: {reply.message}")
         reply.require()
 
     async def trouble(self, request: RebootRequest) -> str:
         reply = await self._api.call("GET", self._path(request.node))
         if reply.status == 404:
             return "the reboot pod is gone"
-        status = reply.require().get("status", {})
-        for container in status.get("containerStatuses", []):
-            for state, detail in container.get("state", {}).items():
-                if detail.get("exitCode") or (state == "waiting" and detail.get("message")):
-                    said = one_line(f"{detail.get('reason', '')} {detail.get('message', '')}")
-                    return f"the reboot pod is {state}: {said}"
-        return (
-            "the kubelet has not started the reboot pod" if status.get("phase") == "Pending" else ""
-        )
+        run, _ = standing(reply.require())
+        if run.state == "broken":
+            raise NotSentError(f"the reboot pod cannot run: {run.detail}")
+        if run.state == "stalled":
+            raise NotSentYetError(f"the reboot pod cannot start: {run.detail}")
+        if 0 < run.exit_code <= _ENDED_BY_SIGNAL:
+            # `systemctl reboot` can fail just because the shutdown has cut its connection.
+            kind = NotSentError if run.exit_code in NOT_STARTED else NotSentYetError
+            raise kind(f"the reboot pod ended with status {run.exit_code}{_last_words(reply.body)}")
+        if run.state == "waiting":
+            return f"the kubelet has not started the reboot pod: {run.detail}"
+        return ""
 
     async def withdraw(self, node: str) -> None:
         reply = await self._api.call("DELETE", self._path(node), {"gracePeriodSeconds": 0})
@@ -103,6 +111,12 @@ def create(settings: RebootPod, scheduler: KubernetesScheduler) -> PodRebooter:
 def _pod_name(node: str) -> str:
     digest = hashlib.sha256(node.encode()).hexdigest()[:8]
     return f"reboot-{node.partition('.')[0][:40]}-{digest}"
+
+
+def _last_words(pod: Json) -> str:
+    ends = (c["state"].get("terminated", {}) for c in pod["status"]["containerStatuses"])
+    said = one_line(" ".join(end.get("message", "") for end in ends)[-300:])
+    return said and f": {said}"
 
 
 def _environment(pod: Json) -> list[Json]:

@@ -1,6 +1,7 @@
 """Runs a program for a driver or a scheduler: an argument list, no shell, and a time limit."""
 
 import asyncio
+import errno
 import os
 import signal
 from collections.abc import Mapping, Sequence
@@ -9,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nodeward.adapters.power.base import NotSentError
+from nodeward.adapters.power.base import NotSentError, NotSentYetError
 from nodeward.errors import ServiceError
 from nodeward.model.fields import format_duration
 from nodeward.model.wording import one_line
 
 _KEEP_BYTES = 64 * 1024
+# A shell, `env` and `chroot` end with these when they cannot start or find a program.
+NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,9 @@ async def run_program(
                 start_new_session=True,
             )
         except OSError as error:
-            raise NotSentError(f"{argv[0]} cannot be run: {error.strerror}") from error
+            passes = error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+            kind = NotSentYetError if passes else NotSentError
+            raise kind(f"{argv[0]} cannot be run: {error.strerror}") from error
         try:
             status = await asyncio.wait_for(process.wait(), limit)
         except TimeoutError:

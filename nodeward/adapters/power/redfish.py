@@ -10,8 +10,9 @@ from typing import Any
 
 import httpx
 
-from nodeward.adapters.power.addresses import bmc_host, fill
-from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.addresses import bmc_host, fill, is_named
+from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest, not_sent
+from nodeward.adapters.power.identity import confirm
 from nodeward.config.power import Redfish
 from nodeward.errors import ServiceError
 from nodeward.model.fields import format_duration
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 _MOST_BYTES = 1024 * 1024
 _MOST_REDIRECTS = 3
 _TASK_FAILED = ("Exception", "Killed", "Cancelled")
+_WRONG_SET_UP = ("CERTIFICATE_VERIFY_FAILED", "Name or service not known")
 
 
 class RedfishRebooter:
@@ -45,9 +47,11 @@ class RedfishRebooter:
             bmc = _Bmc(client, host, self._settings)
             try:
                 async with asyncio.timeout_at(deadline):
-                    target, reset_type = await self._discover(bmc, request.node)
+                    target, reset_type = await self._discover(bmc, request)
             except TimeoutError:
-                raise NotSentError(self._late(f"{host} did not describe its system")) from None
+                raise NotSentYetError(self._late(f"{host} did not describe its system")) from None
+            except (NotSentYetError, _NoAnswerError) as error:
+                raise NotSentYetError(str(error)) from None
             except ServiceError as error:
                 raise NotSentError(str(error)) from None
             try:
@@ -83,9 +87,12 @@ class RedfishRebooter:
                 f"caFile {self._settings.ca_file} cannot be used: {why or error.strerror}"
             ) from None
 
-    async def _discover(self, bmc: "_Bmc", node: str) -> tuple[httpx.URL, str]:
+    async def _discover(self, bmc: "_Bmc", request: RebootRequest) -> tuple[httpx.URL, str]:
         """Where to send the reset, and its type. This only reads."""
+        node = request.node
         system = await bmc.read(await self._find_system(bmc, node))
+        reported = _at(system, "UUID"), _at(system, "SerialNumber")
+        confirm(request, bmc.host, reported, named=is_named(self._settings, node, bmc.host))
         action = _at(system, "Actions", "#ComputerSystem.Reset")
         target = bmc.link(_at(action, "target"), "reset action")
         reset_type: str = self._settings.reset_type
@@ -124,8 +131,8 @@ class _Reply:
     body: Any
 
 
-class _UnreachedError(ServiceError):
-    """No connection was made for this one request."""
+class _NoAnswerError(ServiceError):
+    """This one request may have arrived."""
 
 
 class _Bmc:
@@ -180,9 +187,8 @@ class _Bmc:
             raise ServiceError(f"{self.host} refused the user or the password")
         if reply.status != 200 or not isinstance(reply.body, dict):
             said = "it is no Redfish reply" if reply.status == 200 else self.complaint(reply)
-            raise ServiceError(
-                f"{self.host} answered {reply.status} for {self.quote(url.path)}: {said}"
-            )
+            where = self.quote(url.path)
+            raise not_sent(reply.status, f"{self.host} answered {reply.status} for {where}: {said}")
         return reply.body
 
     async def get(self, url: httpx.URL) -> _Reply:
@@ -203,9 +209,10 @@ class _Bmc:
                         raise ServiceError(f"{self.host} sent a reply of more than 1 MiB")
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             why = self.quote(str(error)) or "timed out"
-            raise _UnreachedError(f"no connection to {self.host} was made: {why}") from None
+            kind = NotSentError if any(words in why for words in _WRONG_SET_UP) else NotSentYetError
+            raise kind(f"no connection to {self.host} was made: {why}") from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            raise ServiceError(f"{self.host} gave no answer: {type(error).__name__}") from None
+            raise _NoAnswerError(f"{self.host} gave no answer: {type(error).__name__}") from None
         try:
             return _Reply(reply.status_code, reply.headers, json.loads(content))
         except (ValueError, RecursionError):
@@ -225,13 +232,10 @@ async def _reset_types(bmc: _Bmc, action: Any) -> list[str]:
 
 async def _reset(bmc: _Bmc, target: httpx.URL, reset_type: str) -> None:
     # One POST, and no redirect is followed: that would be a second one.
-    try:
-        reply = await bmc.call("POST", target, {"ResetType": reset_type})
-    except _UnreachedError as error:
-        raise NotSentError(str(error)) from None
+    reply = await bmc.call("POST", target, {"ResetType": reset_type})
     if not 200 <= reply.status < 300:
-        kind = NotSentError if 400 <= reply.status < 500 else ServiceError
-        raise kind(f"{bmc.host} answered {reply.status} to {reset_type}: {bmc.complaint(reply)}")
+        said = f"{bmc.host} answered {reply.status} to {reset_type}: {bmc.complaint(reply)}"
+        raise not_sent(reply.status, said) if 400 <= reply.status < 500 else ServiceError(said)
     if reply.status == 202 and (monitor := reply.headers.get("Location")):
         try:
             await _follow_task(bmc, bmc.link(monitor, "task monitor"))

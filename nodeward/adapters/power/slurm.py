@@ -2,12 +2,18 @@
 
 import re
 
-from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.base import (
+    NodeSilentError,
+    NotSentError,
+    NotSentYetError,
+    RebootRequest,
+)
+from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.schedulers.slurm.nodes import state_of
 from nodeward.adapters.schedulers.slurm.scheduler import SlurmScheduler
 from nodeward.errors import ServiceError
 
-_REFUSALS = ("ermission denied", "Invalid user id", "not supported", "(connect failure)")
+_REFUSALS = ("ermission denied", "Invalid user id", "not supported", "sudo: ")
 
 
 class SlurmRebooter:
@@ -20,18 +26,28 @@ class SlurmRebooter:
         try:
             node = await self._slurm.read(request.node)
         except ServiceError as error:
-            raise NotSentError(str(error)) from error
+            raise NotSentYetError(str(error)) from error
         if not (node and node.hold and node.cordoned):
-            raise NotSentError("the node is no longer drained by nodeward")
+            raise NotSentYetError("the node is no longer drained by nodeward")
         # With ASAP, Slurm lifts the drain when the node is back. With no nextstate, it lifts the
         # drain when the request is cancelled.
-        ended = await self._slurm.shell.run("scontrol", "reboot", "nextstate=DOWN", node.name)
+        try:
+            ended = await self._slurm.shell.run("scontrol", "reboot", "nextstate=DOWN", node.name)
+        except NodeSilentError as error:
+            # It is the host with Slurm's commands that is silent, and not the node.
+            raise NotSentYetError(str(error)) from error
+        if ended.status and "(connect failure)" in ended.said:
+            raise NotSentYetError(str(ended))
         if ended.status:
-            refused = any(words in ended.said for words in _REFUSALS)
+            refused = ended.status in NOT_STARTED or any(one in ended.said for one in _REFUSALS)
             raise (NotSentError if refused else ServiceError)(str(ended))
 
     async def trouble(self, request: RebootRequest) -> str:
-        node = await self._slurm.read(request.node)
+        try:
+            node = await self._slurm.read(request.node)
+        except NotSentError as error:
+            # It is this question that was not sent, and not the reboot.
+            raise ServiceError(str(error)) from error
         if node and "REBOOT_REQUESTED" in state_of(node):
             return f"Slurm has not issued it yet: the node is {node.shared_marks['State']}"
         return ""

@@ -1,12 +1,20 @@
 """Reboots by running a command on the node, with the OpenSSH client."""
 
+import re
 from pathlib import Path
 
 from nodeward.adapters.power.addresses import from_node, from_template
-from nodeward.adapters.power.base import RebootRequest
+from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.power.ssh_client import SshClient
 from nodeward.config.power import ADDRESS, Ssh
 from nodeward.errors import ServiceError
+
+_SUDO_REFUSED = re.compile(
+    r"^sudo: .*(is required|must have a tty|command not found)"
+    r"|is not (in the sudoers file|allowed to (execute|run sudo))",
+    re.MULTILINE,
+)
 
 
 class SshRebooter:
@@ -19,7 +27,8 @@ class SshRebooter:
         host, options = self._target(request)
         ended = await self._client.run(host, self._settings.command, self._timeout, options)
         if ended.status:
-            raise ServiceError(f"on {host}, {ended}")
+            never_ran = ended.status in NOT_STARTED or _SUDO_REFUSED.search(ended.output)
+            raise (NotSentError if never_ran else ServiceError)(f"on {host}, {ended}")
 
     async def trouble(self, request: RebootRequest) -> str:
         return ""
@@ -35,5 +44,8 @@ class SshRebooter:
         if settings.host != ADDRESS:
             return from_template(settings.host, request.node), []
         host = from_node(request.address, settings.allowed_addresses, request.node, "address")
+        # Machines that were cloned from one image may share their host key.
+        if twin := request.twins.get("address"):
+            raise NotSentError(f"{twin} gives the same address, {host}")
         # Whatever answers there must hold this node's key, so a node cannot name its neighbour.
         return host, [f"HostKeyAlias={request.node}"]

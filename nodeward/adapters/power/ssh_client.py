@@ -1,13 +1,14 @@
 """Runs one command on another machine, with the OpenSSH client."""
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from nodeward.adapters.power.base import NotSentError
+from nodeward.adapters.power.base import NodeSilentError, NotSentError, NotSentYetError
 from nodeward.adapters.power.program import Ended, run_program
 from nodeward.config.power import SshLogin
 from nodeward.errors import ServiceError
@@ -31,6 +32,8 @@ _OPTIONS = (
 # ssh logs this before it sends the command. Its status is 255 for a failure on either side of it.
 _LOGGED_IN = "Authenticated to "
 _SSH_FAILED = 255
+_NO_ANSWER = re.compile(r"Connection (refused|reset|closed)|timed out|No route to host")
+_NO_NETWORK = re.compile(r"Network is unreachable|Temporary failure in name resolution")
 
 
 class SshClient:
@@ -55,7 +58,7 @@ class SshClient:
         if ended.status != _SSH_FAILED:
             return ended
         if logged and _LOGGED_IN not in logged:
-            raise NotSentError(f"ssh could not log in to {host}: {_ending(logged)}")
+            raise _failed_login(host, _ending(logged))
         said = _ending(ended.output) or _ending(logged)
         raise ServiceError(f"the link to {host} ended, as it does when a machine goes down: {said}")
 
@@ -93,6 +96,13 @@ class SshClient:
             *(f"-o{option}" for option in options),
             *("-l", login.user, "-p", str(login.port)),
         ]
+
+
+def _failed_login(host: str, why: str) -> NotSentError:
+    message = f"ssh could not log in to {host}: {why}"
+    if _NO_ANSWER.search(why):
+        return NodeSilentError(message)
+    return NotSentYetError(message) if _NO_NETWORK.search(why) else NotSentError(message)
 
 
 def _path(path: Path) -> str:

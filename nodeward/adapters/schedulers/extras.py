@@ -29,9 +29,13 @@ class TaskPod:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """`broken`: the program never started, so the hardware was not tested."""
+    """A program's state. Only one that has `ended` says anything about the hardware.
 
-    state: Literal["waiting", "ended", "broken"]
+    `stalled`: it cannot start, which may pass. `broken`: it will never start. `stopped`: the
+    kubelet or a person ended it. `overdue`: it ran until its time was up.
+    """
+
+    state: Literal["waiting", "stalled", "broken", "running", "stopped", "overdue", "ended"]
     detail: str = ""
     exit_code: int = 0
     output: str = ""
@@ -45,6 +49,9 @@ class NodeOperations(Protocol):
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         """Restart the device plugin, unless it has started after `since`."""
+
+    async def plugin_state(self, node: Node) -> Run:
+        """How far the device plugin's new pod has come."""
 
     async def stand_down(self, node: Node, until: float) -> list[str]:
         """Stop the agents that keep the GPUs open. Returns those that still run."""

@@ -14,8 +14,10 @@ listen: 127.0.0.1:8080
 clusters:
   - name: main
     kubernetes:
-      kubeconfig: ~/.kube/config   # leave this out in a pod, to use its service account
-      # context: production        # set this, or the cluster changes with `kubectl config use-context`
+      # In a pod, leave both out, to use its service account.
+      kubeconfig: @KUBECONFIG@
+      # Without this, the cluster would change with `kubectl config use-context`.
+      context: @CONTEXT@
     reboot:
       # A privileged one-shot pod on the node. Its namespace must exist and allow such pods.
       pod: {namespace: nodeward}

@@ -20,8 +20,6 @@ from nodeward.policies.messages import Answer, Request
 from nodeward.policies.spec.drains import PodRule
 from nodeward.policies.spec.policy import ActiveTest, Collector
 
-WATCH_HEARTBEAT = 6.0
-
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -230,7 +228,7 @@ UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
 
 DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
 
-WATCH_TICKET = Activity("watchTicket", Watch, TicketChange, heartbeat=3 * WATCH_HEARTBEAT)
+WATCH_TICKET = Activity("watchTicket", Watch, TicketChange)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)
 END_SILENCE = Activity("endSilence", str, str, 5 * MINUTE)
 REPORT_REPAIR = Activity("reportRepair", Request, Answer, MINUTE)

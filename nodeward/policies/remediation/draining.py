@@ -89,7 +89,8 @@ def _await_jobs(run: Runner, deadlines: DrainDeadlines, so_far: str = "") -> Non
     jobs = [job.name for job in state.jobs or [] if job.spared_until]
     state.enter(Phase.AWAITING_JOBS, Reason("AwaitingJobs", jobs=jobs))
     target = run.target_until(run.now + state.assignment.timeouts.drain)
-    run.start(activities.AWAIT_JOBS, activities.JobsInput(target, deadlines), "Wait for the jobs")
+    asked, waited = activities.JobsInput(target, deadlines), run.now - state.drain_due_at
+    run.start(activities.AWAIT_JOBS, asked, "Wait for the jobs", waited)
 
 
 def force(run: Runner) -> None:

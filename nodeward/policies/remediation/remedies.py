@@ -53,6 +53,8 @@ def reboot_sent(run: Runner, asked: RebootInput, outcome: Outcome) -> None:
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, detail, run.now)
     else:
+        # A try that got no answer may have left a reboot pod behind.
+        state.reboot_to_withdraw |= remedy is Step.REBOOT and outcome.result is Result.UNKNOWN
         failure = Reason("RemedyNotSent", step=remedy, detail=detail)
         run.stopped_short(outcome, failure, transitions.climb)
 
@@ -60,6 +62,9 @@ def reboot_sent(run: Runner, asked: RebootInput, outcome: Outcome) -> None:
 def boot_awaited(run: Runner, asked: AwaitBootInput, outcome: Outcome) -> None:
     if outcome.result is Result.BOOTED:
         transitions.booted(run.state, outcome.boot_id, outcome.at, run.now, by_us=True)
+    elif outcome.result is Result.UNKNOWN:
+        failure = Reason("RemedyFailed", step=asked.remedy, detail=outcome.detail)
+        transitions.escalate(run.state, failure, run.now)
     else:
         within = run.state.assignment.timeouts.reboot
         failure = Reason(

@@ -26,8 +26,10 @@ class Runner:
     def now(self) -> float:
         return self._out.now
 
-    def start(self, activity: Activity[Input], asked: Input, summary: str) -> None:
-        self._out.start(TASK, activity, asked, summary)
+    def start(
+        self, activity: Activity[Input], asked: Input, summary: str, waited: float = 0.0
+    ) -> None:
+        self._out.start(TASK, activity, asked, summary, waited)
 
     def wait(
         self,

@@ -51,7 +51,8 @@ def keep_watching(state: RemediationState, out: Commands) -> None:
         out.start(WATCH, activities.REPORT_REPAIR, request, "Report that the ticket is done")
     elif out.is_free(WATCH):
         watch = activities.Watch(state.filing.ref, state.ticket_status, state.tracker_trouble)
-        out.start(WATCH, activities.WATCH_TICKET, watch, "Watch for the ticket to be closed")
+        summary, waited = "Watch for the ticket to be closed", out.now - state.work_asked_at
+        out.start(WATCH, activities.WATCH_TICKET, watch, summary, waited)
 
 
 def watch_ended(state: RemediationState, ended: ActivityEnded, now: float) -> None:

@@ -12,10 +12,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
-from nodeward.adapters.power.base import NotSentError, RebootRequest
+from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
 from nodeward.adapters.power.ipmi import IpmiRebooter
 from nodeward.adapters.power.redfish import RedfishRebooter
 from nodeward.adapters.power.ssh import SshRebooter
@@ -27,15 +28,19 @@ HOST = "127.0.0.1"
 NODE = "gpu-1"
 PASSWORD = "right-s3cret"
 WRONG_PASSWORD = "wrong-s3cret"
+SYSTEM_UUID, SERIAL = "1a2b3c4d-5e6f-4071-8293-a4b5c6d7e8f9", "SN-4711"
 
 
 def request(node=NODE, address=HOST) -> RebootRequest:
-    return RebootRequest(node, "boot-1", time.time() + 600, address=address, bmc=address)
+    expires = time.time() + 600
+    return RebootRequest(node, "boot-1", expires, address, bmc=address, machine_id=SYSTEM_UUID)
 
 
-async def not_sent(driver, asked=None) -> str:
+async def not_sent(driver, asked=None, *, passes=False) -> str:
+    """`passes`: the engine is to try again, and not to call a person."""
     with pytest.raises(NotSentError) as raised:
         await driver.send(asked or request())
+    assert isinstance(raised.value, NotSentYetError) is passes, raised.value
     return str(raised.value)
 
 
@@ -171,6 +176,13 @@ class Sshd(Rig):
         return {"identityFile": self.folder / "other"}
 
 
+def _fru(serial: str) -> bytes:
+    """A header, and a product area whose fifth field is the serial number."""
+    product = bytes([1, 7, 0, *[0xC0] * 4, 0xC0 + len(serial), *serial.encode(), 0xC0, 0xC0, 0xC1])
+    parts = bytes([1, 0, 0, 0, 1, 0, 0]), product.ljust(55, b"\0")
+    return b"".join(part + bytes([-sum(part) % 256]) for part in parts)
+
+
 class IpmiSim(Rig):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -191,7 +203,7 @@ class IpmiSim(Rig):
               priv_limit admin
               allowed_auths_operator md5
               allowed_auths_admin md5
-              guid a123456789abcdefa123456789abcdef
+              guid {UUID(SYSTEM_UUID).bytes_le.hex()}
             endlan
             chassis_control "{folder}/chassis"
             user 2 true "nodeward" "{PASSWORD}" admin 10 md5
@@ -200,6 +212,7 @@ class IpmiSim(Rig):
             "mc_setbmc 0x20\n"
             "mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02 persist_sdr\n"
             "sel_enable 0x20 1000 0x0a\n"
+            f"mc_add_fru_data 0x20 0 64 data {' '.join(map(hex, _fru(SERIAL)))}\n"
             "mc_enable 0x20\n"
         )
         argv = [simulator, "-n", "-c", "lan.conf", "-f", "sim.emu", "-s", folder]
@@ -240,6 +253,7 @@ class Sushy(Rig):
             lacking("the Python packages sushy-tools and bcrypt are missing")
         bcrypt = importlib.import_module("bcrypt")
         self.ids = {name: f"00000000-0000-4000-8000-{n:012}" for n, name in enumerate(names)}
+        self.ids[NODE] = SYSTEM_UUID
         self.certificate, key = make_certificate(folder, "bmc")
         hashed = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()
         (folder / "htpasswd").write_text(f"nodeward:{hashed}\n")

@@ -56,7 +56,7 @@ async def test_a_cipher_suite_that_the_bmc_lacks_is_not_swapped(ipmi_sim):
 
 async def test_a_silent_bmc_is_not_sent(ipmi_sim):
     with held_port(socket.SOCK_DGRAM) as port:
-        assert "power state" in await not_sent(ipmi_sim.driver(timeout=0.5, port=port))
+        assert "power state" in await not_sent(ipmi_sim.driver(timeout=0.5, port=port), passes=True)
 
 
 class LossyLink(asyncio.DatagramProtocol):
@@ -93,11 +93,19 @@ async def test_an_unspecified_error_may_have_cycled(ipmi_sim):
     assert "Unspecified error" in await in_doubt(ipmi_sim.driver())
 
 
-async def test_a_plain_refusal_is_not_sent(ipmi_sim, wrap_ipmitool):
+@pytest.mark.parametrize(
+    ("why", "passes"),
+    [
+        ("Command not supported in present state", False),
+        ("Cannot execute command, command disabled", False),
+        ("Node busy", True),
+    ],
+)
+async def test_a_plain_refusal_is_not_sent(ipmi_sim, wrap_ipmitool, why, passes):
     # The simulator never refuses a cycle.
-    said = "Set Chassis Power Control to Cycle failed: Command not supported in present state"
+    said = f"Set Chassis Power Control to Cycle failed: {why}"
     wrap_ipmitool(f'case "$*" in *cycle) echo "{said}" >&2; exit 1;; esac')
-    assert said in await not_sent(ipmi_sim.driver())
+    assert said in await not_sent(ipmi_sim.driver(), passes=passes)
 
 
 async def test_without_ipmitool_nothing_is_sent(ipmi_sim, tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ async def test_a_proxy_in_the_environment_is_not_used(sushy, monkeypatch):
 @pytest.mark.parametrize("listen", [False, True])
 async def test_a_bmc_that_takes_no_connection_is_not_sent(sushy, listen):
     with held_port(listen=listen) as port:
-        assert HOST in await not_sent(sushy.driver(timeout=0.6, port=port))
+        assert HOST in await not_sent(sushy.driver(timeout=0.6, port=port), passes=True)
 
 
 async def test_check_finds_a_ca_file_that_cannot_be_used(sushy, tmp_path):

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
@@ -11,7 +12,7 @@ from aiohttp import web
 from nodeward.adapters.power.redfish import RedfishRebooter
 from nodeward.config.power import Redfish
 
-from .rigs import HOST, PASSWORD, in_doubt, make_certificate, not_sent, request
+from .rigs import HOST, PASSWORD, SERIAL, SYSTEM_UUID, in_doubt, make_certificate, not_sent, request
 
 ROOT, SYSTEMS, SYSTEM = "/redfish/v1/", "/redfish/v1/Systems", "/redfish/v1/Systems/1"
 RESET, TASK = "/redfish/v1/Systems/1/Actions/Reset", "/redfish/v1/TaskMonitors/7"
@@ -25,7 +26,8 @@ def reply(status, body=None, **headers):
 
 
 def system(**action):
-    return reply(200, {"Actions": {"#ComputerSystem.Reset": {"target": RESET} | action}})
+    actions = {"#ComputerSystem.Reset": {"target": RESET} | action}
+    return reply(200, {"UUID": SYSTEM_UUID, "SerialNumber": SERIAL, "Actions": actions})
 
 
 async def hang_up(asked):
@@ -144,9 +146,8 @@ async def test_a_whole_url_on_the_same_bmc_is_followed(bmc):
             reply(200, {"Members": [{"@odata.id": SYSTEM}], "Members@odata.nextLink": "/more"}),
             "several systems",
         ),
-        (SYSTEM, reply(200, {}), "names no reset action"),
-        (SYSTEM, reply(503), "answered 503"),
-        (SYSTEM, hang_up, "gave no answer"),
+        (SYSTEM, reply(200, {"UUID": SYSTEM_UUID}), "names no reset action"),
+        (SYSTEM, reply(403), "answered 403"),
     ],
 )
 async def test_any_failure_before_the_reset_is_not_sent(bmc, path, answer, complaint):
@@ -155,9 +156,24 @@ async def test_any_failure_before_the_reset_is_not_sent(bmc, path, answer, compl
     assert RESET not in bmc.seen
 
 
+@pytest.mark.parametrize(
+    ("path", "answer"),
+    [(SYSTEM, reply(503)), (SYSTEM, reply(429)), (SYSTEM, hang_up), (RESET, reply(429))],
+)
+async def test_a_bmc_that_is_busy_may_be_asked_again(bmc, path, answer):
+    bmc.replies[path] = [answer]
+    await not_sent(bmc.driver(), passes=True)
+
+
+async def test_a_serial_number_confirms_the_machine(bmc):
+    assert SERIAL in await not_sent(bmc.driver(), replace(request(), machine_id="SN-OTHER"))
+    await bmc.driver().send(replace(request(), machine_id=SERIAL))
+    assert bmc.seen.count(RESET) == 1
+
+
 async def test_a_timeout_before_the_reset_is_not_sent(bmc):
     bmc.replies[SYSTEM] = [never_answer]
-    await not_sent(bmc.driver(timeout=0.3))
+    await not_sent(bmc.driver(timeout=0.3), passes=True)
     assert RESET not in bmc.seen
 
 
@@ -167,7 +183,7 @@ async def test_a_bmc_that_goes_away_just_before_the_reset_is_not_sent(bmc):
         return await system()(asked)
 
     bmc.replies[SYSTEM] = [last_answer]
-    assert "no connection" in await not_sent(bmc.driver())
+    assert "no connection" in await not_sent(bmc.driver(), passes=True)
 
 
 async def test_reset_types_are_also_read_from_action_info(bmc):
@@ -181,10 +197,10 @@ async def test_reset_types_are_also_read_from_action_info(bmc):
 async def test_a_refusal_is_quoted_on_one_line_without_the_password(bmc):
     async def refuse(asked):
         text = f"Busy.\n\x1b{PASSWORD} {asked.headers['Authorization']}"
-        return await reply(409, {"error": {"@Message.ExtendedInfo": [{"Message": text}]}})(asked)
+        return await reply(400, {"error": {"@Message.ExtendedInfo": [{"Message": text}]}})(asked)
 
     bmc.replies[RESET] = [refuse]
-    assert (await not_sent(bmc.driver())).endswith("409 to ForceRestart: Busy. *** Basic ***")
+    assert (await not_sent(bmc.driver())).endswith("400 to ForceRestart: Busy. *** Basic ***")
     assert bmc.seen.count(RESET) == 1
 
 

@@ -1,5 +1,8 @@
 import shlex
 import shutil
+from dataclasses import replace
+
+import pytest
 
 from .rigs import HOST, held_port, in_doubt, make_key, not_sent, request
 
@@ -36,12 +39,12 @@ async def test_an_unknown_host_key_is_neither_trusted_nor_learned(sshd):
 
 async def test_a_refused_connection_is_not_sent(sshd):
     with held_port() as port:
-        assert "Connection refused" in await not_sent(sshd.driver(port=port))
+        assert "Connection refused" in await not_sent(sshd.driver(port=port), passes=True)
 
 
 async def test_a_host_that_never_greets_is_not_sent(sshd):
     with held_port(listen=True) as port:
-        assert "timed out" in await not_sent(sshd.driver(timeout=3.9, port=port))
+        assert "timed out" in await not_sent(sshd.driver(timeout=3.9, port=port), passes=True)
 
 
 async def test_a_link_that_drops_may_have_rebooted(sshd):
@@ -58,8 +61,20 @@ async def test_a_node_cannot_pass_its_output_off_as_a_failed_login(sshd):
 
 
 async def test_a_command_that_fails_is_quoted_on_one_line(sshd):
-    sshd.then(r"printf 'sudo: a password\n\033is required' >&2; exit 1")
-    assert "status 1: sudo: a password is required" in await in_doubt(sshd.driver())
+    sshd.then(r"printf 'Connection\n\033reset' >&2; exit 1")
+    assert "status 1: Connection reset" in await in_doubt(sshd.driver())
+
+
+@pytest.mark.parametrize("then", ["echo 'sudo: a password is required' >&2; exit 1", "exit 127"])
+async def test_a_command_that_may_not_run_or_is_missing_is_a_set_up_error(sshd, then):
+    sshd.then(then)
+    await not_sent(sshd.driver())
+
+
+async def test_an_address_that_another_node_has_is_not_used_even_with_the_same_host_key(sshd):
+    asked = replace(request(), twins={"address": "gpu-2"})
+    assert "gpu-2 gives the same address" in await not_sent(sshd.driver(), asked)
+    assert sshd.asked() == []
 
 
 async def test_a_command_that_hangs_may_have_rebooted(sshd):

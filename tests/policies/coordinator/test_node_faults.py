@@ -119,8 +119,9 @@ def test_a_shortage_that_was_put_aside_returns_only_after_it_has_ended():
     world.wait(60)
     assert world.ask(Verb.REPAIRED, "n0").accepted
     world.wait(600)
-    assert not world.view("n0")
+    assert (world.view("n0").reason, world.held) == ("FiringAfterRelease", [])
     offer(world, 8)
+    assert not world.view("n0")
     offer(world, 7)
     world.wait(60)
     assert world.view("n0").faults == [LOW]

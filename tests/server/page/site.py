@@ -80,12 +80,10 @@ class Site:
             "clusters": [{"name": "lab", "kubernetes": {}}],
             "policies": ["policy.yaml"],
         }
-        world.policies.refused = ""
+        world.policies.refused, world.policies.config = "", Config.model_validate(config | settings)
         world.inventory.loaded.set()
         clusters = [Cluster("lab", world.inventory, self.workflows)]
-        self.app = create_app(
-            Config.model_validate(config | settings), clusters, world.policies, None
-        )
+        self.app = create_app(world.policies.config, clusters, world.policies, None)
         self.url = ""
 
 

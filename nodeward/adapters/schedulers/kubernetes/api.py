@@ -18,6 +18,7 @@ from kubernetes.aio import config as kubeconfig
 from kubernetes.aio.client import ApiClient, Configuration
 from pydantic_core import from_json
 
+from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ConfigError, ServiceError
 from nodeward.model.wording import one_line
@@ -65,6 +66,9 @@ class Api:
         self._configuration.connection_pool_maxsize = 0
         self._client: ApiClient | None = None
         self._loaded_at = 0.0
+        # Credentials are read again when a token expires, and must then be for the same cluster.
+        file = settings.kubeconfig
+        self._context = settings.context or (contexts_of(file)[1] if file else "") or None
 
     async def connect(self) -> None:
         """Read the credentials. Nothing is sent yet."""
@@ -180,7 +184,7 @@ class Api:
             if file:
                 async with asyncio.timeout(_LOGIN_TIMEOUT):
                     await kubeconfig.load_kube_config(  # type: ignore[no-untyped-call]
-                        str(file), self._settings.context, self._configuration, persist_config=False
+                        str(file), self._context, self._configuration, persist_config=False
                     )
             else:
                 # Its own refresh would fail a call whenever the file could not be read.

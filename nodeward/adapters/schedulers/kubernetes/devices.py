@@ -88,6 +88,11 @@ def all_devices(labels: Mapping[str, str], gpus: Gpus) -> dict[str, int]:
     return {GPU: gpus.cards} if by_hami and 0 < gpus.cards < wanted[GPU] else wanted
 
 
+def is_shared(labels: Mapping[str, str], resource: str) -> bool:
+    """Whether the device plugin offers shares of it, by time-slicing or MPS."""
+    return resource.endswith(".shared") or _number(labels, f"{resource}.replicas") > 1
+
+
 def _number(labels: Mapping[str, str], key: str) -> int:
     text = labels.get(key, "")
     return int(text) if text.isdecimal() else 0

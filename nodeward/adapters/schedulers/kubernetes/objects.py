@@ -201,4 +201,5 @@ def _machine(raw: Json) -> Machine:
         bmc=meta.get("annotations", {}).get(BMC, ""),
         provider_id=raw.get("spec", {}).get("providerID", ""),
         claim=next((owner["name"] for owner in owners if owner["kind"] == "NodeClaim"), ""),
+        system_uuid=raw.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")[:64],
     )

@@ -1,6 +1,6 @@
 """Work on a Kubernetes node, short of a reboot."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from pydantic_core import to_json
@@ -27,18 +27,17 @@ _DEPLOY = "nvidia.com/gpu.deploy."
 _CLIENTS = tuple(
     _DEPLOY + name
     for name in (
-        "device-plugin",
-        "dcgm",
-        "dcgm-exporter",
-        "gpu-feature-discovery",
-        "dra-driver",
-        "dcgm-dra",
-        "dcgm-exporter-dra",
+        *("device-plugin", "gpu-feature-discovery", "mig-manager", "nvsm", "client"),
+        *("dcgm", "dcgm-exporter", "dcgm-dra", "dcgm-exporter-dra", "dra-validator"),
     )
 )
+# The DRA driver goes last: a pod that holds a claim cannot end without it.
+_STAND_DOWN_ORDER = (_CLIENTS, (f"{_DEPLOY}dra-driver",))
 _PLUGINS = ("nvidia-device-plugin", "nvidia-gpu-device-plugin", "hami-device-plugin")
 _VALIDATOR = "nvidia-operator-validator"
-_MOST_OUTPUT = 2**20
+_ONE_SHARE_ONLY = "maximum request size for shared resources is 1"
+_REFUSALS = (400, 401, 403, 422)
+_MOST_OUTPUT, _MOST_LINES = 2**20, 20_000
 _MAX_CONFLICTS = 8
 
 
@@ -50,35 +49,22 @@ class KubernetesOperations:
         self._home = f"/api/v1/namespaces/{settings.namespace}"
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
-        path = f"{self._home}/pods/{task_pods.pod_name(node.name, task_pod)}"
-        reply = await self._api.call("GET", path)
-        if reply.status == 404:
-            template = await self._template(node, task_pod)
-            if isinstance(template, Run):
-                return template
-            manifest = task_pods.manifest(node, task_pod, template)
-            reply = await self._api.call("POST", f"{self._home}/pods", manifest)
-        if reply.status in (400, 403, 404, 422):
-            return Run("broken", f"its pod was refused: {reply.message}")
-        run, container = task_pods.standing(reply.require())
-        if run.state != "ended":
-            return run
-        query = {"container": container, "tailLines": "20000", "limitBytes": str(_MOST_OUTPUT)}
-        try:
-            return replace(run, output=await self._api.text(f"{path}/log", query))
-        except ServiceError as error:
-            return replace(run, detail=f"its output could not be read: {error}")
+        run = await self._run(node, task_pod, one_share=False)
+        # No label says whether the plugin has failRequestsGreaterThanOne.
+        if run.state == "broken" and _ONE_SHARE_ONLY in run.detail:
+            again = replace(task_pod, key=f"{task_pod.key} with one share")
+            return await self._run(node, again, one_share=True)
+        return run
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
-        agents = await self._agents(node.name)
-        pods = [pod for pod in agents if _is_plugin(controller_of(pod)["name"])]
+        pods = await self._plugins(node)
         for meta in (pod["metadata"] for pod in pods):
             if time_of(meta["creationTimestamp"]) < since and "deletionTimestamp" not in meta:
                 path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
                 reply = await self._api.call(
                     "DELETE", path, {"preconditions": {"uid": meta["uid"]}}
                 )
-                if reply.status == 403:
+                if reply.status in _REFUSALS:
                     return Run("broken", reply.message)
                 if reply.status not in (404, 409):
                     reply.require()
@@ -87,17 +73,20 @@ class KubernetesOperations:
             Run("ended", names) if pods else Run("broken", "no device plugin's pod is on the node")
         )
 
-    async def stand_down(self, node: Node, until: float) -> list[str]:
-        def plan(node: Node) -> tuple[Json, Json] | None:
-            running = [label for label in _CLIENTS if node.labels.get(label) == "true"]
-            earlier = node.stand_down.labels if node.stand_down else []
-            # Write the labels and their undo record in one patch, so a crash loses neither.
-            mark = to_json(StandDown(sorted({*earlier, *running}), until)).decode()
-            return (dict.fromkeys(running, "false"), {STAND_DOWN: mark}) if running else None
+    async def plugin_state(self, node: Node) -> Run:
+        pods = await self._plugins(node)
+        if any("deletionTimestamp" in pod["metadata"] for pod in pods):
+            return Run("waiting", "the old one is ending")
+        runs = (task_pods.standing(pod)[0] for pod in pods)
+        return next((run for run in runs if run.state != "running"), Run("running"))
 
-        await self._edit(node.name, plan)
-        agents = await self._agents(node.name)
-        return [_name(p) for p in agents if p["spec"].get("nodeSelector", {}).keys() & {*_CLIENTS}]
+    async def stand_down(self, node: Node, until: float) -> list[str]:
+        for labels in _STAND_DOWN_ORDER:
+            await self._switch_off(node.name, labels, until)
+            agents = await self._agents(node.name)
+            if left := [p for p in agents if p["spec"].get("nodeSelector", {}).keys() & {*labels}]:
+                return [_name(pod) for pod in left]
+        return []
 
     async def clean_up(self, name: str) -> list[str]:
         def plan(node: Node) -> tuple[Json, Json] | None:
@@ -135,10 +124,49 @@ class KubernetesOperations:
         # It fails for a bad image or toolkit as often as for a bad GPU.
         return FailedCheck(f"the GPU Operator's {_VALIDATOR} is not ready", unknown=True)
 
+    async def _run(self, node: Node, task_pod: TaskPod, *, one_share: bool) -> Run:
+        path = f"{self._home}/pods/{task_pods.pod_name(node.name, task_pod)}"
+        reply = await self._api.call("GET", path)
+        if reply.status == 404:
+            template = await self._template(node, task_pod)
+            if isinstance(template, Run):
+                return template
+            manifest = task_pods.manifest(node, task_pod, template, one_share=one_share)
+            reply = await self._api.call("POST", f"{self._home}/pods", manifest)
+        if reply.status in (*_REFUSALS, 404):
+            return Run("broken", f"its pod was refused: {reply.message}")
+        run, container = task_pods.standing(reply.require())
+        if run.state != "ended":
+            return run
+        try:
+            return await self._with_output(run, path, container)
+        except ServiceError as error:
+            return replace(run, detail=f"its output could not be read: {error}")
+
+    async def _with_output(self, run: Run, pod: str, container: str) -> Run:
+        """`limitBytes` cuts off the end, so fewer lines are asked for until they fit."""
+        lines, query = _MOST_LINES, {"container": container, "limitBytes": str(_MOST_OUTPUT)}
+        while lines:
+            output = await self._api.text(f"{pod}/log", {**query, "tailLines": str(lines)})
+            if len(output.encode()) < _MOST_OUTPUT:
+                return replace(run, output=output)
+            lines //= 4
+        return replace(run, detail="the last line of its output is over 1 MiB long")
+
+    async def _switch_off(self, name: str, labels: Sequence[str], until: float) -> None:
+        def plan(node: Node) -> tuple[Json, Json] | None:
+            running = [label for label in labels if node.labels.get(label) == "true"]
+            earlier = node.stand_down.labels if node.stand_down else []
+            # Write the labels and their undo record in one patch, so a crash loses neither.
+            mark = to_json(StandDown(sorted({*earlier, *running}), until)).decode()
+            return (dict.fromkeys(running, "false"), {STAND_DOWN: mark}) if running else None
+
+        await self._edit(name, plan)
+
     async def _template(self, node: Node, task_pod: TaskPod) -> Json | Run:
         if task_pod.template:
             reply = await self._api.call("GET", f"{self._home}/podtemplates/{task_pod.template}")
-            if reply.status in (403, 404):
+            if reply.status in (*_REFUSALS, 404):
                 return Run("broken", reply.message)
             return dict(reply.require()["template"])
         if task_pod.kind == "reset":
@@ -148,6 +176,10 @@ class KubernetesOperations:
                 "broken", "its GPUs come through DRA, which needs a podTemplate with a claim"
             )
         return task_pods.diag_template(task_pod)
+
+    async def _plugins(self, node: Node) -> list[Json]:
+        agents = await self._agents(node.name)
+        return [pod for pod in agents if _is_plugin(controller_of(pod)["name"])]
 
     async def _agents(self, node: str, selector: str = "") -> list[Json]:
         query = {"fieldSelector": f"spec.nodeName={node}", "labelSelector": selector}

@@ -7,7 +7,7 @@ import time
 
 from nodeward.adapters.schedulers.extras import Run, TaskPod
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.adapters.schedulers.kubernetes.devices import all_devices
+from nodeward.adapters.schedulers.kubernetes.devices import all_devices, is_shared
 from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD
 from nodeward.faults.diagnostics import diag_command
 from nodeward.model.nodes import Node
@@ -33,8 +33,17 @@ if [ "`smi --query-gpu=persistence_mode --format=csv,noheader`" = Enabled ]; the
 fi
 smi --gpu-reset
 """
-_NEVER_RAN = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "OOMKilled")
-_WILL_NEVER_RUN = ("CreateContainerError", "RunContainerError", "InvalidImageName")
+# The reasons that a kubelet gives for a container's state.
+_BROKEN = (
+    *("StartError", "ContainerCannotRun", "CreateContainerError", "RunContainerError"),
+    *("InvalidImageName", "ErrImageNeverPull", "OOMKilled"),
+)
+_STALLED = (
+    *("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable"),
+    *("SignatureValidationFailed", "CreateContainerConfigError"),
+)
+# The reasons that it gives for a whole pod when the machine goes down, or is short of resources.
+_STOPPED = ("Terminated", "NodeShutdown", "Shutdown", "NodeLost", "Evicted")
 
 
 def pod_name(node: str, task_pod: TaskPod) -> str:
@@ -70,7 +79,8 @@ def reset_template(node: Node, task_pod: TaskPod, image: str) -> Json:
     return {"spec": {**spec, "containers": [container]}}
 
 
-def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
+def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool = False) -> Json:
+    """`one_share`: the device plugin has refused to give a pod several shares of a GPU."""
     meta, spec = template.get("metadata", {}), copy.deepcopy(template["spec"])
     spec |= {
         "restartPolicy": "Never",
@@ -79,7 +89,7 @@ def manifest(node: Node, task_pod: TaskPod, template: Json) -> Json:
         "tolerations": [{"operator": "Exists"}],
     }
     if task_pod.kind == "test":
-        _ask_for_gpus(all_devices(node.labels, task_pod.gpus), spec)
+        _ask_for_gpus(node, task_pod, spec, one_share=one_share)
         # HAMi and DRA hand out devices only to a pod that a scheduler has placed.
         here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
@@ -107,32 +117,53 @@ def standing(pod: Json) -> tuple[Run, str]:
     """The pod's state, and the container whose log to read."""
     status, first = pod.get("status", {}), pod["spec"]["containers"][0]["name"]
     if "deletionTimestamp" in pod["metadata"]:
-        return Run("broken", "somebody deleted its pod"), ""
+        return Run("stopped", "somebody deleted its pod"), ""
     containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
     states = [(c["name"], *state) for c in containers for state in c.get("state", {}).items()]
     for _, _, detail in states:
-        if detail.get("reason") in (*_NEVER_RAN, *_WILL_NEVER_RUN):
-            return Run("broken", _said(detail)), ""
+        if detail.get("reason") in (*_BROKEN, *_STALLED):
+            return Run("broken" if detail["reason"] in _BROKEN else "stalled", _said(detail)), ""
     if status.get("phase") == "Succeeded":
         return Run("ended"), first
     if status.get("phase") == "Failed":
-        # With a reason of its own, it was the kubelet that refused, evicted or stopped the pod.
-        for name, _, detail in () if status.get("reason") else states:
-            if detail.get("exitCode"):
-                return Run("ended", exit_code=detail["exitCode"]), name
-        return Run("broken", _said(status) or "its pod failed"), ""
+        return _failed(status, [(name, detail) for name, _, detail in states])
+    if status.get("phase") == "Running":
+        return Run("running", "it is Running"), ""
     waits = [detail for _, state, detail in states if state == "waiting"]
     waits += [c for c in status.get("conditions", []) if c.get("reason") == "Unschedulable"]
     return Run("waiting", _said(waits[0]) if waits else f"it is {status.get('phase')}"), ""
 
 
-def _ask_for_gpus(wanted: dict[str, int], spec: Json) -> None:
+def _failed(status: Json, containers: list[tuple[str, Json]]) -> tuple[Run, str]:
+    # With a reason of its own, it was the kubelet that refused or stopped the pod.
+    if reason := status.get("reason"):
+        if reason == "DeadlineExceeded" and any(end.get("startedAt") for _, end in containers):
+            return Run("overdue", "it did not end in time"), ""
+        return Run("stopped" if reason in _STOPPED else "broken", _said(status)), ""
+    for name, end in containers:
+        # The kubelet has lost the container, as it does in a reboot.
+        if end.get("reason") in ("Unknown", "ContainerStatusUnknown"):
+            return Run("stopped", _said(end)), ""
+        if end.get("exitCode"):
+            return Run("ended", exit_code=end["exitCode"]), name
+    return Run("stopped", _said(status) or "its pod failed"), ""
+
+
+def _ask_for_gpus(node: Node, task_pod: TaskPod, spec: Json, *, one_share: bool) -> None:
     """Every GPU, through the device plugin, unless the template has said what it wants."""
+    wanted, first = all_devices(node.labels, task_pod.gpus), spec["containers"][0]
     limits = [c.setdefault("resources", {}).setdefault("limits", {}) for c in spec["containers"]]
-    if not (
-        spec.get("resourceClaims") or any(name in limit for limit in limits for name in wanted)
-    ):
-        limits[0] |= {name: str(count) for name, count in wanted.items()}
+    if spec.get("resourceClaims") or any(name in limit for limit in limits for name in wanted):
+        return
+    shared = [name for name in wanted if is_shared(node.labels, name)]
+    if shared and (one_share or not task_pod.template):
+        # One share is never refused, and still proves the plugin. No job holds the other cards.
+        wanted |= dict.fromkeys(shared, 1)
+        first.setdefault("env", []).append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"})
+        if not task_pod.template:
+            # With CDI that variable is ignored. The operator's own pod is given no more rights.
+            first["securityContext"]["privileged"] = True
+    limits[0] |= {name: str(count) for name, count in wanted.items()}
 
 
 def _said(detail: Json) -> str:

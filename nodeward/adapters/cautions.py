@@ -1,0 +1,42 @@
+"""What `check` and `status` both say of a cluster's config, for as long as it applies."""
+
+from collections.abc import Collection
+
+from nodeward.adapters.power.addresses import is_named
+from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
+from nodeward.config.kubeconfig import contexts_of
+from nodeward.config.models import Cluster
+from nodeward.model.nodes import Node
+from nodeward.model.wording import listing
+
+
+def cautions(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
+    return [*_unpinned_context(cluster), *_unconfirmed_bmcs(cluster, nodes)]
+
+
+def _unpinned_context(cluster: Cluster) -> list[str]:
+    settings = cluster.kubernetes
+    if not (settings and settings.kubeconfig) or settings.context:
+        return []
+    names, _ = contexts_of(settings.kubeconfig)
+    message = (
+        f"The kubeconfig of {cluster.name} has several contexts ({listing(names)}), so after "
+        "`kubectl config use-context` nodeward could start on another cluster. "
+        "Set kubernetes.context."
+    )
+    return [message] if len(names) > 1 else []
+
+
+def _unconfirmed_bmcs(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
+    section = cluster.power_cycle
+    if not (section and (bmc := section.redfish or section.ipmi)) or bmc.address:
+        return []
+    known = machine_ids(nodes)
+    lacking = [node for node in nodes if node.machine.bmc and node.name not in known]
+    names = sorted(node.name for node in lacking if not is_named(bmc, node.name, node.machine.bmc))
+    message = (
+        f"These nodes of {cluster.name} get no power cycle, because they have no UUID of their own "
+        f"to compare with their BMC's: {listing(names)}. Put each BMC's UUID or serial number in "
+        f"the label {MACHINE_ID}, or use {{node}} in the BMC's address."
+    )
+    return [message] if names else []
