@@ -125,15 +125,13 @@ async def _drivers(config: Config, cluster: Cluster, scheduler: Scheduler) -> di
 def _metrics(config: Config, cluster: Cluster, scheduler: Scheduler) -> Metrics | None:
     if not config.prometheus:
         return None
-    return PrometheusMetrics(
-        config.prometheus, scheduler.inventory, cluster.name if len(config.clusters) > 1 else ""
-    )
+    return PrometheusMetrics(config.prometheus, scheduler.inventory, cluster.label_value)
 
 
 def _silences(config: Config) -> Silences | None:
     if not config.alertmanager:
         return None
-    clusters = [cluster.name for cluster in config.clusters]
+    clusters = {cluster.name: cluster.label_value for cluster in config.clusters}
     return AlertmanagerSilences(config.alertmanager, clusters, config.node_labels)
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.check import check_history
+from nodeward.adapters.metrics.cluster_label import cluster_label_problems
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
@@ -51,6 +52,8 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
                 findings += await _check_cluster(config, adapters, policies)
                 if cluster is config.clusters[0]:
                     findings += await _check_metrics(adapters)
+                    mislabelled = await cluster_label_problems(config)
+                    findings += [Finding("error", "prometheus", p) for p in mislabelled]
         except Exception as error:  # noqa: BLE001 - another package's driver may raise anything
             findings.append(Finding("error", cluster.name, _describe(error)))
     try:

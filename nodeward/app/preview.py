@@ -78,7 +78,7 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     policies = LivePolicies(config)
     policies.specs = {n: s.model_copy(update={"dry_run": True}) for n, s in policies.specs.items()}
     node_cache = NodeCache(inventory, policies, Setup(limits=adapters.limits))
-    router = Router({adapters.cluster: inventory}, config.node_labels, policies)
+    router = Router({adapters.cluster: inventory}, config, policies)
     state, batch = State(adapters.cluster), alerts.Batch()
     for labels, since in await adapters.metrics.firing() if adapters.metrics else []:
         began = datetime.fromtimestamp(since, UTC).isoformat()

@@ -15,7 +15,9 @@ from nodeward.errors import ConfigError
 KeyPath = tuple[str | int, ...]
 
 _REFERENCE = re.compile(r"\$(\$?)\{(?:([A-Za-z_][A-Za-z0-9_]*)|file:([^}\0]*))\}")
-_LARGEST_SECRET = 2**20
+_LARGEST_FILE = 2**20
+# These count each alias as all that it stands for. A policy has a few hundred values.
+_MOST_VALUES, _DEEPEST, _LONGEST_VALUE = 20_000, 40, 2**16
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -26,6 +28,42 @@ class _TextLoader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def __init__(self, file: Path, text: str) -> None:
+        super().__init__(text)
+        self._file, self._depth = file, 0
+        self._values = self._characters = 0
+        # For each anchor: the values and characters that an alias of it adds.
+        self._sizes: dict[yaml.Node, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Stops at the limits, before any alias is expanded."""
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        place = f"{self._file}:{event.start_mark.line + 1}"
+        if self._depth >= _DEEPEST:
+            raise ConfigError(f"{place}: it is nested more than {_DEEPEST} levels deep")
+        values, characters = self._values, self._characters
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(event, yaml.AliasEvent):
+            if node not in self._sizes:
+                raise ConfigError(f"{place}: the alias *{event.anchor} refers to itself")
+            self._values += self._sizes[node][0]
+            self._characters += self._sizes[node][1]
+        else:
+            self._values += 1
+            if isinstance(node, yaml.ScalarNode):
+                node.value = _whole_characters(place, node.value)
+                self._characters += len(node.value)
+            if event.anchor:
+                self._sizes[node] = self._values - values, self._characters - characters
+        if self._values > _MOST_VALUES or self._characters > _LARGEST_FILE:
+            raise ConfigError(
+                f"{place}: with its aliases written out, the file has more than "
+                f"{_MOST_VALUES:,} values or 1 MiB of text"
+            )
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """A key with nothing after it is an empty block, which no list or switch accepts.
@@ -88,8 +126,8 @@ class Document:
         file = self.file.parent / os.path.expanduser(path)  # noqa: PTH111 - this one never raises
         try:
             with file.open("rb") as opened:
-                raw = opened.read(_LARGEST_SECRET + 1)
-            if len(raw) > _LARGEST_SECRET:
+                raw = opened.read(_LARGEST_FILE + 1)
+            if len(raw) > _LARGEST_FILE:
                 raise ConfigError(f"{place}: {file} is larger than 1 MiB")
             text = raw.decode("utf-8-sig").rstrip("\r\n")
         except OSError as error:
@@ -105,7 +143,7 @@ class Document:
 def read_documents(file: Path) -> list[Document]:
     """The file's non-empty documents."""
     try:
-        loader = _TextLoader(_without_harmless_tabs(read_text(file)))
+        loader = _TextLoader(file, _without_harmless_tabs(read_text(file)))
         documents = []
         while loader.check_node():
             node = loader.get_node()
@@ -117,22 +155,46 @@ def read_documents(file: Path) -> list[Document]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
         raise ConfigError(f"{file}:{line}: this is not YAML: {error.problem}{hint}") from error
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        TypeError,
+        OverflowError,
+    ) as error:
         # A tag such as !!bool or !!timestamp on the wrong text raises these.
         raise ConfigError(f"{file}: this is not YAML: {error}") from error
     except RecursionError as error:
-        raise ConfigError(f"{file}: it is nested too deeply, or refers to itself") from error
+        raise ConfigError(f"{file}: it is nested too deeply") from error
     return documents
 
 
-def read_text(file: Path) -> str:
+def read_bytes(file: Path) -> bytes:
     try:
-        text = decode(file.read_bytes())
+        with file.open("rb") as opened:
+            raw = opened.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise ConfigError(f"{file}: cannot be read: {error.strerror}") from error
-    if text is None:
+    if len(raw) > _LARGEST_FILE:
+        raise ConfigError(f"{file}: it is larger than 1 MiB")
+    return raw
+
+
+def read_text(file: Path) -> str:
+    if (text := decode(read_bytes(file))) is None:
         raise ConfigError(f"{file}: this is not UTF-8. Save the file as UTF-8")
     return text
+
+
+def _whole_characters(place: str, text: str) -> str:
+    """JSON escapes an emoji as two halves, which PyYAML does not join."""
+    if len(text) > _LONGEST_VALUE:
+        raise ConfigError(f"{place}: this value is longer than 64 KiB")
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{place}: a \\u escape here is only half of a character") from None
 
 
 def _without_harmless_tabs(text: str) -> str:
@@ -140,7 +202,7 @@ def _without_harmless_tabs(text: str) -> str:
     try:
         json.loads(text)
     except ValueError:
-        return re.sub(r"[ \t]+(?=\r?\n|\Z)", "", text)
+        return re.sub(r"(?<![ \t])[ \t]++(?=\r?\n|\Z)", "", text)
     return text.replace("\t", " ")
 
 
@@ -151,7 +213,10 @@ def _index(file: Path, node: yaml.Node | None, keys: KeyPath, lines: dict[KeyPat
             _index(file, item, (*keys, index), lines)
     elif isinstance(node, yaml.MappingNode):
         for key, item in node.value:
-            path, line = (*keys, str(key.value)), key.start_mark.line + 1
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(f"{file}:{line}: a key must be text. Put quotes around it")
+            path = (*keys, key.value)
             if path in lines:
                 raise ConfigError(
                     f"{file}:{line}: {key.value} is given twice, first on line {lines[path]}. "

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
+from nodeward.config.documents import read_bytes
 from nodeward.config.loading import policies_of, policy_files
 from nodeward.config.models import Config
 from nodeward.errors import ConfigError, ServiceError
@@ -77,6 +78,6 @@ class LivePolicies:
 
     def _contents(self) -> object:
         try:
-            return [(file, file.read_bytes()) for file in policy_files(self.config.policies)]
+            return [(file, read_bytes(file)) for file in policy_files(self.config.policies)]
         except (OSError, ConfigError) as error:
             return str(error)

@@ -152,11 +152,13 @@ class Replace(_Driver):
 
 class Cluster(DriverChoice):
     group = SCHEDULERS
-    common = ("name", "node_names", "reboot", "power_cycle", "replace", "limits")
+    common = ("name", "cluster_label", "node_names", "reboot", "power_cycle", "replace", "limits")
 
     name: Name
-    """Part of every workflow ID, so keep it. With several clusters, alerts give it in their
-    `cluster` label."""
+    """Part of every workflow ID, so keep it."""
+    cluster_label: str | None = Field(default=None, min_length=1)
+    """The value of the `cluster` label on its alerts and series. Those with another value are not
+    used, and those with no such label are. Left out: its `name`."""
     kubernetes: Kubernetes | None = None
     """A Kubernetes cluster. Give exactly one of this, `slurm`, `gridengine`, `yarn` and the
     schedulers that other packages add."""
@@ -179,6 +181,10 @@ class Cluster(DriverChoice):
     """The one driver that replaces a node, where a runbook says so."""
     limits: Limits = Limits()
     """Limits across all the cluster's pools, on top of their own. One left out does not apply."""
+
+    @property
+    def label_value(self) -> str:
+        return self.cluster_label or self.name
 
     @model_validator(mode="after")
     def _has_one_scheduler(self) -> Self:
@@ -232,7 +238,7 @@ class Config(Access):
     """The node label by which the fleet page groups nodes. Left out: one whose last segment is
     `rack`, else `rack-id`, else `zone`."""
     node_labels: Labels = [*_NODE_LABELS, "instance"]
-    """The labels of an alert that may name its node, in order."""
+    """The labels of an alert that may name its node, in order. They must not name two nodes."""
     temporal: Temporal | None = None
     """Your own Temporal server, or Temporal Cloud. Left out, the engine runs an embedded one."""
     embedded_temporal: EmbeddedTemporal = Field(default={}, validate_default=True)
@@ -289,4 +295,7 @@ class Config(Access):
         names = [cluster.name for cluster in self.clusters]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'clusters has two entries named "{twice[0]}"')
+        values = [cluster.label_value for cluster in self.clusters]
+        if twice := [value for value in values if values.count(value) > 1]:
+            raise ValueError(f'two clusters have the clusterLabel "{twice[0]}". Give each its own')
         return self

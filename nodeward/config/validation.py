@@ -26,6 +26,7 @@ _EXPECTED = {
     "dict_type": "a block of keys and values",
     "model_type": "a block of keys and values",
 }
+_MOST_COMPLAINTS = 20
 _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most"}
 
 
@@ -35,10 +36,14 @@ def validate(model: type[Model], document: Document) -> Model:
     try:
         return model.model_validate(document.data, context=context)
     except ValidationError as error:
-        complaints = (
+        complaints = [
             f"{document.place(problem['loc'])}: {redact(_explain(model, problem), secrets)}"
-            for problem in error.errors()
-        )
+            for problem in error.errors(include_url=False)[:_MOST_COMPLAINTS]
+        ]
+        # They quote the file, and go to the log and to `status`.
+        complaints = [one_line(complaint, 1000) for complaint in complaints]
+        if (more := error.error_count() - len(complaints)) > 0:
+            complaints.append(f"and {more} more")
         # The cause is dropped on purpose: pydantic's own text would quote secrets.
         raise ConfigError("\n".join(complaints)) from None
 

@@ -38,7 +38,7 @@ def parse_duration(given: object) -> float:
     text = "" if given == {} else str(given).strip()
     if text == "0":
         return 0.0
-    if not text or _PART.sub("", text):
+    if not 0 < len(text) < 100 or _PART.sub("", text):
         raise ValueError(
             f'"{text}" is not a duration. Write a number and a unit (ms, s, m, h, d or w), '
             "such as 90s, 5m or 1h30m"

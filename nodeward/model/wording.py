@@ -38,5 +38,5 @@ def one_line(text: str, most: int = 300) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint to append to a complaint, or nothing when no choice is close."""
     by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(word.lower(), by_lower, n=1)
+    close = get_close_matches(word[:300].lower(), by_lower, n=1)
     return f' (did you mean "{by_lower[close[0]]}"?)' if close else ""

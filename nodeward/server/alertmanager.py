@@ -1,14 +1,18 @@
 """Reads the body of an Alertmanager webhook."""
 
 import hashlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import from_json
-
 from nodeward.errors import BadRequestError
 from nodeward.model.wording import one_line
+from nodeward.server.json_stream import JsonStream
+
+_NO_ALERTS = 'The body must be an object with a list called "alerts".'
+_MOST_KEYS, _MOST_UNREADABLE, _MOST_LISTED = 100, 1000, 20
+_WAIT_FOR_STATUS_UNTIL = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,33 +26,57 @@ class Incoming:
     blind: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class Webhook:
-    alerts: list[Incoming]
-    # What is wrong with each alert that could not be read. The others are still good.
-    unreadable: list[str]
-    truncated: int
+    """Gives one alert at a time, since the body of a storm can be larger than the memory."""
 
+    def __init__(self, body: AsyncIterator[bytes]) -> None:
+        self._json = JsonStream(body)
+        self.readable = self.unreadable = self.truncated = 0
+        # What is wrong with the first alerts that could not be read. The others are still good.
+        self.problems: list[str] = []
 
-def parse_webhook(body: bytes) -> Webhook:
-    try:
-        message = from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
-    except ValueError as error:
-        raise BadRequestError(f"The body is not JSON: {error}.") from None
-    if not isinstance(message, dict) or not isinstance(message.get("alerts"), list):
-        raise BadRequestError('The body must be an object with a list called "alerts".')
-    alerts, unreadable = [], []
-    for index, raw in enumerate(message["alerts"]):
+    async def alerts(self) -> AsyncIterator[Incoming]:
+        """Raises BadRequestError, perhaps after some alerts."""
+        json, keys, status, early = self._json, list[str](), None, list[tuple[int, Any]]()
+        async for key in json.keys(_NO_ALERTS):
+            keys.append(key[:100])
+            if len(keys) > _MOST_KEYS:
+                raise BadRequestError(f"The body has more than {_MOST_KEYS} keys.")
+            if key == "alerts":
+                async for index, raw in json.items(_NO_ALERTS):
+                    # An alert with no status has the group's, which may come after the list.
+                    may_wait = "status" not in keys and json.taken < _WAIT_FOR_STATUS_UNTIL
+                    lacks_status = isinstance(raw, dict) and not raw.get("status")
+                    if lacks_status and may_wait and len(early) < _MOST_UNREADABLE:
+                        early.append((index, raw))
+                    elif alert := self._read(index, raw, status):
+                        yield alert
+                continue
+            value = await json.value()
+            if key == "status":
+                status = value
+            elif key == "truncatedAlerts" and type(value) is int and 0 < value < 10**9:
+                self.truncated = value
+        for index, raw in early:
+            if alert := self._read(index, raw, status):
+                yield alert
+        if "alerts" not in keys:
+            raise BadRequestError(_NO_ALERTS)
+        if self.unreadable and not self.readable:
+            raise BadRequestError(self.problems[0])
+
+    def _read(self, index: int, raw: Any, group_status: object) -> Incoming | None:
         try:
-            alerts.append(read_alert(raw, message.get("status")))
+            alert = read_alert(raw, group_status)
         except BadRequestError as error:
-            unreadable.append(f"alerts[{index}]: {error}")
-    if unreadable and not alerts:
-        raise BadRequestError(unreadable[0])
-    truncated = message.get("truncatedAlerts")
-    return Webhook(
-        alerts, unreadable, truncated if type(truncated) is int and 0 < truncated < 10**9 else 0
-    )
+            self.unreadable += 1
+            if len(self.problems) < _MOST_LISTED:
+                self.problems.append(f"alerts[{index}]: {error}")
+            if self.unreadable > _MOST_UNREADABLE + self.readable:
+                raise BadRequestError(f"Most alerts cannot be read. {self.problems[0]}") from None
+            return None
+        self.readable += 1
+        return alert
 
 
 def read_alert(raw: Any, group_status: object) -> Incoming:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
 from nodeward.config.live import LivePolicies
@@ -11,7 +11,13 @@ from nodeward.config.models import Config
 from nodeward.errors import BadRequestError
 from nodeward.server.clusters import Cluster
 from nodeward.server.guards import admit_operator
-from nodeward.server.operator import CommandBody, OperatorService, PauseBody
+from nodeward.server.operator import (
+    LONGEST_ID,
+    LONGEST_SELECTOR,
+    CommandBody,
+    OperatorService,
+    PauseBody,
+)
 from nodeward.views.models import NodeView, Reply, Status
 
 
@@ -31,12 +37,12 @@ def operator_api(config: Config, clusters: Sequence[Cluster], policies: LivePoli
     router = APIRouter(prefix="/api/v1", dependencies=guards)
 
     @router.get("/status")
-    async def status(selector: str = "") -> Status:
+    async def status(selector: Annotated[str, Query(max_length=LONGEST_SELECTOR)] = "") -> Status:
         """Pools, open incidents (of the nodes that match), and alerts that matched nothing."""
         return await operator.status(selector)
 
     @router.get("/nodes/{name:path}")
-    async def show(name: str) -> NodeView:
+    async def show(name: Annotated[str, Path(max_length=LONGEST_ID)]) -> NodeView:
         """One node's evidence, timeline and ticket. `name` may be `cluster/node`."""
         return await operator.show(name)
 

@@ -1,9 +1,8 @@
 """The web application: its routes, and the reply to each kind of error."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -14,15 +13,17 @@ from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.errors import BadRequestError, NodewardError, NotFoundError
 from nodeward.model.wording import one_line
-from nodeward.server.alertmanager import parse_webhook
+from nodeward.server.alertmanager import Webhook
 from nodeward.server.api import operator_api
 from nodeward.server.clusters import Cluster
 from nodeward.server.fleet import fleet_api
 from nodeward.server.fleet_page import fleet_page
-from nodeward.server.guards import BodyLimit, admit_operator, admit_sender
+from nodeward.server.guards import admit_operator
 from nodeward.server.headers import SafeHeaders
+from nodeward.server.limits import ALERTS_PATH, Limits
 from nodeward.server.metrics import Metrics
 from nodeward.server.receiver import Receipt, Receiver
+from nodeward.server.refusals import Refusals
 from nodeward.server.report import report_api
 
 
@@ -40,29 +41,22 @@ def create_app(
     app.include_router(fleet_api(config, clusters))
     app.include_router(report_api(config, clusters))
     app.include_router(fleet_page(config))
-    app.add_middleware(BodyLimit)
-    app.add_middleware(SafeHeaders)
-    app.add_exception_handler(RequestValidationError, _explain)
-    app.add_exception_handler(ClientDisconnect, _explain)
-    receiver = Receiver(clusters, config.node_labels, policies)
+    receiver = Receiver(clusters, config, policies, metrics)
+    refusals = Refusals(metrics, receiver.show_refusal)
 
-    @app.post("/webhooks/alertmanager")
+    async def refuse(request: Request, error: Exception) -> Response:
+        refusals.record(request.scope["path"], *_describe(error))
+        return await _explain(request, error)
+
+    app.add_middleware(Limits, config=config, refuse=refuse)
+    app.add_middleware(SafeHeaders)
+    for kind in (NodewardError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, refuse)
+
+    @app.post(ALERTS_PATH)
     async def alertmanager(request: Request) -> Receipt:
         """Answers 200 only once Temporal holds every alert."""
-        admit_sender(request, config)
-        webhook = await asyncio.to_thread(parse_webhook, await request.body())
-        try:
-            receipt = await receiver.receive(webhook)
-        except NodewardError:
-            metrics.count_alerts(refused=len(webhook.alerts))
-            raise
-        metrics.count_alerts(
-            stored=receipt.stored,
-            repeated=receipt.repeated,
-            unmatched=receipt.unmatched,
-            unreadable=len(webhook.unreadable),
-        )
-        return receipt
+        return await receiver.receive(Webhook(request.stream()))
 
     @app.get("/api/v1/openapi.json", include_in_schema=False)
     async def openapi(request: Request) -> JSONResponse:
@@ -95,12 +89,21 @@ def create_probes(require_ready: Callable[[], Awaitable[None]], metrics: Metrics
 
 
 async def _explain(_: Request, error: Exception) -> JSONResponse:
+    status, detail = _describe(error)
+    return JSONResponse({"detail": detail}, status, getattr(error, "headers", None))
+
+
+def _describe(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, ClientDisconnect):
+        return 400, "The sender hung up before the end of the body."
     if isinstance(error, RequestValidationError):
         problems = (
             str(p.get("ctx", {}).get("error") or f"{'.'.join(map(str, p['loc']))}: {p['msg']}")
             for p in error.errors()
         )
-        return JSONResponse({"detail": one_line("; ".join(problems), 2000)}, 400)
+        return 400, one_line("; ".join(problems), 2000)
     # Alertmanager retries no 4xx, so whatever may pass must be a 5xx.
-    codes = {BadRequestError: 400, ClientDisconnect: 400, NotFoundError: 404}
-    return JSONResponse({"detail": one_line(str(error), 2000)}, codes.get(type(error), 503))
+    codes: dict[type, int] = {BadRequestError: 400, NotFoundError: 404}
+    return codes.get(type(error), 503), one_line(str(error), 2000)

@@ -6,9 +6,11 @@ import logging
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from nodeward.adapters.chat.base import Chat, ForgedError
+from nodeward.adapters.chat.slack.clicks import require_signature
 from nodeward.errors import NodewardError, ServiceError
 from nodeward.model.incidents import Verb
 from nodeward.model.wording import one_line
+from nodeward.server.limits import SLACK_PATH
 from nodeward.server.operator import CommandBody, OperatorService, PauseBody
 from nodeward.views.chat import Click
 from nodeward.views.models import Reply
@@ -24,13 +26,14 @@ class Buttons:
         self._chat, self._operator = chat, operator
         self._handling: set[asyncio.Task[None]] = set()
         self.router = APIRouter()
-        self.router.post("/webhooks/slack")(self.slack)
+        self.router.post(SLACK_PATH)(self.slack)
 
     async def slack(self, request: Request) -> Response:
         """Needs Slack's request signature."""
         if not self._chat:
             raise HTTPException(401, "The config has no slack section.")
         try:
+            require_signature(request.headers)
             clicks = self._chat.read_callback(await request.body(), request.headers)
         except ForgedError as error:
             raise HTTPException(401, str(error)) from None

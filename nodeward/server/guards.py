@@ -1,11 +1,10 @@
-"""Who may call, and how much they may send."""
+"""Who may call."""
 
 import hmac
 from urllib.parse import unquote
 
 from fastapi import HTTPException, Request
 from pydantic import SecretStr
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nodeward.config.fields import is_loopback
 from nodeward.config.models import Config
@@ -15,7 +14,6 @@ from nodeward.server.sessions import signed_in_name
 ACTOR_HEADER = "X-Nodeward-As"
 PAGE_HEADER = "X-Nodeward-Page"
 LONGEST_NAME = 64
-MOST_BYTES = 16 * 2**20
 
 
 def admit_sender(request: Request, config: Config) -> None:
@@ -51,27 +49,6 @@ def require_own_page(request: Request) -> None:
     """Another site can send this header only with a CORS permission, and none is ever given."""
     if PAGE_HEADER not in request.headers or not _is_same_origin(request):
         raise HTTPException(403, "Only the fleet page may do this without a bearer token.")
-
-
-class BodyLimit:
-    """Stops reading any request's body at the cap, whether or not it stated its length."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        stated, seen = int(dict(scope.get("headers", ())).get(b"content-length", 0)), 0
-
-        async def limited() -> Message:
-            nonlocal seen
-            if stated <= MOST_BYTES:
-                message = await receive()
-                seen += len(message.get("body", b""))
-                if seen <= MOST_BYTES:
-                    return message
-            raise HTTPException(413, f"The body is larger than {MOST_BYTES // 2**20} MiB.")
-
-        await self._app(scope, limited, send)
 
 
 def _has_token(request: Request, token: SecretStr) -> bool:

@@ -1,6 +1,7 @@
 """What one process tells Prometheus. Its counters are of its own work, so replicas add up."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from prometheus_client import (
     CollectorRegistry,
@@ -34,6 +35,9 @@ class Metrics:
         self._alerts = Counter(
             "nodeward_alerts", "Alerts received.", ["outcome"], registry=registry
         )
+        self._refused = Counter(
+            "nodeward_webhooks_refused", "Webhooks refused.", ["sender", "code"], registry=registry
+        )
         self._actions = Counter(
             "nodeward_actions", "Lines of the audit log.", ["cluster", "action"], registry=registry
         )
@@ -43,6 +47,8 @@ class Metrics:
     def expect_alerts(self) -> None:
         for outcome in _OUTCOMES:
             self._alerts.labels(outcome)
+        for sender, code in product(("alertmanager", "slack"), (400, 401, 403, 413, 503)):
+            self._refused.labels(sender, code)
 
     def expect_work(self, pools: Iterable[str]) -> None:
         for cluster in self._clusters:
@@ -57,6 +63,9 @@ class Metrics:
     def count_alerts(self, **by_outcome: int) -> None:
         for outcome, count in by_outcome.items():
             self._alerts.labels(outcome).inc(count)
+
+    def count_refusal(self, sender: str, code: int) -> None:
+        self._refused.labels(sender, code).inc()
 
     def hear(self, news: Entry | PhaseTime | RepairTime) -> None:
         if isinstance(news, Entry):

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.past import PastIncidents
@@ -22,19 +22,31 @@ from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
 from nodeward.views.status import node_view
 
+LONGEST_ID, LONGEST_SELECTOR = 1000, 4000
+
+
+def _printable(given: str) -> str:
+    if not given.isprintable():
+        raise ValueError("A name or an ID may hold no control character")
+    return given
+
+
+# These reach Temporal, the logs and the timeline.
+Id = Annotated[str, Field(max_length=LONGEST_ID), AfterValidator(_printable)]
+
 
 class CommandBody(View):
     model_config = ConfigDict(extra="forbid")
 
     verb: Verb
-    node: str | None = None
-    selector: str | None = None
-    fault: str | None = None
-    approval: str | None = None
+    node: Id | None = None
+    selector: str | None = Field(default=None, max_length=LONGEST_SELECTOR)
+    fault: Id | None = None
+    approval: Id | None = None
     duration: Duration | None = None
     # What the caller saw. With these, a button that is out of date does nothing.
-    incident: str | None = None
-    turn: int | None = None
+    incident: Id | None = None
+    turn: int | None = Field(default=None, ge=0, lt=2**53)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -51,10 +63,10 @@ class PauseBody(View):
     model_config = ConfigDict(extra="forbid")
 
     paused: bool
-    pool: str | None = None
+    pool: Id | None = None
     all: bool = False
     # For a resume: the stop that the caller saw.
-    stop: str | None = None
+    stop: Id | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -4,29 +4,37 @@ import asyncio
 import logging
 import time
 import uuid
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+from fastapi import HTTPException
+from starlette.requests import ClientDisconnect
 
 from nodeward.adapters.temporal.connection import as_service_error
 from nodeward.config.live import LivePolicies
+from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.model.fields import MINUTE
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
 from nodeward.policies.matching.alerts import Alert, Unmatched
-from nodeward.server.alertmanager import Webhook
+from nodeward.server.alertmanager import Incoming, Webhook
 from nodeward.server.clusters import Cluster
+from nodeward.server.metrics import Metrics
 from nodeward.server.routing import Router
 
 log = logging.getLogger(__name__)
 
-_ANSWER_WITHIN = 8.0
+_STORE_A_BATCH_WITHIN = 8.0
 _BATCH = 500
 # The worker and the API share this process. Merely yielding would not do: a loop that never
 # sleeps takes Python's lock back at once, and the workflows' threads starve.
-_REST_AFTER_A_BATCH = 0.02
+_REST_AFTER_A_BATCH = 0.01
 _DROP_REPEATS_FOR = 5 * MINUTE
 _MOST_REMEMBERED = 200_000
+# Read and not yet stored, in all webhooks together. Each takes under 1 KiB.
+_MOST_WAITING = 100_000
 # Temporal refuses signals past 10,000, and ends a workflow whose history reaches 50 MiB.
 _MOST_EVENTS, _MOST_BYTES = 8000, 12 * 2**20
 _MEASURE_EVERY = 2000
@@ -41,82 +49,148 @@ class Receipt:
     unreadable: list[str] = field(default_factory=list)
 
 
+@dataclass
+class _Intake:
+    """What one webhook has brought so far."""
+
+    receipt: Receipt = field(default_factory=Receipt)
+    alerts: defaultdict[str, list[Alert]] = field(default_factory=lambda: defaultdict(list))
+    unmatched: defaultdict[str, list[Unmatched]] = field(default_factory=lambda: defaultdict(list))
+    # Why the sender must send it again. What was read is stored all the same.
+    error: Exception | None = None
+    cut_short: bool = False
+
+
 class Receiver:
     def __init__(
-        self, clusters: Sequence[Cluster], node_labels: Sequence[str], policies: LivePolicies
+        self, clusters: Sequence[Cluster], config: Config, policies: LivePolicies, metrics: Metrics
     ) -> None:
-        self._clusters = {c.name: c for c in clusters}
-        names = {c.name: c.node_names for c in clusters}
-        self._router = Router({c.name: c.inventory for c in clusters}, node_labels, policies, names)
+        self._clusters, self._metrics = clusters, metrics
+        self._router = Router({c.name: c.inventory for c in clusters}, config, policies)
         self._stored: OrderedDict[str, tuple[float, bool, str]] = OrderedDict()
         # A new policy may match an alert anew, or be waiting for a repeat to confirm it.
         policies.listeners.append(self._stored.clear)
         self._unmeasured: defaultdict[str, int] = defaultdict(int)
+        self._waiting = 0
+        # Refusals that no coordinator knows of yet. Any batch takes them along.
+        self._refused: dict[str, tuple[float, str]] = {}
+        self._showing: set[asyncio.Task[None]] = set()
 
     async def receive(self, webhook: Webhook) -> Receipt:
-        """Returns only once Temporal holds every alert. Raises ServiceError if it does not."""
-        receipt = Receipt(unreadable=webhook.unreadable[:20])
-        routed: defaultdict[str, list[Alert | Unmatched]] = defaultdict(list)
-        if webhook.truncated:
-            log.warning("Alertmanager left out %d alerts. Set max_alerts: 0.", webhook.truncated)
-            # `status` must show the truncation, even if every alert is a repeat.
-            routed[next(iter(self._clusters))] = []
-        not_loaded: ServiceError | None = None
-        for number, incoming in enumerate(webhook.alerts):
-            if number and number % _BATCH == 0:
-                await asyncio.sleep(_REST_AFTER_A_BATCH)
-            stored_for = self._stored_for(incoming.key, firing=incoming.firing)
-            if stored_for and not incoming.blind:
-                receipt.repeated += 1
-                continue
-            try:
-                cluster, item = self._router.route(incoming)
-            except ServiceError as error:
-                not_loaded = error
-                continue
-            # An alert that found no node is looked at again, since its node may have come.
-            if stored_for == "" and isinstance(item, Unmatched):
-                receipt.repeated += 1
-                continue
-            routed[cluster].append(item)
-            receipt.stored += isinstance(item, Alert)
-            receipt.unmatched += isinstance(item, Unmatched)
-        for problem in receipt.unreadable:
-            alert = Alert(f"unreadable/{problem.partition(': ')[2]}", "", "", time.time())
-            routed[next(iter(self._clusters))].append(Unmatched(alert, "(unreadable)", problem))
-        with as_service_error():
-            async with asyncio.timeout(_ANSWER_WITHIN):
-                for name, items in routed.items():
-                    await self._store(self._clusters[name], items, webhook.truncated)
-        if not_loaded:
-            raise not_loaded
+        """Returns only once Temporal holds every alert, and raises if it does not."""
+        intake = _Intake()
+        receipt = intake.receipt
+        try:
+            await self._read(webhook, intake)
+            await self._store_all(webhook, intake)
+        except Exception:
+            self._metrics.count_alerts(refused=webhook.readable)
+            raise
+        finally:
+            self._waiting -= receipt.stored
+            # The error refers to this frame, and the cycle would keep the alerts in memory.
+            intake.error = None
+        self._metrics.count_alerts(
+            stored=receipt.stored,
+            repeated=receipt.repeated,
+            unmatched=receipt.unmatched,
+            unreadable=webhook.unreadable,
+        )
         return receipt
+
+    def show_refusal(self, code: int, detail: str) -> None:
+        """Tell a coordinator, so that `status` has it on every replica. Nothing waits for that."""
+
+        async def tell() -> None:
+            with suppress(ServiceError):
+                await self._send(self._first, Batch())
+
+        self._refused[str(code)] = (time.time(), detail)
+        task = asyncio.create_task(tell())
+        self._showing.add(task)
+        task.add_done_callback(self._showing.discard)
+
+    @property
+    def _first(self) -> Cluster:
+        """Keeps what concerns no one cluster."""
+        return max(self._clusters, key=lambda cluster: cluster.is_loaded)
+
+    async def _read(self, webhook: Webhook, intake: _Intake) -> None:
+        try:
+            async for incoming in webhook.alerts():
+                if webhook.readable % _BATCH == 0:
+                    await asyncio.sleep(_REST_AFTER_A_BATCH)
+                if self._waiting >= _MOST_WAITING:
+                    intake.error = ServiceError("Too many alerts came at once. Send them again.")
+                    intake.cut_short = True
+                    return
+                try:
+                    self._take(incoming, intake)
+                except ServiceError as not_loaded:
+                    intake.error = not_loaded
+        except (HTTPException, ClientDisconnect) as error:
+            # The next try skips what is stored now, so even a slow storm gets through.
+            intake.error, intake.cut_short = error, True
+
+    def _take(self, incoming: Incoming, intake: _Intake) -> None:
+        stored_for = self._stored_for(incoming.key, firing=incoming.firing)
+        if stored_for and not incoming.blind:
+            intake.receipt.repeated += 1
+            return
+        cluster, item = self._router.route(incoming)
+        if isinstance(item, Alert):
+            intake.alerts[cluster].append(item)
+            intake.receipt.stored += 1
+            self._waiting += 1
+        # An alert that found no node was looked at again, since its node may have come.
+        elif stored_for == "":
+            intake.receipt.repeated += 1
+        else:
+            intake.receipt.unmatched += 1
+            (listed := intake.unmatched[cluster]).append(item)
+            if len(listed) >= 2 * MOST_UNMATCHED:
+                listed[:] = _worth_listing(listed)
 
     def _stored_for(self, key: str, *, firing: bool) -> str | None:
         """If this is a repeat, the node that it was stored for, which is empty if it found none."""
         at, was_firing, node = self._stored.get(key, (0.0, False, ""))
         return node if was_firing == firing and time.time() < at + _DROP_REPEATS_FOR else None
 
-    async def _store(
-        self, cluster: Cluster, items: list[Alert | Unmatched], truncated: int
-    ) -> None:
-        alerts = [item for item in items if isinstance(item, Alert)]
-        not_matched = [item for item in items if isinstance(item, Unmatched)]
-        # The list that keeps these is bounded, and prefers those that may yet be matched.
-        not_matched = sorted(not_matched, key=lambda one: bool(one.candidates))[-MOST_UNMATCHED:]
-        batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts), _BATCH)] or [
-            Batch()
-        ]
-        batches[-1].unmatched, batches[-1].truncated = not_matched, truncated
-        # One name for all the parts lets the breaker judge the whole.
-        webhook = uuid.uuid4().hex[:8] if len(batches) > 1 else ""
-        for batch in batches:
-            batch.webhook, batch.more_to_come = webhook, batch is not batches[-1]
-            await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
-            await cluster.workflows.store(batch)
-            for alert in (*batch.alerts, *(one.alert for one in batch.unmatched)):
-                self._stored[alert.key] = (time.time(), alert.firing, alert.node)
-                self._stored.move_to_end(alert.key)
+    async def _store_all(self, webhook: Webhook, intake: _Intake) -> None:
+        intake.receipt.unreadable = webhook.problems
+        for problem in webhook.problems:
+            alert = Alert(f"unreadable/{problem.partition(': ')[2]}", "", "", time.time())
+            intake.unmatched[self._first.name].append(Unmatched(alert, "(unreadable)", problem))
+        if webhook.truncated:
+            log.warning("Alertmanager left out %d alerts. Set max_alerts: 0.", webhook.truncated)
+        for cluster in self._clusters:
+            alerts, unmatched = intake.alerts[cluster.name], intake.unmatched[cluster.name]
+            # `status` must show a truncation, even if every alert is a repeat.
+            if not (alerts or unmatched or (webhook.truncated and cluster is self._first)):
+                continue
+            alerts = _each_node_first(alerts)
+            batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts) or 1, _BATCH)]
+            batches[-1].unmatched = _worth_listing(unmatched)
+            batches[-1].truncated = webhook.truncated
+            # One name for all the parts lets the breaker judge the whole.
+            awaits_more = intake.cut_short and bool(alerts)
+            name = uuid.uuid4().hex[:8] if awaits_more or len(batches) > 1 else ""
+            for batch in batches:
+                batch.webhook, batch.more_to_come = name, awaits_more or batch is not batches[-1]
+                await self._send(cluster, batch)
+        if intake.error:
+            raise intake.error
+
+    async def _send(self, cluster: Cluster, batch: Batch) -> None:
+        batch.refused = dict(self._refused)
+        with as_service_error():
+            async with asyncio.timeout(_STORE_A_BATCH_WITHIN):
+                await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
+                await cluster.workflows.store(batch)
+        self._refused = dict(self._refused.items() - batch.refused.items())
+        for alert in (*batch.alerts, *(one.alert for one in batch.unmatched)):
+            self._stored[alert.key] = (time.time(), alert.firing, alert.node)
+            self._stored.move_to_end(alert.key)
         while len(self._stored) > _MOST_REMEMBERED:
             self._stored.popitem(last=False)
 
@@ -128,3 +202,18 @@ class Receiver:
             if events > _MOST_EVENTS or size > _MOST_BYTES:
                 raise ServiceError("Too many alerts are waiting in Temporal. Is a worker running?")
             self._unmeasured[cluster.name] = 0
+
+
+def _each_node_first(alerts: list[Alert]) -> list[Alert]:
+    """If only a part can be stored, the breaker still sees every node. Each keeps its order."""
+    seen: Counter[str] = Counter()
+
+    def turn(alert: Alert) -> int:
+        seen[alert.node] += 1
+        return seen[alert.node]
+
+    return sorted(alerts, key=turn)
+
+
+def _worth_listing(unmatched: list[Unmatched]) -> list[Unmatched]:
+    return sorted(unmatched, key=lambda one: one.worth)[-MOST_UNMATCHED:]

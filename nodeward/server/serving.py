@@ -14,6 +14,7 @@ from nodeward.config.certificates import presenting, read_pem
 from nodeward.config.connections import ReceiverTls
 from nodeward.config.fields import split_address
 from nodeward.errors import ConfigError
+from nodeward.server.connections import Connections
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +72,10 @@ class _Server(uvicorn.Server):
 async def serve(
     app: FastAPI, listener: socket.socket, certificate: Certificate | None = None
 ) -> None:
+    connections = Connections(certificate.context if certificate else None)
     settings = uvicorn.Config(
         app,
+        http=connections.protocol,  # type: ignore[arg-type]
         log_config=None,
         log_level="warning",
         lifespan="off",
@@ -80,7 +83,6 @@ async def serve(
         timeout_keep_alive=_KEEP_IDLE_FOR,
         # trustedProxy goes by the real peer, which X-Forwarded-For would otherwise replace.
         proxy_headers=False,
-        ssl_context_factory=(lambda *_: certificate.context) if certificate else None,
     )
     server = _Server(settings)
     serving = asyncio.create_task(server.serve([listener]))

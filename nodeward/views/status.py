@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sized
 from itertools import islice
 
-from nodeward.model.fields import DAY, HOUR
+from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Past, Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import worst
@@ -66,6 +66,12 @@ def status_of(state: State, now: float) -> Status:
             f"Alertmanager left {counted(state.truncated[1], 'alert')} out of a webhook at "
             f"{moment(at)}, so faults may be missing. Set max_alerts: 0 in its receiver."
         )
+    status.warnings += [
+        f"A webhook was refused with {code} at {moment(at)}, so faults may be missing. {why}"
+        for code, (at, why) in state.refused.items()
+        # Alertmanager retries a 503 within seconds, and the others only at its repeat_interval.
+        if now < at + (5 * MINUTE if code == "503" else HOUR)
+    ]
     return status
 
 

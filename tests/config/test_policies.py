@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 import yaml
@@ -154,3 +155,50 @@ def test_what_is_no_duration(text):
 
 def test_a_share_does_not_round_up_a_whole_number():
     assert share_of("7%", 100, round_up=True) == 7
+
+
+def aliases(first, form):
+    """Ten lines that stand for a billion values."""
+    lines = (f"k{n}: &a{n} {form % ', '.join([f'*a{n - 1}'] * 10)}" for n in range(1, 10))
+    return "\n".join([f"k0: &a0 {first}", *lines])
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (aliases("x", "[%s]"), "aliases written out"),
+        (aliases("{a: b}", "{<<: [%s]}"), "aliases written out"),
+        (f"a: &a {'x' * 60_000}\nb: [{'*a,' * 100}]", "aliases written out"),
+        ("a: &a [*a]", "refers to itself"),
+        ("a: " + "[" * 100_000, "nested"),
+        ("[" * 100_000, "nested"),
+        ("? [a, b]\n: c", "a key must be text"),
+        ("#" * 2**21, "larger than 1 MiB"),
+        ("a:" + " " * 100_000 + "b", "unknown key"),
+        (POLICY.replace("1h30m", "1" * 60_000), "durationTime"),
+        (POLICY + "".join(f"  key{n}: 1\n" for n in range(500)), "and 480 more"),
+        (POLICY.replace("name: gpu", r'name: "\ud83d"'), "half of a character"),
+    ],
+    ids=lambda given: given[:20],
+)
+def test_a_file_that_would_freeze_the_engine_is_refused_at_once(load, content, complaint):
+    began = time.process_time()
+    with pytest.raises(ConfigError, match=complaint) as refusal:
+        load(content)
+    assert time.process_time() - began < 1
+    assert len(str(refusal.value)) < 25_000
+
+
+def test_aliases_work(load):
+    twice = POLICY.replace("{pool: gpu}", "&ours {pool: gpu}").replace(
+        "priority: 80", "matchers: [{matchLabels: {<<: *ours, team: a}}]"
+    )
+    (matcher,) = load(twice)["gpu"].conditions["GPUDeviceLost"].matchers
+    assert matcher.match_labels == {"pool": "gpu", "team": "a"}
+
+
+def test_an_emoji_that_json_has_escaped_is_one_character(load):
+    policy = yaml.safe_load(POLICY.replace("pool: gpu", "pool: 🔥"))
+    assert load(json.dumps(policy))["gpu"].node_selector.match_labels == {"pool": "🔥"}
+    with pytest.raises(ConfigError, match='"gpu🔥" is not a name'):
+        load(json.dumps(policy | {"metadata": {"name": "gpu🔥"}}))

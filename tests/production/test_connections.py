@@ -160,7 +160,7 @@ async def test_a_gateway_gets_the_token_and_the_tenant(ca, tmp_path, monkeypatch
         headers = {"X-Scope-OrgID": "team-a"}
         keys = {"url": f"{url}/under", "token": "canary", "caFile": ca.file, "headers": headers}
         await ask_prometheus(**keys)
-        silences = AlertmanagerSilences(Alertmanager.model_validate(keys), ["lab"], ["node"])
+        silences = AlertmanagerSilences(Alertmanager.model_validate(keys), {"lab": "lab"}, ["node"])
         with pytest.raises(ServiceError, match=r"0\.22 or later"):
             await silences.keep("lab", "n1", ["n1"], [])
         with pytest.raises(ServiceError, match="does not answer as Alertmanager does"):

@@ -65,8 +65,8 @@ async def test_only_that_nodes_other_alerts_are_silenced_and_only_once(rig, aler
     ]
     specs = [Spec.model_validate(spec(rules={LOST: {"matchers": matchers}}))]
     settings, cluster, node = Alertmanager(url=alertmanager), rig.name, 'gpu.1|.*"\\'
-    ours = AlertmanagerSilences(settings, [cluster, "unused"], LABELS)
-    theirs = AlertmanagerSilences(settings, [f"{cluster}-b"], LABELS)
+    ours = AlertmanagerSilences(settings, {cluster: cluster}, LABELS)
+    theirs = AlertmanagerSilences(settings, {f"{cluster}-b": "b"}, LABELS)
     assert await ours.check() == []
     await ours.keep(cluster, node, [node, "10.0.0.1", "fd00::1"], specs)
 

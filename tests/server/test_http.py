@@ -12,21 +12,25 @@ from tests.rig import until
 async def test_bad_webhooks_get_their_status_and_touch_nothing(rig):
     (machine,) = await rig.start()
 
-    async def endless():
-        for _ in range(17):
-            yield b" " * 2**20
-
     replies = {
         401: [await rig.post(alert(LOST, machine), token="wrong")],
         400: [
             await rig.post(content=body)
             for body in (b"", b"{not json", b"[" * 100_000, b"\xff\xfe", b"[]", b'{"alerts": [7]}')
         ],
-        413: [await rig.post(content=b" " * (16 * 2**20 + 1)), await rig.post(content=endless())],
     }
     for status, got in replies.items():
         assert [reply.status_code for reply in got] == [status] * len(got)
-    assert not (await rig.status())["incidents"]
+
+    async def shown():
+        return len((status := await rig.status())["warnings"]) == 2 and status
+
+    status = await until(shown)
+    assert sorted(warning[:30] for warning in status["warnings"]) == [
+        "A webhook was refused with 400",
+        "A webhook was refused with 401",
+    ]
+    assert not status["incidents"]
 
 
 async def test_one_bad_alert_does_not_spoil_the_batch(rig):

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from prometheus_api_client.exceptions import PrometheusApiClientException
@@ -22,7 +23,9 @@ from nodeward.model.wording import one_line
 
 class PrometheusMetrics:
     def __init__(self, settings: Prometheus, inventory: Inventory, cluster: str = "") -> None:
-        """`cluster` is given where there are several, since their nodes may share names."""
+        """`cluster` is that label's value. Other clusters may have nodes of the same names."""
+        # Queries that hang must not take the threads in which decisions are made.
+        self._threads = ThreadPoolExecutor(8, "prometheus")
         self._node_labels, self._inventory = settings.node_labels, inventory
         self._in_cluster = f",cluster=~{_text(_literal(cluster) + '|')}" if cluster else ""
         self._client = connect(settings)
@@ -82,13 +85,15 @@ class PrometheusMetrics:
         await self._query("vector(1)", {})
 
     def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
     async def _query(self, query: str, params: dict[str, Any]) -> list[dict[str, Any]]:
         try:
             # The client's own limit is on each read, so a slow reply never times out.
             async with asyncio.timeout(TIMEOUT):
-                return list(await asyncio.to_thread(self._client.custom_query, query, params))
+                asked = self._threads.submit(self._client.custom_query, query, params)
+                return list(await asyncio.wrap_future(asked))
         except PrometheusApiClientException as error:
             raise ServiceError(f"Prometheus refused: {one_line(str(error), 200)}") from None
         except (ValueError, KeyError, TypeError):

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -35,8 +35,9 @@ class _Silence:
 
 class AlertmanagerSilences:
     def __init__(
-        self, settings: Alertmanager, clusters: Sequence[str], node_labels: Sequence[str]
+        self, settings: Alertmanager, clusters: Mapping[str, str], node_labels: Sequence[str]
     ) -> None:
+        """`clusters` gives the value of each one's `cluster` label."""
         self.enabled, self._clusters, self._node_labels = settings.silence, clusters, node_labels
         url, ca_file = httpx.URL(settings.url), settings.ca_file
         self._http = httpx.AsyncClient(
@@ -53,10 +54,9 @@ class AlertmanagerSilences:
         if problems := await self.check():
             raise ServiceError(f"Alertmanager: {problems[0]}")
         author, now = _author(cluster, node), datetime.now(UTC)
-        among_several = cluster if len(self._clusters) > 1 else ""
         # A repeated POST would make a second silence, unless it names the first.
         left = [silence for silence in await self._in_force() if silence.author == author]
-        for matchers in silences_for(aliases, self._node_labels, specs, among_several):
+        for matchers in silences_for(aliases, self._node_labels, specs, self._clusters[cluster]):
             body = {
                 "matchers": [
                     {"name": m.label, "value": m.pattern, "isRegex": True, "isEqual": m.matches}

@@ -29,6 +29,8 @@ class Batch:
     more_to_come: bool = False
     # How many alerts the sender says that it left out.
     truncated: int = 0
+    # By HTTP status: when a receiver last refused a webhook, and why.
+    refused: dict[str, tuple[float, str]] = field(default_factory=dict)
 
 
 def receive(state: State, batch: Batch, now: float) -> None:
@@ -38,6 +40,8 @@ def receive(state: State, batch: Batch, now: float) -> None:
         state.partial.pop(batch.webhook, None)
     if batch.truncated:
         state.truncated = (now, batch.truncated)
+    if batch.refused:
+        state.refused = state.refused | batch.refused
     for alert in batch.alerts:
         _forget_unmatched(state, alert)
         with state.isolating(alert.node, now):
@@ -48,8 +52,7 @@ def receive(state: State, batch: Batch, now: float) -> None:
         if listed.alert.firing:
             state.unmatched.setdefault(series_of(listed.alert.key), listed)
     if (excess := len(state.unmatched) - MOST_UNMATCHED) > 0:
-        # Noise goes first, so that it cannot push out a real fault whose node is yet to appear.
-        oldest = sorted(state.unmatched, key=lambda key: bool(state.unmatched[key].candidates))
+        oldest = sorted(state.unmatched, key=lambda key: state.unmatched[key].worth)
         for key in oldest[:excess]:
             del state.unmatched[key]
 

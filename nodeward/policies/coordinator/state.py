@@ -363,6 +363,8 @@ class State:
     unmatched: dict[str, Unmatched] = field(default_factory=dict)
     # When Alertmanager last cut a webhook short, and by how many alerts.
     truncated: tuple[float, int] = (0.0, 0)
+    # By HTTP status: when a receiver last refused a webhook, and why.
+    refused: dict[str, tuple[float, str]] = field(default_factory=dict)
     # Since when each node has offered too few GPUs.
     short_since: dict[str, float] = field(default_factory=dict)
     # Nodes that are to be looked at for broken gangs.

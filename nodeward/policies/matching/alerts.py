@@ -1,6 +1,7 @@
 """From an alert's labels to a fault on a node."""
 
 import ipaddress
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.spec.policy import Spec
 
 XID_LABELS = ("xid", "Xid", "XID", "err_code")
+# What an exporter calls itself when it does not know its node: a pod's name or a container's ID.
+_NO_NODE_NAME = re.compile(r".*(exporter|dcgm).*|[0-9a-f]{12}")
+_LOOPBACK = ("localhost", "localhost.localdomain", "127.0.0.1", "::1")
 
 
 @dataclass(slots=True)
@@ -36,12 +40,17 @@ class Alert:
 
 @dataclass(slots=True)
 class Unmatched:
-    """An alert that names no known fault or node. With `candidates`, it is matched again."""
+    """An alert that is not acted on. With `candidates`, it is matched when its node appears."""
 
     alert: Alert
     name: str
     reason: str
     candidates: list[str] = field(default_factory=list)
+
+    @property
+    def worth(self) -> tuple[bool, bool]:
+        """A full list drops noise first, and last a real fault whose node may yet appear."""
+        return bool(self.candidates), bool(self.alert.fault)
 
 
 def series_of(key: str) -> str:
@@ -117,21 +126,45 @@ class NodeNames:
                 self._full[alias.lower()].add(pod.node)
 
     def find(self, candidates: Sequence[str]) -> tuple[str, str]:
-        """The node that the first usable candidate names, or why there is none."""
+        """The node that the first usable candidate names, or why there is none.
+
+        The later candidates may be unknown, but none may name another node.
+        """
+        node, first, unknown = "", "", []
         for candidate in candidates:
             found = self._lookup(candidate)
-            if len(found) > 1:
+            if not found:
+                unknown += [candidate] * _is_node_name(candidate, candidates)
+            elif node:
+                if node not in found:
+                    return "", (
+                        f'its labels name different nodes: "{first}" is {node}, and '
+                        f'"{candidate}" is {listing(sorted(found))}. Correct them, or nodeLabels'
+                    )
+            elif unknown:
+                return "", (
+                    f"no node is called {unknown[0]}, so it may be for another machine than "
+                    f'{listing(sorted(found))}, which its label "{candidate}" names'
+                )
+            elif len(found) > 1:
                 return "", f'"{candidate}" could be any of {listing(sorted(found))}'
-            if found:
-                return next(iter(found)), ""
+            else:
+                node, first = next(iter(found)), candidate
+        if node:
+            return node, ""
         if not (names := [name for name in candidates if not name.startswith(as_pod(""))]):
             return "", "it has none of the labels that name a node (nodeLabels)"
         return "", f"no node is called {' or '.join(names)}"
+
+    def knows_any(self, candidates: Sequence[str]) -> bool:
+        return any(map(self._lookup, candidates))
 
     def _lookup(self, candidate: str) -> set[str]:
         if candidate in self._exact:
             return {candidate}
         host = _without_port(candidate.strip().lower()).rstrip(".")
+        if host in _LOOPBACK:
+            return set()
         if host in self._full:
             return self._full[host]
         short = _first_label(host)
@@ -139,6 +172,14 @@ class NodeNames:
             return self._short.get(host, set())
         # A name in one domain must not find a node in another, only one that has no domain.
         return {name for name in self._short.get(short, ()) if "." not in name}
+
+
+def _is_node_name(candidate: str, others: Sequence[str]) -> bool:
+    """Whether it claims to be a node. A scrape target, which has a port, may be any pod."""
+    name = candidate.strip().lower()
+    is_pod = name.startswith(as_pod("")) or as_pod(candidate) in others
+    is_target = _without_port(name) != name
+    return not (is_pod or is_target or name in _LOOPBACK or _NO_NODE_NAME.fullmatch(name))
 
 
 def is_address(name: str) -> bool:

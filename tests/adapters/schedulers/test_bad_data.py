@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import math
+from dataclasses import astuple
 
 import pytest
 from aiohttp import web
@@ -13,6 +14,7 @@ from nodeward.adapters.schedulers.gridengine import hosts as gridengine_hosts
 from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
 from nodeward.adapters.schedulers.kubernetes.feed import Feed
 from nodeward.adapters.schedulers.kubernetes.objects import (
+    BMC,
     HOLD,
     REBOOT,
     STAND_DOWN,
@@ -65,6 +67,14 @@ def kubernetes_node(marks=None, condition=None, gpus="8", labels=None, **status)
         ),
         (HOLD, {"marks": {HOLD: {"gpus": {"cards": -8}}}}),
         (HOLD, {"marks": {HOLD: {"incident": "i" * 2000}}}),
+        (HOLD, {"marks": {HOLD: {"incident": "i\x1b[2J"}}}),
+        (HOLD, {"marks": {HOLD: {"faults": ["X\nY"]}}}),
+        (HOLD, {"marks": {HOLD: {"faults": ["X"] * 50_000}}}),
+        (HOLD, {"marks": {HOLD: {"boot_id": "b" * 2000}}}),
+        (REBOOT, {"marks": {REBOOT: {"boot_id": "b\n"}}}),
+        (STAND_DOWN, {"marks": {STAND_DOWN: {"labels": ["\x07"]}}}),
+        ("devices", {"allocatable": {"nvidia.com/mig-\x1b": "1"}}),
+        ("devices", {"allocatable": {f"nvidia.com/mig-{n}": "1" for n in range(100)}}),
         *(
             ("conditions", {"condition": {field: bad}})
             for field in ("lastTransitionTime", "lastHeartbeatTime")
@@ -84,6 +94,31 @@ def test_a_kubernetes_node_is_blocked_and_keeps_what_is_known_until_it_is_correc
         assert (node.uid, node.cordoned, node.labels["pool"]) == ("u", True, "a")
         assert node.hold == (None if part == HOLD and not before else good.hold)
         assert read_node(kubernetes_node(), Kubernetes(), node) == good
+
+
+@pytest.mark.parametrize("odd", ["a\x1b[2J\nforged line", "a\u202e", "a" * 100_000], ids=len)
+def test_what_a_node_says_of_itself_is_printable_and_short_and_the_node_is_still_healed(odd):
+    def read(text):
+        addresses = [{"type": "InternalIP", "address": text}] * 400
+        raw = kubernetes_node(labels={"rack": text}, nodeInfo={"bootID": text}, addresses=addresses)
+        raw["spec"]["providerID"] = raw["metadata"]["annotations"][BMC] = text
+        raw["status"]["conditions"] += [{"type": "GPUDeviceLost", "status": text}] * 400
+        return read_node(raw, Kubernetes(), None)
+
+    node = read(odd)
+    said = [node.boot_id, node.labels["rack"], *node.addresses, *astuple(node.machine)]
+    said += [condition.status for condition in node.conditions]
+    assert all(text.isprintable() and len(text) < 100 for text in said) and len(said) < 500
+    assert not node.hands_off
+    # A reboot is still seen, and a hold with that boot ID can be read again.
+    assert read(odd).boot_id == node.boot_id != read(f"{odd}b").boot_id
+    held = kubernetes_node({HOLD: {"boot_id": node.boot_id}})
+    assert read_node(held, Kubernetes(), None).hold.boot_id == node.boot_id
+
+
+def test_a_slurm_node_is_printable_too():
+    node = slurm("State=IDLE NodeAddr=a\x1b[2J AvailableFeatures=rack:\x07", {})["bad"]
+    assert "".join([*node.addresses, node.machine.address, *node.labels.values()]).isprintable()
 
 
 @pytest.mark.parametrize(("gpus", "ended"), [("9E", "2027-01-01T00:00:00Z"), ("1", BAD_DATES[0])])

@@ -4,7 +4,7 @@ import pytest
 
 from nodeward.errors import BadRequestError
 from nodeward.model.nodes import Node
-from nodeward.policies.matching.alerts import NodeNames, fault_of
+from nodeward.policies.matching.alerts import Exporter, NodeNames, fault_of
 from nodeward.policies.spec.selectors import parse_selector
 
 LABELS = {"pool": "gpu", "example.com/rack": "r1"}
@@ -41,7 +41,9 @@ NAMES = NodeNames(
         Node("gpu-3.east.example.com", "u"),
         Node("gpu-4.east.example.com", "u"),
         Node("gpu-4.west.example.com", "u"),
-    ]
+        Node("gpu-5", "u", addresses=("localhost", "127.0.0.1")),
+    ],
+    [Exporter("gpu-metrics-b2c", "10.8.0.1", "gpu-1")],
 )
 
 
@@ -57,6 +59,24 @@ NAMES = NodeNames(
         (["gpu-4", "gpu-1"], ""),
         (["10.0.0.9", "10", "gpu-10"], ""),
         ([], ""),
+        # An unknown node is not looked for by its address.
+        (["stg-77", "10.0.0.1:9400"], ""),
+        (["10.0.0.9", "gpu-1"], ""),
+        (["stg-77", "pod/gpu-metrics-b2c"], ""),
+        # Two nodes.
+        (["gpu-1", "gpu-3"], ""),
+        (["gpu-3", "unknown", "10.0.0.1:9400"], ""),
+        (["gpu-3", "gpu-metrics-b2c"], ""),
+        (["gpu-1", "gpu-4"], ""),
+        (["gpu-4.east.example.com", "gpu-4"], "gpu-4.east.example.com"),
+        (["gpu-1", "its-own-hostname", "10.9.9.9:8080", "pod/trainer"], "gpu-1"),
+        # These name no node.
+        (["localhost", "10.0.0.1:9400"], "gpu-1"),
+        (["gpu-1", "127.0.0.1:9400"], "gpu-1"),
+        (["3f4e5d6c7b8a", "10.0.0.1:9400"], "gpu-1"),
+        (["gone-x7k", "10.0.0.1:9400", "pod/gone-x7k"], "gpu-1"),
+        (["gpu-metrics-b2c", "10.8.0.1:9400"], "gpu-1"),
+        (["10.9.9.9:9400", "pod/gpu-metrics-b2c"], "gpu-1"),
     ],
 )
 def test_a_node_is_found_by_its_names_and_never_guessed(candidates, node):

@@ -1,8 +1,10 @@
 """Reads the clicks that Slack sends, and proves the origin of those that come over HTTP."""
 
 import json
+import re
+import time
 from collections.abc import Mapping
-from contextlib import suppress
+from typing import Annotated
 from urllib.parse import parse_qs
 
 from pydantic import BaseModel, Field, SecretStr, ValidationError
@@ -10,8 +12,15 @@ from slack_sdk.signature import SignatureVerifier
 
 from nodeward.adapters.chat.base import ForgedError
 from nodeward.errors import BadRequestError
+from nodeward.model.fields import MINUTE
 from nodeward.model.wording import one_line
 from nodeward.views.chat import Click
+
+_FORGED = (
+    "the Slack signature is missing, wrong or over 5 minutes old. "
+    "Check slack.signingSecret and this machine's clock"
+)
+_Id = Annotated[str, Field(pattern=r"^[ -~]{0,255}$")]
 
 
 class _User(BaseModel):
@@ -21,17 +30,17 @@ class _User(BaseModel):
 
 
 class _Channel(BaseModel):
-    id: str = ""
+    id: _Id = ""
 
 
 class _Container(BaseModel):
-    channel_id: str = ""
-    message_ts: str = ""
-    thread_ts: str | None = None
+    channel_id: _Id = ""
+    message_ts: _Id = ""
+    thread_ts: _Id | None = None
 
 
 class _Action(BaseModel):
-    action_id: str
+    action_id: _Id
     value: str | None = None
 
 
@@ -42,14 +51,21 @@ class _Payload(BaseModel):
     actions: list[_Action]
 
 
+def require_signature(headers: Mapping[str, str]) -> None:
+    """All that can be checked before the body is read."""
+    lower = {name.lower(): value for name, value in headers.items()}
+    at, signature = lower.get("x-slack-request-timestamp", ""), lower.get("x-slack-signature", "")
+    well_formed = re.fullmatch(r"[0-9]{1,12} v0=[0-9a-f]{64}", f"{at} {signature}")
+    if not well_formed or abs(time.time() - int(at)) > 5 * MINUTE:
+        raise ForgedError(_FORGED)
+
+
 def read_callback(body: bytes, headers: Mapping[str, str], secret: SecretStr | None) -> list[Click]:
     if secret is None:
         raise ForgedError("no slack.signingSecret is set, so no callback is believed")
+    require_signature(headers)
     if not _is_signed(body, headers, secret):
-        raise ForgedError(
-            "the Slack signature is missing, wrong or over 5 minutes old. "
-            "Check slack.signingSecret and this machine's clock"
-        )
+        raise ForgedError(_FORGED)
     try:
         payload = json.loads(parse_qs(body.decode())["payload"][0])
     except (KeyError, ValueError, RecursionError):
@@ -80,7 +96,7 @@ def clicks_in(payload: object) -> list[Click]:
 
 
 def _is_signed(body: bytes, headers: Mapping[str, str], secret: SecretStr) -> bool:
-    # The verifier overflows on a timestamp of hundreds of digits.
-    with suppress(OverflowError):
+    try:
         return SignatureVerifier(secret.get_secret_value()).is_valid_request(body, headers)
-    return False
+    except UnicodeDecodeError:
+        return False

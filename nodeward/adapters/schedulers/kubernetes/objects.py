@@ -5,16 +5,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.adapters.schedulers.unreadable import blocked, explain, in_range, read_mark
+from nodeward.adapters.schedulers.unreadable import (
+    as_addresses,
+    as_labels,
+    as_name,
+    blocked,
+    check_gpus,
+    explain,
+    in_range,
+    read_mark,
+)
 from nodeward.config.models import Kubernetes
 from nodeward.faults.conditions import MOST_TEXT, is_about_gpus
 from nodeward.model.nodes import (
+    Gpus,
     Hold,
     Machine,
     Node,
@@ -41,6 +52,7 @@ AUTOSCALER_MARKS = (
     "karpenter.sh/do-not-disrupt",
 )
 _SHARED_MARKS = (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
+_MOST_CONDITIONS = 100
 
 _MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
     HOLD: ("hold", TypeAdapter(Hold)),
@@ -66,7 +78,7 @@ def read_node(raw: Json, settings: Kubernetes, before: Node | None, dra: int = 0
     values, problem = {"revision": meta["resourceVersion"]}, ""
     for part, read in parts.items():
         try:
-            values |= in_range(read())
+            values |= read()
         except Exception as error:  # noqa: BLE001 - one node must not stop the watch
             problem = problem or explain(part, error)
     return blocked(replace(same or Node(meta["name"], meta["uid"], ready=False), **values), problem)
@@ -75,13 +87,15 @@ def read_node(raw: Json, settings: Kubernetes, before: Node | None, dra: int = 0
 def _metadata(raw: Json) -> Json:
     annotations = raw["metadata"].get("annotations", {})
     return {
-        "labels": dict(raw["metadata"].get("labels", {})),
+        "labels": as_labels(raw["metadata"].get("labels", {})),
         "cordoned": bool(raw.get("spec", {}).get("unschedulable")),
         "keep_cordoned": annotations.get(KEEP_CORDONED, "false").lower() != "false",
         "opted_out": annotations.get(IGNORE, "false").lower() != "false",
         "busy": _busy(raw),
         "unreadable": False,
-        "shared_marks": {key: annotations[key] for key in _SHARED_MARKS if key in annotations},
+        "shared_marks": {
+            key: as_name(annotations[key]) for key in _SHARED_MARKS if key in annotations
+        },
         "released_at": _released_at(annotations.get(RELEASED_AT)),
         "taints": tuple(raw.get("spec", {}).get("taints", ())),
     }
@@ -98,8 +112,8 @@ def _released_at(text: str | None) -> float:
 def _status(raw: Json) -> Json:
     status = raw.get("status", {})
     return {
-        "addresses": tuple(address["address"] for address in status.get("addresses", [])),
-        "boot_id": status.get("nodeInfo", {}).get("bootID", ""),
+        "addresses": as_addresses(address["address"] for address in status.get("addresses", [])),
+        "boot_id": as_name(status.get("nodeInfo", {}).get("bootID", "")),
         "ready": _ready(raw).get("status") == "True",
         "machine": _machine(raw),
     }
@@ -115,8 +129,8 @@ def _conditions(raw: Json) -> Json:
     ready, listed = _ready(raw), raw.get("status", {}).get("conditions", [])
     wanted = (one for one in listed if one is ready or is_about_gpus(one["type"]))
     return {
-        "ready_since": time_of(ready.get("lastTransitionTime")),
-        "conditions": tuple(map(_condition, wanted)),
+        "ready_since": in_range(time_of(ready.get("lastTransitionTime"))),
+        "conditions": tuple(map(_condition, islice(wanted, _MOST_CONDITIONS))),
     }
 
 
@@ -129,12 +143,14 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
     whole = devices.whole(labels, [usable, fitted], had, hami)
+    check_gpus(Gpus(usable, 0, rdma[0]))
     # With no plugin running, the kubelet offers none at all.
     unhealthy = any(0 < count < fitted.get(name, 0) for name, count in usable.items())
+    whole = replace(whole, rdma=devices.most(*rdma, had.rdma), some_unhealthy=unhealthy)
     return {
         "usable_gpus": usable,
         "usable_rdma": rdma[0],
-        "whole_gpus": replace(whole, rdma=devices.most(*rdma, had.rdma), some_unhealthy=unhealthy),
+        "whole_gpus": check_gpus(whole),
         "shape": shape,
     }
 
@@ -177,12 +193,12 @@ def read_switch(raw: Json) -> str:
 
 def _condition(raw: Json) -> NodeCondition:
     return NodeCondition(
-        raw["type"],
-        raw.get("status", ""),
+        as_name(raw["type"]),
+        as_name(raw.get("status", "")),
         raw.get("reason", "")[:MOST_TEXT],
         raw.get("message", "")[:MOST_TEXT],
-        time_of(raw.get("lastTransitionTime")),
-        time_of(raw.get("lastHeartbeatTime")),
+        in_range(time_of(raw.get("lastTransitionTime"))),
+        in_range(time_of(raw.get("lastHeartbeatTime"))),
     )
 
 
@@ -197,9 +213,9 @@ def _machine(raw: Json) -> Machine:
     meta, addresses = raw["metadata"], raw.get("status", {}).get("addresses", [])
     owners = meta.get("ownerReferences", [])
     return Machine(
-        address=next((a["address"] for a in addresses if a["type"] == "InternalIP"), ""),
-        bmc=meta.get("annotations", {}).get(BMC, ""),
-        provider_id=raw.get("spec", {}).get("providerID", ""),
-        claim=next((owner["name"] for owner in owners if owner["kind"] == "NodeClaim"), ""),
-        system_uuid=raw.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")[:64],
+        address=as_name(next((a["address"] for a in addresses if a["type"] == "InternalIP"), "")),
+        bmc=as_name(meta.get("annotations", {}).get(BMC, "").strip()),
+        provider_id=as_name(raw.get("spec", {}).get("providerID", "")),
+        claim=as_name(next((o["name"] for o in owners if o["kind"] == "NodeClaim"), "")),
+        system_uuid=as_name(raw.get("status", {}).get("nodeInfo", {}).get("systemUUID", "")[:64]),
     )
