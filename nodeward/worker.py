@@ -128,16 +128,16 @@ def _worker(
 ) -> Worker:
     coordination = CoordinationActivities(adapters.scheduler, workflows)
     readings = ReadingActivities(adapters.metrics, shared.thresholds)
-    drain = DrainActivities(adapters.scheduler, workflows)
+    drain = DrainActivities(adapters.scheduler, workflows, adapters.metrics)
     jobs = JobActivities(adapters.scheduler, workflows)
-    task_pods = TaskPodActivities(adapters.scheduler, workflows)
+    task_pods = TaskPodActivities(adapters.scheduler, workflows, adapters.metrics)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
     decider = ClusterDecider(client, adapters.cluster, node_cache, shared.history)
     workflows.replica.borrow = decider.state_since
     past = PastIncidents(workflows, shared.history)
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)
-    reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers)
+    reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers, adapters.metrics)
     verify = VerifyActivities(
         adapters.scheduler,
         workflows,

@@ -60,7 +60,8 @@ class ReadingActivities:
             try:
                 readings = await self._read(metrics, asked.node, [asked.fault], asked.since)
             except ServiceError:
-                # The alert repeats, and is asked about again then.
+                # An outage is tried again. A query that fails for one node must not block the rest.
+                await metrics.ping()
                 return False
             return bool(readings.shows(asked.fault))
 

@@ -9,8 +9,10 @@ from math import inf
 
 from temporalio import activity
 
+from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.shutdown import finish_despite_shutdown
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter, new_boot, not_ours
+from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import (
     NodeSilentError,
     NotSentError,
@@ -48,9 +50,13 @@ Unsent = dict[RebootIntent, RebootIntent | None]
 
 class RebootActivities(StepActivities):
     def __init__(
-        self, scheduler: Scheduler, workflows: Workflows, drivers: Mapping[Step, Rebooter]
+        self,
+        scheduler: Scheduler,
+        workflows: Workflows,
+        drivers: Mapping[Step, Rebooter],
+        metrics: Metrics | None = None,
     ) -> None:
-        super().__init__(scheduler, workflows)
+        super().__init__(scheduler, workflows, metrics)
         self._drivers = drivers
 
     @activity.defn(name="reboot")
@@ -148,7 +154,8 @@ class RebootActivities(StepActivities):
         twin = twins.get("bmc") or twins.get("provider_id")
         if twin and asked.remedy is not Step.REBOOT:
             return Outcome(Result.UNKNOWN, f"{twin} gives the same BMC address or provider ID")
-        if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy):
+        trouble = await metrics_trouble(self._metrics)
+        if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy, trouble):
             return refusal
         given_up = asked.stranded and not node.ready
         pods = target.in_the_way(await self._scheduler.pods(target.node))

@@ -9,6 +9,8 @@ from math import inf
 from temporalio import activity
 
 from nodeward import names
+from nodeward.activities.metrics_probe import metrics_trouble
+from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.workflows import Workflows
@@ -66,8 +68,10 @@ class WaitReporter:
 
 
 class StepActivities:
-    def __init__(self, scheduler: Scheduler, workflows: Workflows) -> None:
-        self._scheduler, self._workflows = scheduler, workflows
+    def __init__(
+        self, scheduler: Scheduler, workflows: Workflows, metrics: Metrics | None = None
+    ) -> None:
+        self._scheduler, self._workflows, self._metrics = scheduler, workflows, metrics
         self._extras = extras_of(scheduler)
 
     async def _persist(
@@ -115,15 +119,17 @@ class StepActivities:
 
     async def _may_disturb(self, target: Target, step: Step) -> Node | Outcome:
         """The node, freshly read, or why it must be left alone."""
+        # This can take seconds, so it comes before the checks that must be fresh.
+        trouble = await metrics_trouble(self._metrics)
         node, refusal = await asyncio.gather(
-            self._scheduler.read(target.node), self._cleared(target, step)
+            self._scheduler.read(target.node), self._cleared(target, step, trouble)
         )
         if node is None or node.uid != target.uid:
             return REPLACED
         return refusal or not_ours(node, target) or new_boot(node, target) or node
 
-    async def _cleared(self, target: Target, step: Step) -> Outcome | None:
-        asked = Clearance(target.node, target.incident, step, target.committed)
+    async def _cleared(self, target: Target, step: Step, trouble: str = "") -> Outcome | None:
+        asked = Clearance(target.node, target.incident, step, target.committed, trouble)
         if step is Step.UNCORDON:
             refusal = await self._workflows.clearance(asked)
         else:

@@ -48,8 +48,8 @@ class VerifyActivities(StepActivities):
         rebooter: Rebooter,
         thresholds: Thresholds = DEFAULT_THRESHOLDS,
     ) -> None:
-        super().__init__(scheduler, workflows)
-        self._metrics, self._rebooter = metrics, rebooter
+        super().__init__(scheduler, workflows, metrics)
+        self._rebooter = rebooter
         self._read = partial(read, thresholds=thresholds)
 
     @activity.defn(name="verify")

@@ -21,6 +21,7 @@ from nodeward.faults.health import expected_gpus
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing
 from nodeward.policies.spec.policy import Spec
+from nodeward.views.changed_defaults import CHANGED_DEFAULTS
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
     policies, problems = await check_resources(config, policies)
     findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
     findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
+    if any(cluster.kubernetes for cluster in config.clusters):
+        findings += [Finding("ok", "drains", said) for said in CHANGED_DEFAULTS]
     if config.tls:
         presenting("tls", config.tls.cert_file, config.tls.key_file)
     findings += [Finding("error", "resources", problem) for problem in problems]

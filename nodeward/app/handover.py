@@ -94,7 +94,7 @@ async def _undo(handover: Handover, adapters: Adapters, node: Node) -> None:
     if operations := extras_of(adapters.scheduler).operations:
         done = await handover.attempt(subject, operations.clean_up(node.name)) or []
         if await handover.attempt(subject, operations.unshield(node.name)):
-            done.append("restored the autoscalers' annotations")
+            done.append("restored the autoscalers' annotations and the taints")
         handover.undone += [f"{subject}: {text}" for text in done]
 
 

@@ -17,6 +17,7 @@ from nodeward.policies.coordinator.state import Finished, Incident, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
+from nodeward.views.changed_defaults import after_upgrade
 from nodeward.views.models import (
     ApprovalView,
     EvidenceView,
@@ -72,6 +73,7 @@ def status_of(state: State, now: float) -> Status:
         # Alertmanager retries a 503 within seconds, and the others only at its repeat_interval.
         if now < at + (5 * MINUTE if code == "503" else HOUR)
     ]
+    status.warnings += after_upgrade(state.upgraded_at, now)
     return status
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from nodeward.adapters.schedulers.kubernetes import gpu_operator
+from nodeward.app.handover import hand_over
+from nodeward.config.loading import load_config
 from tests.builders import ECC, LOST, alert
 
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
@@ -52,3 +54,13 @@ async def test_an_uncordon_at_boot_opens_nothing_and_blames_nobody(rig, monkeypa
     await rig.command("release", machine)
     await rig.until(lambda: not machine.cordoned)
     assert await spec() == {"taints": [THEIRS]}
+
+
+async def test_a_handover_replaces_the_taint_with_a_cordon(rig):
+    (machine,) = await rig.start(verify={"stableFor": "1h"})
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "stableFor")
+    await rig.stop()
+    await rig.patch(machine, unschedulable=None, taints=[THEIRS, gpu_operator.BOOTING])
+    await hand_over(load_config(rig.folder / "nodeward.yaml"))
+    assert (await rig.node(machine))["spec"] == {"unschedulable": True, "taints": [THEIRS]}

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from nodeward.activities import metrics_probe
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.errors import ServiceError
 from nodeward.lab.machines import Machine
@@ -271,3 +272,21 @@ async def test_peers_tell_of_a_gpu_that_was_lost_before_anything_counted_it(rig)
     await rig.start(2, timeouts={"verify": "1s"})
     await rig.fire(alert(LOST, short))
     await rig.waits(short, "7 of 8 nvidia.com/gpu", phase="awaiting-repair")
+
+
+@pytest.mark.parametrize("pods", [0, 1])
+async def test_a_step_asks_prometheus_itself_and_goes_on_once_it_answers(rig, monkeypatch, pods):
+    monkeypatch.setattr(metrics_probe, "_PROBE_EVERY", 3600)
+    (machine,) = await rig.start(config=rig.prometheus)
+    for _ in range(pods):
+        await rig.pod(machine, "job")
+
+    async def refuse(*_):
+        raise ServiceError("Prometheus does not answer")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PrometheusMetrics, "ping", refuse)
+        await rig.fire(alert(LOST, machine))
+        await rig.waits(machine, "Prometheus does not answer")
+        assert (machine.reboots, len(rig.fleet.pods_on(machine))) == (0, pods)
+    await rig.until(lambda: machine.reboots)

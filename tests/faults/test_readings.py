@@ -2,11 +2,13 @@
 
 import csv
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from nodeward.activities.readings import ReadingActivities, read
+from nodeward.errors import ServiceError
 from nodeward.faults.catalog import CATALOGUE, FAULTS
 from nodeward.faults.readings import Missing, Readings
 from nodeward.faults.samples import Series
@@ -232,3 +234,17 @@ def test_the_values_of_a_real_healthy_card_pass():
     ]
     for fault in (HOT, ECC, "GPUPowerError", "GPUPendingRetiredPages"):
         assert failed_check(fault, *found) == ""
+
+
+@pytest.mark.parametrize("is_down", [True, False])
+async def test_an_old_alert_is_not_dismissed_because_prometheus_is_down(is_down):
+    class Store:
+        async def series(self, *_):
+            raise ServiceError("no answer")
+
+        async def ping(self):
+            if is_down:
+                raise ServiceError("no answer")
+
+    with pytest.raises(ServiceError) if is_down else nullcontext():
+        assert await ReadingActivities(Store()).confirm([Question("key", "node", HOT, 0)]) == []

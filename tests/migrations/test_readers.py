@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,13 @@ from temporalio.client import WorkflowHistory
 
 from nodeward.migrations.v1.api import read_coordinator, read_remediation
 from nodeward.migrations.v1.history import read_tasks
+from nodeward.model.fields import DAY
 from nodeward.policies.coordinator import rounds
 from nodeward.policies.coordinator.admission import Admission
 from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
 from nodeward.policies.coordinator.state import SCHEMA, Incident
 from nodeward.policies.records import Recorder
+from nodeward.views.status import status_of
 from tests.migrations.recorded import NAMES, expected, history, history_in
 
 COORDINATORS = [name for name in NAMES if name.startswith("coordinator")]
@@ -260,3 +263,12 @@ async def test_a_history_with_shifted_times_is_read_whole(name, seconds):
 @pytest.mark.skipif(UNREPLAYABLE not in os.environ, reason=f"{UNREPLAYABLE} names no history")
 async def test_a_history_that_the_old_code_cannot_replay_is_read_whole():
     await assert_read_whole(history_in(Path(os.environ[UNREPLAYABLE])))
+
+
+async def test_status_names_the_changed_defaults_for_a_week_after_an_upgrade():
+    state, _ = await read_coordinator(history("coordinator-every-phase"))
+
+    def is_said(days):
+        return "nodeward.dev/gang" in str(status_of(state, time.time() + days * DAY).warnings)
+
+    assert (is_said(6), is_said(8)) == (True, False)

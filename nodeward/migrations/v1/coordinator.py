@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 from dataclasses import replace
 
 from temporalio.client import WorkflowHistory
@@ -62,7 +63,11 @@ def _read(history: WorkflowHistory) -> tuple[State | None, list[Event]]:
         fresh = [item for item in unhandled if not (reader.was_reset and _is_resume(item))]
         unhandled = reader.unsettled + fresh
     events = [Event(item.name, json.dumps(item.args[0])) for item in unhandled if item.args]
-    return reader.finish() if reader.has_own_state else None, events
+    if not reader.has_own_state:
+        return None, events
+    state = reader.finish()
+    state.upgraded_at = time.time()
+    return state, events
 
 
 def read_signal(event: Event) -> Progress | None:

@@ -322,6 +322,8 @@ class State:
     counter: int = 0
     # When the first run began. Nothing is known of what was spent before that.
     records_begin: float = 0.0
+    # When it was read from an older release's format.
+    upgraded_at: float = 0.0
     synced: bool = False
     setup: Setup = field(default_factory=Setup)
     sizes: dict[str, int] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from nodeward.adapters.schedulers.extras import Run, TaskPod
-from nodeward.adapters.schedulers.kubernetes import task_pods
+from nodeward.adapters.schedulers.kubernetes import gpu_operator, task_pods
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.devices import DRA
 from nodeward.adapters.schedulers.kubernetes.feed import items
@@ -110,9 +110,12 @@ class KubernetesOperations:
         return undone
 
     async def unshield(self, name: str) -> bool:
-        return await self._edit(
-            name, lambda node: ({}, marks) if (marks := unshielded(node)) else None
-        )
+        def plan(node: Node) -> tuple[Json, Json, Json] | None:
+            marks, spec = unshielded(node), gpu_operator.taints(node, booting=False)
+            # The taint may be all that keeps jobs off the node.
+            return ({}, marks, spec and spec | {"unschedulable": True}) if marks or spec else None
+
+        return await self._edit(name, plan)
 
     async def check_validator(self, node: Node) -> FailedCheck | None:
         if node.labels.get(f"{_DEPLOY}operator-validator") != "true":
@@ -186,14 +189,16 @@ class KubernetesOperations:
         pods = await items(self._api, "/api/v1/pods", query)
         return [pod for pod in pods if controller_of(pod).get("kind") == "DaemonSet"]
 
-    async def _edit(self, name: str, plan: Callable[[Node], tuple[Json, Json] | None]) -> bool:
-        """Write the labels and annotations that `plan` wants, if the node has not changed."""
+    async def _edit(self, name: str, plan: Callable[[Node], tuple[Json, ...] | None]) -> bool:
+        """Write the labels, annotations and any spec of `plan`, if the node has not changed."""
         for _ in range(_MAX_CONFLICTS):
             node = await self._read(name)
             if not (node and (change := plan(node))):
                 return False
-            meta = {"resourceVersion": node.revision, "labels": change[0], "annotations": change[1]}
-            reply = await self._api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": meta})
+            labels, annotations, *spec = change
+            meta = {"resourceVersion": node.revision, "labels": labels, "annotations": annotations}
+            patch = {"metadata": meta, "spec": dict(*spec)}
+            reply = await self._api.call("PATCH", f"/api/v1/nodes/{name}", patch)
             if reply.status not in (404, 409):
                 return bool(reply.require())
         raise ServiceError("something else keeps changing the node")
