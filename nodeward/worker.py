@@ -166,7 +166,7 @@ def _worker(
             coordination.read_uids,
             coordination.remove_stale_holds,
             readings.confirm,
-            readings.have_passed,
+            readings.read_again,
             evidence.collect,
             jobs.list_jobs,
             jobs.await_jobs,

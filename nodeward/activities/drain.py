@@ -24,7 +24,7 @@ from nodeward.policies.remediation.activities import DrainInput, ForceInput, Out
 _AGAIN_EVERY = 4.0
 # A try at a requeue lists every pod of the namespace.
 _GANGS_AGAIN_EVERY = 30.0
-# Evictions go out in waves, and every gate is asked again before each wave.
+# The evictions of a wave are sent at once, and every gate is asked again before each wave.
 _WAVE = 64
 # A person must be able to read the list that they approve.
 _MOST_FORCED = 30
@@ -37,6 +37,7 @@ class _Drain:
     asked: DrainInput
     evictions: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
     requeues: Attempts = field(default_factory=lambda: Attempts(_GANGS_AGAIN_EVERY, gangs=True))
+    checkpoints: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
     budgets: KnownBudgets = field(default_factory=KnownBudgets)
     following_budgets: asyncio.Future[None] | None = None
     # The gangs whose pods may now be evicted.
@@ -121,14 +122,16 @@ class DrainActivities(StepActivities):
             for pod in pods
             if deadlines.wants_checkpoint(pod) and pod.checkpoint_asked != deadlines.request
         ]
-        if not (unasked and gangs):
-            return []
-        if refusal := await self._guard(drain):
-            return refusal
-        refusals = await in_parallel(
-            unasked, lambda pod: gangs.ask_checkpoint(pod, deadlines.request, until[pod.uid])
-        )
-        return list(filter(None, refusals))
+        due = drain.checkpoints.due(unasked, KnownBudgets(), time.monotonic())
+        if due and gangs:
+            if stop := await self._guard(drain):
+                return stop
+            refusals = await in_parallel(
+                due, lambda pod: gangs.ask_checkpoint(pod, deadlines.request, until[pod.uid])
+            )
+            for pod, refusal in zip(due, refusals, strict=True):
+                drain.checkpoints.tried(pod, refusal, time.monotonic())
+        return list(filter(None, map(drain.checkpoints.obstacle, unasked)))
 
     async def _make_leave(
         self, drain: _Drain, pods: list[Pod], reporter: WaitReporter
@@ -147,7 +150,7 @@ class DrainActivities(StepActivities):
         for start in range(0, len(due), _WAVE):
             if refusal := await self._guard(drain):
                 return refusal
-            await in_parallel(due[start : start + _WAVE], partial(self._evict, drain))
+            await in_parallel(due[start : start + _WAVE], partial(self._evict, drain), _WAVE)
         if time.monotonic() > drain.cleared_at + _AGAIN_EVERY:
             emptied = drain.disrupted and all(pod.terminating for pod in pods)
             if stop := await self._guard(drain, emptied=emptied):
@@ -186,8 +189,6 @@ class DrainActivities(StepActivities):
         return None
 
     async def _evict(self, drain: _Drain, pod: Pod) -> None:
-        if self._scheduler.inventory.switch:
-            return
         try:
             refusal = await self._scheduler.evict(pod)
         except ServiceError as error:

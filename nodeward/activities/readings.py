@@ -7,6 +7,7 @@ from functools import partial
 
 from temporalio import activity
 
+from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
@@ -15,6 +16,7 @@ from nodeward.faults.samples import Series
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Question
+from nodeward.policies.remediation.activities import Outcome, Result
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
 _XIDS_OF_THE_LAST = HOUR
@@ -69,17 +71,18 @@ class ReadingActivities:
         return [asked.key for asked, shown in zip(questions, answers, strict=True) if shown]
 
     @activity.defn(name="readAgain")
-    async def have_passed(self, questions: list[Question]) -> bool:
-        """Whether fresh readings show every fault gone. In any doubt, they do not."""
+    async def read_again(self, questions: list[Question]) -> Outcome:
+        """DONE: fresh readings show every fault gone. REFUSED: Prometheus does not answer."""
         if not (self._metrics and questions):
-            return False
+            return Outcome(Result.UNKNOWN)
         try:
             async with asyncio.timeout(10):
                 for asked in questions:
                     about = self._metrics, asked.node, [asked.fault], 0.0
                     then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
                     if not (await self._read(*about)).explain_away(asked.fault, then):
-                        return False
+                        return Outcome(Result.FAILED)
         except (ServiceError, TimeoutError):
-            return False
-        return True
+            trouble = await metrics_trouble(self._metrics)
+            return Outcome(Result.REFUSED if trouble else Result.UNKNOWN, trouble)
+        return Outcome(Result.DONE)

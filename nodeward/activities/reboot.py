@@ -205,6 +205,8 @@ class RebootActivities(StepActivities):
                 with suppress(TimeoutError):
                     wait = min(ask_at, target.deadline) - time.time()
                     node = await asyncio.wait_for(changes.get(), wait)
+        if node and node.booted_at > asked.sent_at:
+            return replace(booted, at=min(node.booted_at, booted.at))
         return replace(booted, at=kernel_start(down_at, booted.at)) if down_at else booted
 
     async def _ask_driver(self, asked: AwaitBootInput) -> tuple[str, NotSentError | None]:

@@ -11,7 +11,15 @@ from nodeward.model.wording import listing
 
 
 def cautions(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
-    return [*_unpinned_context(cluster), *_unconfirmed_bmcs(cluster, nodes)]
+    return [*_unpinned_context(cluster), *_unconfirmed_bmcs(cluster, nodes), *_unreadable(nodes)]
+
+
+def _unreadable(nodes: Collection[Node]) -> list[str]:
+    found = sorted((node.name, node.busy) for node in nodes if node.unreadable)
+    if not found:
+        return []
+    names, (first, why) = listing([name for name, _ in found]), found[0]
+    return [f"No fault is handled on {names}. On {first}, {why}"]
 
 
 def _unpinned_context(cluster: Cluster) -> list[str]:

@@ -18,6 +18,8 @@ PORT = f"{NODE}, instance, device, port"
 
 # With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
 NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
+# `BEFORE` as it was an hour or a day ago, for a GPU that an outage has made Prometheus forget.
+_RECALLED = "nodeward:gpu:recalled"
 XID_SEEN_AT = "nodeward:gpu_xid:seen_at"
 GPUS, EXPECTED = "nodeward:node_gpus:reporting", "nodeward:node_gpus:expected"
 SHORT_SINCE, SILENT_FOR = "nodeward:node_gpus:short_since", "nodeward:node_gpus:silent_seconds"
@@ -29,12 +31,17 @@ EDITION, THIS_EDITION = "nodeward:rules:edition", 2
 
 _XID_FIRES_FOR = 10 * MINUTE
 _REPORTING, _KNOWN = f'{NOW}{{xid=""}}', f'{BEFORE}{{xid=""}}'
+_EITHER = f'__name__=~"{BEFORE}|{_RECALLED}"'
+_KNOWN_OR_RECALLED = f'{{{_EITHER}, xid=""}}'
 
 
 def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
     long_ago = f"time() - {thresholds.forget_after:.0f}"
+    accepted = thresholds.accept_loss_after
+    unless_accepted = f"\n  unless {SHORT_SINCE} < time() - {accepted:.0f}" if accepted else ""
     return {
         NOW: _snapshot(),
+        _RECALLED: f"{_recalled(BEFORE, 'UUID')}\nand on (UUID) {_REPORTING}",
         XID_SEEN_AT: _new_xids(),
         GPUS: _count(),
         SILENT_FOR: (
@@ -43,9 +50,8 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
         ),
         # If none of its GPUs is known, another machine has taken the name, and may have fewer.
         EXPECTED: either(
-            f"{EXPECTED} > {GPUS}\n"
-            f"  and on ({NODE}) ({_REPORTING} and on (UUID) {_KNOWN})\n"
-            f"  unless {SHORT_SINCE} < {long_ago}",
+            f"({EXPECTED} or {_recalled(EXPECTED, NODE)}) > {GPUS}\n"
+            f"  and on ({NODE}) ({_REPORTING} and on (UUID) {_KNOWN_OR_RECALLED}){unless_accepted}",
             GPUS,
             f"{EXPECTED} and on ({NODE}) {SILENT_FOR}",
         ),
@@ -61,7 +67,8 @@ def port_recordings(thresholds: Thresholds) -> dict[str, str]:
     return {
         PORT_ACTIVE_AT: either(
             f"group by ({PORT}) ({PORT_STATE} == {_PORT_ACTIVE}) * time()",
-            f"{PORT_ACTIVE_AT} > time() - {thresholds.forget_after:.0f}",
+            f"({PORT_ACTIVE_AT} or {_recalled(PORT_ACTIVE_AT, PORT)})\n"
+            f"  > time() - {thresholds.forget_after:.0f}",
         )
     }
 
@@ -74,6 +81,12 @@ def recent_xids(matcher: str = "") -> str:
 
 def either(*expressions: str) -> str:
     return "\nor ".join(expressions)
+
+
+def _recalled(series: str, each: str) -> str:
+    """A rule loses its last result when Prometheus is down for over 5 minutes."""
+    hour_ago, day_ago = f"{series} offset 1h", f"{series} offset 1d"
+    return f"(({hour_ago} or on ({each}) {day_ago}) unless on ({each}) {series})"
 
 
 def _any_name(metrics: Iterable[str]) -> str:
@@ -99,12 +112,14 @@ def _snapshot() -> str:
 def _new_xids() -> str:
     """A code is new if its reading rose on a known GPU. GPUs are identified by UUID alone."""
     code = "UUID, source, xid"
-    shown, before = f'{NOW}{{xid!="", UUID!=""}}', f'max by ({code}) ({BEFORE}{{xid!=""}})'
+    shown, before = f'{NOW}{{xid!="", UUID!=""}}', f'max by ({code}) ({{{_EITHER}, xid!=""}})'
+    had_its_alert = f"last_over_time({XID_SEEN_AT}[1d]) and on (UUID) {_RECALLED}"
     return either(
         f"group by ({GPU}, xid) (\n"
         f"  {shown}\n"
         f"  unless {shown} <= on ({code}) group_left () {before}\n"
-        f"  and on (UUID) {_KNOWN}\n"
+        f"  and on (UUID) {_KNOWN_OR_RECALLED}\n"
+        f"  unless on (UUID, xid) ({had_its_alert})\n"
         ") * time()",
         recent_xids(),
     )

@@ -27,7 +27,9 @@ class Thresholds(Section):
     exporter_silent_for: Duration = Field(default=5 * MINUTE, ge=1, le=HOUR / 2)
     """A node with no GPU readings for this long has `GPUMonitorBroken`. Let it outlast a reboot."""
     forget_after: Duration = Field(default=DAY, ge=HOUR)
-    """How long the alert rules remember a GPU or a port that is gone."""
+    """How long the alert rules remember a port that is down, or a GPU's old Xids."""
+    accept_loss_after: Duration | None = Field(default=None, ge=HOUR)
+    """After this long, a node's lower count of GPUs is its normal one. Left out, it never is."""
 
 
 DEFAULT_THRESHOLDS = Thresholds()

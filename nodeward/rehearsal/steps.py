@@ -62,7 +62,7 @@ class SimulatedSteps:
             activities.WITHDRAW_REBOOT: self._clean_up,
             activities.VERIFY: self._verify,
             activities.UNCORDON: self._uncordon,
-            activities.READ_AGAIN: self._have_passed,
+            activities.READ_AGAIN: self._read_again,
             activities.COLLECT: self._collect,
             POST: self._post,
         }
@@ -140,8 +140,9 @@ class SimulatedSteps:
         self._machines.change(asked.target.node, cordoned=False, hold=None)
         return Outcome(Result.DONE)
 
-    async def _have_passed(self, questions: list[Question]) -> bool:
-        return not any(self._machines.has(asked.node, [asked.fault]) for asked in questions)
+    async def _read_again(self, questions: list[Question]) -> Outcome:
+        shows = any(self._machines.has(asked.node, [asked.fault]) for asked in questions)
+        return Outcome(Result.FAILED if shows else Result.DONE)
 
     async def _collect(self, asked: CollectInput) -> DiagnosticBundle:
         if asked.collector:

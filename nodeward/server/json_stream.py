@@ -18,6 +18,10 @@ _LOOK_AHEAD = 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
+class TooLargeError(BadRequestError):
+    """One value is too large to hold. What came before it may be sound."""
+
+
 class JsonStream:
     """Each method raises BadRequestError if the text is not what it expects."""
 
@@ -73,7 +77,7 @@ class JsonStream:
             held = len(self._text) - self._at
             await self._fill(min(2 * held, LARGEST_VALUE))
             if held >= LARGEST_VALUE or sum(map(self._text.count, ",[{")) > _MOST_PARTS:
-                raise self._broken(f"{problem}, or one value is too large")
+                raise TooLargeError(str(self._broken(f"{problem}, or one value is too large")))
 
     async def _has_more(self, end: str) -> bool:
         if (more := await self._take(",")) or await self._take(end):

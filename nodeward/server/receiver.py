@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fastapi import HTTPException
 from starlette.requests import ClientDisconnect
@@ -21,12 +22,14 @@ from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
 from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.server.alertmanager import Incoming, Webhook
 from nodeward.server.clusters import Cluster
+from nodeward.server.json_stream import TooLargeError
 from nodeward.server.metrics import Metrics
 from nodeward.server.routing import Router
 
 log = logging.getLogger(__name__)
 
 _STORE_A_BATCH_WITHIN = 8.0
+_CHECK_A_RUN_WITHIN = 2.0
 _BATCH = 500
 # The worker and the API share this process. Merely yielding would not do: a loop that never
 # sleeps takes Python's lock back at once, and the workflows' threads starve.
@@ -49,6 +52,14 @@ class Receipt:
     unreadable: list[str] = field(default_factory=list)
 
 
+class _Stored(NamedTuple):
+    at: float
+    firing: bool
+    node: str
+    cluster: Cluster
+    run: str
+
+
 @dataclass
 class _Intake:
     """What one webhook has brought so far."""
@@ -59,6 +70,7 @@ class _Intake:
     # Why the sender must send it again. What was read is stored all the same.
     error: Exception | None = None
     cut_short: bool = False
+    runs_checked: set[str] = field(default_factory=set)
 
 
 class Receiver:
@@ -67,7 +79,7 @@ class Receiver:
     ) -> None:
         self._clusters, self._metrics = clusters, metrics
         self._router = Router({c.name: c.inventory for c in clusters}, config, policies)
-        self._stored: OrderedDict[str, tuple[float, bool, str]] = OrderedDict()
+        self._stored: OrderedDict[str, _Stored] = OrderedDict()
         # A new policy may match an alert anew, or be waiting for a repeat to confirm it.
         policies.listeners.append(self._stored.clear)
         self._unmeasured: defaultdict[str, int] = defaultdict(int)
@@ -124,11 +136,12 @@ class Receiver:
                     intake.error = ServiceError("Too many alerts came at once. Send them again.")
                     intake.cut_short = True
                     return
+                await self._forget_if_lost(incoming.key, intake)
                 try:
                     self._take(incoming, intake)
                 except ServiceError as not_loaded:
                     intake.error = not_loaded
-        except (HTTPException, ClientDisconnect) as error:
+        except (HTTPException, ClientDisconnect, TooLargeError) as error:
             # The next try skips what is stored now, so even a slow storm gets through.
             intake.error, intake.cut_short = error, True
 
@@ -153,8 +166,21 @@ class Receiver:
 
     def _stored_for(self, key: str, *, firing: bool) -> str | None:
         """If this is a repeat, the node that it was stored for, which is empty if it found none."""
-        at, was_firing, node = self._stored.get(key, (0.0, False, ""))
-        return node if was_firing == firing and time.time() < at + _DROP_REPEATS_FOR else None
+        stored = self._recent(key)
+        return stored.node if stored and stored.firing == firing else None
+
+    def _recent(self, key: str) -> _Stored | None:
+        stored = self._stored.get(key)
+        return stored if stored and time.time() < stored.at + _DROP_REPEATS_FOR else None
+
+    async def _forget_if_lost(self, key: str, intake: _Intake) -> None:
+        """Once Temporal has lost its data, a repeat is news."""
+        if (stored := self._recent(key)) and stored.run not in intake.runs_checked:
+            intake.runs_checked.add(stored.run)
+            with suppress(ServiceError, TimeoutError):
+                async with asyncio.timeout(_CHECK_A_RUN_WITHIN):
+                    if not await stored.cluster.workflows.has_run(stored.run):
+                        self._stored.clear()
 
     async def _store_all(self, webhook: Webhook, intake: _Intake) -> None:
         intake.receipt.unreadable = webhook.problems
@@ -186,10 +212,10 @@ class Receiver:
         with as_service_error():
             async with asyncio.timeout(_STORE_A_BATCH_WITHIN):
                 await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
-                await cluster.workflows.store(batch)
+                run = await cluster.workflows.store(batch)
         self._refused = dict(self._refused.items() - batch.refused.items())
         for alert in (*batch.alerts, *(one.alert for one in batch.unmatched)):
-            self._stored[alert.key] = (time.time(), alert.firing, alert.node)
+            self._stored[alert.key] = _Stored(time.time(), alert.firing, alert.node, cluster, run)
             self._stored.move_to_end(alert.key)
         while len(self._stored) > _MOST_REMEMBERED:
             self._stored.popitem(last=False)

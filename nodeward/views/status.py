@@ -52,7 +52,7 @@ def status_of(state: State, now: float) -> Status:
         status.warnings.append(
             f"The engines {listing(sorted(state.engines))} have different policies or limits, and "
             "the stricter ones hold. Give them the same files. An engine that has stopped is "
-            "forgotten within 30 s."
+            "forgotten after 2 minutes."
         )
     if state.outbox.error:
         status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")

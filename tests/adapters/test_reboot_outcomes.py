@@ -169,6 +169,8 @@ async def test_a_command_is_not_given_a_provider_id_that_another_node_has(cluste
         (waiting("ImagePullBackOff"), "ImagePullBackOff"),
         (waiting("InvalidImageName"), "InvalidImageName"),
         (status("Failed", "OutOfpods"), "OutOfpods"),
+        (status("Failed", "Evicted"), "Evicted"),
+        (status("Failed"), "failed"),
     ],
 )
 async def test_a_pod_that_has_plainly_failed_goes_to_a_person_early(cluster, pod, words):

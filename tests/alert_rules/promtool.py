@@ -34,7 +34,7 @@ def _selector(labels, name):
     return "{" + ",".join(f'{k}="{v}"'.replace("@", name) for k, v in labels.items()) + "}"
 
 
-def tell(promtool, folder, rules, stories):
+def tell(promtool, folder, rules, stories, every="1m"):
     """What promtool has against each story, by its title."""
     names = {title: f"s{number}" for number, title in enumerate(stories)}
     series, checks = [], []
@@ -58,7 +58,8 @@ def tell(promtool, folder, rules, stories):
         )
     test = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
     (folder / "rules.json").write_text(json.dumps(rules))
-    (folder / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
+    tests = {"rule_files": ["rules.json"], "evaluation_interval": every, "tests": [test]}
+    (folder / "test.json").write_text(json.dumps(tests))
     argv = [promtool, "test", "rules", "test.json"]
     done = subprocess.run(
         argv, cwd=folder, capture_output=True, text=True, timeout=200, check=False

@@ -293,6 +293,20 @@ CONFIRMED = {
 }
 AT_ONCE = {"confirmFor": "0s"}
 
+# The rules run at minutes 0, 30 and 60 alone, as if Prometheus were down in between.
+OUTAGES = {
+    "a GPU that went in an outage is lost": story(temp(), temp("40*40 -", 1), fires(LOST, 69)),
+    "an Xid from an outage fires": story(temp(), gauge("0*40 119"), xid(WARNING, 119, 60, 1)),
+    "an old Xid is not new after an outage": story(temp(), gauge(119)),
+    "a port that went in an outage is down": story(port("4*40 1"), fires(RDMA, 69)),
+    "a smaller machine may come in an outage": story(
+        temp("40*40 -"), temp("40*40 -", 1), temp("-*45 40", UUID="@-other")
+    ),
+}
+SHORT_MEMORY = {
+    "a lost GPU outlasts forgetAfter": story(temp(), temp("40 -", 1), fires(LOST, 1)),
+}
+
 OWN = {
     **AT_ONCE,
     "temperature": "80",
@@ -302,6 +316,7 @@ OWN = {
     "nvlinkRecoveriesPerMinute": "5",
     "exporterSilentFor": "10m",
     "forgetAfter": "1h",
+    "acceptLossAfter": "1h",
 }
 OWN_STORIES = {
     "temperature": story(temp("80 81"), fires(HOT, 1)),
@@ -310,7 +325,7 @@ OWN_STORIES = {
     "nvlinkReplaysPerMinute": story(field("NVLINK_REPLAY_TOTAL", climbs(90))),
     "nvlinkRecoveriesPerMinute": story(field("NVLINK_RECOVERY_TOTAL", climbs(4))),
     "exporterSilentFor": story(temp("40 -*20 40"), fires(BROKEN, 11, 21)),
-    "forgetAfter, for a GPU": story(temp(), temp("40 -", 1), fires(LOST, 1, 62)),
+    "acceptLossAfter": story(temp(), temp("40 -", 1), fires(LOST, 1, 62)),
     "forgetAfter, for a port": story(port("4 1"), fires(RDMA, 1, 60)),
     "an extra Xid": story(gauge("0 94 13"), xid("GPUXid", 94, 1)),
     "an extra Xid with a type": story(gauge("0 79"), xid("GPUXid", 79, 1), xid(LOST, 79, 1)),
@@ -320,20 +335,24 @@ OWN_STORIES = {
 @pytest.fixture(scope="module")
 def complaints(promtool, tmp_path_factory):
     own = alert_rules(Thresholds.model_validate(OWN), extra_xids=[94, 79])
+    at_once = alert_rules(Thresholds.model_validate(AT_ONCE))
+    forgetful = alert_rules(Thresholds.model_validate(AT_ONCE | {"forgetAfter": "1h"}))
     folder = tmp_path_factory.mktemp("promtool")
     return (
-        tell(promtool, folder, alert_rules(Thresholds.model_validate(AT_ONCE)), STORIES)
+        tell(promtool, folder, at_once, STORIES)
         | tell(promtool, folder, alert_rules(), CONFIRMED)
         | tell(promtool, folder, own, OWN_STORIES)
+        | tell(promtool, folder, at_once, OUTAGES, every="30m")
+        | tell(promtool, folder, forgetful, SHORT_MEMORY)
     )
 
 
-@pytest.mark.parametrize("title", STORIES | CONFIRMED)
+@pytest.mark.parametrize("title", STORIES | CONFIRMED | OUTAGES)
 def test_the_default_rules(title, complaints):
     assert not complaints[title]
 
 
-@pytest.mark.parametrize("title", OWN_STORIES)
+@pytest.mark.parametrize("title", OWN_STORIES | SHORT_MEMORY)
 def test_the_rules_follow_the_operators_settings(title, complaints):
     assert not complaints[title]
 

@@ -189,7 +189,8 @@ async def test_reading_again_needs_fresh_and_possible_values_that_agree(degrees,
             return [series("GPU_TEMP", *kept)]
 
     asked = Question("key", "node", HOT, first + 130)
-    assert await ReadingActivities(Store()).have_passed([asked]) is has_passed
+    outcome = await ReadingActivities(Store()).read_again([asked])
+    assert outcome.result == ("done" if has_passed else "failed")
 
 
 def test_the_operators_thresholds_decide():
@@ -246,5 +247,7 @@ async def test_an_old_alert_is_not_dismissed_because_prometheus_is_down(is_down)
             if is_down:
                 raise ServiceError("no answer")
 
+    readings, asked = ReadingActivities(Store()), [Question("key", "node", HOT, 0)]
+    assert (await readings.read_again(asked)).result == ("refused" if is_down else "unknown")
     with pytest.raises(ServiceError) if is_down else nullcontext():
-        assert await ReadingActivities(Store()).confirm([Question("key", "node", HOT, 0)]) == []
+        assert await readings.confirm(asked) == []

@@ -49,6 +49,10 @@ class Receiving:
         if self.is_down:
             raise ServiceError("Temporal does not answer.")
         self.batches.append(batch)
+        return "run"
+
+    async def has_run(self, run):
+        return bool(self.batches)
 
     async def backlog(self):
         return 0, 0

@@ -95,3 +95,18 @@ async def test_check_sees_a_cluster_label_that_no_cluster_has(on_series, externa
     assert ['"prod"' in problem and "clusterLabel" in problem for problem in problems] == [
         True
     ] * wrong
+
+
+async def test_a_repeat_is_stored_again_once_temporal_has_lost_its_data():
+    site, firing = Receiving(), alert(LOST, node="gpu-0")
+    await site.post(firing)
+    assert (await site.post(firing)).json()["repeated"] == 1
+    site.batches.clear()
+    await site.post(firing)
+    assert [stored.node for stored in site.alerts] == ["gpu-0"]
+
+
+async def test_an_alert_that_is_too_large_does_not_cost_those_before_it():
+    site, huge = Receiving(), alert(LOST, node="gpu-1") | {"annotations": {"a": "x" * 9 * 2**20}}
+    assert (await site.post(alert(LOST, node="gpu-0"), huge)).status_code == 400
+    assert [stored.node for stored in site.alerts] == ["gpu-0"]

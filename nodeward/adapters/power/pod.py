@@ -51,6 +51,11 @@ class PodRebooter:
             # `systemctl reboot` can fail just because the shutdown has cut its connection.
             kind = NotSentError if run.exit_code in NOT_STARTED else NotSentYetError
             raise kind(f"the reboot pod ended with status {run.exit_code}{_last_words(reply.body)}")
+        if run.state == "stopped" and _was_cut_short(reply.body):
+            raise NotSentYetError(f"the reboot pod was stopped: {run.detail}")
+        # A shutdown ends the pod too, so this counts only if the node stays Ready.
+        if run.state == "stopped" or run.exit_code:
+            return f"the reboot pod has ended: {run.detail or f'status {run.exit_code}'}"
         if run.state == "waiting":
             return f"the kubelet has not started the reboot pod: {run.detail}"
         return ""
@@ -111,6 +116,13 @@ def create(settings: RebootPod, scheduler: KubernetesScheduler) -> PodRebooter:
 def _pod_name(node: str) -> str:
     digest = hashlib.sha256(node.encode()).hexdigest()[:8]
     return f"reboot-{node.partition('.')[0][:40]}-{digest}"
+
+
+def _was_cut_short(pod: Json) -> bool:
+    """Whether something other than a shutdown has stopped it."""
+    status = pod.get("status", {})
+    never_ran = not (status.get("reason") or status.get("containerStatuses"))
+    return status.get("phase") == "Failed" and (never_ran or status.get("reason") == "Evicted")
 
 
 def _last_words(pod: Json) -> str:

@@ -18,7 +18,7 @@ _LARGEST = 2**33
 # It becomes part of a workflow ID, for which Temporal allows 1,000 bytes.
 _LONGEST_INCIDENT = 400
 _LONGEST_NAME, _LONGEST_MARK = 512, 2**16
-_MOST_ADDRESSES, _MOST_RESOURCES, _MOST_LABELS = 300, 64, 2000
+_MOST_ADDRESSES, _MOST_RESOURCES, _MOST_LABELS, _MOST_FAULTS = 300, 64, 2000, 100
 
 
 def as_name(text: str) -> str:
@@ -46,10 +46,13 @@ def as_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 def check_gpus(gpus: Gpus) -> Gpus:
     """Raises ValueError. They are written into a hold, which must be readable again."""
-    if len(gpus.resources) + len(gpus.rdma) > _MOST_RESOURCES:
+    if (
+        len(gpus.resources) + len(gpus.rdma) > _MOST_RESOURCES
+        or len(gpus.offered) > _MOST_RESOURCES
+    ):
         raise ValueError(f"it has more than {_MOST_RESOURCES} kinds of device")
     in_range(gpus.cards)
-    for name, count in (*gpus.resources.items(), *gpus.rdma.items()):
+    for name, count in (*gpus.resources.items(), *gpus.rdma.items(), *gpus.offered.items()):
         _require_name(name)
         in_range(count)
     return gpus
@@ -67,8 +70,10 @@ def in_range(value: Value) -> Value:
         _require_name(value)
     elif isinstance(value, Hold):
         _require_incident(value.incident)
+        if len(value.faults) > _MOST_FAULTS:
+            raise ValueError(f"it names more than {_MOST_FAULTS} faults")
         # What it restores is somebody else's text, and is never shown.
-        in_range([value.faults, value.since, value.boot_id, value.version])
+        in_range([value.faults, value.since, value.boot_id, value.aborted_by, value.version])
         check_gpus(value.gpus)
     elif isinstance(value, RebootIntent):
         _require_incident(value.incident)

@@ -48,8 +48,15 @@ class Workflows:
         self._coordinator = client.get_workflow_handle(names.coordinator_id(cluster))
         self.replica = Replica(cluster, self._page)
 
-    async def store(self, batch: Batch) -> None:
-        await self._signal_coordinator(names.ALERTS, batch)
+    async def store(self, batch: Batch) -> str:
+        """Returns the ID of the run that has it."""
+        return await self._signal_coordinator(names.ALERTS, batch)
+
+    async def has_run(self, run: str) -> bool:
+        with as_service_error(), unless_missing():
+            await self._client.get_workflow_handle(self._coordinator.id, run_id=run).describe()
+            return True
+        return False
 
     async def fleet_changed(self) -> None:
         await self._signal_coordinator(names.FLEET_CHANGED)
@@ -173,9 +180,9 @@ class Workflows:
     def _remediation(self, node: str) -> WorkflowHandle[Any, Any]:
         return self._client.get_workflow_handle(names.remediation_id(self.cluster, node))
 
-    async def _signal_coordinator(self, signal: str, *args: object) -> None:
+    async def _signal_coordinator(self, signal: str, *args: object) -> str:
         with as_service_error():
-            await self._client.start_workflow(
+            handle = await self._client.start_workflow(
                 names.COORDINATOR,
                 Snapshot(),
                 id=names.coordinator_id(self.cluster),
@@ -185,6 +192,7 @@ class Workflows:
                 static_summary=f"Budgets and queue of cluster `{self.cluster}`",
                 rpc_timeout=_TIMEOUT,
             )
+            return handle.result_run_id or ""
 
     def not_deciding(self, failure: Failure | None) -> str:
         if failure is None:

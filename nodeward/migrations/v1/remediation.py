@@ -15,7 +15,7 @@ from nodeward.model import protocol
 from nodeward.model.protocol import Signal, StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, Commands, SignalEnded
-from nodeward.policies.remediation.activities import READ_AGAIN, Outcome, StepWaits
+from nodeward.policies.remediation.activities import READ_AGAIN, Outcome, Result, StepWaits
 from nodeward.policies.remediation.machine import Event, Remediation
 from nodeward.policies.remediation.state import RemediationState
 from nodeward.policies.remediation.timings import clock
@@ -61,7 +61,8 @@ class _Reader:
             self._decide(list(self._events(task)), task.at)
             # Format 1 read a fault again only before some drains.
             while not _reads_again(task) and (one := self._started.pop(READ_AGAIN.name, None)):
-                self._decide([ActivityEnded(one.id, READ_AGAIN, one.input, result=False)], task.at)
+                unread = Outcome(Result.UNKNOWN)
+                self._decide([ActivityEnded(one.id, READ_AGAIN, one.input, unread)], task.at)
             for item in task.items:
                 self._note_output(item)
             self._machine.state.audit_entries.clear()

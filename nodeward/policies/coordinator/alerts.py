@@ -9,6 +9,7 @@ from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.state import Incident, NodeFacts, State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
 from nodeward.policies.matching.node_faults import condition_of, is_node_fault
+from nodeward.policies.spec.policy import Spec
 
 REMEMBER_FOR = 7 * DAY
 MOST_UNMATCHED = 500
@@ -46,6 +47,7 @@ def receive(state: State, batch: Batch, now: float) -> None:
         _forget_unmatched(state, alert)
         with state.isolating(alert.node, now):
             receive_alert(state, alert, now)
+    _resolve_unmatched(state, [one.alert for one in batch.unmatched if not one.alert.firing], now)
     for listed in batch.unmatched:
         if listed.alert.firing or not (listed.candidates and listed.alert.xid):
             _forget_unmatched(state, listed.alert)
@@ -55,6 +57,16 @@ def receive(state: State, batch: Batch, now: float) -> None:
         oldest = sorted(state.unmatched, key=lambda key: state.unmatched[key].worth)
         for key in oldest[:excess]:
             del state.unmatched[key]
+
+
+def _resolve_unmatched(state: State, resolved: list[Alert], now: float) -> None:
+    """An alert often resolves because its exporter is gone, and then its labels find no node."""
+    by_series = {series_of(alert.key): alert for alert in resolved}
+    for incident in list(state.incidents.values()) if by_series else ():
+        for known in list(incident.evidence.values()):
+            if alert := by_series.get(series_of(known.key)):
+                with state.isolating(incident.node, now):
+                    receive_alert(state, replace(alert, node=incident.node, fault=known.fault), now)
 
 
 def receive_alert(state: State, alert: Alert, now: float) -> None:
@@ -73,8 +85,16 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
     elif not _is_old(state, alert, now):
         add_evidence(state, alert.node, _evidence(alert, now), now)
-    elif state.setup.has_metrics and not is_node_fault(alert.key):
-        state.rechecks[alert.key] = alert
+    else:
+        # Its report was forgotten while the alert was silenced.
+        if not known and (by := state.histories[alert.node].dismissed.get(alert.key)):
+            add_evidence(state, alert.node, as_dismissed(_evidence(alert, now), by), now)
+        if state.setup.has_metrics and not is_node_fault(alert.key):
+            state.rechecks[alert.key] = alert
+
+
+def as_dismissed(evidence: Evidence, by: str) -> Evidence:
+    return replace(evidence, latched=False, unconfirmed=True, dismissed_by=by)
 
 
 def confirm(state: State, asked: list[str], confirmed: list[str], now: float) -> None:
@@ -101,9 +121,11 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
     return incident
 
 
-def faulty_boot(incident: Incident, facts: NodeFacts) -> str:
+def faulty_boot(incident: Incident, facts: NodeFacts, spec: Spec | None) -> str:
     """The boot that the evidence is about. An Xid's alert outlasts the boot that logged it."""
-    evidence = incident.evidence.values()
+    evidence = [
+        e for e in incident.evidence.values() if not spec or e.by or spec.condition(e.fault).acts
+    ]
     if evidence and all(known.xid and known.since < facts.booted_at for known in evidence):
         return _AN_EARLIER_BOOT
     return facts.boot_id
@@ -139,6 +161,9 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
             known.resolved = True
             state.unsaved.add(alert.node)
         return
+    if history := state.histories.get(alert.node):
+        history.left = [left for left in history.left if left.key != alert.key]
+        state.unsaved.add(alert.node)
     if not is_node_fault(alert.key):
         spent = state.history(alert.node, now + _LATE_FIRING).spent_alerts
         spent[alert.key] = max(spent.get(alert.key, 0.0), now + _LATE_FIRING)

@@ -1,12 +1,11 @@
 """Incidents end, and what is no longer needed is forgotten."""
 
-from dataclasses import replace
 from math import inf
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence
+from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.finished import finish_record
 from nodeward.policies.coordinator.state import Incident, State
@@ -47,8 +46,8 @@ def close(
             continue
         history.spent_alerts[evidence.key] = now + REMEMBER_FOR
         if by and not (evidence.resolved or evidence.by):
-            firing = replace(evidence, latched=False, unconfirmed=True, dismissed_by=by)
-            add_evidence(state, incident.node, firing, now)
+            history.dismissed[evidence.key] = by
+            add_evidence(state, incident.node, as_dismissed(evidence, by), now)
 
 
 def close_if_passed(state: State, node: str, now: float) -> None:
@@ -108,6 +107,9 @@ def _expire_histories(state: State, now: float) -> None:
             del state.histories[node]
         elif spent := history.spent_alerts:
             history.spent_alerts = {key: until for key, until in spent.items() if until > now}
+            history.dismissed = {
+                k: by for k, by in history.dismissed.items() if spent.get(k, 0) > now
+            }
 
 
 def _end_maintenance(state: State, node: str, now: float) -> None:

@@ -14,6 +14,8 @@ from nodeward.policies.spec.strictest import strictest, strictest_limits
 
 # A worker looks for a roll call every 5 s.
 _ANSWER_WITHIN = 15.0
+# An engine that is only restarting, or busy with a storm, must keep its say.
+_MOST_MISSED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,11 @@ def call_the_roll(state: State, now: float) -> None:
         return
     # After a longer gap, the last call is an old one, or Temporal was down and nobody could answer.
     if now < state.roll_call + 2 * _ANSWER_WITHIN:
-        state.engines = {n: e for n, e in state.engines.items() if e.answered == state.roll_call}
+        state.engines = {
+            name: replace(engine, missed=missed)
+            for name, engine in state.engines.items()
+            if (missed := engine.missed + (engine.answered != state.roll_call)) < _MOST_MISSED
+        }
     state.roll_call = now
 
 

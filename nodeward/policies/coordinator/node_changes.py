@@ -9,7 +9,11 @@ from nodeward.model.incidents import Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import engines, holds
-from nodeward.policies.coordinator.alerts import faulty_boot, receive_alert
+from nodeward.policies.coordinator.alerts import (
+    add_evidence,
+    faulty_boot,
+    receive_alert,
+)
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.node_faults import follow_node_faults
 from nodeward.policies.coordinator.state import Incident, NodeFacts, Pool, Setup, State, Stop
@@ -101,6 +105,7 @@ def _is_gone(incident: Incident, facts: NodeFacts | None) -> bool:
 def _needed(state: State) -> set[str]:
     """The nodes that decisions depend on. The others are forgotten."""
     needed = {*state.incidents, *state.recent_cordons, *(s.node for s in state.spend.values())}
+    needed |= {node for node, history in state.histories.items() if history.left}
     for node in state.nodes.keys() - needed:
         if not state.nodes[node].is_noteworthy:
             del state.nodes[node]
@@ -169,7 +174,9 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
     for incident in _changed(state):
         if facts := state.nodes.get(incident.node):
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
-            incident.faulty_boot = incident.faulty_boot or faulty_boot(incident, facts)
+            incident.faulty_boot = incident.faulty_boot or faulty_boot(
+                incident, facts, state.spec_of(incident)
+            )
             _follow_dry_run(state, incident.node)
 
     _move_spend(state, changes)
@@ -245,9 +252,25 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
         else:
             state.audit(now, Action.CLOSED, outcome, node=node)
         close(state, incident, repair_of_everything(incident, now), outcome, now)
+        history = state.histories[node]
+        history.left = [known for known in incident.evidence.values() if not known.dismissed_by]
+        history.left_boot = before.boot_id if before else ""
     elif incident and before and facts:
         incident.unsent |= (before.boot_id, before.pools) != (facts.boot_id, facts.pools)
     if facts is None:
         state.nodes.pop(node, None)
     else:
         state.nodes[node] = facts
+        _bring_back_faults(state, node, facts, now)
+
+
+def _bring_back_faults(state: State, node: str, facts: NodeFacts, now: float) -> None:
+    """A kubelet whose Node was deleted registers again. The same boot has the same faults."""
+    history = state.histories.get(node)
+    if not (history and history.left and facts.boot_id):
+        return
+    left, history.left = history.left, []
+    for evidence in left if facts.boot_id == history.left_boot else ():
+        history.spent_alerts.pop(evidence.key, None)
+        history.cured.pop(evidence.fault, None)
+        add_evidence(state, node, evidence, now)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import inf
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW
-from nodeward.model.fields import MINUTE
+from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.alerts import receive_alert
 from nodeward.policies.coordinator.state import NodeFacts, State
@@ -14,6 +14,7 @@ from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
 
 # A device plugin that restarts takes its GPUs away for a moment.
 _IGNORE_SHORTAGE_FOR = MINUTE
+_CLOCK_MAY_BE_OFF_BY = 6 * HOUR
 
 
 def follow_node_faults(state: State, now: float) -> None:
@@ -50,7 +51,7 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
     incident = state.incidents.get(node)
     evidence = incident.evidence.values() if incident else ()
     conditions = (alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE)
-    node_faults = [_dated(alert, evidence, now) for alert in conditions]
+    node_faults = [_dated(alert, evidence, facts, now) for alert in conditions]
     if node not in state.short_since or _counts_from(state, node) > now:
         return node_faults
     # Any other fault, or a heal for one, explains the shortage better.
@@ -68,13 +69,16 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
     return node_faults
 
 
-def _dated(alert: Alert, evidence: Iterable[Evidence], now: float) -> Alert:
+def _dated(alert: Alert, evidence: Iterable[Evidence], facts: NodeFacts, now: float) -> Alert:
     """A node's clock may be wrong, and a monitor may renew the time of a fault that lasts."""
     series = series_of(alert.key)
     for known in evidence:
-        # The same Xid with a new time is a new event.
-        if known.key == alert.key or (not alert.xid and series_of(known.key) == series):
+        # The same Xid with a new time is a new event, unless a person has seen these very words.
+        is_same = not alert.xid or (known.dismissed_by and known.summary == alert.summary)
+        if known.key == alert.key or (is_same and series_of(known.key) == series):
             return replace(alert, key=known.key, since=known.since)
+    if alert.xid and 0 < alert.since < facts.booted_at - _CLOCK_MAY_BE_OFF_BY:
+        return alert
     return replace(alert, since=now - alert.age)
 
 

@@ -102,6 +102,7 @@ class Engine:
     setup: Setup
     policies: dict[str, Spec]
     answered: float
+    missed: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,6 +260,11 @@ class History:
     # When each fault was last repaired, and single alerts to ignore, each until a time.
     cured: dict[str, float] = field(default_factory=dict)
     spent_alerts: dict[str, float] = field(default_factory=dict)
+    # Who released the node while each of these alerts still fired.
+    dismissed: dict[str, str] = field(default_factory=dict)
+    # The faults that a node had when it was deleted, for as long as that boot may register again.
+    left: list[Evidence] = field(default_factory=list)
+    left_boot: str = ""
     strikes: list[float] = field(default_factory=list)
     last_heal_ended: float = 0.0
 

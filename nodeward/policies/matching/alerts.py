@@ -14,7 +14,7 @@ from nodeward.policies.spec.policy import Spec
 
 XID_LABELS = ("xid", "Xid", "XID", "err_code")
 # What an exporter calls itself when it does not know its node: a pod's name or a container's ID.
-_NO_NODE_NAME = re.compile(r".*(exporter|dcgm).*|[0-9a-f]{12}")
+_NO_NODE_NAME = re.compile(r".*(exporter|dcgm.*-[a-z0-9]{5}$).*|[0-9a-f]{12}")
 _LOOPBACK = ("localhost", "localhost.localdomain", "127.0.0.1", "::1")
 
 

@@ -38,6 +38,9 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
         earlier = [alert for key, alert in known.items() if key.startswith(group)]
         if condition.type in unchecked and condition.status == "False":
             yield from earlier
+        elif condition.status not in ("True", "False"):
+            # A check that hangs, as it does on a lost GPU, has not seen the fault go.
+            yield from (alert for alert in earlier if alert.fault not in ("", MONITOR_BROKEN))
         # EKS and NVSentinel add each new error to a condition, and leave its time as it was.
         was_bad = any(alert.key.endswith(began) for alert in earlier)
         since = max(condition.since, condition.heard) if was_bad else condition.since

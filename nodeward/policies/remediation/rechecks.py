@@ -1,25 +1,34 @@
 """No job is evicted, and no ticket opened, for a fault that has passed while the node waited."""
 
 from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Question, Repair
+from nodeward.model.incidents import Phase, Question, Repair
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import ALL_REMEDIES, Step
+from nodeward.model.runbooks import ALL_REMEDIES, Step, worst
+from nodeward.policies.matching.node_faults import is_node_fault
 from nodeward.policies.remediation import activities, runner, transitions
+from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.runner import Runner
 from nodeward.policies.remediation.state import RemediationState
 
 _FRESH_FOR = MINUTE
+_ASK_AGAIN_AFTER = 5.0
 _DISRUPTIVE = (Step.DRAIN, Step.FORCE_DRAIN, *ALL_REMEDIES)
 
 
 def has_cleared(state: RemediationState) -> bool:
     """Whether every alert has resolved, in time for the node to be verified instead."""
-    # A step that is at work asks for clearance, and only its result says what it has done.
-    running = state.pending.activities.get(runner.TASK)
-    at_work = running and running.name in activities.DISRUPTIVE
-    if state.assignment.evidence or at_work or not _may_turn_back(state):
+    if state.assignment.evidence or not _may_change_course(state):
         return False
     return state.step in _DISRUPTIVE or (state.step is Step.TICKET and _may_spare_ticket(state))
+
+
+def needs_less(state: RemediationState) -> bool:
+    """Whether the fault that chose the runbook has resolved, and only milder ones are left."""
+    left = worst(state.runbooks[evidence.fault] for evidence in state.assignment.evidence)
+    if not (left and state.runbook and left.severity < state.runbook.severity):
+        return False
+    is_undecided = not (state.was_rechecked or state.ticket_key)
+    return is_undecided and state.step in (*_DISRUPTIVE, Step.TICKET) and _may_change_course(state)
 
 
 def read_again(run: Runner) -> bool:
@@ -36,11 +45,25 @@ def read_again(run: Runner) -> bool:
     return True
 
 
-def was_read(run: Runner, questions: list[Question], has_passed: bool) -> None:
+def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
+    """A ticket or an eviction on an alert's word alone waits for Prometheus."""
+    if outcome.result is Result.REFUSED and not any(is_node_fault(q.key) for q in questions):
+        run.state.return_permit()
+        node, fault = questions[0].node, questions[0].fault
+        down = Reason("PrometheusDown", detail=outcome.detail, node=node, fault=fault)
+        run.state.enter(Phase.QUEUED, down)
+        run.wait("time", run.now + _ASK_AGAIN_AFTER, "Prometheus")
+        return
     run.state.read_again_at = run.now
-    if has_passed:
+    if outcome.result is Result.DONE:
         repair = Repair(run.now, sorted(asked.fault for asked in questions))
         transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
+
+
+def _may_change_course(state: RemediationState) -> bool:
+    # A step that is at work asks for clearance, and only its result says what it has done.
+    running = state.pending.activities.get(runner.TASK)
+    return not (running and running.name in activities.DISRUPTIVE) and _may_turn_back(state)
 
 
 def _may_turn_back(state: RemediationState) -> bool:

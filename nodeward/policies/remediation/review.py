@@ -62,6 +62,8 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
     runbook = worst(state.runbooks[evidence.fault] for evidence in due)
     if runbook and (state.runbook is None or runbook.severity > state.runbook.severity):
         _upgrade(state, runbook, now)
+    elif runbook and rechecks.needs_less(state):
+        transitions.start_runbook(state, runbook, now)
     elif due and state.step in RETURN_TO_SERVICE:
         transitions.verification_failed(
             state, Reason("StillFiring", evidence=[*map(str, due)]), now
@@ -99,9 +101,7 @@ def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
 def _check_before_beginning(state: RemediationState, now: float) -> None:
     assignment = state.assignment
     if state.boot_id and assignment.current_boot not in ("", state.boot_id):
-        # A date from before the first evidence is that of an earlier boot.
-        first = min((evidence.since for evidence in assignment.evidence), default=now)
-        at = assignment.booted_at if assignment.booted_at > first else now
+        at = transitions.start_of_boot(state, assignment.current_boot, now)
         transitions.booted(state, assignment.current_boot, at, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:
         why = assignment.repeat_offender
@@ -133,7 +133,7 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
     match command.verb:
         case Verb.REPAIRED:
             state.note(now, Action.COURSE_CHANGED, Reason("ReportedRepaired", by=by), by)
-            state.repair, state.second_look, state.begun = repair, False, True
+            state.repair, state.second_look, state.begun = _up_to_boot(state, repair), False, True
             state.follow(*RETURN_TO_SERVICE)
         case Verb.RELEASE:
             state.repair, state.verified, state.released_by = repair, repair.faults, by
@@ -152,6 +152,16 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
                 transitions.start_runbook(state, state.runbook, now)
             else:
                 state.runbook = None
+
+
+def _up_to_boot(state: RemediationState, repair: Repair) -> Repair:
+    """An Xid that the technician's own boot has logged is news to them, once."""
+    boot = state.assignment.current_boot
+    at = transitions.start_of_boot(state, boot, repair.at) if boot != state.boot_id else repair.at
+    if not any(e.xid and at < e.since <= repair.at for e in state.assignment.evidence):
+        return repair
+    state.boot_id = boot
+    return replace(repair, at=at)
 
 
 def _retry(state: RemediationState) -> None:

@@ -118,7 +118,8 @@ class Runner:
     ) -> None:
         state, now = self.state, self.now
         if outcome.result is Result.BOOTED:
-            transitions.booted(state, outcome.boot_id, outcome.at, now, by_us=False)
+            at = transitions.start_of_boot(state, outcome.boot_id, outcome.at)
+            transitions.booted(state, outcome.boot_id, at, now, by_us=False)
         elif outcome.result is Result.REFUSED:
             state.note(now, Action.HELD_BACK, Reason("HeldBack", outcome.reason))
             state.return_permit()

@@ -49,7 +49,7 @@ def activity_failed(run: Runner, ended: ActivityEnded) -> None:
     if activity is activities.COLLECT:
         run.collected(ended.input, DiagnosticBundle(run.now, gaps=[error]))
     elif activity is activities.READ_AGAIN:
-        _was_read(run, ended.input, has_passed=False)
+        _was_read(run, ended.input, Outcome(activities.Result.UNKNOWN, error))
     elif activity in (activities.LIST_JOBS, activities.CLEAN_UP, activities.WITHDRAW_REBOOT):
         ON_RESULT[activity](run, ended.input, Outcome(activities.Result.UNKNOWN, error))
     else:
@@ -105,9 +105,9 @@ def _jobs_listed(run: Runner, _: JobsInput, outcome: Outcome) -> None:
         open_ticket(run)
 
 
-def _was_read(run: Runner, questions: list[Question], has_passed: bool) -> None:
-    rechecks.was_read(run, questions, has_passed)
-    if run.state.step is Step.DRAIN:
+def _was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
+    rechecks.was_read(run, questions, outcome)
+    if run.state.step is Step.DRAIN and run.state.read_again_at == run.now:
         draining.evict(run)
 
 

@@ -68,6 +68,15 @@ def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_u
         verify_first(state, repair, Reason("RebootedSinceFault"), now)
 
 
+def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> float:
+    """When a boot began that nodeward did not ask for. It may have been found much later."""
+    assignment = state.assignment
+    # A date from before the first evidence is that of an earlier boot.
+    first = min((evidence.since for evidence in state.evidence), default=seen_at)
+    is_known = assignment.current_boot == boot_id and assignment.booted_at > first
+    return assignment.booted_at if is_known else seen_at
+
+
 def remedy_applied(state: RemediationState, action: Action, detail: str, now: float) -> None:
     """A remedy that needs no boot has been applied."""
     state.note(now, action, Reason("RemedyApplied", detail=detail))

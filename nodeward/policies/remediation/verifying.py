@@ -9,6 +9,7 @@ from nodeward.model.incidents import Phase, Repair
 from nodeward.model.nodes import Gpus
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
+from nodeward.policies.machine import SHORT_WAIT
 from nodeward.policies.remediation import activities, transitions
 from nodeward.policies.remediation.activities import (
     Outcome,
@@ -55,7 +56,8 @@ def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
         state.return_permit()
         state.deadline = None
         state.enter(Phase.VERIFYING, outcome.reason)
-        run.start(activities.VERIFY, replace(asked, prometheus="await"), "Wait for Prometheus")
+        waiting = replace(asked, prometheus="await")
+        run.start(activities.VERIFY, waiting, "Wait for Prometheus", waited=SHORT_WAIT)
         return
     if asked.prometheus:
         if asked.prometheus == "ask":

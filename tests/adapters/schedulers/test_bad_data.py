@@ -70,6 +70,8 @@ def kubernetes_node(marks=None, condition=None, gpus="8", labels=None, **status)
         (HOLD, {"marks": {HOLD: {"incident": "i\x1b[2J"}}}),
         (HOLD, {"marks": {HOLD: {"faults": ["X\nY"]}}}),
         (HOLD, {"marks": {HOLD: {"faults": ["X"] * 50_000}}}),
+        (HOLD, {"marks": {HOLD: {"faults": ["X"] * 101}}}),
+        (HOLD, {"marks": {HOLD: {"aborted_by": "\x1b[2J"}}}),
         (HOLD, {"marks": {HOLD: {"boot_id": "b" * 2000}}}),
         (REBOOT, {"marks": {REBOOT: {"boot_id": "b\n"}}}),
         (STAND_DOWN, {"marks": {STAND_DOWN: {"labels": ["\x07"]}}}),

@@ -64,7 +64,11 @@ def test_it_holds_for_as_long_as_its_engine_answers_and_no_longer():
         world.tell(strict)
         world.wait(5)
         assert world.permitted == ["n0"]
-    for _ in range(6):
+    # It may be restarting.
+    for _ in range(18):
+        world.wait(5)
+        assert world.permitted == ["n0"]
+    for _ in range(10):
         world.wait(5)
     assert (world.permitted, world.status().warnings) == (["n0", "n1"], [])
 

@@ -290,3 +290,44 @@ def test_an_xid_whose_alert_has_resolved_is_not_shown_after_a_release():
     world.ask(Verb.RELEASE, "n0")
     world.finish("n0", by_hand=True)
     assert world.view("n0") is None
+
+
+def test_a_released_fault_is_shown_again_after_a_long_silence():
+    world = World()
+    (firing,) = world.fire("n0", xid="79")
+    world.ask(Verb.RELEASE, "n0")
+    world.finish("n0", by_hand=True)
+    world.wait(2 * DAY)
+    assert world.view("n0") is None
+    world.send(firing)
+    assert ("on the word of on-call" in world.waiting_for("n0"), world.held) == (True, [])
+
+
+def test_an_alert_resolves_although_its_labels_no_longer_find_the_node():
+    world = World(rule={"durationTime": "5m"})
+    (firing,) = world.fire("n0")
+    resolved = replace(firing, node="", firing=False)
+    world.send(unmatched=[Unmatched(resolved, LOST, "no such node")])
+    world.wait(600)
+    assert (world.view("n0"), world.held) == (None, [])
+
+
+@pytest.mark.parametrize("is_same_boot", [True, False])
+def test_a_deleted_node_that_registers_again_has_its_faults_on_the_same_boot(is_same_boot):
+    world = World()
+    before = world.inventory.nodes["n0"]
+    world.fire("n0", xid="79")
+    world.inventory.put("n0", None)
+    world.settle()
+    assert world.view("n0") is None
+    boot_id = before.boot_id if is_same_boot else "another"
+    world.inventory.put("n0", replace(before, uid="new", boot_id=boot_id))
+    world.settle()
+    assert world.held == ["n0"] * is_same_boot
+
+
+def test_a_fault_that_is_only_reported_does_not_make_an_old_xid_new():
+    world = World()
+    world.change("n0", booted_at=world.now - 600)
+    world.send(world.alert("n0", xid="79", ago=900), world.alert("n0", "GPUMonitorBroken"))
+    assert world.state.incidents["n0"].faulty_boot == "earlier"

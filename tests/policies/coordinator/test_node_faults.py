@@ -137,3 +137,32 @@ def test_an_error_that_joins_a_condition_has_a_time_of_its_own():
     )
     world.change("n0", conditions=(joined,))
     assert world.view("n0").phase is Phase.OBSERVING
+
+
+def test_a_check_that_hangs_does_not_clear_a_fault():
+    world = World(rule={"durationTime": "1m"})
+    for status in ("True", "Unknown", "True"):
+        show(world, LOST, status)
+        world.wait(25)
+    assert world.held == ["n0"]
+
+
+XID = {"kind": "GPUXIDWarningError", "message": "NVRM: Xid (PCI:0000:cb:00): 119, timeout"}
+
+
+def test_a_renewed_time_does_not_undo_a_release():
+    world = World()
+    show(world, **XID)
+    world.ask(Verb.RELEASE, "n0")
+    world.finish("n0", by_hand=True)
+    world.wait(60)
+    show(world, **XID)
+    assert (world.held, world.view("n0").phase) == ([], Phase.REPORTED)
+
+
+@pytest.mark.parametrize(("hours", "is_old"), [(1, False), (72, True)])
+def test_an_xid_from_long_before_the_boot_is_not_put_down_to_a_slow_clock(hours, is_old):
+    world = World()
+    world.change("n0", booted_at=world.now - 600)
+    show(world, **XID, slow_by=hours * 3600)
+    assert (world.state.incidents["n0"].faulty_boot == "earlier") == is_old

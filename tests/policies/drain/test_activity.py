@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from temporalio.testing import ActivityEnvironment
@@ -103,3 +104,21 @@ async def test_a_pod_that_the_policy_leaves_in_place_is_not_evicted():
     world = World(agent, FREE)
     outcome = await world.drain(leaveInPlace=[{"namespaces": ["agents"]}])
     assert (outcome.result, world.pods) == (Result.DONE, [agent])
+
+
+async def test_refused_checkpoint_requests_are_not_all_sent_again_and_again():
+    world, asked = World(*(Pod("ns", f"p{n}", f"p{n}", gpus=1) for n in range(100))), []
+
+    async def refuse(pod, *_):
+        asked.append(pod)
+        return "forbidden"
+
+    activities = DrainActivities(world, world)
+    activities._extras = SimpleNamespace(gangs=SimpleNamespace(ask_checkpoint=refuse))
+    deadlines = SimpleNamespace(wants_checkpoint=lambda _: True, request="r")
+    target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
+    drain = drain_module._Drain(DrainInput(target, deadlines, [], 300))
+    until = {pod.uid: 0 for pod in world.pods}
+    for _ in range(2):
+        assert len(await activities._ask_for_checkpoints(drain, world.pods, until)) == 100
+    assert len(asked) <= 102

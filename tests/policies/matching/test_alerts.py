@@ -62,6 +62,7 @@ NAMES = NodeNames(
         # An unknown node is not looked for by its address.
         (["stg-77", "10.0.0.1:9400"], ""),
         (["10.0.0.9", "gpu-1"], ""),
+        (["dcgm-test-7", "10.0.0.1:9400"], ""),
         (["stg-77", "pod/gpu-metrics-b2c"], ""),
         # Two nodes.
         (["gpu-1", "gpu-3"], ""),

@@ -7,9 +7,9 @@ import pytest
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import ISOLATE, Step
+from nodeward.model.runbooks import HEAL, ISOLATE, RUNBOOKS, Step
 from nodeward.policies.remediation.activities import Result
-from tests.builders import LOST
+from tests.builders import LOST, NVLINK
 from tests.policies.remediation.workflow import Workflow, seen
 
 LEVEL = [replace(seen(LOST), latched=False)]
@@ -17,7 +17,7 @@ PAUSED = Reason("PoolPaused", pool="gpu")
 
 
 def reads(flow, *, gone):
-    flow.tell(replace(flow.ending("readAgain"), result=gone))
+    flow.end("readAgain", Result.DONE if gone else Result.FAILED)
     return flow
 
 
@@ -93,3 +93,43 @@ def test_a_failed_verification_of_a_cleared_fault_ends_in_a_ticket():
     flow.assign(due=[])
     flow.end("verify", Result.FAILED)
     assert (flow.progress.phase, len(flow.tickets)) == (Phase.AWAITING_REPAIR, 1)
+
+
+@pytest.mark.parametrize("runbook", [HEAL, ISOLATE])
+def test_no_ticket_and_no_eviction_while_the_fault_cannot_be_read_again(runbook):
+    flow = Workflow(runbook, due=LEVEL)
+    flow.end("readAgain", Result.REFUSED, detail="no answer")
+    assert (flow.doing, flow.tickets, flow.progress.reason.code) == ([], [], "PrometheusDown")
+    flow.assign(permit=2)
+    flow.wait(5)
+    reads(flow, gone=False)
+    assert flow.doing == ["drain"] or flow.tickets
+
+
+def test_a_milder_fault_gets_its_own_remedy_once_the_worse_one_has_resolved():
+    runbooks = {LOST: HEAL, NVLINK: RUNBOOKS["restart-plugin"]}
+    flow = Workflow(due=[*LEVEL, seen(NVLINK)], runbooks=runbooks, permit=0)
+    flow.assign(due=[seen(NVLINK)])
+    flow.assign(permit=1)
+    assert flow.doing == ["restartPlugin"]
+
+
+def test_a_boot_that_a_step_finds_late_does_not_explain_a_fault_of_that_boot():
+    flow = Workflow()
+    flow.end("drain", Result.REFUSED, reason=PAUSED, disrupted=True)
+    flow.wait(1200)
+    again = replace(seen(LOST, flow.now - 500), xid="79")
+    flow.assign(permit=2, current_boot="b2", booted_at=flow.now - 1000, due=[seen(LOST), again])
+    flow.end("drain", Result.BOOTED, boot_id="b2")
+    assert "verify" not in flow.doing
+
+
+def test_an_xid_of_the_technicians_boot_fails_the_first_repaired_and_not_the_second():
+    flow = Workflow(ISOLATE).reach("drain")
+    flow.end("drain")
+    flow.wait(1200)
+    due = [seen(LOST), replace(seen(LOST, flow.now - 500), xid="79")]
+    flow.assign(Verb.REPAIRED, current_boot="b2", booted_at=flow.now - 1000, due=due)
+    assert (flow.doing, flow.progress.phase) == ([], Phase.AWAITING_REPAIR)
+    flow.assign(Verb.REPAIRED)
+    assert flow.doing == ["verify"]

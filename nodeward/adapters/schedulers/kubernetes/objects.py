@@ -96,15 +96,15 @@ def _metadata(raw: Json) -> Json:
         "shared_marks": {
             key: as_name(annotations[key]) for key in _SHARED_MARKS if key in annotations
         },
-        "released_at": _released_at(annotations.get(RELEASED_AT)),
+        "released_at": _time_or_unknown(annotations.get(RELEASED_AT)),
         "taints": tuple(raw.get("spec", {}).get("taints", ())),
     }
 
 
-def _released_at(text: str | None) -> float:
-    """It matters only once Temporal's data is lost, so a damaged one must not block the node."""
+def _time_or_unknown(text: str | None) -> float:
+    """For a time that nothing depends on. A damaged one must not hide the node's faults."""
     try:
-        return time_of(text)
+        return in_range(time_of(text))
     except ValueError:
         return 0.0
 
@@ -129,7 +129,7 @@ def _conditions(raw: Json) -> Json:
     ready, listed = _ready(raw), raw.get("status", {}).get("conditions", [])
     wanted = (one for one in listed if one is ready or is_about_gpus(one["type"]))
     return {
-        "ready_since": in_range(time_of(ready.get("lastTransitionTime"))),
+        "ready_since": _time_or_unknown(ready.get("lastTransitionTime")),
         "conditions": tuple(map(_condition, islice(wanted, _MOST_CONDITIONS))),
     }
 
@@ -197,8 +197,8 @@ def _condition(raw: Json) -> NodeCondition:
         as_name(raw.get("status", "")),
         raw.get("reason", "")[:MOST_TEXT],
         raw.get("message", "")[:MOST_TEXT],
-        in_range(time_of(raw.get("lastTransitionTime"))),
-        in_range(time_of(raw.get("lastHeartbeatTime"))),
+        _time_or_unknown(raw.get("lastTransitionTime")),
+        _time_or_unknown(raw.get("lastHeartbeatTime")),
     )
 
 

@@ -132,12 +132,17 @@ groups:
       or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance, xid) (DCGM_EXP_XID_ERRORS_COUNT{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_COUNT", "", "")
       or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance, xid) (DCGM_EXP_XID_ERRORS_TOTAL{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_TOTAL", "", ""),
       "UUID", "$1", "uuid", "(.+)")
+  - record: nodeward:gpu:recalled
+    expr: |-
+      ((nodeward:gpu:before offset 1h or on (UUID) nodeward:gpu:before offset 1d) unless on (UUID) nodeward:gpu:before)
+      and on (UUID) nodeward:gpu:now{xid=""}
   - record: nodeward:gpu_xid:seen_at
     expr: |-
       group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, xid) (
         nodeward:gpu:now{xid!="", UUID!=""}
-        unless nodeward:gpu:now{xid!="", UUID!=""} <= on (UUID, source, xid) group_left () max by (UUID, source, xid) (nodeward:gpu:before{xid!=""})
-        and on (UUID) nodeward:gpu:before{xid=""}
+        unless nodeward:gpu:now{xid!="", UUID!=""} <= on (UUID, source, xid) group_left () max by (UUID, source, xid) ({__name__=~"nodeward:gpu:before|nodeward:gpu:recalled", xid!=""})
+        and on (UUID) {__name__=~"nodeward:gpu:before|nodeward:gpu:recalled", xid=""}
+        unless on (UUID, xid) (last_over_time(nodeward:gpu_xid:seen_at[1d]) and on (UUID) nodeward:gpu:recalled)
       ) * time()
       or last_over_time(nodeward:gpu_xid:seen_at[2m]) > time() - 600
   - record: nodeward:node_gpus:reporting
@@ -153,9 +158,8 @@ groups:
       unless on (host) label_replace(label_join(nodeward:node_gpus:reporting, "host", " ", "node", "kubernetes_node", "Hostname", "hostname"), "host", "$1", "host", " *([^ ]*).*")
   - record: nodeward:node_gpus:expected
     expr: |-
-      nodeward:node_gpus:expected > nodeward:node_gpus:reporting
-        and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:gpu:now{xid=""} and on (UUID) nodeward:gpu:before{xid=""})
-        unless nodeward:node_gpus:short_since < time() - 86400
+      (nodeward:node_gpus:expected or ((nodeward:node_gpus:expected offset 1h or on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:expected offset 1d) unless on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:expected)) > nodeward:node_gpus:reporting
+        and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:gpu:now{xid=""} and on (UUID) {__name__=~"nodeward:gpu:before|nodeward:gpu:recalled", xid=""})
       or nodeward:node_gpus:reporting
       or nodeward:node_gpus:expected and on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:silent_seconds
   - record: nodeward:node_gpus:short_since
@@ -244,7 +248,8 @@ groups:
   - record: nodeward:rdma_port:active_at
     expr: |-
       group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id == 4) * time()
-      or nodeward:rdma_port:active_at > time() - 86400
+      or (nodeward:rdma_port:active_at or ((nodeward:rdma_port:active_at offset 1h or on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:active_at offset 1d) unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:active_at))
+        > time() - 86400
   - alert: RDMALinkDown
     expr: |-
       group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id == 1)

@@ -26,6 +26,14 @@ groups:
           summary: "A node of {{ $labels.cluster }}/{{ $labels.pool }} is stuck: {{ $labels.phase }}."
           description: "`nodeward status` names the node, and says what it waits for."
 
+      - alert: NodewardAwaitingRepair
+        expr: max by (cluster, pool) (nodeward_incidents{phase="awaiting-repair"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes of {{ $labels.cluster }}/{{ $labels.pool }} need hardware work: {{ $value }}."
+          description: "`nodeward status` names them. After the work, run `nodeward repaired NODE`."
+
       - alert: NodewardNoWorker
         expr: max by (cluster) (nodeward_coordinator_up) == 0
         for: 3m
