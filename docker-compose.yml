@@ -18,6 +18,7 @@ services:
     cap_drop: [ALL]
     environment:
       HOME: /tmp
+      POSTGRES_PASSWORD: *database-password
       NODEWARD_WEBHOOK_TOKEN: ${NODEWARD_WEBHOOK_TOKEN:?is not set. docs/compose.md shows how to write .env}
       NODEWARD_API_TOKEN: ${NODEWARD_API_TOKEN:?is not set. docs/compose.md shows how to write .env}
     working_dir: /tmp

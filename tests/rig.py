@@ -317,7 +317,8 @@ class Rig:
 
     async def closed(self, machine):
         async def is_closed():
-            return not await self.incident(machine)
+            found = await self.incident(machine)
+            return not found or found["reason"] == "FiringAfterRelease"
 
         await self.until(is_closed)
 

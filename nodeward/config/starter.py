@@ -60,7 +60,7 @@ def _template(name: str) -> str:
 def _config() -> str:
     context, kubeconfig = in_use()
     # With none in use, a name that fails is safer than whichever is current later.
-    values = {"@KUBECONFIG@": kubeconfig, "@CONTEXT@": context or "name-your-context-here"}
+    values = {"YOUR_KUBECONFIG": kubeconfig, "YOUR_CONTEXT": context or "name-your-context-here"}
     text = _template("nodeward.yaml")
     for mark, value in values.items():
         text = text.replace(mark, json.dumps(value).replace("${", "$${"))

@@ -49,7 +49,7 @@ class Limits:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, request = scope["path"], Request(scope)
+        path, request = scope["path"].removeprefix(scope.get("root_path", "")), Request(scope)
         lane = self._api if path.startswith("/api/") else self._lanes.get(path)
         # The other routes read no body.
         exchange = _Exchange(lane or Lane(0, 0, _COST_OF_A_REQUEST), receive, send)

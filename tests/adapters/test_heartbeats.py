@@ -90,7 +90,9 @@ async def test_a_wait_returns_when_it_grows_long(what, monkeypatch):
     else:
         cluster = Cluster()
         cluster.watch_pods = watch_pods
-        deadlines = SimpleNamespace(spares=lambda *_: {"uid": 2**32}, wants_checkpoint=bool)
+        deadlines = SimpleNamespace(
+            spares=lambda *_: {"uid": 2**32}, wants_checkpoint=bool, rules=DrainPlan()
+        )
         waiting = perform(
             JobActivities(cluster, cluster).await_jobs, JobsInput(target(), deadlines)
         )

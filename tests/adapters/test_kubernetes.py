@@ -71,6 +71,7 @@ async def test_a_release_keeps_what_others_set_and_fails_on_a_changed_node(rig, 
     assert not await scheduler.release(held)
     assert await scheduler.release(await scheduler.read(machine.name))
     after = await rig.node(machine)
+    del after["metadata"]["annotations"]["nodeward.dev/released-at"]
     assert (after["spec"], after["metadata"]["annotations"]) == (
         {"taints": taints},
         {"theirs": "yes"},

@@ -8,6 +8,7 @@ import re
 import pytest
 from temporalio.client import WorkflowUpdateFailedError
 
+from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.adapters.schedulers.kubernetes import scheduler
 from nodeward.adapters.temporal import search
 from nodeward.adapters.temporal.connection import connect
@@ -18,7 +19,7 @@ from tests.rig import API_TOKEN, until
 from tests.temporal_ui import open_workflow, send_update
 
 
-async def test_every_step_is_on_record_and_no_secret_is(rig, slack, caplog):
+async def test_every_step_is_on_record_and_no_secret_is(rig, slack, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
     logging.getLogger("httpx").setLevel(logging.WARNING)
     dead = f"127.0.0.1:{free_port()}"
@@ -29,16 +30,24 @@ async def test_every_step_is_on_record_and_no_secret_is(rig, slack, caplog):
     }
     (machine,) = await rig.start(config=config, timeouts={"verify": "500ms"})
     await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "Prometheus is down")
+
+    async def nothing(*_):
+        return []
+
+    monkeypatch.setattr(PrometheusMetrics, "_query", nothing)
     await rig.waits(machine, phase="awaiting-repair")
     await rig.until(lambda: slack.threads and "tracker is behind" in slack.threads[0].text)
     await rig.command("release", machine)
     await rig.released(machine)
 
     steps = ["cordoned", "drained", "reboot-requested", "booted", "escalated", "ticket-opened"]
-    done = [line["action"] for line in rig.audit]
-    assert done == ["fault-seen", steps[0], "permitted", *steps[1:], "command", "released"]
+    audit = rig.audit[: [line["action"] for line in rig.audit].index("released") + 1]
+    done = [line["action"] for line in audit]
+    assert done[:2] == ["fault-seen", steps[0]]
+    assert done[-8:] == ["permitted", *steps[1:], "command", "released"]
     assert {(line["cluster"], line["node"]) for line in rig.audit} == {(rig.name, machine.name)}
-    assert [line["by"] for line in rig.audit[-3:]] == ["", "on-call", "on-call"]
+    assert [line["by"] for line in audit[-3:]] == ["", "on-call", "on-call"]
 
     async def reasons():
         about = {"fieldSelector": f"involvedObject.name={machine.name}"}

@@ -10,7 +10,6 @@ from nodeward.activities import metrics_probe
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.errors import ServiceError
 from nodeward.lab.machines import Machine
-from nodeward.policies.remediation import draining
 from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
 
 SHORT = {"verify": "2s", "reboot": "3s"}
@@ -225,8 +224,7 @@ async def test_readings_are_found_under_the_nodes_short_name(rig):
     await rig.released(machine)
 
 
-async def test_a_level_that_has_waited_is_read_again_before_any_job_is_evicted(rig, monkeypatch):
-    monkeypatch.setattr(draining, "_STALE_AFTER", 0)
+async def test_a_level_that_has_waited_is_read_again_before_any_job_is_evicted(rig):
     budget = {"maxHealConcurrency": 0}
     (machine,) = await rig.start(config=rig.prometheus, budget=budget)
     job = await rig.pod(machine, "job")
@@ -288,5 +286,5 @@ async def test_a_step_asks_prometheus_itself_and_goes_on_once_it_answers(rig, mo
         patch.setattr(PrometheusMetrics, "ping", refuse)
         await rig.fire(alert(LOST, machine))
         await rig.waits(machine, "Prometheus does not answer")
-        assert (machine.reboots, len(rig.fleet.pods_on(machine))) == (0, pods)
+        assert (machine.reboots, len(rig.fleet.pods_on(machine))) == ([], pods)
     await rig.until(lambda: machine.reboots)

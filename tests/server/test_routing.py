@@ -1,5 +1,6 @@
 """An alert reaches its own node or none, and `status` says why."""
 
+import json
 import time
 
 import pytest
@@ -108,5 +109,11 @@ async def test_a_repeat_is_stored_again_once_temporal_has_lost_its_data():
 
 async def test_an_alert_that_is_too_large_does_not_cost_those_before_it():
     site, huge = Receiving(), alert(LOST, node="gpu-1") | {"annotations": {"a": "x" * 9 * 2**20}}
-    assert (await site.post(alert(LOST, node="gpu-0"), huge)).status_code == 400
+    body = json.dumps({"alerts": [alert(LOST, node="gpu-0"), huge]}).encode()
+
+    async def chunks():
+        for at in range(0, len(body), 2**16):
+            yield body[at : at + 2**16]
+
+    assert (await site.post(content=chunks())).status_code == 400
     assert [stored.node for stored in site.alerts] == ["gpu-0"]

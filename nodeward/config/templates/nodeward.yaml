@@ -15,9 +15,9 @@ clusters:
   - name: main
     kubernetes:
       # In a pod, leave both out, to use its service account.
-      kubeconfig: @KUBECONFIG@
+      kubeconfig: YOUR_KUBECONFIG
       # Without this, the cluster would change with `kubectl config use-context`.
-      context: @CONTEXT@
+      context: YOUR_CONTEXT
     reboot:
       # A privileged one-shot pod on the node. Its namespace must exist and allow such pods.
       pod: {namespace: nodeward}

@@ -27,8 +27,8 @@ def needs_less(state: RemediationState) -> bool:
     left = worst(state.runbooks[evidence.fault] for evidence in state.assignment.evidence)
     if not (left and state.runbook and left.severity < state.runbook.severity):
         return False
-    is_undecided = not (state.was_rechecked or state.ticket_key)
-    return is_undecided and state.step in (*_DISRUPTIVE, Step.TICKET) and _may_change_course(state)
+    is_undecided = not (state.was_rechecked or state.ticket_key or state.fatal)
+    return is_undecided and state.step in _DISRUPTIVE and _may_change_course(state)
 
 
 def read_again(run: Runner) -> bool:

@@ -72,7 +72,9 @@ def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> floa
     """When a boot began that nodeward did not ask for. It may have been found much later."""
     assignment = state.assignment
     # A date from before the first evidence is that of an earlier boot.
-    first = min((evidence.since for evidence in state.evidence), default=seen_at)
+    first = min(
+        (evidence.since for evidence in (*state.evidence, *assignment.evidence)), default=seen_at
+    )
     is_known = assignment.current_boot == boot_id and assignment.booted_at > first
     return assignment.booted_at if is_known else seen_at
 

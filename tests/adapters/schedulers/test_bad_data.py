@@ -9,6 +9,7 @@ from dataclasses import astuple
 import pytest
 from aiohttp import web
 
+from nodeward.adapters.cautions import cautions
 from nodeward.adapters.schedulers.base import nothing_to_write
 from nodeward.adapters.schedulers.gridengine import hosts as gridengine_hosts
 from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
@@ -23,7 +24,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
-from nodeward.config.models import Kubernetes
+from nodeward.config.models import Cluster, Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.model.nodes import GPU
 from nodeward.policies.coordinator.cordons import Cordon
@@ -37,7 +38,7 @@ MARKS = {
     STAND_DOWN: {"labels": [], "until": NOW},
 }
 BAD_TIMES = [NOW * 1000, math.nan, math.inf, -1, str(NOW), True, None, []]
-BAD_DATES = ["0000-01-01T00:00:00Z", "0001-01-02T00:00:00Z", "9999-12-31T23:59:59Z", "soon", 5]
+BAD_DATES = ["0000-01-01T00:00:00Z", "0001-01-02T00:00:00Z", "9999-12-31T23:59:59Z", "soon"]
 
 
 def assert_blocked(node, part):
@@ -77,11 +78,7 @@ def kubernetes_node(marks=None, condition=None, gpus="8", labels=None, **status)
         (STAND_DOWN, {"marks": {STAND_DOWN: {"labels": ["\x07"]}}}),
         ("devices", {"allocatable": {"nvidia.com/mig-\x1b": "1"}}),
         ("devices", {"allocatable": {f"nvidia.com/mig-{n}": "1" for n in range(100)}}),
-        *(
-            ("conditions", {"condition": {field: bad}})
-            for field in ("lastTransitionTime", "lastHeartbeatTime")
-            for bad in BAD_DATES
-        ),
+        ("conditions", {"condition": {"lastTransitionTime": 5}}),
         *(("devices", {"gpus": bad}) for bad in ("-1", "9E", "1e999999999", "NaN", "many", None)),
         ("devices", {"labels": {"nvidia.com/gpu.count": "9" * 60}}),
         ("status", {"addresses": [{}]}),
@@ -172,7 +169,7 @@ async def test_the_api_server_stores_an_absurd_date_and_the_watch_goes_on(rig):
         (await rig.api.call("PATCH", f"/api/v1/nodes/{bad.name}/status", patch)).require()
         await rig.patch(good, unschedulable=True)
         await until(lambda: following.done() or (good.name in nodes and nodes[good.name].cordoned))
-        assert_blocked(nodes[bad.name], "conditions")
+        assert (nodes[bad.name].ready, nodes[bad.name].ready_since) == (True, 0)
     finally:
         following.cancel()
 
@@ -273,3 +270,18 @@ async def test_a_yarn_host_with_a_bad_entry_is_neither_gone_nor_empty(yarn, monk
     for refused in (scheduler.pods(yarn.name), scheduler.release(node)):
         with pytest.raises(ServiceError, match="cannot read"):
             await refused
+
+
+@pytest.mark.parametrize("bad", BAD_DATES)
+@pytest.mark.parametrize("field", ["lastTransitionTime", "lastHeartbeatTime"])
+def test_a_conditions_bad_time_hides_no_fault(field, bad):
+    raw = kubernetes_node(condition={field: bad})
+    raw["status"]["conditions"].append({"type": "GPUTempError", "status": "True", field: bad})
+    node = read_node(raw, Kubernetes(), None)
+    assert (node.hands_off, node.conditions[-1].since, node.conditions[-1].heard) == ("", 0, 0)
+
+
+def test_a_node_that_cannot_be_read_is_named_even_with_no_alert():
+    node = read_node(kubernetes_node(marks={HOLD: {"since": NOW * 1000}}), Kubernetes(), None)
+    (said,) = cautions(Cluster(name="lab", kubernetes=Kubernetes()), [node])
+    assert "No fault is handled on n" in said

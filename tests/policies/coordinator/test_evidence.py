@@ -156,10 +156,11 @@ def test_a_held_node_whose_policy_is_removed_is_not_disturbed_but_can_return():
 @pytest.mark.parametrize("what", ["deleted", "replaced"])
 def test_an_incident_ends_with_its_node(what):
     world = World(budget={"maxHealConcurrency": 1})
+    before = world.inventory.nodes["n0"]
     first, _ = world.fire("n0", "n1")
     world.inventory.put("n0", None)
     if what == "replaced":
-        world.add("n0")
+        world.inventory.put("n0", replace(before, uid="new", boot_id="another"))
     world.send(first)
     assert what in text(world.assignment["n0"].closed)
     assert world.held == world.permitted == ["n1"]
@@ -213,7 +214,7 @@ def test_a_late_report_does_not_replace_the_reason_for_a_dismissal():
     world = World()
     world.fire("n0")
     incident = world.view("n0").id
-    world.add("n0")
+    world.inventory.put("n0", replace(world.inventory.nodes["n0"], uid="new", boot_id="another"))
     node_changes.sync(world.state, world.node_cache.snapshot(), world.now)
     world.save()
     world.report("n0", Phase.DRAINING)
@@ -328,6 +329,7 @@ def test_a_deleted_node_that_registers_again_has_its_faults_on_the_same_boot(is_
 
 def test_a_fault_that_is_only_reported_does_not_make_an_old_xid_new():
     world = World()
-    world.change("n0", booted_at=world.now - 600)
+    world.inventory.boots.recall({"n0": world.now - 600}, world.now)
+    world.change("n0")
     world.send(world.alert("n0", xid="79", ago=900), world.alert("n0", "GPUMonitorBroken"))
     assert world.state.incidents["n0"].faulty_boot == "earlier"

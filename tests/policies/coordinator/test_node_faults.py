@@ -163,6 +163,7 @@ def test_a_renewed_time_does_not_undo_a_release():
 @pytest.mark.parametrize(("hours", "is_old"), [(1, False), (72, True)])
 def test_an_xid_from_long_before_the_boot_is_not_put_down_to_a_slow_clock(hours, is_old):
     world = World()
-    world.change("n0", booted_at=world.now - 600)
+    world.inventory.boots.recall({"n0": world.now - 600}, world.now)
+    world.change("n0")
     show(world, **XID, slow_by=hours * 3600)
     assert (world.state.incidents["n0"].faulty_boot == "earlier") == is_old

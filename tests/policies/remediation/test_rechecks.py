@@ -7,7 +7,7 @@ import pytest
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import HEAL, ISOLATE, RUNBOOKS, Step
+from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
 from nodeward.policies.remediation.activities import Result
 from tests.builders import LOST, NVLINK
 from tests.policies.remediation.workflow import Workflow, seen
@@ -107,11 +107,11 @@ def test_no_ticket_and_no_eviction_while_the_fault_cannot_be_read_again(runbook)
 
 
 def test_a_milder_fault_gets_its_own_remedy_once_the_worse_one_has_resolved():
-    runbooks = {LOST: HEAL, NVLINK: RUNBOOKS["restart-plugin"]}
+    runbooks = {LOST: HEAL, NVLINK: RESTART_PLUGIN}
     flow = Workflow(due=[*LEVEL, seen(NVLINK)], runbooks=runbooks, permit=0)
     flow.assign(due=[seen(NVLINK)])
     flow.assign(permit=1)
-    assert flow.doing == ["restartPlugin"]
+    assert flow.doing == ["restartDevicePlugin"]
 
 
 def test_a_boot_that_a_step_finds_late_does_not_explain_a_fault_of_that_boot():
