@@ -33,6 +33,7 @@ from nodeward.activities.tickets import TicketActivities
 from nodeward.activities.verify import VerifyActivities
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.adapters.history.service import History
+from nodeward.adapters.power.power_cuts import keep_restoring
 from nodeward.adapters.registry import Adapters, Services
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.connection import connect, ping
@@ -106,6 +107,7 @@ async def run_worker(
         upgraded = asyncio.Event()
         beside = (
             Cleanup(adapters.scheduler).run(),
+            keep_restoring(adapters.drivers.get(Step.POWER_CYCLE), inventory),
             keep_probing(adapters.metrics, inventory, node_cache),
             migration().take_over(client, adapters.cluster, upgraded),
             *([extras.background()] if extras.background else []),

@@ -13,6 +13,7 @@ from nodeward.activities.readings import read
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
+from nodeward.adapters.power.power_cuts import require_power
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
@@ -178,6 +179,8 @@ class VerifyActivities(StepActivities):
                 refusal = _has_changed(asked, node) or await self._cleared(target, Step.UNCORDON)
                 if refusal:
                     return refusal
+                if asked.forced:
+                    require_power(node)
                 if node.reboot_intent:
                     # Withdraw the request, or it could reboot the node after its release.
                     await self._rebooter.withdraw(node.name)

@@ -21,7 +21,7 @@ from nodeward.faults.health import expected_gpus
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing
 from nodeward.policies.spec.policy import Spec
-from nodeward.views.changed_defaults import CHANGED_DEFAULTS
+from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
     findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
     if any(cluster.kubernetes for cluster in config.clusters):
         findings += [Finding("ok", "drains", said) for said in CHANGED_DEFAULTS]
+    bmcs = [cluster.power_cycle.redfish for cluster in config.clusters if cluster.power_cycle]
+    if any(redfish and not redfish.reset_type for redfish in bmcs):
+        findings.append(Finding("ok", "powerCycle", REDFISH_DEFAULT))
     if config.tls:
         presenting("tls", config.tls.cert_file, config.tls.key_file)
     findings += [Finding("error", "resources", problem) for problem in problems]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from nodeward.activities.parallel import in_parallel
+from nodeward.adapters.power.power_cuts import CutsPower
 from nodeward.adapters.registry import Adapters, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.extras import extras_of
@@ -89,6 +90,9 @@ async def _hand_over_cluster(
 
 async def _undo(handover: Handover, adapters: Adapters, node: Node) -> None:
     subject = f"{adapters.cluster}/{node.name}"
+    if isinstance(power := adapters.drivers.get(Step.POWER_CYCLE), CutsPower):
+        was_off = await handover.attempt(f"{subject} may be off", power.restore_power(node))
+        handover.undone += [f"{subject}: powered it on again"] if was_off else []
     if node.reboot_intent:
         await handover.attempt(subject, adapters.drivers[Step.REBOOT].withdraw(node.name))
     if operations := extras_of(adapters.scheduler).operations:

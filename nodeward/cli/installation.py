@@ -29,15 +29,25 @@ def init(
     typer.echo("Edit the first two, then run `nodeward check`.")
 
 
-def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def check(
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    node: Annotated[
+        str, typer.Option(help="Only log in to this node's BMC and SSH. It changes nothing.")
+    ] = "",
+) -> None:
     """Validate the config and policies, and try each service and permission."""
     import asyncio
 
-    from nodeward.app import checks
+    from nodeward.app import checks, node_check
 
     try:
         settings = load_config(config)
-        findings = asyncio.run(checks.check(settings, policies_of(settings)))
+        findings = asyncio.run(
+            node_check.check_node(settings, node)
+            if node
+            else checks.check(settings, policies_of(settings))
+        )
     except ConfigError as error:
         if not as_json:
             raise

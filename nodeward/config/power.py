@@ -160,7 +160,7 @@ class SshLogin(Section):
     user: _User
     """The account to log in as."""
     identity_file: _SshFile
-    """Its private key, with no passphrase, and readable by its owner alone."""
+    """Its private key, with no passphrase."""
     known_hosts: _SshFile
     """The host keys to accept, or a `@cert-authority` line. It is never written to."""
     port: Port = 22
@@ -219,11 +219,11 @@ class Redfish(Bmc):
     insecure_skip_verify: bool = False
     """Accept any certificate. Whoever can intercept the link then gets the password."""
     system: Annotated[_Text, AfterValidator(_system)] | None = None
-    """The ID under `/redfish/v1/Systems`, which may hold `{node}`. Left out: the only one."""
-    reset_type: Literal["ForceRestart", "PowerCycle", "FullPowerCycle", "GracefulRestart"] = (
-        "ForceRestart"
-    )
-    """The reset to ask for. Only those after which the machine runs again are allowed."""
+    """The ID under `/redfish/v1/Systems`, which may hold `{node}`. Left out: the only host."""
+    reset_type: (
+        Literal["ForceRestart", "PowerCycle", "FullPowerCycle", "GracefulRestart"] | None
+    ) = None
+    """One reset to ask for. The two restarts cut no power. Left out: `ForceOff`, then `On`."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:

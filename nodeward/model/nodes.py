@@ -56,6 +56,8 @@ class RebootIntent:
     boot_id: str
     at: float
     version: int = 1
+    # When the machine's power was cut, until it is known to be back.
+    cut_at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,12 @@ CHANGED_DEFAULTS = (
     "A pod that is well past its grace period does not block a remedy. To wait for it, set "
     "drain.hungPods: wait.",
 )
+REDFISH_DEFAULT = "Redfish cuts the power. For a warm reset, set resetType: ForceRestart."
 
 
 def after_upgrade(upgraded_at: float, now: float) -> list[str]:
     until = upgraded_at + _SHOWN_FOR
     if not upgraded_at or now >= until:
         return []
-    return [
-        f"New since the upgrade: {' '.join(CHANGED_DEFAULTS)} This shows until {moment(until)}."
-    ]
+    news = " ".join([*CHANGED_DEFAULTS, REDFISH_DEFAULT])
+    return [f"New since the upgrade: {news} This shows until {moment(until)}."]

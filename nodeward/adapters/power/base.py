@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from nodeward.errors import ServiceError
 
@@ -64,3 +64,11 @@ class Rebooter(Protocol):
 
     async def check(self) -> list[str]:
         """What would stop a reboot from being sent. It reboots nothing."""
+
+
+@runtime_checkable
+class Probes(Protocol):
+    """A driver that can try its way to one machine, for `nodeward check --node`."""
+
+    async def probe(self, request: RebootRequest) -> str:
+        """What was found, or a ServiceError where `send` would fail. It changes nothing."""

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from nodeward.adapters.power.addresses import bmc_host, is_named
 from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
-from nodeward.adapters.power.identity import confirm, is_uuid
+from nodeward.adapters.power.identity import confirm, describe, is_uuid
 from nodeward.adapters.power.program import Ended, run_program
 from nodeward.config.power import Ipmi
 from nodeward.errors import ServiceError
@@ -20,6 +20,7 @@ _NO_SESSION = "Unable to establish IPMI v2 / RMCP+ session"
 _REFUSED = re.compile(
     r"Set Chassis Power Control to \S+ failed: (Insufficient privilege|Invalid command"
     r"|Invalid data field|Command not supported in present state|Cannot execute command"
+    r"|Parameter out of range|Request data (truncated|length invalid)"
     r"|Node busy|BMC initialization in progress|Device firme?ware in update mode)"
 )
 # Nothing else is tried again: a wrong password would lock the account.
@@ -38,10 +39,8 @@ class IpmiRebooter:
         self._settings, self._folder, self._timeout = settings, folder, timeout
 
     async def send(self, request: RebootRequest) -> None:
-        host = bmc_host(self._settings, request)
-        action = "cycle" if await self._is_on(host) else "on"
-        reported = await self._ids(host, like=request.machine_id)
-        confirm(request, host, reported, named=is_named(self._settings, request.node, host))
+        host, is_on, _ = await self._discover(request)
+        action = "cycle" if is_on else "on"
         if action == "on":
             log.info("%s is off, so it is powered on and not cycled", request.node)
         # By default ipmitool repeats a command that gets no answer, which could cycle twice.
@@ -53,6 +52,11 @@ class IpmiRebooter:
             raise _not_sent(f"{host} did not take power {action}", ended)
         raise ServiceError(f"{host} did not confirm power {action}: {ended}")
 
+    async def probe(self, request: RebootRequest) -> str:
+        host, is_on, reported = await self._discover(request)
+        state = "on" if is_on else "off"
+        return f"{host} accepts the login. {describe(request, reported)} The machine is {state}."
+
     async def trouble(self, request: RebootRequest) -> str:
         return ""
 
@@ -61,6 +65,13 @@ class IpmiRebooter:
 
     async def check(self) -> list[str]:
         return [] if shutil.which("ipmitool") else ["ipmitool is not on PATH. Install it"]
+
+    async def _discover(self, request: RebootRequest) -> tuple[str, bool, list[str]]:
+        """The node's own BMC, whether the machine is on, and its IDs. This only reads."""
+        host = bmc_host(self._settings, request)
+        is_on, reported = await self._is_on(host), await self._ids(host, like=request.machine_id)
+        confirm(request, host, reported, named=is_named(self._settings, request.node, host))
+        return host, is_on, reported
 
     async def _is_on(self, host: str) -> bool:
         failure = f"{host} did not give its power state"

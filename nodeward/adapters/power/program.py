@@ -5,7 +5,7 @@ import errno
 import os
 import signal
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -49,8 +49,10 @@ async def run_program(
     With `asks`, standard output is returned separately, and cancellation stops the program.
     """
     # Files, not pipes: a child that the program leaves behind would hold a pipe open.
-    with TemporaryFile() as answer, TemporaryFile() as output:
+    with ExitStack() as files:
         try:
+            answer = files.enter_context(TemporaryFile())
+            output = files.enter_context(TemporaryFile())
             process = await asyncio.create_subprocess_exec(
                 *argv,
                 cwd=folder,

@@ -1,66 +1,90 @@
 """Power-cycles a machine through its BMC, with Redfish's ComputerSystem.Reset."""
 
 import asyncio
-import base64
-import json
 import logging
-import ssl
-from dataclasses import dataclass
-from typing import Any
-
-import httpx
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from nodeward.adapters.power.addresses import bmc_host, fill, is_named
-from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest, not_sent
-from nodeward.adapters.power.identity import confirm
+from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
+from nodeward.adapters.power.identity import confirm, describe, request_for
+from nodeward.adapters.power.power_cuts import clear_cut, cut_at, has_outlived_cut, note_cut
+from nodeward.adapters.power.redfish_client import LoginError, NoAnswerError, at, connect, tls
+from nodeward.adapters.power.redfish_system import System, find_system
+from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.config.power import Redfish
 from nodeward.errors import ServiceError
-from nodeward.model.fields import format_duration
-from nodeward.model.wording import listing, one_line
+from nodeward.model.fields import MINUTE, format_duration
+from nodeward.model.nodes import Node
+from nodeward.model.wording import listing
 
 log = logging.getLogger(__name__)
 
-_MOST_BYTES = 1024 * 1024
-_MOST_REDIRECTS = 3
-_TASK_FAILED = ("Exception", "Killed", "Cancelled")
-_WRONG_SET_UP = ("CERTIFICATE_VERIFY_FAILED", "Name or service not known")
+# ForceRestart is a warm reset. OpenBMC's PowerCycle first asks the host to shut down, which a hung
+# one does not do, and many BMCs have none.
+_OFF_THEN_ON = "ForceOff, then On"
+_LOOK_EVERY = 1.0
+# For the GPUs' power rails to run down.
+_STAY_OFF = 5.0
+# A BMC acts on a request some time after it has accepted it.
+_OFF_ACTS_WITHIN, _ON_ACTS_WITHIN = 2 * MINUTE, 20.0
 
 
 class RedfishRebooter:
     repeatable = False
 
-    def __init__(self, settings: Redfish, timeout: float) -> None:
-        self._settings, self._timeout = settings, timeout
+    def __init__(self, settings: Redfish, timeout: float, scheduler: Scheduler) -> None:
+        self._settings, self._timeout, self._scheduler = settings, timeout, scheduler
+        self._cycling: set[str] = set()
 
     async def send(self, request: RebootRequest) -> None:
-        host = bmc_host(self._settings, request)
-        deadline = asyncio.get_running_loop().time() + self._timeout
-        async with httpx.AsyncClient(
-            verify=self._tls(),
-            # A proxy from the environment is another host.
-            trust_env=False,
-            # Shorter than the whole, so that a failure to connect is known for what it is.
-            timeout=httpx.Timeout(None, connect=self._timeout / 3),
-            # A reset sent on a connection that the BMC has just closed has an unknown outcome.
-            limits=httpx.Limits(max_keepalive_connections=0),
-        ) as client:
-            bmc = _Bmc(client, host, self._settings)
-            try:
-                async with asyncio.timeout_at(deadline):
-                    target, reset_type = await self._discover(bmc, request)
-            except TimeoutError:
-                raise NotSentYetError(self._late(f"{host} did not describe its system")) from None
-            except (NotSentYetError, _NoAnswerError) as error:
-                raise NotSentYetError(str(error)) from None
-            except ServiceError as error:
-                raise NotSentError(str(error)) from None
-            try:
-                async with asyncio.timeout_at(deadline):
-                    await _reset(bmc, target, reset_type)
-            except TimeoutError:
-                raise ServiceError(self._late(f"{host} did not confirm {reset_type}")) from None
+        async with self._system(request) as (system, offered):
+            reset_type = self._choose(system, offered, at(system.described, "PowerState"))
+            if reset_type == _OFF_THEN_ON:
+                self._cycling.add(request.node)
+                try:
+                    await self._cycle(system, request.node)
+                finally:
+                    self._cycling.discard(request.node)
+                return
+            if reset_type == "On":
+                log.info("%s is off, so it is powered on and not cycled", request.node)
+            async with self._in_time(
+                ServiceError, f"{system.bmc.host} did not confirm {reset_type}"
+            ):
+                await system.reset_and_follow(reset_type)
+
+    async def restore_power(self, node: Node) -> bool:
+        if not (cut := cut_at(node)):
+            return False
+        if node.name in self._cycling:
+            raise NotSentYetError("its power cycle is still under way")
+        # A watch may be behind. But the power must come back even while the scheduler is down.
+        with suppress(ServiceError):
+            if cut_at(await self._scheduler.read(node.name)) != cut:
+                return False
+        was_off = False
+        if not has_outlived_cut(node):
+            request = request_for(node, node.boot_id, 0, self._scheduler.inventory.nodes.values())
+            async with self._system(request) as (system, _):
+                was_off = await self._power_on(system, cut, _OFF_ACTS_WITHIN + self._timeout)
+        await clear_cut(self._scheduler, node.name, cut)
+        return was_off
+
+    async def probe(self, request: RebootRequest) -> str:
+        async with self._system(request) as (system, offered):
+            state = at(system.described, "PowerState")
+            reset_type = self._choose(system, offered, state and "On")
+            return (
+                f"{system.bmc.host} accepts the login. {describe(request, _ids(system))} "
+                f"Its system {system.name} is {system.bmc.quote(str(state or 'there')).lower()}, "
+                f"and a power cycle is {reset_type}."
+            )
 
     async def trouble(self, request: RebootRequest) -> str:
+        if cut_at(self._scheduler.inventory.nodes.get(request.node)):
+            return "the machine may be off: its BMC has not confirmed that the power is back"
         return ""
 
     async def withdraw(self, node: str) -> None:
@@ -68,207 +92,109 @@ class RedfishRebooter:
 
     async def check(self) -> list[str]:
         try:
-            self._tls()
+            tls(self._settings)
         except NotSentError as error:
             return [str(error)]
         return []
 
-    def _late(self, what: str) -> str:
-        return f"{what} within {format_duration(self._timeout)}"
+    @asynccontextmanager
+    async def _system(self, request: RebootRequest) -> AsyncIterator[tuple[System, list[str]]]:
+        """The node's own machine, and the reset types that it offers. This only reads."""
+        settings, node = self._settings, request.node
+        host = bmc_host(settings, request)
+        async with connect(host, settings, self._timeout) as bmc:
+            try:
+                async with self._in_time(NotSentYetError, f"{host} did not describe its system"):
+                    system = await find_system(bmc, fill(settings.system or "", node))
+                    confirm(request, host, _ids(system), named=is_named(settings, node, host))
+                    system.reset_url()
+                    offered = await system.reset_types()
+            except (NotSentYetError, NoAnswerError) as error:
+                raise NotSentYetError(str(error)) from None
+            except ServiceError as error:
+                raise NotSentError(str(error)) from None
+            yield system, offered
 
-    def _tls(self) -> ssl.SSLContext | bool:
-        if self._settings.insecure_skip_verify:
-            return False
+    def _choose(self, system: System, offered: list[str], state: object) -> str:
+        bmc, configured = system.bmc, self._settings.reset_type
+        if state == "PoweringOff":
+            raise NotSentYetError(f"{bmc.host} says that the machine is powering off")
+        if state == "Off" or configured:
+            wanted = "On" if state == "Off" else str(configured)
+            if not offered or wanted in offered:
+                return wanted
+            problem = f"does not offer the reset type {wanted}"
+        elif state and (not offered or {"ForceOff", "On"} <= set(offered)):
+            return _OFF_THEN_ON
+        elif not offered or "PowerCycle" in offered:
+            return "PowerCycle"
+        else:
+            problem = "offers no way to cut the power and restore it. Set resetType"
+        raise NotSentError(f"{bmc.host} {problem}. It offers: {bmc.quote(listing(offered, 15))}")
+
+    async def _cycle(self, system: System, node: str) -> None:
+        cut, doubt = time.time(), ""
         try:
-            return ssl.create_default_context(cafile=self._settings.ca_file)
-        except OSError as error:
-            why = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else None
-            raise NotSentError(
-                f"caFile {self._settings.ca_file} cannot be used: {why or error.strerror}"
-            ) from None
-
-    async def _discover(self, bmc: "_Bmc", request: RebootRequest) -> tuple[httpx.URL, str]:
-        """Where to send the reset, and its type. This only reads."""
-        node = request.node
-        system = await bmc.read(await self._find_system(bmc, node))
-        reported = _at(system, "UUID"), _at(system, "SerialNumber")
-        confirm(request, bmc.host, reported, named=is_named(self._settings, node, bmc.host))
-        action = _at(system, "Actions", "#ComputerSystem.Reset")
-        target = bmc.link(_at(action, "target"), "reset action")
-        reset_type: str = self._settings.reset_type
-        if _at(system, "PowerState") == "Off":
-            log.info("%s is off, so it gets On and not %s", node, reset_type)
-            reset_type = "On"
-        offered = await _reset_types(bmc, action)
-        if offered and reset_type not in offered:
-            raise NotSentError(
-                f"{bmc.host} does not offer the reset type {reset_type}. "
-                f"It offers: {bmc.quote(listing(offered, 15))}"
-            )
-        return target, reset_type
-
-    async def _find_system(self, bmc: "_Bmc", node: str) -> httpx.URL:
-        root = await bmc.read(bmc.root)
-        systems = bmc.link(_at(root, "Systems", "@odata.id"), "list of systems")
-        if self._settings.system:
-            name = fill(self._settings.system, node)
-            return bmc.link(f"{str(systems).rstrip('/')}/{name}", "system")
-        page = await bmc.read(systems)
-        links = [_at(member, "@odata.id") for member in _list(page, "Members")]
-        has_more = _at(page, "Members@odata.nextLink")
-        if len(links) > 1 or has_more or _at(page, "Members@odata.count") not in (None, 0, 1):
-            names = listing([str(link).rstrip("/").rpartition("/")[2] for link in links])
-            raise NotSentError(
-                f"{bmc.host} has several systems ({bmc.quote(names)}). Set system to the right one"
-            )
-        return bmc.link(links[0] if links else None, "system")
-
-
-@dataclass(frozen=True, slots=True)
-class _Reply:
-    status: int
-    headers: httpx.Headers
-    body: Any
-
-
-class _NoAnswerError(ServiceError):
-    """This one request may have arrived."""
-
-
-class _Bmc:
-    """Requests to one BMC. Whatever it answers, the password goes to no other host or port."""
-
-    def __init__(self, client: httpx.AsyncClient, host: str, settings: Redfish) -> None:
-        self._client, self.host = client, host
-        try:
-            self.root = httpx.URL(
-                scheme="https", host=host, port=settings.port, path="/redfish/v1/"
-            )
-            _origin(self.root)
-        except (httpx.InvalidURL, ValueError):
-            raise NotSentError(f"{host} cannot be the host of a URL") from None
-        password = settings.password.get_secret_value()
-        token = base64.b64encode(f"{settings.user}:{password}".encode()).decode()
-        self._secrets = (token, password)
-        self._headers = {
-            "Authorization": f"Basic {token}",
-            "Accept": "application/json",
-            "Accept-Encoding": "identity",
-            "OData-Version": "4.0",
-        }
-
-    def link(self, given: object, what: str) -> httpx.URL:
-        if not isinstance(given, str) or not given:
-            raise ServiceError(f"{self.host} names no {what}")
-        try:
-            url = self.root.join(given)
-            if _origin(url) == _origin(self.root):
-                return url
-        except (httpx.InvalidURL, ValueError):
-            pass
-        raise ServiceError(f"{self.host} points elsewhere for its {what}, which is not followed")
-
-    def quote(self, text: str) -> str:
-        """The BMC's error message, which may repeat the request."""
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return one_line(text)
-
-    def complaint(self, reply: _Reply) -> str:
-        body = reply.body
-        details = _list(body, "error", "@Message.ExtendedInfo") or _list(body, "Messages")
-        texts = [_at(detail, "Message") or _at(detail, "MessageId") for detail in details]
-        said = " ".join(t for t in texts or [_at(body, "error", "message")] if isinstance(t, str))
-        return self.quote(said) or "no reason given"
-
-    async def read(self, url: httpx.URL) -> Any:
-        reply = await self.get(url)
-        if reply.status == 401:
-            raise ServiceError(f"{self.host} refused the user or the password")
-        if reply.status != 200 or not isinstance(reply.body, dict):
-            said = "it is no Redfish reply" if reply.status == 200 else self.complaint(reply)
-            where = self.quote(url.path)
-            raise not_sent(reply.status, f"{self.host} answered {reply.status} for {where}: {said}")
-        return reply.body
-
-    async def get(self, url: httpx.URL) -> _Reply:
-        for _ in range(_MOST_REDIRECTS + 1):
-            reply = await self.call("GET", url)
-            if reply.status not in (301, 302, 303, 307, 308):
-                return reply
-            url = self.link(reply.headers.get("Location"), "redirect")
-        raise ServiceError(f"{self.host} redirects again and again")
-
-    async def call(self, method: str, url: httpx.URL, body: object = None) -> _Reply:
-        content = bytearray()
-        try:
-            async with self._client.stream(method, url, json=body, headers=self._headers) as reply:
-                async for chunk in reply.aiter_bytes():
-                    content += chunk
-                    if len(content) > _MOST_BYTES:
-                        raise ServiceError(f"{self.host} sent a reply of more than 1 MiB")
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            why = self.quote(str(error)) or "timed out"
-            kind = NotSentError if any(words in why for words in _WRONG_SET_UP) else NotSentYetError
-            raise kind(f"no connection to {self.host} was made: {why}") from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            raise _NoAnswerError(f"{self.host} gave no answer: {type(error).__name__}") from None
-        try:
-            return _Reply(reply.status_code, reply.headers, json.loads(content))
-        except (ValueError, RecursionError):
-            return _Reply(reply.status_code, reply.headers, None)
-
-
-async def _reset_types(bmc: _Bmc, action: Any) -> list[str]:
-    """Empty if the BMC does not say. Its answer to the reset then decides."""
-    offered = _list(action, "ResetType@Redfish.AllowableValues")
-    if not offered and (info := _at(action, "@Redfish.ActionInfo")):
-        described = await bmc.get(bmc.link(info, "list of reset types"))
-        for parameter in _list(described.body, "Parameters"):
-            if _at(parameter, "Name") == "ResetType":
-                offered = _list(parameter, "AllowableValues")
-    return [str(value) for value in offered]
-
-
-async def _reset(bmc: _Bmc, target: httpx.URL, reset_type: str) -> None:
-    # One POST, and no redirect is followed: that would be a second one.
-    reply = await bmc.call("POST", target, {"ResetType": reset_type})
-    if not 200 <= reply.status < 300:
-        said = f"{bmc.host} answered {reply.status} to {reset_type}: {bmc.complaint(reply)}"
-        raise not_sent(reply.status, said) if 400 <= reply.status < 500 else ServiceError(said)
-    if reply.status == 202 and (monitor := reply.headers.get("Location")):
-        try:
-            await _follow_task(bmc, bmc.link(monitor, "task monitor"))
+            await note_cut(self._scheduler, node, cut)
         except ServiceError as error:
-            raise ServiceError(f"{reset_type} was accepted, but {error}") from None
+            await self._clear(node, cut)
+            raise NotSentYetError(f"the power cut cannot be noted on the node: {error}") from None
+        try:
+            async with self._in_time(ServiceError, f"{system.bmc.host} did not confirm ForceOff"):
+                await system.reset("ForceOff")
+        except NotSentError:
+            await self._clear(node, cut)
+            raise
+        except ServiceError as error:
+            doubt = f"{error}; "
+        try:
+            was_off = await self._power_on(system, cut, self._timeout)
+        except ServiceError as error:
+            # Never a NotSentError: ForceOff has been sent.
+            raise ServiceError(f"{doubt}after ForceOff, {error}") from None
+        await self._clear(node, cut)
+        if not was_off:
+            raise ServiceError(f"{doubt}{system.bmc.host} did not show the machine as off")
+
+    async def _clear(self, node: str, cut: float) -> None:
+        # A note that stays is cleared by `restore_power`, or ends with the next boot.
+        with suppress(ServiceError):
+            await clear_cut(self._scheduler, node, cut)
+
+    async def _power_on(self, system: System, cut: float, limit: float) -> bool:
+        """Returns once the machine is on and will stay so. True: it was off."""
+        trouble = f"{system.bmc.host} did not show the machine as off"
+        send_at, deadline = 0.0, time.time() + limit
+        while True:
+            try:
+                state = await system.power()
+                if state in ("On", "PoweringOn") and (
+                    send_at or time.time() > cut + _OFF_ACTS_WITHIN
+                ):
+                    return bool(send_at)
+                if state == "Off":
+                    trouble = f"{system.bmc.host} shows the machine as still off"
+                    send_at = send_at or time.time() + _STAY_OFF
+                    if time.time() >= min(send_at, deadline):
+                        await system.reset("On")
+                        send_at = time.time() + _ON_ACTS_WITHIN
+            except LoginError:
+                raise
+            except ServiceError as error:
+                # Even a 400 may pass: iLO answers so while it is busy with ForceOff.
+                trouble = str(error)
+            if time.time() > deadline:
+                raise ServiceError(trouble)
+            await asyncio.sleep(_LOOK_EVERY)
+
+    @asynccontextmanager
+    async def _in_time(self, kind: type[ServiceError], what: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError:
+            raise kind(f"{what} within {format_duration(self._timeout)}") from None
 
 
-async def _follow_task(bmc: _Bmc, monitor: httpx.URL) -> None:
-    while True:
-        reply = await bmc.get(monitor)
-        state = _at(reply.body, "TaskState")
-        # A BMC may drop the monitor as soon as the task has ended.
-        if reply.status in (404, 410):
-            return
-        if reply.status >= 300 or state in _TASK_FAILED:
-            raise ServiceError(f"its task on {bmc.host} failed: {bmc.complaint(reply)}")
-        # Some BMCs link to the task itself, which answers 200 while it runs.
-        if state == "Completed" or (reply.status != 202 and not state):
-            return
-        wait = reply.headers.get("Retry-After", "")
-        await asyncio.sleep(min(max(float(wait), 0.1), 5) if wait.isdecimal() else 1)
-
-
-def _origin(url: httpx.URL) -> tuple[object, ...]:
-    return url.scheme, url.userinfo, url.host, 443 if url.port is None else url.port
-
-
-def _at(body: Any, *keys: str) -> Any:
-    for key in keys:
-        body = body.get(key) if isinstance(body, dict) else None
-    return body
-
-
-def _list(body: Any, *keys: str) -> list[Any]:
-    found = _at(body, *keys)
-    return found if isinstance(found, list) else []
+def _ids(system: System) -> list[object]:
+    return [at(system.described, "UUID"), at(system.described, "SerialNumber")]

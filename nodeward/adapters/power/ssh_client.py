@@ -1,15 +1,16 @@
 """Runs one command on another machine, with the OpenSSH client."""
 
+import asyncio
 import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from nodeward.adapters.power.base import NodeSilentError, NotSentError, NotSentYetError
 from nodeward.adapters.power.program import Ended, run_program
+from nodeward.adapters.power.ssh_workspace import MOST_LOGGED, Workspace, workspace
 from nodeward.config.power import SshLogin
 from nodeward.errors import ServiceError
 from nodeward.model.wording import one_line
@@ -27,13 +28,17 @@ _OPTIONS = (
     # A machine that goes down does not always close its connections.
     "ServerAliveInterval=5",
     "ServerAliveCountMax=3",
-    "LogLevel=VERBOSE",
+    "LogLevel=DEBUG1",
 )
-# ssh logs this before it sends the command. Its status is 255 for a failure on either side of it.
 _LOGGED_IN = "Authenticated to "
+# ssh logs this before it sends the command. Its status is 255 for a failure on either side of it.
+_SENDING = "Sending command: "
+# sshd names the key's options just after the login.
+_KEY_OPTIONS = re.compile(r"Remote: .*key options:(.*)")
 _SSH_FAILED = 255
 _NO_ANSWER = re.compile(r"Connection (refused|reset|closed)|timed out|No route to host")
 _NO_NETWORK = re.compile(r"Network is unreachable|Temporary failure in name resolution")
+_CHATTER = re.compile(r"debug1: |OpenSSH_|Transferred: |Bytes per second: ")
 
 
 class SshClient:
@@ -50,17 +55,46 @@ class SshClient:
         asks: bool = False,
     ) -> Ended:
         """Raises NotSentError if the command cannot have run, and ServiceError if it may have."""
-        # ssh's own log is kept apart, so that nothing the other side prints can pass for it.
-        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-            argv = [*self._arguments(options, limit, log.name), "--", host, shlex.join(command)]
-            ended = await run_program(argv, self._folder, limit, asks=asks)
-            logged = log.read(64 * 1024)
+        with workspace(self._login.identity_file) as space:
+            argv = [*self._arguments(options, limit, space), "--", host, shlex.join(command)]
+            try:
+                ended = await run_program(argv, self._folder, limit, space.environment, asks=asks)
+            except NotSentError:
+                raise
+            except ServiceError as error:
+                if (logged := space.logged()) and not _may_have_sent(logged):
+                    raise NodeSilentError(f"ssh could not log in to {host}: {error}") from None
+                raise
+            logged = space.logged()
+        # With neither a log nor a word from ssh, as on a full disk, nothing is known.
+        if ended.status and (logged or ended.output) and not _may_have_sent(logged):
+            raise _failed_login(host, _ending(logged) or _ending(ended.output))
         if ended.status != _SSH_FAILED:
             return ended
-        if logged and _LOGGED_IN not in logged:
-            raise _failed_login(host, _ending(logged))
         said = _ending(ended.output) or _ending(logged)
         raise ServiceError(f"the link to {host} ended, as it does when a machine goes down: {said}")
+
+    async def log_in(self, host: str, limit: float, options: Sequence[str] = ()) -> bool:
+        """Log in and open no session. True: the server says that the key has no forced command."""
+        with workspace(self._login.identity_file) as space:
+            argv = [*self._arguments(options, limit, space), "-N", "--", host]
+            # With -N, ssh ends only if it fails.
+            running = asyncio.create_task(
+                run_program(argv, self._folder, limit, space.environment, asks=True)
+            )
+            try:
+                while not running.done() and not _KEY_OPTIONS.search(space.logged()):
+                    await asyncio.wait([running], timeout=0.05)
+                # A certificate's options come in a line of their own.
+                await asyncio.wait([running], timeout=0.2)
+                logged = space.logged()
+                if _LOGGED_IN not in logged:
+                    raise _failed_login(host, _ending(logged) or _ending(running.result().output))
+            finally:
+                running.cancel()
+                await asyncio.gather(running, return_exceptions=True)
+        granted = _KEY_OPTIONS.findall(logged)
+        return bool(granted) and not any("command" in line.split() for line in granted)
 
     async def check(self, limit: float) -> list[str]:
         """What is wrong with the programs and files. It contacts no machine."""
@@ -70,32 +104,37 @@ class SshClient:
         problems = []
         if not (os.access(known, os.R_OK) and known.is_file() and known.stat().st_size):
             problems.append(f"knownHosts {known} is empty or cannot be read")
-        # This loads the key as ssh would, so it also finds a passphrase and too open a mode.
-        argv = ["ssh-keygen", "-y", "-P", "", "-f", str(key)]
         try:
-            loaded = await run_program(argv, self._folder, limit)
+            with workspace(key) as space:
+                # This loads the key as ssh would, so it also finds a passphrase.
+                argv = ["ssh-keygen", "-y", "-P", "", "-f", str(space.key)]
+                loaded = await run_program(argv, self._folder, limit, space.environment)
         except ServiceError as error:
             return [*problems, str(error)]
         if loaded.status:
             problems.append(f"identityFile {key} cannot be used: {_ending(loaded.output)}")
         return problems
 
-    def _arguments(self, extra: Sequence[str], limit: float, log: str) -> list[str]:
+    def _arguments(self, extra: Sequence[str], limit: float, space: Workspace) -> list[str]:
         login = self._login
         options = [
             *_OPTIONS,
             *extra,
-            f"IdentityFile={_path(login.identity_file)}",
+            f"IdentityFile={_path(space.key)}",
             f"UserKnownHostsFile={_path(login.known_hosts)}",
             # ssh must give up by itself. If it has to be stopped, nobody knows how far it got.
             f"ConnectTimeout={max(1, int(limit / 2))}",
         ]
         return [
             # No ssh_config: a shared connection from one would skip the host key check.
-            *("ssh", "-F", "/dev/null", "-T", "-E", log),
+            *("ssh", "-F", "/dev/null", "-T", "-E", str(space.log)),
             *(f"-o{option}" for option in options),
             *("-l", login.user, "-p", str(login.port)),
         ]
+
+
+def _may_have_sent(logged: str) -> bool:
+    return _SENDING in logged or len(logged) >= MOST_LOGGED
 
 
 def _failed_login(host: str, why: str) -> NotSentError:
@@ -111,4 +150,7 @@ def _path(path: Path) -> str:
 
 
 def _ending(output: str) -> str:
-    return one_line(" ".join(output.strip().splitlines()[-2:]))
+    if "No user exists for uid" in output:
+        return f"UID {os.getuid()} has no entry in /etc/passwd. Install libnss-wrapper, or add one"
+    lines = [line for line in output.strip().splitlines() if not _CHATTER.match(line)]
+    return one_line(" ".join(lines[-2:]))

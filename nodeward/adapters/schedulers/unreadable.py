@@ -79,6 +79,7 @@ def in_range(value: Value) -> Value:
         _require_incident(value.incident)
         # After a retry, the attempt is a time in milliseconds.
         in_range([value.attempt / 1000, value.rung, value.boot_id, value.at, value.version])
+        in_range(value.cut_at)
     elif isinstance(value, list):
         for item in value:
             in_range(item)

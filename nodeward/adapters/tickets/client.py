@@ -66,8 +66,15 @@ class Client:
         secrets: Sequence[str] = (),
         explain: Callable[[Any], str] = lambda _: "",
         serial_writes: bool = False,
+        is_anonymous: Callable[[httpx.Headers], bool] = lambda _: False,
+        login_hint: str = "",
     ) -> None:
-        """`explain` finds the reason in the JSON of a refusal. `secrets` are taken out of it."""
+        """`explain` finds the reason in the JSON of a refusal. `secrets` are taken out of it.
+
+        `is_anonymous` tells a reply that was given as to a visitor who has not logged in.
+        """
+        self._is_anonymous = is_anonymous
+        self._login_advice = f"Check the credentials under tickets{login_hint}"
         self._url, self._timing, self._explain = httpx.URL(url), timing, explain
         self.host = self._url.host
         self._secrets = [*headers.get("Authorization", "").split()[1:], *secrets]
@@ -165,14 +172,17 @@ class Client:
         )
 
     def _accepted(self, reply: httpx.Response) -> httpx.Response:
-        status = reply.status_code
-        if reply.is_success or (status == 304 and reply.request.method == "GET"):
+        status, is_read = reply.status_code, reply.request.method == "GET"
+        # A write that succeeded has had its effect, under whatever name.
+        if self._is_anonymous(reply.headers) and (is_read or reply.is_client_error):
+            raise NotDoneError(f"{self.host} did not accept the token. {self._login_advice}")
+        if reply.is_success or (status == 304 and is_read):
             return reply
         message = f"{self.host} answered {status}{self._reason(reply)}"
         if not reply.is_client_error:
             raise ServiceError(message)
         if status == 401:
-            message += ". Check the credentials under tickets"
+            message += f". {self._login_advice}"
         raise NotDoneError(message) if status in _TEMPORARY else RefusedError(message, status)
 
     def _reason(self, reply: httpx.Response) -> str:

@@ -1,7 +1,9 @@
 """GitHub Issues, on github.com or an Enterprise server. A ticket's mark is in its body."""
 
+import logging
 import re
 from typing import Any
+from urllib.parse import quote
 
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing
@@ -10,6 +12,9 @@ from nodeward.adapters.tickets.text import cut_line, cut_middle
 from nodeward.config.tickets import GitHub
 from nodeward.errors import ServiceError
 from nodeward.model.tickets import TicketRef, TicketStatus
+from nodeward.model.wording import listing
+
+log = logging.getLogger(__name__)
 
 _MOST_TITLE = 256
 _MOST_TEXT = 65_000
@@ -83,10 +88,21 @@ class GitHubBackend:
             "title": cut_line(inert, _MOST_TITLE),
             "body": _render(text, footer),
             "labels": self._settings.labels,
-            "assignees": self._settings.assignees,
         }
-        issue = (await self.client.send("POST", f"{self._repository}/issues", body)).json()
-        return TicketRef(_ref(issue), issue["html_url"])
+        path, assignees = f"{self._repository}/issues", self._settings.assignees
+        while True:
+            try:
+                issue = (
+                    await self.client.send("POST", path, body | {"assignees": assignees})
+                ).json()
+                return TicketRef(_ref(issue), issue["html_url"])
+            except RefusedError as error:
+                # One assignee who has left makes GitHub refuse the whole issue.
+                if error.status != 422 or not assignees:
+                    raise
+                left_out = await self._unassignable(assignees) or assignees
+                log.warning("A ticket is not assigned to %s: %s", listing(left_out), error)
+                assignees = [login for login in assignees if login not in left_out]
 
     async def has_comment(self, ref: str, footer: str) -> bool:
         comments, _ = await self._list(f"{_path(ref)}/comments", {})
@@ -116,7 +132,21 @@ class GitHubBackend:
                 f"the account cannot push to {settings.repository}, "
                 "so GitHub would drop the labels and assignees"
             )
+        elif strangers := await self._unassignable(settings.assignees):
+            problems.append(
+                f"GitHub cannot assign {listing(strangers)} in {settings.repository}. "
+                "Give them access, or take them out of assignees"
+            )
         return problems
+
+    async def _unassignable(self, logins: list[str]) -> list[str]:
+        found = []
+        for login in logins:
+            try:
+                await self.client.send("GET", f"{self._repository}/assignees/{quote(login, '')}")
+            except RefusedError:
+                found.append(login)
+        return found
 
     async def _describe(self) -> Any:
         name = self._settings.repository

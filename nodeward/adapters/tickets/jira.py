@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
+import httpx
+
 from nodeward.adapters.tickets.backend import Ticket
 from nodeward.adapters.tickets.client import Client, RefusedError, Timing, basic
 from nodeward.adapters.tickets.idempotent import IdempotentTracker
@@ -39,6 +41,7 @@ class JiraBackend:
             timing,
             secrets=[token],
             explain=_explain,
+            is_anonymous=_is_anonymous,
         )
 
     async def find(self, mark: str) -> list[str]:
@@ -170,6 +173,13 @@ class JiraBackend:
         # A macro could end the block, and [~name] may notify even from within it.
         inert = re.sub(r"\{(?=\w)|\[(?=~)", r"\g<0> ", text)
         return f"{{noformat}}\n{cut_middle(inert, _MOST_TEXT)}\n{{noformat}}\n{footer}"
+
+
+def _is_anonymous(headers: httpx.Headers) -> bool:
+    """With an expired token, a search answers 200 and finds nothing."""
+    reason = headers.get("X-Seraph-LoginReason", "")
+    has_failed = "AUTHENTICATED_FAILED" in reason or "AUTHENTICATION_DENIED" in reason
+    return has_failed or headers.get("X-AUSERNAME") == "anonymous"
 
 
 def _is_closed(status: Any) -> bool:

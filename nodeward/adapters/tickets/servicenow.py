@@ -18,6 +18,10 @@ _MOST_TEXT = 3900
 _PAGE = 100
 _MOST_PAGES = 10
 _READ = "sys_id,number,state,active,close_code,resolved_by,closed_by,description"
+_BASIC_RESTRICTED = (
+    '. To log in with a password, the account must be "Web service access only", '
+    "or have the role snc_basic_auth_api_access"
+)
 
 
 def create(settings: ServiceNow, timing: Timing) -> IdempotentTracker:
@@ -39,6 +43,7 @@ class ServiceNowBackend:
             timing,
             secrets=[secret],
             explain=_explain,
+            login_hint=_BASIC_RESTRICTED if user else "",
         )
 
     async def find(self, mark: str) -> list[str]:

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from .rigs import NODE, IpmiSim, Sshd, Sushy
+from .rigs import HOST, NODE, IpmiSim, Sshd, Sushy, make_certificate
 
 
 @asynccontextmanager
@@ -52,3 +52,9 @@ async def ipmi_sim(tmp_path):
     # Not shared: a session that a test leaves open takes up one of the BMC's few slots.
     async with _running(IpmiSim(tmp_path)) as rig:
         yield rig
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    # Good for both names, so that TLS is not what keeps the password from the second.
+    return make_certificate(tmp_path_factory.mktemp("tls"), "bmc", f"IP:{HOST},DNS:localhost")

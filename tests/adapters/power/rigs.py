@@ -22,7 +22,9 @@ from nodeward.adapters.power.redfish import RedfishRebooter
 from nodeward.adapters.power.ssh import SshRebooter
 from nodeward.config.power import Ipmi, Redfish, Ssh
 from nodeward.errors import ServiceError
+from nodeward.model.nodes import Machine, RebootIntent
 from nodeward.programs.process import Process, free_port
+from tests.adapters.remedy_kit import Cluster
 
 HOST = "127.0.0.1"
 NODE = "gpu-1"
@@ -34,6 +36,13 @@ SYSTEM_UUID, SERIAL = "1a2b3c4d-5e6f-4071-8293-a4b5c6d7e8f9", "SN-4711"
 def request(node=NODE, address=HOST) -> RebootRequest:
     expires = time.time() + 600
     return RebootRequest(node, "boot-1", expires, address, bmc=address, machine_id=SYSTEM_UUID)
+
+
+def about_to_cycle() -> Cluster:
+    cluster = Cluster()
+    intent = RebootIntent("incident", 0, 1, "boot", time.time())
+    cluster.change(reboot_intent=intent, machine=Machine(HOST, HOST, system_uuid=SYSTEM_UUID))
+    return cluster
 
 
 async def not_sent(driver, asked=None, *, passes=False) -> str:
@@ -284,12 +293,17 @@ class Sushy(Rig):
         """The ID of each system that was sent a reset, whatever came of it."""
         return re.findall(r"POST /redfish/v1/Systems/([^/]+)/", self.process.log.read_text())
 
+    def power(self) -> str:
+        return self._state[self.ids[NODE]]["power_state"]
+
     def pending(self, name=NODE) -> str | None:
         return self._state[self.ids[name]].get("pending_power", {}).get("power_state")
 
     def driver(self, timeout=20, **keys) -> RedfishRebooter:
         defaults = self._keys(user="nodeward", password=PASSWORD, caFile=self.certificate)
-        return RedfishRebooter(Redfish.model_validate(defaults | keys), timeout)
+        # One request, which takes no time. A cut of the power takes the emulator up to 22 s.
+        settings = Redfish.model_validate(defaults | {"resetType": "ForceRestart"} | keys)
+        return RedfishRebooter(settings, timeout, about_to_cycle())
 
     def wrong_credentials(self):
         return {"password": WRONG_PASSWORD}

@@ -98,6 +98,7 @@ async def test_an_unspecified_error_may_have_cycled(ipmi_sim):
     [
         ("Command not supported in present state", False),
         ("Cannot execute command, command disabled", False),
+        ("Parameter out of range", False),
         ("Node busy", True),
     ],
 )

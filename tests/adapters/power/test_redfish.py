@@ -5,13 +5,17 @@ import pytest
 from .rigs import HOST, NODE, held_port, make_certificate, not_sent, request
 
 
-@pytest.mark.parametrize(
-    ("configured", "sent"), [(None, "ForceRestart"), ("GracefulRestart", "GracefulRestart")]
-)
-async def test_the_configured_reset_type_is_sent(sushy, configured, sent):
+@pytest.mark.slow
+async def test_by_default_the_power_is_cut_and_restored(sushy):
+    await sushy.driver(timeout=60, resetType=None).send(request())
+    assert (len(sushy.asked()), sushy.power()) == (2, "On")
+
+
+@pytest.mark.parametrize("configured", ["ForceRestart", "GracefulRestart"])
+async def test_the_configured_reset_type_is_sent(sushy, configured):
     driver = sushy.driver(address="{node}", allowedAddresses=None, resetType=configured)
     await driver.send(request(HOST, ""))
-    assert sushy.pending() == sent
+    assert sushy.pending() == configured
 
 
 async def test_a_reset_type_that_is_not_offered_is_not_swapped(sushy):

@@ -1,9 +1,6 @@
 """Against a stand-in BMC, for the replies that sushy-emulator cannot give."""
 
 import asyncio
-import socket
-import ssl
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
@@ -12,7 +9,8 @@ from aiohttp import web
 from nodeward.adapters.power.redfish import RedfishRebooter
 from nodeward.config.power import Redfish
 
-from .rigs import HOST, PASSWORD, SERIAL, SYSTEM_UUID, in_doubt, make_certificate, not_sent, request
+from .bmcs import serving
+from .rigs import HOST, PASSWORD, SERIAL, SYSTEM_UUID, about_to_cycle, in_doubt, not_sent, request
 
 ROOT, SYSTEMS, SYSTEM = "/redfish/v1/", "/redfish/v1/Systems", "/redfish/v1/Systems/1"
 RESET, TASK = "/redfish/v1/Systems/1/Actions/Reset", "/redfish/v1/TaskMonitors/7"
@@ -58,41 +56,19 @@ class StandIn:
 
     def driver(self, timeout=20):
         keys = {"allowedAddresses": HOST, "port": self.port, "caFile": self.certificate}
-        settings = Redfish.model_validate(keys | {"user": "nodeward", "password": PASSWORD})
-        return RedfishRebooter(settings, timeout)
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    # Good for both names, so that TLS is not what keeps the password from the second.
-    return make_certificate(tmp_path_factory.mktemp("tls"), "bmc", f"IP:{HOST},DNS:localhost")
-
-
-@asynccontextmanager
-async def serving(certificate):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*certificate)
-    listener = socket.create_server((HOST, 0))
-    bmc = StandIn(listener.getsockname()[1], certificate[0])
-    runner = web.ServerRunner(web.Server(bmc.answer, handler_cancellation=True), shutdown_timeout=1)
-    await runner.setup()
-    bmc.site = web.SockSite(runner, listener, ssl_context=tls)
-    await bmc.site.start()
-    try:
-        yield bmc
-    finally:
-        await runner.cleanup()
+        keys |= {"user": "nodeward", "password": PASSWORD, "resetType": "ForceRestart"}
+        return RedfishRebooter(Redfish.model_validate(keys), timeout, about_to_cycle())
 
 
 @pytest.fixture
 async def bmc(certificate):
-    async with serving(certificate) as stand_in:
+    async with serving(StandIn, certificate) as stand_in:
         yield stand_in
 
 
 @pytest.fixture
 async def other(certificate):
-    async with serving(certificate) as stand_in:
+    async with serving(StandIn, certificate) as stand_in:
         yield stand_in
 
 

@@ -1,10 +1,14 @@
+import asyncio
+import os
 import shlex
 import shutil
+import subprocess
+import tempfile
 from dataclasses import replace
 
 import pytest
 
-from .rigs import HOST, held_port, in_doubt, make_key, not_sent, request
+from .rigs import HOST, held_port, in_doubt, lacking, make_key, not_sent, request
 
 
 async def test_the_default_command_goes_to_the_host_of_the_nodes_name(sshd, tmp_path):
@@ -97,10 +101,73 @@ async def test_check_finds_files_that_ssh_could_not_use(sshd, tmp_path):
     assert "knownHosts" in known
     assert "passphrase" in key
 
-    shutil.copyfile(sshd.folder / "client", tmp_path / "open")
-    (tmp_path / "open").chmod(0o644)
-    (mode,) = await sshd.driver(identityFile=tmp_path / "open").check()
-    assert "bad permissions" in mode
+
+async def test_a_key_that_is_mounted_with_a_wide_mode_works_and_no_copy_stays(
+    sshd, tmp_path, monkeypatch
+):
+    key, scratch = tmp_path / "open", tmp_path / "scratch"
+    shutil.copyfile(sshd.folder / "client", key)
+    key.chmod(0o444)
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    assert await sshd.driver(identityFile=key).check() == []
+    await sshd.driver(identityFile=key).send(request())
+    assert (len(sshd.asked()), list(scratch.iterdir())) == (1, [])
+
+
+@pytest.fixture
+def wrap_ssh(tmp_path, monkeypatch):
+    """Puts some shell in front of the real ssh and ssh-keygen."""
+
+    def wrap(shell):
+        for name in ("ssh", "ssh-keygen"):
+            (tmp_path / name).write_text(f'#!/bin/sh\n{shell} {shutil.which(name)} "$@"\n')
+            (tmp_path / name).chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    return wrap
+
+
+@pytest.fixture
+def as_nameless_user(monkeypatch):
+    prefix = "unshare --map-user=54321 --map-group=54321"
+    if subprocess.run(f"{prefix} true", shell=True, check=False).returncode:
+        pytest.skip("this account may not make a user namespace")
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    monkeypatch.setenv("HOME", "/nonexistent")
+    return f"exec {prefix}"
+
+
+async def test_ssh_runs_under_a_uid_with_no_name_and_no_home(sshd, wrap_ssh, as_nameless_user):
+    preload = {"LD_PRELOAD": "libnss_wrapper.so"}
+    if subprocess.run(["/bin/sh", "-c", ""], env=preload, capture_output=True, check=True).stderr:
+        lacking("nss_wrapper is missing (Debian package: libnss-wrapper)")
+    wrap_ssh(as_nameless_user)
+    assert await sshd.driver().check() == []
+    await sshd.driver().send(request())
+    assert len(sshd.asked()) == 1
+
+
+async def test_without_nss_wrapper_such_a_uid_sends_nothing(sshd, wrap_ssh, as_nameless_user):
+    wrap_ssh(f"unset LD_PRELOAD; {as_nameless_user}")
+    assert "Install libnss-wrapper" in await not_sent(sshd.driver())
+    assert "Install libnss-wrapper" in (await sshd.driver().check())[0]
+
+
+async def test_with_nowhere_to_write_nothing_is_sent(sshd, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert "TMPDIR" in await not_sent(sshd.driver())
+
+
+async def test_a_login_that_hangs_is_not_sent(sshd):
+    async def greet(reader, writer):
+        writer.write(b"SSH-2.0-hung\r\n")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(greet, HOST, 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        assert "stopped" in await not_sent(sshd.driver(timeout=0.5, port=port), passes=True)
 
 
 async def test_without_the_client_nothing_is_sent(sshd, tmp_path, monkeypatch):

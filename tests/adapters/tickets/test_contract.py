@@ -316,7 +316,7 @@ async def test_an_error_holds_no_secret(service, outbox):
     _, sent = service.credentials
     service.credentials = ("Authorization", "another")
     error = (await outbox.post(outbox.event())).error
-    assert "401" in error and "credentials" in error
+    assert "credentials" in error
     assert SECRET not in error and sent.split()[1] not in error and service.url not in error
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 from aiohttp import web
 
+from nodeward.errors import ServiceError
 from nodeward.model.tickets import TicketRef, TicketStatus
 
 from .conftest import on
@@ -237,3 +238,35 @@ async def test_a_redirect_that_never_ends_is_an_error(service, outbox):
 
     service.meddler = circle
     assert "redirects again and again" in (await outbox.post(outbox.event())).error
+
+
+@on(GitHub)
+@pytest.mark.parametrize(("most", "assigned"), [(10, ["first", "second"]), (1, [])])
+async def test_an_assignee_whom_github_refuses_does_not_stop_the_ticket(
+    service, outbox, most, assigned
+):
+    service.keys["assignees"] = ["first", "gone", "second"]
+    service.strangers, service.most_assignees = {"gone"}, most
+    ticket = await outbox.send()
+    assert (len(service.tickets), ticket.fields["assignees"]) == (1, assigned)
+    (problem,) = await outbox.check()
+    assert "cannot assign gone in" in problem
+
+
+@on(JiraCloud, JiraDataCenter)
+async def test_an_expired_token_does_not_read_as_no_ticket(service, outbox):
+    await outbox.send()
+    service.keys["token"], outbox.filing = "expired", TicketRef()
+    closed = outbox.event("closed")
+    outbox.time += 3600
+    assert "Check the credentials" in (await outbox.post(closed)).error
+    async with outbox.tracker() as tracker:
+        with pytest.raises(ServiceError, match="Check the credentials"):
+            await tracker.locate(closed.key)
+
+
+@on(ServiceNow)
+async def test_a_refused_password_names_the_role_that_basic_authentication_needs(service, outbox):
+    service.restrict_basic_authentication()
+    (problem,) = await outbox.check()
+    assert "snc_basic_auth_api_access" in problem

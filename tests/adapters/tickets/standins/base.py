@@ -127,9 +127,12 @@ class StandIn:
         self.requests.append((request.method, request.path))
         name, value = self.credentials
         if (given := request.headers.get(name)) != value:
-            # As a careless gateway does, it quotes what it was sent.
-            return web.json_response(self.complaint(f"{given} is not accepted"), status=401)
+            return self.stranger(request, given)
         return await (self.meddler(request, handler) if self.meddler else handler(request))
+
+    def stranger(self, request, given):
+        # As a careless gateway does, it quotes what it was sent.
+        return web.json_response(self.complaint(f"{given} is not accepted"), status=401)
 
     def refuse(self, kind, message):
         return refusal(kind, self.complaint(message))

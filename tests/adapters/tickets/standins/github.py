@@ -17,6 +17,7 @@ class GitHub(StandIn):
     def __init__(self, *args, **keys):
         super().__init__(*args, **keys)
         self.may_push, self.not_modified = True, 0
+        self.strangers, self.most_assignees = set(), 10
 
     def required_keys(self):
         return {"url": self.url + _API, "token": SECRET, "repository": _REPOSITORY}
@@ -30,6 +31,7 @@ class GitHub(StandIn):
             web.get(repository, self._repository),
             web.get(f"{repository}/issues", self._list),
             web.post(f"{repository}/issues", self._create),
+            web.get(repository + "/assignees/{login}", self._assignable),
             web.get(issue, self._read),
             web.patch(issue, self._update),
             web.get(f"{issue}/comments", self._comments),
@@ -117,8 +119,15 @@ class GitHub(StandIn):
         title, body = given.pop("title"), given.pop("body")
         if not 0 < len(title) <= 256 or len(body) > 65536:
             raise self.refuse(web.HTTPUnprocessableEntity, "Validation Failed")
+        assignees = given.get("assignees", []) if self.may_push else []
+        if self.strangers.intersection(assignees) or len(assignees) > self.most_assignees:
+            errors = [{"resource": "Issue", "field": "assignees", "code": "invalid"}]
+            return web.json_response({"message": "Validation Failed", "errors": errors}, status=422)
         ticket = self.add(title, body, **(given if self.may_push else {}))
         return web.json_response(self._issue(ticket), status=201)
+
+    async def _assignable(self, request):
+        return web.Response(status=404 if request.match_info["login"] in self.strangers else 204)
 
     async def _read(self, request):
         issue = self._issue(self._ticket(request))

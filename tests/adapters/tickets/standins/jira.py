@@ -42,6 +42,15 @@ class _Jira(StandIn):
     def complaint(self, message):
         return {"errorMessages": [message], "errors": {}}
 
+    def stranger(self, request, given):
+        """A bad token makes an anonymous visitor, who may search and finds nothing."""
+        if request.path.endswith(self.search):
+            return web.json_response({"issues": [], "isLast": True}, headers=self.anonymous)
+        if "/issue" in request.path:
+            status = 404 if request.method == "GET" else 400
+            return web.json_response(self.complaint("No."), status=status, headers=self.anonymous)
+        return super().stranger(request, given)
+
     def closed_as(self, done):
         return {"status": "Done", "resolution": "Done" if done else "Duplicate"}
 
@@ -163,6 +172,7 @@ class _Jira(StandIn):
 class JiraCloud(_Jira):
     api, search, history_order, asks_resolution = "/rest/api/3", "/search/jql", -1, False
     credentials = ("Authorization", basic("nodeward@example.com"))
+    anonymous = (("X-Seraph-LoginReason", "AUTHENTICATED_FAILED"),)
 
     def required_keys(self):
         return {"url": self.url, "user": "nodeward@example.com", "token": SECRET, "project": "HW"}
@@ -196,6 +206,7 @@ class JiraCloud(_Jira):
 
 class JiraDataCenter(_Jira):
     api, search, history_order, asks_resolution = "/jira/rest/api/2", "/search", 1, True
+    anonymous = (("X-AUSERNAME", "anonymous"),)
 
     def required_keys(self):
         url = f"{self.url}/jira/"

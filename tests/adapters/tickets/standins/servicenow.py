@@ -31,6 +31,10 @@ class ServiceNow(StandIn):
     def complaint(self, message):
         return {"error": {"message": message, "detail": None}, "status": "failure"}
 
+    def restrict_basic_authentication(self):
+        """The right password of an ordinary account then gets the answer to a wrong one."""
+        self.answer(401, body=self.complaint("User is not authenticated"))
+
     def closed_as(self, done):
         return {"state": "6", "close_code": "Solution provided" if done else "Duplicate"}
 
