@@ -38,6 +38,11 @@ def expected_gpus(recorded: Gpus, from_policy: int | None, *, lost: bool = False
     return replace(recorded, resources={resource: from_policy}, cards=recorded.cards * agrees)
 
 
+def as_offered(recorded: Gpus) -> Gpus:
+    """For a node that was seen before its fault began, whatever its labels promise."""
+    return _believable(recorded, lost=False)
+
+
 def _believable(recorded: Gpus, *, lost: bool) -> Gpus:
     """Labels may promise what the node never offered. They can vouch for one lost card."""
     if not recorded.offered or recorded.offered == recorded.resources:

@@ -105,5 +105,6 @@ def _describe(error: Exception) -> tuple[int, str]:
         )
         return 400, one_line("; ".join(problems), 2000)
     # Alertmanager retries no 4xx, so whatever may pass must be a 5xx.
-    codes: dict[type, int] = {BadRequestError: 400, NotFoundError: 404}
-    return codes.get(type(error), 503), one_line(str(error), 2000)
+    codes = {BadRequestError: 400, NotFoundError: 404}
+    code = next((code for kind, code in codes.items() if isinstance(error, kind)), 503)
+    return code, one_line(str(error), 2000)

@@ -1,6 +1,7 @@
 """The Kubernetes adapter, against the real API server where it matters."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 import pytest
@@ -8,9 +9,11 @@ import pytest
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.config.models import Kubernetes
+from nodeward.faults.health import expected_gpus
 from nodeward.lab.control_plane import control_plane
 from nodeward.model.nodes import GPU, Gpus
 from nodeward.policies.coordinator.cordons import Cordon
+from tests.builders import LOST
 from tests.rig import until
 
 MIG = "nvidia.com/mig-1g.10gb"
@@ -112,3 +115,16 @@ async def test_the_node_list_catches_up_after_an_outage(lab, tmp_path):
             await until(lambda: not inventory.trouble)
         finally:
             following.cancel()
+
+
+@pytest.mark.parametrize(("fault_began_ago", "expected"), [(0, 7), (600, 8)])
+async def test_a_label_vouches_for_a_gpu_only_if_the_node_was_not_seen_before_its_fault(
+    rig, scheduler, fault_began_ago, expected
+):
+    machine = await rig.add_machine(gpus=7)
+    await rig.patch(machine, labels={"nvidia.com/gpu.count": "8"})
+    node = await scheduler.read(machine.name)
+    scheduler.inventory.put(node.name, node)
+    cordon = Cordon(node.name, node.uid, "i", [LOST], since=time.time() - fault_began_ago)
+    hold = (await scheduler.hold(cordon)).hold
+    assert expected_gpus(hold.gpus, None, lost=True).resources == {"nvidia.com/gpu": expected}

@@ -1,7 +1,6 @@
 """Reboots by running a command on the node, with the OpenSSH client."""
 
 import re
-import shlex
 from pathlib import Path
 
 from nodeward.adapters.power.addresses import from_node, from_template
@@ -33,24 +32,9 @@ class SshRebooter:
 
     async def probe(self, request: RebootRequest) -> str:
         host, options = self._target(request)
-        program, *arguments = self._settings.command
-        is_free = await self._client.log_in(host, self._timeout, options)
-        found = f"{host} has the right host key, and accepts the login."
-        if Path(program).name != "sudo":
-            return f"{found} The command is not tried."
-        # A key's forced command would run in place of the question, and may be the reboot itself.
-        if not is_free:
-            return f"{found} sudo is not asked, because the key may have a forced command."
-        # With -l, sudo only says whether it would run the command.
-        question = [program, "-l", *arguments]
-        ended = await self._client.run(host, question, self._timeout, options, asks=True)
-        command = shlex.join(self._settings.command)
-        if ended.status:
-            raise NotSentError(
-                f"on {host}, sudo does not allow `{command}` ({ended.said}). "
-                f"Give {self._settings.user} a NOPASSWD rule for it"
-            )
-        return f"{found} sudo allows `{command}`."
+        # Even a harmless command could reboot the node, where sshd has a forced command.
+        await self._client.log_in(host, self._timeout, options)
+        return f"{host} has the right host key, and accepts the login. No command is tried."
 
     async def trouble(self, request: RebootRequest) -> str:
         return ""

@@ -33,8 +33,6 @@ _OPTIONS = (
 _LOGGED_IN = "Authenticated to "
 # ssh logs this before it sends the command. Its status is 255 for a failure on either side of it.
 _SENDING = "Sending command: "
-# sshd names the key's options just after the login.
-_KEY_OPTIONS = re.compile(r"Remote: .*key options:(.*)")
 _SSH_FAILED = 255
 _NO_ANSWER = re.compile(r"Connection (refused|reset|closed)|timed out|No route to host")
 _NO_NETWORK = re.compile(r"Network is unreachable|Temporary failure in name resolution")
@@ -74,8 +72,8 @@ class SshClient:
         said = _ending(ended.output) or _ending(logged)
         raise ServiceError(f"the link to {host} ended, as it does when a machine goes down: {said}")
 
-    async def log_in(self, host: str, limit: float, options: Sequence[str] = ()) -> bool:
-        """Log in and open no session. True: the server says that the key has no forced command."""
+    async def log_in(self, host: str, limit: float, options: Sequence[str] = ()) -> None:
+        """Log in and open no session, so that not even a forced command runs."""
         with workspace(self._login.identity_file) as space:
             argv = [*self._arguments(options, limit, space), "-N", "--", host]
             # With -N, ssh ends only if it fails.
@@ -83,18 +81,14 @@ class SshClient:
                 run_program(argv, self._folder, limit, space.environment, asks=True)
             )
             try:
-                while not running.done() and not _KEY_OPTIONS.search(space.logged()):
+                while not running.done() and _LOGGED_IN not in space.logged():
                     await asyncio.wait([running], timeout=0.05)
-                # A certificate's options come in a line of their own.
-                await asyncio.wait([running], timeout=0.2)
                 logged = space.logged()
                 if _LOGGED_IN not in logged:
                     raise _failed_login(host, _ending(logged) or _ending(running.result().output))
             finally:
                 running.cancel()
                 await asyncio.gather(running, return_exceptions=True)
-        granted = _KEY_OPTIONS.findall(logged)
-        return bool(granted) and not any("command" in line.split() for line in granted)
 
     async def check(self, limit: float) -> list[str]:
         """What is wrong with the programs and files. It contacts no machine."""

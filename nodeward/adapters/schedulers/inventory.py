@@ -17,6 +17,8 @@ class Inventory:
         self.nodes: dict[str, Node] = {}
         self.exporters: dict[str, Exporter] = {}
         self.boots = Boots()
+        # When this process first saw each node.
+        self.first_seen: dict[str, float] = {}
         self.loaded = asyncio.Event()
         self._trouble = ""
         # The reason why the scheduler's own pause switch is on.
@@ -55,7 +57,9 @@ class Inventory:
         self.boots.follow(name, before, node, time.time())
         if node is None:
             self.nodes.pop(name, None)
+            self.first_seen.pop(name, None)
         else:
+            self.first_seen.setdefault(name, time.time())
             self.nodes[name] = node
         if not (before and node and before.addresses == node.addresses):
             self._names = None

@@ -28,6 +28,8 @@ class Cordon:
     # The node is cordoned, and its hold only lacks a fault or an abort.
     mark_only: bool = False
     aborted_by: str = ""
+    # When the first of its faults began.
+    since: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,7 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
         again=incident.hold,
         mark_only=incident.hold is not None and facts.cordoned and facts.held_for == incident.id,
         aborted_by=incident.aborted_by,
+        since=min((evidence.since for evidence in found.evidence), default=0.0),
     )
 
 

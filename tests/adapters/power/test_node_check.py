@@ -11,7 +11,7 @@ from nodeward.config.models import Cluster
 from nodeward.model.runbooks import Step
 
 from .bmcs import SESSIONS, Bmc, serving
-from .rigs import NODE, about_to_cycle, make_key
+from .rigs import NODE, about_to_cycle
 
 
 async def check(driver, *, twin=False, **machine):
@@ -54,27 +54,8 @@ async def test_a_login_and_a_logout_are_the_only_writes_to_redfish(certificate):
     assert writes == [("POST", SESSIONS), ("DELETE", f"{SESSIONS}/token1")]
 
 
-async def test_sudo_is_only_asked_whether_it_would_run_the_command(sshd):
-    assert "sudo allows `sudo -n systemctl reboot`" in await check(sshd.driver())
-    sshd.then("echo 'sudo: a password is required' >&2; exit 1")
-    said = await check(sshd.driver())
-    assert said.startswith("error") and "NOPASSWD" in said
-    assert sshd.asked() == ["sudo -l -n systemctl reboot"] * 2
-
-
-async def test_a_command_without_sudo_is_not_run(sshd):
-    assert (await check(sshd.driver(command=["reboot"]))).startswith("ok")
-    assert sshd.asked() == []
-
-
-async def test_a_key_with_a_forced_command_opens_no_session(sshd, tmp_path):
-    authorized = sshd.folder / "client.pub"
-    before = authorized.read_text()
-    authorized.write_text(f'{before}command="true" {make_key(tmp_path / "forced")}')
-    try:
-        assert "forced command" in await check(sshd.driver(identityFile=tmp_path / "forced"))
-    finally:
-        authorized.write_text(before)
+async def test_ssh_runs_nothing_since_a_forced_command_might_reboot(sshd):
+    assert (await check(sshd.driver())).startswith("ok")
     assert sshd.asked() == []
 
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from math import inf
 from urllib.parse import quote
 
 from pydantic_core import to_json
@@ -37,7 +38,8 @@ from nodeward.adapters.schedulers.kubernetes.permissions import lacking
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
-from nodeward.faults.health import FailedCheck
+from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.faults.health import FailedCheck, as_offered
 from nodeward.model.audit import Entry
 from nodeward.model.nodes import Hold, Node, RebootIntent
 from nodeward.model.runbooks import Step
@@ -120,7 +122,7 @@ class KubernetesScheduler:
                 return Cordoned(cordon.node)
             if outcome := nothing_to_write(node, cordon):
                 return outcome
-            hold = _hold_for(node, cordon)
+            hold = _hold_for(node, cordon, self.inventory.first_seen.get(node.name, inf))
             marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(_marks_for(node), "true")}
             if await self._patch(node, marks, {"unschedulable": True}):
                 at_boot = not node.cordoned and gpu_operator.has_taint(node)
@@ -254,8 +256,11 @@ def _marks_for(node: Node) -> tuple[str, ...]:
     return AUTOSCALER_MARKS
 
 
-def _hold_for(node: Node, cordon: Cordon) -> Hold:
-    first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, node.whole_gpus)
+def _hold_for(node: Node, cordon: Cordon, first_seen: float) -> Hold:
+    # That shortage is itself a claim of the labels.
+    was_seen_whole = first_seen < cordon.since and ALLOCATABLE_LOW not in cordon.faults
+    gpus = as_offered(node.whole_gpus) if was_seen_whole else node.whole_gpus
+    first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, gpus)
     earlier = node.hold or cordon.again
     marks = {key: node.shared_marks.get(key) for key in _marks_for(node)}
     return replace(
