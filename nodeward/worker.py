@@ -95,7 +95,6 @@ async def run_worker(
         has_chat=shared.services.chat is not None,
         reads_tickets=bool(tracker and tracker.poll_every),
         searchable=searchable,
-        has_gangs=gangs is not None and gangs.can_requeue,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
     if adapters.metrics:
@@ -103,6 +102,9 @@ async def run_worker(
             times = await asyncio.wait_for(adapters.metrics.boot_times(), _BOOT_TIMES_WITHIN)
             inventory.boots.recall(times, time.time())
     node_cache = NodeCache(inventory, shared.policies, setup, shared.engine)
+    if gangs:
+        node_cache.set_has_gangs(gangs.can_requeue)
+        gangs.listeners.append(lambda: node_cache.set_has_gangs(gangs.can_requeue))
     async with _worker(client, shared, adapters, node_cache, workflows):
         upgraded = asyncio.Event()
         beside = (

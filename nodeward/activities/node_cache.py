@@ -70,8 +70,13 @@ class NodeCache:
         self._metrics_trouble, self._warnings = trouble, [*warnings]
 
     def set_searchable(self, searchable: bool) -> None:
-        if searchable != self.engine.setup.searchable:
-            setup = replace(self.engine.setup, searchable=searchable)
+        self._set_up(replace(self.engine.setup, searchable=searchable))
+
+    def set_has_gangs(self, has_gangs: bool) -> None:
+        self._set_up(replace(self.engine.setup, has_gangs=has_gangs))
+
+    def _set_up(self, setup: Setup) -> None:
+        if setup != self.engine.setup:
             self.engine = replace(self.engine, setup=setup)
             self._count_again()
 

@@ -68,7 +68,7 @@ class SlurmLab:
         return await self.run("sbatch", *quiet, *options, script)
 
     async def jobs_on(self, name: str) -> list[str]:
-        return (await self.run("squeue", "-h", "-w", name, "-o", "%i")).split()
+        return (await self.run("squeue", "-h", "-w", name, "-t", "R,S,CF,CG", "-o", "%i")).split()
 
     async def state(self, name: str) -> str:
         return await self.run("sinfo", "-h", "-N", "-n", name, "-O", "StateComplete:80")

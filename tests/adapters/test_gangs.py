@@ -1,12 +1,13 @@
 """Which pods are a gang, and when one may be requeued, against a stand-in for the API server."""
 
+import asyncio
 from copy import deepcopy
 
 import pytest
 
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.adapters.schedulers.kubernetes import volcano
+from nodeward.adapters.schedulers.kubernetes import gangs, volcano
 from nodeward.adapters.schedulers.kubernetes.api import Reply
 from nodeward.adapters.schedulers.kubernetes.gangs import KubernetesGangs
 from nodeward.adapters.schedulers.kubernetes.pods import (
@@ -19,6 +20,7 @@ from nodeward.adapters.schedulers.kubernetes.pods import (
     POD_GROUP,
     read_pod,
 )
+from tests.rig import until
 
 VOLCANO_JOB = "batch.volcano.sh/v1alpha1 Job"
 THEN = "2026-01-01T00:00:00Z"
@@ -58,7 +60,7 @@ class Cluster:
         self.workload = {"metadata": meta, "spec": {}, "status": {"conditions": [reserved]}}
 
     async def requeue(self, at=0):
-        await self.gangs.feeds()
+        await self.gangs.discover()
         return await self.gangs.requeue(read_pod(self.pods[at], []), "incident", lambda _: None)
 
     async def call(self, method, path, body=None, query=None):
@@ -78,7 +80,7 @@ class Cluster:
         found = {"workloads": self.workload, "jobs": job}.get(parent) or {
             "groups": [{"name": "kueue.x-k8s.io"}],
             "versions": [{"version": "v1beta2"}],
-            "metadata": {},
+            "metadata": {"resourceVersion": "1"},
             "items": lists.get(last),
         }
         return Reply(200, deepcopy(found))
@@ -180,3 +182,35 @@ async def test_a_volcano_job_whose_pods_can_run_alone_is_not_restarted():
     pods = (pod(name, VOLCANO_JOB) for name in "ab")
     cluster = Cluster(*pods, minAvailable=1, tasks=[{"name": "worker", "replicas": 2}])
     assert ((await cluster.requeue())[0], cluster.requeues) == (Requeue.EVICT, [])
+
+
+async def test_a_gang_scheduler_is_noticed_when_it_is_installed_and_removed(monkeypatch):
+    monkeypatch.setattr(gangs, "_DISCOVER_EVERY", 0.01)
+    groups, heard, watches = [], [], []
+    marked = {"metadata": {"name": "llm", "labels": {"nodeward.dev/deactivated": "incident"}}}
+
+    class Api:
+        async def call(self, *_, **__):
+            listed = {"metadata": {"resourceVersion": "1"}, "items": [marked]}
+            return Reply(200, {"groups": groups, "versions": [{"version": "v1beta2"}], **listed})
+
+        async def watch(self, path, *_):
+            watches.append(path)
+            try:
+                yield await asyncio.Event().wait()
+            finally:
+                watches.remove(path)
+
+    found = KubernetesGangs(Api(), Inventory(), [])
+    found.listeners.append(lambda: heard.append(found.can_requeue))
+    await found.discover()
+    following = asyncio.create_task(found.follow())
+    groups.append({"name": "kueue.x-k8s.io"})
+    await until(lambda: watches)
+    assert heard == [True] and found.suspended() == [("incident", 0)]
+    groups.clear()
+    await until(lambda: not watches)
+    assert heard == [True, False] and not found.suspended()
+    groups.append({"name": gangs.VOLCANO})
+    await until(lambda: found.can_requeue)
+    assert following.cancel()

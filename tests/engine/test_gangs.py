@@ -114,3 +114,14 @@ async def test_a_workload_is_made_active_again_after_a_crash(rig):
         kueue.is_up = True
         await rig.released(resumed)
         assert await are([True, True])
+
+
+@pytest.mark.slow
+async def test_a_volcano_that_is_installed_under_a_running_engine_is_used(rig):
+    dead, peer = await rig.start(2, budget={"maxHealNodesPerHour": 0})
+    volcano = Volcano(rig)
+    async with volcano.installed():
+        await volcano.job("broken", [dead, peer])
+        # With no budget for a drain, only a coordinator that knows of Volcano requeues it.
+        await rig.fire(alert(LOST, dead, xid="79"))
+        await rig.until(lambda: volcano.restarts == ["broken"])

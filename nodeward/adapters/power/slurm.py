@@ -1,7 +1,5 @@
 """Reboots through Slurm, whose RebootProgram runs on the node once no job is left there."""
 
-import re
-
 from nodeward.adapters.power.base import (
     NodeSilentError,
     NotSentError,
@@ -13,7 +11,9 @@ from nodeward.adapters.schedulers.slurm.nodes import state_of
 from nodeward.adapters.schedulers.slurm.scheduler import SlurmScheduler
 from nodeward.errors import ServiceError
 
-_REFUSALS = ("ermission denied", "Invalid user id", "not supported", "sudo: ")
+_REFUSALS = ("ermission denied", "Invalid user id", "Invalid power", "not supported", "sudo: ")
+# `scontrol reboot` skips a node in these states, and still ends with status 0.
+_SWITCHED_OFF = {"POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN", "FUTURE"}
 
 
 class SlurmRebooter:
@@ -29,6 +29,15 @@ class SlurmRebooter:
             raise NotSentYetError(str(error)) from error
         if not (node and node.hold and node.cordoned):
             raise NotSentYetError("the node is no longer drained by nodeward")
+        if state_of(node) & _SWITCHED_OFF:
+            state = node.shared_marks["State"]
+            raise NotSentError(f"Slurm reboots no node that is {state}. Power it up, then retry")
+        if "REBOOT_ISSUED" in state_of(node):
+            raise NotSentYetError("Slurm waits for an earlier reboot, until its ResumeTimeout")
+        try:
+            await self._slurm.give_up_on_hung_jobs(node)
+        except ServiceError as error:
+            raise NotSentYetError(str(error)) from error
         # With ASAP, Slurm lifts the drain when the node is back. With no nextstate, it lifts the
         # drain when the request is cancelled.
         try:
@@ -38,6 +47,8 @@ class SlurmRebooter:
             raise NotSentYetError(str(error)) from error
         if ended.status and "(connect failure)" in ended.said:
             raise NotSentYetError(str(ended))
+        if "Skipping reboot" in ended.said and "REBOOT_REQUESTED" not in state_of(node):
+            raise NotSentYetError(ended.said)
         if ended.status:
             refused = ended.status in NOT_STARTED or any(one in ended.said for one in _REFUSALS)
             raise (NotSentError if refused else ServiceError)(str(ended))
@@ -63,7 +74,7 @@ class SlurmRebooter:
             await self._slurm.update(found, State="DRAIN", Reason=found.shared_marks["Reason"])
 
     async def check(self) -> list[str]:
-        config = await self._slurm.shell.ask("scontrol", "show", "config")
-        if re.search(r"^RebootProgram\s*= /", config, re.MULTILINE):
+        # It is a path, or the name of a PowerAction.
+        if await self._slurm.setting("RebootProgram"):
             return []
         return ["slurm.conf sets no RebootProgram. Set one, or choose another reboot driver"]

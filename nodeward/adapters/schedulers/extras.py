@@ -76,8 +76,9 @@ class Requeue(Enum):
 class Gangs(Protocol):
     """Jobs of many pods."""
 
-    # Whether the cluster had a gang scheduler when the engine started.
+    # Whether the cluster has a gang scheduler, and who is called when that changes.
     can_requeue: bool
+    listeners: list[Callable[[], None]]
 
     async def sized(self, pods: Sequence[Pod]) -> list[Pod]:
         """The same pods, each with its gang's GPU and node counts."""

@@ -98,10 +98,11 @@ class GridEngine:
         listed = await self.run("qhost", "-q", "-h", host)
         return dict(re.findall(r"^ +(\S+\.q) +\S+ +\S+ *(\S*)", listed, re.MULTILINE))
 
-    async def submit(self, *options):
+    async def submit(self, *options, first=""):
         """A job that ends when the rig does."""
         script = self.folder / "job"
         script.write_text(
+            f"{first}\n"
             f"while [ -e {self.folder}/hosts ] && kill -0 {os.getpid()}; do sleep 1; done\n"
         )
         quiet = ("-terse", "-j", "y", "-o", "/dev/null", "-wd", self.folder, "-q", "gpu.q")

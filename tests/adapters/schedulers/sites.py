@@ -134,8 +134,8 @@ class GridEngineSite(Site):
     async def jobs(self):
         return await self.grid.running()
 
-    async def start_job(self, stubborn=False, options=()):
-        job = await self.grid.submit(*options, *("-r", "n") * stubborn)
+    async def start_job(self, stubborn=False, options=(), script=""):
+        job = await self.grid.submit(*options, *("-r", "n") * stubborn, first=script)
 
         async def started():
             return job.partition(".")[0] in await self.jobs()

@@ -53,6 +53,7 @@ async def test_a_hold_outlives_the_worker_and_comes_back_when_it_is_lifted(site)
     await release(other, site.name)
     assert not await site.is_closed()
     await until(lambda: not scheduler.inventory.nodes[site.name].hold)
+    assert hold.since - 1 < scheduler.inventory.nodes[site.name].released_at <= time.time()
 
 
 async def test_somebody_elses_cordon_is_left_alone_and_outlives_a_takeover(site):

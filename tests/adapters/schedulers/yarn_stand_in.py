@@ -1,4 +1,4 @@
-"""A ResourceManager and its NodeManagers, as Hadoop's documentation describes them."""
+"""A ResourceManager and its NodeManagers, as Hadoop's documentation and source have them."""
 
 from dataclasses import dataclass, field
 
@@ -22,6 +22,7 @@ class YarnStandIn:
         self.file, self.nodes = exclude_file, {name: NodeManager() for name in names}
         self.excluded, self.harm, self.refreshes, self._containers = set(), [], 0, 0
         self.file.write_text("")
+        self.needs_credentials = False
 
     def launch(self, name):
         self._containers += 1
@@ -86,6 +87,10 @@ class YarnStandIn:
         }
 
         async def reply(request):
+            if self.needs_credentials and "Authorization" not in request.headers:
+                raise web.HTTPUnauthorized
+            if request.url.host == "standby":
+                raise web.HTTPTemporaryRedirect(request.url.with_host("active"))
             return web.json_response(replies[request.path](request))
 
         return [web.get(path, reply) for path in replies]
@@ -114,15 +119,18 @@ class YarnStandIn:
         return {"nodes": {"node": [*listed, *alive]}}
 
     def _on_node(self, request):
-        containers = self.nodes[request.url.host].containers
-        return {"containers": {"container": [{"id": c, "state": "RUNNING"} for c in containers]}}
+        listed = [{"id": c, "state": "RUNNING"} for c in self.nodes[request.url.host].containers]
+        return {"containers": {"container": _as_yarn_lists(listed)}}
 
     def _of_attempt(self, _):
-        one_gpu = {"entry": [{"key": "yarn.io/gpu", "value": "1"}]}
-        return {
-            "container": [
-                {"containerId": c, "assignedNodeId": f"{name}:45454", "allocatedResources": one_gpu}
-                for name, node in self.nodes.items()
-                for c in node.containers
-            ]
-        }
+        one_gpu = {"entry": _as_yarn_lists([{"key": "yarn.io/gpu", "value": "1"}])}
+        listed = [
+            {"containerId": c, "assignedNodeId": f"{name}:45454", "allocatedResources": one_gpu}
+            for name, node in self.nodes.items()
+            for c in node.containers
+        ]
+        return {"container": _as_yarn_lists(listed)}
+
+
+def _as_yarn_lists(items):
+    return items[0] if len(items) == 1 else items

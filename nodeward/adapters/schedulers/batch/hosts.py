@@ -86,6 +86,9 @@ class Boots:
     def trouble(self, name: str) -> str:
         return self._known.get(name, _Boot()).trouble
 
+    def began(self, name: str) -> float:
+        return self._known.get(name, _Boot()).began
+
     def id_of(self, node: Node) -> str:
         if not (hold := node.hold):
             return ""

@@ -3,8 +3,12 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
+from nodeward.model.nodes import Node
 from nodeward.policies.drain.pods import Pod
+
+_UNLISTED = "unlisted-work"
 
 
 def uid_on(node: str, *parts: str) -> str:
@@ -16,8 +20,38 @@ def node_of(pod: Pod) -> str:
 
 
 def unlisted_work(node: str) -> Pod:
-    """For a node that counts as busy although no job is listed, as while an epilog runs."""
-    return Pod(node, "unlisted-work", uid_on(node, "unlisted-work"), terminating=True)
+    """For a node that counts as busy although no job is listed. It may be a running job."""
+    return Pod(node, _UNLISTED, uid_on(node, _UNLISTED), terminating=True)
+
+
+class Endings:
+    """Dates the jobs that are ending, which these schedulers do not, so that a hung one is known.
+
+    A job is dated when this process first sees it so, which can only make the wait longer.
+    """
+
+    def __init__(self, grace_of: Callable[[Pod], Awaitable[float]]) -> None:
+        self._grace_of = grace_of
+        self._seen: dict[tuple[str, str], dict[str, tuple[float, float]]] = {}
+
+    async def dated(self, node: Node | None, jobs: Sequence[Pod]) -> Sequence[Pod]:
+        if not (node and node.hold):
+            return jobs
+        key, ending = (node.name, node.hold.incident), {}
+        before = self._seen.get(key, {})
+        for job in jobs:
+            if job.terminating and job.name != _UNLISTED:
+                ending[job.uid] = before.get(job.uid) or (time.time(), await self._grace_of(job))
+        if ending:
+            self._seen[key] = ending
+        else:
+            self._seen.pop(key, None)
+        return [
+            replace(job, grace=seen[1], grace_ends=sum(seen))
+            if (seen := ending.get(job.uid))
+            else job
+            for job in jobs
+        ]
 
 
 class JobWatch:

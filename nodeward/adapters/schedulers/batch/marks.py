@@ -1,4 +1,4 @@
-"""The hold and the reboot intent as one line of text, for the scheduler itself to keep."""
+"""What nodeward writes on a node, as one line of text for the scheduler itself to keep."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,12 @@ from nodeward.model.nodes import Hold, RebootIntent
 class Marks:
     hold: Hold | None = None
     reboot: RebootIntent | None = None
+    # All that stays after a release. It tells an empty Temporal that budget was spent.
+    released_at: int = 0
 
     def __str__(self) -> str:
-        return _MARKS.dump_json(self, ensure_ascii=True).decode()
+        unused = {"hold", "reboot"} if self.released_at else {"released_at"}
+        return _MARKS.dump_json(self, exclude=unused, ensure_ascii=True).decode()
 
 
 _MARKS = TypeAdapter(Marks)

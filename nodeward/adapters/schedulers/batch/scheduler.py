@@ -20,7 +20,7 @@ from pathlib import Path
 from nodeward.adapters.schedulers.base import nothing_to_write
 from nodeward.adapters.schedulers.batch.checkup import Checkup
 from nodeward.adapters.schedulers.batch.hosts import HostShell
-from nodeward.adapters.schedulers.batch.jobs import JobWatch, node_of
+from nodeward.adapters.schedulers.batch.jobs import Endings, JobWatch, node_of
 from nodeward.adapters.schedulers.batch.marks import Marks
 from nodeward.adapters.schedulers.batch.shell import Shared, Shell
 from nodeward.adapters.schedulers.inventory import Inventory
@@ -51,6 +51,7 @@ class BatchScheduler(ABC):
         self._hosts = HostShell(settings.hosts, folder) if settings.hosts else None
         self._checkup = Checkup(self._hosts, settings.timeout) if self._hosts else None
         self._poll = Shared(self._poll_once)
+        self._endings = Endings(self._grace)
         # Each reading is numbered as it begins, so that a slow one cannot undo a later one.
         self._readings = itertools.count(1)
         self._read_by: dict[str, int] = {}
@@ -73,11 +74,15 @@ class BatchScheduler(ABC):
     async def _store(self, node: Node, marks: Marks) -> None: ...
 
     @abstractmethod
-    async def _undo_hold(self, node: Node, hold: Hold) -> None:
-        """Undo the hold. The marks go last, so that a retry finds what is left to do."""
+    async def _undo_hold(self, node: Node, hold: Hold, left: Marks) -> None:
+        """Undo the hold. `left` replaces its marks last, so that a retry finds what to do."""
 
     @abstractmethod
     async def _jobs(self, name: str) -> list[Pod]: ...
+
+    async def _grace(self, job: Pod) -> float:
+        """How long the scheduler gives a job between its warning and SIGKILL."""
+        return 0.0
 
     @abstractmethod
     async def _requeue(self, job: Pod) -> str:
@@ -85,10 +90,10 @@ class BatchScheduler(ABC):
 
     @abstractmethod
     async def _kill(self, job: Pod) -> str:
-        """Returns what forbids that, or nothing."""
+        """Returns why the job may still be there, or nothing."""
 
     @abstractmethod
-    def _failed_check(self, node: Node) -> FailedCheck | None: ...
+    async def _failed_check(self, node: Node) -> FailedCheck | None: ...
 
     @abstractmethod
     async def _setup_problems(self) -> list[str]: ...
@@ -135,7 +140,7 @@ class BatchScheduler(ABC):
             if self._checkup:
                 self._checkup.forget(node.name)
             if fresh.hold:
-                await self._undo_hold(fresh, fresh.hold)
+                await self._undo_hold(fresh, fresh.hold, Marks(released_at=int(time.time())))
 
         return await self._if_unchanged(node, undo)
 
@@ -143,7 +148,8 @@ class BatchScheduler(ABC):
         return await self._if_unchanged(node, lambda n: self._store(n, Marks(n.hold, intent)))
 
     async def pods(self, name: str) -> Sequence[Pod]:
-        return await self._jobs(name) if await self._is_listed(name) else []
+        jobs = await self._jobs(name) if await self._is_listed(name) else []
+        return await self._endings.dated(self.inventory.nodes.get(name), jobs)
 
     @asynccontextmanager
     async def watch_pods(self, name: str) -> AsyncIterator[JobWatch]:
@@ -164,7 +170,7 @@ class BatchScheduler(ABC):
     async def inspect(self, name: str) -> FailedCheck | None:
         if not (node := self.inventory.nodes.get(name)):
             return FailedCheck("the node is gone", unknown=True)
-        return self._failed_check(node) or (
+        return await self._failed_check(node) or (
             await self._checkup.check(node) if self._checkup else None
         )
 

@@ -43,9 +43,16 @@ def queues_of(node: Node) -> dict[str, str]:
 
 def configured_gpus(text: str, gpu_resource: str) -> int:
     """From `qconf -se`."""
-    values = re.search(r"^complex_values\s+(.*)", re.sub(r"\s*\\\n\s*", "", text), re.MULTILINE)
+    values = re.search(r"^complex_values\s+(.*)", _unwrapped(text), re.MULTILINE)
     found = re.search(rf"(?:^|,){re.escape(gpu_resource)}=(\d+)", values[1]) if values else None
     return int(found[1]) if found else 0
+
+
+def longest_time(text: str, key: str) -> int:
+    """From qconf, in seconds. A queue may have a value for each host."""
+    line = re.search(rf"^{key}\s+(.*)", _unwrapped(text), re.MULTILINE)
+    times = re.findall(r"(?:^|=)(?:(\d*):(\d*):)?(\d*)", line[1]) if line else []
+    return max((3600 * number(h) + 60 * number(m) + number(s) for h, m, s in times), default=0)
 
 
 def encode(marks: Marks) -> str:
@@ -56,6 +63,10 @@ def encode(marks: Marks) -> str:
 def number(text: str | None) -> int:
     found = re.match(r"\d{1,18}", text or "")
     return int(found[0]) if found else 0
+
+
+def _unwrapped(text: str) -> str:
+    return re.sub(r"\s*\\\n\s*", "", text)
 
 
 def _decode(value: str) -> tuple[Marks, str]:
@@ -94,6 +105,7 @@ def _node(host: ET.Element, gpu_resource: str) -> Node:
         whole_gpus=free,
         hold=marks.hold,
         reboot_intent=marks.reboot,
+        released_at=marks.released_at,
     )
 
 

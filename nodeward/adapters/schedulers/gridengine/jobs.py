@@ -47,6 +47,15 @@ def read_jobs(text: str, gpu_resource: str, consumable: str) -> dict[str, list[P
     return dict(jobs)
 
 
+def slots_listed(text: str) -> Counter[str]:
+    """The slots that the listed jobs take on each host."""
+    slots: Counter[str] = Counter()
+    for instance in parse(text, "qstat").iter("Queue-List"):
+        host = instance.findtext("name", "").partition("@")[2]
+        slots[host] += sum(number(job.findtext("slots")) for job in instance.iter("job_list"))
+    return slots
+
+
 def _name(entry: ET.Element) -> str:
     """With its task, since an array's own number would stand for every task."""
     return ".".join(filter(None, (entry.findtext("JB_job_number"), entry.findtext("tasks"))))

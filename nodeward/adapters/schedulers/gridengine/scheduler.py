@@ -4,6 +4,8 @@ A disabled queue instance names no owner, so the hold lists those that nodeward 
 kept in a string attribute of the host.
 """
 
+import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +19,11 @@ from nodeward.adapters.schedulers.gridengine.hosts import (
     SLOTS_USED,
     configured_gpus,
     encode,
+    longest_time,
     queues_of,
     read_hosts,
 )
-from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
+from nodeward.adapters.schedulers.gridengine.jobs import read_jobs, slots_listed
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import GridEngine
 from nodeward.errors import ServiceError
@@ -31,6 +34,9 @@ from nodeward.policies.drain.pods import Pod
 
 _QHOST = ("qhost", "-xml", "-q", "-F")
 _QSTAT = ("qstat", "-xml", "-f", "-r", "-ext", "-s", "rs", "-u", "*")
+_PING = ("sh", "-c", 'exec qping -info "$1" "${SGE_EXECD_PORT:-6445}" execd 1', "qping")
+# The qmaster looks for silent hosts only now and then.
+_NOTICED_WITHIN = 60.0
 _HOW_TO_ADD = f"Add the line `{MARKS} {MARKS} RESTRING == NO NO NONE 0` with `qconf -mc`"
 
 
@@ -51,7 +57,7 @@ class GridEngineScheduler(BatchScheduler):
         if not (hosts := self._hosts_in(await self.shell.ask(*_QHOST))):
             raise ServiceError("qhost lists no host")
         # qhost gives the GPUs that are free. Each host's total would cost a call of its own.
-        jobs = await self._all_jobs() if any(map(self._is_new, hosts)) else {}
+        jobs = (await self._all_jobs())[0] if any(map(self._is_new, hosts)) else {}
         held = (host.name for host in hosts if host.hold)
         await self._boots.follow(held, wait=not self.inventory.loaded.is_set())
         return [self._node(host, jobs.get(host.name, [])) for host in hosts]
@@ -110,27 +116,33 @@ class GridEngineScheduler(BatchScheduler):
             known = MARKS in await self._complexes()
             raise ServiceError(str(ended) if known else f"the hold has no place. {_HOW_TO_ADD}")
 
-    async def _undo_hold(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold, left: Marks) -> None:
         if not node.keep_cordoned:
             await self._switch("-e", node, [q for q in queues_of(node) if q in hold.restore])
-        await self.shell.ask("qconf", "-dattr", "exechost", "complex_values", MARKS, node.name)
+        await self._store(node, left)
 
     async def _switch(self, option: str, node: Node, queues: list[str]) -> None:
         if queues:
             await self.shell.ask("qmod", option, *(f"{queue}@{node.name}" for queue in queues))
 
     async def _jobs(self, name: str) -> list[Pod]:
-        if jobs := (await self._all_jobs()).get(name):
+        by_host, slots = await self._all_jobs()
+        jobs = by_host.get(name, [])
+        if not all(job.terminating for job in jobs):
             return jobs
         # A default filter in sge_qstat can hide a job, but not the slot that it takes.
         hosts = self._hosts_in(await self.shell.ask(*_QHOST, "-h", name))
-        in_use = any(host.shared_marks.get(SLOTS_USED) != "0" for host in hosts)
-        return [unlisted_work(name)] if in_use else []
+        is_hidden = any(host.shared_marks.get(SLOTS_USED) != str(slots[name]) for host in hosts)
+        return [*jobs, unlisted_work(name)] if is_hidden else jobs
 
-    async def _read_jobs(self) -> dict[str, list[Pod]]:
+    async def _read_jobs(self) -> tuple[dict[str, list[Pod]], Counter[str]]:
         if not self._consumable:
             self._consumable = (await self._complexes()).get(self._gpu, "NO")
-        return read_jobs(await self.shell.ask(*_QSTAT), self._gpu, self._consumable)
+        listed = await self.shell.ask(*_QSTAT)
+        return read_jobs(listed, self._gpu, self._consumable), slots_listed(listed)
+
+    async def _grace(self, job: Pod) -> float:
+        return longest_time(await self.shell.ask("qconf", "-sq", job.namespace), "notify")
 
     async def _complexes(self) -> dict[str, str]:
         """Each attribute's name, and how it is consumed."""
@@ -145,14 +157,27 @@ class GridEngineScheduler(BatchScheduler):
         ended = await self.shell.run("qdel", job.name)
         return ended.said if ended.status else ""
 
-    def _failed_check(self, node: Node) -> FailedCheck | None:
+    async def _failed_check(self, node: Node) -> FailedCheck | None:
         if trouble := self._boots.trouble(node.name):
             return FailedCheck(f"the host does not give its boot ID ({trouble})", unknown=True)
         if broken := [f"{q}@{node.name}" for q, state in queues_of(node).items() if "E" in state]:
             return FailedCheck(
                 f"{listing(broken)} is in error, which `qmod -cq` clears", unknown=True
             )
-        return None
+        return await self._execd_missing(node.name)
+
+    async def _execd_missing(self, name: str) -> FailedCheck | None:
+        """For `max_unheard` after a boot, Grid Engine shows a host as up even with no execd."""
+        unheard = longest_time(await self.shell.ask("qconf", "-sconf"), "max_unheard")
+        if time.time() > self._boots.began(name) + unheard + _NOTICED_WITHIN:
+            return None
+        try:
+            if not (await self.shell.run(*_PING, name)).status:
+                return None
+        except ServiceError:
+            # A firewall may drop the ping. Then only the wait can tell.
+            pass
+        return FailedCheck("its execd has not answered qping since the boot", unknown=True)
 
     async def _setup_problems(self) -> list[str]:
         problems = []

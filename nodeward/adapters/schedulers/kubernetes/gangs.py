@@ -1,6 +1,7 @@
 """Jobs of many pods on Kubernetes: their size, checkpoints and requeueing."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from nodeward.adapters.schedulers.kubernetes import kueue, volcano
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json, RefusedError
 from nodeward.adapters.schedulers.kubernetes.budgets import budgets_in
 from nodeward.adapters.schedulers.kubernetes.evictions import evict, path_of
-from nodeward.adapters.schedulers.kubernetes.feed import Feed, items, pages
+from nodeward.adapters.schedulers.kubernetes.feed import items, pages
 from nodeward.adapters.schedulers.kubernetes.pods import (
     CHECKPOINT_BY,
     CHECKPOINT_REQUEST,
@@ -27,6 +28,9 @@ from nodeward.errors import ServiceError
 from nodeward.policies.drain.budgets import gang_protection, protection
 from nodeward.policies.drain.pods import Pod
 
+log = logging.getLogger(__name__)
+
+_DISCOVER_EVERY = 10.0
 # A budget counts a requeued gang only once the controller has deleted its pods.
 _UNCOUNTED_FOR = 20.0
 
@@ -36,16 +40,38 @@ class KubernetesGangs:
         self._api, self._inventory, self._gpu_resources = api, inventory, gpu_resources
         self._kueue = kueue.Kueue(api)
         self.can_requeue = False
+        self.listeners: list[Callable[[], None]] = []
         # The gangs that were just let go, each with the time and its pods.
         self._let_go: dict[str, tuple[float, list[Pod]]] = {}
 
-    async def feeds(self) -> list[Feed]:
+    async def discover(self) -> None:
         """Finds out which gang schedulers there are."""
         groups = (await self._api.call("GET", "/apis")).require().get("groups", [])
-        present = {group["name"] for group in groups}
-        await self._kueue.discover(present=kueue.GROUP in present)
-        self.can_requeue = VOLCANO in present or bool(self._kueue.version)
-        return [self._kueue.feed()] if self._kueue.version else []
+        present = {group["name"]: group for group in groups}
+        try:
+            await self._kueue.discover(present.get(kueue.GROUP))
+        finally:
+            # A Kueue that fails must not hide Volcano.
+            if (found := VOLCANO in present or bool(self._kueue.version)) != self.can_requeue:
+                self.can_requeue = found
+                for listener in self.listeners:
+                    listener()
+
+    async def follow(self) -> None:
+        """Follow Kueue's Workloads, and notice a gang scheduler that is installed or removed."""
+        while True:
+            feed = self._kueue.feed
+            following = feed and asyncio.create_task(feed.follow(lambda _: None))
+            try:
+                while self._kueue.feed is feed:
+                    await asyncio.sleep(_DISCOVER_EVERY)
+                    try:
+                        await self.discover()
+                    except ServiceError as error:
+                        log.debug("The gang schedulers cannot be looked for: %s", error)
+            finally:
+                if following:
+                    following.cancel()
 
     async def sized(self, pods: Sequence[Pod]) -> list[Pod]:
         ganged = [pod for pod in pods if pod.must_leave and (pod.gang or pod.claims_devices)]

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import quote
 
 from nodeward.adapters.schedulers.extras import Requeue
@@ -32,10 +33,24 @@ class Kueue:
         self._api, self.version = api, ""
         # By Workload: the incident that has deactivated it, and until when.
         self.suspended: dict[str, tuple[str, float]] = {}
+        # Keeps `suspended` up to date, while it is followed.
+        self.feed: Feed | None = None
+        self._group: Json | None = None
 
-    async def discover(self, *, present: bool) -> None:
+    async def discover(self, group: Json | None) -> None:
+        """`group` is Kueue's entry in the API's list of groups."""
+        if self.version and group == self._group:
+            return
         versions = ("v1beta2", "v1beta1")
-        self.version = await served(self._api, GROUP, "workloads", versions) if present else ""
+        version = await served(self._api, GROUP, "workloads", versions) if group else ""
+        if version != self.version:
+            feed, suspended = None, dict[str, tuple[str, float]]()
+            if version:
+                path, changed = f"/apis/{GROUP}/{version}/workloads", partial(_note, suspended)
+                feed = Feed(self._api, path, changed, {"labelSelector": DEACTIVATED})
+                await feed.load()
+            self.version, self.feed, self.suspended = version, feed, suspended
+        self._group = group
 
     async def workload_of(self, pod: Json) -> str:
         """The path of the pod's Workload, or nothing. A service's Workload is never requeued."""
@@ -91,16 +106,6 @@ class Kueue:
                 reply.require()
         return done
 
-    def feed(self) -> Feed:
-        """Keeps `suspended` up to date."""
-
-        def changed(name: str, workload: Json | None) -> None:
-            self.suspended.pop(name, None)
-            if workload:
-                self.suspended[name] = workload["metadata"]["labels"][DEACTIVATED], _until(workload)
-
-        return Feed(self._api, self._path(""), changed, {"labelSelector": DEACTIVATED})
-
     async def reactivate(self, incident: str) -> list[str]:
         done = []
         while marked := await self._marked(f"{DEACTIVATED}={incident}"):
@@ -146,6 +151,12 @@ class Kueue:
     def _path(self, namespace: str) -> str:
         within = f"/namespaces/{namespace}" if namespace else ""
         return f"/apis/{GROUP}/{self.version}{within}/workloads"
+
+
+def _note(suspended: dict[str, tuple[str, float]], name: str, workload: Json | None) -> None:
+    suspended.pop(name, None)
+    if workload:
+        suspended[name] = workload["metadata"]["labels"][DEACTIVATED], _until(workload)
 
 
 def _since(workload: Json, kind: str) -> float:

@@ -100,6 +100,7 @@ class KubernetesScheduler:
         others = await self._load_others()
         await asyncio.gather(
             *(feed.follow(lambda _: None) for feed in others),
+            self._gangs.follow(),
             Feed(self.api, _NODES, self._node_changed).follow(partial(self._feed_changed, "nodes")),
             switch.follow(partial(self._feed_changed, "switch")),
         )
@@ -185,7 +186,8 @@ class KubernetesScheduler:
         """Load exporters, DRA devices and workloads first, so that every node is complete."""
         while True:
             try:
-                feeds = await self._neighbours.feeds() + await self._gangs.feeds()
+                await self._gangs.discover()
+                feeds = await self._neighbours.feeds()
                 for feed in feeds:
                     await feed.load()
             except ServiceError as error:

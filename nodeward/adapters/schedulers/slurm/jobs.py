@@ -19,11 +19,19 @@ _FIELDS = (
 FORMAT = ",".join(f"{field}:|" for field in _FIELDS)
 REQUEUEABLE = "requeueable"
 
+_PENDING = re.compile(r"[^|]*\| *PENDING *\|")
 _LABELS = {"partition": "Partition", "account": "Account", "user": "UserName", "qos": "QOS"}
 
 
 def read_jobs(text: str, node: str) -> list[Pod]:
-    return [_job(line, node) for line in text.splitlines() if line.strip()]
+    # A requeued job can go on naming the node that it has left, while it waits in the queue.
+    lines = (line for line in text.splitlines() if not _PENDING.match(line))
+    return [_job(line, node) for line in lines if line.strip()]
+
+
+def plain_id(job: Pod) -> str:
+    """Commands take a heterogeneous job only as a whole, by the ID of its first component."""
+    return job.gang or job.name
 
 
 def _job(line: str, node: str) -> Pod:
@@ -51,6 +59,7 @@ def _job(line: str, node: str) -> Pod:
         terminating=job["State"] == "COMPLETING",
         gpus=per_node or ceil(whole / nodes),
         labels={**labels, REQUEUEABLE: str(requeueable).lower()},
+        gang=name.partition("+")[0] if "+" in name else "",
         job_gpus=whole,
         job_nodes=nodes,
         # With this, a job that held every GPU counts as broken. A guessed share must not do that.

@@ -5,16 +5,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from nodeward.adapters.schedulers.batch.marks import Marks, read_marks
+from nodeward.adapters.schedulers.batch.marks import Marks
 from nodeward.adapters.schedulers.batch.scheduler import gpus
+from nodeward.adapters.schedulers.slurm.marks import OURS, find_marks
+from nodeward.adapters.schedulers.slurm.reasons import is_from_slurm, is_from_slurmd
 from nodeward.adapters.schedulers.unreadable import blocked, read_or_keep
-from nodeward.model.nodes import Machine, Node
+from nodeward.model.fields import MINUTE
+from nodeward.model.nodes import Hold, Machine, Node
 from nodeward.model.wording import one_line
 
-OURS = "nodeward:"
+# Among a node's shared marks: the last reason that nodeward or a person gave its drain.
+GIVEN_REASON = "given reason"
+# Among those, and in a hold. It is the node's own word, so the controller's clock cannot move it.
+STARTED = "SlurmdStartTime"
 # Slurm works BootTime out from the node's uptime each time it registers, so it drifts. A boot ID
 # is that time rounded down to a step, and stays until BootTime lies well beyond that step.
 _STEP, _DRIFT = 30, 15
+# How far the controller's clock may be behind ours. MUNGE refuses hosts that differ by more.
+_SKEW = 5 * MINUTE
 
 _TEXT = re.compile(r"^   (Reason|Comment|Extra)=", re.MULTILINE)
 _SIGNATURE = re.compile(r" \[[^\s@]+@[^\]]*\]$", re.MULTILINE)
@@ -61,25 +69,28 @@ def _fields(block: str) -> dict[str, str]:
     head, *texts = _TEXT.split(block)
     fields = dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", head)))
     fields |= {key: text.strip() for key, text in zip(texts[::2], texts[1::2], strict=True)}
-    # Newer releases print further fields below these two.
-    fields["Extra"] = fields.get("Extra", "").partition("\n")[0]
-    reason = _SIGNATURE.sub("", fields.get("Reason", ""))
-    fields["Reason"] = one_line(re.split(r"\n   \w+=", reason)[0], 1000)
+    # Newer releases print further fields below these.
+    for key in ("Reason", "Comment", "Extra"):
+        fields[key] = re.split(r"\n   \w+=", fields.get(key, ""))[0]
+    fields["Reason"] = one_line(_SIGNATURE.sub("", fields["Reason"]), 1000)
     return {key: value for key, value in fields.items() if value != "(null)"}
 
 
 def _node(fields: dict[str, str], known: Node | None) -> Node:
     name, state = fields["NodeName"], set(fields["State"].split("+"))
-    reason, extra = fields.get("Reason", ""), fields.get("Extra", "")
-    marks, problem = read_marks(extra.removeprefix(OURS) if extra.startswith(OURS) else "")
+    found = find_marks(fields.get("Comment", ""), fields.get("Extra", ""))
+    marks, reason = found.marks, fields.get("Reason", "")
+    given = _given_reason(reason, marks.hold, known)
     # Slurm sets an unresponsive node DOWN by itself, which is not a cordon.
     stopped = "DOWN" in state and not reason.startswith("Not responding")
     cordoned = stopped or bool(state & {"DRAIN", "FAIL"})
     if hold := marks.hold:
-        hold = replace(hold, foreign_cordon=cordoned and not reason.startswith(OURS))
+        hold = replace(hold, foreign_cordon=cordoned and not given.startswith(OURS))
     whole = gpus(count_gpus(fields.get("Gres", "")))
-    started = fields.get("SlurmdStartTime", "")
-    boot_id = _boot_id(fields.get("BootTime", ""), marks, known)
+    started = fields.get(STARTED, "")
+    boot_id = _boot_id(fields.get("BootTime", ""), started, marks, known)
+    # Only a boot ends what slurmd has drained the node for, such as a process that cannot die.
+    needs_boot = hold is not None and hold.boot_id == boot_id and is_from_slurmd(reason)
     node = Node(
         name=name,
         uid=name,
@@ -90,16 +101,33 @@ def _node(fields: dict[str, str], known: Node | None) -> Node:
         ready=_is_ready(state, held=hold is not None),
         ready_since=float(started) if started.isdecimal() else 0.0,
         cordoned=cordoned,
-        keep_cordoned="nodeward.dev/keep-cordoned" in fields.get("Comment", ""),
-        opted_out="nodeward.dev/ignore" in fields.get("Comment", ""),
-        shared_marks={"State": fields["State"], "Reason": reason, "Extra": extra},
+        keep_cordoned=needs_boot or "nodeward.dev/keep-cordoned" in found.comment,
+        opted_out="nodeward.dev/ignore" in found.comment,
+        shared_marks={
+            "State": fields["State"],
+            "Reason": reason,
+            "Comment": found.comment,
+            "Extra": found.extra,
+            GIVEN_REASON: given,
+            STARTED: started if started.isdecimal() else "",
+        },
         machine=Machine(address=fields.get("NodeAddr", "")),
         usable_gpus=whole.resources,
         whole_gpus=whole,
         hold=hold,
         reboot_intent=marks.reboot,
+        released_at=marks.released_at,
     )
-    return blocked(replace(node, busy=_busy(node, state, reason)), problem)
+    return blocked(replace(node, busy=_busy(node, state, given)), found.problem)
+
+
+def _given_reason(reason: str, hold: Hold | None, known: Node | None) -> str:
+    """A drain does not change hands when Slurm writes a reason of its own over it."""
+    if not (hold and is_from_slurm(reason)):
+        return reason
+    if known and known.cordoned and known.is_held_for(hold.incident):
+        return known.shared_marks[GIVEN_REASON]
+    return (hold.restore.get("Reason") or "") if hold.foreign_cordon else OURS
 
 
 def _is_ready(state: set[str], *, held: bool) -> bool:
@@ -130,14 +158,25 @@ def _busy(node: Node, state: set[str], reason: str) -> str:
     )
 
 
-def _boot_id(boot_time: str, marks: Marks, known: Node | None) -> str:
-    earlier = [mark.boot_id for mark in (marks.hold, marks.reboot, known) if mark]
-    earlier = [boot for boot in earlier if boot.isdecimal()]
+def _boot_id(boot_time: str, started: str, marks: Marks, known: Node | None) -> str:
+    # Each earlier boot ID, with a time at which that boot still ran, and its slurmd's start.
+    earlier: list[tuple[str, float, str | None]] = []
+    if hold := marks.hold:
+        earlier.append((hold.boot_id, hold.since, hold.restore.get(STARTED)))
+    if marks.reboot:
+        earlier.append((marks.reboot.boot_id, marks.reboot.at, None))
+    if known:
+        earlier.append((known.boot_id, 0.0, known.shared_marks.get(STARTED)))
+    earlier = [seen for seen in earlier if seen[0].isdecimal()]
     if not boot_time.isdecimal():
         # A controller that has restarted knows nothing until the node registers again.
-        return known.boot_id if known else "" if marks.reboot else next(iter(earlier), "")
-    same = (boot for boot in earlier if int(boot_time) < int(boot) + _STEP + _DRIFT)
-    return next(same, boot_at(int(boot_time)))
+        return known.boot_id if known else earlier[0][0] if earlier and not marks.reboot else ""
+    # A step of the controller's clock moves BootTime too, but a real boot also restarts slurmd.
+    for boot, ran_at, slurmd in earlier:
+        same_slurmd = started.isdecimal() and started == slurmd
+        if same_slurmd or int(boot_time) < max(int(boot) + _STEP + _DRIFT, ran_at - _SKEW):
+            return boot
+    return boot_at(int(boot_time))
 
 
 def _labels(fields: Mapping[str, str]) -> dict[str, str]:

@@ -44,7 +44,7 @@ class Rest:
     async def node_managers(self) -> dict[str, NodeManager]:
         listed = await self._from_manager("nodes")
         with _parsing_reply():
-            found = [_read_manager(raw) for raw in (listed["nodes"] or {}).get("node") or []]
+            found = [_read_manager(raw) for raw in _each((listed["nodes"] or {}).get("node"))]
         found.sort(key=lambda n: -ALIVE.index(n.state) if n.state in ALIVE else -len(ALIVE))
         found.sort(key=lambda n: bool(n.problem))
         return {manager.host: manager for manager in found}
@@ -55,7 +55,7 @@ class Rest:
         listed = await self._get(f"{address}/ws/v1/node/containers")
         pods, applications = [], {}
         with _parsing_reply():
-            for raw in (listed["containers"] or {}).get("container") or []:
+            for raw in _each((listed["containers"] or {}).get("container")):
                 if raw["state"] == "DONE":
                     continue
                 if not (parts := _CONTAINER.fullmatch(raw["id"])):
@@ -71,11 +71,14 @@ class Rest:
         listed = await self._from_manager(
             f"{path}/appattempts/appattempt_{number}_{attempt:06}/containers"
         )
-        return application, (listed.get("containers") or listed).get("container") or []
+        return application, _each((listed.get("containers") or listed).get("container"))
 
     async def _from_manager(self, path: str) -> Json:
-        # A standby sends its callers on to the active one.
-        return await self._get(f"{self._cluster}/{path}", "--location")
+        # A standby sends its callers on to the active one, which needs the credentials too. They
+        # never go from HTTPS to HTTP.
+        schemes = f"=https,{urlsplit(self._cluster).scheme}"
+        follow = ("--location-trusted", "--proto-redir", schemes, "--max-redirs", "3")
+        return await self._get(f"{self._cluster}/{path}", *follow)
 
     async def _get(self, url: str, *options: str) -> Json:
         text = await self._shell.ask(
@@ -96,6 +99,11 @@ def _parsing_reply() -> Iterator[None]:
         raise ServiceError(f"YARN's reply is not as documented ({error!r:.100})") from error
 
 
+def _each(listed: Any) -> list[Any]:
+    """YARN writes a list of one as just that item."""
+    return listed if isinstance(listed, list) else [listed] if listed else []
+
+
 def _read_manager(raw: Any) -> NodeManager:
     try:
         return in_range(_node_manager(raw))
@@ -113,7 +121,7 @@ def _node_manager(raw: Json) -> NodeManager:
         host=raw["nodeHostName"].strip(),
         state=str(raw["state"]),
         rack=str(raw.get("rack") or ""),
-        labels=list(raw.get("nodeLabels") or []),
+        labels=_each(raw.get("nodeLabels")),
         gpus=_gpus_in(raw.get("totalResource")) or shares,
         containers=int(raw.get("numContainers") or 0),
         web_port=port if port.isdecimal() else "",
@@ -121,14 +129,14 @@ def _node_manager(raw: Json) -> NodeManager:
 
 
 def _gpus_in(resource: Json | None) -> int:
-    listed = ((resource or {}).get("resourceInformations") or {}).get("resourceInformation") or []
-    return sum(int(item["value"]) for item in listed if item["name"] == _GPU)
+    listed = ((resource or {}).get("resourceInformations") or {}).get("resourceInformation")
+    return sum(int(item["value"]) for item in _each(listed) if item["name"] == _GPU)
 
 
 def _gpus_of(container: Json) -> int:
     resources = container.get("allocatedResources") or {}
     # Some releases write a map as a list of entries.
-    entries = {entry["key"]: entry["value"] for entry in resources.get("entry", [])}
+    entries = {entry["key"]: entry["value"] for entry in _each(resources.get("entry"))}
     return int((entries or resources).get(_GPU, 0))
 
 

@@ -5,6 +5,7 @@ held node's health: the host itself is asked, and the release starts its NodeMan
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,6 +24,7 @@ from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
 from nodeward.model.nodes import Hold, Machine, Node
+from nodeward.model.wording import listing
 from nodeward.policies.drain.pods import Pod
 
 # With no time limit: when one runs out, YARN kills the containers without asking anybody.
@@ -31,6 +33,7 @@ _TAKES_WORK = ("RUNNING", "UNHEALTHY", "NEW")
 # A placeholder job for work that keeps a NodeManager running but has no container.
 _REMAINING_WORK = "remaining-work"
 _ASK_EVERY = 0.25
+_ADDRESS = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*")
 
 
 class YarnScheduler(BatchScheduler):
@@ -41,7 +44,7 @@ class YarnScheduler(BatchScheduler):
         self._file = ExcludeFile(self.shell, settings.exclude_file)
         self._boots = Boots(self._on_host, settings.timeout / 4)
         self._managers, self._exclusions = Shared(self._rest.node_managers), Shared(self._file.read)
-        self._refresh = Shared(lambda: self.shell.ask(*_REFRESH))
+        self._refresh = Shared(self._refresh_once)
 
     async def close(self) -> None:
         self._boots.close()
@@ -104,6 +107,7 @@ class YarnScheduler(BatchScheduler):
             whole_gpus=whole,
             hold=hold,
             reboot_intent=marks.reboot,
+            released_at=excluded.released_at.get(name, 0),
         )
         return replace(node, boot_id=self._boots.id_of(node))
 
@@ -118,6 +122,8 @@ class YarnScheduler(BatchScheduler):
     async def _apply_hold(self, node: Node, hold: Hold) -> None:
         if not (node.cordoned or "listed" in node.shared_marks):
             hold = replace(hold, foreign_cordon=False)
+        # Before the write: with our line in the file, another's plain refresh would end the jobs.
+        await self._spare_others(node.name)
         await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent)))
         await self._refresh()
         # The ResourceManager acts on the file a moment after it has answered.
@@ -129,12 +135,33 @@ class YarnScheduler(BatchScheduler):
             await self._refresh()
         await self._file.put(node.name, Entry(marks))
 
-    async def _undo_hold(self, node: Node, hold: Hold) -> None:
+    async def _undo_hold(self, node: Node, hold: Hold, left: Marks) -> None:
         if not hold.foreign_cordon:
             await self._file.put(node.name, Entry(Marks(hold, node.reboot_intent), excludes=False))
             if node.shared_marks["state"] != "RUNNING":
                 await self._recommission(node.name)
-        await self._file.put(node.name, None)
+        await self._file.put(node.name, Entry(left, excludes=False))
+
+    async def _refresh_once(self) -> None:
+        await self._spare_others()
+        await self.shell.ask(*_REFRESH)
+
+    async def _spare_others(self, besides: str = "") -> None:
+        """A refresh applies the whole file, so it must wait while others' entries are unapplied."""
+        excluded = await self._exclusions()
+        if not (listed := set(excluded.theirs)):
+            return
+        if addresses := sorted(filter(_ADDRESS.fullmatch, listed)):
+            names = await self.shell.run("getent", "hosts", *addresses)
+            listed.update(names.answer.lower().split())
+        others = (m for m in (await self._managers()).values() if m.host not in excluded.ours)
+        working = {m.host for m in others if m.state in _TAKES_WORK and m.host.lower() in listed}
+        if hosts := sorted(working - {besides}):
+            raise ServiceError(
+                f"A refresh would decommission {listing(hosts)}, which somebody else has put into "
+                f"{self._settings.exclude_file}. Remove the entry, or apply it with "
+                f"`{' '.join(_REFRESH)}`."
+            )
 
     async def _recommission(self, name: str) -> None:
         await self._refresh()
@@ -185,7 +212,7 @@ class YarnScheduler(BatchScheduler):
             )
         return ended.said if ended.status else ""
 
-    def _failed_check(self, node: Node) -> FailedCheck | None:
+    async def _failed_check(self, node: Node) -> FailedCheck | None:
         return None
 
     async def _setup_problems(self) -> list[str]:
