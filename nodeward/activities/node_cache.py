@@ -13,8 +13,9 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.model.nodes import Hold, Node
 from nodeward.policies.coordinator.engines import Announcement
+from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.node_changes import Fleet
-from nodeward.policies.coordinator.state import NodeFacts, Setup
+from nodeward.policies.coordinator.state import Setup
 from nodeward.policies.matching.node_faults import node_faults_of
 
 # The breaker's summary says which of these the faulty nodes have in common.

@@ -11,7 +11,8 @@ from nodeward.model.reasons import Reason
 from nodeward.model.records import is_trip
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import commands, pauses
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.messages import Progress, Request
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.clock import Clock

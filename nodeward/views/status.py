@@ -12,8 +12,9 @@ from nodeward.policies.coordinator import engines, gates
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.commands import actions_for
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import stop_of
-from nodeward.policies.coordinator.state import Finished, Incident, State
+from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from nodeward.model.incidents import Phase
 from nodeward.policies.coordinator.assessment import assess
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.views.models import PoolView
 from nodeward.views.status import pool_views
 

@@ -14,8 +14,9 @@ from nodeward.migrations.v1.history import read_tasks
 from nodeward.model.fields import DAY
 from nodeward.policies.coordinator import rounds
 from nodeward.policies.coordinator.admission import Admission
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
-from nodeward.policies.coordinator.state import SCHEMA, Incident
+from nodeward.policies.coordinator.state import SCHEMA
 from nodeward.policies.records import Recorder
 from nodeward.views.status import status_of
 from tests.migrations.recorded import NAMES, expected, history, history_in

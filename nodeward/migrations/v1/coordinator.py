@@ -25,8 +25,9 @@ from nodeward.policies.coordinator import (
     pauses,
     remediations,
 )
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.rounds import Rounds
-from nodeward.policies.coordinator.state import GangCheck, Incident, Spend, State
+from nodeward.policies.coordinator.state import GangCheck, Spend, State
 from nodeward.policies.messages import Progress, Request
 from nodeward.policies.notifications import topics
 from nodeward.policies.notifications.threads import Thread

@@ -15,7 +15,8 @@ from nodeward.policies.coordinator.closing import goes_stale_at
 from nodeward.policies.coordinator.commands import take_back
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
-from nodeward.policies.coordinator.state import Incident, Spend, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import Spend, State
 from nodeward.policies.coordinator.usage import WITHOUT_CAUSE, BudgetUsage
 
 

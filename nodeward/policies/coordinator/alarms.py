@@ -10,9 +10,10 @@ from nodeward.model.records import Raised, is_trip
 from nodeward.model.tickets import Event
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown
 from nodeward.policies.coordinator.queue import PoolIncidents
-from nodeward.policies.coordinator.state import Alarm, Finished, Incident, State
+from nodeward.policies.coordinator.state import Alarm, Finished, State
 from nodeward.policies.notifications.outbox import Member, Notice
 from nodeward.policies.spec.policy import Timeouts
 

@@ -6,7 +6,9 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.state import Incident, NodeFacts, State
+from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
 from nodeward.policies.matching.node_faults import condition_of, is_node_fault
 from nodeward.policies.spec.policy import Spec

@@ -8,7 +8,8 @@ from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.assessment import Assessment
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.spec.policy import Timeouts
 
 

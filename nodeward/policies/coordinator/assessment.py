@@ -6,7 +6,8 @@ from math import inf
 from nodeward.model.incidents import Evidence
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step, worst
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.unhealthy import Condition

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
+from nodeward.policies.coordinator.facts import group_name
 from nodeward.policies.coordinator.gates import explaining_group
 from nodeward.policies.coordinator.queue import PoolIncidents
-from nodeward.policies.coordinator.state import Pool, SharedCause, State, Stop, group_name
+from nodeward.policies.coordinator.state import Pool, SharedCause, State, Stop
 from nodeward.policies.spec.budgets import Threshold
 
 Faulted = Mapping[str, Collection[str]]

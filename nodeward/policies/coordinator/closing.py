@@ -8,7 +8,8 @@ from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.finished import finish_record
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 
 # Alertmanager repeats a firing alert every 4 hours by default, but a silenced one never resolves.
 _REPORT_FOR = DAY

@@ -7,7 +7,8 @@ from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
 from nodeward.policies.coordinator.closing import close, repair_of_everything
 from nodeward.policies.coordinator.holds import adopt
-from nodeward.policies.coordinator.state import Incident, Maintenance, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import Maintenance, State
 from nodeward.policies.messages import Answer, Request
 
 

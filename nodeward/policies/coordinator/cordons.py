@@ -9,7 +9,8 @@ from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.gates import untouchable
-from nodeward.policies.coordinator.state import Incident, RecentCordon, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import RecentCordon, State
 
 _RETRY_AFTER = 3.0
 _MOST_CORDONS_AGAIN = 3

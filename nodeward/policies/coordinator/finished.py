@@ -9,7 +9,8 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import MINUTE
 from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords, Record
-from nodeward.policies.coordinator.state import Finished, Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.machine import Activity, ActivityEnded, Commands
 
 TASK = "archive"

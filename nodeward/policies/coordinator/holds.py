@@ -13,8 +13,9 @@ from nodeward.model.incidents import Evidence
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
-from nodeward.policies.coordinator.state import FoundHold, Incident, State
+from nodeward.policies.coordinator.state import FoundHold, State
 
 _REMOVED_AT_ONCE = 100
 

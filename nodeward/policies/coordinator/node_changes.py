@@ -15,8 +15,10 @@ from nodeward.policies.coordinator.alerts import (
     receive_alert,
 )
 from nodeward.policies.coordinator.closing import close, repair_of_everything
+from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.node_faults import follow_node_faults
-from nodeward.policies.coordinator.state import Incident, NodeFacts, Pool, Setup, State, Stop
+from nodeward.policies.coordinator.state import Pool, Setup, State, Stop
 from nodeward.policies.matching.alerts import Alert, NodeNames
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.windows import next_window

@@ -8,7 +8,8 @@ from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.alerts import receive_alert
-from nodeward.policies.coordinator.state import NodeFacts, State
+from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, series_of
 from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
 

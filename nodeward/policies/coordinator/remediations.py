@@ -8,7 +8,8 @@ from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
 from nodeward.policies.coordinator.finished import keep_counts
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.node_faults import heeded_by
 from nodeward.policies.messages import Assignment, Progress
 

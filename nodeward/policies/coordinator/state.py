@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
-from nodeward.model.incidents import Command, Evidence, Note, Phase, Verb
+from nodeward.model.incidents import Note, Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.protocol import Records
 from nodeward.model.reasons import Reason
@@ -15,10 +14,11 @@ from nodeward.model.records import Raised, Record
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.dirty import DirtySet
+from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.incident import History, Incident
 from nodeward.policies.drain.jobs import Damage
 from nodeward.policies.machine import Pending
 from nodeward.policies.matching.alerts import Alert, Unmatched
-from nodeward.policies.messages import Progress
 from nodeward.policies.notifications.outbox import Member, Outbox
 from nodeward.policies.notifications.threads import Channel, Thread
 from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
@@ -27,56 +27,6 @@ from nodeward.policies.spec.drains import Drain
 from nodeward.policies.spec.policy import Spec
 
 MOST_NOTES = 20
-
-
-@dataclass(frozen=True)
-class NodeFacts:
-    """The little that decisions need to know about a node."""
-
-    uid: str
-    boot_id: str = ""
-    pools: tuple[str, ...] = ()
-    ready: bool = True
-    cordoned: bool = False
-    held_for: str = ""
-    # What another controller is doing to the node.
-    busy: str = ""
-    opted_out: bool = False
-    # The labels that limits go by, and those that faulty nodes might have in common.
-    traits: dict[str, str] = field(default_factory=dict)
-    grouped_by: tuple[str, ...] = ()
-    # What its conditions and its count of GPUs show.
-    node_faults: tuple[Alert, ...] = ()
-    # When the present boot began, if that is known.
-    booted_at: float = 0.0
-
-    def group(self, label: str) -> str:
-        return f"{label}={self.traits.get(label, '')}"
-
-    @cached_property
-    def pool(self) -> str:
-        """A node that two policies select belongs to neither."""
-        return self.pools[0] if len(self.pools) == 1 else ""
-
-    @property
-    def counted_in(self) -> list[str]:
-        """The node's pool and its racks or zones, as `State.sizes` names them."""
-        groups = (group_name(self.pool, self.group(label)) for label in self.grouped_by)
-        return [self.pool, *groups] if self.pool else []
-
-    @property
-    def unavailable(self) -> bool:
-        return self.cordoned or not self.ready
-
-    @property
-    def is_noteworthy(self) -> bool:
-        """Whether the coordinator must know of it, even with no incident."""
-        return bool(self.unavailable or self.held_for or self.node_faults)
-
-
-def group_name(pool: str, group: str) -> str:
-    """The key in `State.sizes` of one rack or zone of a pool."""
-    return f"{pool} {group}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,122 +101,6 @@ class Pool:
 
     def reset_breaker(self, at: float) -> None:
         self.tripped, self.shared_causes, self.breaker_reset_at = None, {}, at
-
-
-@dataclass(slots=True)
-class Incident:
-    id: str
-    node: str
-    opened_at: float
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-    phase: Phase = Phase.OBSERVING
-    reason: Reason | None = None
-    notes: list[Note] = field(default_factory=list)
-    uid: str = ""
-    faulty_boot: str = ""
-    # The last pool that the node was in. Its rules still let the node be verified and released.
-    pool: str = ""
-    # The faults that the node is held for. They outlive their alerts.
-    faults: list[str] = field(default_factory=list)
-    asked_by_hand: bool = False
-    aborted_by: str = ""
-    # An abort covers the faults that were known then, and no later one.
-    aborted_for: list[str] = field(default_factory=list)
-    shared_cause: str = ""
-    dry_run: bool = False
-    queued_since: float = 0.0
-    # The gate at which it last had to wait, as written to the audit log.
-    held_back: Reason | None = None
-    last_command: Command | None = None
-
-    # A cordon is asked about before there is any remediation.
-    cordon_approval: Approval | None = None
-    cordon_approved_until: float = 0.0
-    cordon_unanswered: bool = False
-    calls: int = 0
-
-    hold: Hold | None = None
-    cordon_error: str = ""
-    cordon_not_before: float = 0.0
-    cordoned_again: list[float] = field(default_factory=list)
-    # Why nodeward has given up on the node, until a person retries.
-    alarm: Reason | None = None
-
-    # The faults for which its gangs have been looked at.
-    gangs_seen_for: list[str] = field(default_factory=list)
-
-    permit: int = 0
-    charged: bool = False
-    attempt: int = 0
-
-    # The remediation: whether one is called for, whether it runs, and its last report.
-    launched: bool = False
-    running: bool = False
-    progress: Progress | None = None
-    commands: list[Command] = field(default_factory=list)
-    due_count: int = 0
-    # Its remediation needs a new assignment.
-    unsent: bool = False
-    record: Record = field(default_factory=Record)
-
-    @property
-    def turn(self) -> int:
-        return self.last_command.number if self.last_command else 0
-
-    @property
-    def has_raised(self) -> bool:
-        """Deciding about it has raised an exception, and nobody has asked for another try."""
-        return self.alarm is not None and self.alarm.code == "InternalError"
-
-    @property
-    def is_being_released(self) -> bool:
-        return self.last_command is not None and self.last_command.verb is Verb.RELEASE
-
-    @property
-    def seniority(self) -> tuple[float, str, str]:
-        return self.opened_at, self.id, self.node
-
-    @property
-    def known_faults(self) -> list[str]:
-        return sorted({*self.faults, *(evidence.fault for evidence in self.evidence.values())})
-
-    def open_approval(self, now: float) -> Approval | None:
-        """The approval request that may still be answered."""
-        asked = (self.progress and self.progress.approval) if self.hold else self.cordon_approval
-        if not asked or self.aborted_by or asked.expires <= now:
-            return None
-        # Any command that is still on its way to the remediation answers or overtakes it.
-        return None if self.commands else asked
-
-    def set_phase(self, phase: Phase, reason: Reason | None) -> None:
-        self.phase, self.reason = phase, reason
-
-    def abort(self, by: str) -> None:
-        self.aborted_by, self.aborted_for = by, self.known_faults
-
-    def launch(self) -> None:
-        if not self.launched:
-            self.launched = self.unsent = True
-
-
-@dataclass(slots=True)
-class History:
-    """What is remembered of a node between incidents."""
-
-    keep_until: float = 0.0
-    uid: str = ""
-    last_incident: str = ""
-    last_was_held: bool = False
-    # When each fault was last repaired, and single alerts to ignore, each until a time.
-    cured: dict[str, float] = field(default_factory=dict)
-    spent_alerts: dict[str, float] = field(default_factory=dict)
-    # Who released the node while each of these alerts still fired.
-    dismissed: dict[str, str] = field(default_factory=dict)
-    # The faults that a node had when it was deleted, for as long as that boot may register again.
-    left: list[Evidence] = field(default_factory=list)
-    left_boot: str = ""
-    strikes: list[float] = field(default_factory=list)
-    last_heal_ended: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from math import inf
 
 from nodeward.model.fields import DAY, HOUR, share_of
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator.state import State, group_name
+from nodeward.policies.coordinator.facts import group_name
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.spec.budgets import Limits
 
 _CLUSTER = "*"

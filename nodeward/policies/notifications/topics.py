@@ -9,8 +9,9 @@ from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.commands import actions_for
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
-from nodeward.policies.coordinator.state import Incident, State
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.notifications.threads import Kind, Thread
 
 MOST_THREADS, _WITHIN = 10, 10 * MINUTE

@@ -1,0 +1,56 @@
+"""What a coordinator knows of a node."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from nodeward.policies.matching.alerts import Alert
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    """The little that decisions need to know about a node."""
+
+    uid: str
+    boot_id: str = ""
+    pools: tuple[str, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+    held_for: str = ""
+    # What another controller is doing to the node.
+    busy: str = ""
+    opted_out: bool = False
+    # The labels that limits go by, and those that faulty nodes might have in common.
+    traits: dict[str, str] = field(default_factory=dict)
+    grouped_by: tuple[str, ...] = ()
+    # What its conditions and its count of GPUs show.
+    node_faults: tuple[Alert, ...] = ()
+    # When the present boot began, if that is known.
+    booted_at: float = 0.0
+
+    def group(self, label: str) -> str:
+        return f"{label}={self.traits.get(label, '')}"
+
+    @cached_property
+    def pool(self) -> str:
+        """A node that two policies select belongs to neither."""
+        return self.pools[0] if len(self.pools) == 1 else ""
+
+    @property
+    def counted_in(self) -> list[str]:
+        """The node's pool and its racks or zones, as `State.sizes` names them."""
+        groups = (group_name(self.pool, self.group(label)) for label in self.grouped_by)
+        return [self.pool, *groups] if self.pool else []
+
+    @property
+    def unavailable(self) -> bool:
+        return self.cordoned or not self.ready
+
+    @property
+    def is_noteworthy(self) -> bool:
+        """Whether the coordinator must know of it, even with no incident."""
+        return bool(self.unavailable or self.held_for or self.node_faults)
+
+
+def group_name(pool: str, group: str) -> str:
+    """The key in `State.sizes` of one rack or zone of a pool."""
+    return f"{pool} {group}"
