@@ -318,7 +318,7 @@ class Rig:
     async def closed(self, machine):
         async def is_closed():
             found = await self.incident(machine)
-            return not found or found["reason"] == "FiringAfterRelease"
+            return not found or found.get("reason") == "FiringAfterRelease"
 
         await self.until(is_closed)
 

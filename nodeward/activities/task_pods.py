@@ -109,6 +109,9 @@ class TaskPodActivities(StepActivities):
         node = await self._empty_node(target)
         if isinstance(node, Outcome):
             return node
+        # The first try's pod may have been cleaned up, and no new one has time to run.
+        if activity.info().attempt > 1 and time.time() > target.deadline:
+            return Outcome(Result.FAILED, "it did not end in time")
         while agents := await operations.stand_down(node, target.deadline):
             if time.time() > target.deadline:
                 return Outcome(Result.FAILED, f"{listing(agents)} did not stand down")

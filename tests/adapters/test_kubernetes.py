@@ -117,14 +117,14 @@ async def test_the_node_list_catches_up_after_an_outage(lab, tmp_path):
             following.cancel()
 
 
-@pytest.mark.parametrize(("fault_began_ago", "expected"), [(0, 7), (600, 8)])
+@pytest.mark.parametrize(("seen_for", "expected"), [(3600, 7), (60, 8)])
 async def test_a_label_vouches_for_a_gpu_only_if_the_node_was_not_seen_before_its_fault(
-    rig, scheduler, fault_began_ago, expected
+    rig, scheduler, seen_for, expected
 ):
     machine = await rig.add_machine(gpus=7)
     await rig.patch(machine, labels={"nvidia.com/gpu.count": "8"})
     node = await scheduler.read(machine.name)
     scheduler.inventory.put(node.name, node)
-    cordon = Cordon(node.name, node.uid, "i", [LOST], since=time.time() - fault_began_ago)
+    cordon = Cordon(node.name, node.uid, "i", [LOST], since=time.time() + seen_for)
     hold = (await scheduler.hold(cordon)).hold
     assert expected_gpus(hold.gpus, None, lost=True).resources == {"nvidia.com/gpu": expected}

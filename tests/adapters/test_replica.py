@@ -1,7 +1,11 @@
 """A read is current once the events from before it are decided, whatever has come since."""
 
+import asyncio
+
 from nodeward.adapters.temporal.replica import Replica
 from nodeward.model.protocol import Cursor, Failure, Page
+from nodeward.policies.coordinator.state import State
+from tests.rig import until
 
 
 async def read(*counts, failure=None):
@@ -21,3 +25,23 @@ async def test_a_steady_flow_of_events_does_not_starve_a_read():
 
 async def test_a_stuck_coordinator_is_not_current():
     assert await read((5, 4), failure=Failure(1.0, "a bug")) == (False, 0)
+
+
+async def test_readers_share_a_query_but_never_one_that_began_before_them():
+    asked, go = [], asyncio.Event()
+
+    async def query(_):
+        asked.append(number := len(asked) + 1)
+        await go.wait()
+        return Page([], Cursor(revision=str(number)))
+
+    async def borrow(revision):
+        return State(revision)
+
+    replica = Replica("lab", query)
+    replica.borrow = borrow
+    first = asyncio.create_task(replica.read())
+    await until(lambda: asked)
+    later = asyncio.gather(*(replica.read() for _ in range(20)))
+    go.set()
+    assert ((await first).state.cluster, {one.state.cluster for one in await later}) == ("1", {"2"})

@@ -116,7 +116,7 @@ def test_the_table_of_faults_agrees_with_the_catalogue(fault):
 
 def test_the_table_of_thresholds_gives_each_default():
     for key, default in Thresholds().model_dump().items():
-        assert f"| `{key}` | {default} |" in MANUAL
+        assert f"| `{key}` | {'never' if default is None else default} |" in MANUAL
 
 
 def test_the_table_of_xids_agrees_with_the_catalogue():

@@ -27,6 +27,8 @@ class Replica:
     def __init__(self, cluster: str, query: Callable[[Cursor | None], Awaitable[Page]]) -> None:
         self._cluster, self._query, self._lock = cluster, query, asyncio.Lock()
         self._state, self._cursor = State(cluster), Cursor()
+        self._asking = asyncio.Lock()
+        self._next: asyncio.Task[Page] | None = None
         # A worker in this process may have the state at that revision or a later one.
         self.borrow: Callable[[str], Awaitable[State | None]] | None = None
 
@@ -45,12 +47,21 @@ class Replica:
     async def _borrowed(self) -> tuple[State, Page] | None:
         if not self.borrow:
             return None
-        page = await self._query(None)
+        # Temporal buffers few queries and refuses the rest, so readers share the next one.
+        if not self._next:
+            self._next = asyncio.create_task(self._ask_in_turn())
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+        page = await asyncio.shield(self._next)
         if not (state := await self.borrow(page.cursor.revision)):
             return None
         if self._cursor.revision and not self._lock.locked():
             self._state, self._cursor = State(self._cluster), Cursor()
         return state, page
+
+    async def _ask_in_turn(self) -> Page:
+        async with self._asking:
+            self._next = None
+            return await self._query(None)
 
     async def _copied(self) -> tuple[State, Page]:
         async with self._lock:

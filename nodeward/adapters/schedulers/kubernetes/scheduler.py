@@ -41,6 +41,7 @@ from nodeward.errors import ServiceError
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.faults.health import FailedCheck, as_offered
 from nodeward.model.audit import Entry
+from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Hold, Node, RebootIntent
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import as_time
@@ -259,8 +260,10 @@ def _marks_for(node: Node) -> tuple[str, ...]:
 
 
 def _hold_for(node: Node, cordon: Cordon, first_seen: float) -> Hold:
-    # That shortage is itself a claim of the labels.
-    was_seen_whole = first_seen < cordon.since and ALLOCATABLE_LOW not in cordon.faults
+    # An alert begins some time after its fault. A shortage is itself a claim of the labels.
+    was_seen_whole = (
+        first_seen + 10 * MINUTE < cordon.since and ALLOCATABLE_LOW not in cordon.faults
+    )
     gpus = as_offered(node.whole_gpus) if was_seen_whole else node.whole_gpus
     first = Hold(cordon.incident, cordon.faults, time.time(), node.boot_id, gpus)
     earlier = node.hold or cordon.again
