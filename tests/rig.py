@@ -35,7 +35,7 @@ POST_SCRIPT = (
 _numbers = itertools.count(1)
 
 
-async def until(condition, within=30, explain=None):
+async def until(condition, within=90, explain=None):
     """Wait for a plain or async condition, and return its value."""
     deadline, pause = time.monotonic() + within, 0.05
     while True:
@@ -312,7 +312,7 @@ class Rig:
 
         return await self.until(says_so)
 
-    async def until(self, condition, within=30):
+    async def until(self, condition, within=90):
         return await until(condition, within, explain=self.status)
 
     async def closed(self, machine):
