@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+IMAGE ?= nodeward
+# The first of these that works. Docker's client is often installed with no engine.
+BUILDER ?= $(shell for one in docker podman buildah; do \
+	$$one info >/dev/null 2>&1 && echo $$one && break; done)
 
-.PHONY: demo test test-slow chaos bench histories reference lint format install
+.PHONY: demo test test-slow test-vm image chaos bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
@@ -11,6 +15,16 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow $(ARGS)
+
+test-vm: install
+	.ci/apt-install qemu-system-x86 qemu-utils mmdebstrap e2fsprogs socat buildah \
+		openssh-client openssl openipmi ipmitool prometheus-alertmanager
+	$(BIN)/pytest tests/vm/test_reboots.py tests/vm/test_pods.py tests/vm/test_image.py \
+		--timeout 1800 --durations 0 $(ARGS)
+
+image:
+	$(or $(BUILDER),$(error No image builder works. Start Docker, or install Podman or buildah)) \
+		build --tag $(IMAGE) $(ARGS) .
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)

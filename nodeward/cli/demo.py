@@ -16,6 +16,9 @@ def demo(
     scheduler: Annotated[
         Literal["kubernetes", "slurm"], typer.Option(help="Slurm must be installed already.")
     ] = "kubernetes",
+    vm: Annotated[
+        bool, typer.Option("--vm", help="Reboot a QEMU virtual machine with a real kubelet.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Break some simulated GPUs, and watch what is done about it. Your config is never read."""
@@ -24,8 +27,11 @@ def demo(
     from nodeward.cli.running import run_until_signal
     from nodeward.lab.demo import Demo
     from nodeward.lab.slurm_demo import SlurmDemo
+    from nodeward.lab.vm.demo import VmDemo
 
-    show = (SlurmDemo if scheduler == "slurm" else Demo)(Console(), keep=keep)
+    if vm and scheduler == "slurm":
+        raise BadRequestError("The virtual machine runs Kubernetes. Leave out --vm or --scheduler.")
+    show = (VmDemo if vm else SlurmDemo if scheduler == "slurm" else Demo)(Console(), keep=keep)
     run_until_signal(show.run())
     raise typer.Exit({True: 0, False: 1, None: 130}[show.passed])
 

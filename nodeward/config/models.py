@@ -1,5 +1,6 @@
 """The keys of nodeward.yaml."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -7,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    field_validator,
     model_validator,
 )
 
@@ -53,9 +55,18 @@ class Temporal(TemporalSecurity):
 
 class EmbeddedTemporal(Section):
     data_dir: LocalPath = Field(default=Path("nodeward-data"), validate_default=True)
-    """The folder of its database, which holds every incident and the spent budgets."""
+    """The folder of its database, which holds every incident and the spent budgets. Beside a
+    read-only config, the default gives way to `$NODEWARD_DATA`, which the image sets."""
     ui_port: Port | None = None
     """The port of its web UI, on loopback. Left out: 8233 if that is free, or else any."""
+
+    @field_validator("data_dir")
+    @classmethod
+    def _can_be_made(cls, folder: Path) -> Path:
+        if folder.name != "nodeward-data" or os.access(folder.parent, os.W_OK):
+            return folder
+        # Data that is there already must never be left behind.
+        return folder if os.access(folder, os.F_OK) else Path(os.getenv("NODEWARD_DATA") or folder)
 
 
 class Prometheus(HttpService):

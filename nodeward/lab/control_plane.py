@@ -16,6 +16,8 @@ from nodeward.errors import ConfigError, ServiceError
 from nodeward.programs.process import Process, free_port
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+# The virtual machine's kubelet, and the address that it and its pods have for the API server.
+KUBELET, SERVICE_IP = "system:node:gpu-1", "10.0.2.97"
 
 _CONTROLLERS = (
     "daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,serviceaccount,"
@@ -31,23 +33,37 @@ _CLUSTER_NEEDS = (
 )
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
 # `engine` gets just the permissions that `nodeward check` asks for, and `nobody` gets none.
-_GROUPS = {"admin": "system:masters", "engine": "lab", "nobody": "lab"}
+_GROUPS = {"admin": "system:masters", "engine": "lab", "nobody": "lab", KUBELET: "system:nodes"}
 # The API server's own record of everything that the engine changes.
 _AUDIT = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
 _WRITES = {"level": "Request", "users": ["engine"], "verbs": ["create", "patch", "delete"]}
 _OTHER_CALLS = {"level": "Metadata", "users": ["engine"]}
+_FOR_A_REAL_NODE = {
+    "authorization-mode": "Node,RBAC",
+    "enable-admission-plugins": "NodeRestriction",
+    "service-cluster-ip-range": "10.0.2.96/28",
+    # That is 127.0.0.1. The node's own address must never be dialled from this machine.
+    "kubelet-preferred-address-types": "ExternalIP",
+}
+_FOR_SIMULATED_NODES = {
+    "authorization-mode": "RBAC",
+    "service-cluster-ip-range": "127.96.0.0/24",
+    # No controller here would lift the not-ready taint that this puts on each new node.
+    "disable-admission-plugins": "TaintNodesByCondition",
+}
 
 
 class ControlPlane:
     def __init__(self, programs: Mapping[str, Path], folder: Path) -> None:
-        self._programs, self._folder, self._port = programs, folder, free_port()
+        self._programs, self._folder, self.port = programs, folder, free_port()
+        self.certificate = folder / "certs/apiserver.crt"
         self._tokens = {user: secrets.token_hex(16) for user in _GROUPS}
         self.processes: dict[str, Process] = {}
         self.api = Api(Kubernetes(kubeconfig=self.kubeconfig("admin")))
 
     def kubeconfig(self, user: str) -> Path:
-        authority = str(self._folder / "certs/apiserver.crt")
-        cluster = {"server": f"https://127.0.0.1:{self._port}", "certificate-authority": authority}
+        authority = str(self.certificate)
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": authority}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -63,7 +79,7 @@ class ControlPlane:
     async def create(self, path: str, body: Json) -> Json:
         return (await self.api.call("POST", path, body)).require()
 
-    async def start(self, *, audit_reads: bool = False) -> None:
+    async def start(self, *, audit_reads: bool = False, real_node: bool = False) -> None:
         self._write_secrets()
         rules = [_WRITES, _OTHER_CALLS] if audit_reads else [_WRITES]
         (self._folder / "audit.json").write_text(json.dumps({**_AUDIT, "rules": rules}))
@@ -79,7 +95,9 @@ class ControlPlane:
                 "initial-cluster": f"default={peer}",
             },
         )
-        await self._run("kube-apiserver", self._apiserver_options(etcd)).until_ready(self._connects)
+        options = self._apiserver_options(etcd)
+        options |= _FOR_A_REAL_NODE if real_node else _FOR_SIMULATED_NODES
+        await self._run("kube-apiserver", options).until_ready(self._connects)
         shared = {
             "kubeconfig": self.kubeconfig("admin"),
             "leader-elect": "false",
@@ -88,7 +106,10 @@ class ControlPlane:
             "kube-api-burst": 1000,
         }
         self._run("kube-scheduler", shared)
-        controllers = self._run("kube-controller-manager", {**shared, "controllers": _CONTROLLERS})
+        own = {"controllers": "*" if real_node else _CONTROLLERS, "root-ca-file": self.certificate}
+        # Its default is a folder under /usr, which it would create.
+        own["flex-volume-plugin-dir"] = "plugins"
+        controllers = self._run("kube-controller-manager", shared | own)
         await self.create("/api/v1/namespaces", {"metadata": {"name": "nodeward"}})
         await self._grant(_CLUSTER_NEEDS, _RBAC, "ClusterRole")
         await self._grant(needs.EVENT_NEEDS, f"{_RBAC}/namespaces/default", "Role")
@@ -127,20 +148,16 @@ class ControlPlane:
             "etcd-servers": etcd,
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
-            "secure-port": self._port,
+            "secure-port": self.port,
             "cert-dir": "certs",
             "token-auth-file": "tokens.csv",
-            "authorization-mode": "RBAC",
             "allow-privileged": "true",
             "endpoint-reconciler-type": "none",
-            "service-cluster-ip-range": "127.96.0.0/24",
             "service-account-issuer": "nodeward-lab",
             "service-account-key-file": "accounts.key",
             "service-account-signing-key-file": "accounts.key",
             "audit-policy-file": "audit.json",
             "audit-log-path": "audit.log",
-            # No controller here would lift the not-ready taint that this puts on each new node.
-            "disable-admission-plugins": "TaintNodesByCondition",
         }
 
     def _write_secrets(self) -> None:
@@ -169,11 +186,15 @@ class ControlPlane:
 
 @asynccontextmanager
 async def control_plane(
-    programs: Mapping[str, Path], folder: Path, *, audit_reads: bool = False
+    programs: Mapping[str, Path],
+    folder: Path,
+    *,
+    audit_reads: bool = False,
+    real_node: bool = False,
 ) -> AsyncIterator[ControlPlane]:
     plane = ControlPlane(programs, folder)
     try:
-        await plane.start(audit_reads=audit_reads)
+        await plane.start(audit_reads=audit_reads, real_node=real_node)
         yield plane
     finally:
         for process in plane.processes.values():

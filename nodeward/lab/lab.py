@@ -32,18 +32,24 @@ class Lab:
 
 
 @asynccontextmanager
-async def open_lab(folder: Path, say: Callable[[str], None]) -> AsyncIterator[Lab]:
+async def open_lab(
+    folder: Path, say: Callable[[str], None], *, real_exporter: int = 0
+) -> AsyncIterator[Lab]:
+    """With `real_exporter`, the lab is set up for a real node, whose exporter has that port."""
     programs = await find_programs([*PROGRAMS, "prometheus", "temporal"], say)
     port, token = free_port(), secrets.token_hex(16)
     webhook = Webhook(f"http://127.0.0.1:{port}/webhooks/alertmanager", token)
     async with AsyncExitStack() as stack:
         say("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler")
-        kubernetes = await stack.enter_async_context(control_plane(programs, folder))
+        kubernetes = await stack.enter_async_context(
+            control_plane(programs, folder, real_node=bool(real_exporter))
+        )
         fleet = await stack.enter_async_context(simulated_fleet(kubernetes.api))
         panel = await stack.enter_async_context(open_panel(fleet))
         say("Starting Prometheus")
+        exporter, interval = (real_exporter, "5s") if real_exporter else (panel.port, "1s")
         watching = await stack.enter_async_context(
-            monitoring(programs["prometheus"], folder, panel.port, webhook)
+            monitoring(programs["prometheus"], folder, exporter, webhook, interval)
         )
         yield Lab(folder, programs, kubernetes, fleet, panel, watching, port, token)
 

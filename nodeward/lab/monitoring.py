@@ -61,7 +61,7 @@ async def answers(url: str) -> bool:
 
 @asynccontextmanager
 async def monitoring(
-    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook
+    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook, interval: str = "1s"
 ) -> AsyncIterator[Monitoring]:
     async with AsyncExitStack() as stack:
         alertmanagers = []
@@ -69,7 +69,7 @@ async def monitoring(
             alertmanagers.append(await _start_alertmanager(stack, program, folder, webhook))
         address = f"127.0.0.1:{free_port()}"
         config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": interval, "evaluation_interval": interval},
             "rule_files": ["rules.json"],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": alertmanagers}]}]},
             "scrape_configs": [

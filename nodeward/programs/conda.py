@@ -21,6 +21,7 @@ PACKAGES = {
     "kube-apiserver": _KUBERNETES,
     "kube-controller-manager": _KUBERNETES,
     "kube-scheduler": _KUBERNETES,
+    "kubelet": "kubernetes-node==1.34.3",
     "prometheus": "prometheus==2.34.0",
     # The tests of the chart, the custom resources and the Compose file use these.
     "helm": "kubernetes-helm==4.2.0",
@@ -93,11 +94,11 @@ def _locate(name: str) -> Path | None:
 
 async def _fetch(package: str) -> str:
     """Install one package. Returns why that failed."""
-    import rattler  # noqa: PLC0415 - slow to import, and needed only on the first run
-
     downloads = cache_folder() / "downloads"
     shutil.rmtree(_prefix(package), ignore_errors=True)
     try:
+        import rattler  # noqa: PLC0415 - slow to import, and left out of the container image
+
         records = await rattler.solve(
             ["conda-forge"],
             [package],

@@ -62,7 +62,9 @@ class Process:
         """Without `environment` the child gets a bare one: no credentials, proxies or settings."""
         self.name, self.log = name, folder / f"{name}.log"
         self._argv, self._folder = [str(argument) for argument in argv], folder
-        self._environment = environment or {"PATH": os.defpath, "HOME": str(folder)}
+        # Under a UID that has no name, Temporal starts only if USER is set.
+        bare = {"PATH": os.defpath, "HOME": str(folder), "USER": "nodeward"}
+        self._environment = environment or bare
         self._popen: subprocess.Popen[bytes] | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
 

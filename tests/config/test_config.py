@@ -30,6 +30,21 @@ def test_paths_start_at_the_file_and_the_default_is_loopback(file, tmp_path):
     assert config.url == "http://127.0.0.1:8080"
 
 
+def test_data_leaves_a_read_only_config_folder_unless_it_is_there_already(
+    file, tmp_path, monkeypatch
+):
+    def data_dir():
+        return load_config(file(CONFIG)).embedded_temporal.data_dir
+
+    monkeypatch.setenv("NODEWARD_DATA", str(tmp_path / "volume"))
+    assert data_dir() == tmp_path / "nodeward-data"
+    # A folder's mode would not stop root.
+    monkeypatch.setattr("os.access", lambda path, mode: not mode and path.exists())
+    assert data_dir() == tmp_path / "volume"
+    (tmp_path / "nodeward-data").mkdir()
+    assert data_dir() == tmp_path / "nodeward-data"
+
+
 def test_a_variables_value_stays_text(file, monkeypatch):
     monkeypatch.setenv("TOKEN", "a#b:{c}'\n")
     config = load_config(
