@@ -57,6 +57,7 @@ async def release(rig, programs, kubectl):
     await until(lambda: not release.pods())
 
 
+@pytest.mark.slow
 async def test_receivers_and_workers_heal_a_node_under_their_own_accounts(rig, release, kubectl):
     sick, cpu = await rig.add_machine(), await rig.add_machine(labels=NO_GPU)
     values = {

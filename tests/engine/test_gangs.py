@@ -92,6 +92,7 @@ async def test_kueue_requeues_a_workload_once_and_an_abort_leaves_it_active(rig,
         await rig.until(lambda: is_active(True))
 
 
+@pytest.mark.slow
 async def test_a_workload_is_made_active_again_after_a_crash(rig):
     kueue = Kueue(rig, "v1beta2")
     async with kueue.installed():

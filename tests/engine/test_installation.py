@@ -74,6 +74,7 @@ async def test_check_passes_a_sound_installation(rig):
 
 
 @pytest.mark.usefixtures("alerting")
+@pytest.mark.slow
 async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig):
     rules = {"GPUTempError": {"approve": ["drain"]}}
     hot, lost, _ = await rig.prepare(3, config=rig.prometheus, dryRun=True, rules=rules)

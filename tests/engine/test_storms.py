@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -11,7 +12,10 @@ from nodeward.activities import coordination, history_limits
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.temporal import chunks
+from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.recovery import read_recorded
+from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.errors import ServiceError
 from nodeward.policies.coordinator import machine as coordinator
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import CONFIG_MAPS, blocked_in_a_drain
@@ -126,9 +130,10 @@ async def test_a_state_too_large_for_one_payload_is_recorded_in_parts_and_goes_o
     assert [len(machine.reboots) for machine in rig.machines] == [1, 0, 0]
 
 
-@pytest.mark.parametrize(("ended", "code"), [("CONTINUED_AS_NEW", 200), ("TERMINATED", 503)])
-async def test_a_status_that_meets_an_ended_run_asks_its_successor(rig, monkeypatch, ended, code):
+@pytest.mark.parametrize("ended", ["CONTINUED_AS_NEW", "TERMINATED"])
+async def test_a_status_that_meets_an_ended_run_asks_its_successor(rig, monkeypatch, ended):
     await rig.start()
+    workflows = Workflows(await connect(rig.temporal.settings), rig.name)
     # The real gap is too short to aim at.
     refusals = [WorkflowQueryRejectedError(WorkflowExecutionStatus[ended])]
     query = WorkflowHandle.query
@@ -140,7 +145,8 @@ async def test_a_status_that_meets_an_ended_run_asks_its_successor(rig, monkeypa
         return await query(handle, name, *arguments, **options)
 
     monkeypatch.setattr(WorkflowHandle, "query", refuse_once)
-    assert (await rig.call("GET", "status")).status_code == code
+    with pytest.raises(ServiceError) if ended == "TERMINATED" else nullcontext():
+        assert (await workflows.status()).incidents == []
     assert not refusals
 
 

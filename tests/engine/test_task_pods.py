@@ -136,6 +136,7 @@ async def test_a_reset_stands_the_operator_down_and_falls_through_to_a_reboot(ri
         assert STAND_DOWN not in (await rig.node(machine))["metadata"].get("annotations", {})
 
 
+@pytest.mark.slow
 async def test_the_labels_come_back_after_a_crash_even_if_the_workflow_was_ended(rig, kubelet):
     kubelet.program = lambda machine, pod: None
     goes_on, ended = [

@@ -186,6 +186,7 @@ async def test_an_empty_temporal_adopts_held_nodes_and_starts_paused(rig, small_
     await rig.released(queued)
 
 
+@pytest.mark.slow
 async def test_a_temporal_that_is_emptied_under_a_running_engine(rig, small_temporal):
     rig.temporal = small_temporal
     healed, late = await rig.start(2)

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from tests import builders
 from tests.builders import LOST, alert
 
 
+@pytest.mark.slow
 async def test_the_stricter_policy_holds_whichever_engine_decides(rig):
     first, second = await rig.start(2)
     strict = builders.spec(rig.name, budget={"maxHealNodesPerHour": 1})

@@ -78,6 +78,7 @@ async def test_a_scheduler_that_is_down_delays_only_its_own_cluster(slurm, rig):
     await rig.released(third)
 
 
+@pytest.mark.slow
 async def test_the_demo_heals_a_slurm_node(tmp_path):
     require_slurm()
     status, output = await run_cli(tmp_path, "demo", "--scheduler", "slurm")

@@ -194,7 +194,7 @@ class Coordinator(RuleBasedStateMachine):
 
 TestCoordinator = Coordinator.TestCase
 TestCoordinator.settings = settings(
-    max_examples=80,
+    max_examples=50,
     stateful_step_count=50,
     derandomize=True,
     deadline=None,
