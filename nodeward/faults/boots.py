@@ -20,13 +20,17 @@ class Boots:
         self._down_at: dict[str, float] = {}
         # When each node last became Ready before this process saw it, which may have been a boot.
         self._guessed: dict[str, float] = {}
+        self._are_announced = False
 
     def began(self, node: str) -> float:
         """0 if that is unknown. It may be the start of an earlier boot, if one was missed."""
-        return self._began.get(node) or self._guessed.get(node, 0.0)
+        guess = 0.0 if self._are_announced else self._guessed.get(node, 0.0)
+        return self._began.get(node) or guess
 
     def recall(self, times: Mapping[str, float], now: float) -> None:
         """Take others' word for the boots that came before this process."""
+        # Where boots are announced, a change of Ready with no announcement was a blip.
+        self._are_announced |= bool(times)
         known = self._began
         known |= {node: at for node, at in times.items() if known.get(node, 0.0) < at <= now}
 

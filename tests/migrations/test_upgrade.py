@@ -186,7 +186,9 @@ async def test_an_incident_in_every_phase_is_finished(rig, slack):
     for phase in ("observing", "reported"):
         await rig.command("release", at[phase])
     for machine in rig.machines:
-        await rig.closed(machine)
+        # Its alert still fires, so the node in maintenance stays listed.
+        if machine is not at["reported"]:
+            await rig.closed(machine)
     rebooted = ("awaiting-approval", "draining", "rebooting", "verifying", "aborted", "queued")
     assert {phase: len(m.reboots) for phase, m in at.items() if m.reboots} == dict.fromkeys(
         rebooted, 1

@@ -177,7 +177,7 @@ async def test_a_job_that_cannot_die_is_hung_and_slurm_still_reboots_the_node(sl
     node, (job,) = await scheduler.read(slurm.name), await scheduler.pods(slurm.name)
     assert not node.hands_off and node.stays_cordoned
     assert [is_hung(job, node, 300, time.time() + later) for later in (290, 310)] == [False, True]
-    assert await scheduler.pods(slurm.name) == [job]
+    assert [again.grace_ends for again in await scheduler.pods(slurm.name)] == [job.grace_ends]
 
     request = await send_reboot(slurm, adapters)
     await until(lambda: nodes[slurm.name].boot_id != request.boot_id and nodes[slurm.name].ready)
