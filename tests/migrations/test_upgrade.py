@@ -199,7 +199,8 @@ async def test_an_incident_in_every_phase_is_finished(rig, slack):
     titles = [card.blocks[0]["text"]["text"] for card in slack.threads]
     assert max(sum(f"{m.name}:" in title for title in titles) for m in rig.machines) == 1
     assert await spent(rig) == 11
-    assert (await figures(rig))["incidents"] == len(phases)
+    # The two faults that were released while they fired are each reported anew.
+    assert (await figures(rig))["incidents"] == len(phases) + 2
 
 
 @pytest.mark.slow
