@@ -1,4 +1,4 @@
-"""What `check` and `status` both say of a cluster's config, for as long as it applies."""
+"""What `check` and `status` both say of a cluster's config and nodes, while it applies."""
 
 from collections.abc import Collection
 

@@ -28,8 +28,8 @@ class Boots:
         return self._began.get(node) or guess
 
     def recall(self, times: Mapping[str, float], now: float) -> None:
-        """Take others' word for the boots that came before this process."""
-        # Where boots are announced, a change of Ready with no announcement was a blip.
+        """Add the times of earlier boots, from Prometheus or from the kubelet's Events."""
+        # If these sources work, a change of Ready that they do not report was no boot.
         self._are_announced |= bool(times)
         known = self._began
         known |= {node: at for node, at in times.items() if known.get(node, 0.0) < at <= now}

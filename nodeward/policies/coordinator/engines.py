@@ -14,7 +14,7 @@ from nodeward.policies.spec.strictest import strictest, strictest_limits
 
 # A worker looks for a roll call every 5 s.
 _ANSWER_WITHIN = 15.0
-# An engine that is only restarting, or busy with a storm, must keep its say.
+# An engine that is only restarting, or busy with a storm, must still count.
 _MOST_MISSED = 8
 
 

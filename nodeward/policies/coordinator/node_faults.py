@@ -74,7 +74,7 @@ def _dated(alert: Alert, evidence: Iterable[Evidence], facts: NodeFacts, now: fl
     """A node's clock may be wrong, and a monitor may renew the time of a fault that lasts."""
     series = series_of(alert.key)
     for known in evidence:
-        # The same Xid with a new time is a new event, unless a person has seen these very words.
+        # The same Xid with a new time is a new event, unless a person dismissed this message.
         is_same = not alert.xid or (known.dismissed_by and known.summary == alert.summary)
         if known.key == alert.key or (is_same and series_of(known.key) == series):
             return replace(alert, key=known.key, since=known.since)

@@ -27,7 +27,7 @@ def needs_less(state: RemediationState) -> bool:
     left = worst(state.runbooks[evidence.fault] for evidence in state.assignment.evidence)
     if not (left and state.runbook and left.severity < state.runbook.severity):
         return False
-    is_undecided = not (state.was_rechecked or state.ticket_key or state.fatal)
+    is_undecided = _may_spare_ticket(state) and not state.fatal
     return is_undecided and state.step in _DISRUPTIVE and _may_change_course(state)
 
 
@@ -46,7 +46,7 @@ def read_again(run: Runner) -> bool:
 
 
 def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
-    """A ticket or an eviction on an alert's word alone waits for Prometheus."""
+    """While Prometheus is down, a fault known only from alerts gets no ticket and no eviction."""
     if outcome.result is Result.REFUSED and not any(is_node_fault(q.key) for q in questions):
         run.state.return_permit()
         node, fault = questions[0].node, questions[0].fault

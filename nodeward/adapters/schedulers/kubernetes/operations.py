@@ -112,7 +112,7 @@ class KubernetesOperations:
     async def unshield(self, name: str) -> bool:
         def plan(node: Node) -> tuple[Json, Json, Json] | None:
             marks, spec = unshielded(node), gpu_operator.taints(node, booting=False)
-            # Without it, a queued driver upgrade would uncordon the node.
+            # This annotation stays, or a queued driver upgrade would uncordon the node.
             marks.pop(gpu_operator.WAS_CORDONED, None)
             # The taint may be all that keeps jobs off the node.
             return ({}, marks, spec and spec | {"unschedulable": True}) if marks or spec else None
