@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
 
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.model.fields import DAY, HOUR
 from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
@@ -28,10 +28,10 @@ SELECTOR = {"nodeSelector": {"matchLabels": {"pool": "gpu"}}}
 def generated(count: int = 312) -> list[Fault]:
     """As many faults as the public trace has. One in five needs a repair, and some come at once."""
     luck, faults = random.Random(1), []  # noqa: S311 - it need only be repeatable
-    weights = [1 if fault.runbook.fatal else 5.6 for fault in FAULTS.values()]
+    weights = [1 if fault.runbook.fatal else 5.6 for fault in DEFAULT_FAULTS.values()]
     while len(faults) < count:
         at = Reading().day_zero + luck.uniform(0, DAYS * DAY)
-        (name,) = luck.choices(list(FAULTS), weights)
+        (name,) = luck.choices(list(DEFAULT_FAULTS), weights)
         for node in luck.sample(range(NODES), 8 if luck.random() < 0.03 else 1):
             end = at + luck.lognormvariate(0, 2) * 12 * HOUR
             faults.append(Fault(f"node-{node}", name, at, end, type=name))

@@ -6,7 +6,7 @@ runs a group's rules in order: a series that is recorded further down still has 
 
 from collections.abc import Iterable
 
-from nodeward.faults.catalog import TEMPERATURE, XID, XID_COUNTS
+from nodeward.faults.gpus import TEMPERATURE, XID, XID_COUNTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.fields import MINUTE
 

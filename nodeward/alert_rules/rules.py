@@ -19,16 +19,11 @@ from nodeward.alert_rules.recordings import (
     port_recordings,
     recent_xids,
 )
-from nodeward.faults.catalog import (
-    CATALOGUE,
-    DEVICE_LOST,
-    FAULTS,
-    MONITOR_BROKEN,
-    RDMA_LINK_DOWN,
-    Symptom,
-    Test,
-)
+from nodeward.faults.catalog import CATALOGUE, FAULTS, MONITOR_BROKEN
+from nodeward.faults.gpus import DEVICE_LOST
+from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.faults.types import Symptom, Test
 from nodeward.faults.xids import XIDS
 from nodeward.model.fields import HOUR, format_duration
 

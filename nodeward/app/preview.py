@@ -11,8 +11,9 @@ from nodeward.adapters.registry import Adapters
 from nodeward.alert_rules.recordings import NOW
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
-from nodeward.faults.catalog import FAULTS, TEMPERATURE
+from nodeward.faults.catalog import FAULTS
 from nodeward.faults.conditions import TYPES, has_older_detector
+from nodeward.faults.gpus import TEMPERATURE
 from nodeward.model.fields import MINUTE, format_duration
 from nodeward.model.nodes import Node
 from nodeward.model.wording import counted, listing

@@ -9,7 +9,8 @@ from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.kubeconfig import in_use
 from nodeward.errors import ConfigError
-from nodeward.faults.catalog import FAULTS, FaultType
+from nodeward.faults.catalog import DEFAULT_FAULTS
+from nodeward.faults.types import FaultType
 from nodeward.model.fields import format_duration
 from nodeward.model.runbooks import HEAL, ISOLATE
 
@@ -71,7 +72,7 @@ def _conditions() -> str:
     lines = []
     for runbook, heading in _HEADINGS.items():
         lines.append(f"    # {heading}")
-        faults = (fault for fault in FAULTS.values() if fault.runbook.name == runbook)
+        faults = (fault for fault in DEFAULT_FAULTS.values() if fault.runbook.name == runbook)
         lines += [_condition(fault) for fault in faults]
     return "\n".join(lines)
 

@@ -25,6 +25,8 @@ class Sign:
     xid: str = ""
     gpu: str = ""
     summary: str = ""
+    # The driver says that a reset of the GPU is not enough.
+    needs_reboot: bool = False
 
 
 @dataclass(frozen=True, slots=True)

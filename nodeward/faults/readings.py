@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodeward.faults.catalog import DEVICE_LOST, FAULTS, TEMPERATURE, XID, XID_COUNTS, Symptom
+from nodeward.faults.catalog import FAULTS
+from nodeward.faults.gpus import DEVICE_LOST, TEMPERATURE, XID, XID_COUNTS
 from nodeward.faults.health import FailedCheck
 from nodeward.faults.samples import Series, ever_shows, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from nodeward.faults.types import Symptom
 from nodeward.faults.xids import fault_of_xid
 from nodeward.model.fields import MINUTE
 

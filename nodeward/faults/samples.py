@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from nodeward.faults.catalog import Symptom, Test
 from nodeward.faults.thresholds import Thresholds
+from nodeward.faults.types import Symptom, Test
 from nodeward.model.fields import MINUTE
 
 Samples = Sequence[tuple[float, float]]

@@ -8,7 +8,7 @@ import yaml
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.alert_rules.recordings import BEFORE
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.lab.lab import Lab
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import loopback_client
@@ -42,7 +42,7 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
             "nodeSelector": {"matchLabels": {"nvidia.com/gpu.present": "true"}},
             "unhealthyConditions": [
                 {"type": fault, "durationTime": "3s", "approve": APPROVALS.get(fault, [])}
-                for fault in FAULTS
+                for fault in DEFAULT_FAULTS
             ],
             "nodeHealingPolicy": {
                 "maxHealNodesPerHour": HEALS_PER_HOUR,

@@ -11,7 +11,7 @@ import yaml
 from rich.console import Console
 
 from nodeward.alert_rules.recordings import BEFORE
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.lab.lab import demo_folder, engine_process
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import Webhook, answers, loopback_client, monitoring
@@ -109,7 +109,9 @@ class SlurmDemo:
             "metadata": {"name": "demo"},
             "spec": {
                 "nodeSelector": {"matchLabels": {"slurm/partition.gpu": "true"}},
-                "unhealthyConditions": [{"type": fault, "durationTime": "1s"} for fault in FAULTS],
+                "unhealthyConditions": [
+                    {"type": fault, "durationTime": "1s"} for fault in DEFAULT_FAULTS
+                ],
                 "nodeHealingPolicy": {"minNodeCoolingMinutes": 0, "maxUnavailable": "100%"},
                 "timeouts": {"drain": "1m", "reboot": "1m", "verify": "30s"},
                 "verify": {"stableFor": "2s"},

@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 from nodeward.alert_rules.counters import COUNTERS
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.rules import rules
-from nodeward.faults.catalog import FAULTS, TEMPERATURE, XID, XID_COUNTS
+from nodeward.faults.catalog import FAULTS
+from nodeward.faults.gpus import TEMPERATURE, XID, XID_COUNTS
 from nodeward.lab.exporter import Exporter
 from tests.alert_rules import dashboards
 

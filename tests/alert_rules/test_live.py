@@ -13,7 +13,7 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.models import Prometheus
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.lab.exporter import Exporter
 from nodeward.lab.machines import Machine
@@ -158,7 +158,7 @@ async def watch(tmp_path_factory):
 
 
 async def test_each_fault_of_the_lab_fires_its_own_alert_and_no_other(watch):
-    machines = await watch.add(*(Machine(fault, gpus=2) for fault in FAULTS))
+    machines = await watch.add(*(Machine(fault, gpus=2) for fault in DEFAULT_FAULTS))
     for machine in machines:
         machine.break_gpu(machine.name)
     for machine in machines:

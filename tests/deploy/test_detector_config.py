@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.faults.conditions import CHECKS_DONE, TYPES, read_condition
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.nodes import NodeCondition
@@ -15,7 +15,7 @@ from nodeward.model.nodes import NodeCondition
 FOLDER = Path(__file__).parents[2] / "deploy" / "node-problem-detector"
 KERNEL = json.loads((FOLDER / "kernel-log.json").read_text())
 PLUGIN = json.loads((FOLDER / "nvidia-smi.json").read_text())
-XIDS = {xid: fault.name for fault in FAULTS.values() for xid in fault.xids}
+XIDS = {xid: fault.name for fault in DEFAULT_FAULTS.values() for xid in fault.xids}
 LINES = (
     "NVRM: Xid (PCI:0000:cb:00): {}, pid='<unknown>', name=<unknown>, Ch 00000008",
     "NVRM: Xid (PCI:0008:01:00): {}, pid=79, name=): 79, Xid 48, intr 00000079",
@@ -58,7 +58,7 @@ def test_only_a_fatal_sxid_is_a_fault(rest, expected):
 def test_a_later_xid_never_hides_one_with_another_runbook():
     for first, fault in XIDS.items():
         for second, other in XIDS.items():
-            if FAULTS[fault].runbook != FAULTS[other].runbook:
+            if DEFAULT_FAULTS[fault].runbook != DEFAULT_FAULTS[other].runbook:
                 signs = signs_after(LINES[0].format(first), LINES[0].format(second))
                 assert (fault, str(first)) in signs
 

@@ -10,7 +10,7 @@ from nodeward.adapters.metrics.connection import TIMEOUT
 from nodeward.config.certificates import trusting
 from nodeward.config.fields import is_loopback
 from nodeward.config.models import Config, Prometheus
-from nodeward.faults.catalog import TEMPERATURE
+from nodeward.faults.gpus import TEMPERATURE
 from nodeward.model.wording import listing, one_line
 
 # Another check reports a Prometheus that does not answer, and Mimir shows no config.

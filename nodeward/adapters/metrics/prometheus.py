@@ -16,7 +16,7 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.alert_rules.recordings import EDITION, NOW, THIS_EDITION
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
-from nodeward.faults.catalog import TEMPERATURE
+from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.samples import Series
 from nodeward.model.wording import one_line
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from nodeward.faults.catalog import DEVICE_LOST
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.model.incidents import Evidence
 from nodeward.model.wording import counted, listing, moment
 from nodeward.policies.drain.pods import Pod, mode_of

@@ -1,7 +1,8 @@
 """One look at a node during verification: what fails, or else what was checked."""
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, DEVICE_LOST, FAULTS
+from nodeward.faults.catalog import ALLOCATABLE_LOW, FAULTS
 from nodeward.faults.conditions import SOURCES, can_show_fault
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, unfit
 from nodeward.faults.readings import Readings
 from nodeward.model.fields import format_duration

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, DEVICE_LOST
+from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import expected_gpus
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair

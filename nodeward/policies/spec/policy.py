@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from nodeward.faults.catalog import CATALOGUE, FAULTS, known_fault
+from nodeward.faults.catalog import CATALOGUE, DEFAULT_FAULTS, known_fault
 from nodeward.faults.conditions import SOURCES, Source
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
@@ -164,7 +164,7 @@ class Spec(Section):
     @cached_property
     def conditions(self) -> dict[str, Condition]:
         """The condition in force for every fault type that the policy knows, listed or not."""
-        healed = FAULTS if self.unhealthy_conditions is None else ()
+        healed = DEFAULT_FAULTS if self.unhealthy_conditions is None else ()
         unlisted = {
             name: Condition.model_validate({"type": name, "enableHealing": name in healed})
             for name in CATALOGUE
