@@ -1,6 +1,7 @@
 """When each node's present boot began. A new boot ID proves a boot, and Ready may just blip."""
 
 from collections.abc import Mapping
+from math import inf
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Node
@@ -18,7 +19,7 @@ class Boots:
     def __init__(self) -> None:
         self._began: dict[str, float] = {}
         self._down_at: dict[str, float] = {}
-        # When each node last became Ready before this process saw it, which may have been a boot.
+        # The earliest sign that each node was up, such as a change to Ready. It may be a boot.
         self._guessed: dict[str, float] = {}
         self._are_announced = False
 
@@ -34,13 +35,18 @@ class Boots:
         known = self._began
         known |= {node: at for node, at in times.items() if known.get(node, 0.0) < at <= now}
 
+    def ran_since(self, node: str, at: float) -> None:
+        """A container has run on the node since then, so a later change of Ready was no boot."""
+        if at:
+            self._guessed[node] = min(self._guessed.get(node, inf), at)
+
     def follow(self, name: str, before: Node | None, node: Node | None, now: float) -> None:
         if node is None:
             for times in (self._began, self._down_at, self._guessed):
                 times.pop(name, None)
             return
         if before is None and node.ready and node.ready_since <= now:
-            self._guessed[name] = node.ready_since
+            self.ran_since(name, node.ready_since)
         if node.booted_at:
             self._began[name] = min(node.booted_at, now)
         elif before and before.boot_id and node.boot_id not in ("", before.boot_id):

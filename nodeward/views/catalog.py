@@ -203,6 +203,7 @@ EVENTS = {
     "TicketAbandoned": "{cause} nodeward no longer follows this ticket.",
     # Endings
     "FaultPassed": "The fault passed, and nothing was done.",
+    "ReportForgotten": "Its alert was not repeated for a day, so the report is dropped.",
     "FaultsDismissedBy": "{by} put its faults aside.",
     "NodeDeleted": "The node was deleted.",
     "NodeReplaced": "The node was replaced by another of the same name.",

@@ -20,6 +20,10 @@ from nodeward.adapters.schedulers.kubernetes.pods import (
     POD_GROUP,
     read_pod,
 )
+from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.temporal.connection import connect
+from nodeward.adapters.temporal.locks import Locks
+from nodeward.config.models import Kubernetes
 from tests.rig import until
 
 VOLCANO_JOB = "batch.volcano.sh/v1alpha1 Job"
@@ -54,7 +58,7 @@ class Cluster:
 
     def __init__(self, *pods, budgets=(), **spec):
         self.pods, self.budgets, self.spec, self.requeues = pods, budgets, spec, []
-        self.gangs = KubernetesGangs(self, Inventory(), [])
+        self.gangs = KubernetesGangs(self, Inventory(), [], Locks("lab"))
         reserved = {"type": "QuotaReserved", "status": "True", "lastTransitionTime": THEN}
         meta = {"namespace": "ml", "name": "llm", "resourceVersion": "1"}
         self.workload = {"metadata": meta, "spec": {}, "status": {"conditions": [reserved]}}
@@ -153,6 +157,16 @@ async def test_two_gangs_do_not_spend_the_same_allowance():
     assert [(await cluster.requeue(at))[0] for at in (0, 1)] == [Requeue.DONE, Requeue.BLOCKED]
 
 
+async def test_two_workers_do_not_spend_the_same_allowance(temporal):
+    pods = [pod(name, VOLCANO_JOB, job=name) for name in "ab"]
+    cluster, done = Cluster(*pods, budgets=[budget(1, {})]), []
+    for at in (0, 1):
+        (locks := Locks("two-workers")).share(await connect(temporal.settings))
+        cluster.gangs = KubernetesGangs(cluster, Inventory(), [], locks)
+        done.append((await cluster.requeue(at))[0])
+    assert done == [Requeue.DONE, Requeue.BLOCKED]
+
+
 @pytest.mark.parametrize("spec", [{"maxRetry": 1}, {"policies": [{"event": "*"}]}])
 async def test_an_eviction_that_would_end_the_whole_job_asks_all_its_budgets_too(spec):
     spec = spec | {"policies": [p | {"action": "RestartJob"} for p in spec.get("policies", [])]}
@@ -184,6 +198,15 @@ async def test_a_volcano_job_whose_pods_can_run_alone_is_not_restarted():
     assert ((await cluster.requeue())[0], cluster.requeues) == (Requeue.EVICT, [])
 
 
+@pytest.mark.parametrize(("needed", "gang"), [(1, ""), (2, "Job/llm")])
+async def test_a_volcano_job_is_a_gang_only_if_it_needs_more_than_one_pod(needed, gang):
+    pods = (pod(name, VOLCANO_JOB) for name in "ab")
+    cluster = Cluster(*pods, minAvailable=needed, tasks=[{"name": "worker", "replicas": 2}])
+    scheduler = KubernetesScheduler(cluster, Kubernetes(), Locks("lab"))
+    async with scheduler.watch_pods("a") as watch:
+        assert [one.gang for one in (*watch.pods, *await scheduler.pods("a"))] == [gang] * 4
+
+
 async def test_a_gang_scheduler_is_noticed_when_it_is_installed_and_removed(monkeypatch):
     monkeypatch.setattr(gangs, "_DISCOVER_EVERY", 0.01)
     groups, heard, watches = [], [], []
@@ -201,7 +224,7 @@ async def test_a_gang_scheduler_is_noticed_when_it_is_installed_and_removed(monk
             finally:
                 watches.remove(path)
 
-    found = KubernetesGangs(Api(), Inventory(), [])
+    found = KubernetesGangs(Api(), Inventory(), [], Locks("lab"))
     found.listeners.append(lambda: heard.append(found.can_requeue))
     await found.discover()
     following = asyncio.create_task(found.follow())

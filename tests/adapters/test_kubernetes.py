@@ -8,6 +8,7 @@ import pytest
 
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Kubernetes
 from nodeward.faults.health import expected_gpus
 from nodeward.lab.control_plane import control_plane
@@ -21,7 +22,7 @@ MIG = "nvidia.com/mig-1g.10gb"
 
 @pytest.fixture
 def scheduler(rig):
-    return KubernetesScheduler(rig.api, Kubernetes())
+    return KubernetesScheduler(rig.api, Kubernetes(), Locks("lab"))
 
 
 def node(resources, before=None, **labels):
@@ -98,7 +99,7 @@ async def test_the_node_list_catches_up_after_an_outage(lab, tmp_path):
     async with control_plane(lab.programs, tmp_path) as plane:
         for name in ("kept", "deleted"):
             await plane.create("/api/v1/nodes", {"metadata": {"name": name}})
-        scheduler = KubernetesScheduler(plane.api, Kubernetes())
+        scheduler = KubernetesScheduler(plane.api, Kubernetes(), Locks("lab"))
         following, inventory = asyncio.create_task(scheduler.follow()), scheduler.inventory
         try:
             await inventory.loaded.wait()

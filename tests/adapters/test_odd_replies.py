@@ -10,6 +10,7 @@ from nodeward.adapters.schedulers.kubernetes import api as api_module
 from nodeward.adapters.schedulers.kubernetes import feed as feed_module
 from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Kubernetes
 from nodeward.policies.drain.pods import Pod
 from nodeward.programs.process import free_port
@@ -61,7 +62,9 @@ async def test_each_reply_to_an_eviction(serve, status, cause, blocker):
         details = {"causes": [cause]} if cause else None
         return web.json_response({"message": "said the server", "details": details}, status=status)
 
-    said = await KubernetesScheduler(await serve(reply), Kubernetes()).evict(Pod("ns", "db", "u"))
+    said = await KubernetesScheduler(await serve(reply), Kubernetes(), Locks("lab")).evict(
+        Pod("ns", "db", "u")
+    )
     assert blocker in said
     assert bool(said) == bool(blocker)
 

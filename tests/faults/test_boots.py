@@ -46,3 +46,11 @@ def test_ready_dates_a_boot_only_if_nobody_watched_and_nothing_better_is_known()
     assert boots.began("n") == 80
     boots.recall({"n": 20}, 170)
     assert boots.began("n") == 20
+
+
+def test_a_change_of_ready_is_no_boot_if_a_container_has_run_through_it():
+    boots = Boots()
+    boots.ran_since("n", 30)
+    boots.follow("n", None, replace(OLD, ready_since=80), 100)
+    boots.ran_since("n", 0)
+    assert boots.began("n") == 30

@@ -73,6 +73,7 @@ class Inventory:
             self._names = None
         if pod:
             self.exporters[key] = pod
+            self.boots.ran_since(pod.node, pod.running_since)
 
     def set_switch(self, reason: str) -> None:
         if reason != self.switch:

@@ -43,6 +43,9 @@ class Admission:
             incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         if incident.phase is not Phase.AWAITING_APPROVAL:
             incident.cordon_approval = None
+        if incident.phase in (Phase.AWAITING_APPROVAL, Phase.AWAITING_JOBS):
+            # If it comes back to the same gate, the audit log must say so again.
+            incident.held_back = None
         # A remediation that runs sends its own reminders.
         unattended = incident.phase in (Phase.ABORTED, Phase.NEEDS_PERSON) and not incident.running
         waits = incident.phase is Phase.QUEUED or unattended

@@ -2,6 +2,7 @@
 
 from math import inf
 
+from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
 from nodeward.model.reasons import Reason
@@ -55,11 +56,15 @@ def close_if_passed(state: State, node: str, now: float) -> None:
     """Forget reports that nobody repeats, and then the incident, if nothing is left of it."""
     if not (incident := state.incidents.get(node)):
         return
-    if node in state.nodes and any(_is_stale(e, now) for e in incident.evidence.values()):
+    has_stale = any(_is_stale(evidence, now) for evidence in incident.evidence.values())
+    if has_stale and node in state.nodes:
         for evidence in _not_acted_on(assess(state, incident, now)):
             if _is_stale(evidence, now):
                 del incident.evidence[evidence.key]
     if not (incident.evidence or incident.hold or incident.alarm):
+        if has_stale:
+            # No alert has resolved, so nothing else marks the end in the audit log.
+            state.audit(now, Action.CLOSED, Reason("ReportForgotten"), node=node)
         finish_record(state, incident, Reason("FaultPassed"), now)
         del state.incidents[node]
 

@@ -58,9 +58,9 @@ def protection(pod: Pod, budgets: Iterable[Budget]) -> str:
     return ""
 
 
-def gang_protection(gang: list[Pod], leaving: list[Pod], budgets: Iterable[Budget]) -> str:
-    """Why the gang may not go as a whole, or nothing. `leaving` are other pods about to go."""
-    against = [b for b in budgets if any(map(b.covers, gang)) and not b.allows(gang + leaving)]
+def gang_protection(gang: list[Pod], budgets: Iterable[Budget]) -> str:
+    """Why the gang may not go as a whole, or nothing."""
+    against = [b for b in budgets if any(map(b.covers, gang)) and not b.allows(gang)]
     if not against:
         return ""
     return (

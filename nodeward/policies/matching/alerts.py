@@ -102,6 +102,8 @@ class Exporter:
     name: str
     address: str
     node: str
+    # When its container started, if that runs.
+    running_since: float = field(default=0.0, compare=False)
 
 
 def as_pod(name: str) -> str:

@@ -24,6 +24,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
+from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Cluster, Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.model.nodes import GPU
@@ -160,7 +161,7 @@ async def test_a_watch_outlives_an_exception_and_an_event_that_is_too_long(serve
 
 async def test_the_api_server_stores_an_absurd_date_and_the_watch_goes_on(rig):
     bad, good = await rig.add_machine(), await rig.add_machine()
-    scheduler = KubernetesScheduler(rig.api, Kubernetes())
+    scheduler = KubernetesScheduler(rig.api, Kubernetes(), Locks("lab"))
     following, nodes = asyncio.create_task(scheduler.follow()), scheduler.inventory.nodes
     try:
         await until(lambda: bad.name in nodes)

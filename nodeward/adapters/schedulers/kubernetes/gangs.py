@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,6 +23,7 @@ from nodeward.adapters.schedulers.kubernetes.pods import (
     read_pod,
     ties,
 )
+from nodeward.adapters.temporal.locks import Locks
 from nodeward.errors import ServiceError
 from nodeward.policies.drain.budgets import gang_protection, protection
 from nodeward.policies.drain.pods import Pod
@@ -36,13 +36,13 @@ _UNCOUNTED_FOR = 20.0
 
 
 class KubernetesGangs:
-    def __init__(self, api: Api, inventory: Inventory, gpu_resources: Sequence[str]) -> None:
+    def __init__(
+        self, api: Api, inventory: Inventory, gpu_resources: Sequence[str], locks: Locks
+    ) -> None:
         self._api, self._inventory, self._gpu_resources = api, inventory, gpu_resources
-        self._kueue = kueue.Kueue(api)
+        self._kueue, self._locks = kueue.Kueue(api), locks
         self.can_requeue = False
         self.listeners: list[Callable[[], None]] = []
-        # The gangs that were just let go, each with the time and its pods.
-        self._let_go: dict[str, tuple[float, list[Pod]]] = {}
 
     async def discover(self) -> None:
         """Finds out which gang schedulers there are."""
@@ -166,14 +166,13 @@ class KubernetesGangs:
             )
         # A webhook may protect pods too.
         refusal = await evict(self._api, pod, dry_run=True)
-        now = time.monotonic()
-        self._let_go = {j: v for j, v in self._let_go.items() if now < v[0] + _UNCOUNTED_FOR}
-        others = (p for job, (_, pods) in self._let_go.items() if job != pod.job for p in pods)
-        leaving = [other for other in others if other.namespace == pod.namespace]
-        blocked = gang_protection(gang, leaving, budgets) or protection(pod, budgets) or refusal
-        if not blocked:
-            self._let_go[pod.job] = now, gang
-        return blocked
+        if blocked := gang_protection(gang, budgets) or protection(pod, budgets) or refusal:
+            return blocked
+        for name in sorted(budget.name for budget in budgets if any(map(budget.covers, gang))):
+            lease = f"budget/{pod.namespace}/{name}"
+            if not await self._locks.lease(lease, pod.job, _UNCOUNTED_FOR):
+                return f"PodDisruptionBudget {name} has yet to count a gang that was just requeued"
+        return ""
 
     def _claimed(self, pod: Pod, counted: bool, node: str) -> int:
         """A DRA claim's size is not in the pod, so the job is taken to hold its whole node."""

@@ -7,7 +7,7 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.devices import DRA
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, served
-from nodeward.adapters.schedulers.kubernetes.objects import with_dra
+from nodeward.adapters.schedulers.kubernetes.objects import time_of, with_dra
 from nodeward.policies.matching.alerts import Exporter
 
 # As the GPU Operator labels it, and as its own chart does.
@@ -48,6 +48,7 @@ class Neighbours:
             raw["metadata"]["name"],
             raw.get("status", {}).get("podIP", ""),
             raw["spec"].get("nodeName", ""),
+            _running_since(raw),
         )
         self._inventory.put_exporter(f"{selector} {name}", pod or None)
 
@@ -61,6 +62,12 @@ class Neighbours:
             self._slices[node][name] = (pool["name"], pool.get("generation", 0), usable)
         if known := self._inventory.nodes.get(node):
             self._inventory.put(node, with_dra(known, self.dra(node)))
+
+
+def _running_since(pod: Json) -> float:
+    states = (one.get("state", {}) for one in pod.get("status", {}).get("containerStatuses", []))
+    starts = (time_of(state.get("running", {}).get("startedAt")) for state in states)
+    return min(filter(None, starts), default=0.0)
 
 
 def _is_tainted(device: Json) -> bool:

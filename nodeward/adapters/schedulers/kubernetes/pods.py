@@ -1,6 +1,6 @@
 """A Kubernetes pod, cut down to what a drain uses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from nodeward.adapters.schedulers.kubernetes import devices
@@ -40,7 +40,8 @@ _GANG_LABELS = {
 _SERVING_KINDS = ("ReplicaSet", "ReplicationController", "DaemonSet", "Node")
 
 
-def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
+def read_pod(raw: Json, gpu_resources: Sequence[str], independent: Collection[str] = ()) -> Pod:
+    """`independent` has the UIDs of the Volcano Jobs whose pods do not need each other."""
     meta, status = raw["metadata"], raw.get("status", {})
     labels, annotations = meta.get("labels", {}), meta.get("annotations", {})
     controller, claims = controller_of(raw), bool(raw["spec"].get("resourceClaims"))
@@ -65,7 +66,7 @@ def read_pod(raw: Json, gpu_resources: Sequence[str]) -> Pod:
         has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
         owner=f"{controller['kind']}/{controller['name']}" if controller else "",
         labels=labels,
-        gang=_gang(raw),
+        gang=_gang(raw, independent),
         claims_devices=claims,
         checkpoint_asked=annotations.get(CHECKPOINT_REQUEST, ""),
         checkpoint_done=annotations.get(CHECKPOINT_DONE, ""),
@@ -132,14 +133,14 @@ def ties(raw: Json) -> set[tuple[str, str]]:
     return {(key, value) for key, value in found.items() if value}
 
 
-def _gang(raw: Json) -> str:
+def _gang(raw: Json, independent: Collection[str]) -> str:
     """Sharing a controller or a place in a queue does not make pods need each other."""
     labels, controller = raw["metadata"].get("labels", {}), controller_of(raw)
     for label, kind in _GANG_LABELS.items():
         if label in labels:
             return f"{kind}/{labels[label]}" if labels[label] else ""
     if is_volcanos(raw):
-        return f"Job/{controller['name']}"
+        return "" if controller["uid"] in independent else f"Job/{controller['name']}"
     if (group := kueue_group(raw)) and not is_served_by_kueue(raw):
         return f"Workload/{one_line(group, 253)}"
     group = raw["metadata"].get("annotations", {}).get(POD_GROUP, "")

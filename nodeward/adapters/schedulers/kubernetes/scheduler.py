@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.base import nothing_to_write
 from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator
+from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator, volcano
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.boots import announced_boots
 from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
@@ -36,6 +36,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
 from nodeward.adapters.schedulers.kubernetes.permissions import lacking
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
+from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.catalog import ALLOCATABLE_LOW
@@ -57,7 +58,9 @@ _MAX_CONFLICTS = 8
 class _PodWatch:
     def __init__(self, gpu_resources: Sequence[str]) -> None:
         self._gpu_resources = gpu_resources
+        self.raw: dict[str, Json] = {}
         self._pods: dict[str, Pod] = {}
+        self._independent: Collection[str] = ()
         self._changed = asyncio.Event()
 
     @property
@@ -71,21 +74,28 @@ class _PodWatch:
 
     def put(self, name: str, raw: Json | None) -> None:
         if raw:
-            self._pods[name] = read_pod(raw, self._gpu_resources)
+            self.raw[name] = raw
+            self._pods[name] = read_pod(raw, self._gpu_resources, self._independent)
         else:
+            self.raw.pop(name, None)
             self._pods.pop(name, None)
         self._changed.set()
 
+    def set_independent(self, jobs: Collection[str]) -> None:
+        self._independent = jobs
+        for name, raw in self.raw.items() if jobs else ():
+            self.put(name, raw)
+
 
 class KubernetesScheduler:
-    def __init__(self, api: Api, settings: Kubernetes) -> None:
+    def __init__(self, api: Api, settings: Kubernetes, locks: Locks) -> None:
         self.api, self._settings = api, settings
         self.inventory = Inventory()
         self._switches = f"/api/v1/namespaces/{settings.namespace}/configmaps"
         self._troubles: dict[str, str] = {}
         self._neighbours = Neighbours(api, self.inventory)
         self._operations = KubernetesOperations(api, settings, self.read)
-        self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources)
+        self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources, locks)
         taints = gpu_operator.BootTaints(self.inventory, self._patch)
         self.extras = Extras(
             self._operations, self._gangs, partial(follow_budgets, api), taints.run
@@ -150,13 +160,15 @@ class KubernetesScheduler:
 
     async def pods(self, name: str) -> Sequence[Pod]:
         found = await items(self.api, _PODS, _on_node(name))
-        return [read_pod(item, self._settings.gpu_resources) for item in found]
+        independent = await volcano.independent_jobs(self.api, found)
+        return [read_pod(item, self._settings.gpu_resources, independent) for item in found]
 
     @asynccontextmanager
     async def watch_pods(self, name: str) -> AsyncIterator[_PodWatch]:
         watch = _PodWatch(self._settings.gpu_resources)
         feed = Feed(self.api, _PODS, watch.put, _on_node(name))
         await feed.load()
+        watch.set_independent(await volcano.independent_jobs(self.api, watch.raw.values()))
         following = asyncio.create_task(feed.follow(lambda _: None))
         try:
             yield watch
@@ -245,10 +257,10 @@ class KubernetesScheduler:
             self.inventory.loaded.set()
 
 
-async def connect(settings: Kubernetes) -> KubernetesScheduler:
+async def connect(settings: Kubernetes, locks: Locks) -> KubernetesScheduler:
     api = Api(settings)
     await api.connect()
-    return KubernetesScheduler(api, settings)
+    return KubernetesScheduler(api, settings, locks)
 
 
 def _marks_for(node: Node) -> tuple[str, ...]:

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from urllib.parse import quote
 
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import controller_of
-from nodeward.adapters.schedulers.kubernetes.pods import VOLCANO
+from nodeward.adapters.schedulers.kubernetes.pods import VOLCANO, is_volcanos
 
 # The Job's version that a Command was written for, and when.
 RESTARTING = "nodeward.dev/restarting"
@@ -27,7 +27,7 @@ async def restart(
     """`may_go` is asked after the Job is read. If it returns None, go ahead."""
     owner, namespace = controller_of(pod), pod["metadata"]["namespace"]
     name = f"Volcano Job {namespace}/{owner['name']}"
-    path = f"/apis/{VOLCANO}/v1alpha1/namespaces/{namespace}/jobs/{quote(owner['name'], safe='')}"
+    path = _job_path(pod)
     labelled = pod["metadata"].get("annotations", {}).get("volcano.sh/job-version", "")
     version, sent, give_up_at = int(labelled) if labelled.isdecimal() else None, False, 0.0
     while True:
@@ -57,22 +57,41 @@ async def restart(
         await asyncio.sleep(_LOOK_EVERY)
 
 
+async def independent_jobs(api: Api, pods: Iterable[Json]) -> set[str]:
+    """The UIDs of these pods' Volcano Jobs that are no gangs."""
+    found = set()
+    for uid, pod in {controller_of(p)["uid"]: p for p in pods if is_volcanos(p)}.items():
+        reply = await api.call("GET", _job_path(pod))
+        if reply.status not in (403, 404) and _runs_alone(reply.require(), pod):
+            found.add(uid)
+    return found
+
+
+def _job_path(pod: Json) -> str:
+    namespace, name = pod["metadata"]["namespace"], quote(controller_of(pod)["name"], safe="")
+    return f"/apis/{VOLCANO}/v1alpha1/namespaces/{namespace}/jobs/{name}"
+
+
+def _runs_alone(job: Json, pod: Json) -> bool:
+    """Whether the Job says that each pod can run without the others."""
+    replicas = sum(task.get("replicas", 0) for task in job["spec"].get("tasks", []))
+    needs_one = job["spec"].get("minAvailable", replicas) <= 1 < replicas
+    return needs_one and not _restarts_at_once(job, pod, "PodEvicted")
+
+
 def _instead_of_command(
     name: str, job: Json, pod: Json, gang: Sequence[Json]
 ) -> tuple[Requeue, str] | None:
-    spec, by_eviction = job["spec"], _restarts_at_once(job, pod, "PodEvicted")
-    replicas = sum(task.get("replicas", 0) for task in spec.get("tasks", []))
-    if spec.get("minAvailable", replicas) <= 1 < replicas and not by_eviction:
-        # The Job says that each pod can run alone.
+    if _runs_alone(job, pod):
         return Requeue.EVICT, ""
-    if job.get("status", {}).get("retryCount", 0) + 1 >= (spec.get("maxRetry") or 3):
+    if job.get("status", {}).get("retryCount", 0) + 1 >= (job["spec"].get("maxRetry") or 3):
         return Requeue.LAST_RETRY, f"{name} has no retry to spare (maxRetry)"
     present = (one for one in gang if "deletionTimestamp" not in one["metadata"])
     failed = (one for one in present if one["status"].get("phase") == "Failed")
     if any(_restarts_at_once(job, one, "PodFailed", _exit_code(one)) for one in failed):
         # Volcano is restarting it already, and a Command would cost a second retry.
         return Requeue.EVICT, ""
-    if by_eviction:
+    if _restarts_at_once(job, pod, "PodEvicted"):
         return Requeue.BY_EVICTION, f"Restarted {name}, by its own policy for an evicted pod."
     return None
 
