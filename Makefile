@@ -19,7 +19,7 @@ test-slow: install
 test-vm: install
 	.ci/apt-install qemu-system-x86 qemu-utils mmdebstrap e2fsprogs socat buildah \
 		openssh-client openssl openipmi ipmitool prometheus-alertmanager
-	$(BIN)/pytest tests/vm/test_reboots.py tests/vm/test_pods.py tests/vm/test_image.py \
+	$(BIN)/pytest $(patsubst %,tests/vm/test_%.py,reboots pods host_faults image) \
 		--timeout 1800 --durations 0 $(ARGS)
 
 image:

@@ -16,7 +16,7 @@ from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.state import Setup
-from nodeward.policies.matching.node_faults import node_faults_of
+from nodeward.policies.matching.node_faults import node_faults_of, outage_of
 
 # The breaker's summary says which of these the faulty nodes have in common.
 _SHARED_LABELS = (
@@ -110,7 +110,7 @@ class NodeCache:
     def _facts_of(self, node: Node, before: NodeFacts | None) -> NodeFacts:
         specs = self._policies.specs
         pools = tuple(name for name, s in specs.items() if s.node_selector.matches(node.labels))
-        grouped_by = tuple(specs[pools[0]].topology_labels) if len(pools) == 1 else ()
+        grouped_by = specs[pools[0]].topology_of(node.labels) if len(pools) == 1 else ()
         traits = {
             label: value
             for label, value in node.labels.items()
@@ -131,6 +131,8 @@ class NodeCache:
             grouped_by=grouped_by,
             node_faults=tuple(node_faults),
             booted_at=self._inventory.boots.began(node.name),
+            outage=outage_of(node),
+            shutting_down=node.shutting_down,
         )
 
 

@@ -97,6 +97,9 @@ class RebootActivities(StepActivities):
                 return settled
             if refusal := await self._guard(asked, node):
                 return refusal
+            if not earlier and _lacks_kubelet(self._drivers[asked.remedy], node):
+                silent = NodeSilentError("no reboot pod can run while the kubelet does not report")
+                return _not_sent(asked, node, silent)
             if sent := await finish_despite_shutdown(self._commit(asked, node, unsent, reporter)):
                 return sent
 
@@ -229,6 +232,12 @@ class RebootActivities(StepActivities):
         # Where the request met trouble and the node is still up, the remedy may never have run.
         result = Result.UNKNOWN if trouble and node and node.ready else Result.FAILED
         return Outcome(result, "no new boot ID appeared" + (f" ({trouble})" if trouble else ""))
+
+
+def _lacks_kubelet(driver: Rebooter, node: Node) -> bool:
+    """With Ready False the kubelet still runs, and may start a pod."""
+    is_silent = any((one.type, one.status) == ("Ready", "Unknown") for one in node.conditions)
+    return is_silent and getattr(driver, "needs_kubelet", False)
 
 
 def _not_sent(asked: RebootInput, node: Node, error: NotSentError) -> Outcome:

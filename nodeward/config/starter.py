@@ -9,17 +9,19 @@ from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.kubeconfig import in_use
 from nodeward.errors import ConfigError
-from nodeward.faults.catalog import DEFAULT_FAULTS
+from nodeward.faults.catalog import CATALOGUE
 from nodeward.faults.types import FaultType
 from nodeward.model.fields import format_duration
-from nodeward.model.runbooks import HEAL, ISOLATE
+from nodeward.model.runbooks import HEAL, ISOLATE, RESET, RESTART_PLUGIN
 
 _HEADINGS = {
     HEAL.name: "These are cordoned, drained, rebooted, verified and uncordoned.",
+    RESET.name: "The same, but the GPU is reset first, unless the driver asks for a reboot.",
+    RESTART_PLUGIN.name: "The device plugin is restarted first, which disturbs no job.",
     ISOLATE.name: "These are cordoned, ticketed and drained, and never rebooted.",
 }
 _DEFINITIVE = ("GPUDeviceLost", "GPUDoubleBitEccError")
-# The GPU still gives correct results, but is slower or has less redundancy.
+# The node still gives correct results, but is slower or has less redundancy.
 _DEGRADING = (
     "GPUNvlinkError",
     "GPUPCIeError",
@@ -27,6 +29,12 @@ _DEGRADING = (
     "GPUHighSingleBitEccError",
     "GPUInfoROMCorrupted",
     "GPUTempError",
+    "GPUPCIeDegraded",
+    "RDMALinkDegraded",
+    "NodeDiskFailing",
+    "NodePowerSupplyFailure",
+    "GPUAllocatableLow",
+    "FaultFlapping",
 )
 
 
@@ -72,8 +80,8 @@ def _conditions() -> str:
     lines = []
     for runbook, heading in _HEADINGS.items():
         lines.append(f"    # {heading}")
-        faults = (fault for fault in DEFAULT_FAULTS.values() if fault.runbook.name == runbook)
-        lines += [_condition(fault) for fault in faults]
+        faults = (fault for fault in CATALOGUE.values() if fault.runbook.name == runbook)
+        lines += [_condition(fault) for fault in faults if not fault.only_reported]
     return "\n".join(lines)
 
 

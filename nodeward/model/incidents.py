@@ -62,6 +62,8 @@ class Evidence:
     dismissed_by: str = ""
     # Its alert has resolved. Only a latched one is kept after that.
     resolved: bool = False
+    # The driver says that a reset of the GPU is not enough.
+    needs_reboot: bool = False
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]

@@ -106,6 +106,10 @@ class Node:
     booted_at: float = 0.0
     ready: bool = True
     ready_since: float = 0.0
+    # It has never been Ready; a cloud, an autoscaler or a person starts or ends it; it shuts down.
+    joining: bool = False
+    coming_or_going: bool = False
+    shutting_down: bool = False
     cordoned: bool = False
     keep_cordoned: bool = False
     opted_out: bool = False
@@ -127,7 +131,7 @@ class Node:
     released_at: float = 0.0
     # Kubernetes's own, as they are written, since a patch replaces them all.
     taints: tuple[Mapping[str, str], ...] = ()
-    # Ready, and those that GPU monitors write.
+    # Ready, and those that may show a fault.
     conditions: tuple[NodeCondition, ...] = ()
 
     @property

@@ -61,6 +61,7 @@ class Router:
             xid_of(labels),
             incoming.summary if node else "",
             hardware_of(labels),
+            needs_reboot=labels.get("recovery_action") == "reboot",
         )
         if node:
             return home, alert

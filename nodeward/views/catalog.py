@@ -12,7 +12,7 @@ WAITS = {
     "NodeBusy": "{detail}",
     "OnlyReported": "The policy only reports {faults} (enableHealing). `nodeward heal` acts on it.",
     "SeenInDryRun": "{faults} was seen in a dry run. Its alert or a fresh reading must confirm it.",
-    "FiringAfterRelease": "{faults} is still firing, and the node takes jobs on the word of {by}. "
+    "FiringAfterRelease": "{faults} is still firing, but {by} released the node, so it takes jobs. "
     "`nodeward heal {node} --fault {fault}` acts on it.",
     "FaultTooRecent": "{faults} must last its durationTime, until {until}.",
     "CordonedByOthers": "Somebody else cordoned this node, and may be working on it. "
@@ -40,6 +40,8 @@ WAITS = {
     "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.",
     "TooManyFaults": "{faulted} of {size} nodes faulted within {within} at {at}, above maxFaulted "
     "{most}. They share {shared}",
+    "SeveralNotReady": "Other nodes are not Ready too, so the network or the power may be at "
+    "fault. Check those first. `nodeward heal {node} --fault NodeNotReady` heals this node anyway.",
     "GroupBreakerTripped": "The breaker for {group} tripped. {verifies} "
     "`nodeward repaired --selector {group}`.",
     # Before a permit
@@ -123,7 +125,7 @@ EVENTS = {
     "Detail": "{detail}",
     "FaultSeen": "Fault: {evidence}.",
     "AlertResolved": "The {fault} alert resolved.",
-    "ConditionCleared": "The {fault} has cleared.",
+    "ConditionCleared": "{fault} has cleared.",
     "Cordoned": "Cordoned.",
     "CordonTakenOver": "Took over a node that was already cordoned.",
     "CordonedAgain": "Somebody uncordoned the node. That proves nothing, so it is cordoned again: "
@@ -179,7 +181,7 @@ EVENTS = {
     "StillFiring": "Verification failed: {evidence} is firing.",
     "Uncordoned": "Uncordoned, and back in service.",
     "ReleasedStillCordoned": "Released. A cordon that is not nodeward's stays.",
-    "ReleasedUnverified": "On the word of {by}, with no verification. {cause}",
+    "ReleasedUnverified": "{by} released it with no verification. {cause}",
     "NotReleased": "Not released. {cause}",
     "ReleaseFailed": "The node was not released: {cause}",
     "StillAwaitingPerson": "Reminder: the node still waits for a person.",
@@ -219,6 +221,8 @@ EVENTS = {
     "FacilityAlarm": "{cause}. They are cordoned, and neither drained nor ticketed one by one. "
     "`nodeward repaired --selector {group}` verifies and releases them, and "
     "`nodeward resume {pool}` handles each on its own.",
+    "PartitionAlarm": "Check their network and their power. Their jobs may still run, so none is "
+    "drained or power-cycled. `nodeward heal NODE --fault NodeNotReady` heals one anyway.",
     "NotCordonedAlarm": "They still take jobs.",
     "LongWaitAlarm": "Each line says for what.",
 }
@@ -258,6 +262,7 @@ TITLES = {
     "PausedAlarm": "Pool {pool} is paused",
     "BreakerAlarm": "The breaker of pool {pool} tripped",
     "FacilityAlarm": "Facility: {faults} across {group}",
+    "PartitionAlarm": "Several nodes are not Ready together in pool {pool}",
     "NotCordonedAlarm": "Faulty nodes {owner} cannot be cordoned",
     "LongWaitAlarm": "Nodes {owner} have waited for a long time",
 }

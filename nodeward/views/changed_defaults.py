@@ -10,6 +10,8 @@ CHANGED_DEFAULTS = (
     "them the label nodeward.dev/gang.",
     "A pod that is well past its grace period does not block a remedy. To wait for it, set "
     "drain.hungPods: wait.",
+    "A node that offers only some of its GPUs has GPUDeviceLost. To only report that, list "
+    "{type: GPUAllocatableLow, enableHealing: false}.",
 )
 REDFISH_DEFAULT = "Redfish cuts the power. For a warm reset, set resetType: ForceRestart."
 

@@ -14,7 +14,7 @@ from nodeward.adapters.power.pod import PodRebooter
 from nodeward.config.models import RebootPod
 from nodeward.errors import ServiceError
 from nodeward.model.incidents import Phase
-from nodeward.model.nodes import Machine, Node
+from nodeward.model.nodes import Machine, Node, NodeCondition
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.remediation.activities import AwaitBootInput, RebootInput, Result
@@ -137,6 +137,13 @@ async def test_an_abort_ends_the_retries(cluster):
 async def test_only_a_node_that_is_both_silent_and_not_ready_climbs(cluster, error, ready, result):
     cluster.change(ready=ready)
     assert (await send(cluster, Driver(*[error("no")] * 1000), SOON)).result is result
+
+
+@pytest.mark.parametrize(("ready", "pods"), [("Unknown", 0), ("False", 1)])
+async def test_no_reboot_pod_is_waited_for_on_a_node_whose_kubelet_is_gone(cluster, ready, pods):
+    cluster.node = replace(cluster.node, ready=False, conditions=(NodeCondition("Ready", ready),))
+    outcome = await send(cluster)
+    assert (outcome.result, len(cluster.made)) == (Result.DONE if pods else Result.FAILED, pods)
 
 
 async def test_a_deletion_is_tried_again_unless_it_is_forbidden(cluster):

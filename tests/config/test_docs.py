@@ -15,7 +15,7 @@ from nodeward.config.keys import keys_of
 from nodeward.config.loading import load_config, load_policies, policies_of
 from nodeward.config.models import Cluster
 from nodeward.config.starter import write_starter_files
-from nodeward.faults.catalog import CATALOGUE, FAULTS
+from nodeward.faults.catalog import CATALOGUE
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import XIDS
 from tests.deploy.tools import ROOT, examples
@@ -125,13 +125,15 @@ def test_the_table_of_xids_agrees_with_the_catalogue():
         assert f"| {code} | {xid.meaning} | {alert} |" in MANUAL
 
 
-def test_init_begins_with_a_dry_run_of_all_twelve_faults(tmp_path):
+def test_init_begins_with_a_dry_run_of_every_fault(tmp_path):
     write_starter_files(tmp_path / "nodeward.yaml", force=False)
     (spec,) = policies_of(load_config(tmp_path / "nodeward.yaml")).values()
     assert spec.dry_run
-    assert [fault for fault, condition in spec.conditions.items() if condition.acts] == [*FAULTS]
-    at_once = [fault for fault in FAULTS if not spec.condition(fault).hold_after]
-    assert at_once == ["GPUDeviceLost", "GPUDoubleBitEccError"]
+    assert [f for f, condition in spec.conditions.items() if not condition.acts] == [
+        "GPUMonitorBroken"
+    ]
+    at_once = [fault for fault in CATALOGUE if not spec.condition(fault).hold_after]
+    assert at_once == ["GPUDeviceLost", "GPUDoubleBitEccError", "FaultFlapping", "CheckFailed"]
     assert spec.drain_for(["GPUTempError"]).mode == "finish"
     assert spec.drain_for(["GPUTempError", "GPUDeviceLost"]).mode == "evict"
     assert spec.most_gpus_unasked(["GPUXIDWarningError"]) < 512

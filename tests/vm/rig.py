@@ -6,6 +6,7 @@ from contextlib import suppress
 import httpx
 import yaml
 
+from nodeward.lab.monitoring import loopback_client
 from nodeward.lab.vm.machine import IMAGE, PATIENCE
 from nodeward.model.nodes import GPU
 from tests.builders import LOST, alert
@@ -83,6 +84,11 @@ class VmRig(Rig):
     async def is_cordoned(self):
         return (await self.node(self.vm))["spec"].get("unschedulable", False)
 
+    async def has_series(self, query):
+        async with loopback_client() as client:
+            url = f"{self.lab.monitoring.prometheus_url}/api/v1/query"
+            return bool((await client.get(url, params={"query": query})).json()["data"]["result"])
+
     def own_pods(self, prefix=""):
         return [p for key, p in self.fleet.pods.items() if key.startswith(f"nodeward/{prefix}")]
 
@@ -110,7 +116,9 @@ class VmRig(Rig):
         for namespace in ("default", "nodeward"):
             await self.kubectl("-n", namespace, "delete", "deployments,pods", "--all", "--force")
         await power.revive(self.vm)
-        await self.vm.sh("rm -f /run/gpus/lost; cp /lab/dcgm.prom /run/gpus/")
+        await self.vm.sh(
+            "systemctl start kubelet; rm -f /run/gpus/lost; cp /lab/dcgm.prom /run/gpus/"
+        )
         annotations = (await self.node(self.vm))["metadata"].get("annotations", {})
         ours = dict.fromkeys(key for key in annotations if key.startswith("nodeward.dev/"))
         await self.patch(self.vm, ours, unschedulable=False)

@@ -19,6 +19,7 @@ _ENDED_BY_SIGNAL = 128
 class PodRebooter:
     # The pod's name comes from the node's, and the pod only ever ends the boot that it names.
     repeatable = True
+    needs_kubelet = True
 
     def __init__(self, api: Api, settings: RebootPod) -> None:
         self._api, self._settings = api, settings
@@ -127,7 +128,7 @@ def _was_cut_short(pod: Json) -> bool:
 
 def _last_words(pod: Json) -> str:
     ends = (c["state"].get("terminated", {}) for c in pod["status"]["containerStatuses"])
-    said = one_line(" ".join(end.get("message", "") for end in ends)[-300:])
+    said = one_line(" ".join(end.get("message", "") for end in ends)[-300:]).rstrip(".")
     return said and f": {said}"
 
 

@@ -38,10 +38,13 @@ def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> 
         pool, incidents = state.pools.get(name), by_pool[name]
         timeouts = pool.spec.timeouts if pool else _USUAL
         live = pool if pool and not pool.spec.dry_run else None
-        overdue = []
+        overdue, cut_off = [], []
         for found in incidents.queued.values():
             # In a dry run or outside every pool, only a node that is still held is our concern.
             if not (live or found.incident.hold):
+                continue
+            if found.incident.reason and found.incident.reason.code == "SeveralNotReady":
+                cut_off.append(found)
                 continue
             due_at = found.incident.queued_since + (
                 timeouts.cordon if _is_exposed(state, found.incident) else timeouts.reminder
@@ -50,7 +53,11 @@ def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> 
                 overdue.append(found)
             else:
                 look_at = min(look_at, due_at)
-        stops = _stops(state, name, incidents.members.values()) if live else ()
+        stops = [*_stops(state, name, incidents.members.values())] if live else []
+        if cut_off:
+            stops.append(
+                _Problem(f"{name}/not-ready", Reason("PartitionAlarm", pool=name), cut_off)
+            )
         for problem in (*stops, *_delays(state, name, overdue, bool(live and live.tripped))):
             lasting.add(problem.name)
             alarm = _raise(state, problem, timeouts.reminder, now)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+from nodeward.faults.catalog import NOT_READY
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.flapping import count_flap
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
@@ -152,6 +154,7 @@ def _evidence(alert: Alert, now: float) -> Evidence:
         summary=alert.summary,
         latched=bool(alert.xid),
         hardware=alert.hardware,
+        needs_reboot=alert.needs_reboot,
     )
 
 
@@ -186,6 +189,10 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
             else:
                 reason = Reason("AlertResolved", fault=alert.fault)
             state.note(incident, now, Action.FAULT_RESOLVED, reason)
+            # Only its own record of outages tells a flap of Ready from a reboot or a partition.
+            is_flap = alert.fault != NOT_READY and alert.fault not in incident.faults
+            if is_flap and (flapping := count_flap(state, alert.node, alert.fault, now)):
+                add_evidence(state, alert.node, flapping, now)
 
 
 def _is_old(state: State, alert: Alert, now: float) -> bool:

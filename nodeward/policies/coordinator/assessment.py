@@ -34,7 +34,15 @@ class Assessment:
     @property
     def runbook(self) -> Runbook | None:
         """The runbook of the worst fault that is due."""
-        return worst(self.spec.runbook(evidence.fault) for evidence in self.due if self.spec)
+        return worst(self.runbooks(self.due).values())
+
+    def runbooks(self, evidence: list[Evidence]) -> dict[str, Runbook]:
+        """By fault. Where the driver asks for a reboot, no milder remedy is tried."""
+        if not self.spec:
+            return {}
+        rebooting = {one.fault for one in evidence if one.needs_reboot}
+        faults = dict.fromkeys(one.fault for one in evidence)
+        return {f: self.spec.runbook(f, needs_reboot=f in rebooting) for f in faults}
 
     @property
     def may_take_over(self) -> bool:

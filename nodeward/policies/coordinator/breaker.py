@@ -62,7 +62,7 @@ def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float
 
 def _check_groups(state: State, name: str, faulted: Faulted, now: float) -> dict[str, SharedCause]:
     pool, causes = state.pools[name], dict[str, SharedCause]()
-    for breaker in pool.spec.breaker.topology:
+    for breaker in pool.spec.topology_breakers:
         groups: defaultdict[str, dict[str, Collection[str]]] = defaultdict(dict)
         for node, faults in faulted.items():
             if breaker.label in state.nodes[node].traits:

@@ -32,6 +32,8 @@ def close(
         history.strikes = []
     elif spec:
         history.strikes = [at for at in history.strikes if at > now - offences_count_for]
+    if incident.charged or repair.by_hand:
+        history.flaps = {}
     history.uid, history.last_incident = incident.uid, incident.id
     history.last_was_held = incident.hold is not None
     history.cured |= dict.fromkeys(repair.faults, repair.at)

@@ -116,8 +116,8 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
     incident = state.incidents.get(node)
     again = incident is not None and _is_with_a_person(incident)
     is_healing = incident and incident.charged and asked.fault in incident.faults
-    # Without Prometheus, even a heal that has begun waits for a person to ask.
-    if is_healing and not (again or state.metrics_trouble):
+    # Without Prometheus, or in a partition, even a heal that has begun waits for a person to ask.
+    if is_healing and not (again or state.metrics_trouble or state.is_cut_off(node)):
         return True, Reason("AlreadyHealing", fault=asked.fault)
     incident = add_evidence(state, node, by_hand, now)
     incident.asked_by_hand = True

@@ -26,6 +26,9 @@ class NodeFacts:
     node_faults: tuple[Alert, ...] = ()
     # When the present boot began, if that is known.
     booted_at: float = 0.0
+    # Why it is not Ready, where that may be a fault.
+    outage: str = ""
+    shutting_down: bool = False
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"

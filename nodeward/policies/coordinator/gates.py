@@ -6,6 +6,7 @@ Each function returns the reason that is in the way, or None.
 from dataclasses import dataclass
 from math import inf
 
+from nodeward.faults.catalog import NOT_READY
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
@@ -63,7 +64,7 @@ def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> Reason |
     is_ours = facts.held_for and node not in state.found_holds
     if facts.cordoned and not (is_ours or found.may_take_over):
         return Reason("CordonedByOthers", node=node, fault=found.evidence[0].fault)
-    if reason := hands_off(state, node) or stopped(state, facts.pool):
+    if reason := hands_off(state, node) or stopped(state, facts.pool) or _partition(state, found):
         return reason
     # Each worker counts the nodes of a pool or a rack by its own policy.
     if {"nodeSelector", "topology"} & {*state.pools[facts.pool].conflicts}:
@@ -104,7 +105,15 @@ def disruption_gate(
         if runbook.fatal and runbook.severity > severity(step):
             return Reason("NeedsHardwareFirst", fault=evidence.fault)
     pool = state.nodes[node].pool
-    return _tripped(state, pool) or _group_tripped(state, found) or _policies_conflict(state, pool)
+    shared = _tripped(state, pool) or _group_tripped(state, found) or _partition(state, found)
+    return shared or _policies_conflict(state, pool)
+
+
+def _partition(state: State, found: Assessment) -> Reason | None:
+    """Nodes that are cut off together are healthy, and their jobs may still run."""
+    node, faults = found.incident.node, {evidence.fault for evidence in found.evidence}
+    must_wait = state.is_cut_off(node) and faults == {NOT_READY}
+    return Reason("SeveralNotReady", node=node) if must_wait else None
 
 
 def _policies_conflict(state: State, name: str) -> Reason | None:

@@ -124,3 +124,5 @@ class History:
     left_boot: str = ""
     strikes: list[float] = field(default_factory=list)
     last_heal_ended: float = 0.0
+    # When each fault last passed by itself, and when the node rebooted unasked.
+    flaps: dict[str, list[float]] = field(default_factory=dict)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from math import inf
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.alerts import receive_alert
 from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.outages import follow_outages, outage_alerts
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, series_of
 from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
@@ -20,14 +22,17 @@ _CLOCK_MAY_BE_OFF_BY = 6 * HOUR
 
 def follow_node_faults(state: State, now: float) -> None:
     nodes = sorted(state.dirty.showing | state.dirty.changed)
+    follow_outages(state, nodes, now)
     showing = {
-        node: facts for node in nodes if (facts := state.nodes.get(node)) and facts.node_faults
+        node: facts
+        for node in nodes
+        if (facts := state.nodes.get(node)) and (facts.node_faults or facts.outage)
     }
     state.dirty.showing = {*showing}
     state.short_since = {
         node: state.short_since.get(node, now)
         for node, facts in showing.items()
-        if facts.node_faults[-1].key == SHORTAGE
+        if facts.node_faults and facts.node_faults[-1].key == SHORTAGE
     }
     shown = {node: _shown(state, node, facts, now) for node, facts in showing.items()}
     for incident in filter(None, map(state.incidents.get, nodes)):
@@ -53,21 +58,32 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
     evidence = incident.evidence.values() if incident else ()
     conditions = (alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE)
     node_faults = [_dated(alert, evidence, facts, now) for alert in conditions]
-    if node not in state.short_since or _counts_from(state, node) > now:
-        return node_faults
-    # Any other fault, or a heal for one, explains the shortage better.
-    held_for = incident.hold.faults if incident and incident.hold else []
-    others = {
-        *held_for,
-        *(incident.known_faults if incident else ()),
-        *(s.fault for s in node_faults),
-    }
-    if ALLOCATABLE_LOW in held_for or not others - {ALLOCATABLE_LOW}:
+    node_faults += outage_alerts(state, node)
+    if node in state.short_since and _counts_from(state, node) <= now:
         since = state.short_since[node]
-        node_faults.append(
-            replace(facts.node_faults[-1], key=f"{SHORTAGE}.{since:.3f}", since=since)
-        )
+        shortage = replace(facts.node_faults[-1], key=f"{SHORTAGE}.{since:.3f}", since=since)
+        history = state.histories.get(node)
+        if history and since <= history.cured.get(DEVICE_LOST, 0.0):
+            # A person has released the node with that loss, which must still show.
+            shortage = replace(shortage, fault=ALLOCATABLE_LOW)
+        if not _is_explained(state, shortage, node_faults):
+            node_faults.append(shortage)
     return node_faults
+
+
+def _is_explained(state: State, shortage: Alert, shown: list[Alert]) -> bool:
+    """Any other fault that is acted on, or a heal for one, explains a shortage better."""
+    incident, pool = state.incidents.get(shortage.node), state.pool_of(shortage.node)
+    evidence = incident.evidence if incident else {}
+    if incident and incident.hold:
+        held_for = incident.hold.faults
+        is_cause = shortage.key in evidence and shortage.fault in held_for
+        return not (is_cause or ALLOCATABLE_LOW in held_for)
+    others = {e.fault for key, e in evidence.items() if not key.startswith(SHORTAGE)}
+    others |= {alert.fault for alert in shown}
+    return any(
+        fault == DEVICE_LOST or (pool and pool.spec.condition(fault).acts) for fault in others
+    )
 
 
 def _dated(alert: Alert, evidence: Iterable[Evidence], facts: NodeFacts, now: float) -> Alert:
@@ -84,6 +100,6 @@ def _dated(alert: Alert, evidence: Iterable[Evidence], facts: NodeFacts, now: fl
 
 
 def _counts_from(state: State, node: str) -> float:
-    pool = state.pool_of(node)
-    cordon_after = pool.spec.condition(ALLOCATABLE_LOW).hold_after if pool else inf
+    pool, fault = state.pool_of(node), state.nodes[node].node_faults[-1].fault
+    cordon_after = pool.spec.condition(fault).hold_after if pool else inf
     return state.short_since[node] + min(_IGNORE_SHORTAGE_FOR, cordon_after)

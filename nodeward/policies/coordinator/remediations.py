@@ -157,11 +157,8 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
     if incident.progress:
         assignment.ticket, assignment.filing = incident.progress.ticket, incident.progress.filing
     if spec := found.spec:
-        faults = {
-            *(incident.hold.faults if incident.hold else ()),
-            *(e.fault for e in found.evidence),
-        }
-        assignment.runbooks = {fault: spec.runbook(fault) for fault in sorted(faults)}
+        held_for = {f: spec.runbook(f) for f in (incident.hold.faults if incident.hold else ())}
+        assignment.runbooks = dict(sorted((held_for | found.runbooks(found.evidence)).items()))
         assignment.timeouts, assignment.drain, assignment.verify = (
             spec.timeouts,
             found.drain,

@@ -127,6 +127,20 @@ class Maintenance:
 
 
 @dataclass(frozen=True, slots=True)
+class Outage:
+    """A node that was in service is not Ready."""
+
+    since: float
+    uid: str
+    boot_id: str
+    # It announced a shutdown. Its Node no longer says so once the machine is off.
+    on_purpose: bool = False
+    # Other nodes went with it, so the network or the power is the likelier cause.
+    shared: bool = False
+    was_shared: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class GangCheck:
     node: str
     incident: str
@@ -209,6 +223,7 @@ class State:
     refused: dict[str, tuple[float, str]] = field(default_factory=dict)
     # Since when each node has offered too few GPUs.
     short_since: dict[str, float] = field(default_factory=dict)
+    outages: dict[str, Outage] = field(default_factory=dict)
     # Nodes that are to be looked at for broken gangs.
     gang_checks: dict[str, GangCheck] = field(default_factory=dict)
     # Old alerts that still fire, to be checked against fresh readings.
@@ -327,6 +342,10 @@ class State:
     def set_outcome(self, topic: str, outcome: Reason) -> None:
         if thread := self.threads.get(topic):
             thread.outcome = outcome
+
+    def is_cut_off(self, node: str) -> bool:
+        """Whether it is not Ready together with other nodes."""
+        return node in self.outages and self.outages[node].shared
 
     def pool_of(self, node: str) -> Pool | None:
         facts = self.nodes.get(node)

@@ -10,7 +10,7 @@ from nodeward.model.fields import DAY, HOUR, share_of
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import group_name
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.spec.budgets import Limits
+from nodeward.policies.spec.budgets import NVLINK_DOMAIN, NVLINK_LIMITS, Limits
 
 _CLUSTER = "*"
 # Incidents keep these reasons without their cause, and `BudgetUsage.explain` adds it. The cause is
@@ -165,7 +165,9 @@ class BudgetUsage:
         if not (pool := self._state.pool_of(node)):
             return []
         facts, groups = self._state.nodes[node], []
-        for index, limits in enumerate(pool.spec.node_healing_policy.topology):
+        for index, limits in enumerate(pool.spec.topology_limits):
+            if limits is NVLINK_LIMITS and NVLINK_DOMAIN not in facts.traits:
+                continue
             # Nodes that lack the label count as one group, which errs on the safe side.
             group = facts.group(limits.label)
             name = group_name(facts.pool, group)

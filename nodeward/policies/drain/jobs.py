@@ -8,6 +8,7 @@ from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.model.incidents import Evidence
 from nodeward.model.wording import counted, listing, moment
 from nodeward.policies.drain.pods import Pod, mode_of
+from nodeward.policies.matching.node_faults import SHORTAGE
 from nodeward.policies.spec.drains import DrainPlan
 
 # After one of these, no process that had the GPU open can go on.
@@ -64,10 +65,10 @@ class Damage:
 def damage_of(due: Sequence[Evidence], not_due: Sequence[Evidence], gpus: int) -> Damage:
     # A person who asks for a heal says nothing about the jobs.
     seen = [e for e in (*due, *not_due) if not e.by]
-    # A GPU that has only stopped reporting may be back in a moment.
-    deaths = (
-        e.since for e in seen if e.xid in _DEADLY_XIDS or (e.fault == DEVICE_LOST and e in due)
-    )
+    # A GPU that has only stopped reporting may be back in a moment, and one that is only no longer
+    # offered may still run its job.
+    lost = [e for e in due if e.fault == DEVICE_LOST and not e.key.startswith(SHORTAGE)]
+    deaths = (e.since for e in seen if e.xid in _DEADLY_XIDS or e in lost)
     return Damage(min((e.since for e in seen), default=0.0), min(deaths, default=0.0), gpus)
 
 

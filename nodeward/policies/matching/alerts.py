@@ -36,6 +36,7 @@ class Alert:
     hardware: str = ""
     # How long a node condition had stood when it was last written.
     age: float = 0.0
+    needs_reboot: bool = False
 
 
 @dataclass(slots=True)

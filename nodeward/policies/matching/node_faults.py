@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, MONITOR_BROKEN
 from nodeward.faults.conditions import CHECKS_DONE, NPD, SOURCES, read_condition, unchecked_types
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
 from nodeward.model.incidents import Repair
 from nodeward.model.nodes import Node
+from nodeward.model.wording import one_line
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
 
 _MOST_CONDITIONS = 64
 _ON_THE_NODE = "node/"
-# A shortage has no time of its own, so the coordinator gives it one.
-SHORTAGE = f"{_ON_THE_NODE}allocatable"
+# The coordinator gives these two their times.
+SHORTAGE, OUTAGE = f"{_ON_THE_NODE}allocatable", f"{_ON_THE_NODE}Ready/outage"
 
 
 def is_node_fault(key: str) -> bool:
@@ -48,7 +50,8 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
         for found in read_condition(condition, spec.condition_sources, spec.xid_overrides):
             if found.fault and not spec.condition(found.fault).enable_check:
                 continue
-            series = zlib.crc32(f"{node.name} {found.fault} {found.xid} {found.gpu}".encode())
+            what = f"{found.fault} {found.xid} {found.gpu}" + " reboot" * found.needs_reboot
+            series = zlib.crc32(f"{node.name} {what}".encode())
             key = f"{group}{series:x}{began}"
             # A monitor may reword its message every minute, which is not a new fault.
             yield known.get(key) or Alert(
@@ -61,13 +64,27 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
                 found.xid,
                 found.summary,
                 age=age,
+                needs_reboot=found.needs_reboot,
             )
     plugin_is_off = node.labels.get("nvidia.com/gpu.deploy.device-plugin", "true") != "true"
-    in_flux = node.hands_off or plugin_is_off or not node.ready
+    in_flux = node.hands_off or node.coming_or_going or plugin_is_off or not node.ready
     if not in_flux and spec.condition(ALLOCATABLE_LOW).enable_check:
         whole = expected_gpus(node.whole_gpus, spec.verify.gpus, lost=True)
         if whole and (short := lacks(node.usable_gpus, whole.resources)):
-            yield Alert(SHORTAGE, ALLOCATABLE_LOW, node.name, 0.0, summary=short)
+            # With none offered, it is the device plugin that is missing.
+            is_loss = spec.takes_shortage_for_loss and any(node.usable_gpus.values())
+            fault = DEVICE_LOST if is_loss else ALLOCATABLE_LOW
+            yield Alert(SHORTAGE, fault, node.name, 0.0, summary=short)
+
+
+def outage_of(node: Node) -> str:
+    """What its Ready condition says, if that is not True and nobody has meant it to be so."""
+    if node.ready or node.joining or node.coming_or_going or node.hands_off:
+        return ""
+    ready = (one for one in node.conditions if one.type == "Ready")
+    return next(
+        (one_line(f"Ready is {one.status}: {one.message}".rstrip(": ")) for one in ready), ""
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """The keys that limit how much is done at once."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 
 from nodeward.model.fields import MINUTE, Duration, Section, Share, share_of
@@ -43,7 +45,8 @@ class Budgets(Limits):
     min_node_cooling_minutes: float = Field(default=30, ge=0, le=7 * 24 * 60)
     """The minutes from the end of a node's heal to its next permit."""
     topology: list[TopologyLimits] = []
-    """Limits on each rack or zone of the pool. A limit that is left out does not apply."""
+    """Limits on each rack or zone of the pool. A limit that is left out does not apply. With no
+    entry for `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`."""
 
     def unavailable_limit(self, size: int) -> int:
         if self.max_unavailable is None:
@@ -72,4 +75,16 @@ class Breaker(Threshold):
     """How long a node's fault counts towards this breaker and those of `topology`."""
     topology: list[TopologyBreaker] = []
     """A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one
-    ticket."""
+    ticket. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has the default one."""
+
+
+# GPU Feature Discovery names a node's NVLink domain in this label.
+NVLINK_DOMAIN = "nvidia.com/gpu.clique"
+# These hold unless the policy has an entry of its own for that label.
+NVLINK_LIMITS = TopologyLimits.model_validate({"label": NVLINK_DOMAIN, "maxHealConcurrency": 2})
+NVLINK_BREAKER = TopologyBreaker.model_validate({"label": NVLINK_DOMAIN})
+
+
+def has_nvlink_domain(labels: Mapping[str, str]) -> bool:
+    """The label is `<cluster UUID>.<clique>`. Before GB200, the UUID is missing or all zeros."""
+    return bool(labels.get(NVLINK_DOMAIN, "").partition(".")[0].strip("0-"))

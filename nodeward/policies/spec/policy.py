@@ -1,18 +1,28 @@
 """The NodeHealer policy: which nodes, which faults, and within which limits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from nodeward.faults.catalog import CATALOGUE, DEFAULT_FAULTS, known_fault
+from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, DEFAULT_FAULTS, known_fault
 from nodeward.faults.conditions import SOURCES, Source
+from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
-from nodeward.model.runbooks import BUILT_IN, ISOLATE, Runbook, Step
+from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, Runbook, Step
 from nodeward.model.wording import did_you_mean
-from nodeward.policies.spec.budgets import Breaker, Budgets
+from nodeward.policies.spec.budgets import (
+    NVLINK_BREAKER,
+    NVLINK_DOMAIN,
+    NVLINK_LIMITS,
+    Breaker,
+    Budgets,
+    TopologyBreaker,
+    TopologyLimits,
+    has_nvlink_domain,
+)
 from nodeward.policies.spec.drains import Drain, DrainPlan, Impact
 from nodeward.policies.spec.selectors import NodeSelector
 from nodeward.policies.spec.unhealthy import Condition
@@ -26,6 +36,13 @@ class RepeatOffender(Section):
     """The incident with this number gets a ticket, not a reboot. `repaired` clears the count."""
     within: Duration = 7 * DAY
     """How far back a node's earlier incidents count. Only those that got a permit do."""
+
+
+class Flapping(Section):
+    times: int = Field(default=5, ge=2, le=100)
+    """A fault that passes this often, each time before it is acted on, is `FaultFlapping`."""
+    within: Duration = 6 * HOUR
+    """How far back those times count."""
 
 
 class Timeouts(Section):
@@ -95,8 +112,8 @@ class Spec(Section):
     dry_run: bool = False
     """Plan and report only: change no node, and open no ticket."""
     unhealthy_conditions: list[Condition] | None = None
-    """The faults to act on, and how. Types that the list omits are only reported. Left out: all 12
-    GPU fault types."""
+    """The faults to act on, and how. Types that the list omits are only reported. Left out: the 12
+    basic GPU fault types."""
     runbooks: list[Runbook] = []
     """Runbooks of your own, beside the built-in ones or in their place."""
     node_healing_policy: Budgets = Budgets()
@@ -108,6 +125,8 @@ class Spec(Section):
     out: always."""
     repeat_offender: RepeatOffender = RepeatOffender()
     """When a node has faulted too often for another reboot to be worth it."""
+    flapping: Flapping = Flapping()
+    """When a fault that keeps coming back for a short time is a fault of its own."""
     timeouts: Timeouts = Timeouts()
     """How long each wait lasts, and so when the next thing is tried."""
     drain: Drain = Drain()
@@ -176,6 +195,27 @@ class Spec(Section):
         limited = {limits.label for limits in self.node_healing_policy.topology}
         return sorted(limited | {breaker.label for breaker in self.breaker.topology})
 
+    def topology_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        """The labels by which a node is in racks, zones or an NVLink domain."""
+        domain = has_nvlink_domain(labels) and NVLINK_DOMAIN not in self.topology_labels
+        return *self.topology_labels, *[NVLINK_DOMAIN] * domain
+
+    @cached_property
+    def topology_limits(self) -> list[TopologyLimits]:
+        own = self.node_healing_policy.topology
+        return own + [NVLINK_LIMITS] * all(one.label != NVLINK_DOMAIN for one in own)
+
+    @cached_property
+    def topology_breakers(self) -> list[TopologyBreaker]:
+        own = self.breaker.topology
+        return own + [NVLINK_BREAKER] * all(one.label != NVLINK_DOMAIN for one in own)
+
+    @cached_property
+    def takes_shortage_for_loss(self) -> bool:
+        """Whether a node that offers only some of its GPUs has `GPUDeviceLost`."""
+        is_listed = any(one.type == ALLOCATABLE_LOW for one in self.unhealthy_conditions or [])
+        return not is_listed and self.condition(DEVICE_LOST).acts
+
     @property
     def steps(self) -> set[Step]:
         """Every step that this policy can run."""
@@ -202,9 +242,11 @@ class Spec(Section):
             type=fault, enable_healing=False
         )
 
-    def runbook(self, fault: str) -> Runbook:
+    def runbook(self, fault: str, *, needs_reboot: bool = False) -> Runbook:
         usual = CATALOGUE[fault].runbook if fault in CATALOGUE else ISOLATE
-        return self._runbooks[self.condition(fault).runbook or usual.name]
+        runbook = self._runbooks[self.condition(fault).runbook or usual.name]
+        is_too_mild = needs_reboot and 0 < runbook.severity < HEAL.severity
+        return self._runbooks[HEAL.name] if is_too_mild else runbook
 
     def drain_for(self, faults: Iterable[str]) -> DrainPlan:
         """The drain plan. Faults whose runbook does not drain are ignored."""

@@ -244,3 +244,30 @@ def test_a_pause_that_comes_before_its_policy_holds():
     world.set_policies(new=spec())
     world.fire("n0")
     assert "paused" in world.waiting_for("n0")
+
+
+def in_domain(clique, nodes=18, **policy):
+    world = World(0, **policy)
+    for number in range(nodes):
+        world.add(f"n{number}", **{"nvidia.com/gpu.clique": clique})
+    return world
+
+
+@pytest.mark.parametrize(
+    ("clique", "budget", "at_once"),
+    [
+        ("7b968a6d-c8aa-45e1-9e07-e1e51be99c31.1", {}, 2),
+        ("7b968a6d.1", {"topology": [{"label": "nvidia.com/gpu.clique"}]}, 4),
+        ("00000000-0000-0000-0000-000000000000.0", {}, 4),
+    ],
+)
+def test_an_nvlink_domain_has_limits_of_its_own(clique, budget, at_once):
+    world = in_domain(clique, budget=budget)
+    world.fire("n0", "n1", "n2", "n3")
+    assert len(world.permitted) == at_once
+
+
+def test_many_faults_in_one_nvlink_domain_are_one_ticket_and_no_reboot():
+    world = in_domain("7b968a6d.1")
+    world.fire(*(f"n{number}" for number in range(6)))
+    assert (len(world.held), world.permitted, len(world.tickets)) == (6, [], 1)

@@ -9,10 +9,12 @@ from nodeward.adapters.schedulers import inventory
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Phase, Repair, Verb
 from nodeward.model.nodes import Gpus, Hold
+from nodeward.model.records import records_from
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Unmatched
+from nodeward.policies.messages import Progress
 from nodeward.views.sentences import text
 from tests.builders import ECC, HOT, LOST, PCIE, spec
 from tests.policies.coordinator.world import START, World
@@ -280,7 +282,7 @@ def test_a_fault_that_still_fires_stays_visible_whatever_a_person_says(held, ver
         world.send(firing)
         assert (world.view("n0").faults, world.view("n0").cordoned) == ([LOST], False)
     if Verb.RELEASE in verbs:
-        assert "on the word of on-call" in world.waiting_for("n0")
+        assert "on-call released the node" in world.waiting_for("n0")
         world.resolve(firing)
         assert world.view("n0") is None
 
@@ -301,7 +303,7 @@ def test_a_released_fault_is_shown_again_after_a_long_silence():
     world.wait(2 * DAY)
     assert world.view("n0") is None
     world.send(firing)
-    assert ("on the word of on-call" in world.waiting_for("n0"), world.held) == (True, [])
+    assert ("on-call released the node" in world.waiting_for("n0"), world.held) == (True, [])
 
 
 def test_an_alert_resolves_although_its_labels_no_longer_find_the_node():
@@ -333,3 +335,20 @@ def test_a_fault_that_is_only_reported_does_not_make_an_old_xid_new():
     world.change("n0")
     world.send(world.alert("n0", xid="79", ago=900), world.alert("n0", "GPUMonitorBroken"))
     assert world.state.incidents["n0"].faulty_boot == "earlier"
+
+
+def test_the_audit_log_ends_a_report_that_is_no_longer_repeated():
+    world = World(rule={"enableHealing": False})
+    world.fire("n0")
+    world.wait(86400)
+    (record,) = records_from(world.audit).records
+    assert record.ended_at == world.now
+
+
+def test_the_audit_log_shows_a_return_to_the_same_gate_after_an_approval():
+    world = World(budget={"maxHealConcurrency": 0})
+    world.fire("n0")
+    incident = world.state.incidents["n0"].id
+    world.tell(Progress("n0", incident, Phase.AWAITING_APPROVAL))
+    world.tell(Progress("n0", incident, Phase.QUEUED, wants_permit=Step.DRAIN))
+    assert [entry.reason.code for entry in world.audit].count("NoFreeSlot") == 2

@@ -6,6 +6,7 @@ import pytest
 
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import GPU, Gpus, NodeCondition
+from nodeward.policies.drain.jobs import damage_of
 from tests.builders import HOT, LOST, spec
 from tests.policies.coordinator.world import World
 
@@ -105,7 +106,7 @@ def test_a_policy_can_turn_a_source_off():
 
 def test_a_shortage_is_reported_after_a_minute_and_yields_to_a_fault_that_explains_it():
     world = World(rule={"durationTime": "1h"})
-    offer(world, 7)
+    offer(world, 0)
     assert not world.view("n0")
     world.wait(world.wake_at - world.now)
     assert (world.view("n0").faults, world.view("n0").phase) == ([LOW], Phase.REPORTED)
@@ -113,8 +114,49 @@ def test_a_shortage_is_reported_after_a_minute_and_yields_to_a_fault_that_explai
     assert world.view("n0").faults == [LOST]
 
 
-def test_a_shortage_that_was_put_aside_returns_only_after_it_has_ended():
+@pytest.mark.parametrize(
+    ("listed", "faults", "held"),
+    [
+        (None, [LOST], ["n0"]),
+        ([{"type": LOST}, {"type": LOW, "enableHealing": False}], [LOW], []),
+        ([{"type": HOT}], [LOW], []),
+    ],
+)
+def test_a_node_with_seven_of_eight_gpus_leaves_service_by_default(listed, faults, held):
+    world = World(unhealthyConditions=listed)
+    offer(world, 7)
+    world.wait(299)
+    assert not world.held
+    world.wait(1)
+    assert (world.view("n0").faults, world.permitted) == (faults, held)
+
+
+def test_a_fault_that_is_only_reported_does_not_hide_a_missing_gpu():
     world = World()
+    world.fire("n0", fault="GPUMonitorBroken")
+    offer(world, 7)
+    assert world.permitted == ["n0"]
+    assert not damage_of(world.assignment["n0"].due, [], 8).died_at
+
+
+def test_a_node_that_is_released_with_a_gpu_missing_still_shows_that():
+    world = World()
+    world.fire("n0")
+    offer(world, 7)
+    world.finish("n0", by_hand=True)
+    world.wait(60)
+    assert (world.view("n0").faults, world.held) == ([LOW], [])
+
+
+@pytest.mark.parametrize(("needs_reboot", "runbook"), [(False, "reset"), (True, "heal")])
+def test_the_driver_chooses_between_a_reset_and_a_reboot(needs_reboot, runbook):
+    world = World(unhealthyConditions=[{"type": "GPUNeedsReset"}])
+    world.fire("n0", fault="GPUNeedsReset", ago=60, needs_reboot=needs_reboot)
+    assert world.assignment["n0"].runbooks["GPUNeedsReset"].name == runbook
+
+
+def test_a_shortage_that_was_put_aside_returns_only_after_it_has_ended():
+    world = World(unhealthyConditions=[])
     offer(world, 7)
     world.wait(60)
     assert world.ask(Verb.REPAIRED, "n0").accepted

@@ -71,7 +71,12 @@ class Walk:
         breaker = {"maxFaulted": self.pick("100%", "100%", 5), **self.some(0.5, topology=racks)}
         window = {"start": "08:30", "end": "20:00", "timeZone": "UTC"}
         more = self.some(0.2, dryRun=True, maintenanceWindows=[window])
-        return spec(pool, rules=rules, budget=budget, breaker=breaker, **more)
+        made = spec(
+            pool, rules=rules, budget=budget, breaker=breaker, flapping={"times": 2}, **more
+        )
+        newer = self.some(0.6, NodeNotReady="5m", FaultFlapping="0s", NodeKernelFault="0s")
+        made["unhealthyConditions"] += [{"type": t, "durationTime": d} for t, d in newer.items()]
+        return made
 
     def edit_policy(self):
         names = {self.pick("gpu", "gpu", "renamed"): "gpu", **self.some(0.7, other="other")}
@@ -105,6 +110,8 @@ class Walk:
         labels = {"pool": self.pick("gpu", "gpu", "other", "none"), "rack": self.pick("r0", "r1")}
         changes = self.pick(
             {"ready": self.pick(True, False)},
+            {"ready": False, "conditions": (NodeCondition("Ready", "Unknown"),)},
+            {"shutting_down": self.pick(True, False, False)},
             {"cordoned": self.pick(True, False, False)},
             {"opted_out": self.pick(True, False, False)},
             {"boot_id": f"boot-{world.now}"},

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator
+from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator, lifecycle
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.unreadable import (
     as_addresses,
@@ -72,6 +72,7 @@ def read_node(raw: Json, settings: Kubernetes, before: Node | None, dra: int = 0
         "metadata": partial(_metadata, raw),
         "status": partial(_status, raw),
         "conditions": partial(_conditions, raw),
+        "lifecycle": partial(_lifecycle, raw, same),
         "devices": partial(_devices, raw, settings, same, dra),
         **{f"annotation {key}": partial(_mark, raw, key) for key in _MARKS},
     }
@@ -131,6 +132,18 @@ def _conditions(raw: Json) -> Json:
     return {
         "ready_since": _time_or_unknown(ready.get("lastTransitionTime")),
         "conditions": tuple(map(_condition, islice(wanted, _MOST_CONDITIONS))),
+    }
+
+
+def _lifecycle(raw: Json, before: Node | None) -> Json:
+    ready = _ready(raw)
+    changed_at = _time_or_unknown(ready.get("lastTransitionTime"))
+    age = changed_at - _time_or_unknown(raw["metadata"].get("creationTimestamp"))
+    is_new = before.joining if before else lifecycle.has_never_been_ready(ready, age)
+    return {
+        "joining": is_new and ready.get("status") != "True",
+        "coming_or_going": lifecycle.is_coming_or_going(raw),
+        "shutting_down": lifecycle.is_shutting_down(ready),
     }
 
 

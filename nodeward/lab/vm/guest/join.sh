@@ -35,7 +35,7 @@ cat > /etc/tmpfiles.d/gpus.conf <<END
 C /run/gpus/dcgm.prom - - - - /lab/dcgm.prom
 END
 cat > /etc/default/prometheus-node-exporter <<END
-ARGS="--web.disable-exporter-metrics --collector.disable-defaults --collector.stat --collector.time --collector.uname --collector.textfile --collector.textfile.directory=/run/gpus"
+ARGS="--web.disable-exporter-metrics --collector.disable-defaults --collector.stat --collector.time --collector.uname --collector.filesystem --collector.textfile --collector.textfile.directory=/run/gpus"
 END
 
 service() {
