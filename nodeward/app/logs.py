@@ -22,6 +22,8 @@ def set_up_logs(log_format: LogFormat) -> None:
     logging.captureWarnings(True)
     # It logs each request's URL, and a tracker's URL may hold a secret.
     logging.getLogger("httpx").setLevel(logging.WARNING)
+    # It lists its plugins at every start.
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     forward_logs()
 
 

@@ -141,7 +141,7 @@ async def test_only_a_node_that_is_both_silent_and_not_ready_climbs(cluster, err
 
 @pytest.mark.parametrize(("ready", "pods"), [("Unknown", 0), ("False", 1)])
 async def test_no_reboot_pod_is_waited_for_on_a_node_whose_kubelet_is_gone(cluster, ready, pods):
-    cluster.node = replace(cluster.node, ready=False, conditions=(NodeCondition("Ready", ready),))
+    cluster.change(ready=False, conditions=(NodeCondition("Ready", ready),))
     outcome = await send(cluster)
     assert (outcome.result, len(cluster.made)) == (Result.DONE if pods else Result.FAILED, pods)
 

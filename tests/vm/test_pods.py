@@ -44,7 +44,8 @@ async def install_nvidia_smi(vm):
 async def test_the_collector_the_reset_and_the_test_run_and_their_logs_are_read(rig, vm):
     await install_nvidia_smi(vm)
     scripts = {
-        "collect": "seq 20000; echo last words of $(uname -s)",
+        # An emulated containerd is too slow for many short lines, and drops the rest at the exit.
+        "collect": "printf '%0200d\\n' $(seq 100); echo last words of $(uname -s)",
         "burn": "echo burning; [ -e /var/tmp/repaired ] || exec no-such-burn",
     }
     for name, script in scripts.items():
@@ -62,7 +63,8 @@ async def test_the_collector_the_reset_and_the_test_run_and_their_logs_are_read(
     await rig.report(FAULT, UUID=GPU)
 
     (ticket,) = await rig.until(lambda: rig.panel.tickets(vm))
-    assert "- 20000\n- last words of Linux" in ticket["body"]
+    assert "0100\n- last words of Linux" in ticket["body"]
+    assert "(only the end is kept)" in ticket["body"]
     assert "no-such-burn: not found" in ticket["body"]
     calls = (await vm.sh("cat /run/nvidia-smi.log")).splitlines()
     assert calls[1:] == [f"-i {GPU} {what}" for what in ("-pm 0", "--gpu-reset", "-pm 1")]
