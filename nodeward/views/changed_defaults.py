@@ -12,6 +12,8 @@ CHANGED_DEFAULTS = (
     "drain.hungPods: wait.",
     "A node that offers only some of its GPUs has GPUDeviceLost. To only report that, list "
     "{type: GPUAllocatableLow, enableHealing: false}.",
+    "An NVLink domain has a breaker and at most 2 heals at a time. To change that, add a topology "
+    "entry for nvidia.com/gpu.clique.",
 )
 REDFISH_DEFAULT = "Redfish cuts the power. For a warm reset, set resetType: ForceRestart."
 

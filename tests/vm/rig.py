@@ -75,9 +75,12 @@ class VmRig(Rig):
             return False
         return words in await self.kubectl("logs", name)
 
-    async def report(self, fault=LOST, **labels):
+    async def report(self, fault=LOST, shown_by="", **labels):
         """Breaks a GPU, and posts the alert itself: Prometheus may still fire for the last test."""
         await self.vm.break_gpu(fault)
+        if shown_by:
+            # As with a real alert, the readings show the fault first.
+            await self.until(lambda: self.has_series(f"min_over_time({shown_by}[5s]) > 0"))
         await self.fire(alert(fault, self.vm, **labels))
         await self.until(self.is_cordoned)
 

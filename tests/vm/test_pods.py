@@ -8,6 +8,7 @@ from tests.rig import until
 from tests.vm.rig import OWN, container
 
 FAULT, GPU = "GPUPendingRetiredPages", "GPU-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"
+READING = "DCGM_FI_DEV_ROW_REMAP_PENDING"
 RESET = {"rule": {"runbook": "reset"}}
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces/default"
 
@@ -60,7 +61,7 @@ async def test_the_collector_the_reset_and_the_test_run_and_their_logs_are_read(
         verify={"stableFor": "0s", "test": {"podTemplate": "burn"}},
         **RESET,
     )
-    await rig.report(FAULT, UUID=GPU)
+    await rig.report(FAULT, READING, UUID=GPU)
 
     (ticket,) = await rig.until(lambda: rig.panel.tickets(vm))
     assert "0100\n- last words of Linux" in ticket["body"]
@@ -97,7 +98,7 @@ async def test_a_job_reads_its_checkpoint_request_from_a_volume_and_answers(rig,
     script = f"exec /usr/bin/python3 -c {shlex.quote(CHECKPOINTS)}"
     job = await rig.job(script, volumes=volumes, terminationGracePeriodSeconds=1)
 
-    await rig.report(FAULT, UUID=GPU)
+    await rig.report(FAULT, READING, UUID=GPU)
     await rig.healed(boots=0)
     await until(lambda: job not in rig.fleet.pods)
     deadline = datetime.fromisoformat(await vm.sh("cat /var/tmp/checkpoint"))

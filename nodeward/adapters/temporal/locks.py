@@ -56,7 +56,9 @@ class Locks:
             now = time.monotonic()
             self._leases = {key: held for key, held in self._leases.items() if now < held[1]}
             if name in self._leases:
-                return self._leases[name][0] == holder
+                # The holder may try again, while enough of the lease is left to cover that try.
+                owner, ends = self._leases[name]
+                return owner == holder and now < ends - seconds / 2
             if self._client and not await self._start(self._client, name, seconds):
                 return False
             self._leases[name] = holder, now + seconds

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from nodeward.faults.catalog import NOT_READY
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.facts import group_name
@@ -53,6 +54,9 @@ def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float
         facts = state.nodes[node]
         # A resume accepts the faults known by then. Planned work and heals by hand are no storm.
         fresh = [e for e in found.evidence if e.received > pool.breaker_reset_at and not e.by]
+        if state.is_cut_off(node):
+            # A partition has its own gate, and must not stop the pool once it is over.
+            fresh = [evidence for evidence in fresh if evidence.fault != NOT_READY]
         planned = node in state.maintenance or facts.opted_out or facts.busy
         recent = fresh and max(found.cordon_at, *(e.received for e in fresh)) >= oldest
         if recent and not planned:

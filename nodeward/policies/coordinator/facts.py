@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodeward.policies.matching.alerts import Alert
+from nodeward.policies.matching.node_faults import SHORTAGE
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class NodeFacts:
     @property
     def unavailable(self) -> bool:
         return self.cordoned or not self.ready
+
+    @property
+    def shortage(self) -> Alert | None:
+        return next((alert for alert in self.node_faults if alert.key == SHORTAGE), None)
 
     @property
     def is_noteworthy(self) -> bool:

@@ -112,7 +112,8 @@ def disruption_gate(
 def _partition(state: State, found: Assessment) -> Reason | None:
     """Nodes that are cut off together are healthy, and their jobs may still run."""
     node, faults = found.incident.node, {evidence.fault for evidence in found.evidence}
-    must_wait = state.is_cut_off(node) and faults == {NOT_READY}
+    has_own_fault = any(evidence.fault != NOT_READY or evidence.by for evidence in found.due)
+    must_wait = state.is_cut_off(node) and NOT_READY in faults and not has_own_fault
     return Reason("SeveralNotReady", node=node) if must_wait else None
 
 

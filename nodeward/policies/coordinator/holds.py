@@ -6,9 +6,10 @@ only where the coordinator has lost its records, or has records that bear it out
 
 from collections.abc import Mapping
 from itertools import islice
+from math import inf
 
 from nodeward.model.audit import Action
-from nodeward.model.fields import DAY
+from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.model.nodes import Hold
 from nodeward.model.reasons import Reason
@@ -18,6 +19,7 @@ from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
 from nodeward.policies.coordinator.state import FoundHold, State
 
 _REMOVED_AT_ONCE = 100
+_CLOCKS_DIFFER_BY = 10 * MINUTE
 
 
 def hold_found(state: State, node: str, hold: Hold, now: float) -> None:
@@ -69,10 +71,17 @@ def adopt(state: State, node: str, now: float) -> Incident:
     return incident
 
 
-def check_for_lost_spend(state: State, last_releases: Mapping[str, float], now: float) -> None:
-    """For a new state. A node that was released within a day has spent budget that still counts."""
+def check_for_lost_spend(
+    state: State, last_releases: Mapping[str, float], now: float, *, is_new: bool
+) -> None:
+    """A node that was released within a day has spent budget, which this state may not know of.
+
+    That is so if the state is new, or if it stopped before the release, as a restored backup has.
+    """
+    last_decided = max(state.swept_at, state.upgraded_at) if state.swept_at else inf
     for name, at in sorted(last_releases.items()):
-        if now - DAY < at < state.records_begin:
+        is_earlier = is_new and at < state.records_begin
+        if now - DAY < at and (is_earlier or at > last_decided + _CLOCKS_DIFFER_BY):
             _pause_for_unknown_spend(state, name, now)
 
 

@@ -74,8 +74,7 @@ def sync(state: State, fleet: Fleet, now: float, *, only_dirty: bool = False) ->
         if not only_dirty:
             _hold_back_deletions(state, changes)
         apply(state, changes, now)
-        if is_new:
-            holds.check_for_lost_spend(state, fleet.last_releases, now)
+        holds.check_for_lost_spend(state, fleet.last_releases, now, is_new=is_new)
         # An alert that has just been matched opens an incident whose node is not known yet.
         if all(i.node in state.nodes or i.node not in fleet.nodes for i in _changed(state)):
             return
@@ -247,6 +246,9 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
     state.mark_dirty(node)
     if not (facts and facts.held_for):
         state.found_holds.pop(node, None)
+    was, is_now = (one and one.shortage for one in (before, facts))
+    if was and is_now and was.fault != is_now.fault:
+        state.short_since.pop(node, None)
     if incident and _is_gone(incident, facts):
         outcome = Reason("NodeReplaced") if facts else Reason("NodeDeleted")
         if incident.launched:

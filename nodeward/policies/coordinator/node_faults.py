@@ -30,9 +30,7 @@ def follow_node_faults(state: State, now: float) -> None:
     }
     state.dirty.showing = {*showing}
     state.short_since = {
-        node: state.short_since.get(node, now)
-        for node, facts in showing.items()
-        if facts.node_faults and facts.node_faults[-1].key == SHORTAGE
+        node: state.short_since.get(node, now) for node, facts in showing.items() if facts.shortage
     }
     shown = {node: _shown(state, node, facts, now) for node, facts in showing.items()}
     for incident in filter(None, map(state.incidents.get, nodes)):
@@ -59,9 +57,9 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
     conditions = (alert for alert in facts.node_faults if alert.fault and alert.key != SHORTAGE)
     node_faults = [_dated(alert, evidence, facts, now) for alert in conditions]
     node_faults += outage_alerts(state, node)
-    if node in state.short_since and _counts_from(state, node) <= now:
+    if facts.shortage and _counts_from(state, node) <= now:
         since = state.short_since[node]
-        shortage = replace(facts.node_faults[-1], key=f"{SHORTAGE}.{since:.3f}", since=since)
+        shortage = replace(facts.shortage, key=f"{SHORTAGE}.{since:.3f}", since=since)
         history = state.histories.get(node)
         if history and since <= history.cured.get(DEVICE_LOST, 0.0):
             # A person has released the node with that loss, which must still show.
@@ -79,8 +77,10 @@ def _is_explained(state: State, shortage: Alert, shown: list[Alert]) -> bool:
         held_for = incident.hold.faults
         is_cause = shortage.key in evidence and shortage.fault in held_for
         return not (is_cause or ALLOCATABLE_LOW in held_for)
-    others = {e.fault for key, e in evidence.items() if not key.startswith(SHORTAGE)}
-    others |= {alert.fault for alert in shown}
+    others = {
+        e.fault for key, e in evidence.items() if not (key.startswith(SHORTAGE) or e.unconfirmed)
+    }
+    others |= {alert.fault for alert in shown if alert.key not in evidence}
     return any(
         fault == DEVICE_LOST or (pool and pool.spec.condition(fault).acts) for fault in others
     )
@@ -100,6 +100,6 @@ def _dated(alert: Alert, evidence: Iterable[Evidence], facts: NodeFacts, now: fl
 
 
 def _counts_from(state: State, node: str) -> float:
-    pool, fault = state.pool_of(node), state.nodes[node].node_faults[-1].fault
-    cordon_after = pool.spec.condition(fault).hold_after if pool else inf
-    return state.short_since[node] + min(_IGNORE_SHORTAGE_FOR, cordon_after)
+    pool, shortage = state.pool_of(node), state.nodes[node].shortage
+    acts_after = pool.spec.condition(shortage.fault).act_after if pool and shortage else inf
+    return state.short_since[node] + min(_IGNORE_SHORTAGE_FOR, acts_after)

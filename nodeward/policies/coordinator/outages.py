@@ -37,7 +37,10 @@ def follow_outages(state: State, nodes: Iterable[str], now: float) -> None:
 
 def outage_alerts(state: State, node: str) -> list[Alert]:
     outage, pool = state.outages.get(node), state.pool_of(node)
-    if not (outage and pool and pool.spec.condition(NOT_READY).enable_check) or outage.on_purpose:
+    if not (outage and pool) or outage.on_purpose:
+        return []
+    # With matchers, the site's own alerts say when a node has this fault.
+    if not (condition := pool.spec.condition(NOT_READY)).enable_check or condition.matchers:
         return []
     return [Alert(_key(outage), NOT_READY, node, outage.since, summary=state.nodes[node].outage)]
 
@@ -82,10 +85,10 @@ def _mark_shared(state: State, now: float) -> None:
 
 
 def _counts(state: State, node: str, outage: Outage) -> bool:
-    """A node that a person has taken on no longer holds up the others."""
+    """A node that failed alone, and that a person has taken on, says nothing of the others."""
     incident = state.incidents.get(node)
     taken_on = incident and (incident.asked_by_hand or incident.phase in WITH_A_PERSON)
-    return not (outage.on_purpose or taken_on)
+    return not outage.on_purpose and (outage.was_shared or not taken_on)
 
 
 def _shared(outages: dict[str, Outage], state: State) -> set[str]:

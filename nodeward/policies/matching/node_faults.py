@@ -10,7 +10,7 @@ from nodeward.faults.conditions import CHECKS_DONE, NPD, SOURCES, read_condition
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
 from nodeward.model.incidents import Repair
-from nodeward.model.nodes import Node
+from nodeward.model.nodes import Gpus, Node
 from nodeward.model.wording import one_line
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
@@ -71,10 +71,17 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
     if not in_flux and spec.condition(ALLOCATABLE_LOW).enable_check:
         whole = expected_gpus(node.whole_gpus, spec.verify.gpus, lost=True)
         if whole and (short := lacks(node.usable_gpus, whole.resources)):
-            # With none offered, it is the device plugin that is missing.
-            is_loss = spec.takes_shortage_for_loss and any(node.usable_gpus.values())
+            is_loss = spec.takes_shortage_for_loss and _is_loss(node, whole)
             fault = DEVICE_LOST if is_loss else ALLOCATABLE_LOW
             yield Alert(SHORTAGE, fault, node.name, 0.0, summary=short)
+
+
+def _is_loss(node: Node, whole: Gpus) -> bool:
+    """With half or fewer, the plugin is missing, or the node is built or sliced otherwise."""
+    counts = ((node.usable_gpus.get(name, 0), count) for name, count in whole.resources.items())
+    has_most = all(2 * usable > count for usable, count in counts)
+    is_marked = whole.some_unhealthy and any(node.usable_gpus.values())
+    return node.shape.settled and (has_most or is_marked)
 
 
 def outage_of(node: Node) -> str:

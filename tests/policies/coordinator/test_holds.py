@@ -104,3 +104,13 @@ def test_after_a_loss_a_release_within_a_day_shows_that_budget_was_spent(
     lose_the_records(world)
     world.fire("n1")
     assert world.permitted == permitted
+
+
+@pytest.mark.parametrize(("released_after", "paused"), [(3600, True), (60, False)])
+def test_a_state_that_has_missed_a_release_pauses_its_pool(released_after, paused, monkeypatch):
+    world = World()
+    released_at = world.now + released_after
+    world.now += 7200
+    monkeypatch.setattr("time.time", lambda: world.now)
+    world.change("n0", released_at=released_at)
+    assert bool(world.state.pools["gpu"].paused) is paused

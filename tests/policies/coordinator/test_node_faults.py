@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nodeward.model.incidents import Phase, Verb
-from nodeward.model.nodes import GPU, Gpus, NodeCondition
+from nodeward.model.nodes import GPU, Gpus, NodeCondition, Shape
 from nodeward.policies.drain.jobs import damage_of
 from tests.builders import HOT, LOST, spec
 from tests.policies.coordinator.world import World
@@ -129,6 +129,35 @@ def test_a_node_with_seven_of_eight_gpus_leaves_service_by_default(listed, fault
     assert not world.held
     world.wait(1)
     assert (world.view("n0").faults, world.permitted) == (faults, held)
+
+
+@pytest.mark.parametrize(("count", "shape"), [(4, Shape()), (7, Shape(settled=False))])
+def test_a_node_that_is_built_or_sliced_otherwise_has_lost_no_gpu(count, shape):
+    world = World()
+    world.change("n0", shape=shape)
+    offer(world, count)
+    world.wait(60)
+    assert (world.view("n0").faults, world.held) == ([LOW], [])
+
+
+def test_a_plugin_that_comes_back_with_a_gpu_missing_shows_a_loss_after_its_own_minute():
+    world = World(rule={"durationTime": "5m", "cordonAfter": "0s"})
+    offer(world, 0)
+    world.wait(600)
+    offer(world, 7)
+    world.wait(59)
+    assert not world.held
+    world.wait(1)
+    assert (world.held, world.view("n0").faults) == (["n0"], [LOST])
+
+
+def test_a_fault_that_was_put_aside_does_not_hide_a_missing_gpu():
+    world = World(rules={HOT: {"durationTime": "1h"}})
+    world.fire("n0", fault=HOT)
+    world.ask(Verb.RELEASE, "n0")
+    world.wait(1)
+    offer(world, 7)
+    assert world.held == ["n0"]
 
 
 def test_a_fault_that_is_only_reported_does_not_hide_a_missing_gpu():

@@ -123,6 +123,38 @@ def test_a_partition_that_spreads_stops_a_heal_unless_a_person_asks():
     assert "Other nodes" not in world.clearance("n0", Step.POWER_CYCLE, committed=True)
 
 
+@pytest.mark.parametrize("verb", [Verb.HEAL, Verb.ABORT])
+def test_a_command_for_one_node_of_a_partition_frees_no_other(verb):
+    world = heeding(DOWN)
+    go_down(world, "n0", "n1")
+    world.ask(verb, "n0", fault=DOWN)
+    world.wait(600)
+    world.wait(600)
+    assert "n1" not in world.held
+
+
+def test_a_fault_that_is_not_yet_due_does_not_open_a_partition():
+    world = heeding(DOWN, PCIE)
+    go_down(world, "n0", "n1")
+    world.wait(600)
+    world.fire("n0", fault=PCIE)
+    assert not world.held
+
+
+def test_a_partition_does_not_trip_the_breaker():
+    world = heeding(DOWN, breaker={"maxFaulted": 3})
+    go_down(world, "n0", "n1", "n2", "n3", "n4")
+    world.wait(600)
+    assert not world.state.pools["gpu"].tripped
+
+
+def test_a_site_that_has_alerts_of_its_own_for_it_keeps_to_those():
+    own = {"type": DOWN, "matchers": [{"matchLabels": {"alertname": "KubeNodeNotReady"}}]}
+    world = World(unhealthyConditions=[own])
+    go_down(world, "n0")
+    assert not world.view("n0")
+
+
 def test_a_fault_of_its_own_is_healed_on_a_node_that_is_cut_off():
     world = World()
     go_down(world, "n0", "n1")
