@@ -8,6 +8,8 @@ state=${STATE_DIR:-/state}
 patience=${SMI_TIMEOUT:-20}
 answer=$state/answer
 suspected=$state/suspected-$1
+# What a hang means. To all checks but one, it only hides the reading.
+hung="say 2"
 doubt=
 
 # A shell's own errors exit with 1 too, and must not be taken for a fault.
@@ -43,9 +45,10 @@ ask() {
     status=$?
     case $status in
     0 | 3 | 14) ;; # 3 is "not supported", and 14 a corrupt InfoROM, which hides no reading.
-    124 | 137) say 2 "nvidia-smi gave no answer within $patience seconds" ;;
+    124 | 137) $hung "nvidia-smi gave no answer within $patience seconds" ;;
     *) doubt="nvidia-smi exited with $status: $(grep -m 1 . "$answer")" ;;
     esac
+    rm -f "$state/suspected-GPUUnresponsive"
     if grep -q '^Unable to determine the device handle' "$answer"; then
         doubt=$(grep -m 1 '^Unable to determine the device handle' "$answer")
     fi
@@ -105,6 +108,19 @@ check_inforom() {
     found "${gpu:-A GPU} has a corrupt InfoROM"
 }
 
+# The GPU is named as the kernel log names it, so that both are seen to mean the same one.
+check_recovery() {
+    ask -q
+    asked=$(awk '
+        /^GPU [0-9A-Fa-f]+:/ { gpu = tolower(substr($2, length($2) - 11, 10)) }
+        /^ +GPU Recovery Action +: .*Reboot/ && !reboot { reboot = gpu " needs a reboot of the node" }
+        /^ +(GPU Recovery Action +: .*Reset|Reset Required +: Yes)|GPU requires reset/ && !reset {
+            reset = (gpu ? gpu : "A GPU") " needs a reset"
+        }
+        END { print reboot ? reboot : reset }' "$answer")
+    if [ -n "$asked" ]; then found "$asked"; fi
+}
+
 # The rise since the last run. A link's width is no test, since many healthy cards sit in x8 slots.
 check_replays() {
     ask -q
@@ -133,11 +149,19 @@ if [ "$1" = GPUChecksDone ]; then say 1 "Every check has run"; fi
 [ -w "$state" ] || say 2 "$state is not writable"
 # nvidia-smi inherits the lock, so those that hang do not pile up.
 exec 9>"$state/lock"
-flock -n 9 || say 2 "an earlier nvidia-smi still hangs"
+if [ "$1" = GPUUnresponsive ]; then
+    # Without persistence mode a healthy driver can be slow, so this check waits far longer.
+    hung=found patience=${HANG_TIMEOUT:-60}
+    timeout "$patience" flock 9
+else
+    flock -n 9
+fi || $hung "an earlier nvidia-smi still hangs"
 find_smi
 
 case $1 in
+GPUUnresponsive) ask -L ;;
 GPUDeviceLost) check_lost ;;
+GPURecoveryPending) check_recovery ;;
 GPUInfoROMCorrupted) check_inforom ;;
 GPUPCIeError) check_replays ;;
 GPUDoubleBitEccError)

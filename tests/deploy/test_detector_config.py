@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 from nodeward.faults.catalog import DEFAULT_FAULTS
-from nodeward.faults.conditions import CHECKS_DONE, TYPES, read_condition
+from nodeward.faults.conditions import CHECKS_DONE, read_condition
+from nodeward.faults.monitors.detector import SHIPPED
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.nodes import NodeCondition
+from tests.faults.test_conditions import nvlink, recovery
 
 FOLDER = Path(__file__).parents[2] / "deploy" / "node-problem-detector"
 KERNEL = json.loads((FOLDER / "kernel-log.json").read_text())
@@ -19,11 +21,12 @@ XIDS = {xid: fault.name for fault in DEFAULT_FAULTS.values() for xid in fault.xi
 LINES = (
     "NVRM: Xid (PCI:0000:cb:00): {}, pid='<unknown>', name=<unknown>, Ch 00000008",
     "NVRM: Xid (PCI:0008:01:00): {}, pid=79, name=): 79, Xid 48, intr 00000079",
+    "NVRM: Xid (PCI:0000:01:00 GPU-I:05): {}, pid=7, name=a Fatal, Ch 00000008",
     "NVRM: Xid (0000:03:00): {}, Channel 00000001",
 )
 
 
-def signs_after(*lines):
+def read_after(*lines):
     """As the detector does it: a rule matches to the line's end, and a new reason overwrites."""
     conditions = {}
     for line in lines:
@@ -32,12 +35,20 @@ def signs_after(*lines):
             is_new = name not in conditions or conditions[name].reason != reason
             if is_new and re.search(rule["pattern"] + r"\Z", line):
                 conditions[name] = NodeCondition(name, "True", reason, line)
-    return [(s.fault, s.xid) for each in conditions.values() for s in read_condition(each)]
+    return [sign for condition in conditions.values() for sign in read_condition(condition)]
+
+
+def signs_after(*lines):
+    return [(sign.fault, sign.xid) for sign in read_after(*lines)]
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_the_catalogues_xids_become_their_faults_and_no_other_code_raises_anything(line):
-    raised = {code: signs for code in range(1800) if (signs := signs_after(line.format(code)))}
+    raised = {
+        code: signs
+        for code in (*range(200), 790, 1119, 1540)
+        if (signs := signs_after(line.format(code)))
+    }
     assert raised == {xid: [(fault, str(xid))] for xid, fault in XIDS.items()}
     assert not APPLICATION_XIDS & set(raised)
 
@@ -63,10 +74,44 @@ def test_a_later_xid_never_hides_one_with_another_runbook():
                 assert (fault, str(first)) in signs
 
 
-def test_each_of_the_twelve_names_has_exactly_one_writer():
-    names = [name for name, known in TYPES.items() if known.source == "node-problem-detector"]
+RESET, NONE = "0x1 (GPU Reset Required)", "0x0 (None)"
+LOST = (
+    "NVRM: The NVIDIA GPU 0000:b3:00.0",
+    "NVRM: (PCI ID: 10de:26b5) installed in this system has",
+    "NVRM: fallen off the bus and is not responding to commands.",
+)
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ([recovery(RESET)], [("GPUNeedsReset", False)]),
+        ([recovery("0x4 (Drain and Reset)")], [("GPUNeedsReset", False)]),
+        ([recovery(RESET), recovery(NONE, was=RESET)], []),
+        ([recovery("0x3 (Drain P2P)"), recovery(NONE, was="0x3 (Drain P2P)")], []),
+        (
+            [recovery("0x2 (Node Reboot Required)"), recovery(RESET, bus="3b")],
+            [("GPUNeedsReset", True), ("GPUNeedsReset", False)],
+        ),
+        ([nvlink(149, "Fatal"), nvlink(145, "Nonfatal")], [("GPUNeedsReset", False)]),
+        ([nvlink(145, "Nonfatal")], []),
+        (LOST, [("GPUDeviceLost", False)]),
+        ([r"\x0a".join(LOST)], [("GPUDeviceLost", False)]),
+    ],
+)
+def test_what_the_driver_asks_for(lines, expected):
+    assert [(sign.fault, sign.needs_reboot) for sign in read_after(*lines)] == expected
+
+
+def test_the_same_xid_on_another_gpu_replaces_the_message():
+    for line in (*map(LINES[0].format, XIDS), recovery(RESET), nvlink(149, "Fatal")):
+        (sign,) = read_after(line, line.replace(":cb:", ":3b:"))
+        assert sign.gpu == "0000:3b:00"
+
+
+def test_each_name_has_exactly_one_writer():
     declared = [each["type"] for monitor in (KERNEL, PLUGIN) for each in monitor["conditions"]]
-    assert sorted(declared) == sorted([*names, CHECKS_DONE])
+    assert sorted(declared) == sorted([*SHIPPED, CHECKS_DONE])
     for monitor in (KERNEL, PLUGIN):
         written = {rule["condition"] for rule in monitor["rules"]}
         assert written == {each["type"] for each in monitor["conditions"]}

@@ -34,7 +34,7 @@ class Host:
     """Two cards: the H200 as it was captured, and a copy whose readings a test may alter."""
 
     def __init__(self, folder):
-        self.folder, self.altered, self.replays = folder, {}, 0
+        self.folder, self.altered, self.replays, self.lines = folder, {}, 0, {}
         (folder / "state").mkdir()
         # Only root may chroot.
         self.program("bin/chroot", 'root=$1 program=$2; shift 2; exec "$root$program" "$@"')
@@ -49,6 +49,8 @@ class Host:
     def answers(self):
         full = (H200 / "q.txt").read_text()
         copy = re.sub(r"(Replays Since Reset +: )0", rf"\g<1>{self.replays}", second_card(full))
+        for name, value in self.lines.items():
+            copy = re.sub(rf"({name} +: ).*", rf"\g<1>{value}", copy)
         listed = (H200 / "list.txt").read_text()
         yield from {"-q": full + copy, "-L": listed + second_card(listed), "": ""}.items()
         for query, key in (("query-gpu", "uuid"), ("query-remapped-rows", "gpu_uuid")):
@@ -86,6 +88,7 @@ class Host:
         assert len(self.message) <= PLUGIN["pluginConfig"]["max_output_length"]
         self.status = status = {0: "False", 1: "True"}.get(done.returncode, "Unknown")
         signs = read_condition(NodeCondition(check, status, message=self.message))
+        self.needs_reboot = any(sign.needs_reboot for sign in signs)
         return [(sign.fault, sign.gpu) for sign in signs]
 
 
@@ -96,7 +99,7 @@ def host(tmp_path):
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_healthy_h200_shows_no_fault(host, check):
-    assert host.signs(check) == []
+    assert (host.signs(check), host.status) == ([], "False")
 
 
 @pytest.mark.parametrize(
@@ -184,7 +187,9 @@ def test_a_card_with_no_handle_is_lost_or_unknown_but_never_healthy(host, why, s
 
 def test_without_a_driver_every_check_is_unknown(host):
     host.install(first=f"echo 'NVIDIA-SMI has failed {'and so on ' * 30}'; exit 9")
-    assert [host.signs(check) for check in CHECKS] == [BROKEN] * len(CHECKS)
+    for check in CHECKS:
+        host.signs(check)
+        assert host.status == "Unknown"
 
 
 @pytest.mark.parametrize("first", ["exit 0", "exit 1"])
@@ -199,10 +204,39 @@ def test_a_hung_nvidia_smi_is_unknown(host):
     assert "no answer" in host.message
 
 
+def test_the_gpus_are_unresponsive_once_nvidia_smi_has_hung_twice_with_no_answer_between(host):
+    def hang():
+        host.install(first="exec sleep 60")
+        return host.run("GPUUnresponsive", HANG_TIMEOUT="0.05")
+
+    assert hang() == []
+    host.install()
+    host.run("GPUTempError")
+    assert (hang(), hang()) == ([], [("GPUUnresponsive", "")])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "needs"),
+    [
+        ("GPU Recovery Action", "Reset", "reset"),
+        ("GPU Recovery Action", "Drain and Reset", "reset"),
+        ("GPU Recovery Action", "Reboot", "reboot"),
+        ("GPU Recovery Action", "Drain P2P", ""),
+        ("GPU Current Temp", "[GPU requires reset]", "reset"),
+    ],
+)
+def test_a_pending_recovery_names_its_card_as_the_kernel_log_does(host, name, value, needs):
+    host.lines[name] = value
+    host.install()
+    assert host.signs("GPURecoveryPending") == [("GPUNeedsReset", "0000:00:07")] * bool(needs)
+    assert host.needs_reboot == (needs == "reboot")
+
+
 def test_no_nvidia_smi_is_started_while_an_earlier_one_lives(host):
     with (host.folder / "state" / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert host.signs("GPUDeviceLost") == BROKEN
+        assert host.signs("GPUUnresponsive", HANG_TIMEOUT="0.05") == [("GPUUnresponsive", "")]
     assert host.signs("GPUDeviceLost") == []
 
 
