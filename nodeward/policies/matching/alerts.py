@@ -36,6 +36,7 @@ class Alert:
     hardware: str = ""
     # How long a node condition had stood when it was last written.
     age: float = 0.0
+    needs_reboot: bool = False
 
 
 @dataclass(slots=True)
@@ -102,6 +103,8 @@ class Exporter:
     name: str
     address: str
     node: str
+    # When its container started, if that runs.
+    running_since: float = field(default=0.0, compare=False)
 
 
 def as_pod(name: str) -> str:
