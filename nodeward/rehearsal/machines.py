@@ -2,14 +2,15 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.faults.catalog import CATALOGUE
+from nodeward.faults.catalog import CATALOGUE, NOT_READY
+from nodeward.faults.hosts import HOST_FAULTS
 from nodeward.model.fields import HOUR
-from nodeward.model.nodes import GPU, Gpus, Hold, Node
+from nodeward.model.nodes import GPU, Gpus, Hold, Node, NodeCondition
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
@@ -21,6 +22,8 @@ from nodeward.rehearsal.traces.trace import Fault
 IN_POOL = {"nodeward.dev/rehearsal": "true"}
 # The coordinator forgets a fault that it only reports unless its alert is repeated within a day.
 _REPEAT_EVERY = 12 * HOUR
+# Neither a GPU reset nor a restart of the device plugin cures these.
+_BEYOND_THE_GPUS = frozenset({NOT_READY, *(fault.name for fault in HOST_FAULTS)})
 
 
 class Machines:
@@ -74,16 +77,21 @@ class Machines:
         self.change(node.name, cordoned=True, hold=hold)
         return Cordoned(node.name, hold, was_open=not node.cordoned, mark_only=cordon.mark_only)
 
-    def treat(self, name: str, cures: float) -> None:
+    def treat(self, name: str, cures: float, but: Collection[str] = _BEYOND_THE_GPUS) -> None:
         """All remedies share one random draw, so a stronger one fixes all that a weaker does."""
         for fault in list(self.faults[name].values()):
             broken = fault.type in CATALOGUE and CATALOGUE[fault.type].runbook.fatal
-            if not broken and self._assumed.luck(fault.key, "cure") < cures:
+            if (
+                not broken
+                and fault.type not in but
+                and self._assumed.luck(fault.key, "cure") < cures
+            ):
                 self._end(fault)
 
     def boot(self, name: str, cures: float) -> None:
-        self.treat(name, cures)
-        self.change(name, ready=True, boot_id=f"boot-{next(self._numbers)}")
+        self.treat(name, cures, but=())
+        self.change(name, boot_id=f"boot-{next(self._numbers)}")
+        self._set_ready(name)
 
     def repair(self, name: str) -> None:
         for fault in list(self.faults[name].values()):
@@ -92,6 +100,13 @@ class Machines:
     def swap(self, name: str) -> None:
         self.repair(name)
         self.change(name, uid=f"new-{next(self._numbers)}", ready=True, cordoned=False, hold=None)
+
+    def is_down(self, name: str) -> bool:
+        return bool(self.has(name, [NOT_READY]))
+
+    def _set_ready(self, name: str) -> None:
+        down = self.is_down(name)
+        self.change(name, ready=not down, conditions=(NodeCondition("Ready", "Unknown"),) * down)
 
     def _begin(self, fault: Fault) -> None:
         self.faults[fault.node][fault.key] = fault
@@ -102,7 +117,11 @@ class Machines:
         brief = fault.lasted < self._assumed.passes_within and not fault.xid
         if fault.end is not None and (brief or not acted_on):
             self._clock.at(fault.end, lambda: self._end(fault))
-        self._fire(fault, again=not acted_on)
+        if fault.type == NOT_READY:
+            # No alert tells of this, and the engine holds back when several nodes go together.
+            self._set_ready(fault.node)
+        else:
+            self._fire(fault, again=not acted_on)
 
     def _fire(self, fault: Fault, *, again: bool) -> None:
         if fault.key in self.faults[fault.node]:
@@ -111,7 +130,11 @@ class Machines:
                 self._clock.after(_REPEAT_EVERY, lambda: self._fire(fault, again=True))
 
     def _end(self, fault: Fault) -> None:
-        if self.faults[fault.node].pop(fault.key, None):
+        if not self.faults[fault.node].pop(fault.key, None):
+            return
+        if fault.type == NOT_READY:
+            self._set_ready(fault.node)
+        else:
             self._send(replace(fault.alert(), firing=False))
 
     def _groups(self, names: list[str], label: str, faults: Sequence[Fault]) -> dict[str, str]:

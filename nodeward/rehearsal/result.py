@@ -1,6 +1,7 @@
 """A whole rehearsal: one trace, one set of assumptions, and each policy's run."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,8 +82,21 @@ def compare(trace: Trace, contenders: Sequence[Contender], assumed: Assumptions)
         spec = contender.spec
         if spec.dry_run:
             notes.append(f"{contender.label} is a dry run, and is rehearsed as if it were live.")
-        if idle := sorted(t for t in {f.type for f in trace.faults} if not spec.condition(t).acts):
-            notes.append(f"{contender.label} does not act on {listing(idle, most=12)}.")
+        notes += _not_acted_on(contender, trace)
     totals = [rehearse(trace.faults, c.pool, c.spec, assumed).totals for c in contenders]
     columns = [(c.label, one.figures()) for c, one in zip(contenders, totals, strict=True)]
     return Result(trace, assumed, totals, columns, notes)
+
+
+def _not_acted_on(contender: Contender, trace: Trace) -> Iterator[str]:
+    """A policy that leaves faulty nodes in service loses fewer GPU-hours, and looks better."""
+    counts, spec = Counter(fault.type for fault in trace.faults), contender.spec
+    idle = [spec.condition(name) for name, _ in counts.most_common()]
+    for verb, is_checked in (("only reports", True), ("ignores", False)):
+        types = [one.type for one in idle if not one.acts and one.enable_check == is_checked]
+        if types:
+            yield (
+                f"{contender.label} {verb} {counted(sum(counts[name] for name in types), 'fault')}"
+                f": {listing(types, most=len(types))}. Their nodes stay in service, so they "
+                "add no GPU-hours lost. To act on a type, list it in unhealthyConditions."
+            )

@@ -95,6 +95,8 @@ class SimulatedSteps:
             return booted
         if refusal := self._refusal(asked.target, asked.remedy):
             return refusal
+        if asked.remedy is Step.REBOOT and machines.is_down(name):
+            return Outcome(Result.FAILED, "the node is not Ready, so no reboot pod can start")
         if earlier := self._booting.get(name):
             earlier.cancel()
         machines.change(name, ready=False)

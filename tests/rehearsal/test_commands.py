@@ -94,6 +94,8 @@ def test_every_fault_of_the_public_trace_is_rehearsed_or_counted():
     begun = Path(PUBLIC_TRACE).read_text().count("fault_start")
     left_out = sum(row["count"] for row in result["trace"]["skipped"])
     assert 100 < result["trace"]["faults"] == begun - left_out
+    unseen = ("Unknown Error", "Battery / Low", "NIC PCI link Width low")
+    assert all(row["name"].endswith(unseen) for row in result["trace"]["skipped"])
     assert result["policies"][0]["breakerTrips"] == 0 < result["policies"][0]["reboots"]
 
 

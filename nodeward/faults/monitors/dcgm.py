@@ -25,8 +25,8 @@ RECOVERIES = (
     (126, "GPU_RECOVERY_REBOOT", REBOOT),
     (128, "GPU_RECOVERY_DRAIN_RESET", RESET),
 )
-# Healthy nodes show these: a power cap, an idle IMEX daemon, a link with no cable, one old NVLink
-# error, a fabric that is still starting, and the step before the driver's verdict.
+# Healthy nodes show these: a power cap, an idle IMEX daemon, a link with no cable, an NVLink error
+# long ago or corrected, a fabric that is still starting, and the step before the driver's verdict.
 HARMLESS = (
     "CLOCK_THROTTLE_POWER",
     "CLOCKS_EVENT_POWER",
@@ -35,6 +35,7 @@ HARMLESS = (
     "NVLINK_DOWN",
     "NVLINK_ERROR_CRITICAL",
     "NVLINK_ERROR_THRESHOLD",
+    "NVLINK_EFFECTIVE_BER_THRESHOLD",
     "FABRIC_PROBE_STATE",
     "GPU_RECOVERY_DRAIN_P2P",
 )
