@@ -44,6 +44,10 @@ class FaultType:
     symptoms: tuple[Symptom, ...] = ()
     # No policy may act on it, so its runbook is never run.
     only_reported: bool = False
+    # Prometheus can show it if it has one of these metrics. Empty: it needs no metric.
+    needs: tuple[str, ...] = ()
+    # One sentence on how to get them.
+    turn_on: str = ""
 
     @property
     def xids(self) -> tuple[int, ...]:
