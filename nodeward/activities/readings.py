@@ -1,4 +1,4 @@
-"""Checks an alert against fresh GPU readings."""
+"""Checks an alert against fresh readings."""
 
 import asyncio
 import time
@@ -11,6 +11,17 @@ from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
+from nodeward.faults.expressions import metrics_in, offset_of, with_windows_of
+from nodeward.faults.host_readings import (
+    Expression,
+    HostReadings,
+    memories_of,
+    metrics_of,
+    symptoms_of,
+    types_of,
+)
+from nodeward.faults.host_symptoms import REPEATS_WITHIN, memory_length
+from nodeward.faults.hosts import SYMPTOMS
 from nodeward.faults.readings import FRESH_FOR, Readings, metrics_for
 from nodeward.faults.samples import Series
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
@@ -45,12 +56,51 @@ async def read(
     return Readings(series, since, now, rebooted, earlier, thresholds, xids or {})
 
 
+async def read_host(
+    metrics: Metrics,
+    node: str,
+    raised: Mapping[str, float],
+    since: float,
+    exprs: Mapping[str, str],
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+) -> HostReadings:
+    """`raised` has the time of each fault. Only samples after `since` count."""
+    now, symptoms = time.time(), symptoms_of(raised)
+    own = {fault: exprs[fault] for fault in raised if exprs.get(fault)}
+    names = [*metrics_of(symptoms), *(name for expr in own.values() for name in metrics_in(expr))]
+    if not names:
+        return HostReadings()
+    # A policy's own metric may have any type.
+    where = {} if own else types_of(symptoms)
+    look = partial(metrics.host_series, node, where=where)
+    back = max(REPEATS_WITHIN, thresholds.rate_window)
+    series = await look(names, now - back, now)
+    then: list[Series] = []
+    for fault, at in raised.items():
+        its = metrics_in(own[fault]) if fault in own else metrics_of(symptoms_of([fault]))
+        if its and at:
+            then += await look(its, at - _ALERTS_LAG, min(now, at + FRESH_FOR))
+    # The rules may have forgotten a part while the node waited for its repair.
+    first = min(at or now for at in raised.values()) - memory_length(thresholds)
+    memory = await look(memories, first, now) if (memories := memories_of(symptoms)) else []
+    expressions = {
+        fault: Expression(
+            metrics_in(expr),
+            await metrics.has_result(node, with_windows_of(expr, now - since), now),
+            looks_back=now - offset_of(expr) < since,
+        )
+        for fault, expr in own.items()
+    }
+    return HostReadings(series, since, now, then, memory, expressions, thresholds)
+
+
 class ReadingActivities:
     def __init__(
         self, metrics: Metrics | None, thresholds: Thresholds = DEFAULT_THRESHOLDS
     ) -> None:
         self._metrics = metrics
         self._read = partial(read, thresholds=thresholds)
+        self._read_host = partial(read_host, thresholds=thresholds)
 
     @activity.defn(name="confirmFaults")
     async def confirm(self, questions: list[Question]) -> list[str]:
@@ -59,8 +109,12 @@ class ReadingActivities:
             return []
 
         async def shows(asked: Question) -> bool:
+            readings: Readings | HostReadings
             try:
-                readings = await self._read(metrics, asked.node, [asked.fault], asked.since)
+                if _is_of_the_host(asked):
+                    readings = await self._of_the_host(metrics, asked, asked.since)
+                else:
+                    readings = await self._read(metrics, asked.node, [asked.fault], asked.since)
             except ServiceError:
                 # An outage is tried again. A query that fails for one node must not block the rest.
                 await metrics.ping()
@@ -78,11 +132,24 @@ class ReadingActivities:
         try:
             async with asyncio.timeout(10):
                 for asked in questions:
-                    about = self._metrics, asked.node, [asked.fault], 0.0
-                    then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
-                    if not (await self._read(*about)).explain_away(asked.fault, then):
+                    if not await self._has_passed(self._metrics, asked):
                         return Outcome(Result.FAILED)
         except (ServiceError, TimeoutError):
             trouble = await metrics_trouble(self._metrics)
             return Outcome(Result.REFUSED if trouble else Result.UNKNOWN, trouble)
         return Outcome(Result.DONE)
+
+    async def _has_passed(self, metrics: Metrics, asked: Question) -> bool:
+        if _is_of_the_host(asked):
+            return (await self._of_the_host(metrics, asked, 0.0)).explain_away(asked.fault)
+        about = metrics, asked.node, [asked.fault], 0.0
+        then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
+        return (await self._read(*about)).explain_away(asked.fault, then)
+
+    async def _of_the_host(self, metrics: Metrics, asked: Question, since: float) -> HostReadings:
+        raised, exprs = {asked.fault: asked.since}, {asked.fault: asked.expr}
+        return await self._read_host(metrics, asked.node, raised, since, exprs)
+
+
+def _is_of_the_host(asked: Question) -> bool:
+    return asked.fault in SYMPTOMS or bool(asked.expr)

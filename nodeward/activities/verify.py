@@ -9,7 +9,7 @@ from math import inf
 
 from temporalio import activity
 
-from nodeward.activities.readings import read
+from nodeward.activities.readings import read, read_host
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
@@ -18,6 +18,7 @@ from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck, by_its_peers, unfit
+from nodeward.faults.host_readings import NO_READINGS, HostReadings
 from nodeward.faults.readings import Readings
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -30,7 +31,7 @@ from nodeward.policies.remediation.activities import (
     UncordonInput,
     VerifyInput,
 )
-from nodeward.policies.remediation.proof import checked, failed_check
+from nodeward.policies.remediation.proof import checked, failed_check, other_host_faults
 
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
 _ASK_AGAIN_AFTER = 3.0
@@ -52,6 +53,7 @@ class VerifyActivities(StepActivities):
         super().__init__(scheduler, workflows, metrics)
         self._rebooter = rebooter
         self._read = partial(read, thresholds=thresholds)
+        self._read_host = partial(read_host, thresholds=thresholds)
 
     @activity.defn(name="verify")
     async def verify(self, asked: VerifyInput) -> Outcome:
@@ -93,10 +95,10 @@ class VerifyActivities(StepActivities):
                 now = time.time()
                 try:
                     # This comes first, so that nothing fails while Prometheus is down.
-                    readings = await self._readings(asked)
+                    readings, host = await self._readings(asked)
                 except ServiceError as error:
                     return Outcome(Result.REFUSED, reason=_awaits_prometheus(error))
-                failed = self._check(asked, node, readings)
+                failed = self._check(asked, node, readings, host)
                 # That may cost a call, so it is asked only as a stable period begins and ends.
                 if not failed and not healthy_since <= now < healthy_since + asked.stable_for:
                     failed = await self._scheduler.inspect(target.node)
@@ -116,7 +118,8 @@ class VerifyActivities(StepActivities):
                     healthy_since = min(healthy_since, time.time())
                     next_look = healthy_since + asked.stable_for
                     if node and max(now, healthy_since) >= next_look and changes.empty():
-                        return Outcome(Result.DONE, checked(asked, node, readings), boot_id=boot_id)
+                        said = checked(asked, node, readings, host)
+                        return Outcome(Result.DONE, said, boot_id=boot_id)
                     reporter.say(Reason("AwaitingStablePeriod", until=next_look))
                 try:
                     wait = min(every, max(0.01, next_look - time.time()))
@@ -124,21 +127,20 @@ class VerifyActivities(StepActivities):
                 except TimeoutError:
                     continue
 
-    async def _readings(self, asked: VerifyInput) -> Readings | None:
-        if not self._metrics:
-            return None
+    async def _readings(self, asked: VerifyInput) -> tuple[Readings | None, HostReadings]:
+        if not (metrics := self._metrics):
+            return None, NO_READINGS
         faults, repair = [*asked.faults, *asked.heeded.faults], asked.repair
         # A restart of the plugin clears no Xid, so one that still shows counts, as after a boot.
         every_xid = repair.rebooted or asked.plugin_restarted
-        look = partial(
-            self._read,
-            self._metrics,
-            asked.target.node,
-            faults,
-            repair.at,
-            every_xid,
-            xids=asked.xids,
-        )
+        node, exprs = asked.target.node, asked.heeded.exprs
+        raised = dict.fromkeys(other_host_faults(asked), 0.0)
+        raised |= {fault: asked.raised_at.get(fault, repair.at) for fault in asked.faults}
+
+        async def look() -> tuple[Readings, HostReadings]:
+            gpus = await self._read(metrics, node, faults, repair.at, every_xid, xids=asked.xids)
+            return gpus, await self._read_host(metrics, node, raised, repair.at, exprs)
+
         try:
             return await look()
         except ServiceError:
@@ -146,13 +148,13 @@ class VerifyActivities(StepActivities):
             return await look()
 
     def _check(
-        self, asked: VerifyInput, node: Node | None, readings: Readings | None
+        self, asked: VerifyInput, node: Node | None, readings: Readings | None, host: HostReadings
     ) -> FailedCheck | None:
         if trouble := self._scheduler.inventory.trouble:
             return FailedCheck(trouble, unknown=True)
         if node is None or node.uid != asked.target.uid:
             return FailedCheck("the node is gone", unknown=True)
-        return failed_check(asked, node, readings)
+        return failed_check(asked, node, readings, host)
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
         """Ask Prometheus what the node had before. If it does not know, ask the node's peers."""

@@ -39,12 +39,12 @@ def demo(
 def inject(
     node: str,
     lab: Annotated[str, typer.Option(envvar="NODEWARD_LAB", help="What `demo --keep` printed.")],
-    fault: Annotated[str, typer.Argument(help="Such as GPUDeviceLost.")] = "",
+    fault: Annotated[str, typer.Argument(help="Such as GPUDeviceLost or RDMALinkDown.")] = "",
     incurable: Annotated[bool, typer.Option("--incurable", help="No reboot cures it.")] = False,
     repair: Annotated[bool, typer.Option("--repair", help="Replace the broken parts.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Break or repair a simulated GPU in the lab that `demo --keep` left up."""
+    """Break or repair a simulated machine in the lab that `demo --keep` left up."""
     if bool(fault) == repair:
         raise BadRequestError("Give either a fault type or --repair.")
     action = "repair" if repair else f"faults/{quote(fault, safe='')}"

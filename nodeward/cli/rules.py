@@ -13,6 +13,7 @@ from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from nodeward.config.loading import load_config, policies_of
 from nodeward.faults.thresholds import Thresholds
+from nodeward.policies.spec.unhealthy import expressions_of
 
 
 class Format(StrEnum):
@@ -51,14 +52,15 @@ def rules(
     typer.echo(json.dumps(document, indent=2) if as_json else text.rstrip("\n"))
 
 
-def _settings(config: Path) -> tuple[Thresholds, list[int]]:
-    """The thresholds, and the Xids that the policies ask for."""
+def _settings(config: Path) -> tuple[Thresholds, list[int], dict[str, str]]:
+    """The thresholds, and the Xids and the own types that the policies ask for."""
     if config == DEFAULT_CONFIG and not config.exists():
-        return Thresholds(), []
+        return Thresholds(), [], {}
     settings = load_config(config)
     specs = policies_of(settings).values()
     asked = {code for spec in specs for code, fault in spec.xid_overrides.items() if fault}
-    return settings.thresholds, sorted(asked)
+    own = expressions_of(condition for spec in specs for condition in spec.conditions.values())
+    return settings.thresholds, sorted(asked), own
 
 
 def _key_and_value(label: str) -> tuple[str, str]:

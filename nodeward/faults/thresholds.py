@@ -18,6 +18,10 @@ class Thresholds(Section):
     """A higher rate of NVLink replay errors is `GPUNvlinkError`."""
     nvlink_recoveries_per_minute: int = Field(default=1, ge=0)
     """A higher rate of NVLink recovery errors is `GPUNvlinkError`."""
+    rdma_errors_per_minute: int = Field(default=10, ge=0)
+    """A higher rate of one kind of error on an InfiniBand or RoCE port is `RDMALinkDegraded`."""
+    memory_corrections_per_minute: int = Field(default=100, ge=0)
+    """A higher rate of corrected errors in the server's own memory is `NodeMemoryError`."""
     rate_window: Duration = Field(default=3 * MINUTE, ge=MINUTE, le=HOUR)
     """What those rates are averaged over. It must hold three scrapes, since a counter has to rise
     twice in it."""
@@ -27,7 +31,8 @@ class Thresholds(Section):
     exporter_silent_for: Duration = Field(default=5 * MINUTE, ge=1, le=HOUR / 2)
     """A node with no GPU readings for this long has `GPUMonitorBroken`. Let it outlast a reboot."""
     forget_after: Duration = Field(default=DAY, ge=HOUR)
-    """How long the alert rules remember a port that is down, or a GPU's old Xids."""
+    """How long the alert rules remember that a port, a fan or another part once worked, and a
+    GPU's old Xids."""
     accept_loss_after: Duration | None = Field(default=None, ge=HOUR)
     """After this long, a node's lower count of GPUs is its normal one. Left out, it never is."""
 

@@ -1,4 +1,4 @@
-"""A simulated GPU server: what its kubelet reports, and what its dcgm-exporter serves."""
+"""A simulated GPU server: what its kubelet reports, and what its exporters serve."""
 
 import time
 import uuid
@@ -7,9 +7,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.faults.catalog import FAULTS
+from nodeward.faults.catalog import CATALOGUE, FAULTS, NOT_READY
+from nodeward.lab import node_exporter
 from nodeward.lab.exporter import MODEL, Exporter
 from nodeward.model.nodes import GPU
+
+_RUNTIME_FAULT, _RUNTIME_CONDITION = "NodeRuntimeFault", "ContainerRuntimeUnhealthy"
+INJECTABLE = (*FAULTS, *node_exporter.READINGS, _RUNTIME_FAULT, NOT_READY)
 
 
 def _new_id() -> str:
@@ -32,7 +36,7 @@ class Machine:
     up: bool = True
     boot_id: str = field(default_factory=_new_id)
     changed_at: float = field(default_factory=time.time)
-    # Each fault of GPU 0 with the time it began, and those that no reboot cures.
+    # Each fault with the time it began, and those that no reboot cures.
     faults: dict[str, float] = field(default_factory=dict)
     incurable: set[str] = field(default_factory=set)
     needs_cold_start: set[str] = field(default_factory=set)
@@ -58,9 +62,11 @@ class Machine:
         return self.gpus - ("GPUDeviceLost" in self.faults) if self.up else 0
 
     def break_gpu(self, fault: str, *, incurable: bool = False) -> None:
+        """A GPU's fault is that of GPU 0. Any other type of `INJECTABLE` works too."""
         self.faults.setdefault(fault, time.time())
-        if incurable or FAULTS[fault].runbook.fatal:
+        if incurable or CATALOGUE[fault].runbook.fatal:
             self.incurable.add(fault)
+        self._tell_the_kubelet()
 
     def repair(self) -> None:
         self.faults.clear()
@@ -71,6 +77,13 @@ class Machine:
         self.faults = dict.fromkeys(self.incurable, time.time())
         for kind in self.conditions.keys() - self.incurable:
             self.set_condition(kind, "True" if kind.endswith("Ready") else "False")
+        self._tell_the_kubelet()
+
+    def _tell_the_kubelet(self) -> None:
+        if _RUNTIME_FAULT in self.faults:
+            self.set_condition(_RUNTIME_CONDITION, "True", "ContainerdUnhealthy")
+        if NOT_READY in self.faults and self.up:
+            self.up, self.changed_at = False, time.time()
 
     def set_condition(self, kind: str, status: str, reason: str = "", message: str = "") -> None:
         said = {"type": kind, "status": status, "reason": reason, "message": message}
@@ -91,7 +104,7 @@ class Machine:
         room |= {name: str(count) for name, count in self.resources.items()}
         ready = {
             "type": "Ready",
-            "status": str(self.up),
+            "status": "Unknown" if NOT_READY in self.faults else str(self.up),
             "lastTransitionTime": _stamp(self.changed_at),
         }
         status: Json = {
@@ -107,4 +120,6 @@ class Machine:
 
     def metrics(self) -> Iterator[str]:
         gpus = self.gpus if self.up and self.exporting else 0
-        return self.exporter.scrape(self.name, gpus, self.boot_id, self.faults)
+        yield from self.exporter.scrape(self.name, gpus, self.boot_id, self.faults)
+        if self.up:
+            yield from node_exporter.scrape(self.name, self.faults)

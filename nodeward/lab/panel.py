@@ -7,8 +7,8 @@ from typing import Protocol
 from aiohttp import web
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.faults.catalog import known_fault
-from nodeward.lab.machines import Machine
+from nodeward.faults.catalog import FAULTS, known_fault
+from nodeward.lab.machines import INJECTABLE, Machine
 from nodeward.programs.process import free_port
 
 
@@ -64,12 +64,13 @@ class Panel:
     async def _break(self, request: web.Request) -> web.Response:
         machine = self._machine(request)
         try:
-            fault = known_fault(request.match_info["fault"])
+            fault = known_fault(request.match_info["fault"], INJECTABLE)
         except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         machine.break_gpu(fault, incurable="incurable" in request.query)
         await self._fleet.report(machine)
-        return web.Response(text=f"GPU 0 of {machine.name} now shows {fault}.")
+        where = "GPU 0 of " if fault in FAULTS else ""
+        return web.Response(text=f"{where}{machine.name} now shows {fault}.")
 
     def _machine(self, request: web.Request) -> Machine:
         if machine := self._fleet.machines.get(request.match_info["name"]):

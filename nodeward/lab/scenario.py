@@ -8,9 +8,8 @@ import yaml
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.alert_rules.recordings import BEFORE
-from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.lab.lab import Lab
-from nodeward.lab.machines import Machine
+from nodeward.lab.machines import INJECTABLE, Machine
 from nodeward.lab.monitoring import loopback_client
 from nodeward.lab.slack import SlackStandIn
 from nodeward.model.nodes import GPU
@@ -42,7 +41,7 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
             "nodeSelector": {"matchLabels": {"nvidia.com/gpu.present": "true"}},
             "unhealthyConditions": [
                 {"type": fault, "durationTime": "3s", "approve": APPROVALS.get(fault, [])}
-                for fault in DEFAULT_FAULTS
+                for fault in INJECTABLE
             ],
             "nodeHealingPolicy": {
                 "maxHealNodesPerHour": HEALS_PER_HOUR,

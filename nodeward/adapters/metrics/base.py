@@ -1,6 +1,6 @@
 """What the engine needs from a store of GPU readings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from nodeward.faults.samples import Series
@@ -11,6 +11,14 @@ class Metrics(Protocol):
         self, node: str, metrics: Sequence[str], start: float, end: float
     ) -> list[Series]:
         """The node's raw samples of these metrics. Raises ServiceError."""
+
+    async def host_series(
+        self, node: str, metrics: Sequence[str], start: float, end: float, where: Mapping[str, str]
+    ) -> list[Series]:
+        """The same, from exporters that may each name the node in another label."""
+
+    async def has_result(self, node: str, expr: str, at: float) -> bool:
+        """Whether a series of this PromQL's result names the node."""
 
     async def firing(self) -> list[tuple[dict[str, str], float]]:
         """The labels of each alert that fires now, and when it began."""

@@ -1,10 +1,10 @@
-"""GPU readings from Prometheus."""
+"""A node's readings from Prometheus."""
 
 import asyncio
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -27,25 +27,58 @@ class PrometheusMetrics:
         # Queries that hang must not take the threads in which decisions are made.
         self._threads = ThreadPoolExecutor(8, "prometheus")
         self._node_labels, self._inventory = settings.node_labels, inventory
+        self._labels, self._cluster = [*dict.fromkeys([*self._node_labels, "instance"])], cluster
         self._in_cluster = f",cluster=~{_text(_literal(cluster) + '|')}" if cluster else ""
         self._client = connect(settings)
 
     async def series(
         self, node: str, metrics: Sequence[str], start: float, end: float
     ) -> list[Series]:
+        for label in self._labels:
+            if found := await self._series_by(label, node, _named(metrics), start, end):
+                return [_series(raw) for raw in found]
+        return []
+
+    async def host_series(
+        self, node: str, metrics: Sequence[str], start: float, end: float, where: Mapping[str, str]
+    ) -> list[Series]:
+        wanted = _named(metrics) + "".join(f",{k}=~{_text(v)}" for k, v in where.items())
+        found = {}
+        for label in self._labels:
+            for raw in await self._series_by(label, node, wanted, start, end):
+                found[frozenset(raw["metric"].items())] = _series(raw)
+        return [*found.values()]
+
+    async def has_result(self, node: str, expr: str, at: float) -> bool:
+        for raw in await self._query(expr, {"time": at}):
+            labels = raw["metric"]
+            is_ours = not self._cluster or labels.get("cluster", "") in ("", self._cluster)
+            if is_ours and self._node_of(labels) == node:
+                return True
+        return False
+
+    async def _series_by(
+        self, label: str, node: str, wanted: str, start: float, end: float
+    ) -> list[dict[str, Any]]:
         # Exporters add or drop the domain, and change the case. The inventory maps names to nodes.
         pattern = f"(?i){_literal(node.partition('.')[0])}" + r"(\..*)?"
         exporters = self._inventory.exporters.values()
         pattern += "".join(f"|{_literal(pod.name)}" for pod in exporters if pod.node == node)
-        for label in self._node_labels:
-            matchers = f"{_named(metrics)},{label}=~{_text(pattern)}{self._in_cluster}"
-            # A range gives each sample's own time. An instant query would date an old one "now".
-            query = f"{{{matchers}}}[{math.ceil(end - start)}s]"
-            found = await self._query(query, {"time": end})
-            names = self._inventory.names
-            if mine := [r for r in found if names.find([r["metric"].get(label, "")])[0] == node]:
-                return [_series(raw) for raw in mine]
-        return []
+        if label == "instance":
+            known = self._inventory.nodes.get(node)
+            for address in known.addresses if known else ():
+                pattern += rf"|\[?{_literal(address)}\]?"
+            pattern = f"({pattern})(:[0-9]+)?"
+            # An exporter on this node may report on another, which its other labels then name.
+            wanted += "".join(f',{other}=""' for other in self._labels[: self._labels.index(label)])
+        # A range gives each sample's own time. An instant query would date an old one "now".
+        query = f"{{{wanted},{label}=~{_text(pattern)}{self._in_cluster}}}"
+        query += f"[{math.ceil(end - start)}s]"
+        found, names = await self._query(query, {"time": end}), self._inventory.names
+        return [raw for raw in found if names.find([raw["metric"].get(label, "")])[0] == node]
+
+    def _node_of(self, labels: Mapping[str, str]) -> str:
+        return self._inventory.names.find([*filter(None, map(labels.get, self._labels))])[0]
 
     async def firing(self) -> list[tuple[dict[str, str], float]]:
         firing = f'ALERTS{{alertstate="firing"{self._in_cluster}}}'
@@ -58,8 +91,7 @@ class PrometheusMetrics:
         found = await self._query(f"timestamp({clock}) - ({clock} - node_boot_time_seconds)", {})
         times = {}
         for raw in found:
-            names = filter(None, map(raw["metric"].get, (*self._node_labels, "instance")))
-            node, at = self._inventory.names.find([*names])[0], float(raw["value"][1])
+            node, at = self._node_of(raw["metric"]), float(raw["value"][1])
             if node and math.isfinite(at):
                 times[node] = at
         return times

@@ -4,6 +4,8 @@ from nodeward.faults.catalog import ALLOCATABLE_LOW, FAULTS
 from nodeward.faults.conditions import SOURCES, can_show_fault
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, unfit
+from nodeward.faults.host_readings import NO_READINGS, HostReadings
+from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.readings import Readings
 from nodeward.model.fields import format_duration
 from nodeward.model.nodes import Node
@@ -12,7 +14,15 @@ from nodeward.policies.matching.node_faults import still_shown
 from nodeward.policies.remediation.activities import VerifyInput
 
 
-def failed_check(asked: VerifyInput, node: Node, readings: Readings | None) -> FailedCheck | None:
+def other_host_faults(asked: VerifyInput) -> list[str]:
+    """The alert for a port is quiet after a boot. That of any other part keeps the node out."""
+    is_heeded = RDMA_LINK_DOWN in asked.heeded.faults and RDMA_LINK_DOWN not in asked.faults
+    return [RDMA_LINK_DOWN] if is_heeded and asked.repair.rebooted else []
+
+
+def failed_check(
+    asked: VerifyInput, node: Node, readings: Readings | None, host: HostReadings = NO_READINGS
+) -> FailedCheck | None:
     # A technician may have rebooted it too.
     booted = asked.repair.rebooted or asked.first_boot not in ("", node.boot_id)
     failed = unfit(node, asked.gpus) or still_shown(
@@ -29,15 +39,19 @@ def failed_check(asked: VerifyInput, node: Node, readings: Readings | None) -> F
     cards = asked.gpus.cards if asked.gpus else 0
     if failed := readings.failed_check(asked.faults, cards, asked.seen_otherwise):
         return failed
+    if failed := host.failed_check(asked.faults, asked.seen_otherwise):
+        return failed
     for fault in asked.heeded.faults:
-        if fault not in asked.faults and (reading := readings.shows(fault)):
+        if fault not in asked.faults and (reading := readings.shows(fault) or host.shows(fault)):
             # Another fault is no ground for a harsher remedy for these.
             return FailedCheck(f"{fault} shows: {reading}", unknown=True)
     # The plugin's count proves nothing, so the GPUs themselves must report.
     return readings.failed_check([], cards) if asked.plugin_restarted else None
 
 
-def checked(asked: VerifyInput, node: Node, readings: Readings | None) -> str:
+def checked(
+    asked: VerifyInput, node: Node, readings: Readings | None, host: HostReadings = NO_READINGS
+) -> str:
     """What a node that has passed was checked for, and what it was not."""
     counts = (asked.gpus.resources | asked.gpus.rdma).items() if asked.gpus else ()
     offers = ", ".join(["Ready", *(f"{count} {resource}" for resource, count in counts)])
@@ -64,7 +78,10 @@ def checked(asked: VerifyInput, node: Node, readings: Readings | None) -> str:
         said.append(f"They show {listing(gone)} gone")
     if by_xid:
         said.append(f"They hold no new Xid of {listing(by_xid)}")
+    by_host = {fault: metrics for fault in asked.faults if (metrics := host.checked(fault))}
+    for fault, metrics in by_host.items():
+        said.append(f"Fresh readings of {listing(metrics)} show {fault} gone")
     # The counts above are the check for these two.
-    if unread := sorted({*asked.faults} - {*gone, *by_xid, DEVICE_LOST, ALLOCATABLE_LOW}):
+    if unread := sorted({*asked.faults} - {*gone, *by_xid, *by_host, DEVICE_LOST, ALLOCATABLE_LOW}):
         said.append(f"No reading was checked for {listing(unread)}")
     return ". ".join(said) + "."

@@ -1,11 +1,14 @@
 """An entry of `unhealthyConditions`: what a policy does about one type of fault."""
 
+from collections.abc import Iterable
 from itertools import dropwhile
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from nodeward.errors import BadRequestError
 from nodeward.faults.catalog import CATALOGUE, known_fault
+from nodeward.faults.expressions import valid_promql
 from nodeward.model.fields import MINUTE, Duration, Name, Section, format_duration
 from nodeward.model.runbooks import ALL_REMEDIES, Step
 from nodeward.policies.spec.drains import Impact, Mode
@@ -32,9 +35,12 @@ class Condition(Section):
     Left out: the type's own."""
     matchers: list[Selector] = []
     """Selectors over an alert's labels. An alert that matches any one of them is this fault."""
+    expr: Annotated[str, Field(max_length=4000), AfterValidator(valid_promql)] | None = None
+    """For a type of your own: PromQL that gives a series for each node that has the fault.
+    `nodeward rules` prints its alert rule, and verification evaluates it."""
     type: Name
-    """A fault type, such as `GPUDeviceLost`, or a name of your own with `matchers` and
-    `runbook`."""
+    """A fault type, such as `GPUDeviceLost`, or a name of your own with a `runbook`, and `expr` or
+    `matchers`."""
     enable_check: bool = True
     """`false` ignores the fault."""
     enable_healing: bool = True
@@ -77,12 +83,18 @@ class Condition(Section):
     @field_validator("type")
     @classmethod
     def _is_known_or_defined(cls, name: str, info: ValidationInfo) -> str:
-        if info.data.get("matchers", True) and info.data.get("runbook", True):
+        if info.data.get("expr") and name in CATALOGUE:
+            raise ValueError(
+                f"{name} is built in, so it takes no expr. Give your type another name"
+            )
+        is_raised = info.data.get("matchers", True) or info.data.get("expr", True)
+        if is_raised and info.data.get("runbook", True):
             return name
         try:
             return known_fault(name, CATALOGUE)
         except ValueError as error:
-            raise ValueError(f"{error}. A type of your own needs matchers and a runbook") from None
+            own = "A type of your own needs matchers and a runbook, or expr and a runbook"
+            raise ValueError(f"{error}. {own}") from None
 
     @model_validator(mode="after")
     def _may_be_healed(self) -> Self:
@@ -101,3 +113,15 @@ class Condition(Section):
                 f"({format_duration(self.act_after)}): a node is cordoned before it is drained"
             )
         return self
+
+
+def expressions_of(conditions: Iterable[Condition]) -> dict[str, str]:
+    """The PromQL of each type that has some. One alert rule serves every policy."""
+    found: dict[str, str] = {}
+    for condition in conditions:
+        if condition.expr and found.setdefault(condition.type, condition.expr) != condition.expr:
+            raise BadRequestError(
+                f"Two policies give {condition.type} a different expr. "
+                "Make them the same, or give each type its own name."
+            )
+    return found
