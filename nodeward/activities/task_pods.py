@@ -10,6 +10,7 @@ from temporalio import activity
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
+from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.bundle import last_lines
 from nodeward.faults.diagnostics import judge_diag
 from nodeward.model.fields import MINUTE
@@ -25,6 +26,7 @@ _GPU = re.compile(
     r"GPU-[0-9a-f-]{36}|([0-9a-f]{4}){1,2}:[0-9a-f]{2}:[0-9a-f]{2}(\.\d)?|\d\d?", re.IGNORECASE
 )
 _CANNOT = Outcome(Result.FAILED, "this cluster's scheduler cannot do that")
+_NO_DCGM = "`dcgmi diag` cannot test AMD's GPUs. Give their pool's verify.test a podTemplate"
 # The kubelet shows a failed pull until the next one has ended, and a test's image is large.
 _MAY_STALL_FOR = {"reset": 30.0, "collect": MINUTE, "test": 10 * MINUTE}
 _PLUGIN_STARTS_WITHIN = 45.0
@@ -109,6 +111,8 @@ class TaskPodActivities(StepActivities):
         node = await self._empty_node(target)
         if isinstance(node, Outcome):
             return node
+        if has_amd_gpus(node):
+            return Outcome(Result.FAILED, "only an NVIDIA GPU can be reset alone, and it has AMD's")
         # The first try's pod may have been cleaned up, and no new one has time to run.
         if activity.info().attempt > 1 and time.time() > target.deadline:
             return Outcome(Result.FAILED, "it did not end in time")
@@ -147,6 +151,8 @@ class TaskPodActivities(StepActivities):
         node = await self._scheduler.read(target.node)
         if node is None or node.uid != target.uid:
             return Outcome(Result.UNKNOWN, text(REPLACED.reason).rstrip("."))
+        if test.image and has_amd_gpus(node):
+            return Outcome(Result.UNKNOWN, _NO_DCGM)
         pods = [p for p in await self._scheduler.pods(target.node) if p.uid not in target.hung]
         if busy := [str(p) for p in pods if p.must_leave and (p.gpus or p.claims_devices)]:
             return Outcome(Result.NOT_EMPTY, f"{listing(busy)} still holds GPUs")

@@ -34,10 +34,23 @@ _FOR_RULES = _counters(
     ("NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "counter", "NVLink recoveries before Hopper."),
     ("NVLINK_ERROR_DL_REPLAY", "counter", "NVLink replays on Hopper."),
     ("NVLINK_ERROR_DL_RECOVERY", "counter", "NVLink recoveries on Hopper."),
+    ("NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS", "counter", "NVLink recoveries on Blackwell."),
+    ("NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS", "counter", "Those that failed."),
+    ("NVLINK_COUNT_EFFECTIVE_BER", "gauge", "NVLink's bit error rate as NVML packs it."),
+    ("PCIE_LINK_WIDTH", "gauge", "PCIe lanes in use."),
+    ("PCIE_MAX_LINK_WIDTH", "gauge", "The most PCIe lanes that the GPU can use."),
+    ("FABRIC_MANAGER_STATUS", "gauge", "Whether the GPU has joined its NVLink fabric: 3 is yes."),
+    ("NVSWITCH_FATAL_ERRORS", "gauge", "The last fatal error of an NVSwitch."),
 ) + _counters(
     "DCGM_EXP_",
     ("XID_ERRORS_COUNT", "gauge", "How often each Xid came in the last five minutes."),
     ("GPU_HEALTH_STATUS", "gauge", "DCGM's verdict: 0 passes and 10 warns and 20 fails."),
+)
+# An exporter with DCGM 4.4 would exit on these, so the file has them as comments.
+NEWER = _counters(
+    "DCGM_FI_",
+    ("DEV_GET_GPU_RECOVERY_ACTION", "gauge", "The recovery that the driver asks for."),
+    ("IMEX_DAEMON_STATUS", "gauge", "The state of the IMEX daemon: 5 is ready."),
 )
 _FOR_DASHBOARDS = _counters(
     "DCGM_FI_DEV_",
@@ -89,4 +102,6 @@ def counters_text() -> str:
     ]
     for heading, counters in _SECTIONS.items():
         lines += ["", f"# {heading}", *(", ".join(counter) for counter in counters)]
+    lines += ["", "# With DCGM 4.5 or later, remove the # from these lines"]
+    lines += [f"# {', '.join(counter)}" for counter in NEWER]
     return "\n".join(lines) + "\n"

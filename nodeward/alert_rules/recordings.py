@@ -6,7 +6,8 @@ runs a group's rules in order: a series that is recorded further down still has 
 
 from collections.abc import Iterable
 
-from nodeward.faults.gpus import TEMPERATURE, XID, XID_COUNTS
+from nodeward.faults import amd
+from nodeward.faults.gpus import LANES, TEMPERATURE, WIDEST, XID, XID_COUNTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.fields import MINUTE
 
@@ -14,6 +15,8 @@ NODE_NAMES = ("node", "kubernetes_node", "Hostname", "hostname")
 NODE = ", ".join(("cluster", *NODE_NAMES))
 # Dropping every other label keeps one alert per GPU while pods and MIG instances come and go.
 GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
+# What a series has in common with the `up` of its exporter.
+TARGET = "job, instance"
 PORT = f"{NODE}, instance, device, port"
 
 # With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
@@ -24,12 +27,17 @@ XID_SEEN_AT = "nodeward:gpu_xid:seen_at"
 GPUS, EXPECTED = "nodeward:node_gpus:reporting", "nodeward:node_gpus:expected"
 SHORT_SINCE, SILENT_FOR = "nodeward:node_gpus:short_since", "nodeward:node_gpus:silent_seconds"
 SHORT = f"{GPUS} < {EXPECTED}"
+# For each node's exporter, the time from which it should have readings, if it answers.
+DUE_AT = "nodeward:exporter:due_at"
+WORKING = f'{NOW}{{source="temperature"}}'
 PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
 PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
 # Raise it when the older rules would do harm, so that `nodeward check` asks for the new ones.
-EDITION, THIS_EDITION = "nodeward:rules:edition", 2
+EDITION, THIS_EDITION = "nodeward:rules:edition", 3
 
 _XID_FIRES_FOR = 10 * MINUTE
+# After a boot or a driver upgrade, an exporter may answer before the driver does.
+DRIVER_LOADS_WITHIN = 30 * MINUTE
 _REPORTING, _KNOWN = f'{NOW}{{xid=""}}', f'{BEFORE}{{xid=""}}'
 _EITHER = f'__name__=~"{BEFORE}|{_RECALLED}"'
 _KNOWN_OR_RECALLED = f'{{{_EITHER}, xid=""}}'
@@ -39,6 +47,7 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
     long_ago = f"time() - {thresholds.forget_after:.0f}"
     accepted = thresholds.accept_loss_after
     unless_accepted = f"\n  unless {SHORT_SINCE} < time() - {accepted:.0f}" if accepted else ""
+    postponed = f"{DUE_AT} * 0 + time() + {DRIVER_LOADS_WITHIN:.0f}"
     return {
         NOW: _snapshot(),
         _RECALLED: f"{_recalled(BEFORE, 'UUID')}\nand on (UUID) {_REPORTING}",
@@ -47,6 +56,10 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
         SILENT_FOR: (
             f"{_with_host(f'time() - max by ({NODE}) ({_KNOWN})')}\n"
             f"unless on (host) {_with_host(GPUS)}"
+        ),
+        DUE_AT: either(
+            f"group by ({NODE}, {TARGET}) ({WORKING}) * time() and on ({TARGET}) up",
+            f"({DUE_AT} and on ({TARGET}) up == 1 or {postponed})\n  and on ({NODE}) {SILENT_FOR}",
         ),
         # If none of its GPUs is known, another machine has taken the name, and may have fewer.
         EXPECTED: either(
@@ -60,6 +73,7 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
         BEFORE: either(
             NOW, f"{BEFORE} and on (UUID) ({_KNOWN} > {long_ago} unless on (UUID) {_REPORTING})"
         ),
+        WIDEST: _widest_link(),
     }
 
 
@@ -83,24 +97,48 @@ def either(*expressions: str) -> str:
     return "\nor ".join(expressions)
 
 
+def with_amds_labels(expression: str) -> str:
+    """Gives the series of AMD's exporter the labels that name a GPU."""
+    for ours, theirs in (("gpu", "gpu_id"), ("modelName", "card_model")):
+        expression = f'label_replace({expression}, "{ours}", "$1", "{theirs}", "(.+)")'
+    return expression
+
+
+def whole_card() -> str:
+    return f'{amd.PARTITION}=~"{"|".join(amd.WHOLE_CARD)}"'
+
+
+def _widest_link() -> str:
+    """It is kept while the GPU is silent, since lanes are most often lost in a boot."""
+    kept = f"({WIDEST} or {_recalled(WIDEST, f'gpu, {NODE}')}) and on (gpu, {NODE}) {_KNOWN}"
+    # With a label of its own, `or` keeps it beside the reading.
+    kept = f'label_replace({kept}, "kept", "yes", "", "")'
+    return f"max by ({GPU}) ({either(f'{LANES} <= 16', kept)})"
+
+
 def _recalled(series: str, each: str) -> str:
     """A rule loses its last result when Prometheus is down for over 5 minutes."""
     hour_ago, day_ago = f"{series} offset 1h", f"{series} offset 1d"
     return f"(({hour_ago} or on ({each}) {day_ago}) unless on ({each}) {series})"
 
 
-def _any_name(metrics: Iterable[str]) -> str:
-    return f'{{__name__=~"{"|".join(metrics)}"}}'
+def any_name(metrics: Iterable[str], *matchers: str) -> str:
+    return "{" + ", ".join((f'__name__=~"{"|".join(metrics)}"', *matchers)) + "}"
 
 
 def _snapshot() -> str:
     """One query, since a scrape that landed between two would make an old code look absent."""
-    by, gauge = f"by ({GPU}, instance)", _any_name(XID)
+    by, gauge = f"by ({GPU}, {TARGET})", any_name(XID)
+    nvidias = any_name(name for name in TEMPERATURE if name not in amd.TEMPERATURE)
+    # AMD's UUID label is optional, and its indexes shift when a card is lost.
+    cards = f"group by ({NODE}, {TARGET}, gpu_id, card_model, serial_number)"
+    amds = with_amds_labels(f"{cards} ({any_name(amd.TEMPERATURE, whole_card())})")
+    amds = f'label_join({amds}, "UUID", "/", "hostname", "serial_number")'
     parts = [
-        ("temperature", f"group {by} ({_any_name(TEMPERATURE)}) * time()"),
+        ("temperature", f"(group {by} ({nvidias}) or group {by} ({amds})) * time()"),
         ("gauge", f"group {by} ({gauge}) * time()"),
         ("gauge", f'count_values {by} ("xid", {gauge} > 0) ^ 0'),
-        *((name, f'max by ({GPU}, instance, xid) ({name}{{xid!=""}} > 0)') for name in XID_COUNTS),
+        *((name, f'max by ({GPU}, {TARGET}, xid) ({name}{{xid!=""}} > 0)') for name in XID_COUNTS),
     ]
     by_temperature, by_gauge, *codes = (
         f'label_replace({part}, "source", "{source}", "", "")' for source, part in parts
@@ -130,12 +168,12 @@ def _count() -> str:
 
     They are counted per exporter, so that a label which only some GPUs have cannot split a node.
     """
-    exporter, working = "instance, Hostname, hostname", f'{NOW}{{source="temperature"}}'
+    exporter = "instance, Hostname, hostname"
     return (
         f"max by ({NODE}) (\n"
-        f"  group by ({NODE}, instance) ({working})\n"
+        f"  group by ({NODE}, instance) ({WORKING})\n"
         f"  * on ({exporter}) group_left ()\n"
-        f"  count by ({exporter}) (group by ({exporter}, gpu) ({working}))\n"
+        f"  count by ({exporter}) (group by ({exporter}, gpu) ({WORKING}))\n"
         ")"
     )
 

@@ -1,9 +1,11 @@
 """Prometheus alerting rules, written from the fault catalogue."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from nodeward.alert_rules.recordings import (
+    DRIVER_LOADS_WITHIN,
+    DUE_AT,
     EDITION,
     GPU,
     NODE,
@@ -13,15 +15,35 @@ from nodeward.alert_rules.recordings import (
     PORT_STATE,
     SHORT,
     SILENT_FOR,
+    TARGET,
     THIS_EDITION,
+    WORKING,
+    any_name,
     either,
     gpu_recordings,
     port_recordings,
     recent_xids,
+    whole_card,
+    with_amds_labels,
 )
+from nodeward.faults import amd
 from nodeward.faults.catalog import CATALOGUE, FAULTS, MONITOR_BROKEN
-from nodeward.faults.gpus import DEVICE_LOST
+from nodeward.faults.gpus import (
+    ASKS_FOR_REBOOT,
+    BUSY,
+    DEVICE_LOST,
+    FABRIC_ERROR,
+    LANES,
+    MOST_LANES,
+    NEEDS_RESET,
+    NEVER_BLANK,
+    PCIE_DEGRADED,
+    POWER,
+    UNRESPONSIVE,
+    WIDEST,
+)
 from nodeward.faults.hosts import RDMA_LINK_DOWN
+from nodeward.faults.symptoms import BitErrorRate, Fallback, LostLanes
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom, Test
 from nodeward.faults.xids import XIDS
@@ -29,6 +51,8 @@ from nodeward.model.fields import HOUR, format_duration
 
 # The alert for a code that has no fault type, or that a policy asks for.
 OTHER_XID = "GPUXid"
+# Of a GPU's eleven health series, one is enough to tell that its exporter answers.
+_ONE_WATCH = 'health_watch=~"|DRIVER"'
 
 Rule = dict[str, Any]
 
@@ -38,17 +62,19 @@ def alert_rules(
 ) -> dict[str, Any]:
     """A Prometheus rule file. A `for` only outlasts one sample: durationTime does the rest."""
     confirmed = {"for": f"{thresholds.confirm_for:.0f}s"}
+    # A node that boots shows these faults for a while.
+    lasting = {"for": f"{thresholds.exporter_silent_for:.0f}s"}
     groups = {
         "nodeward-readings": [
-            _alert(fault.name, either(*(_shows(s, thresholds) for s in fault.symptoms))) | confirmed
-            for fault in FAULTS.values()
-            if fault.symptoms
+            rule | (lasting if rule["alert"] == FABRIC_ERROR else confirmed)
+            for rule in _reading_alerts(thresholds)
         ],
         "nodeward-changes": [
             *_records({EDITION: f"vector({THIS_EDITION})", **gpu_recordings(thresholds)}),
             *_xid_alerts(extra_xids),
             _alert(DEVICE_LOST, SHORT, "a GPU has stopped reporting, and the others go on")
             | confirmed,
+            _alert(UNRESPONSIVE, _blank()) | lasting,
             _alert(MONITOR_BROKEN, _silent(thresholds)),
         ],
         "nodeward-rdma": [
@@ -77,16 +103,43 @@ def _alert(name: str, expression: str, summary: str = "", **labels: str) -> Rule
     }
 
 
+def _reading_alerts(thresholds: Thresholds) -> Iterator[Rule]:
+    for fault in FAULTS.values():
+        if symptoms := [symptom for symptom in fault.symptoms if symptom not in ASKS_FOR_REBOOT]:
+            yield _alert(fault.name, either(*(_shows(s, thresholds) for s in symptoms)))
+    reboot = either(*(_shows(symptom, thresholds) for symptom in ASKS_FOR_REBOOT))
+    yield _alert(NEEDS_RESET, reboot, "the driver asks for a reboot", recovery_action="reboot")
+
+
 def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
+    if isinstance(symptom, LostLanes):
+        return _lost_lanes()
     # Each name has a selector of its own: rate() fails on two series that differ only in name.
-    tests = (_test(symptom, metric, thresholds) for metric in symptom.metrics)
-    return f"max by ({GPU}) (\n  " + "\n  or ".join(tests) + "\n)"
+    tests = "\n  or ".join(_test(symptom, metric, thresholds) for metric in symptom.metrics)
+    if isinstance(symptom, Fallback):
+        tests = f"({tests})\n  unless on ({NODE}, gpu_id) {any_name(symptom.better)} > 0"
+    if amd.is_reading(symptom.metrics[0]):
+        tests = with_amds_labels(tests)
+    return f"max by ({GPU}) (\n  {tests}\n)"
+
+
+def _lost_lanes() -> str:
+    """An idle GPU may narrow its link. But a drain must not end an alert by making it idle."""
+    firing = f'ALERTS{{alertname="{PCIE_DEGRADED}", alertstate="firing"}}'
+    return (
+        f"max by ({GPU}) ({LANES} > 0 unless {LANES} >= {MOST_LANES}) < {WIDEST}\n"
+        f"unless on ({GPU}) ({BUSY} == 0 unless on ({GPU}) {firing})"
+    )
 
 
 def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
     if symptom.error_codes:
         series += f'{{health_error_code=~"{_one_of(symptom.error_codes)}"}}'
+    elif amd.is_reading(series):
+        series += f"{{{whole_card()}}}"
     limit, most = symptom.limit(thresholds), symptom.possible[1]
+    if isinstance(symptom, BitErrorRate):
+        return f"({series} >= 256 <= {most}) % 256 < {-limit}"
     match symptom.test:
         case Test.ABOVE:
             return f"{series} > {limit} <= {most}"
@@ -120,13 +173,30 @@ def _xid_alert(name: str, matcher: str, summary: str = "") -> Rule:
     return _alert(name, expression, summary, xid="{{ $labels.xid }}")
 
 
+def _blank() -> str:
+    """The exporter answers, and has no reading of the node's GPUs."""
+    overdue = f"{DUE_AT} < time()"
+    # One target may serve many nodes, and an exporter's new pod is a new target.
+    still_named = (
+        f"({overdue} or {SILENT_FOR} > {DRIVER_LOADS_WITHIN:.0f})\n"
+        f"  and on ({NODE}) {any_name(NEVER_BLANK, _ONE_WATCH)}"
+    )
+    return (
+        f"group by ({NODE}) (\n  {overdue} unless on ({TARGET}) {WORKING}\n  or {still_named}\n)\n"
+        # Then it is only the temperature that somebody has left out.
+        f"unless on ({NODE}) {any_name(POWER)}"
+    )
+
+
 def _silent(thresholds: Thresholds) -> str:
-    # A node that was scaled away is silent too. After an hour, kube-state-metrics must know it.
-    exists = 'label_replace(kube_node_info, "host", "$1", "node", "(.+)")'
+    """A node that was scaled away is silent too, and its exporter is no longer a target."""
+    no_target = f"{SILENT_FOR} and on ({NODE}) ({DUE_AT} unless on ({TARGET}) up)"
+    may_be_gone = f"({SILENT_FOR} > {HOUR:.0f} or {no_target})"
+    exists = 'label_replace(kube_node_info or up{node!=""}, "host", "$1", "node", "(.+)")'
     return (
         f"max by ({NODE}) (\n"
         f"  {SILENT_FOR} > {thresholds.exporter_silent_for:.0f}\n"
-        f"  unless ({SILENT_FOR} > {HOUR:.0f} unless on (host) {exists})\n"
+        f"  unless ({may_be_gone}\n  unless on (host) {exists})\n"
         ")"
     )
 

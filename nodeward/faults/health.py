@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from nodeward.model.nodes import GPU, Gpus, Node
 
-# Nodes that agree in all of these are built alike.
+_MODEL_LABELS = ("nvidia.com/gpu.product", "amd.com/gpu.product-name", "amd.com/gpu.device-id")
+# Nodes that agree in their model and in all of these are built alike.
 _KIND_LABELS = (
-    "nvidia.com/gpu.product",
     "nvidia.com/gpu.machine",
     "nvidia.com/gpu.replicas",
     "nvidia.com/mig.config",
+    "amd.com/gpu.compute-memory-partition",
     "node.kubernetes.io/instance-type",
 )
 # Of one card, with MIG.
@@ -78,14 +79,18 @@ def lacks(usable: Mapping[str, int], whole: Mapping[str, int]) -> str:
     return ""
 
 
+def gpu_model(labels: Mapping[str, str]) -> str:
+    return next(filter(None, map(labels.get, _MODEL_LABELS)), "")
+
+
+def _kind(node: Node) -> list[str | None]:
+    return [gpu_model(node.labels), *map(node.labels.get, _KIND_LABELS)]
+
+
 def by_its_peers(node: Node, recorded: Gpus, others: Iterable[Node]) -> Gpus:
     """The GPU count of similar nodes, for a node that was first recorded after losing a GPU."""
-    kind = [node.labels.get(label) for label in _KIND_LABELS]
-    peers = [
-        other.whole_gpus
-        for other in others
-        if other.name != node.name and [other.labels.get(label) for label in _KIND_LABELS] == kind
-    ]
+    kind = _kind(node)
+    peers = [o.whole_gpus for o in others if o.name != node.name and _kind(o) == kind]
     had = sum(recorded.resources.values())
     votes = Counter(tuple(sorted((peer.offered or peer.resources).items())) for peer in peers)
     for usual, agreeing in votes.most_common(1):

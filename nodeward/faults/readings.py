@@ -2,12 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from nodeward.faults import amd
 from nodeward.faults.catalog import FAULTS
-from nodeward.faults.gpus import DEVICE_LOST, TEMPERATURE, XID, XID_COUNTS
+from nodeward.faults.gpus import (
+    BUSY,
+    DEVICE_LOST,
+    MOST_LANES,
+    NEEDS_RESET,
+    NEVER_BLANK,
+    PCIE_DEGRADED,
+    TEMPERATURE,
+    UNRESPONSIVE,
+    WIDEST,
+    XID,
+    XID_COUNTS,
+    XID_WARNING,
+)
 from nodeward.faults.health import FailedCheck
 from nodeward.faults.samples import Series, ever_shows, verdict
+from nodeward.faults.symptoms import Fallback, LostLanes
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom
 from nodeward.faults.xids import fault_of_xid
@@ -15,6 +30,10 @@ from nodeward.model.fields import MINUTE
 
 # dcgm-exporter samples every 30 s and is often scraped every minute.
 FRESH_FOR = 2 * MINUTE
+NO_READINGS = "Prometheus has no fresh GPU temperature"
+_BLANK = "its exporter answers, but reads nothing from any GPU"
+_COUNTERS = "`nodeward rules --format counters` adds it"
+_WHOLE_GPUS = "With MIG, dcgm-exporter reads only the instances: set DCGM_EXPORTER_DEVICES_STR=g"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +42,11 @@ class Missing:
 
     metrics: tuple[str, ...]
     through_xids: bool
+    advice: str = _COUNTERS
 
     def __str__(self) -> str:
         how = "is detected only through Xids" if self.through_xids else "is not detected"
-        return f"{how}, for lack of {' or '.join(self.metrics)}"
+        return f"{how}, for lack of {' or '.join(self.metrics)}. {self.advice}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,18 +68,25 @@ class Readings:
     def cards(self) -> int:
         return len({series.gpu for series in self.fresh(TEMPERATURE)})
 
+    @property
+    def are_amds(self) -> bool:
+        return any(amd.is_reading(series.metric) for series in self.fresh(TEMPERATURE))
+
     def fresh(self, metrics: Sequence[str]) -> list[Series]:
         """The series that still report, except those of a GPU that was swapped out."""
         oldest = max(self.since, self.now - FRESH_FOR)
         live = [s for s in self.series if s.samples and s.samples[-1][0] > oldest]
+        live = [s for s in live if s.labels.get(amd.PARTITION, "") in amd.WHOLE_CARD]
         in_slot = {_slot(s): s.gpu for s in sorted(live, key=_last_at) if s.metric in TEMPERATURE}
         return [s for s in live if s.metric in metrics and in_slot.get(_slot(s), s.gpu) == s.gpu]
 
     def shows(self, fault: str) -> str:
         """The reading that shows the fault, in words, or nothing."""
-        for (_, gpu), (shown, series) in self._verdicts(fault).items():
+        if fault == UNRESPONSIVE and not self.cards and self.fresh(NEVER_BLANK):
+            return _BLANK
+        for (symptom, gpu), (shown, series) in self._verdicts(fault).items():
             if shown:
-                return f"{series.metric} is {series.samples[-1][1]:g} on {gpu}"
+                return _in_words(symptom, series, gpu)
         for gpu in sorted({series.gpu for series in self.fresh(metrics_for([]))}):
             for xid in self._new_xids(gpu):
                 if fault in FAULTS and fault_of_xid(xid, self.xids) == fault:
@@ -81,25 +108,29 @@ class Readings:
             # No GPU reading decides the other types, and their node may have no GPU.
             return None
         if not self.cards:
-            return FailedCheck(
-                f"Prometheus has no fresh {TEMPERATURE[0]} reading of it", unknown=True
-            )
+            return self._unread(faults)
         if self.cards < cards:
             return FailedCheck(
                 f"Prometheus has fresh readings of only {self.cards} of {cards} GPUs"
             )
         for kind in kinds:
-            for (_, gpu), (shown, series) in self._verdicts(kind.name).items():
+            for (symptom, gpu), (shown, series) in self._verdicts(kind.name).items():
+                if shown is None and isinstance(symptom, LostLanes):
+                    unclear = f"{gpu} has shown no full PCIe link, which may be because it is idle"
+                    return FailedCheck(unclear, unknown=True)
                 if shown is None:
                     unclear = f"{series.metric} on {gpu} has too few possible values that agree"
                     return FailedCheck(f"{unclear} to show {kind.name} gone", unknown=True)
-            if kind.symptoms and kind.name not in seen_otherwise and not self.show_gone(kind.name):
-                lacking = f"Prometheus lacks fresh {kind.symptoms[0].metrics[0]} readings"
+            needed = self._needed(kind.name)
+            if needed and kind.name not in seen_otherwise and not self.show_gone(kind.name):
+                lacking = f"Prometheus lacks fresh {needed[0]} readings"
                 return FailedCheck(f"{lacking}, which would show {kind.name} gone", unknown=True)
         return None
 
     def show_gone(self, fault: str) -> bool:
         """Whether every GPU that reports at all has a reading for this fault, and all are good."""
+        if fault == UNRESPONSIVE:
+            return bool(self.cards)
         verdicts = self._verdicts(fault)
         unread = {series.gpu for series in self.fresh(TEMPERATURE)} - {gpu for _, gpu in verdicts}
         return bool(self.cards) and not unread and all(v is False for v, _ in verdicts.values())
@@ -113,11 +144,13 @@ class Readings:
             return False
         if fault == DEVICE_LOST:
             return 0 < then.cards < self.cards
+        if fault == UNRESPONSIVE:
+            return not then.cards
         suspects = {
             (symptom, series.gpu)
             for symptom in _symptoms(fault)
-            for series in then.series
-            if series.metric in symptom.metrics and ever_shows(symptom, series, self.thresholds)
+            for series in _read_for(symptom, then.series)
+            if ever_shows(symptom, series, self.thresholds)
         }
         return bool(suspects) and suspects <= self._verdicts(fault).keys()
 
@@ -127,17 +160,36 @@ class Readings:
             return None
         if not self.cards:
             return Missing(TEMPERATURE[:1], through_xids=False)
+        cards, needed = {s.gpu for s in self.fresh(TEMPERATURE)}, self._needed(fault)
+        whole = {s.gpu for s in self.fresh(TEMPERATURE) if not s.labels.get("GPU_I_ID")}
+        if fault == XID_WARNING and whole < cards:
+            return Missing(("the Xids of whole GPUs",), False, _WHOLE_GPUS)
         reporting = {s.gpu for symptom in kind.symptoms for s in self.fresh(symptom.metrics)}
-        if not kind.symptoms or reporting >= {s.gpu for s in self.fresh(TEMPERATURE)}:
+        if not needed or reporting >= cards:
             return None
+        if self.are_amds:
+            return Missing(needed, False, f"Add it to the Fields of {amd.EXPORTER}")
         # A healthy GPU may have no Xid series, so whether the gauge is exported cannot be told.
-        return Missing(tuple(symptom.metrics[0] for symptom in kind.symptoms), bool(kind.xids))
+        return Missing(needed, bool(kind.xids))
+
+    def _needed(self, fault: str) -> tuple[str, ...]:
+        """The readings of this node's vendor that can show the fault."""
+        names, are_amds = (symptom.metrics[0] for symptom in _symptoms(fault)), self.are_amds
+        return tuple(dict.fromkeys(name for name in names if amd.is_reading(name) == are_amds))
+
+    def _unread(self, faults: Sequence[str]) -> FailedCheck:
+        """After Xid 119, DCGM reads no GPU until the next boot, so a reset must lead to one."""
+        had_xid = {XID_WARNING, NEEDS_RESET} & {*faults}
+        if had_xid and not self.rebooted:
+            return FailedCheck("its GPUs give no readings. After Xid 119, only a boot ends that")
+        return FailedCheck(f"{NO_READINGS} of it", unknown=True)
 
     def _verdicts(self, fault: str) -> dict[tuple[Symptom, str], tuple[bool | None, Series]]:
         """For each symptom on each GPU: whether it shows, and the series that is the newest."""
         found: defaultdict[tuple[Symptom, str], list[Series]] = defaultdict(list)
+        fresh = sorted(self.fresh(metrics_for([fault])), key=_last_at)
         for symptom in _symptoms(fault):
-            for series in sorted(self.fresh(symptom.metrics), key=_last_at):
+            for series in _read_for(symptom, fresh):
                 found[symptom, series.gpu].append(series)
         return {
             key: (verdict(key[0], series, self.since, self.now, self.thresholds), series[-1])
@@ -161,13 +213,49 @@ class Readings:
                 elif series.metric in XID_COUNTS and series.labels.get("xid", "").isdecimal():
                     counted = series.metric, int(series.labels["xid"])
                     scrapes[at][counted] = max(value, scrapes[at].get(counted, 0))
-        oldest = self.since if self.rebooted else self.since - FRESH_FOR
+        oldest = self.since if self.rebooted else 0
         before: dict[tuple[str, int], float] | None = {} if self.rebooted else None
         for at in sorted(at for at in {*complete, *scrapes} if at > oldest):
             shown = scrapes[at]
             if before is not None and at > self.since:
                 yield from (key[1] for key, count in shown.items() if count > before.get(key, 0))
             before = shown if at in complete else (before or {}) | shown
+
+
+def _read_for(symptom: Symptom, found: Sequence[Series]) -> list[Series]:
+    """The series that a symptom's limit is about."""
+    mine = [series for series in found if series.metric in symptom.metrics]
+    if isinstance(symptom, Fallback):
+        better = {
+            s.gpu for s in found if s.metric in symptom.better and any(v for _, v in s.samples)
+        }
+        return [series for series in mine if series.gpu not in better]
+    if isinstance(symptom, LostLanes):
+        return [_lost_lanes(series, found) for series in mine]
+    return mine
+
+
+def _lost_lanes(width: Series, found: Sequence[Series]) -> Series:
+    """An idle GPU may narrow its link to save power, so such a sample says nothing."""
+
+    def samples(metric: str) -> list[tuple[float, float]]:
+        return [one for s in found if (s.metric, s.gpu) == (metric, width.gpu) for one in s.samples]
+
+    limits = (
+        max((lanes for _, lanes in samples(name)), default=0) for name in (WIDEST, MOST_LANES)
+    )
+    full = min(filter(None, limits), default=16)
+    idle = {at for at, busy in samples(BUSY) if not busy}
+    lost = [(at, max(0, full - n)) for at, n in width.samples if n >= full or at not in idle]
+    return replace(width, samples=lost)
+
+
+def _in_words(symptom: Symptom, series: Series, gpu: str) -> str:
+    value = series.samples[-1][1] if series.samples else 0
+    if isinstance(symptom, LostLanes):
+        return f"the PCIe link of {gpu} lacks {value:g} lanes"
+    where = f"GPU {gpu}" if gpu.isdecimal() else gpu or "the node"
+    return f"{series.metric} is {value:g} on {where}"
 
 
 def _slot(series: Series) -> str:
@@ -183,5 +271,10 @@ def _symptoms(fault: str) -> tuple[Symptom, ...]:
 
 
 def metrics_for(faults: Iterable[str]) -> list[str]:
-    names = (name for fault in faults for symptom in _symptoms(fault) for name in symptom.metrics)
+    faults = {*faults}
+    names = {name for fault in faults for symptom in _symptoms(fault) for name in symptom.metrics}
+    if PCIE_DEGRADED in faults:
+        names |= {WIDEST, MOST_LANES, BUSY}
+    if UNRESPONSIVE in faults:
+        names |= {*NEVER_BLANK}
     return sorted({*TEMPERATURE, *XID, *XID_COUNTS, *names})

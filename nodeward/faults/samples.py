@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from nodeward.faults.symptoms import BitErrorRate
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.types import Symptom, Test
 from nodeward.model.fields import MINUTE
@@ -58,6 +59,8 @@ def ever_shows(symptom: Symptom, series: Series, thresholds: Thresholds) -> bool
 def _is_bad(symptom: Symptom, series: Series, value: float, limit: int) -> bool:
     if symptom.error_codes and series.labels.get("health_error_code") not in symptom.error_codes:
         return False
+    if isinstance(symptom, BitErrorRate):
+        return value >= 256 and -(value % 256) > limit
     if symptom.test is Test.HAS_BIT:
         return bool(int(value) & limit)
     return value == limit if symptom.test is Test.EQUALS else value > limit

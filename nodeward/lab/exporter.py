@@ -1,4 +1,4 @@
-"""A simulated dcgm-exporter. It does not use the catalogue, so tests catch mistakes there."""
+"""Simulated GPU exporters. They do not use the catalogue, so tests catch mistakes there."""
 
 import time
 import uuid
@@ -21,6 +21,9 @@ _HEALTHY: dict[str, float] = {
     "DEV_PCIE_REPLAY_COUNTER": 0,
     "DEV_ROW_REMAP_FAILURE": 0,
     "DEV_ROW_REMAP_PENDING": 0,
+    "DEV_GET_GPU_RECOVERY_ACTION": 0,
+    "DEV_PCIE_LINK_WIDTH": 16,
+    "DEV_FABRIC_MANAGER_STATUS": 3,
 }
 # No real GPU both retires pages and remaps rows. This one does, so that every panel has data.
 _FOR_DASHBOARDS: dict[str, float] = {
@@ -50,7 +53,7 @@ _FOR_DASHBOARDS: dict[str, float] = {
     "PROF_PCIE_TX_BYTES": 210_000_000,
     "PROF_PCIE_RX_BYTES": 950_000_000,
 }
-_XIDS = {"GPUDeviceLost": 79, "GPUXIDWarningError": 119, "GPUXIDFatalError": 143}
+_XIDS = {"GPUDeviceLost": 79, "GPUXIDWarningError": 119, "GPUXIDFatalError": 142}
 _LEVELS = {
     "GPUPendingRetiredPages": ("DEV_ROW_REMAP_PENDING", 1),
     "GPUDoubleBitEccError": ("DEV_ECC_DBE_VOL_TOTAL", 2),
@@ -59,10 +62,21 @@ _LEVELS = {
     "GPUPowerError": ("DEV_CLOCKS_EVENT_REASONS", 128 + 8),
     "GPURemappingRowsError": ("DEV_ROW_REMAP_FAILURE", 1),
     "GPUTempError": ("DEV_GPU_TEMP", 96),
+    "GPUNeedsReset": ("DEV_GET_GPU_RECOVERY_ACTION", 1),
+    "GPUPCIeDegraded": ("DEV_PCIE_LINK_WIDTH", 4),
+    "GPUFabricError": ("DEV_FABRIC_MANAGER_STATUS", 4),
 }
 _CLIMBING = {
     "GPUNvlinkError": "DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL",
     "GPUPCIeError": "DEV_PCIE_REPLAY_COUNTER",
+}
+# For each fault, the reading of an MI300X that shows it, when healthy and when not.
+_AMD = {
+    "GPUTempError": ("gpu_junction_temperature", 62, 108),
+    "GPUDoubleBitEccError": ("gpu_ecc_uncorrect_total", 0, 2),
+    "GPUHighSingleBitEccError": ("gpu_ecc_correct_total", 0, 60_000_000),
+    "GPUNvlinkError": ("gpu_ecc_correct_xgmi_wafl", 0, None),
+    "GPUPCIeError": ("pcie_replay_count", 0, None),
 }
 _ERRORS_PER_SECOND = 500
 _XID_WINDOW = 300
@@ -74,6 +88,8 @@ class Exporter:
     every_field: bool = False
     # As on a real machine, the gauge keeps its code until a boot, though the fault is repaired.
     sticky_xid: bool = False
+    # AMD's device-metrics-exporter, in place of dcgm-exporter.
+    amd: bool = False
     # The pod that holds each busy GPU, by the GPU's index.
     pods: dict[int, str] = field(default_factory=dict)
     _swaps: Counter[int] = field(default_factory=Counter, init=False)
@@ -91,11 +107,18 @@ class Exporter:
         self, node: str, gpus: int, boot_id: str, faults: Mapping[str, float]
     ) -> Iterator[str]:
         """Each GPU's lines. `faults` are those of GPU 0, with the time that each began."""
+        if self.amd:
+            yield from _amd_lines(node, gpus, faults)
+            return
         if boot_id != self._boot_id or not self.sticky_xid:
             self._boot_id, self._xids = boot_id, set()
         self._xids |= {(since, _XIDS[fault]) for fault, since in faults.items() if fault in _XIDS}
         for index in range(gpus):
             labels = _labels(node, index, self._swaps[index], self.pods.get(index, ""))
+            if "GPUUnresponsive" in faults:
+                # DCGM blanks every field that it polls. The exporter's own count stays.
+                yield from self._xid_counts(labels, index)
+                continue
             if index == 0 and (faults or self._xids):
                 yield _lines(labels, self._readings(faults))
             else:
@@ -110,7 +133,7 @@ class Exporter:
         readings = _healthy(self.every_field) | last_xid
         readings.update(_LEVELS[fault] for fault in faults if fault in _LEVELS)
         for fault in faults.keys() & _CLIMBING.keys():
-            readings[_CLIMBING[fault]] = int((time.time() - faults[fault]) * _ERRORS_PER_SECOND)
+            readings[_CLIMBING[fault]] = _errors_since(faults[fault])
         return readings
 
     def _xid_counts(self, labels: str, index: int) -> Iterator[str]:
@@ -120,6 +143,24 @@ class Exporter:
         yield from (f'{series},xid="{xid}"}} {count}\n' for xid, count in counts.items())
         if not counts:
             yield f"{series}}} 0\n"
+
+
+def _errors_since(began: float) -> int:
+    return int((time.time() - began) * _ERRORS_PER_SECOND)
+
+
+def _amd_lines(node: str, gpus: int, faults: Mapping[str, float]) -> Iterator[str]:
+    cards = range("GPUDeviceLost" in faults, 0 if "GPUUnresponsive" in faults else gpus)
+    # The indexes of the cards after a lost one shift.
+    for index, card in enumerate(cards):
+        serial = uuid.uuid5(uuid.NAMESPACE_DNS, f"{node}/{card}").int % 10**12
+        labels = (
+            f'card_model="102-G30211-00",gpu_id="{index}",gpu_partition_id="0",'
+            f'hostname="{node}",serial_number="{serial:012}"'
+        )
+        for fault, (name, good, bad) in _AMD.items():
+            shown = card == 0 and fault in faults
+            yield f"{name}{{{labels}}} {(bad or _errors_since(faults[fault])) if shown else good}\n"
 
 
 def _healthy(every_field: bool) -> dict[str, float]:

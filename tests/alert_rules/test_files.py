@@ -11,15 +11,17 @@ import typer
 import yaml
 from typer.testing import CliRunner
 
-from nodeward.alert_rules.counters import COUNTERS
+from nodeward.alert_rules.counters import COUNTERS, NEWER
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.rules import rules
+from nodeward.faults import amd
 from nodeward.faults.catalog import FAULTS
 from nodeward.faults.gpus import TEMPERATURE, XID, XID_COUNTS
 from nodeward.lab.exporter import Exporter
 from tests.alert_rules import dashboards
 
 EXPORTED = {counter.field for counter in COUNTERS}
+OPTIONAL = {counter.field for counter in NEWER}
 
 
 @pytest.fixture
@@ -73,14 +75,13 @@ def test_the_counters_file_has_three_columns_and_no_field_twice(run):
 
 def test_the_counters_file_has_what_the_rules_read():
     read = [symptom.metrics for fault in FAULTS.values() for symptom in fault.symptoms]
-    assert [
-        names for names in (*read, TEMPERATURE, XID, XID_COUNTS) if names[0] not in EXPORTED
-    ] == []
+    names = {names[0] for names in (*read, TEMPERATURE, XID, XID_COUNTS)}
+    assert {name for name in names - EXPORTED if not amd.is_reading(name)} == OPTIONAL
 
 
 def test_it_has_all_that_the_lab_exports_which_is_enough_for_the_dashboards():
     text = "".join(Exporter(every_field=True).scrape("node", 1, "boot", {}))
-    assert set(re.findall(r"DCGM_\w+", text)) <= EXPORTED
+    assert set(re.findall(r"DCGM_\w+", text)) <= EXPORTED | OPTIONAL
 
 
 def test_the_dashboards_are_what_their_generator_writes():

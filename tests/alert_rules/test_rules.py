@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from nodeward.alert_rules.rules import alert_rules
-from nodeward.faults.catalog import CATALOGUE
+from nodeward.faults.catalog import FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import XIDS
 from tests.alert_rules.promtool import MINUTES, Story, tell
@@ -13,6 +13,8 @@ from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
 
 WARNING, SINGLE_BIT = "GPUXIDWarningError", "GPUHighSingleBitEccError"
 BROKEN, RDMA = "GPUMonitorBroken", "RDMALinkDown"
+RESET, BLANK = "GPUNeedsReset", "GPUUnresponsive"
+NARROW, FABRIC = "GPUPCIeDegraded", "GPUFabricError"
 COUNT, TOTAL = "DCGM_EXP_XID_ERRORS_COUNT", "DCGM_EXP_XID_ERRORS_TOTAL"
 HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
 # Labels to change in a series. None takes one away.
@@ -41,6 +43,28 @@ def temp(values=40, gpu=0, **labels):
 
 def gauge(values, **labels):
     return field("XID_ERRORS", values, **labels)
+
+
+def up(values, instance="@:1", **labels):
+    return "up", {"instance": instance, **labels}, values
+
+
+def width(values, **labels):
+    return field("PCIE_LINK_WIDTH", values, **labels)
+
+
+def verdict(code, value=20):
+    return field(HEALTH, value, health_error_code=f"DCGM_FR_{code}")
+
+
+def amd(metric, values, gpu=0, partition=0, serial=None):
+    labels = {"hostname": "@", "instance": "@:1", "card_model": "MI", "gpu_id": gpu}
+    serial = gpu if serial is None else serial
+    return metric, labels | {"gpu_partition_id": partition, "serial_number": serial}, values
+
+
+def junction(values=60, gpu=0, **more):
+    return amd("gpu_junction_temperature", values, gpu, **more)
 
 
 def port(values):
@@ -73,6 +97,8 @@ LEVELS = [
     ("GPUInfoROMCorrupted", "INFOROM_CONFIG_VALID INFOROM_VALID", 1, 0),
     ("GPUPendingRetiredPages", "ROW_REMAP_PENDING RETIRED_PENDING PAGE_RETIRED_PENDING", 0, 1),
     ("GPURemappingRowsError", "ROW_REMAP_FAILURE ROW_REMAP_FAILED", 0, 1),
+    (RESET, "GET_GPU_RECOVERY_ACTION GPU_RECOVERY_ACTION", 0, 1),
+    (NVLINK, "NVLINK_COUNT_EFFECTIVE_BER NVLINK_EFFECTIVE_BER_RAW", 15 * 256 + 255, 2 * 256 + 11),
     (PCIE, "PCIE_REPLAY_COUNTER PCIE_REPLAY_TOTAL", climbs(30), climbs(500)),
     *(
         (NVLINK, f"NVLINK_{name}".format(kind), climbs(0), climbs(40))
@@ -108,10 +134,39 @@ def level_stories():
     spellings = itertools.cycle(SPELLINGS)
     for fault, names, good, bad in LEVELS:
         # A rate needs two rises.
-        alert = fires(fault, 2 if fault in (PCIE, NVLINK) else 0)
+        alert = fires(fault, 2 if isinstance(bad, str) else 0)
         for name in names.split():
             yield f"{name} shows {fault}", spelled(next(spellings), (name, bad), alert)
         yield f"a good {names} is no {fault}", story(*(field(n, good) for n in names.split()))
+
+
+def amd_stories():
+    for fault, name, good, bad in [
+        (HOT, "gpu_junction_temperature", 100, 101),
+        (HOT, "gpu_edge_temperature", 90, 91),
+        (ECC, "gpu_ecc_uncorrect_total", 0, 1),
+        (SINGLE_BIT, "gpu_ecc_correct_total", 5000, 20_000_001),
+        (NVLINK, "gpu_ecc_uncorrect_xgmi_wafl", 0, 1),
+        (NVLINK, "gpu_ecc_correct_xgmi_wafl", climbs(5), climbs(40)),
+        (PCIE, "pcie_replay_count", climbs(30), climbs(500)),
+    ]:
+        named = {"hostname": "@", "gpu": 3, "modelName": "MI", "remediation": "nodeward"}
+        labels, minutes = fires(fault, 2 if isinstance(bad, str) else 0)
+        for metric in (name, f"amd_{name}"):
+            series = [amd(metric, good, 2), amd(metric, bad, 3)]
+            yield f"{metric} shows {fault}", Story(series, [(labels | named, minutes)], by="")
+
+
+def recovery_stories():
+    for asked, series, label in [
+        ("a drain and reset", field("GET_GPU_RECOVERY_ACTION", 4), {}),
+        ("a reboot", field("GET_GPU_RECOVERY_ACTION", 2), {"recovery_action": "reboot"}),
+        ("a reset, says DCGM", verdict("GPU_RECOVERY_RESET"), {}),
+        ("a drain and reset, says DCGM", verdict("GPU_RECOVERY_DRAIN_RESET"), {}),
+        ("a reboot, says DCGM", verdict("GPU_RECOVERY_REBOOT"), {"recovery_action": "reboot"}),
+    ]:
+        alerts = [({"alertname": RESET, **label}, MINUTES)]
+        yield f"the driver asks for {asked}", Story([series], alerts, "alertname, recovery_action")
 
 
 def spelling_stories():
@@ -142,6 +197,96 @@ STORIES = {
     **dict(level_stories()),
     **dict(spelling_stories()),
     **dict(xid_table_stories()),
+    **dict(amd_stories()),
+    **dict(recovery_stories()),
+    "an end to peer traffic is no reset": story(
+        field("GET_GPU_RECOVERY_ACTION", 3), verdict("GPU_RECOVERY_DRAIN_P2P", 10)
+    ),
+    # Links and fabric
+    "a link that narrows has lost lanes": story(temp(), width("16*5 4"), fires(NARROW, 5)),
+    "so has one that is narrower after a long boot": story(
+        *(temp("40 -*20 40"), width("16 -*20 8"), fires(NARROW, 21), fires(BROKEN, 6, 21))
+    ),
+    "a card in a narrow slot has not": story(temp(), width(8), field("PCIE_MAX_LINK_WIDTH", 16)),
+    "nor has another card that takes the slot": story(
+        *(temp("40 -"), width("16 -"), temp("- 40", UUID="@-new"), width("- 8", UUID="@-new"))
+    ),
+    "nor has one whose slot was divided": story(
+        temp(), width("16 8"), field("PCIE_MAX_LINK_WIDTH", "16 8")
+    ),
+    "nor has an idle one": story(temp(), width("16 1*9 16"), field("GPU_UTIL", "90 0*9 90")),
+    "one wrong width is not remembered": story(temp(), width("8 255 8")),
+    "a drain does not end the alert": story(
+        temp(), width("16 4*9 16"), field("GPU_UTIL", "90*5 0"), fires(NARROW, 1, 10)
+    ),
+    "uncorrected symbol errors are a bad link": story(
+        verdict("NVLINK_SYMBOL_BER_THRESHOLD"), fires(NVLINK, 0)
+    ),
+    "a low rate of bit errors is not, whatever an older DCGM says": story(
+        verdict("NVLINK_EFFECTIVE_BER_THRESHOLD"), field("NVLINK_COUNT_EFFECTIVE_BER", 3 * 256 + 15)
+    ),
+    **{
+        f"{name} at {value} is a fabric error": story(field(name, value), fires(FABRIC, 5))
+        for name, value in (
+            *(("FABRIC_MANAGER_STATUS", state) for state in (1, 2, 4)),
+            ("DCGM_FI_IMEX_DAEMON_STATUS", 0),
+        )
+    },
+    "so is a switch's fatal error": story(
+        ("DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS", {"Hostname": "@", "nvswitch": 0}, "0 12020"),
+        fires(FABRIC, 6),
+    ),
+    "no fabric, a boot, an old driver, and another node's absence are not": story(
+        *(field("FABRIC_MANAGER_STATUS", v, gpu) for gpu, v in enumerate((0, "1 2*3 3", 6))),
+        field("DCGM_FI_IMEX_DAEMON_STATUS", "-1*9 2*9 3*9 7*9 5"),
+        verdict("IMEX_UNHEALTHY"),
+    ),
+    # Readings that go blank
+    "an exporter that answers with no readings": story(
+        temp("40*5 -"), up(1), fires(BLANK, 10), fires(BROKEN, 10, 65)
+    ),
+    "the same, on a target that serves other nodes too": story(
+        *(temp("40*5 -"), field(COUNT, 0), temp(Hostname="@-other", UUID="@-other"), up(1)),
+        *(fires(BLANK, 10), fires(BROKEN, 10, 65)),
+    ),
+    "a node that has left such a target is not unresponsive": story(
+        *(temp("40*5 -"), temp(Hostname="@-other", UUID="@-other"), up(1), fires(BROKEN, 10, 65))
+    ),
+    "nor is one whose driver loads slowly after a boot": story(
+        temp("40*5 -*25 40"), up("1*5 0*3 1"), fires(BROKEN, 10, 30)
+    ),
+    "unless it never does": story(
+        temp("40*5 -"), up("1*5 0*3 1"), fires(BLANK, 43), fires(BROKEN, 10, 65)
+    ),
+    "an exporter that is down says nothing of the GPUs": story(
+        temp("40*5 -"), up("1*5 0"), fires(BROKEN, 10, 65)
+    ),
+    "nor does a temperature that is left out": story(
+        temp("40*5 -"), field("POWER_USAGE", 300), up(1), fires(BROKEN, 10, 65)
+    ),
+    "the count shows the Xid that blanks every field": story(
+        temp("40*5 -*3 40"), field(COUNT, "-*5 1*3 -", xid=119), xid(WARNING, 119, 5)
+    ),
+    "a node that was scaled away is not reported": story(temp("40*5 -"), up("1*5 0 -")),
+    "one that has lost only its exporter is": story(
+        temp("40*5 -"), up("1*5 -"), up(1, "@:kubelet", node="@"), fires(BROKEN, 10)
+    ),
+    # AMD
+    "an AMD GPU that is gone after a boot is lost, though the indexes shift": story(
+        *(junction("60*3 -", 0), junction("60*3 -", 1), junction("-*6 60", 0, serial=1)),
+        fires(LOST, 6),
+    ),
+    "fewer partitions are not fewer GPUs": story(
+        *(junction(), junction("60*5 -", 1, partition=1, serial=0)),
+        *(junction("60*5 -", 2), junction("-*5 60", 1, serial=2)),
+    ),
+    "a Radeon's hottest spot may be hotter": story(junction(105), amd("gpu_edge_temperature", 80)),
+    "an older exporter gives 0 for a sensor that is not there": story(
+        junction(105), amd("gpu_edge_temperature", 0), fires(HOT, 0)
+    ),
+    "AMD's readings go blank too": story(
+        junction("60*5 -"), up(1), fires(BLANK, 10), fires(BROKEN, 10, 65)
+    ),
     # Counters
     "both names of a counter at once give one alert": story(
         field("PCIE_REPLAY_COUNTER", climbs(500)),
@@ -238,6 +383,10 @@ STORIES = {
     ),
     "one MIG instance's old code does not hide another's new one": story(
         temp(), gauge(119, GPU_I_ID=1), gauge("0 0 48", GPU_I_ID=2), xid(ECC, 48, 2)
+    ),
+    "after a reset, the same code on another GPU is new, and the old one is not": story(
+        *(temp("40*5 -*4 40", gpu) for gpu in (0, 1)),
+        *(gauge("119*5 -*4 119"), gauge("0*5 -*4 119", gpu=1), xid(WARNING, 119, 9)),
     ),
     # GPUs that vanish
     "a GPU that is back ends the alert": story(temp(), temp("40 -*9 40", 1), fires(LOST, 1, 10)),
@@ -368,5 +517,5 @@ def test_the_stories_cover_every_alert_and_every_xid():
     rules = [rule for group in alert_rules()["groups"] for rule in group["rules"]]
     fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
     assert fired == {rule["alert"] for rule in rules if "alert" in rule}
-    assert fired == CATALOGUE.keys() - {"GPUAllocatableLow"} | {"GPUXid"}
+    assert fired == FAULTS.keys() | {"GPUXid", BROKEN, RDMA}
     assert set(XIDS) <= {code for codes in TYPES_OF_XIDS.values() for code in codes}

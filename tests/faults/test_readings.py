@@ -27,7 +27,7 @@ def series(field, *samples, gpu="GPU-0", slot=None, **labels):
         sample if isinstance(sample, tuple) else (NOW - 20 * ago, sample)
         for ago, sample in zip(reversed(range(len(samples))), samples, strict=True)
     ]
-    metric = field if field.startswith("DCGM") else f"DCGM_FI_DEV_{field}"
+    metric = field if field.startswith("DCGM") or field.islower() else f"DCGM_FI_DEV_{field}"
     return Series(metric, gpu, timed, labels | ({"gpu": slot} if slot else {}))
 
 
@@ -37,12 +37,43 @@ def failed_check(fault, *found, cards=1, rebooted=True, seen_as_xid=()):
 
 
 COOL = series("GPU_TEMP", 40)
-HEALTH = "DCGM_EXP_GPU_HEALTH_STATUS"
+HEALTH, COUNT = "DCGM_EXP_GPU_HEALTH_STATUS", "DCGM_EXP_XID_ERRORS_COUNT"
+RESET, BLANK, WARNING = "GPUNeedsReset", "GPUUnresponsive", "GPUXIDWarningError"
+NARROW, FABRIC = "GPUPCIeDegraded", "GPUFabricError"
+MI300 = series("gpu_junction_temperature", 95, gpu="0")
+
+
+def widest(lanes):
+    return series("nodeward:gpu:widest_pcie_link", lanes)
 
 
 @pytest.mark.parametrize(
     ("fault", "found", "complaint"),
     [
+        (RESET, [COOL, series("GET_GPU_RECOVERY_ACTION", 0)], ""),
+        (RESET, [COOL, series("GET_GPU_RECOVERY_ACTION", 2)], "is 2"),
+        (RESET, [COOL, series(HEALTH, 20, health_error_code="DCGM_FR_GPU_RECOVERY_RESET")], "20"),
+        (RESET, [COOL], "lacks fresh DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION"),
+        (BLANK, [COOL, series(COUNT, 0)], ""),
+        (BLANK, [series(COUNT, 0)], "reads nothing from any GPU"),
+        (BLANK, [], "no fresh"),
+        (NARROW, [COOL, series("PCIE_LINK_WIDTH", 8), widest(8)], ""),
+        (NARROW, [COOL, series("PCIE_LINK_WIDTH", 4), widest(16)], "lacks 12 lanes"),
+        (NARROW, [COOL, series("PCIE_LINK_WIDTH", 4), series("PCIE_MAX_LINK_WIDTH", 8)], "4 lanes"),
+        (NARROW, [COOL, series("PCIE_LINK_WIDTH", 4), widest(16), series("GPU_UTIL", 0)], "idle"),
+        (NARROW, [COOL, series("PCIE_LINK_WIDTH", 16), widest(16), series("GPU_UTIL", 0)], ""),
+        (FABRIC, [COOL, series("FABRIC_MANAGER_STATUS", 3)], ""),
+        (FABRIC, [COOL, series("FABRIC_MANAGER_STATUS", 2)], "is 2"),
+        (FABRIC, [COOL, series("NVSWITCH_FATAL_ERRORS", 12020, gpu="")], "12020 on the node"),
+        (NVLINK, [COOL, series("NVLINK_COUNT_EFFECTIVE_BER", 3 * 256 + 12)], ""),
+        (NVLINK, [COOL, series("NVLINK_COUNT_EFFECTIVE_BER", 3 * 256 + 11)], "still shows"),
+        (HOT, [MI300], ""),
+        (HOT, [series("amd_gpu_junction_temperature", 105, gpu="0")], "is 105 on GPU 0"),
+        (HOT, [series("gpu_junction_temperature", 105), series("gpu_edge_temperature", 80)], ""),
+        (ECC, [MI300], "lacks fresh gpu_ecc_uncorrect_total"),
+        (ECC, [MI300, series("gpu_ecc_uncorrect_total", 1, gpu="0")], "is 1"),
+        (ECC, [MI300, series("gpu_ecc_uncorrect_total", 0, gpu="0")], ""),
+        (RESET, [MI300], ""),
         (LOST, [], "no fresh"),
         (LOST, [series("GPU_TEMP", (BOOT - 1, 40))], "no fresh"),
         (LOST, [COOL], ""),
@@ -202,7 +233,7 @@ def test_the_operators_thresholds_decide():
 
 def test_no_gpu_reading_decides_the_presets():
     others = sorted(CATALOGUE.keys() - FAULTS.keys())
-    assert others == ["GPUAllocatableLow", "GPUMonitorBroken", "RDMALinkDown"]
+    assert {"GPUAllocatableLow", "GPUMonitorBroken", "RDMALinkDown"} <= {*others}
     assert Readings([], BOOT, NOW).failed_check(others, 8) is None
 
 
@@ -216,9 +247,54 @@ def test_what_the_default_counters_leave_undetected():
         "GPUPendingRetiredPages": False,
         "GPUHighSingleBitEccError": False,
         "GPUInfoROMCorrupted": False,
+        RESET: False,
+        NARROW: False,
+        FABRIC: False,
     }
-    assert str(lacking[ECC]).endswith("through Xids, for lack of DCGM_FI_DEV_ECC_DBE_VOL_TOTAL")
+    assert str(lacking[ECC]).endswith(
+        "of DCGM_FI_DEV_ECC_DBE_VOL_TOTAL. `nodeward rules --format counters` adds it"
+    )
     assert Readings([], BOOT, NOW).missing(LOST) == Missing(("DCGM_FI_DEV_GPU_TEMP",), False)
+
+
+def test_an_amd_node_is_told_only_of_its_own_exporter():
+    lacking = {fault: Readings([MI300], BOOT, NOW).missing(fault) for fault in CATALOGUE}
+    said = {fault: str(gap) for fault, gap in lacking.items() if gap}
+    assert said.keys() == {NVLINK, PCIE, ECC, "GPUHighSingleBitEccError"}
+    assert all("AMD" in text and "DCGM" not in text for text in said.values())
+
+
+def test_an_amd_cards_partitions_are_one_card():
+    parts = [
+        series("gpu_junction_temperature", 0, gpu=str(n), gpu_partition_id=str(n % 4))
+        for n in range(8)
+    ]
+    assert Readings(parts, BOOT, NOW).cards == 2
+
+
+def test_an_exporter_that_reads_only_mig_instances_misses_xids():
+    instance = series("GPU_TEMP", 40, GPU_I_ID="1")
+    assert "DEVICES_STR=g" in str(Readings([instance], BOOT, NOW).missing(WARNING))
+    assert Readings([instance, COOL], BOOT, NOW).missing(WARNING) is None
+
+
+@pytest.mark.parametrize(
+    ("fault", "rebooted", "unknown"),
+    [(WARNING, False, False), (RESET, False, False), (WARNING, True, True), (PCIE, False, True)],
+)
+def test_a_reset_that_leaves_dcgm_blank_leads_to_a_reboot(fault, rebooted, unknown):
+    assert Readings([], BOOT, NOW, rebooted).failed_check([fault], 8).unknown is unknown
+
+
+@pytest.mark.parametrize(("other", "complaint"), [(0, None), (119, "GPU-1 reports Xid 119")])
+def test_after_a_long_reset_only_another_gpus_xid_is_new(other, complaint):
+    scrapes = BOOT - 400, NOW - 20, NOW
+    found = [
+        series(field, *zip(scrapes, values, strict=True), gpu=gpu)
+        for gpu, codes in (("GPU-0", (119, 119, 119)), ("GPU-1", (0, other, other)))
+        for field, values in (("GPU_TEMP", (40, 40, 40)), ("XID_ERRORS", codes))
+    ]
+    assert (Readings(found, BOOT, NOW).shows(WARNING) or None) == complaint
 
 
 def test_the_values_of_a_real_healthy_card_pass():

@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from kubernetes.utils.quantity import parse_quantity
 from pydantic_core import from_json
 
+from nodeward.adapters.schedulers.kubernetes.api import Json
+from nodeward.faults import amd
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import GPU, Gpus, Node, Shape
 
@@ -17,6 +19,9 @@ HAMI = "hami.io/node-nvidia-register"
 _MIG = "nvidia.com/mig-"
 # When one of these changes, the node has been given another number of devices on purpose.
 _SHAPE_LABELS = ("nvidia.com/gpu.replicas", "nvidia.com/gpu.product")
+_AMD_PARTITIONS = "amd.com/gpu.compute-memory-partition"
+# AMD's labeller counts the cards of each model in a label that ends with the model's ID.
+_AMD_CARDS = "beta.amd.com/gpu.device-id."
 # The labels and the capacity then change one by one, in no fixed order.
 _RESHAPING_TAKES = 15 * MINUTE
 
@@ -40,7 +45,8 @@ def recall(labels: Mapping[str, str], before: Node | None, now: float) -> tuple[
     known = before.shape if before else Shape()
     # Discovered labels vanish when the driver is too broken to be asked, and that is no new shape.
     earlier = known.labels or ("",) * len(_SHAPE_LABELS)
-    discovered = [labels.get(key, old) for key, old in zip(_SHAPE_LABELS, earlier, strict=False)]
+    keys = (_AMD_PARTITIONS, "amd.com/gpu.device-id") if amd.is_labelled(labels) else _SHAPE_LABELS
+    discovered = [labels.get(key, old) for key, old in zip(keys, earlier, strict=False)]
     current = (*discovered, labels.get("nvidia.com/mig.config", ""))
     changed = known.labels and (
         current[-1] != known.labels[-1]
@@ -65,10 +71,12 @@ def whole(
         resources = most(seen, before.resources, _slices(labels))
     shares = _hami_shares(hami)
     cards = max(_number(labels, "nvidia.com/gpu.count"), len(shares))
+    if by_amd := amd.is_labelled(labels) and all(n.startswith("amd.com/") for n in resources):
+        cards = sum(_number(labels, key) for key in labels if key.startswith(_AMD_CARDS))
     replicas = min(shares, default=0) or max(1, _number(labels, "nvidia.com/gpu.replicas"))
     product = labels.get("nvidia.com/gpu.product", "")
     renamed = replicas > 1 and not shares and not product.endswith("-SHARED")
-    names = list(resources) or [f"{GPU}.shared" if renamed else GPU]
+    names = list(resources) or [amd.RESOURCE if by_amd else f"{GPU}.shared" if renamed else GPU]
     # With several resources, no label says how the cards are divided among them.
     if cards and len(names) == 1 and not names[0].startswith(_MIG):
         # A DRA device is a card or a slice of one, so there are no fewer than the cards.
@@ -91,6 +99,14 @@ def all_devices(labels: Mapping[str, str], gpus: Gpus) -> dict[str, int]:
 def is_shared(labels: Mapping[str, str], resource: str) -> bool:
     """Whether the device plugin offers shares of it, by time-slicing or MPS."""
     return resource.endswith(".shared") or _number(labels, f"{resource}.replicas") > 1
+
+
+def is_amds_plugin(pod: Json) -> bool:
+    """AMD's operator names it after the site's DeviceConfig, so only its image tells."""
+    return any(
+        re.search(r"(?:rocm|amd)[^:@]*[/-]k8s-device-plugin(?:[:@]|$)", container.get("image", ""))
+        for container in pod["spec"].get("containers", [])
+    )
 
 
 def _number(labels: Mapping[str, str], key: str) -> int:
