@@ -12,6 +12,8 @@ Target = tuple[str, str]
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _MIB, _MEGA = 2**20, 10**6
+# Where exporters and scrape configs put a node's name, from the best to the worst.
+_NODE_LABELS = ("node", "kubernetes_node", "Hostname", "hostname", "instance")
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ def _gpu_rows(scope: Scope) -> dict[str, list[Panel]]:
         line("failed", "DEV_ROW_REMAP_FAILURE", "DEV_ROW_REMAP_FAILED"),
     ]
     xid = [line("", "DEV_XID_ERRORS", "DEV_XID_ERROR")]
+    recovery = [line("", "DEV_GET_GPU_RECOVERY_ACTION", "DEV_GPU_RECOVERY_ACTION")]
+    lanes, fabric = [line("", "DEV_PCIE_LINK_WIDTH")], [line("", "DEV_FABRIC_MANAGER_STATUS")]
     return {
         "Utilisation": [
             Panel("GPU", "percentunit", [percent("", "GPU_UTIL", "GPU_UTIL_RATIO")]),
@@ -133,6 +137,154 @@ def _gpu_rows(scope: Scope) -> dict[str, list[Panel]]:
             Panel("Retired pages", "none", pages, "GPUs before Ampere."),
             Panel("Remapped rows", "none", rows, "Ampere and later."),
             Panel("Last Xid", "none", xid, "The code stays long after the error is over."),
+        ],
+        "Recovery and links": [
+            Panel("Recovery action", "none", recovery, "1 and 4 ask for a reset, and 2 a reboot."),
+            Panel("PCIe lanes", "none", lanes, "An idle GPU may use fewer."),
+            Panel("Fabric Manager", "none", fabric, "3 has joined the fabric, and 0 needs none."),
+        ],
+    }
+
+
+def _with_node(query: str) -> str:
+    """Sets `node` to the first of the labels that a series has, without a port."""
+    joined = f'label_join({query}, "node", ",", {", ".join(map(json.dumps, _NODE_LABELS))})'
+    return f'label_replace({joined}, "node", "$1", "node", ",*([^,]+?)(:[0-9]+)?(,.*)?")'
+
+
+def _of_server(metric: str, by: str, where: str = "", around: str = "{}") -> str:
+    either = []
+    for at, label in enumerate(_NODE_LABELS):
+        absent = (f'{better}=""' for better in _NODE_LABELS[:at])
+        matchers = filter(None, (where, *absent, f'{label}=~"($node)(:[0-9]+)?"'))
+        either.append(around.format(f"{metric}{{{', '.join(matchers)}}}"))
+    return f"max by ({', '.join(('node', *by.split()))}) ({_with_node(' or '.join(either))})"
+
+
+def _part(metric: str, by: str, name: str = "", where: str = "", around: str = "{}") -> Target:
+    """One line for each part of a server. `by` has the labels that tell the parts apart."""
+    legend = " ".join(f"{{{{{label}}}}}" for label in ("node", *by.split()))
+    return _of_server(metric, by, where, around), f"{legend} {name}".strip()
+
+
+def _rise(metric: str, by: str, name: str = "", where: str = "") -> Target:
+    return _part(metric, by, name, where, "rate({}[$__rate_interval]) * 60")
+
+
+def _server_rows() -> dict[str, list[Panel]]:
+    def panel(title: str, *targets: Target, unit: str = "none", note: str = "") -> Panel:
+        return Panel(title, unit, targets, note)
+
+    sensor, chip, port, ib = "name", "chip sensor", "device port", "node_infiniband"
+    states = "0 is nominal, 1 a warning, and 2 critical."
+    bad = (
+        _part("kube_node_status_condition", "condition status", where=where, around="{} == 1")
+        for where in (
+            'condition!~".*Ready|GPUChecksDone", status="true"',
+            'condition=~".*Ready", status!="true"',
+        )
+    )
+    answering = _of_server("", "gpu", '__name__=~"DCGM_FI_DEV_GPU_TEMP(_CELSIUS)?"')
+    link_errors = (
+        "symbol_error", "port_errors_received", "link_error_recovery", "local_link_integrity_errors"
+    )  # fmt: skip
+    return {
+        "Faults": [
+            panel(
+                "Alerts", _part("ALERTS", "alertname alertstate", where='remediation="nodeward"')
+            ),
+            panel("Bad node conditions", *bad),
+            panel("Kernel events a minute", _rise("problem_counter", "reason")),
+            panel("Uptime", _part("node_boot_time_seconds", "", around="time() - {}"), unit="s"),
+        ],
+        "NVIDIA GPUs": [
+            panel("GPUs that give readings", (f"count by (node) ({answering})", "{{node}}")),
+            panel(
+                "NVSwitch's last fatal error",
+                _part("DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS", "nvswitch"),
+            ),
+            panel("IMEX daemon", _part("DCGM_FI_IMEX_DAEMON_STATUS", ""), note="5 is ready."),
+        ],
+        "Disks": [
+            panel(
+                "Read-only filesystems",
+                _part(
+                    "node_filesystem_readonly",
+                    "mountpoint",
+                    where='fstype=~"ext[234]|xfs|btrfs|f2fs"',
+                ),
+                unit="bool",
+            ),
+            panel(
+                "NVMe critical warning",
+                _part("smartctl_device_critical_warning", "device"),
+                note="A bit mask. 2 alone is heat.",
+            ),
+            panel(
+                "SMART check passes", _part("smartctl_device_smart_status", "device"), unit="bool"
+            ),
+            panel("Disks in RAID arrays", _part("node_md_disks", "device state")),
+        ],
+        "Memory": [
+            panel(
+                "Uncorrectable errors", _part("node_edac_uncorrectable_errors_total", "controller")
+            ),
+            panel(
+                "Corrected errors a minute",
+                _rise("node_edac_correctable_errors_total", "controller"),
+            ),
+            panel("Machine checks", _part("node_interrupts_total", "", where='type="MCE"')),
+        ],
+        "Fans and power": [
+            panel(
+                "Fan states",
+                _part("ipmi_fan_speed_state", sensor),
+                _part("ipmi_sensor_state", sensor, where='type="Fan"'),
+                note=states,
+            ),
+            panel("Fan speeds", _part("node_hwmon_fan_rpm", chip), unit="rotrpm"),
+            panel(
+                "Power supply states",
+                _part("ipmi_sensor_state", sensor, where='type="Power Supply"'),
+                note=states,
+            ),
+            panel("Voltages", _part("node_hwmon_in_volts", chip), unit="volt"),
+        ],
+        "InfiniBand and RoCE": [
+            panel("Port state", _part(f"{ib}_state_id", port), note="4 is active, and 1 down."),
+            panel(
+                "Link rate", _part(f"{ib}_rate_bytes_per_second", port, around="{} * 8"), unit="bps"
+            ),
+            panel("Times a link went down", _part(f"{ib}_link_downed_total", port)),
+            panel(
+                "Link errors a minute",
+                *(_rise(f"{ib}_{name}_total", port, name) for name in link_errors),
+            ),
+        ],
+    }
+
+
+def _amd_rows() -> dict[str, list[Panel]]:
+    def line(metric: str, name: str = "", around: str = "{}") -> Target:
+        # The exporter's prefix is optional.
+        where = f'__name__=~"(amd_)?{metric}"'
+        return _part("", "gpu_id", name, where, around)
+
+    rise = "rate({}[$__rate_interval]) * 60"
+    heat = [line(f"gpu_{spot}_temperature", spot) for spot in ("junction", "edge")]
+    ecc = [line(f"gpu_ecc_{kind}_total", f"{kind}ed") for kind in ("uncorrect", "correct")]
+    xgmi = [line(f"gpu_ecc_{kind}_xgmi_wafl", f"{kind}ed") for kind in ("uncorrect", "correct")]
+    return {
+        "Load": [
+            Panel("GPU", "percent", [line("gpu_gfx_activity")]),
+            Panel("Memory used", "mbytes", [line("gpu_used_vram")]),
+            Panel("Power", "watt", [line("gpu_package_power")]),
+            Panel("Temperature", "celsius", heat),
+        ],
+        "Errors": [
+            Panel("ECC errors", "none", ecc),
+            Panel("XGMI errors", "none", xgmi),
+            Panel("PCIe replays a minute", "none", [line("pcie_replay_count", around=rise)]),
         ],
     }
 
@@ -268,6 +420,20 @@ def dashboards() -> dict[str, Json]:
             _gpu_rows(by_pod),
             _variable("namespace", of_jobs("namespace", ".*")),
             _variable("pod", of_jobs("pod", "$namespace")),
+        ),
+        "amd-gpus.json": _dashboard(
+            "nodeward-amd-gpus",
+            "AMD GPUs",
+            _amd_rows(),
+            _variable("node", _with_node('{__name__=~"(amd_)?gpu_(junction|edge)_temperature"}')),
+        ),
+        "servers.json": _dashboard(
+            "nodeward-servers",
+            "Servers",
+            _server_rows(),
+            _variable(
+                "node", f"{_with_node('node_boot_time_seconds')} or {_with_node(f'{{{gpus}}}')}"
+            ),
         ),
         "nodeward.json": _dashboard(
             "nodeward",

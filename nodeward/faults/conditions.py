@@ -49,6 +49,7 @@ _PCI = re.compile(r"(?:[0-9a-f]{8}|[0-9a-f]{4}):[0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-7
 
 
 def is_about_gpus(name: str) -> bool:
+    """Whether a condition is kept: a known type of any part, or an unknown one that names GPUs."""
     return name in TYPES or bool(_ABOUT_GPUS.search(name))
 
 
