@@ -2,6 +2,7 @@
 
 from math import inf
 
+from nodeward.faults.gpus import NEEDS_RESET
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
@@ -45,7 +46,9 @@ def close(
     del state.incidents[incident.node]
     state.mark_dirty(incident.node)
     for evidence in incident.evidence.values():
-        if not repair.explains(evidence):
+        # Xid 154 comes with other Xids. A boot answers it, even where a policy only reports it.
+        is_reset = repair.rebooted and evidence.fault == NEEDS_RESET and evidence.since <= repair.at
+        if not (repair.explains(evidence) or (is_reset and evidence.xid)):
             add_evidence(state, incident.node, evidence, now)
             continue
         history.spent_alerts[evidence.key] = now + REMEMBER_FOR

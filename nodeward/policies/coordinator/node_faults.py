@@ -46,6 +46,17 @@ def follow_node_faults(state: State, now: float) -> None:
         for alert in node_faults:
             with state.isolating(alert.node, now):
                 receive_alert(state, alert, now)
+                _drop_repeats(state, alert)
+
+
+def _drop_repeats(state: State, alert: Alert) -> None:
+    """Keep the first and the latest of an Xid that repeats, so that the latest always has room."""
+    if alert.xid and (incident := state.incidents.get(alert.node)):
+        series = series_of(alert.key)
+        repeats = [known for known in incident.evidence.values() if series_of(known.key) == series]
+        for known in sorted(repeats, key=lambda known: known.received)[1:]:
+            if known.key != alert.key:
+                del incident.evidence[known.key]
 
 
 def next_shortage(state: State, now: float) -> float:
@@ -80,7 +91,9 @@ def _is_explained(state: State, shortage: Alert, shown: list[Alert]) -> bool:
         is_cause = shortage.key in evidence and shortage.fault in held_for
         return not (is_cause or ALLOCATABLE_LOW in held_for)
     others = {e.fault for key, e in evidence.items() if not key.startswith(SHORTAGE)}
-    others |= {alert.fault for alert in shown}
+    # An Xid stays in its condition after the reset that has cured it.
+    spent = history.spent_alerts if (history := state.histories.get(shortage.node)) else {}
+    others |= {alert.fault for alert in shown if alert.key not in spent}
     return any(
         fault == DEVICE_LOST or (pool and pool.spec.condition(fault).acts) for fault in others
     )

@@ -6,7 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, MONITOR_BROKEN
-from nodeward.faults.conditions import CHECKS_DONE, NPD, SOURCES, read_condition, unchecked_types
+from nodeward.faults.conditions import (
+    CHECKS_DONE,
+    NPD,
+    SOURCES,
+    read_condition,
+    unchecked_types,
+    why_unknown,
+)
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
 from nodeward.model.incidents import Repair
@@ -122,6 +129,8 @@ def still_shown(
         return FailedCheck(f"the GPU problem detector has yet to set {CHECKS_DONE}", unknown=True)
     for condition in node.conditions[:_MOST_CONDITIONS]:
         raised = condition.type in raised_by
+        if raised and condition.status not in ("True", "False"):
+            return FailedCheck(why_unknown(condition).rstrip("."), unknown=True)
         for found in read_condition(condition, SOURCES if raised else heeded.sources, xids):
             if found.fault == MONITOR_BROKEN and (raised or found.fault in heeded.faults):
                 return FailedCheck(found.summary.rstrip("."), unknown=True)

@@ -82,7 +82,10 @@ def apply_mild(run: Runner) -> None:
     timeout = state.assignment.timeouts.reset_gpu
     target, key = run.target(timeout), f"{state.assignment.incident} {run.now}"
     # A fault that names no GPU may be on another one.
-    gpus = sorted({e.gpu or "none" for e in state.evidence if e.fault != ALLOCATABLE_LOW})
+    named = {e.gpu or "none" for e in state.evidence if e.fault != ALLOCATABLE_LOW}
+    # The kernel log gives only the PCI address of a GPU that an alert names by its UUID.
+    described = " ".join(e.hardware for e in state.evidence if e.gpu).lower()
+    gpus = sorted(gpu for gpu in named if ":" not in gpu or gpu.lower() not in described)
     activity, summary = _MILD[remedy]
     run.start(activity, RemedyInput(target, key, target.deadline - timeout, gpus), summary)
 
