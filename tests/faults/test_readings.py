@@ -1,6 +1,7 @@
 """What readings prove."""
 
 import csv
+import re
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -309,7 +310,12 @@ def test_the_values_of_a_real_healthy_card_pass():
         series("ECC_DBE_VOL_TOTAL", int(card["ecc.errors.uncorrected.volatile.total"])),
         series("ROW_REMAP_PENDING", card["remapped_rows.pending"] != "No"),
     ]
-    for fault in (HOT, ECC, "GPUPowerError", "GPUPendingRetiredPages"):
+    report = (H200 / "q.xml").read_text()
+    assert "<gpu_recovery_action>None<" in report
+    found.append(series("GET_GPU_RECOVERY_ACTION", 0))
+    for name, tag in (("PCIE_LINK_WIDTH", "current"), ("PCIE_MAX_LINK_WIDTH", "max")):
+        found.append(series(name, int(re.search(rf"<{tag}_link_width>(\d+)x", report)[1])))
+    for fault in (HOT, ECC, "GPUPowerError", "GPUPendingRetiredPages", RESET, NARROW):
         assert failed_check(fault, *found) == ""
 
 

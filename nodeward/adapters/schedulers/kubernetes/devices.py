@@ -103,10 +103,9 @@ def is_shared(labels: Mapping[str, str], resource: str) -> bool:
 
 def is_amds_plugin(pod: Json) -> bool:
     """AMD's operator names it after the site's DeviceConfig, so only its image tells."""
-    return any(
-        re.search(r"(?:rocm|amd)[^:@]*[/-]k8s-device-plugin(?:[:@]|$)", container.get("image", ""))
-        for container in pod["spec"].get("containers", [])
-    )
+    images = (container.get("image", "") for container in pod["spec"].get("containers", []))
+    # The labeller is another tag of the same image.
+    return any("rocm/k8s-device-plugin" in image and "labeller" not in image for image in images)
 
 
 def _number(labels: Mapping[str, str], key: str) -> int:
