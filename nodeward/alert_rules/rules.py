@@ -45,7 +45,7 @@ from nodeward.faults.gpus import (
 from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.symptoms import BitErrorRate, Fallback, LostLanes
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from nodeward.faults.types import Symptom, Test
+from nodeward.faults.types import FaultType, Symptom, Test
 from nodeward.faults.xids import XIDS
 from nodeward.model.fields import HOUR, format_duration
 
@@ -62,11 +62,10 @@ def alert_rules(
 ) -> dict[str, Any]:
     """A Prometheus rule file. A `for` only outlasts one sample: durationTime does the rest."""
     confirmed = {"for": f"{thresholds.confirm_for:.0f}s"}
-    # A node that boots shows these faults for a while.
     lasting = {"for": f"{thresholds.exporter_silent_for:.0f}s"}
     groups = {
         "nodeward-readings": [
-            rule | (lasting if rule["alert"] == FABRIC_ERROR else confirmed)
+            rule | {"for": f"{_wait(FAULTS[rule['alert']], thresholds):.0f}s"}
             for rule in _reading_alerts(thresholds)
         ],
         "nodeward-changes": [
@@ -109,6 +108,15 @@ def _reading_alerts(thresholds: Thresholds) -> Iterator[Rule]:
             yield _alert(fault.name, either(*(_shows(s, thresholds) for s in symptoms)))
     reboot = either(*(_shows(symptom, thresholds) for symptom in ASKS_FOR_REBOOT))
     yield _alert(NEEDS_RESET, reboot, "the driver asks for a reboot", recovery_action="reboot")
+
+
+def _wait(fault: FaultType, thresholds: Thresholds) -> float:
+    if fault.name == FABRIC_ERROR:
+        # A node that boots shows it for a while.
+        return thresholds.exporter_silent_for
+    # Among a few other errors, one burst keeps a rate high until it leaves the window.
+    has_rate = any(symptom.test is Test.RISES_PER_MINUTE for symptom in fault.symptoms)
+    return thresholds.confirm_for * (2 if has_rate else 1)
 
 
 def _shows(symptom: Symptom, thresholds: Thresholds) -> str:

@@ -437,6 +437,10 @@ CONFIRMED = {
         temp("40*5 95 40"), field("ECC_DBE_VOL_TOTAL", "0*5 1 0"), port("4 4 1 4")
     ),
     "one scrape that lacks a GPU loses nothing": story(temp(), temp("40*5 - 40", 1)),
+    "one burst among a few errors fires nothing": story(
+        field("PCIE_REPLAY_COUNTER", "0 1 2 3 3004 3005 3006 3007 3008")
+    ),
+    "a rate that stays fires": story(field("PCIE_REPLAY_COUNTER", climbs(500)), fires(PCIE, 5)),
     "a reading that stays fires": story(temp("40*5 95"), fires(HOT, 7)),
     "an Xid fires at once": story(temp(), gauge("0 0 119"), xid(WARNING, 119, 2)),
 }
