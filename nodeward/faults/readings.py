@@ -82,7 +82,7 @@ class Readings:
 
     def shows(self, fault: str) -> str:
         """The reading that shows the fault, in words, or nothing."""
-        if fault == UNRESPONSIVE and not self.cards and self.fresh(NEVER_BLANK):
+        if fault == UNRESPONSIVE and self._blank_scrapes() > 1:
             return _BLANK
         for (symptom, gpu), (shown, series) in self._verdicts(fault).items():
             if shown:
@@ -171,6 +171,10 @@ class Readings:
             return Missing(needed, False, f"Add it to the Fields of {amd.EXPORTER}")
         # A healthy GPU may have no Xid series, so whether the gauge is exported cannot be told.
         return Missing(needed, bool(kind.xids))
+
+    def _blank_scrapes(self) -> int:
+        last_read = max(map(_last_at, self.fresh(TEMPERATURE)), default=self.since)
+        return len({at for s in self.fresh(NEVER_BLANK) for at, _ in s.samples if at > last_read})
 
     def _needed(self, fault: str) -> tuple[str, ...]:
         """The readings of this node's vendor that can show the fault."""

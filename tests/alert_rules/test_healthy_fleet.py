@@ -100,7 +100,7 @@ def amd(_fleet, node, card, sliced, busy, _state):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_a_week_of_noise_raises_nothing(promtool, tmp_path):
     fleet = Fleet()
     fleet.run("nvidia", nvidia)

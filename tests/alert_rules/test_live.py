@@ -13,7 +13,7 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.alert_rules.rule_files import rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.models import Prometheus
-from nodeward.faults.catalog import DEFAULT_FAULTS
+from nodeward.faults.catalog import FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.lab.exporter import Exporter
 from nodeward.lab.machines import Machine
@@ -25,7 +25,7 @@ from tests.alert_rules.dashboards import panel_queries, variable_queries
 from tests.builders import ECC, HOT
 from tests.rig import until
 
-WARNING = "GPUXIDWarningError"
+WARNING, BLANK = "GPUXIDWarningError", "GPUUnresponsive"
 # Each old name, its new name, and what the new unit multiplies the value by.
 _RENAMED = {
     "GPU_UTIL": ("GPU_UTIL_RATIO", 0.01),
@@ -158,7 +158,7 @@ async def watch(tmp_path_factory):
 
 
 async def test_each_fault_of_the_lab_fires_its_own_alert_and_no_other(watch):
-    machines = await watch.add(*(Machine(fault, gpus=2) for fault in DEFAULT_FAULTS))
+    machines = await watch.add(*(Machine(fault, gpus=2) for fault in FAULTS))
     for machine in machines:
         machine.break_gpu(machine.name)
     for machine in machines:
@@ -169,10 +169,23 @@ async def test_each_fault_of_the_lab_fires_its_own_alert_and_no_other(watch):
         # On a busy machine a scrape times out, and the alert pauses until the next.
         alerts = await until(lambda machine=machine: watch.alerts(machine))
         assert {labels["alertname"] for labels in alerts} == {machine.name}
-        assert any(labels.get("pci_bus_id") for labels in alerts)
+        assert any(labels.get("pci_bus_id") for labels in alerts) or machine.name == BLANK
         assert (await watch.read(machine, machine.name, 0)).shows(machine.name)
         del watch.machines[machine.name]
     assert not await watch.alerts(watch.machines["old"])
+
+
+async def test_an_amd_gpu_fires_and_is_verified(watch):
+    (machine,) = await watch.add(Machine("amd", gpus=2, exporter=Exporter(amd=True)))
+    machine.break_gpu(ECC)
+    await until(lambda: watch.query(f'ALERTS{{alertname="{ECC}", hostname="amd", gpu="0"}}'))
+    await watch.catch_up()
+    assert "is 2 on GPU 0" in (await watch.read(machine, ECC, 0)).failed_check([ECC], 2).reason
+    machine.repair()
+    await watch.catch_up()
+    await watch.catch_up()
+    assert (await watch.read(machine, ECC, 0)).failed_check([ECC], 2) is None
+    del watch.machines["amd"]
 
 
 async def test_a_sticky_xid_passes_after_a_repair_and_its_recurrence_does_not(watch):

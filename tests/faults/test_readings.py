@@ -57,6 +57,8 @@ def widest(lanes):
         (RESET, [COOL], "lacks fresh DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION"),
         (BLANK, [COOL, series(COUNT, 0)], ""),
         (BLANK, [series(COUNT, 0)], "reads nothing from any GPU"),
+        (BLANK, [series("GPU_TEMP", (NOW - 40, 40)), series(COUNT, 0)], "reads nothing"),
+        (BLANK, [series("GPU_TEMP", (NOW - 20, 40)), series(COUNT, 0)], ""),
         (BLANK, [], "no fresh"),
         (NARROW, [COOL, series("PCIE_LINK_WIDTH", 8), widest(8)], ""),
         (NARROW, [COOL, series("PCIE_LINK_WIDTH", 4), widest(16)], "lacks 12 lanes"),
