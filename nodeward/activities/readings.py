@@ -40,7 +40,9 @@ async def read(
     series = await metrics.series(node, metrics_for(faults), start, now)
     earlier: list[Series] = []
     # What the GPUs showed just before `since` tells a sticky code from a new one.
-    if since and (first := max(since - FRESH_FOR, now - _XIDS_OF_THE_LAST)) < start:
+    # A reset stops the exporter for some minutes.
+    before = since - (FRESH_FOR if rebooted else _ALERTS_LAG)
+    if since and (first := max(before, now - _XIDS_OF_THE_LAST)) < start:
         earlier = await metrics.series(node, metrics_for([]), first, now)
     return Readings(series, since, now, rebooted, earlier, thresholds, xids or {})
 

@@ -13,7 +13,7 @@ from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
 from nodeward.faults.catalog import FAULTS
 from nodeward.faults.conditions import TYPES, has_older_detector
-from nodeward.faults.gpus import TEMPERATURE
+from nodeward.faults.readings import NO_READINGS
 from nodeward.model.fields import MINUTE, format_duration
 from nodeward.model.nodes import Node
 from nodeward.model.wording import counted, listing
@@ -52,9 +52,7 @@ async def blind_spots(adapters: Adapters, spec: Spec, nodes: Sequence[Node]) -> 
         readings = await read(adapters.metrics, node.name, checked, 0) if adapters.metrics else None
         if not (readings and readings.cards):
             unseen = listing([f for f in checked if f not in by_monitor], most=len(FAULTS))
-            why = (
-                f"Prometheus has no fresh {TEMPERATURE[0]}" if readings else "no prometheus is set"
-            )
+            why = NO_READINGS if readings else "no prometheus is set"
             if unseen:
                 lacking[f"{why}, and no node condition shows {unseen}"].append(node.name)
             continue
@@ -67,9 +65,7 @@ async def blind_spots(adapters: Adapters, spec: Spec, nodes: Sequence[Node]) -> 
             lacking[unloaded].append(node.name)
         for fault in checked:
             if fault not in by_monitor and (missing := readings.missing(fault)):
-                lacking[f"{fault} {missing}. `nodeward rules --format counters` adds it"].append(
-                    node.name
-                )
+                lacking[f"{fault} {missing}"].append(node.name)
     return [f"On {listing(names)}: {text}." for text, names in lacking.items()]
 
 

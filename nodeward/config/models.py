@@ -82,7 +82,10 @@ class Kubernetes(Section):
     """The kubeconfig's context. Left out: its current one."""
     namespace: Name = "nodeward"
     """Holds the `nodeward-pause` ConfigMap, and the pods for tests, evidence and GPU resets."""
-    gpu_resources: list[str] = ["nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*"]
+    gpu_resources: list[str] = [
+        *("nvidia.com/gpu", "nvidia.com/gpu.shared", "nvidia.com/mig-*"),
+        *("amd.com/gpu", "amd.com/*_nps*"),
+    ]
     """The resources that count as GPUs, and must be back after a heal. `*` matches any text."""
     rdma_resources: list[str] = [
         "rdma/*",

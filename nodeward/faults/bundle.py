@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nodeward.faults.health import gpu_model
 from nodeward.faults.readings import FRESH_FOR
 from nodeward.faults.samples import Series
 from nodeward.model.nodes import Node
@@ -12,7 +13,7 @@ _MOST_CARDS, _MOST_READINGS, _MOST_CONDITIONS = 32, 40, 12
 MOST_OUTPUT = 8 * 1024
 
 _DRIVER_LABELS = ("DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION")
-_SERIAL_LABELS = ("DCGM_FI_DEV_SERIAL", "DCGM_FI_DEV_BOARD_SERIAL", "serial")
+_SERIAL_LABELS = ("DCGM_FI_DEV_SERIAL", "DCGM_FI_DEV_BOARD_SERIAL", "serial", "serial_number")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,12 @@ class Card:
         return any(name and name in names for name in (self.uuid, self.index, self.pci))
 
     def __str__(self) -> str:
-        known = {"GPU": self.index, "UUID": self.uuid, "PCI": self.pci, "serial": self.serial}
+        known = {
+            "GPU": self.index,
+            "UUID": self.uuid * (self.uuid != self.index),
+            "PCI": self.pci,
+            "serial": self.serial,
+        }
         return ", ".join(filter(None, [*(v and f"{k} {v}" for k, v in known.items()), self.model]))
 
 
@@ -60,7 +66,7 @@ def bundle_of(
     return DiagnosticBundle(
         now,
         provider_id=one_line(node.machine.provider_id, 200),
-        model=node.labels.get("nvidia.com/gpu.product", ""),
+        model=gpu_model(node.labels),
         driver=driver or node.labels.get("nvidia.com/cuda.driver-version.full", ""),
         cards=cards[:_MOST_CARDS],
         readings=_readings(suspects, series, last_heard)[:_MOST_READINGS],
@@ -84,9 +90,9 @@ def _first(labels: Mapping[str, str], names: Sequence[str]) -> str:
 def _card(gpu: str, labels: Mapping[str, str]) -> Card:
     return Card(
         gpu,
-        _first(labels, ["gpu"]),
+        _first(labels, ["gpu", "gpu_id"]),
         _first(labels, ["pci_bus_id"]),
-        _first(labels, ["modelName", "model_name"]),
+        _first(labels, ["modelName", "model_name", "card_model"]),
         _first(labels, _SERIAL_LABELS),
     )
 

@@ -77,9 +77,12 @@ class Repair:
     faults: list[str]
     rebooted: bool = False
     by_hand: bool = False
+    # A reset mends only this GPU.
+    gpu: str = ""
 
     def explains(self, evidence: Evidence) -> bool:
-        return evidence.fault in self.faults and evidence.since <= self.at
+        elsewhere = self.gpu and evidence.gpu not in ("", self.gpu)
+        return evidence.fault in self.faults and evidence.since <= self.at and not elsewhere
 
 
 @dataclass(frozen=True, slots=True)

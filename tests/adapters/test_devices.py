@@ -100,3 +100,12 @@ def test_peers_speak_only_when_they_agree_and_the_node_is_nearly_like_them(has, 
     mine = node({GPU: has}, **{"gpu.count": str(has)})
     others = [node({GPU: n}, name=f"p{at}", **{"gpu.count": str(n)}) for at, n in enumerate(peers)]
     assert by_its_peers(mine, mine.whole_gpus, [mine, *others]).resources == {GPU: expected}
+
+
+@pytest.mark.parametrize(
+    ("usable", "fitted", "unhealthy"), [(8, 8, False), (7, 8, True), (0, 8, True), (0, 0, False)]
+)
+def test_gpus_that_the_plugin_marks_unhealthy_are_noticed(usable, fitted, unhealthy):
+    rooms = {"allocatable": {GPU: str(usable)}, "capacity": {GPU: str(fitted)}}
+    raw = {"metadata": {"name": "n", "uid": "n", "resourceVersion": "1"}, "status": rooms}
+    assert read_node(raw, Kubernetes(), None).whole_gpus.some_unhealthy is unhealthy

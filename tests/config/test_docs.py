@@ -17,7 +17,7 @@ from nodeward.config.models import Cluster
 from nodeward.config.starter import write_starter_files
 from nodeward.faults.catalog import CATALOGUE, FAULTS
 from nodeward.faults.thresholds import Thresholds
-from nodeward.faults.xids import XIDS
+from nodeward.faults.xids import ONLY_LOGGED, XIDS
 from tests.deploy.tools import ROOT, examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -109,7 +109,8 @@ def test_the_table_of_faults_agrees_with_the_catalogue(fault):
     assert runbook == ("none" if fault.only_reported else fault.runbook.name)
     assert duration == f"{fault.duration / 60:g}m"
     assert xids == ", ".join(map(str, fault.xids))
-    assert all(s.metrics[0].removeprefix("DCGM_FI_DEV_") in reading for s in fault.symptoms)
+    for name in (symptom.metrics[0] for symptom in fault.symptoms):
+        assert name.removeprefix("DCGM_FI_DEV_") in (MANUAL if name.islower() else reading)
     keys = (Thresholds.model_fields.get(str(symptom.threshold)) for symptom in fault.symptoms)
     assert all(f"`{key.alias}`" in reading for key in keys if key)
 
@@ -122,6 +123,7 @@ def test_the_table_of_thresholds_gives_each_default():
 def test_the_table_of_xids_agrees_with_the_catalogue():
     for code, xid in XIDS.items():
         alert = "none" if xid.harmless else f"`{xid.fault or 'GPUXid'}`"
+        alert += ", log only" * (code in ONLY_LOGGED)
         assert f"| {code} | {xid.meaning} | {alert} |" in MANUAL
 
 

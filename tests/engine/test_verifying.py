@@ -74,7 +74,7 @@ async def test_no_readings_are_not_health(rig):
     (machine,) = await rig.start(config=rig.prometheus, timeouts={"verify": "3s"})
     machine.exporting = False
     await rig.fire(alert(PCIE, machine))
-    await rig.waits(machine, "no fresh DCGM_FI_DEV_GPU_TEMP", phase="awaiting-repair")
+    await rig.waits(machine, "no fresh GPU temperature", phase="awaiting-repair")
     assert machine.cordoned
 
 

@@ -68,15 +68,19 @@ class PrometheusMetrics:
         if not await self._query(f"count({NOW}) unless on () {EDITION} >= {THIS_EDITION}", {}):
             return ""
         return (
-            "Prometheus has the rules of an older release, which fire on one wrong sample and on "
-            "old NVLink errors. Load the output of `nodeward rules` again"
+            "Prometheus has the rules of an older release, which miss several fault types and "
+            "AMD's GPUs, and may fire on one wrong sample. "
+            "Load the output of `nodeward rules` again"
         )
 
     async def check(self) -> list[str]:
         labels = ", ".join(self._node_labels)
         found = await self._query(f"count by ({labels}) ({{{_named(TEMPERATURE)}}})", {})
         if not found:
-            return [f"it has no {TEMPERATURE[0]}, so no node could pass. Scrape dcgm-exporter"]
+            return [
+                "it has no GPU temperature, so no node could pass. Scrape your GPUs' exporter: "
+                "NVIDIA's dcgm-exporter, or AMD's device-metrics-exporter"
+            ]
         if not any(raw["metric"] for raw in found):
             return [f"its GPU series have none of the labels {labels}. Set prometheus.nodeLabels"]
         return []
@@ -117,9 +121,7 @@ def _literal(value: str) -> str:
 
 def _series(raw: dict[str, Any]) -> Series:
     labels = raw["metric"]
-    gpu = (
-        labels.get("UUID") or labels.get("uuid") or labels.get("gpu_uuid") or labels.get("gpu", "")
-    )
+    gpu = next(filter(None, map(labels.get, ("UUID", "uuid", "gpu_uuid", "gpu", "gpu_id"))), "")
     samples = ((float(at), float(value)) for at, value in raw.get("values", []))
     finite = [(at, value) for at, value in samples if math.isfinite(value)]
     return Series(labels.get("__name__", ""), one_line(gpu, 64), finite, labels)

@@ -195,7 +195,7 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
     spent_until = history.spent_alerts.get(alert.key, 0.0)
     # A condition with no Xid says what is the case now, whatever its time.
     is_current = bool(condition_of(alert.key)) and not alert.xid
-    cured = not is_current and alert.since <= history.cured.get(alert.fault, 0.0)
+    cured = not is_current and alert.since <= old_until(state, alert)
     if cured or spent_until > now + _LATE_FIRING:
         # However long it goes on firing, it stays old.
         state.history(alert.node, now + REMEMBER_FOR)
@@ -207,4 +207,13 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
 def old_until(state: State, alert: Alert) -> float:
     """The time up to which an old alert's fault is accounted for."""
     history = state.histories.get(alert.node)
-    return history.cured.get(alert.fault, 0.0) if history else 0.0
+    # A reset is kept under the fault and its GPU, and covers an alert that names none.
+    cured = ((*key.partition(" "), at) for key, at in (history.cured if history else {}).items())
+    return max(
+        (
+            at
+            for fault, _, gpu, at in cured
+            if fault == alert.fault and (not gpu or alert.gpu in ("", gpu))
+        ),
+        default=0.0,
+    )

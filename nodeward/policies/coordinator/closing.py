@@ -33,7 +33,7 @@ def close(
         history.strikes = [at for at in history.strikes if at > now - offences_count_for]
     history.uid, history.last_incident = incident.uid, incident.id
     history.last_was_held = incident.hold is not None
-    history.cured |= dict.fromkeys(repair.faults, repair.at)
+    history.cured |= {f"{fault} {repair.gpu}".strip(): repair.at for fault in repair.faults}
     if incident.charged:
         history.last_heal_ended = now
         if not repair.by_hand:

@@ -275,4 +275,5 @@ def _bring_back_faults(state: State, node: str, facts: NodeFacts, now: float) ->
     for evidence in left if facts.boot_id == history.left_boot else ():
         history.spent_alerts.pop(evidence.key, None)
         history.cured.pop(evidence.fault, None)
+        history.cured.pop(f"{evidence.fault} {evidence.gpu}", None)
         add_evidence(state, node, evidence, now)

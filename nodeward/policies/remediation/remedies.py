@@ -87,10 +87,11 @@ def apply_mild(run: Runner) -> None:
     run.start(activity, RemedyInput(target, key, target.deadline - timeout, gpus), summary)
 
 
-def mild_applied(run: Runner, _: RemedyInput, outcome: Outcome) -> None:
+def mild_applied(run: Runner, asked: RemedyInput, outcome: Outcome) -> None:
     state, remedy = run.state, run.state.steps[0]
     if outcome.result is Result.DONE:
-        transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now)
+        gpu = asked.gpus[0] if remedy is Step.RESET_GPU and asked.gpus else ""
+        transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now, gpu)
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, outcome.detail, run.now)
     else:

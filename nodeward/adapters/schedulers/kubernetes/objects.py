@@ -144,8 +144,8 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     shape, had = devices.recall(labels, before, time.time())
     whole = devices.whole(labels, [usable, fitted], had, hami)
     check_gpus(Gpus(usable, 0, rdma[0]))
-    # With no plugin running, the kubelet offers none at all.
-    unhealthy = any(0 < count < fitted.get(name, 0) for name, count in usable.items())
+    # A plugin that has stopped looks the same at first. After 5 minutes, its capacity is 0 too.
+    unhealthy = any(count < fitted.get(name, 0) for name, count in usable.items())
     whole = replace(whole, rdma=devices.most(*rdma, had.rdma), some_unhealthy=unhealthy)
     return {
         "usable_gpus": usable,

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.extras import Run, TaskPod
 from nodeward.adapters.schedulers.kubernetes import gpu_operator, task_pods
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
-from nodeward.adapters.schedulers.kubernetes.devices import DRA
+from nodeward.adapters.schedulers.kubernetes.devices import DRA, is_amds_plugin
 from nodeward.adapters.schedulers.kubernetes.feed import items
 from nodeward.adapters.schedulers.kubernetes.objects import (
     STAND_DOWN,
@@ -184,7 +184,9 @@ class KubernetesOperations:
 
     async def _plugins(self, node: Node) -> list[Json]:
         agents = await self._agents(node.name)
-        return [pod for pod in agents if _is_plugin(controller_of(pod)["name"])]
+        return [
+            pod for pod in agents if _is_plugin(controller_of(pod)["name"]) or is_amds_plugin(pod)
+        ]
 
     async def _agents(self, node: str, selector: str = "") -> list[Json]:
         query = {"fieldSelector": f"spec.nodeName={node}", "labelSelector": selector}

@@ -19,24 +19,40 @@ groups:
         or rate(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) * 60 > 30 and changes(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[3m]) > 1
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD"} == 20
+        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD|DCGM_FR_NVLINK_SYMBOL_BER_THRESHOLD"} == 20
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        (DCGM_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER >= 256 <= 4095) % 256 < 12
+        or (DCGM_FI_DEV_NVLINK_EFFECTIVE_BER_RAW >= 256 <= 4095) % 256 < 12
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000
+        or amd_gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(rate(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) * 60 > 30 and changes(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) - 2 * resets(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) > 1
+        or rate(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) * 60 > 30 and changes(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) - 2 * resets(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[3m]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
       )
     labels:
       remediation: nodeward
     annotations:
-      summary: an NVLink is failing
-    for: 90s
+      summary: an NVLink or XGMI link is failing
+    for: 180s
   - alert: GPUPCIeError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
         rate(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) * 60 > 31 and changes(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) - 2 * resets(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[3m]) > 1
         or rate(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) * 60 > 31 and changes(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) - 2 * resets(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[3m]) > 1
       )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(rate(pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) * 60 > 31 and changes(pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) - 2 * resets(pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) > 1
+        or rate(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) * 60 > 31 and changes(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) - 2 * resets(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[3m]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU's PCIe link keeps replaying
-    for: 90s
+    for: 180s
   - alert: GPUPendingRetiredPages
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
@@ -56,6 +72,10 @@ groups:
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
         DCGM_FI_DEV_ECC_DBE_VOL_TOTAL > 0 <= 2000000000
       )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(gpu_ecc_uncorrect_total{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000
+        or amd_gpu_ecc_uncorrect_total{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
     labels:
       remediation: nodeward
     annotations:
@@ -65,6 +85,10 @@ groups:
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
         DCGM_FI_DEV_ECC_SBE_VOL_TOTAL > 20000000 <= 100000000000000
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(gpu_ecc_correct_total{gpu_partition_id=~"|0|NA"} > 20000000 <= 100000000000000
+        or amd_gpu_ecc_correct_total{gpu_partition_id=~"|0|NA"} > 20000000 <= 100000000000000, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
       )
     labels:
       remediation: nodeward
@@ -114,23 +138,103 @@ groups:
         (DCGM_FI_DEV_CLOCKS_EVENT_REASONS <= 65535) % 128 >= 64
         or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS <= 65535) % 128 >= 64
       )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(gpu_edge_temperature{gpu_partition_id=~"|0|NA"} > 90 <= 150
+        or amd_gpu_edge_temperature{gpu_partition_id=~"|0|NA"} > 90 <= 150, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace((gpu_junction_temperature{gpu_partition_id=~"|0|NA"} > 100 <= 150
+        or amd_gpu_junction_temperature{gpu_partition_id=~"|0|NA"} > 100 <= 150)
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, gpu_id) {__name__=~"gpu_edge_temperature|amd_gpu_edge_temperature"} > 0, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
     labels:
       remediation: nodeward
     annotations:
       summary: a GPU is overheating
     for: 90s
+  - alert: GPUNeedsReset
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION == 1
+        or DCGM_FI_DEV_GPU_RECOVERY_ACTION == 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION == 4
+        or DCGM_FI_DEV_GPU_RECOVERY_ACTION == 4
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_GPU_RECOVERY_RESET|DCGM_FR_GPU_RECOVERY_DRAIN_RESET"} == 20
+      )
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: the driver asks for a reset or a reboot
+    for: 90s
+  - alert: GPUPCIeDegraded
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 unless DCGM_FI_DEV_PCIE_LINK_WIDTH >= DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH) < nodeward:gpu:widest_pcie_link
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_GPU_UTIL == 0 unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) ALERTS{alertname="GPUPCIeDegraded", alertstate="firing"})
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: a GPU's PCIe link has lost lanes
+    for: 90s
+  - alert: GPUFabricError
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_FABRIC_MANAGER_STATUS == 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_FABRIC_MANAGER_STATUS == 2
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_FABRIC_MANAGER_STATUS == 4
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_NVSWITCH_FATAL_ERRORS > 0 <= 2000000000
+        or DCGM_FI_DEV_SXID_FATAL_ERROR > 0 <= 2000000000
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_IMEX_DAEMON_STATUS == 0
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_IMEX_DAEMON_STATUS == 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_IMEX_DAEMON_STATUS == 4
+      )
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: the GPUs cannot use their NVLink fabric
+    for: 300s
+  - alert: GPUNeedsReset
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION == 2
+        or DCGM_FI_DEV_GPU_RECOVERY_ACTION == 2
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_GPU_RECOVERY_REBOOT"} == 20
+      )
+    labels:
+      remediation: nodeward
+      recovery_action: reboot
+    annotations:
+      summary: the driver asks for a reboot
+    for: 90s
 - name: nodeward-changes
   rules:
   - record: nodeward:rules:edition
-    expr: vector(2)
+    expr: vector(3)
   - record: nodeward:gpu:now
     expr: |-
       label_replace(
-      label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS"}) * time(), "source", "temperature", "", "")
-      or ignoring (source) label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance) ({__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"}) * time(), "source", "gauge", "", "")
-      or label_replace(count_values by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance) ("xid", {__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"} > 0) ^ 0, "source", "gauge", "", "")
-      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance, xid) (DCGM_EXP_XID_ERRORS_COUNT{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_COUNT", "", "")
-      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, instance, xid) (DCGM_EXP_XID_ERRORS_TOTAL{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_TOTAL", "", ""),
+      label_replace((group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS"}) or group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) (label_join(label_replace(label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, job, instance, gpu_id, card_model, serial_number) ({__name__=~"gpu_junction_temperature|amd_gpu_junction_temperature|gpu_edge_temperature|amd_gpu_edge_temperature", gpu_partition_id=~"|0|NA"}), "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)"), "UUID", "/", "hostname", "serial_number"))) * time(), "source", "temperature", "", "")
+      or ignoring (source) label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"}) * time(), "source", "gauge", "", "")
+      or label_replace(count_values by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ("xid", {__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"} > 0) ^ 0, "source", "gauge", "", "")
+      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance, xid) (DCGM_EXP_XID_ERRORS_COUNT{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_COUNT", "", "")
+      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance, xid) (DCGM_EXP_XID_ERRORS_TOTAL{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_TOTAL", "", ""),
       "UUID", "$1", "uuid", "(.+)")
   - record: nodeward:gpu:recalled
     expr: |-
@@ -156,6 +260,11 @@ groups:
     expr: |-
       label_replace(label_join(time() - max by (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:gpu:before{xid=""}), "host", " ", "node", "kubernetes_node", "Hostname", "hostname"), "host", "$1", "host", " *([^ ]*).*")
       unless on (host) label_replace(label_join(nodeward:node_gpus:reporting, "host", " ", "node", "kubernetes_node", "Hostname", "hostname"), "host", "$1", "host", " *([^ ]*).*")
+  - record: nodeward:exporter:due_at
+    expr: |-
+      group by (cluster, node, kubernetes_node, Hostname, hostname, job, instance) (nodeward:gpu:now{source="temperature"}) * time() and on (job, instance) up
+      or (nodeward:exporter:due_at and on (job, instance) up == 1 or nodeward:exporter:due_at * 0 + time() + 1800)
+        and on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:silent_seconds
   - record: nodeward:node_gpus:expected
     expr: |-
       (nodeward:node_gpus:expected or ((nodeward:node_gpus:expected offset 1h or on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:expected offset 1d) unless on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:node_gpus:expected)) > nodeward:node_gpus:reporting
@@ -170,6 +279,10 @@ groups:
     expr: |-
       nodeward:gpu:now
       or nodeward:gpu:before and on (UUID) (nodeward:gpu:before{xid=""} > time() - 86400 unless on (UUID) nodeward:gpu:now{xid=""})
+  - record: nodeward:gpu:widest_pcie_link
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH <= 16
+      or label_replace((nodeward:gpu:widest_pcie_link or ((nodeward:gpu:widest_pcie_link offset 1h or on (gpu, cluster, node, kubernetes_node, Hostname, hostname) nodeward:gpu:widest_pcie_link offset 1d) unless on (gpu, cluster, node, kubernetes_node, Hostname, hostname) nodeward:gpu:widest_pcie_link)) and on (gpu, cluster, node, kubernetes_node, Hostname, hostname) nodeward:gpu:before{xid=""}, "kept", "yes", "", ""))
   - alert: GPUDeviceLost
     expr: count_values without () ("seen_at", floor(last_over_time(nodeward:gpu_xid:seen_at{xid=~"79"}[2m]) > time() - 600))
     labels:
@@ -183,7 +296,7 @@ groups:
       remediation: nodeward
       xid: '{{ $labels.xid }}'
     annotations:
-      summary: an NVLink is failing
+      summary: an NVLink or XGMI link is failing
   - alert: GPUXIDWarningError
     expr: count_values without () ("seen_at", floor(last_over_time(nodeward:gpu_xid:seen_at{xid=~"46|62|109|110|119|120|151|156|158"}[2m]) > time() - 600))
     labels:
@@ -233,11 +346,25 @@ groups:
     annotations:
       summary: a GPU has stopped reporting, and the others go on
     for: 90s
+  - alert: GPUUnresponsive
+    expr: |-
+      group by (cluster, node, kubernetes_node, Hostname, hostname) (
+        nodeward:exporter:due_at < time() unless on (job, instance) nodeward:gpu:now{source="temperature"}
+        or (nodeward:exporter:due_at < time() or nodeward:node_gpus:silent_seconds > 1800)
+        and on (cluster, node, kubernetes_node, Hostname, hostname) {__name__=~"DCGM_EXP_XID_ERRORS_COUNT|DCGM_EXP_GPU_HEALTH_STATUS", health_watch=~"|DRIVER"}
+      )
+      unless on (cluster, node, kubernetes_node, Hostname, hostname) {__name__=~"DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS"}
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: the GPUs have stopped answering
+    for: 300s
   - alert: GPUMonitorBroken
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname) (
         nodeward:node_gpus:silent_seconds > 300
-        unless (nodeward:node_gpus:silent_seconds > 3600 unless on (host) label_replace(kube_node_info, "host", "$1", "node", "(.+)"))
+        unless ((nodeward:node_gpus:silent_seconds > 3600 or nodeward:node_gpus:silent_seconds and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:exporter:due_at unless on (job, instance) up))
+        unless on (host) label_replace(kube_node_info or up{node!=""}, "host", "$1", "node", "(.+)"))
       )
     labels:
       remediation: nodeward
