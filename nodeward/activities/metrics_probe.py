@@ -1,4 +1,4 @@
-"""Finds out whether Prometheus answers, and whether the monitors are those of an older release."""
+"""Finds out whether Prometheus answers, and whether the monitors are the current ones."""
 
 import asyncio
 import itertools
@@ -7,12 +7,13 @@ from typing import NoReturn
 
 from nodeward.activities.node_cache import NodeCache
 from nodeward.adapters.metrics.base import Metrics
-from nodeward.adapters.schedulers.inventory import Inventory
+from nodeward.config.live import LivePolicies
+from nodeward.config.rules import wanted_fingerprint
 from nodeward.errors import ServiceError
-from nodeward.faults.conditions import has_older_detector
+from nodeward.policies.matching.heartbeat import Rules
 
 _PROBE_EVERY = 5.0
-_PROBES_FOR_EACH_AGE_CHECK = 12
+_PROBES_FOR_EACH_LOOK_AT_RULES = 3
 
 
 async def metrics_trouble(metrics: Metrics | None) -> str:
@@ -24,22 +25,21 @@ async def metrics_trouble(metrics: Metrics | None) -> str:
     return ""
 
 
-async def keep_probing(metrics: Metrics | None, inventory: Inventory, nodes: NodeCache) -> NoReturn:
-    probes, warnings = itertools.count(), list[str]()
+async def rules_in(metrics: Metrics | None, wanted: str) -> Rules:
+    with suppress(ServiceError):
+        if metrics and wanted:
+            return Rules(wanted, await metrics.loaded_rules())
+    return Rules(wanted)
+
+
+async def keep_probing(
+    metrics: Metrics | None, policies: LivePolicies, nodes: NodeCache
+) -> NoReturn:
+    probes, rules = itertools.count(), Rules()
     while True:
         trouble = await metrics_trouble(metrics)
-        if not trouble and next(probes) % _PROBES_FOR_EACH_AGE_CHECK == 0:
-            with suppress(ServiceError):
-                warnings = await _outdated(metrics, inventory)
-        nodes.set_monitoring(trouble, warnings)
+        if not trouble and next(probes) % _PROBES_FOR_EACH_LOOK_AT_RULES == 0:
+            wanted = wanted_fingerprint(policies.config, policies.from_files)
+            rules = await rules_in(metrics, wanted)
+        nodes.set_monitoring(trouble, rules)
         await asyncio.sleep(_PROBE_EVERY)
-
-
-async def _outdated(metrics: Metrics | None, inventory: Inventory) -> list[str]:
-    found = [f"{rules}."] if metrics and (rules := await metrics.outdated_rules()) else []
-    if any(has_older_detector(node.conditions) for node in inventory.nodes.values()):
-        found.append(
-            "The GPU problem detector is an older release's, and trusts single samples. "
-            "Apply deploy/node-problem-detector again."
-        )
-    return found

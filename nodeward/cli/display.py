@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -62,6 +63,19 @@ def handover(data: dict[str, Any]) -> RenderableType:
     )
 
 
+def coverage(rows: list[dict[str, Any]]) -> RenderableType:
+    def sources(row: dict[str, Any]) -> Text:
+        each = (
+            source if count == row["sampled"] else f"{source} ({count} of {row['sampled']})"
+            for source, count in row["shownBy"].items()
+        )
+        return Text(", ".join(each)) or Text("nothing", "yellow")
+
+    cells = ((row["fault"], sources(row), row["policy"], row["turnOn"] or "") for row in rows)
+    headings = ("FAULT TYPE", "SHOWN BY", "POLICY", "TO SEE MORE")
+    return Padding(table(headings, cells), (0, 0, 0, 2), expand=False)
+
+
 def status(data: dict[str, Any]) -> RenderableType:
     several = len({pool["cluster"] for pool in data["pools"]}) > 1
 
@@ -88,7 +102,8 @@ def status(data: dict[str, Any]) -> RenderableType:
     if incomplete := ", ".join(data["incomplete"]):
         parts.append(Text(f"The incidents of {incomplete} are unknown or out of date.", "bold red"))
     elif not incidents:
-        parts.append("No open incident.")
+        is_blind = any(pool.get("blind") for pool in data["pools"])
+        parts.append(f"No open incident{', but faults may be missed' if is_blind else ''}.")
     if unmatched := data["unmatched"]:
         not_matched = ((one["alert"], one["reason"]) for one in unmatched[-_MOST_UNMATCHED:])
         parts += ["", table(("UNMATCHED ALERT", "WHY"), not_matched)]
@@ -128,9 +143,11 @@ def node(data: dict[str, Any]) -> RenderableType:
     return Group(*parts)
 
 
-def _state(pool: dict[str, Any]) -> str:
+def _state(pool: dict[str, Any]) -> Text:
     stop = pool["paused"] or (pool["breaker"] and f"The breaker tripped: {pool['breaker']}.")
-    return f"dry run. {stop or ''}" if pool["dryRun"] else stop or "active"
+    why = ", and ".join(one["title"] for one in pool.get("blind", []))
+    parts = (pool["dryRun"] and "dry run.", stop, why and f"Faults may be missed: {why}.")
+    return Text(" ".join(filter(None, parts)) or "active", "bold red" if why else "")
 
 
 def _waiting(incident: dict[str, Any]) -> str:

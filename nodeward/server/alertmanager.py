@@ -34,6 +34,8 @@ class Webhook:
         self.readable = self.unreadable = self.truncated = 0
         # What is wrong with the first alerts that could not be read. The others are still good.
         self.problems: list[str] = []
+        # The matchers of the routes that led here. It is known once the whole body is read.
+        self.route = ""
 
     async def alerts(self) -> AsyncIterator[Incoming]:
         """Raises BadRequestError, perhaps after some alerts."""
@@ -55,6 +57,8 @@ class Webhook:
             value = await json.value()
             if key == "status":
                 status = value
+            elif key == "groupKey":
+                self.route = str(value).partition("}:{")[0]
             elif key == "truncatedAlerts" and type(value) is int and 0 < value < 10**9:
                 self.truncated = value
         for index, raw in early:

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.model.fields import MINUTE
+from nodeward.views import blindness
 from nodeward.views.summary import Summary
 
 _WAIT_FOR = 2.0
@@ -21,6 +22,7 @@ _GOOD_FOR = 2 * MINUTE
 _GAUGES = {
     "coordinator_up": ("Whether Temporal and a worker answered for this cluster.", ()),
     "coordinator_stuck": ("Whether the coordinator fails whenever it tries to decide.", ()),
+    "blind": ("Whether faults may be missed, for this reason.", ("reason",)),
     "unmatched_alerts": ("Alerts that name no known fault or node.", ()),
     "incidents": ("Open incidents.", ("pool", "phase")),
     "incident_idle_seconds": ("The longest time since an incident's last step.", ("pool", "phase")),
@@ -85,6 +87,8 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
         return
     yield "coordinator_stuck", (), summary.stuck
     yield "unmatched_alerts", (), summary.unmatched
+    for code in blindness.CODES:
+        yield "blind", (code,), code in summary.blind
     for tally in summary.counts:
         yield "incidents", (tally.pool, tally.phase), tally.count
         yield "incident_idle_seconds", (tally.pool, tally.phase), round(tally.idle_for)

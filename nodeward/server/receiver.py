@@ -22,6 +22,7 @@ from nodeward.policies.coordinator.alerts import MOST_UNMATCHED, Batch
 from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.server.alertmanager import Incoming, Webhook
 from nodeward.server.clusters import Cluster
+from nodeward.server.heartbeats import Heartbeats, is_heartbeat
 from nodeward.server.json_stream import TooLargeError
 from nodeward.server.metrics import Metrics
 from nodeward.server.routing import Router
@@ -67,6 +68,7 @@ class _Intake:
     receipt: Receipt = field(default_factory=Receipt)
     alerts: defaultdict[str, list[Alert]] = field(default_factory=lambda: defaultdict(list))
     unmatched: defaultdict[str, list[Unmatched]] = field(default_factory=lambda: defaultdict(list))
+    heartbeats: dict[str, Incoming] = field(default_factory=dict)
     # Why the sender must send it again. What was read is stored all the same.
     error: Exception | None = None
     cut_short: bool = False
@@ -79,6 +81,7 @@ class Receiver:
     ) -> None:
         self._clusters, self._metrics = clusters, metrics
         self._router = Router({c.name: c.inventory for c in clusters}, config, policies)
+        self._heartbeats = Heartbeats(config.clusters)
         self._stored: OrderedDict[str, _Stored] = OrderedDict()
         # A new policy may match an alert anew, or be waiting for a repeat to confirm it.
         policies.listeners.append(self._stored.clear)
@@ -95,6 +98,7 @@ class Receiver:
         try:
             await self._read(webhook, intake)
             await self._store_all(webhook, intake)
+            await self._store_heartbeats(webhook, intake)
         except Exception:
             self._metrics.count_alerts(refused=webhook.readable)
             raise
@@ -146,11 +150,16 @@ class Receiver:
             intake.error, intake.cut_short = error, True
 
     def _take(self, incoming: Incoming, intake: _Intake) -> None:
+        if is_heartbeat(incoming):
+            self._heartbeats.hear(incoming, intake.heartbeats)
+            return
         stored_for = self._stored_for(incoming.key, firing=incoming.firing)
         if stored_for and not incoming.blind:
             intake.receipt.repeated += 1
             return
         cluster, item = self._router.route(incoming)
+        if item is None:
+            return
         if isinstance(item, Alert):
             intake.alerts[cluster].append(item)
             intake.receipt.stored += 1
@@ -206,6 +215,14 @@ class Receiver:
                 await self._send(cluster, batch)
         if intake.error:
             raise intake.error
+
+    async def _store_heartbeats(self, webhook: Webhook, intake: _Intake) -> None:
+        """They go last, so that no fault waits for another cluster's heartbeat."""
+        due = dict(self._heartbeats.due(intake.heartbeats, webhook.route))
+        for cluster in sorted(self._clusters, key=lambda cluster: not cluster.is_loaded):
+            if heartbeat := due.get(cluster.name):
+                await self._send(cluster, Batch(heartbeat=heartbeat))
+                self._heartbeats.stored[cluster.name] = heartbeat
 
     async def _send(self, cluster: Cluster, batch: Batch) -> None:
         batch.refused = dict(self._refused)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
+from nodeward.faults.catalog import MONITOR_BROKEN
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing, one_line
 from nodeward.policies.matching.alerts import (
@@ -29,8 +30,11 @@ class Router:
         self._node_names = {cluster.name: cluster.node_names for cluster in served}
         self._by_label = {cluster.label_value: cluster.name for cluster in served}
 
-    def route(self, incoming: Incoming) -> tuple[str, Alert | Unmatched]:
-        """The cluster that keeps the alert. Raises ServiceError if its nodes are not yet known."""
+    def route(self, incoming: Incoming) -> tuple[str, Alert | Unmatched | None]:
+        """The cluster that keeps the alert, which is None if it is not worth listing.
+
+        Raises ServiceError if the cluster's nodes are not yet known.
+        """
         labels = incoming.labels
         fault, reason = fault_of(labels, list(self._policies.specs.values()))
         if incoming.blind:
@@ -48,6 +52,9 @@ class Router:
             if node:
                 own, reason = self._by_own_policy(labels, self._clusters[home].nodes[node])
                 fault, node = (own, node) if own else (fault, "")
+            elif fault == MONITOR_BROKEN and incoming.firing and self._is_gone(home, candidates):
+                # A node that was scaled away has no readings either.
+                return home, None
             elif len(possible) == 1 and self._may_match_later(home, labels, candidates):
                 # An address may be given to another node by then.
                 lasting = [one for one in candidates if not is_address(one)]
@@ -92,6 +99,10 @@ class Router:
         known = (name for name in possible if self._clusters[name].names.knows_any(candidates))
         home = found[0] if found else next(known, possible[0])
         return home, *answers[home]
+
+    def _is_gone(self, home: str, candidates: list[str]) -> bool:
+        """Only the first name counts, since its address may have gone to another node."""
+        return bool(candidates) and not self._clusters[home].names.knows_any(candidates[:1])
 
     def _may_match_later(self, home: str, labels: Mapping[str, str], candidates: list[str]) -> bool:
         """The coordinator matches by name alone, so a missing node must be the only problem."""

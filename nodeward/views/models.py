@@ -23,6 +23,14 @@ class Gauge(View):
     limit: int
 
 
+class BlindView(View):
+    """Why faults may be missed. `reason` is a stable code, and `message` says what to do."""
+
+    reason: str
+    title: str
+    message: str
+
+
 class PoolView(View):
     cluster: str
     name: str
@@ -35,6 +43,7 @@ class PoolView(View):
     stop: str | None = None
     # The stop is a pause of every pool, which only a resume of all of them lifts.
     stopped_with_all: bool = False
+    blind: list[BlindView] = []
 
 
 class ApprovalView(View):
@@ -81,6 +90,21 @@ class Status(View):
     warnings: list[str] = []
     # The clusters whose incidents are missing or out of date. A warning says why.
     incomplete: list[str] = []
+
+
+class Coverage(View):
+    """Whether a sample of a pool's nodes could show one type of fault."""
+
+    cluster: str
+    pool: str
+    fault: str
+    # Its runbook, or "reported" or "ignored".
+    policy: str
+    sampled: int
+    shown_on: int
+    # By source, such as "readings" or "conditions": on how many of the nodes.
+    shown_by: dict[str, int]
+    turn_on: str | None
 
 
 class EvidenceView(View):

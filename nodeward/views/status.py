@@ -18,9 +18,11 @@ from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
+from nodeward.views.blindness import blindness, slow_heartbeat
 from nodeward.views.changed_defaults import after_upgrade
 from nodeward.views.models import (
     ApprovalView,
+    BlindView,
     EvidenceView,
     Gauge,
     IncidentView,
@@ -41,14 +43,11 @@ def status_of(state: State, now: float) -> Status:
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
     status.incidents += _found_holds(state)
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
-    status.warnings += state.warnings
+    status.warnings += map(text, blindness(state, now))
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
-    if state.metrics_trouble:
-        status.warnings.append(
-            f"{state.metrics_trouble}. Faulty nodes are cordoned, and no remedy starts until it "
-            "answers again."
-        )
+    if state.rules.wanted and (slow := slow_heartbeat(state.heartbeat, now)):
+        status.warnings.append(text(slow))
     if engines.disagree(state):
         status.warnings.append(
             f"The engines {listing(sorted(state.engines))} have different policies or limits, and "
@@ -153,6 +152,10 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         dry_run=pool.spec.dry_run,
         stop=stop_of(state, "") or stop_of(state, name) or None,
         stopped_with_all=bool(state.all_paused),
+        blind=[
+            BlindView(reason=why.code, title=title(why), message=text(why))
+            for why in blindness(state, now)
+        ],
     )
 
 

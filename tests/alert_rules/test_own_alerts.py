@@ -20,7 +20,7 @@ def story(metric, *replicas, fires=None, **labels):
         for number, values in enumerate(replicas)
     ]
     alerts = [({"alertname": f"Nodeward{fires[0]}", **labels}, fires[1])] if fires else []
-    return Story(series, alerts, by="alertname, pool, phase")
+    return Story(series, alerts, by="alertname, pool, phase, reason")
 
 
 def idle(phase, seconds, **more):
@@ -47,6 +47,9 @@ STORIES = {
     "a worker restarts": story("coordinator_up", "1*5 0*2 1"),
     "one replica is cut off": story("coordinator_up", "0", "1"),
     "alerts stay unmatched": story("unmatched_alerts", "3", "3", fires=("UnmatchedAlerts", 55)),
+    "no heartbeat": story("blind", "0*5 1*30 0", reason="NoHeartbeat", fires=("Blind", 20)),
+    "Prometheus restarts": story("blind", "0*5 1*5 0", reason="PrometheusUnreachable"),
+    "old rules": story("blind", "1", reason="RulesOutdated", fires=("RulesOutdated", 40)),
     "a new node is matched later": story("unmatched_alerts", "1*5 0"),
 }
 

@@ -117,3 +117,23 @@ async def test_an_alert_that_is_too_large_does_not_cost_those_before_it():
 
     assert (await site.post(content=chunks())).status_code == 400
     assert [stored.node for stored in site.alerts] == ["gpu-0"]
+
+
+async def test_a_broken_monitor_on_a_node_that_was_scaled_away_is_not_listed():
+    site = Receiving()
+    await site.post(
+        alert("GPUMonitorBroken", node="gone"),
+        alert("GPUMonitorBroken", node="gone-too", instance="10.0.0.1:9400"),
+        alert("GPUMonitorBroken", node="gpu-0"),
+        alert("GPUMonitorBroken", node="gpu-0", Hostname="gpu-1"),
+        alert("GPUMonitorBroken"),
+        alert(LOST, node="gone"),
+    )
+    state = site.state(time.time())
+    listed = sorted((one.name, one.reason[:14]) for one in state.unmatched.values())
+    assert [*state.incidents] == ["gpu-0"]
+    assert listed == [
+        (LOST, "no node is cal"),
+        ("GPUMonitorBroken", "it has none of"),
+        ("GPUMonitorBroken", "its labels nam"),
+    ]

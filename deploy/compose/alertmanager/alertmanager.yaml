@@ -8,6 +8,10 @@ route:
       group_wait: 5s
       group_interval: 10s
       repeat_interval: 30m
+      routes:
+        # It always fires. When it stops coming, nodeward says that it is blind.
+        - matchers: ['alertname="NodewardHeartbeat"']
+          repeat_interval: 1m
 
 receivers:
   # Every other alert ends here, and reaches nobody until this has a pager or a channel.

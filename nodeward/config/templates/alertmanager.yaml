@@ -1,4 +1,4 @@
-# Merge this route and this receiver into Alertmanager's config.
+# Merge these routes, ahead of your own, and these receivers into Alertmanager's config.
 route:
   receiver: default
   routes:
@@ -10,9 +10,17 @@ route:
       group_interval: 10s
       repeat_interval: 30m
       continue: true
+      routes:
+        # It always fires. When it stops coming, nodeward says that it is blind.
+        - matchers: ['alertname="NodewardHeartbeat"']
+          repeat_interval: 1m
+    # The faults go on to your own routes. The heartbeat ends here, and pages nobody.
+    - receiver: nodeward-discard
+      matchers: ['alertname="NodewardHeartbeat"']
 
 receivers:
   - name: default
+  - name: nodeward-discard
   - name: nodeward
     webhook_configs:
       - url: http://127.0.0.1:8080/webhooks/alertmanager

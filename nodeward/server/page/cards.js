@@ -62,6 +62,7 @@ function gauge([key, { used, limit }]) {
 
 export function poolCard(pool) {
   const id = `${pool.cluster}/${pool.name}`;
+  const blind = pool.blind.map((why) => why.title).join(", and ");
   return h(
     "article.card.pool",
     { "data-key": `pool ${id}`, "data-anchor": true },
@@ -74,12 +75,14 @@ export function poolCard(pool) {
         pool.breaker && badge("person", "Breaker tripped"),
         pool.paused && badge("queued", "Paused"),
         pool.dryRun && badge("watched", "Dry run"),
-        !(pool.breaker || pool.paused || pool.dryRun) && badge("healthy", "Active"),
+        blind && badge("person", "May miss faults"),
+        !(pool.breaker || pool.paused || pool.dryRun || blind) && badge("healthy", "Active"),
       ),
       poolButtons(pool),
     ),
     pool.breaker && h("p.note.person", sentence(`The breaker tripped: ${pool.breaker}.`)),
     pool.paused && h("p.note.queued", sentence(pool.paused)),
+    blind && h("p.note.person", `Faults may be missed: ${blind}.`),
     h("div.gauges", Object.entries(pool.budgets).map(gauge)),
   );
 }

@@ -15,6 +15,8 @@ export function headline() {
   const needed = incidents.filter(needsPerson).length;
   const stopped = status.pools.filter((pool) => pool.paused || pool.breaker).length;
   if (needed) return `${count(needed, "node needs", "nodes need")} a person`;
+  const [blind] = status.pools.flatMap((pool) => pool.blind);
+  if (blind) return `Faults may be missed: ${blind.title}`;
   if (stopped) return `${count(stopped, "pool is", "pools are")} stopped`;
   // With a warning, it is no time for an all-clear.
   if (status.warnings.length) return count(status.warnings.length, "warning");

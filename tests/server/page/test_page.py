@@ -5,6 +5,7 @@ from fastapi.responses import HTMLResponse
 
 from nodeward.model.incidents import Phase, Verb
 from nodeward.policies.matching.alerts import Unmatched
+from nodeward.policies.matching.heartbeat import Rules
 from nodeward.views.models import Chapter, TicketView
 from tests.policies.coordinator.world import World
 from tests.server.page.scenes import large_fleet
@@ -29,6 +30,16 @@ async def test_signing_in_under_a_path_prefix_leads_to_the_linked_node(page, ser
     await page.tap("#sign-out")
     await shows(page, "#sign-in", "Sign in")
     assert (await page.context.cookies(), await page.inner_text("main")) == ([], "")
+
+
+async def test_no_pool_looks_active_while_faults_may_be_missed(page, start):
+    site = await start()
+    site.world.node_cache.set_monitoring("", Rules("r1"))
+    site.world.settle()
+    await visit(page, site)
+    await shows(page, "main h1", "Faults may be missed: no heartbeat")
+    await shows(page, ".warnings", "nodeward init")
+    assert "Active" not in await page.inner_text(".pool")
 
 
 async def test_a_button_sends_what_was_seen_and_shows_a_refusal(page, start):

@@ -57,6 +57,12 @@ spec:
     groupWait: 5s
     groupInterval: 10s
     repeatInterval: 30m
+    routes:
+      # It always fires. When it stops coming, nodeward says that it is blind.
+      - receiver: nodeward
+        matchers:
+          - {name: alertname, matchType: "=", value: NodewardHeartbeat}
+        repeatInterval: 1m
   receivers:
     - name: nodeward
       webhookConfigs:
