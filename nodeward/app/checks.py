@@ -1,10 +1,11 @@
 """`nodeward check`: tries each service and permission, and changes nothing."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from nodeward.activities.metrics_probe import rules_in
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.check import check_history
 from nodeward.adapters.metrics.cluster_label import cluster_label_problems
@@ -12,16 +13,22 @@ from nodeward.adapters.registry import Adapters, Services, open_adapters, open_s
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
-from nodeward.app.preview import blind_spots, effective_policy, if_live_now
+from nodeward.app.alert_path import check_alert_path, running_state
+from nodeward.app.coverage import coverage, sample
+from nodeward.app.preview import effective_policy, if_live_now
 from nodeward.config.certificates import presenting
 from nodeward.config.drivers import redact, secrets_in
 from nodeward.config.models import Config
+from nodeward.config.rules import wanted_fingerprint
 from nodeward.errors import NodewardError, ServiceError
+from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.health import expected_gpus
 from nodeward.model.nodes import Node
-from nodeward.model.wording import listing
+from nodeward.model.runbooks import Step
+from nodeward.model.wording import counted, did_you_mean, listing
 from nodeward.policies.spec.policy import Spec
 from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT
+from nodeward.views.models import Coverage
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,11 @@ class Finding:
     level: Literal["ok", "warning", "error"]
     subject: str
     message: str
+    coverage: Sequence[Coverage] = ()
 
 
 async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
+    wanted = wanted_fingerprint(config, policies)
     policies, problems = await check_resources(config, policies)
     findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
     findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
@@ -60,6 +69,8 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
                     findings += await _check_metrics(adapters)
                     mislabelled = await cluster_label_problems(config)
                     findings += [Finding("error", "prometheus", p) for p in mislabelled]
+                if wanted:
+                    findings += await _check_alerts(config, adapters, wanted)
         except Exception as error:  # noqa: BLE001 - another package's driver may raise anything
             findings.append(Finding("error", cluster.name, _describe(error)))
     try:
@@ -92,13 +103,15 @@ async def _check_temporal(config: Config) -> list[str]:
     return []
 
 
+async def _check_alerts(config: Config, adapters: Adapters, wanted: str) -> list[Finding]:
+    rules = await rules_in(adapters.metrics, wanted)
+    verdicts = await check_alert_path(config, rules, await running_state(config, adapters.cluster))
+    return [Finding(level, f"{adapters.cluster} alerts", said) for level, said in verdicts]
+
+
 async def _check_metrics(adapters: Adapters) -> list[Finding]:
     if adapters.metrics:
-        findings = await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
-        with suppress(ServiceError):
-            if outdated := await adapters.metrics.outdated_rules():
-                findings.append(Finding("warning", "prometheus", f"{outdated}."))
-        return findings
+        return await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
     return [Finding("warning", "prometheus", "None is set: verification reads no GPU.")]
 
 
@@ -129,6 +142,7 @@ async def _check_cluster(
         return (
             findings
             + _check_pools(name, nodes, policies)
+            + _check_ladders(adapters, policies)
             + await _preview(config, adapters, nodes, policies)
         )
     except ServiceError as error:
@@ -161,6 +175,32 @@ def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) 
         ]:
             message = f"No GPU is known on {listing(unknown)}. Set verify.gpus or gpuResources."
             findings.append(Finding("warning", subject, message))
+        findings += [Finding("warning", subject, said) for said in _lacking_labels(spec, members)]
+    return findings
+
+
+def _lacking_labels(spec: Spec, nodes: list[Node]) -> Iterator[str]:
+    known = {label for node in nodes for label in node.labels}
+    for label in spec.topology_labels:
+        if label not in known:
+            yield (
+                f"None of its nodes has the topology label {label}{did_you_mean(label, known)}, "
+                "so no limit or breaker works by it. Label the nodes, or correct the policy."
+            )
+
+
+def _check_ladders(adapters: Adapters, policies: Mapping[str, Spec]) -> list[Finding]:
+    findings = []
+    for name, spec in policies.items():
+        used = [spec.runbook(fault) for fault, one in spec.conditions.items() if one.acts]
+        for rung in (Step.POWER_CYCLE, Step.REPLACE):
+            names = sorted({runbook.name for runbook in used if rung in runbook.rungs})
+            if names and rung not in adapters.drivers:
+                message = (
+                    f"{rung} has no driver, so the ladder of {listing(names)} skips it. Add "
+                    f"{rung} to the cluster's config, or give the runbook a ladder without it."
+                )
+                findings.append(Finding("warning", f"{adapters.cluster}/{name}", message))
     return findings
 
 
@@ -171,8 +211,30 @@ async def _preview(
     # A Prometheus that does not answer has a finding of its own.
     with suppress(ServiceError):
         for name, spec in policies.items():
-            members = [node for node in nodes if spec.node_selector.matches(node.labels)]
-            spots = await blind_spots(adapters, spec, members)
-            findings += [Finding("warning", f"{adapters.cluster}/{name}", spot) for spot in spots]
+            if members := [node for node in nodes if spec.node_selector.matches(node.labels)]:
+                findings += await _check_coverage(config, adapters, name, spec, members)
         findings.append(Finding("ok", adapters.cluster, await if_live_now(config, adapters)))
     return findings
+
+
+async def _check_coverage(
+    config: Config, adapters: Adapters, pool: str, spec: Spec, members: list[Node]
+) -> list[Finding]:
+    subject, nodes = f"{adapters.cluster}/{pool}", await sample(adapters.metrics, members)
+    # Without the shipped rules, a reading raises no fault.
+    raising = nodes if config.shipped_rules else [(node, set()) for node, _ in nodes]
+    rows = coverage(adapters.cluster, pool, spec, raising)
+    warnings = []
+    silent = [node.name for node, exported in nodes if exported.isdisjoint(TEMPERATURE)]
+    if silent and adapters.metrics:
+        warnings.append(f"On {listing(silent)}: Prometheus has no fresh {TEMPERATURE[0]}.")
+    unseen = [row.fault for row in rows if row.turn_on and not row.shown_on]
+    if config.shipped_rules and (unseen := [f for f in unseen if spec.condition(f).acts]):
+        warnings.append(
+            f"It acts on {listing(unseen)}, which no sampled node can show. "
+            "The table says how to turn them on."
+        )
+    table = Finding(
+        "ok", subject, f"Fault types, by a sample of {counted(len(nodes), 'node')}:", rows
+    )
+    return [table, *(Finding("warning", subject, warning) for warning in warnings)]

@@ -1,21 +1,13 @@
-"""For `nodeward check`: the policy in force, what it cannot detect, and what it would do now."""
+"""For `nodeward check`: the policy in force, and what it would do now."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from nodeward.activities.node_cache import NodeCache
-from nodeward.activities.readings import read
 from nodeward.adapters.registry import Adapters
-from nodeward.alert_rules.recordings import NOW
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
-from nodeward.faults.catalog import FAULTS
-from nodeward.faults.conditions import TYPES, has_older_detector
-from nodeward.faults.gpus import TEMPERATURE
 from nodeward.model.fields import MINUTE, format_duration
-from nodeward.model.nodes import Node
 from nodeward.model.wording import counted, listing
 from nodeward.policies.coordinator import alerts, node_changes
 from nodeward.policies.coordinator.rounds import Rounds
@@ -24,10 +16,10 @@ from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.unhealthy import Condition
 from nodeward.server.alertmanager import read_alert
+from nodeward.server.heartbeats import is_heartbeat
 from nodeward.server.routing import Router
 from nodeward.views.status import status_of
 
-_NODES_TO_SAMPLE = 10
 _MOST_LINES = 30
 
 
@@ -37,40 +29,6 @@ def effective_policy(spec: Spec) -> str:
     sections = spec.model_dump(exclude={"unhealthy_conditions", "runbooks"}, exclude_none=True)
     lines += [f"{key}: {_flow(value)}" for key, value in sections.items() if value not in ([], {})]
     return "\n".join(["In force:", *lines])
-
-
-async def blind_spots(adapters: Adapters, spec: Spec, nodes: Sequence[Node]) -> list[str]:
-    """The fault types that a few of these nodes could not show, and what each one lacks."""
-    lacking: defaultdict[str, list[str]] = defaultdict(list)
-    now = time.time()
-    checked = [fault for fault in FAULTS if spec.condition(fault).enable_check]
-    for node in [node for node in nodes if node.ready][:_NODES_TO_SAMPLE]:
-        by_monitor = _raised_on(node, spec)
-        if has_older_detector(node.conditions):
-            older = "the GPU problem detector is an older release's, and trusts single samples"
-            lacking[f"{older}. Apply deploy/node-problem-detector again"].append(node.name)
-        readings = await read(adapters.metrics, node.name, checked, 0) if adapters.metrics else None
-        if not (readings and readings.cards):
-            unseen = listing([f for f in checked if f not in by_monitor], most=len(FAULTS))
-            why = (
-                f"Prometheus has no fresh {TEMPERATURE[0]}" if readings else "no prometheus is set"
-            )
-            if unseen:
-                lacking[f"{why}, and no node condition shows {unseen}"].append(node.name)
-            continue
-        if adapters.metrics and not await adapters.metrics.series(
-            node.name, [NOW], now - 5 * MINUTE, now
-        ):
-            unloaded = (
-                "Prometheus does not evaluate `nodeward rules`, so only alerts of your own fire"
-            )
-            lacking[unloaded].append(node.name)
-        for fault in checked:
-            if fault not in by_monitor and (missing := readings.missing(fault)):
-                lacking[f"{fault} {missing}. `nodeward rules --format counters` adds it"].append(
-                    node.name
-                )
-    return [f"On {listing(names)}: {text}." for text, names in lacking.items()]
 
 
 async def if_live_now(config: Config, adapters: Adapters) -> str:
@@ -83,10 +41,11 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     state, batch = State(adapters.cluster), alerts.Batch()
     for labels, since in await adapters.metrics.firing() if adapters.metrics else []:
         began = datetime.fromtimestamp(since, UTC).isoformat()
-        _, item = router.route(read_alert({"labels": labels, "startsAt": began}, "firing"))
+        incoming = read_alert({"labels": labels, "startsAt": began}, "firing")
+        item = None if is_heartbeat(incoming) else router.route(incoming)[1]
         if isinstance(item, Alert):
             batch.alerts.append(item)
-        elif item.alert.fault:
+        elif item and item.alert.fault:
             batch.unmatched.append(item)
     alerts.receive(state, batch, now)
     # A shortage of GPUs counts only once it has lasted, and this is a single look.
@@ -106,12 +65,6 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     if not lines:
         return f"Going live would do nothing now: its {seen} show no fault."
     return "\n".join([f"Going live now, by its {seen}:", *lines])
-
-
-def _raised_on(node: Node, spec: Spec) -> set[str]:
-    """The fault types that a monitor on this node has a condition for."""
-    kinds = (TYPES.get(condition.type) for condition in node.conditions)
-    return {kind.fault for kind in kinds if kind and kind.source in spec.condition_sources}
 
 
 def _handling(spec: Spec, condition: Condition) -> str:

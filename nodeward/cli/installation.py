@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -40,6 +39,7 @@ def check(
     import asyncio
 
     from nodeward.app import checks, node_check
+    from nodeward.cli import display
 
     try:
         settings = load_config(config)
@@ -54,13 +54,17 @@ def check(
         findings = [checks.Finding("error", "config", line) for line in str(error).splitlines()]
     passed = all(finding.level != "error" for finding in findings)
     if as_json:
-        typer.echo(json.dumps({"ok": passed, "findings": list(map(asdict, findings))}, indent=2))
+        listed = [{"level": f.level, "subject": f.subject, "message": f.message} for f in findings]
+        rows = [row.model_dump() for finding in findings for row in finding.coverage]
+        typer.echo(json.dumps({"ok": passed, "findings": listed, "coverage": rows}, indent=2))
     else:
         colours = {"ok": "green", "warning": "yellow", "error": "red"}
         for finding in findings:
             level = typer.style(f"{finding.level:8}", fg=colours[finding.level])
             message = finding.message.replace("\n", "\n" + " " * 10)
             typer.echo(f"{level}{finding.subject}: {message}")
+            if finding.coverage:
+                display.show(display.coverage([row.model_dump() for row in finding.coverage]))
     raise typer.Exit(0 if passed else 1)
 
 

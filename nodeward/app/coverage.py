@@ -1,0 +1,112 @@
+"""For `nodeward check`: which fault types a pool's nodes can show, and how to turn on the rest."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from nodeward.adapters.metrics.base import Metrics
+from nodeward.faults.catalog import (
+    ALLOCATABLE_LOW,
+    CATALOGUE,
+    FLAPPING,
+    MONITOR_BROKEN,
+    NOT_READY,
+)
+from nodeward.faults.conditions import DCGM_ERRORS, TYPES
+from nodeward.faults.gpus import DEVICE_LOST, TEMPERATURE
+from nodeward.faults.readings import FRESH_FOR
+from nodeward.faults.types import FaultType
+from nodeward.model.nodes import Node
+from nodeward.policies.spec.policy import Spec
+from nodeward.views.models import Coverage
+
+_NODES_TO_SAMPLE = 10
+
+
+async def sample(metrics: Metrics | None, nodes: Sequence[Node]) -> list[tuple[Node, set[str]]]:
+    """A few nodes from all over the pool, each with the metrics that Prometheus has of it."""
+    ready = sorted([node for node in nodes if node.ready] or nodes, key=lambda node: node.name)
+    count = min(len(ready), _NODES_TO_SAMPLE)
+    chosen = [ready[at * len(ready) // count] for at in range(count)]
+    return [(node, await _exported(metrics, node) if metrics else set()) for node in chosen]
+
+
+async def _exported(metrics: Metrics, node: Node) -> set[str]:
+    names = sorted({*TEMPERATURE, *(name for kind in CATALOGUE.values() for name in _needs(kind))})
+    # Each exporter may name the node in another label, so each gets its own query.
+    exporters = [[*of_one] for _, of_one in groupby(names, lambda name: name.partition("_")[0])]
+    now = time.time()
+    asked = (metrics.series(node.name, of_one, now - FRESH_FOR, now) for of_one in exporters)
+    return {series.metric for found in await asyncio.gather(*asked) for series in found}
+
+
+def coverage(
+    cluster: str, pool: str, spec: Spec, nodes: list[tuple[Node, set[str]]]
+) -> list[Coverage]:
+    rows = []
+    for fault, condition in spec.conditions.items():
+        sources = [[*_sources(fault, spec, node, exported)] for node, exported in nodes]
+        kind = CATALOGUE.get(fault)
+        # An Xid shows only some of the causes that a reading would.
+        in_full = {"Xids"} if kind and _needs(kind) else set()
+        is_whole = all({*found} - in_full for found in sources)
+        unhealed = "reported" if condition.enable_check else "ignored"
+        rows.append(
+            Coverage(
+                cluster=cluster,
+                pool=pool,
+                fault=fault,
+                policy=spec.runbook(fault).name if condition.acts else unhealed,
+                sampled=len(nodes),
+                shown_on=sum(map(bool, sources)),
+                shown_by=Counter(source for found in sources for source in found),
+                turn_on=None if is_whole or not kind else _turn_on(kind, nodes),
+            )
+        )
+    return rows
+
+
+def _needs(kind: FaultType) -> tuple[str, ...]:
+    if kind.name in (DEVICE_LOST, MONITOR_BROKEN):
+        return TEMPERATURE
+    return (*(name for symptom in kind.symptoms for name in symptom.metrics), *kind.needs)
+
+
+def _sources(fault: str, spec: Spec, node: Node, exported: set[str]) -> Iterator[str]:
+    if kind := CATALOGUE.get(fault):
+        if exported.intersection(_needs(kind)):
+            yield "readings"
+        # A healthy GPU may have no Xid series, so whether that field is exported cannot be told.
+        if kind.xids and exported.intersection(TEMPERATURE):
+            yield "Xids"
+    if any(fault in _faults_of(condition.type, spec) for condition in node.conditions):
+        yield "conditions"
+    if fault in (NOT_READY, ALLOCATABLE_LOW):
+        yield "Node"
+    if fault == FLAPPING:
+        yield "other faults"
+    if spec.condition(fault).matchers:
+        yield "your alerts"
+
+
+def _faults_of(condition: str, spec: Spec) -> set[str]:
+    """The one fault that a condition is named for, or all that its codes can stand for."""
+    if not (known := TYPES.get(condition)) or known.source not in spec.condition_sources:
+        return set()
+    if known.fault:
+        return {known.fault}
+    by_xid = {kind.name for kind in CATALOGUE.values() if kind.xids}
+    by_dcgm = {fault for _, _, fault in DCGM_ERRORS}
+    if condition == "AcceleratedHardwareReady":
+        return by_xid | by_dcgm
+    return by_xid if "XID" in condition else by_dcgm if condition.endswith("Watch") else set()
+
+
+def _turn_on(kind: FaultType, nodes: list[tuple[Node, set[str]]]) -> str | None:
+    if kind.turn_on or not (kind.xids or _needs(kind)):
+        return kind.turn_on or None
+    if not all(exported.intersection(TEMPERATURE) for _, exported in nodes):
+        return "Scrape the GPUs' exporter, and set prometheus.url."
+    return f"Export {_needs(kind)[0]}: `nodeward rules --format counters`."
