@@ -1,6 +1,7 @@
 """For `nodeward check`: which fault types a pool's nodes can show, and how to turn on the rest."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,10 @@ from nodeward.faults.catalog import (
     MONITOR_BROKEN,
     NOT_READY,
 )
-from nodeward.faults.conditions import DCGM_ERRORS, TYPES
-from nodeward.faults.gpus import DEVICE_LOST, TEMPERATURE
+from nodeward.faults.conditions import TYPES
+from nodeward.faults.hosts import RDMA_LINK_DOWN
+from nodeward.faults.monitors import dcgm
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET, TEMPERATURE
 from nodeward.faults.readings import FRESH_FOR
 from nodeward.faults.types import FaultType
 from nodeward.model.nodes import Node
@@ -23,6 +26,13 @@ from nodeward.policies.spec.policy import Spec
 from nodeward.views.models import Coverage
 
 _NODES_TO_SAMPLE = 10
+# The conditions that are named for no one fault, and what their messages can report.
+_CODED = {
+    "XID|AcceleratedHardware": [kind.name for kind in CATALOGUE.values() if kind.xids],
+    "Watch$|AcceleratedHardware": [*dcgm.FAULT_OF.values(), NEEDS_RESET],
+    "StateCheck$": [RDMA_LINK_DOWN],
+    "DegradationCheck$|NICDriver": ["RDMALinkDegraded"],
+}
 
 
 async def sample(metrics: Metrics | None, nodes: Sequence[Node]) -> list[tuple[Node, set[str]]]:
@@ -71,6 +81,8 @@ def coverage(
 def _needs(kind: FaultType) -> tuple[str, ...]:
     if kind.name in (DEVICE_LOST, MONITOR_BROKEN):
         return TEMPERATURE
+    if kind.xids and not kind.symptoms:
+        return ()
     return (*(name for symptom in kind.symptoms for name in symptom.metrics), *kind.needs)
 
 
@@ -79,7 +91,7 @@ def _sources(fault: str, spec: Spec, node: Node, exported: set[str]) -> Iterator
         if exported.intersection(_needs(kind)):
             yield "readings"
         # A healthy GPU may have no Xid series, so whether that field is exported cannot be told.
-        if kind.xids and exported.intersection(TEMPERATURE):
+        if kind.xids and any(name.startswith("DCGM") for name in exported):
             yield "Xids"
     if any(fault in _faults_of(condition.type, spec) for condition in node.conditions):
         yield "conditions"
@@ -97,11 +109,7 @@ def _faults_of(condition: str, spec: Spec) -> set[str]:
         return set()
     if known.fault:
         return {known.fault}
-    by_xid = {kind.name for kind in CATALOGUE.values() if kind.xids}
-    by_dcgm = {fault for _, _, fault in DCGM_ERRORS}
-    if condition == "AcceleratedHardwareReady":
-        return by_xid | by_dcgm
-    return by_xid if "XID" in condition else by_dcgm if condition.endswith("Watch") else set()
+    return {f for name, faults in _CODED.items() if re.search(name, condition) for f in faults}
 
 
 def _turn_on(kind: FaultType, nodes: list[tuple[Node, set[str]]]) -> str | None:

@@ -106,6 +106,24 @@ async def test_the_table_says_what_shows_each_type_and_how_to_see_more(capsys):
     assert "readings (1 of 2)" in line and "node_exporter" in line
 
 
+@pytest.mark.parametrize(
+    ("condition", "fault"),
+    [
+        ("AcceleratedHardwareReady", "GPUXIDFatalError"),
+        ("GpuMemWatch", "GPUDoubleBitEccError"),
+        ("SysLogsXIDError", "GPUXIDWarningError"),
+        ("InfiniBandStateCheck", "RDMALinkDown"),
+        ("InfiniBandDegradationCheck", "RDMALinkDegraded"),
+        ("KernelDeadlock", "NodeKernelFault"),
+    ],
+)
+def test_a_monitors_condition_counts_for_the_faults_that_it_can_report(condition, fault):
+    node = Node("n", "", conditions=(NodeCondition(condition, "False"),))
+    rows = coverage("lab", "gpu", Spec.model_validate(POOL), [(node, set())])
+    shown = {row.fault for row in rows if "conditions" in row.shown_by}
+    assert fault in shown and "NodeFanFailure" not in shown
+
+
 async def test_the_sample_is_spread_over_the_pool():
     nodes = [Node(f"n{number:02}", "") for number in range(100)]
     assert [node.name for node, _ in await sample(None, nodes)] == [f"n{n}0" for n in range(10)]
