@@ -15,6 +15,7 @@ NAMES = (
     "memory",
     "storm",
     "rehearsal",
+    "rules",
 )
 
 parser = argparse.ArgumentParser(description="Measure the engine against its targets.")

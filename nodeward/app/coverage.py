@@ -16,9 +16,9 @@ from nodeward.faults.catalog import (
     NOT_READY,
 )
 from nodeward.faults.conditions import TYPES
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET, TEMPERATURE
 from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.monitors import dcgm
-from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET, TEMPERATURE
 from nodeward.faults.readings import FRESH_FOR
 from nodeward.faults.types import FaultType
 from nodeward.model.nodes import Node
