@@ -23,6 +23,7 @@ from nodeward.config.rules import wanted_fingerprint
 from nodeward.errors import NodewardError, ServiceError
 from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.health import expected_gpus
+from nodeward.faults.readings import NO_READINGS
 from nodeward.model.nodes import Node
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import counted, did_you_mean, listing
@@ -227,7 +228,7 @@ async def _check_coverage(
     warnings = []
     silent = [node.name for node, exported in nodes if exported.isdisjoint(TEMPERATURE)]
     if silent and adapters.metrics:
-        warnings.append(f"On {listing(silent)}: Prometheus has no fresh {TEMPERATURE[0]}.")
+        warnings.append(f"On {listing(silent)}: {NO_READINGS}.")
     unseen = [row.fault for row in rows if row.turn_on and not row.shown_on]
     if config.shipped_rules and (unseen := [f for f in unseen if spec.condition(f).acts]):
         warnings.append(

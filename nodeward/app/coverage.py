@@ -1,11 +1,9 @@
 """For `nodeward check`: which fault types a pool's nodes can show, and how to turn on the rest."""
 
-import asyncio
 import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.faults.catalog import (
@@ -45,11 +43,10 @@ async def sample(metrics: Metrics | None, nodes: Sequence[Node]) -> list[tuple[N
 
 async def _exported(metrics: Metrics, node: Node) -> set[str]:
     names = sorted({*TEMPERATURE, *(name for kind in CATALOGUE.values() for name in _needs(kind))})
-    # Each exporter may name the node in another label, so each gets its own query.
-    exporters = [[*of_one] for _, of_one in groupby(names, lambda name: name.partition("_")[0])]
     now = time.time()
-    asked = (metrics.series(node.name, of_one, now - FRESH_FOR, now) for of_one in exporters)
-    return {series.metric for found in await asyncio.gather(*asked) for series in found}
+    # A large server counts thousands of numbered interrupts, which no rule reads.
+    found = await metrics.host_series(node.name, names, now - FRESH_FOR, now, {"type": "[^0-9]*"})
+    return {series.metric for series in found}
 
 
 def coverage(
@@ -72,18 +69,17 @@ def coverage(
                 sampled=len(nodes),
                 shown_on=sum(map(bool, sources)),
                 shown_by=Counter(source for found in sources for source in found),
-                turn_on=None if is_whole or not kind else _turn_on(kind, nodes),
+                turn_on=None if is_whole or not kind else kind.turn_on or None,
             )
         )
     return rows
 
 
 def _needs(kind: FaultType) -> tuple[str, ...]:
-    if kind.name in (DEVICE_LOST, MONITOR_BROKEN):
+    """The readings that show it. Some types come from Xids alone."""
+    if kind.name == MONITOR_BROKEN:
         return TEMPERATURE
-    if kind.xids and not kind.symptoms:
-        return ()
-    return (*(name for symptom in kind.symptoms for name in symptom.metrics), *kind.needs)
+    return () if kind.xids and not kind.symptoms and kind.name != DEVICE_LOST else kind.needs
 
 
 def _sources(fault: str, spec: Spec, node: Node, exported: set[str]) -> Iterator[str]:
@@ -99,6 +95,8 @@ def _sources(fault: str, spec: Spec, node: Node, exported: set[str]) -> Iterator
         yield "Node"
     if fault == FLAPPING:
         yield "other faults"
+    if spec.condition(fault).expr:
+        yield "your expr"
     if spec.condition(fault).matchers:
         yield "your alerts"
 
@@ -110,11 +108,3 @@ def _faults_of(condition: str, spec: Spec) -> set[str]:
     if known.fault:
         return {known.fault}
     return {f for name, faults in _CODED.items() if re.search(name, condition) for f in faults}
-
-
-def _turn_on(kind: FaultType, nodes: list[tuple[Node, set[str]]]) -> str | None:
-    if kind.turn_on or not (kind.xids or _needs(kind)):
-        return kind.turn_on or None
-    if not all(exported.intersection(TEMPERATURE) for _, exported in nodes):
-        return "Scrape the GPUs' exporter, and set prometheus.url."
-    return f"Export {_needs(kind)[0]}: `nodeward rules --format counters`."

@@ -83,7 +83,7 @@ async def test_the_table_says_what_shows_each_type_and_how_to_see_more(capsys):
         "b": ["DCGM_FI_DEV_GPU_TEMP"],
     }
 
-    async def series(node, names, start, end):
+    async def series(node, names, start, end, where):
         return [Series(name, "", [(end, 1)], {}) for name in exported[node] if name in names]
 
     conditions = (NodeCondition("GPUPowerError", "False"), NodeCondition("XIDErrors", "False"))
@@ -91,7 +91,7 @@ async def test_the_table_says_what_shows_each_type_and_how_to_see_more(capsys):
     listed = [{"type": "GPUTempError"}, {"type": "NodeFanFailure", "enableCheck": False}]
     sources = ["node-problem-detector"]
     spec = Spec.model_validate(POOL | {"unhealthyConditions": listed, "conditionSources": sources})
-    rows = coverage("lab", "gpu", spec, await sample(SimpleNamespace(series=series), nodes))
+    rows = coverage("lab", "gpu", spec, await sample(SimpleNamespace(host_series=series), nodes))
     shown = {row.fault: (row.shown_by, row.policy, bool(row.turn_on)) for row in rows}
     assert shown["GPUTempError"] == ({"readings": 2}, "isolate", False)
     assert shown["GPUDoubleBitEccError"] == ({"Xids": 2}, "reported", True)

@@ -158,6 +158,13 @@ def test_the_fingerprint_follows_what_changes_the_rules():
     assert not wanted(shippedRules=False)
 
 
+def test_policies_that_give_one_type_two_expressions_do_not_stop_the_probe():
+    config = Config.model_validate({"clusters": [{"name": "a", "kubernetes": {}}], "policies": "p"})
+    own = {e: [{"type": "Own", "runbook": "heal", "expr": e}] for e in ("a > 0", "b > 0")}
+    policies = {e: Spec.model_validate(spec(unhealthyConditions=c)) for e, c in own.items()}
+    assert wanted_fingerprint(config, policies) == "impossible"
+
+
 def test_no_silence_of_ours_covers_it():
     spared = Matcher("remediation", "nodeward", matches=False)
     assert all(spared in matchers for matchers in silences_for(["n"], ["node", "instance"], []))
