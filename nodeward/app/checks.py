@@ -233,7 +233,7 @@ async def _check_coverage(
     if config.shipped_rules and (unseen := [f for f in unseen if spec.condition(f).acts]):
         warnings.append(
             f"It acts on {listing(unseen)}, which no sampled node can show. "
-            "The table says how to turn them on."
+            "The notes under the table say how to turn them on."
         )
     table = Finding(
         "ok", subject, f"Fault types, by a sample of {counted(len(nodes), 'node')}:", rows

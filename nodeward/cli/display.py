@@ -71,9 +71,14 @@ def coverage(rows: list[dict[str, Any]]) -> RenderableType:
         )
         return Text(", ".join(each)) or Text("nothing", "yellow")
 
-    cells = ((row["fault"], sources(row), row["policy"], row["turnOn"] or "") for row in rows)
-    headings = ("FAULT TYPE", "SHOWN BY", "POLICY", "TO SEE MORE")
-    return Padding(table(headings, cells), (0, 0, 0, 2), expand=False)
+    notes = dict.fromkeys(row["turnOn"] for row in rows if row["turnOn"])
+    marks = {note: f"[{number}]" for number, note in enumerate(notes, 1)}
+    cells = ((r["fault"], r["policy"], marks.get(r["turnOn"], ""), sources(r)) for r in rows)
+    whole = Group(
+        table(("FAULT TYPE", "POLICY", "MORE", "SHOWN BY"), cells),
+        *(Text(f"{mark} {note}") for note, mark in marks.items()),
+    )
+    return Padding(whole, (0, 0, 0, 2), expand=False)
 
 
 def status(data: dict[str, Any]) -> RenderableType:

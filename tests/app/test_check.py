@@ -1,6 +1,7 @@
 """What `nodeward check` says of the alerts' path, of fault types, and of a policy's gaps."""
 
 import json
+import re
 import time
 from types import SimpleNamespace
 
@@ -102,8 +103,9 @@ async def test_the_table_says_what_shows_each_type_and_how_to_see_more(capsys):
     assert shown["NodeNotReady"] == ({"Node": 2}, "reported", False)
 
     display.show(display.coverage([row.model_dump() for row in rows]))
-    (line,) = (line for line in capsys.readouterr().out.splitlines() if "RDMALinkDown" in line)
-    assert "readings (1 of 2)" in line and "node_exporter" in line
+    text = capsys.readouterr().out
+    mark = re.search(r"RDMALinkDown +reported +(\S+) +readings \(1 of 2\)", text)[1]
+    assert text.count(f"{mark} Scrape node_exporter with its infiniband") == 1
 
 
 @pytest.mark.parametrize(
