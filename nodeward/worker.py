@@ -110,7 +110,7 @@ async def run_worker(
         beside = (
             Cleanup(adapters.scheduler).run(),
             keep_restoring(adapters.drivers.get(Step.POWER_CYCLE), inventory),
-            keep_probing(adapters.metrics, inventory, node_cache),
+            keep_probing(adapters.metrics, shared.policies, node_cache),
             migration().take_over(client, adapters.cluster, upgraded),
             *([extras.background()] if extras.background else []),
         )

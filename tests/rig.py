@@ -82,6 +82,8 @@ class Rig:
                 {"name": self.name, "kubernetes": {"kubeconfig": kubeconfig}, **(cluster or {})}
             ],
             "policies": ["policy.yaml"],
+            # Most tests post their alerts themselves.
+            "shippedRules": False,
             "auditLog": "audit.log",
             "tickets": {"webhook": {"url": f"{self.panel.url}/tickets"}},
             **(config or {}),

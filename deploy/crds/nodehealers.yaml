@@ -96,7 +96,7 @@ spec:
                 description: 'Plan and report only: change no node, and open no ticket. Default: false.'
                 type: boolean
               unhealthyConditions:
-                description: 'The faults to act on, and how. Types that the list omits are only reported. Left out: all 12 GPU fault types.'
+                description: 'The faults to act on, and how. Types that the list omits are only reported. Left out: the 12 basic GPU fault types.'
                 type: array
                 items:
                   type: object
@@ -142,8 +142,12 @@ spec:
                               required:
                               - key
                               - operator
+                    expr:
+                      description: 'For a type of your own: PromQL that gives a series for each node that has the fault. `nodeward rules` prints its alert rule, and verification evaluates it.'
+                      type: string
+                      maxLength: 4000
                     type:
-                      description: A fault type, such as `GPUDeviceLost`, or a name of your own with `matchers` and `runbook`.
+                      description: A fault type, such as `GPUDeviceLost`, or a name of your own with a `runbook`, and `expr` or `matchers`.
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     enableCheck:
@@ -273,7 +277,7 @@ spec:
                     minimum: 0
                     maximum: 10080
                   topology:
-                    description: Limits on each rack or zone of the pool. A limit that is left out does not apply.
+                    description: 'Limits on each rack or zone of the pool. A limit that is left out does not apply. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`.'
                     type: array
                     items:
                       type: object
@@ -320,7 +324,7 @@ spec:
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   topology:
-                    description: A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one ticket.
+                    description: A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one ticket. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has the default one.
                     type: array
                     items:
                       type: object
@@ -384,6 +388,19 @@ spec:
                     minimum: 2
                   within:
                     description: 'How far back a node''s earlier incidents count. Only those that got a permit do. Default: "7d".'
+                    type: string
+                    pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+              flapping:
+                description: When a fault that keeps coming back for a short time is a fault of its own.
+                type: object
+                properties:
+                  times:
+                    description: 'A fault that passes this often, each time before it is acted on, is `FaultFlapping`. Default: 5.'
+                    type: integer
+                    minimum: 2
+                    maximum: 100
+                  within:
+                    description: 'How far back those times count. Default: "6h".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               timeouts:

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic_core import to_json
@@ -16,6 +15,7 @@ from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.state import Setup
+from nodeward.policies.matching.heartbeat import Rules
 from nodeward.policies.matching.node_faults import node_faults_of, outage_of
 
 # The breaker's summary says which of these the faulty nodes have in common.
@@ -34,7 +34,8 @@ class NodeCache:
     ) -> None:
         self._inventory, self._policies = inventory, policies
         self.engine = Announcement(engine, setup, {})
-        self._metrics_trouble, self._warnings = "", list[str]()
+        self._metrics_trouble = ""
+        self._rules: Rules | None = None
         self._last_releases: dict[str, float] = {}
         self._facts: dict[str, NodeFacts] = {}
         self._sizes: Counter[str] = Counter()
@@ -62,13 +63,13 @@ class NodeCache:
             dict(self._last_releases),
             self._inventory.trouble,
             self._metrics_trouble,
-            self._warnings,
+            self._rules,
         )
 
-    def set_monitoring(self, trouble: str, warnings: Sequence[str] = ()) -> None:
-        if (bool(trouble), [*warnings]) != (bool(self._metrics_trouble), self._warnings):
+    def set_monitoring(self, trouble: str, rules: Rules | None = None) -> None:
+        if (bool(trouble), rules) != (bool(self._metrics_trouble), self._rules):
             self.changed.set()
-        self._metrics_trouble, self._warnings = trouble, [*warnings]
+        self._metrics_trouble, self._rules = trouble, rules
 
     def set_searchable(self, searchable: bool) -> None:
         self._set_up(replace(self.engine.setup, searchable=searchable))

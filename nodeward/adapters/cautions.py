@@ -6,12 +6,27 @@ from nodeward.adapters.power.addresses import is_named
 from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
 from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Cluster
+from nodeward.faults.conditions import has_older_detector
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing
 
 
 def cautions(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
-    return [*_unpinned_context(cluster), *_unconfirmed_bmcs(cluster, nodes), *_unreadable(nodes)]
+    return [
+        *_unpinned_context(cluster),
+        *_unconfirmed_bmcs(cluster, nodes),
+        *_unreadable(nodes),
+        *_older_detector(nodes),
+    ]
+
+
+def _older_detector(nodes: Collection[Node]) -> list[str]:
+    names = sorted(node.name for node in nodes if has_older_detector(node.conditions))
+    message = (
+        f"The GPU problem detector on {listing(names)} is an older release's, and trusts single "
+        "samples. Apply deploy/node-problem-detector again."
+    )
+    return [message] if names else []
 
 
 def _unreadable(nodes: Collection[Node]) -> list[str]:

@@ -32,8 +32,6 @@ DUE_AT = "nodeward:exporter:due_at"
 WORKING = f'{NOW}{{source="temperature"}}'
 PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
 PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
-# Raise it when the older rules would do harm, so that `nodeward check` asks for the new ones.
-EDITION, THIS_EDITION = "nodeward:rules:edition", 3
 
 _XID_FIRES_FOR = 10 * MINUTE
 # After a boot or a driver upgrade, an exporter may answer before the driver does.

@@ -3,7 +3,7 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,8 +12,7 @@ from nodeward.alert_rules.rule_files import as_yaml, prometheus_rule, rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from nodeward.config.loading import load_config, policies_of
-from nodeward.faults.thresholds import Thresholds
-from nodeward.policies.spec.unhealthy import expressions_of
+from nodeward.config.rules import rules_for
 
 
 class Format(StrEnum):
@@ -43,24 +42,20 @@ def rules(
     if form is Format.COUNTERS:
         document, text = [counter._asdict() for counter in COUNTERS], counters_text()
     elif form is Format.RULES:
-        document = alert_rules(*_settings(config))
+        document = _rules(config)
         text = rules_text(document)
     else:
         labels = dict(map(_key_and_value, label or []))
-        document = prometheus_rule(alert_rules(*_settings(config)), name, namespace, labels)
+        document = prometheus_rule(_rules(config), name, namespace, labels)
         text = as_yaml(document)
     typer.echo(json.dumps(document, indent=2) if as_json else text.rstrip("\n"))
 
 
-def _settings(config: Path) -> tuple[Thresholds, list[int], dict[str, str]]:
-    """The thresholds, and the Xids and the own types that the policies ask for."""
+def _rules(config: Path) -> dict[str, Any]:
     if config == DEFAULT_CONFIG and not config.exists():
-        return Thresholds(), [], {}
+        return alert_rules()
     settings = load_config(config)
-    specs = policies_of(settings).values()
-    asked = {code for spec in specs for code, fault in spec.xid_overrides.items() if fault}
-    own = expressions_of(condition for spec in specs for condition in spec.conditions.values())
-    return settings.thresholds, sorted(asked), own
+    return rules_for(settings, policies_of(settings))
 
 
 def _key_and_value(label: str) -> tuple[str, str]:

@@ -259,7 +259,10 @@ class Config(Access):
     prometheus: Prometheus | None = None
     """Where the GPUs' readings come from. Left out, verification reads no GPU, and says so."""
     alertmanager: Alertmanager | None = None
-    """Needed only to silence a node's other alerts while it reboots."""
+    """For silences while a node reboots, and for `nodeward check` to see the route."""
+    shipped_rules: bool = True
+    """Prometheus evaluates `nodeward rules`, so their heartbeat must arrive. Set `false` if faults
+    come only from node conditions, or from alerts of your own."""
     log_format: LogFormat = "text"
     """Write the log as plain lines, or as one JSON object a line."""
     thresholds: Thresholds = Thresholds()

@@ -14,10 +14,14 @@ import httpx
 
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.faults.thresholds import Thresholds
+from nodeward.policies.matching.heartbeat import HEARTBEAT
 from nodeward.programs.process import Process, free_port
 
 # The lab scrapes every second.
 _RULES = alert_rules(Thresholds.model_validate({"confirmFor": "1s"}))
+# The lab's engines keep the default thresholds, and would call these rules outdated.
+_RULES["groups"][-1] = alert_rules()["groups"][-1]
+_HEARTBEAT_ROUTE = {"matchers": [f'alertname="{HEARTBEAT}"'], "repeat_interval": "5s"}
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,8 @@ async def relay(prometheus_url: str, webhook: Webhook) -> None:
                 if not alerts:
                     continue
                 headers = {"Authorization": f"Bearer {webhook.token}"}
-                sent = await client.post(webhook.url, json={"alerts": alerts}, headers=headers)
+                body = {"alerts": alerts, "groupKey": HEARTBEAT}
+                sent = await client.post(webhook.url, json=body, headers=headers)
                 sent.raise_for_status()
                 before = firing
 
@@ -128,7 +133,12 @@ async def _start_alertmanager(
     address = f"127.0.0.1:{free_port()}"
     hook = {"url": webhook.url, "http_config": {"authorization": {"credentials": webhook.token}}}
     config = {
-        "route": {"receiver": "nodeward", "group_wait": "1s", "group_interval": "1s"},
+        "route": {
+            "receiver": "nodeward",
+            "group_wait": "1s",
+            "group_interval": "1s",
+            "routes": [_HEARTBEAT_ROUTE],
+        },
         "receivers": [{"name": "nodeward", "webhook_configs": [hook]}],
     }
     (folder / "alertmanager.json").write_text(json.dumps(config))

@@ -106,6 +106,31 @@ WAITS = {
     "{detail}",
     "Testing": "The active test.",
     "ServiceDown": "A service to come back. {detail}",
+    # Why faults may be missed
+    "PrometheusUnreachable": "{detail}. Its alerts may be missing. Faulty nodes are cordoned, and "
+    "no remedy starts until it answers again. Check Prometheus, and prometheus.url.",
+    "RulesMissing": "Prometheus does not evaluate nodeward's alert rules, so it raises no fault. "
+    "Load the output of `nodeward rules`. If you do not use them, set shippedRules: false.",
+    "RulesOutdated": "{cause} Load the output of `nodeward rules` in their place, made with this "
+    "config.",
+    "RulesOfOlderRelease": "Prometheus has the alert rules of an older release, which fire on one "
+    "wrong sample and on old NVLink errors.",
+    "RulesDiffer": "Prometheus has alert rules from another release, or for other thresholds or "
+    "policies.",
+    "NoHeartbeat": "Alerts for {cluster} may not reach nodeward. {cause}",
+    "HeartbeatNeverCame": "The alert NodewardHeartbeat has not come yet. Load `nodeward rules` "
+    "into Prometheus, and the routes that `nodeward init` writes into Alertmanager. It then comes "
+    "within 2 minutes, or 30 with an older release's route. If you do not use these rules, set "
+    "shippedRules: false.",
+    "HeartbeatStopped": "The alert NodewardHeartbeat last came at {since}. Check that it fires in "
+    "Prometheus, that Alertmanager has it with no silence, and that its route has "
+    "repeat_interval: 1m. Alertmanager's log says why a webhook failed.",
+    "HeartbeatStoppedOrSlow": "The alert NodewardHeartbeat last came at {since}. Either the path "
+    "is broken, or Alertmanager repeats it too seldom. Give it the route that `nodeward init` "
+    "writes, and check Alertmanager's log.",
+    "HeartbeatHasNoRoute": "Alerts arrive, but a break would show only after {within}, because "
+    "NodewardHeartbeat has no route of its own in Alertmanager. Add the one that `nodeward init` "
+    "writes.",
     # People
     "AwaitingPerson": "A person. {cause} `nodeward repaired {node}` verifies and releases it, "
     "and `nodeward retry {node}` tries the step again.",
@@ -255,6 +280,10 @@ ANSWERS = {
 
 # The headings of tickets, alarms and chat threads.
 TITLES = {
+    "PrometheusUnreachable": "Prometheus does not answer",
+    "RulesMissing": "the alert rules are not loaded",
+    "RulesOutdated": "the alert rules are outdated",
+    "NoHeartbeat": "no heartbeat from Alertmanager",
     "Detail": "{detail}",
     "NodeIncident": "{node}: {main_faults}",
     "ManyFaults": "Many faults at once in {cluster}",

@@ -6,6 +6,7 @@ from nodeward.model.incidents import Phase
 from nodeward.policies.coordinator.assessment import assess
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
+from nodeward.views.blindness import blindness
 from nodeward.views.models import PoolView
 from nodeward.views.status import pool_views
 
@@ -29,6 +30,8 @@ class Summary:
     tripped_groups: dict[str, int]
     unmatched: int
     stuck: bool
+    # The codes of the reasons why faults may be missed.
+    blind: list[str]
 
 
 def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
@@ -49,6 +52,7 @@ def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
         {name: len(pool.shared_causes) for name, pool in state.pools.items()},
         len(state.unmatched),
         stuck,
+        [reason.code for reason in blindness(state, now)],
     )
 
 

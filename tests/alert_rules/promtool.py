@@ -44,7 +44,8 @@ def tell(promtool, folder, rules, stories, every="1m"):
             {"series": metric + _selector({**labels, "cluster": name}, name), "values": expand(at)}
             for metric, labels, at in story.series
         ]
-        fired = f'count_over_time(ALERTS{{cluster="{name}", alertstate="firing"}}[2h])'
+        faults = f'cluster="{name}", alertstate="firing", alertname!="NodewardHeartbeat"'
+        fired = f"count_over_time(ALERTS{{{faults}}}[2h])"
         kept = f"by ({story.by})" if story.by else "without (cluster, alertstate)"
         checks.append(
             {

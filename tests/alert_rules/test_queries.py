@@ -5,7 +5,7 @@ import subprocess
 
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.alert_rules.recordings import EDITION
+from nodeward.alert_rules.heartbeat import fingerprint_of
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.config.models import Prometheus
 from nodeward.model.nodes import Node
@@ -45,11 +45,19 @@ async def test_a_boot_is_dated_by_the_uptime_whatever_the_nodes_clock_says(promt
     assert times == {"n": 30}
 
 
-async def test_the_rules_of_an_older_release_are_noticed(promtool, tmp_path):
-    query, advice = await ask("outdated_rules", [{}])
-    assert "`nodeward rules`" in advice
+async def test_the_loaded_rules_are_told_from_older_ones_and_from_none(promtool, tmp_path):
+    query, loaded = await ask("loaded_rules", [{"metric": {"rules": "r1"}}, {"metric": {}}])
+    assert loaded == ("older", "r1")
     rules, series = alert_rules(), {'DCGM_FI_DEV_GPU_TEMP{UUID="a"}': "40 40 40"}
-    evaluate(promtool, tmp_path, rules, series, query, [])
-    for group in rules["groups"]:
-        group["rules"] = [rule for rule in group["rules"] if rule.get("record") != EDITION]
-    evaluate(promtool, tmp_path, rules, series, query, [{"labels": "{}", "value": 1}])
+    current = {"labels": f'{{rules="{fingerprint_of(rules)}"}}', "value": 1}
+    evaluate(promtool, tmp_path, rules, series, query, [current])
+    older = {"groups": rules["groups"][:-1]}
+    evaluate(promtool, tmp_path, older, series, query, [{"labels": "{}", "value": 1}])
+    evaluate(promtool, tmp_path, {"groups": []}, series, query, [])
+
+
+def test_each_cluster_that_one_prometheus_scrapes_has_its_own_heartbeat(promtool, tmp_path):
+    series = {'up{cluster="a"}': "1 1 1", 'up{cluster="b"}': "0 0 0"}
+    each = [{"labels": f'{{cluster="{name}"}}', "value": 1} for name in "ab"]
+    query = 'count by (cluster) (ALERTS{alertname="NodewardHeartbeat", alertstate="firing"})'
+    evaluate(promtool, tmp_path, alert_rules(), series, query, each)

@@ -61,7 +61,11 @@ async def release(rig, programs, kubectl):
 async def test_receivers_and_workers_heal_a_node_under_their_own_accounts(rig, release, kubectl):
     sick, cpu = await rig.add_machine(), await rig.add_machine(labels=NO_GPU)
     values = {
-        "config": {"dryRun": False, "temporal": {"address": rig.temporal.settings.address}},
+        "config": {
+            "dryRun": False,
+            "shippedRules": False,
+            "temporal": {"address": rig.temporal.settings.address},
+        },
         "cluster": {"name": rig.name, "reboot": {"pod": {"namespace": "nodeward"}}},
         "policies": [{"name": "gpu", "spec": builders.spec(rig.name)}],
     }
@@ -205,6 +209,11 @@ async def test_the_monitoring_objects_fit_the_service_and_the_starter_files(
         "matchers"
     ]
     assert (route["groupBy"], route["groupWait"]) == (usual["group_by"], usual["group_wait"])
+    (heartbeat,), (as_usual,) = route["routes"], usual["routes"]
+    assert ['{name}{matchType}"{value}"'.format(**m) for m in heartbeat["matchers"]] == as_usual[
+        "matchers"
+    ]
+    assert heartbeat["repeatInterval"] == as_usual["repeat_interval"]
 
     rules = [found["spec"] for found in of_kind(objects, "PrometheusRule").values()]
     assert len(rules) == len(list(CHART.glob("files/rules/*")))

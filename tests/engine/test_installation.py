@@ -59,8 +59,9 @@ async def test_a_kill_just_after_the_reboot_command_sends_no_second_one(rig):
 
 
 @pytest.mark.usefixtures("alerting")
-async def test_check_passes_a_sound_installation(rig):
-    await rig.prepare(config=rig.prometheus)
+async def test_check_passes_a_sound_installation(rig, alertmanager):
+    services = rig.prometheus | {"alertmanager": {"url": alertmanager}, "shippedRules": True}
+    await rig.prepare(config=services, cluster=rig.power_cycle)
 
     async def passes():
         code, output = await run_cli(rig.folder, "check", "--json")
@@ -76,8 +77,11 @@ async def test_check_passes_a_sound_installation(rig):
 @pytest.mark.usefixtures("alerting")
 @pytest.mark.slow
 async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig):
-    rules = {"GPUTempError": {"approve": ["drain"]}}
-    hot, lost, _ = await rig.prepare(3, config=rig.prometheus, dryRun=True, rules=rules)
+    rules, config = (
+        {"GPUTempError": {"approve": ["drain"]}},
+        rig.prometheus | {"shippedRules": True},
+    )
+    hot, lost, _ = await rig.prepare(3, config=config, dryRun=True, rules=rules)
     hot.break_gpu("GPUTempError")
     lost.set_condition("GPUMissing", "True")
     await rig.fleet.report(lost)
@@ -93,10 +97,8 @@ async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig)
         assert words in output
     assert not (hot.cordons or lost.cordons)
 
-    await rig.prepare(0)
-    assert "no prometheus is set, and no node condition shows GPUNvlinkError" in await rig.cli(
-        "check"
-    )
+    await rig.prepare(0, config={"shippedRules": True})
+    assert re.search(r"GPUNvlinkError +heal +\[1\] +nothing", await rig.cli("check"))
 
 
 async def test_check_names_what_to_fix(rig):

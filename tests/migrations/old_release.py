@@ -1,5 +1,6 @@
 """The last release of format 1, installed from git and run with this Python."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,9 @@ def environment(home):
 
 
 def spawn(rig, *arguments):
+    # That release does not know this key.
+    rig.config.pop("shippedRules", None)
+    (rig.folder / "nodeward.yaml").write_text(json.dumps(rig.config))
     argv = [sys.executable, "-m", "nodeward", *arguments]
     process = Process(f"old-{len(rig.processes)}", argv, rig.folder, environment(rig.folder))
     rig.processes.append(process)

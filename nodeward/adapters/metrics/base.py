@@ -29,8 +29,8 @@ class Metrics(Protocol):
     async def boot_times(self) -> dict[str, float]:
         """When each node's kernel started, where that is known."""
 
-    async def outdated_rules(self) -> str:
-        """What to do if it evaluates the rules of an older release, or nothing."""
+    async def loaded_rules(self) -> tuple[str, ...]:
+        """The fingerprint of each set of shipped rules that it evaluates."""
 
     async def check(self) -> list[str]:
         """What would stop a verification."""

@@ -13,12 +13,13 @@ from prometheus_api_client.exceptions import PrometheusApiClientException
 from nodeward.adapters.http import why_unreachable
 from nodeward.adapters.metrics.connection import TIMEOUT, connect
 from nodeward.adapters.schedulers.inventory import Inventory
-from nodeward.alert_rules.recordings import EDITION, NOW, THIS_EDITION
+from nodeward.alert_rules.recordings import NOW
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
 from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.samples import Series
 from nodeward.model.wording import one_line
+from nodeward.policies.matching.heartbeat import FINGERPRINT, HEARTBEAT, OLDER_RELEASE
 
 
 class PrometheusMetrics:
@@ -96,13 +97,11 @@ class PrometheusMetrics:
                 times[node] = at
         return times
 
-    async def outdated_rules(self) -> str:
-        if not await self._query(f"count({NOW}) unless on () {EDITION} >= {THIS_EDITION}", {}):
-            return ""
-        return (
-            "Prometheus has the rules of an older release, which fire on one wrong sample and on "
-            "old NVLink errors. Load the output of `nodeward rules` again"
-        )
+    async def loaded_rules(self) -> tuple[str, ...]:
+        heartbeat = f'ALERTS{{alertname="{HEARTBEAT}"{self._in_cluster}}}'
+        older = f'{{__name__="{NOW}"{self._in_cluster}}}'
+        found = await self._query(f"group by ({FINGERPRINT}) ({heartbeat} or on () {older})", {})
+        return tuple(sorted(raw["metric"].get(FINGERPRINT, OLDER_RELEASE) for raw in found))
 
     async def check(self) -> list[str]:
         labels = ", ".join(self._node_labels)

@@ -11,6 +11,9 @@ listen: 127.0.0.1:8080
 # The Prometheus that scrapes dcgm-exporter. Without it, verification reads no GPU.
 # prometheus: {url: "http://127.0.0.1:9090"}
 
+# If faults come only from node conditions or from alerts of your own, expect no heartbeat:
+# shippedRules: false
+
 clusters:
   - name: main
     kubernetes:

@@ -12,6 +12,7 @@ from nodeward.policies.coordinator.flapping import count_flap
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, Unmatched, series_of
+from nodeward.policies.matching.heartbeat import HEARTBEAT, Heartbeat
 from nodeward.policies.matching.node_faults import condition_of, is_node_fault
 from nodeward.policies.spec.policy import Spec
 
@@ -36,6 +37,7 @@ class Batch:
     truncated: int = 0
     # By HTTP status: when a receiver last refused a webhook, and why.
     refused: dict[str, tuple[float, str]] = field(default_factory=dict)
+    heartbeat: Heartbeat | None = None
 
 
 def receive(state: State, batch: Batch, now: float) -> None:
@@ -47,6 +49,10 @@ def receive(state: State, batch: Batch, now: float) -> None:
         state.truncated = (now, batch.truncated)
     if batch.refused:
         state.refused = state.refused | batch.refused
+    if batch.heartbeat:
+        state.heartbeat = replace(batch.heartbeat, at=min(batch.heartbeat.at, now))
+        # An engine that did not know the heartbeat has listed it, and it never resolves.
+        state.unmatched = {k: one for k, one in state.unmatched.items() if one.name != HEARTBEAT}
     for alert in batch.alerts:
         _forget_unmatched(state, alert)
         with state.isolating(alert.node, now):

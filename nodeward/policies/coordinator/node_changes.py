@@ -20,6 +20,7 @@ from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.node_faults import follow_node_faults
 from nodeward.policies.coordinator.state import Pool, Setup, State, Stop
 from nodeward.policies.matching.alerts import Alert, NodeNames
+from nodeward.policies.matching.heartbeat import Rules
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.windows import next_window
 
@@ -39,7 +40,8 @@ class Fleet:
     last_releases: Mapping[str, float] = field(default_factory=dict)
     watch_trouble: str = ""
     metrics_trouble: str = ""
-    warnings: list[str] = field(default_factory=list)
+    # None until the worker has looked, so that a restart does not clear a warning.
+    rules: Rules | None = None
 
 
 @dataclass(slots=True)
@@ -64,7 +66,7 @@ def sync(state: State, fleet: Fleet, now: float, *, only_dirty: bool = False) ->
     is_new = not state.synced
     engines.hear(state, fleet.engine, now)
     engines.call_the_roll(state, now)
-    state.warnings = fleet.warnings
+    state.rules = fleet.rules or state.rules
     if bool(state.metrics_trouble) != bool(fleet.metrics_trouble):
         state.metrics_trouble = fleet.metrics_trouble
         state.mark_all_dirty()

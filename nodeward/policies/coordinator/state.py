@@ -19,6 +19,7 @@ from nodeward.policies.coordinator.incident import History, Incident
 from nodeward.policies.drain.jobs import Damage
 from nodeward.policies.machine import Pending
 from nodeward.policies.matching.alerts import Alert, Unmatched
+from nodeward.policies.matching.heartbeat import Heartbeat, Rules
 from nodeward.policies.notifications.outbox import Member, Outbox
 from nodeward.policies.notifications.threads import Channel, Thread
 from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
@@ -193,8 +194,8 @@ class State:
     # Why the deciding worker's watch of the nodes is broken, and why Prometheus does not answer it.
     watch_trouble: str = ""
     metrics_trouble: str = ""
-    # What that worker has found wrong with the set-up.
-    warnings: list[str] = field(default_factory=list)
+    rules: Rules = field(default_factory=Rules)
+    heartbeat: Heartbeat | None = None
     engines: dict[str, Engine] = field(default_factory=dict)
     # When the engines were last asked to announce themselves again.
     roll_call: float = 0.0

@@ -50,6 +50,24 @@ groups:
           summary: "The coordinator of {{ $labels.cluster }} cannot decide, so no fault is handled."
           description: "Alerts are stored meanwhile. `nodeward status` and the workers' log give the error."
 
+      - alert: NodewardBlind
+        expr: max by (cluster, reason) (nodeward_blind{reason!="RulesOutdated"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Faults of {{ $labels.cluster }} may not reach nodeward: {{ $labels.reason }}."
+          description: >-
+            Check Prometheus, its rules, and Alertmanager's route to nodeward.
+            `nodeward status` says what is missing, and what to do.
+
+      - alert: NodewardRulesOutdated
+        expr: max by (cluster, reason) (nodeward_blind{reason="RulesOutdated"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The alert rules for {{ $labels.cluster }} do not match nodeward's release or config."
+          description: "Load the output of `nodeward rules` in their place, made with the engine's config."
+
       - alert: NodewardAbsent
         expr: absent(nodeward_coordinator_up)
         for: 5m
