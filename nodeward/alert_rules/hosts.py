@@ -9,7 +9,6 @@ from typing import Any
 
 from nodeward.alert_rules.recordings import NODE
 from nodeward.faults.host_symptoms import (
-    RECENT,
     REPEATS,
     REPEATS_WITHIN,
     Change,
@@ -155,11 +154,10 @@ class _Rules:
                 f"  and changes({window}) - 2 * resets({window}) > 1)"
             )
         if symptom.change is Change.REPEATS:
-            window, recent = f"{series}[{REPEATS_WITHIN:.0f}s]", f"{series}[{RECENT:.0f}s]"
+            window = f"{series}[{REPEATS_WITHIN:.0f}s]"
             # The last line ends the alert as soon as a boot has cleared the counter.
             return (
                 f"max by ({each}) (changes({window}) - 2 * resets({window}) >= {REPEATS}\n"
-                f"  and changes({recent}) > 0\n"
                 f"  and {series} - min_over_time({window}) >= {REPEATS})"
             )
         if symptom.change is Change.GROWS:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from nodeward.faults.health import FailedCheck
-from nodeward.faults.host_symptoms import RECENT, REPEATS, Change, HostSymptom, Range
+from nodeward.faults.host_symptoms import REPEATS, Change, HostSymptom, Range
 from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, READ_ONLY, SYMPTOMS
 from nodeward.faults.samples import Samples, Series, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
@@ -114,7 +114,7 @@ class HostReadings:
 
     def _is_unread(self, symptom: HostSymptom, part: Part, had: Mapping[Part, Samples]) -> bool:
         """A boot or a new part may change a device's name."""
-        there = _parts(symptom, self._fresh(symptom.metric))
+        there = self._fresh_parts(symptom)
         if symptom is READ_ONLY:
             device, mountpoint = part
             # A loop mount has no disk behind it, and ends with the boot.
@@ -125,10 +125,9 @@ class HostReadings:
 
     def _verdicts(self, symptom: HostSymptom) -> dict[Part, bool | None]:
         """Whether each part shows the symptom. None: its samples are too few, or disagree."""
-        best, fresh = self._best(symptom), self._fresh(symptom.metric)
-        fresh += self._fresh(symptom.minus)
+        best = self._best(symptom)
         verdicts: dict[Part, bool | None] = {}
-        for part, samples in _parts(symptom, fresh).items():
+        for part, samples in self._fresh_parts(symptom).items():
             if not self._is_watched(symptom, part, best):
                 continue
             after = [sample for sample in samples if sample[0] > self.since]
@@ -145,10 +144,8 @@ class HostReadings:
             return verdict(rate, [Series("", "", samples)], self.since, self.now, self.thresholds)
         if symptom.change is Change.REPEATS:
             # A wrong sample is a rise and a fall.
-            rises = [at for (_, a), (at, b) in pairwise(samples) if b > a]
-            falls = sum(b < a for (_, a), (_, b) in pairwise(samples))
-            repeats = len(rises) - falls >= REPEATS and rises[-1] > self.now - RECENT
-            return repeats if len(samples) > 1 else None
+            events = sum((b > a) - (b < a) for (_, a), (_, b) in pairwise(samples))
+            return events >= REPEATS if len(samples) > 1 else None
         latest = [_is_bad(symptom, value, best) for _, value in samples[-3:]]
         if latest.count(True) > 1:
             return True
@@ -202,6 +199,9 @@ class HostReadings:
                 values[_part(symptom, series)] += (value for _, value in series.samples)
         best = min if symptom.change is Change.GROWS else max
         return {part: best(seen) for part, seen in values.items() if seen}
+
+    def _fresh_parts(self, symptom: HostSymptom) -> dict[Part, Samples]:
+        return _parts(symptom, self._fresh(symptom.metric) + self._fresh(symptom.minus))
 
     def _reports(self, metric: str) -> bool:
         fresh = self._fresh(metric)

@@ -10,10 +10,8 @@ from nodeward.model.fields import MINUTE
 
 Range = tuple[float, float]
 
-# An event repeats if this many scrapes in the window saw it, and one of them is recent.
+# An event repeats if this many scrapes in the window saw it.
 REPEATS, REPEATS_WITHIN = 3, 30 * MINUTE
-# It is shorter than the default `timeouts.verify`, which waits for the alert to resolve.
-RECENT = 10 * MINUTE
 
 
 class Change(Enum):

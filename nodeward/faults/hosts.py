@@ -1,6 +1,8 @@
 """The faults of a server's other parts: its kernel, disks, memory, fans, power and network."""
 
-from nodeward.faults.host_symptoms import Change, Excuse, HostSymptom
+from collections.abc import Iterable
+
+from nodeward.faults.host_symptoms import REPEATS_WITHIN, Change, Excuse, HostSymptom
 from nodeward.faults.types import FaultType
 from nodeward.model.fields import MINUTE
 from nodeward.model.runbooks import HEAL, ISOLATE, Runbook
@@ -192,6 +194,12 @@ SYMPTOMS: dict[str, tuple[HostSymptom, ...]] = {
     "RDMALinkFlapping": (_FLAPS,),
     "RDMALinkDegraded": (PORT_RATE, *_PORT_ERRORS),
 }
+
+
+def alerts_outlast(faults: Iterable[str]) -> float:
+    """How long the alerts for these faults may go on firing after a repair."""
+    symptoms = (symptom for fault in faults for symptom in SYMPTOMS.get(fault, ()))
+    return REPEATS_WITHIN if any(s.change is Change.REPEATS for s in symptoms) else 0.0
 
 
 def _fault(name: str, meaning: str, runbook: Runbook, minutes: int, turn_on: str) -> FaultType:

@@ -1,6 +1,7 @@
 """The demo's scenario: a small fleet with jobs, three faults, and the expected outcome."""
 
 import secrets
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ APPROVALS = {FIRST_FAULTS[HEALED]: ["reboot"]}
 HEALS_PER_HOUR = 2
 JOBS = 12
 
+_POST = "import httpx, sys; httpx.post(sys.argv[1], trust_env=False).raise_for_status()"
 _APPS = "/apis/apps/v1/namespaces/default"
 
 
@@ -56,6 +58,7 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
     installed = Installation(
         lab.folder / "nodeward.yaml", lab.folder / "policy.yaml", secrets.token_hex(16)
     )
+    switch = f"{lab.panel.url}/machines/{{node}}/reboot?cold"
     config = {
         "listen": f"127.0.0.1:{lab.engine_port}",
         "webhookToken": lab.webhook_token,
@@ -63,7 +66,12 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
         "embeddedTemporal": {"uiPort": ui_port},
         "prometheus": {"url": lab.monitoring.prometheus_url},
         "clusters": [
-            {"name": "lab", "kubernetes": {"kubeconfig": str(lab.kubernetes.kubeconfig("engine"))}}
+            {
+                "name": "lab",
+                "kubernetes": {"kubeconfig": str(lab.kubernetes.kubeconfig("engine"))},
+                # No reboot pod can start on a node that is NotReady.
+                "powerCycle": {"command": [sys.executable, "-c", _POST, switch]},
+            }
         ],
         "policies": [installed.policy.name],
         "tickets": {"webhook": {"url": f"{lab.panel.url}/tickets"}},
