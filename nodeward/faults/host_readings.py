@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from nodeward.faults.health import FailedCheck
 from nodeward.faults.host_symptoms import REPEATS, Change, HostSymptom, Range
-from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, READ_ONLY, SYMPTOMS
+from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, RDMA_LINK_DOWN, READ_ONLY, SYMPTOMS
 from nodeward.faults.samples import Samples, Series, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom, Test
@@ -92,6 +92,10 @@ class HostReadings:
                 yield f"Prometheus lacks fresh readings of {listing(lacking)} that name this node"
             if own.looks_back:
                 yield "the offset in the policy's expr still reaches back to before the repair"
+        if fault != RDMA_LINK_DOWN and PORT_STATE in symptoms_of([fault]):
+            # A link that is down neither flaps nor counts errors.
+            yield from filter(None, [self.shows(RDMA_LINK_DOWN)])
+            yield from self._doubts(RDMA_LINK_DOWN, seen_otherwise)
         for symptom in SYMPTOMS.get(fault, ()):
             verdicts, suspects = self._verdicts(symptom), self._suspects(symptom)
             if seen_otherwise and not suspects:
@@ -226,7 +230,9 @@ NO_READINGS = HostReadings()
 
 
 def symptoms_of(faults: Iterable[str]) -> list[HostSymptom]:
-    return [symptom for fault in dict.fromkeys(faults) for symptom in SYMPTOMS.get(fault, ())]
+    """Every fault of a port needs its state too."""
+    symptoms = [symptom for fault in faults for symptom in SYMPTOMS.get(fault, ())]
+    return symptoms + [PORT_STATE for symptom in symptoms if symptom.part == PORT][:1]
 
 
 def metrics_of(symptoms: Sequence[HostSymptom]) -> list[str]:
@@ -236,7 +242,7 @@ def metrics_of(symptoms: Sequence[HostSymptom]) -> list[str]:
 
 def memories_of(symptoms: Sequence[HostSymptom]) -> list[str]:
     names = {s.memory for s in symptoms} | {s.total_memory for s in symptoms if s.total}
-    return sorted((names | {PORT_STATE.memory for s in symptoms if s.part == PORT}) - {""})
+    return sorted(names - {""})
 
 
 def types_of(symptoms: Sequence[HostSymptom]) -> dict[str, str]:

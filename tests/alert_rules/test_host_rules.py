@@ -3,6 +3,7 @@
 import pytest
 
 from nodeward.alert_rules.hosts import host_groups
+from nodeward.faults.hosts import SYMPTOMS
 from nodeward.faults.thresholds import Thresholds
 from tests.alert_rules.promtool import MINUTES, Story, tell
 
@@ -201,6 +202,11 @@ def complaints(promtool, tmp_path_factory):
         | tell(promtool, folder, host_rules(confirmFor="0s"), OUTAGES, every="30m")
         | tell(promtool, folder, host_rules(confirmFor="0s", forgetAfter="1h"), FORGOTTEN)
     )
+
+
+def test_the_stories_raise_every_type():
+    fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
+    assert fired >= SYMPTOMS.keys()
 
 
 @pytest.mark.parametrize("title", STORIES | OUTAGES | FORGOTTEN)

@@ -18,7 +18,12 @@ EDAC, HWMON = "sys/devices/system/edac/mc/mc0", "sys/class/hwmon/hwmon0"
 MOUNTS = "/dev/sda /data ext4 {} 0 0\n/dev/sdb /images ext4 ro 0 0"
 MOUNT_INFO = "1 1 8:0 / /data rw - ext4 /dev/sda {}\n2 1 8:16 / /images ro - ext4 /dev/sdb ro"
 INTERRUPTS = "  CPU0 CPU1\nMCE: 0 {} Machine check exceptions\nMCP: 9 9 Machine check polls"
-MIRROR = "Personalities : [raid1]\nmd0 : active raid1 {}\n  1024 blocks super 1.2 {}\n{}\n\nunused devices: <none>"
+MIRROR = """Personalities : [raid1]
+md0 : active raid1 {}
+  1024 blocks super 1.2 {}
+{}
+
+unused devices: <none>"""
 PROGRESS = "  [=>...................]  {} =  8.5% (87/1024) finish=1.0min speed=200K/sec"
 
 

@@ -93,9 +93,11 @@ def outcome(failed):
 
 WRITABLE, FULL_RATE = saved("filesystem:writable", mount(0)), saved("rdma_port:rate", rate(0), G400)
 LOOP, ROOT = {"device": "/dev/loop0"}, mount(0, "/", device="/dev/vda")
+IMAGES = mount(1, "/images", device="/dev/sdb")
 NO_ERRORS = saved("memory:uncorrectable_errors", edac(0), 0)
 TURNING = saved("fan:turning", hwmon("fan_rpm", 0))
 ERRORS = " ".join(str(minute * 500) for minute in range(LAST + 1))
+SYMBOLS = "symbol_error_total"
 UNTIL_REPAIRED = " ".join(ERRORS.split()[: REPAIRED + 1])
 
 CASES = {
@@ -111,13 +113,14 @@ CASES = {
     ),
     "the fleet has no such exporter": (DOWN, "passed"),
     "flaps before the repair": (FLAPS, "passed", active(), downs(UNTIL_REPAIRED)),
+    "no flaps, since it is down": (FLAPS, "unknown", active(), downs(7), port("4*30 1")),
     "flaps after it": (FLAPS, "failed", active(), downs(ERRORS)),
-    "errors before the repair": (SLOW, "passed", active(), port(UNTIL_REPAIRED, 0, "symbol_error_total")),
-    "errors after it": (SLOW, "failed", active(), port(ERRORS, 0, "symbol_error_total")),
-    "errors on a port that is not watched": (SLOW, "passed", port(ERRORS, 0, "symbol_error_total")),
+    "errors before the repair": (SLOW, "passed", active(), port(UNTIL_REPAIRED, 0, SYMBOLS)),
+    "errors after it": (SLOW, "failed", active(), port(ERRORS, 0, SYMBOLS)),
+    "errors on a port that is not watched": (SLOW, "passed", port(ERRORS, 0, SYMBOLS)),
     "the link is fast again": (SLOW, "passed", active(), FULL_RATE, rate(f"{G100}*30 {G400}")),
     "it is still slow": (SLOW, "failed", active(), FULL_RATE, rate(G100)),
-    "writable again": (READ_ONLY, "passed", WRITABLE, mount("0*10 1*20 0"), mount(1, "/images", device="/dev/sdb")),
+    "writable again": (READ_ONLY, "passed", WRITABLE, mount("0*10 1*20 0"), IMAGES),
     "read-only under another device's name": (
         *(READ_ONLY, "failed", WRITABLE),
         *(mount("0*10 1*20 -"), mount("-*30 1", device="/dev/sdb")),
@@ -196,8 +199,9 @@ async def test_a_second_reading_clears_only_a_fault_that_it_saw_come_and_go(valu
 @pytest.mark.parametrize(("fault", "tickets"), [(FLAPS, 0), (DOWN, 1)])
 def test_an_alert_that_counts_over_a_window_gets_that_long_to_resolve(fault, tickets):
     firing = replace(seen(fault), latched=False)
-    flow = Workflow(due=[firing], runbooks={fault: HEAL}, remedies=[Step.REBOOT]).reach("awaitBoot")
-    flow.end("awaitBoot", Result.BOOTED, boot_id="b2")
+    flow = Workflow(due=[firing], runbooks={fault: HEAL}, remedies=[Step.REBOOT])
+    flow.end("readAgain", Result.FAILED)
+    flow.reach("awaitBoot").end("awaitBoot", Result.BOOTED, boot_id="b2")
     flow.wait(flow.assignment.timeouts.verify + 20 * MINUTE)
     assert len(flow.tickets) == tickets
 
