@@ -82,7 +82,10 @@ class _Rules:
             f"group by ({each}) (node_dmi_info)\n"
             f"unless on ({each}) last_over_time({_MODEL}{self._lately})",
         )
-        yield _record(_REPLACED, f"count by ({_HOST}) ({self._best(_MODEL, each)}) > 1")
+        # It must outlast the memory of the parts, whose last samples may be later than its own.
+        longer = memory_length(self._thresholds) + 2 * saved_every(self._thresholds)
+        models = f"group by ({each}) (last_over_time({_MODEL}[{longer:.0f}s]))"
+        yield _record(_REPLACED, f"count by ({_HOST}) ({models}) > 1")
 
     def of_a_part(self, fault: str, symptom: HostSymptom) -> Iterator[Rule]:
         if symptom.memory:
@@ -99,12 +102,10 @@ class _Rules:
             f"{self._best(PORT_STATE.memory, _PORT)}\n"
             f"unless on ({_PORT}) {state} != {PORT_STATE.bad[0]}",
         )
-        fastest = f"max by ({_HOST}) ({_BEST_RATE})"
         yield _record(
             _IGNORED,
             f"group by ({_PORT}) (\n"
-            f"  {_BEST_RATE} < {_SLOWEST}\n"
-            f"  or {_BEST_RATE} * 2 < on ({_HOST}) group_left () {fastest}\n"
+            f"  {_too_slow(_BEST_RATE)}\n"
             f"  or {state} == {PORT_STATE.bad[0]} unless on ({_PORT}) {_LOST}\n"
             ")",
         )
@@ -114,7 +115,10 @@ class _Rules:
             (PORT_RATE, f"{_within(_value(PORT_RATE), PORT_RATE.possible)} {_excused(PORT_RATE)}"),
         ):
             total = symptom.total
-            yield _record(total, f"sum by ({_HOST}) ({counted}\n{_NOT_VIRTUAL})")
+            # By its rate now, since its name may have been another port's.
+            is_fast = f"unless on ({_PORT}) ({_too_slow(PORT_RATE.metric)})"
+            summed = f"sum by ({_HOST}) ({counted}\n{_NOT_VIRTUAL}\n{is_fast})"
+            yield _record(total, f"{summed}\nor group by ({_HOST}) ({symptom.metric}) * 0")
             yield self._save(symptom.total_memory, _HOST, total, total + self._earlier)
         # If every port vanishes, the driver is being loaded again or the exporter has failed.
         yield _record(
@@ -193,6 +197,11 @@ class _Rules:
     def _total_fell(self, symptom: HostSymptom) -> str:
         best = self._best(symptom.total_memory, _HOST)
         return f"and on ({_HOST}) {symptom.total} < on ({_HOST}) {best}"
+
+
+def _too_slow(rate: str) -> str:
+    fastest = f"max by ({_HOST}) ({_BEST_RATE})"
+    return f"{rate} < {_SLOWEST} or {rate} * 2 < on ({_HOST}) group_left () {fastest}"
 
 
 def _port_guards(symptom: HostSymptom) -> str:

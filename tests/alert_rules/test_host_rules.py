@@ -107,6 +107,9 @@ STORIES = {
         *(port(at, n, node=node) for node in "abc" for n, at in enumerate(("4*10 -", 4)))
     ),
     "a boot renumbers the ports": story(port("4*10 - 1"), port("1*10 - 4", 1)),
+    "a management port gets another's name, and goes down": story(
+        port("4*30 1"), rate(f"{G400}*10 {G25}"), port(4, 1), rate(f"{G25}*10 {G400}", 1)
+    ),
     "a boot renames the ports": story(port("4*10 -"), port("-*11 4", 1)),
     "a boot swaps a fast and a slow port": story(
         port(4), port(4, 1), rate(f"{G400}*10 {G200}"), rate(f"{G200}*10 {G400}", 1)
