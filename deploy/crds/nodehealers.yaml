@@ -142,8 +142,12 @@ spec:
                               required:
                               - key
                               - operator
+                    expr:
+                      description: 'For a type of your own: PromQL that gives a series for each node that has the fault. `nodeward rules` prints its alert rule, and verification evaluates it.'
+                      type: string
+                      maxLength: 4000
                     type:
-                      description: A fault type, such as `GPUDeviceLost`, or a name of your own with `matchers` and `runbook`.
+                      description: A fault type, such as `GPUDeviceLost`, or a name of your own with a `runbook`, and `expr` or `matchers`.
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     enableCheck:

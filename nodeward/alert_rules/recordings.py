@@ -17,7 +17,6 @@ NODE = ", ".join(("cluster", *NODE_NAMES))
 GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
 # What a series has in common with the `up` of its exporter.
 TARGET = "job, instance"
-PORT = f"{NODE}, instance, device, port"
 
 # With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
 NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
@@ -30,8 +29,6 @@ SHORT = f"{GPUS} < {EXPECTED}"
 # For each node's exporter, the time from which it should have readings, if it answers.
 DUE_AT = "nodeward:exporter:due_at"
 WORKING = f'{NOW}{{source="temperature"}}'
-PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
-PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
 # Raise it when the older rules would do harm, so that `nodeward check` asks for the new ones.
 EDITION, THIS_EDITION = "nodeward:rules:edition", 3
 
@@ -74,16 +71,6 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
             NOW, f"{BEFORE} and on (UUID) ({_KNOWN} > {long_ago} unless on (UUID) {_REPORTING})"
         ),
         WIDEST: _widest_link(),
-    }
-
-
-def port_recordings(thresholds: Thresholds) -> dict[str, str]:
-    return {
-        PORT_ACTIVE_AT: either(
-            f"group by ({PORT}) ({PORT_STATE} == {_PORT_ACTIVE}) * time()",
-            f"({PORT_ACTIVE_AT} or {_recalled(PORT_ACTIVE_AT, PORT)})\n"
-            f"  > time() - {thresholds.forget_after:.0f}",
-        )
     }
 
 

@@ -1,18 +1,15 @@
 """Prometheus alerting rules, written from the fault catalogue."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from nodeward.alert_rules.hosts import host_groups
 from nodeward.alert_rules.recordings import (
     DRIVER_LOADS_WITHIN,
     DUE_AT,
     EDITION,
     GPU,
     NODE,
-    PORT,
-    PORT_ACTIVE_AT,
-    PORT_DOWN,
-    PORT_STATE,
     SHORT,
     SILENT_FOR,
     TARGET,
@@ -21,7 +18,6 @@ from nodeward.alert_rules.recordings import (
     any_name,
     either,
     gpu_recordings,
-    port_recordings,
     recent_xids,
     whole_card,
     with_amds_labels,
@@ -42,7 +38,6 @@ from nodeward.faults.gpus import (
     UNRESPONSIVE,
     WIDEST,
 )
-from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.symptoms import BitErrorRate, Fallback, LostLanes
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom, Test
@@ -58,7 +53,9 @@ Rule = dict[str, Any]
 
 
 def alert_rules(
-    thresholds: Thresholds = DEFAULT_THRESHOLDS, extra_xids: Collection[int] = ()
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    extra_xids: Collection[int] = (),
+    own_types: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """A Prometheus rule file. A `for` only outlasts one sample: durationTime does the rest."""
     confirmed = {"for": f"{thresholds.confirm_for:.0f}s"}
@@ -77,15 +74,7 @@ def alert_rules(
             _alert(UNRESPONSIVE, _blank()) | lasting,
             _alert(MONITOR_BROKEN, _silent(thresholds)),
         ],
-        "nodeward-rdma": [
-            *_records(port_recordings(thresholds)),
-            _alert(
-                RDMA_LINK_DOWN,
-                f"group by ({PORT}) ({PORT_STATE} == {PORT_DOWN})\nand {PORT_ACTIVE_AT}",
-                "port {{ $labels.port }} of {{ $labels.device }} was active, and is down",
-            )
-            | confirmed,
-        ],
+        **host_groups(thresholds, own_types or {}),
     }
     return {"groups": [{"name": name, "rules": rules} for name, rules in groups.items()]}
 

@@ -90,6 +90,8 @@ class Question:
     node: str
     fault: str
     since: float
+    # The PromQL of a policy's own type.
+    expr: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,14 @@ import pytest
 
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.faults.catalog import FAULTS
+from nodeward.faults.hosts import SYMPTOMS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import XIDS
 from tests.alert_rules.promtool import MINUTES, Story, tell
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
 
 WARNING, SINGLE_BIT = "GPUXIDWarningError", "GPUHighSingleBitEccError"
-BROKEN, RDMA = "GPUMonitorBroken", "RDMALinkDown"
+BROKEN = "GPUMonitorBroken"
 RESET, BLANK = "GPUNeedsReset", "GPUUnresponsive"
 NARROW, FABRIC = "GPUPCIeDegraded", "GPUFabricError"
 COUNT, TOTAL = "DCGM_EXP_XID_ERRORS_COUNT", "DCGM_EXP_XID_ERRORS_TOTAL"
@@ -65,10 +66,6 @@ def amd(metric, values, gpu=0, partition=0, serial=None):
 
 def junction(values=60, gpu=0, **more):
     return amd("gpu_junction_temperature", values, gpu, **more)
-
-
-def port(values):
-    return "node_infiniband_state_id", {"instance": "@:9100", "device": "mlx5_0", "port": 1}, values
 
 
 def climbs(per_minute):
@@ -420,21 +417,12 @@ STORIES = {
     "it stays reported while the node exists": story(
         temp("40 40 -"), ("kube_node_info", {"node": "@"}, 1), fires(BROKEN, 7)
     ),
-    # Ports
-    "a port that was active is down": Story(
-        [port("4 4 1")],
-        [({**port("")[1], "alertname": RDMA, "remediation": "nodeward"}, MINUTES - 2)],
-        by="",
-    ),
-    "it is still down after a reboot": story(port("4 -*9 1*5 4"), fires(RDMA, 10, 15)),
-    "a port that was never up is not": story(port("1 2 1")),
-    "nor is one that waits for its subnet manager": story(port("4 2")),
 }
 
 # The stories above are told with `confirmFor: 0s`, and these with the default.
 CONFIRMED = {
     "one bad sample fires nothing": story(
-        temp("40*5 95 40"), field("ECC_DBE_VOL_TOTAL", "0*5 1 0"), port("4 4 1 4")
+        temp("40*5 95 40"), field("ECC_DBE_VOL_TOTAL", "0*5 1 0")
     ),
     "one scrape that lacks a GPU loses nothing": story(temp(), temp("40*5 - 40", 1)),
     "a reading that stays fires": story(temp("40*5 95"), fires(HOT, 7)),
@@ -447,7 +435,6 @@ OUTAGES = {
     "a GPU that went in an outage is lost": story(temp(), temp("40*40 -", 1), fires(LOST, 69)),
     "an Xid from an outage fires": story(temp(), gauge("0*40 119"), xid(WARNING, 119, 60, 1)),
     "an old Xid is not new after an outage": story(temp(), gauge(119)),
-    "a port that went in an outage is down": story(port("4*40 1"), fires(RDMA, 69)),
     "a smaller machine may come in an outage": story(
         temp("40*40 -"), temp("40*40 -", 1), temp("-*45 40", UUID="@-other")
     ),
@@ -475,7 +462,6 @@ OWN_STORIES = {
     "nvlinkRecoveriesPerMinute": story(field("NVLINK_RECOVERY_TOTAL", climbs(4))),
     "exporterSilentFor": story(temp("40 -*20 40"), fires(BROKEN, 11, 21)),
     "acceptLossAfter": story(temp(), temp("40 -", 1), fires(LOST, 1, 62)),
-    "forgetAfter, for a port": story(port("4 1"), fires(RDMA, 1, 60)),
     "an extra Xid": story(gauge("0 94 13"), xid("GPUXid", 94, 1)),
     "an extra Xid with a type": story(gauge("0 79"), xid("GPUXid", 79, 1), xid(LOST, 79, 1)),
 }
@@ -516,6 +502,6 @@ def test_a_story_that_is_wrong_is_noticed(promtool, tmp_path):
 def test_the_stories_cover_every_alert_and_every_xid():
     rules = [rule for group in alert_rules()["groups"] for rule in group["rules"]]
     fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
-    assert fired == {rule["alert"] for rule in rules if "alert" in rule}
-    assert fired == FAULTS.keys() | {"GPUXid", BROKEN, RDMA}
+    assert fired == {rule["alert"] for rule in rules if "alert" in rule} - SYMPTOMS.keys()
+    assert fired == FAULTS.keys() | {"GPUXid", BROKEN}
     assert set(XIDS) <= {code for codes in TYPES_OF_XIDS.values() for code in codes}

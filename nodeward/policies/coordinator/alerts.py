@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
-from nodeward.model.incidents import Evidence
+from nodeward.model.incidents import Evidence, Question
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.incident import Incident
@@ -204,7 +204,9 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
     return spent_until > now
 
 
-def old_until(state: State, alert: Alert) -> float:
-    """The time up to which an old alert's fault is accounted for."""
-    history = state.histories.get(alert.node)
-    return history.cured.get(alert.fault, 0.0) if history else 0.0
+def question_about(state: State, alert: Alert) -> Question:
+    """Whether an old alert's fault shows after the time up to which it is accounted for."""
+    history, pool = state.histories.get(alert.node), state.pool_of(alert.node)
+    since = history.cured.get(alert.fault, 0.0) if history else 0.0
+    expr = pool.spec.condition(alert.fault).expr if pool else None
+    return Question(alert.key, alert.node, alert.fault, since, expr or "")

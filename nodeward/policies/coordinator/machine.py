@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Question
 from nodeward.model.protocol import AnswerUpdate, Command
 from nodeward.model.wording import listing
 from nodeward.policies.coordinator import (
@@ -190,7 +189,7 @@ class Coordinator:
         state = self.state
         if state.rechecks and out.is_free("recheck"):
             questions = [
-                Question(alert.key, alert.node, alert.fault, alerts.old_until(state, alert))
+                alerts.question_about(state, alert)
                 for alert in islice(state.rechecks.values(), _RECHECKS_AT_ONCE)
             ]
             summary = "Check old alerts against fresh readings"

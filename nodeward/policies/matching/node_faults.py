@@ -12,6 +12,7 @@ from nodeward.model.incidents import Repair
 from nodeward.model.nodes import Node
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
+from nodeward.policies.spec.unhealthy import expressions_of
 
 _MOST_CONDITIONS = 64
 _ON_THE_NODE = "node/"
@@ -76,12 +77,14 @@ class Heeded:
 
     sources: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    # The PromQL of the policy's own types.
+    exprs: dict[str, str] = field(default_factory=dict)
 
 
 def heeded_by(spec: Spec) -> Heeded:
     faults = [fault for fault in CATALOGUE if spec.condition(fault).acts]
     faults += [MONITOR_BROKEN] * spec.condition(MONITOR_BROKEN).enable_check
-    return Heeded([*spec.condition_sources], faults)
+    return Heeded([*spec.condition_sources], faults, expressions_of(spec.conditions.values()))
 
 
 def still_shown(

@@ -174,6 +174,8 @@ class VerifyInput:
     plugin_restarted: bool = False
     # Check nothing, and only ask whether Prometheus answers, or wait until it does.
     prometheus: Literal["", "ask", "await"] = ""
+    # When each fault began.
+    raised_at: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,8 +39,11 @@ def read_again(run: Runner) -> bool:
         return False
     if not _may_turn_back(state) or (state.step is Step.TICKET and state.ticket_key):
         return False
-    node = state.assignment.node
-    questions = {e.fault: Question(e.key, node, e.fault, e.received) for e in evidence}
+    node, exprs = state.assignment.node, state.assignment.heeded.exprs
+    questions = {
+        e.fault: Question(e.key, node, e.fault, e.received, exprs.get(e.fault, ""))
+        for e in evidence
+    }
     run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
     return True
 

@@ -259,7 +259,9 @@ class RemediationState:
     @property
     def lingering(self) -> list[Evidence]:
         """Alerts that still fire for faults of the operator's own, which have no other reading."""
-        return [e for e in self.assignment.evidence if e.fault not in FAULTS and not e.latched]
+        assignment = self.assignment
+        read = {*FAULTS, *(assignment.heeded.exprs if assignment.has_metrics else ())}
+        return [e for e in assignment.evidence if e.fault not in read and not e.latched]
 
     def note(self, now: float, action: Action, reason: Reason, by: str = "") -> None:
         """Add to the timeline, and to the audit log."""

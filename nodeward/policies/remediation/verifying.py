@@ -5,12 +5,14 @@ from dataclasses import replace
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import expected_gpus
+from nodeward.faults.hosts import alerts_outlast
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
 from nodeward.model.nodes import Gpus
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
 from nodeward.policies.machine import SHORT_WAIT
+from nodeward.policies.matching.node_faults import condition_of
 from nodeward.policies.remediation import activities, transitions
 from nodeward.policies.remediation.activities import (
     Outcome,
@@ -29,7 +31,8 @@ def verify(run: Runner) -> None:
     if not run.is_approved(Step.VERIFY):
         return
     # The deadline outlasts each wait, so an alert that flaps cannot hold a slot.
-    target = run.target(assignment.timeouts.verify)
+    in_a_window = alerts_outlast(e.fault for e in state.lingering if not condition_of(e.key))
+    target = run.target(assignment.timeouts.verify + in_a_window)
     firing = _firing(state)
     if firing and run.now < target.deadline:
         reason = Reason("AwaitingResolve", evidence=firing, until=target.deadline)
@@ -135,6 +138,7 @@ def _input(run: Runner, target: Target, stable_for: float) -> VerifyInput:
         assignment.heeded,
         assignment.hold.boot_id if assignment.hold else "",
         _only_restarted_plugin(state),
+        raised_at={fault: evidence.since for fault, evidence in state.faults.items()},
     )
 
 
