@@ -1,4 +1,4 @@
-"""The recording rules, which keep the last known state of each GPU, node and port.
+"""The recording rules, which keep the last known state of each GPU and node.
 
 Each rule reads its own last result, so none needs a long range query. Prometheus
 runs a group's rules in order: a series that is recorded further down still has its last value.
@@ -17,7 +17,6 @@ NODE = ", ".join(("cluster", *NODE_NAMES))
 GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
 # What a series has in common with the `up` of its exporter.
 TARGET = "job, instance"
-PORT = f"{NODE}, instance, device, port"
 
 # With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
 NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
@@ -30,8 +29,6 @@ SHORT = f"{GPUS} < {EXPECTED}"
 # For each node's exporter, the time from which it should have readings, if it answers.
 DUE_AT = "nodeward:exporter:due_at"
 WORKING = f'{NOW}{{source="temperature"}}'
-PORT_ACTIVE_AT = "nodeward:rdma_port:active_at"
-PORT_STATE, PORT_DOWN, _PORT_ACTIVE = "node_infiniband_state_id", 1, 4
 
 _XID_FIRES_FOR = 10 * MINUTE
 # After a boot or a driver upgrade, an exporter may answer before the driver does.
@@ -72,16 +69,6 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
             NOW, f"{BEFORE} and on (UUID) ({_KNOWN} > {long_ago} unless on (UUID) {_REPORTING})"
         ),
         WIDEST: _widest_link(),
-    }
-
-
-def port_recordings(thresholds: Thresholds) -> dict[str, str]:
-    return {
-        PORT_ACTIVE_AT: either(
-            f"group by ({PORT}) ({PORT_STATE} == {_PORT_ACTIVE}) * time()",
-            f"({PORT_ACTIVE_AT} or {_recalled(PORT_ACTIVE_AT, PORT)})\n"
-            f"  > time() - {thresholds.forget_after:.0f}",
-        )
     }
 
 

@@ -14,7 +14,7 @@ from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.app.alert_path import check_alert_path, running_state
-from nodeward.app.coverage import coverage, sample
+from nodeward.app.coverage import coverage, reads_only_instances, sample
 from nodeward.app.preview import effective_policy, if_live_now
 from nodeward.config.certificates import presenting
 from nodeward.config.drivers import redact, secrets_in
@@ -229,6 +229,12 @@ async def _check_coverage(
     silent = [node.name for node, exported in nodes if exported.isdisjoint(TEMPERATURE)]
     if silent and adapters.metrics:
         warnings.append(f"On {listing(silent)}: {NO_READINGS}.")
+    metrics = adapters.metrics
+    if sliced := [n.name for n, _ in nodes if metrics and await reads_only_instances(metrics, n)]:
+        warnings.append(
+            f"On {listing(sliced)}, dcgm-exporter reads only MIG instances, and so misses Xids 79, "
+            "119 and 120. Set DCGM_EXPORTER_DEVICES_STR=g."
+        )
     unseen = [row.fault for row in rows if row.turn_on and not row.shown_on]
     if config.shipped_rules and (unseen := [f for f in unseen if spec.condition(f).acts]):
         warnings.append(

@@ -49,6 +49,13 @@ async def _exported(metrics: Metrics, node: Node) -> set[str]:
     return {series.metric for series in found}
 
 
+async def reads_only_instances(metrics: Metrics, node: Node) -> bool:
+    """Whether some GPU has only the series of its MIG instances, which lack a whole GPU's Xids."""
+    now = time.time()
+    found = await metrics.series(node.name, TEMPERATURE, now - FRESH_FOR, now)
+    return bool({s.gpu for s in found} - {s.gpu for s in found if not s.labels.get("GPU_I_ID")})
+
+
 def coverage(
     cluster: str, pool: str, spec: Spec, nodes: list[tuple[Node, set[str]]]
 ) -> list[Coverage]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from nodeward.faults.health import FailedCheck
-from nodeward.faults.host_symptoms import RECENT, REPEATS, Change, HostSymptom, Range
-from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, READ_ONLY, SYMPTOMS
+from nodeward.faults.host_symptoms import REPEATS, Change, HostSymptom, Range
+from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, RDMA_LINK_DOWN, READ_ONLY, SYMPTOMS
 from nodeward.faults.samples import Samples, Series, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom, Test
@@ -92,6 +92,10 @@ class HostReadings:
                 yield f"Prometheus lacks fresh readings of {listing(lacking)} that name this node"
             if own.looks_back:
                 yield "the offset in the policy's expr still reaches back to before the repair"
+        if fault != RDMA_LINK_DOWN and PORT_STATE in symptoms_of([fault]):
+            # A link that is down neither flaps nor counts errors.
+            yield from filter(None, [self.shows(RDMA_LINK_DOWN)])
+            yield from self._doubts(RDMA_LINK_DOWN, seen_otherwise)
         for symptom in SYMPTOMS.get(fault, ()):
             verdicts, suspects = self._verdicts(symptom), self._suspects(symptom)
             if seen_otherwise and not suspects:
@@ -114,7 +118,7 @@ class HostReadings:
 
     def _is_unread(self, symptom: HostSymptom, part: Part, had: Mapping[Part, Samples]) -> bool:
         """A boot or a new part may change a device's name."""
-        there = _parts(symptom, self._fresh(symptom.metric))
+        there = self._fresh_parts(symptom)
         if symptom is READ_ONLY:
             device, mountpoint = part
             # A loop mount has no disk behind it, and ends with the boot.
@@ -125,10 +129,9 @@ class HostReadings:
 
     def _verdicts(self, symptom: HostSymptom) -> dict[Part, bool | None]:
         """Whether each part shows the symptom. None: its samples are too few, or disagree."""
-        best, fresh = self._best(symptom), self._fresh(symptom.metric)
-        fresh += self._fresh(symptom.minus)
+        best = self._best(symptom)
         verdicts: dict[Part, bool | None] = {}
-        for part, samples in _parts(symptom, fresh).items():
+        for part, samples in self._fresh_parts(symptom).items():
             if not self._is_watched(symptom, part, best):
                 continue
             after = [sample for sample in samples if sample[0] > self.since]
@@ -145,10 +148,8 @@ class HostReadings:
             return verdict(rate, [Series("", "", samples)], self.since, self.now, self.thresholds)
         if symptom.change is Change.REPEATS:
             # A wrong sample is a rise and a fall.
-            rises = [at for (_, a), (at, b) in pairwise(samples) if b > a]
-            falls = sum(b < a for (_, a), (_, b) in pairwise(samples))
-            repeats = len(rises) - falls >= REPEATS and rises[-1] > self.now - RECENT
-            return repeats if len(samples) > 1 else None
+            events = sum((b > a) - (b < a) for (_, a), (_, b) in pairwise(samples))
+            return events >= REPEATS if len(samples) > 1 else None
         latest = [_is_bad(symptom, value, best) for _, value in samples[-3:]]
         if latest.count(True) > 1:
             return True
@@ -203,6 +204,9 @@ class HostReadings:
         best = min if symptom.change is Change.GROWS else max
         return {part: best(seen) for part, seen in values.items() if seen}
 
+    def _fresh_parts(self, symptom: HostSymptom) -> dict[Part, Samples]:
+        return _parts(symptom, self._fresh(symptom.metric) + self._fresh(symptom.minus))
+
     def _reports(self, metric: str) -> bool:
         fresh = self._fresh(metric)
         return any(sum(at > self.since for at, _ in series.samples) > 1 for series in fresh)
@@ -226,7 +230,9 @@ NO_READINGS = HostReadings()
 
 
 def symptoms_of(faults: Iterable[str]) -> list[HostSymptom]:
-    return [symptom for fault in dict.fromkeys(faults) for symptom in SYMPTOMS.get(fault, ())]
+    """Every fault of a port needs its state too."""
+    symptoms = [symptom for fault in faults for symptom in SYMPTOMS.get(fault, ())]
+    return symptoms + [PORT_STATE for symptom in symptoms if symptom.part == PORT][:1]
 
 
 def metrics_of(symptoms: Sequence[HostSymptom]) -> list[str]:
@@ -236,7 +242,7 @@ def metrics_of(symptoms: Sequence[HostSymptom]) -> list[str]:
 
 def memories_of(symptoms: Sequence[HostSymptom]) -> list[str]:
     names = {s.memory for s in symptoms} | {s.total_memory for s in symptoms if s.total}
-    return sorted((names | {PORT_STATE.memory for s in symptoms if s.part == PORT}) - {""})
+    return sorted(names - {""})
 
 
 def types_of(symptoms: Sequence[HostSymptom]) -> dict[str, str]:

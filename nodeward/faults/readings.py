@@ -32,21 +32,6 @@ from nodeward.model.fields import MINUTE
 FRESH_FOR = 2 * MINUTE
 NO_READINGS = "Prometheus has no fresh GPU temperature"
 _BLANK = "its exporter answers, but reads nothing from any GPU"
-_COUNTERS = "`nodeward rules --format counters` adds it"
-_WHOLE_GPUS = "With MIG, dcgm-exporter reads only the instances: set DCGM_EXPORTER_DEVICES_STR=g"
-
-
-@dataclass(frozen=True, slots=True)
-class Missing:
-    """Detecting the fault needs one of `metrics`. Without them, at most an Xid can show it."""
-
-    metrics: tuple[str, ...]
-    through_xids: bool
-    advice: str = _COUNTERS
-
-    def __str__(self) -> str:
-        how = "is detected only through Xids" if self.through_xids else "is not detected"
-        return f"{how}, for lack of {' or '.join(self.metrics)}. {self.advice}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,24 +138,6 @@ class Readings:
             if ever_shows(symptom, series, self.thresholds)
         }
         return bool(suspects) and suspects <= self._verdicts(fault).keys()
-
-    def missing(self, fault: str) -> Missing | None:
-        """What this node's exporter lacks to show the fault, or None if it lacks nothing."""
-        if not (kind := FAULTS.get(fault)):
-            return None
-        if not self.cards:
-            return Missing(TEMPERATURE[:1], through_xids=False)
-        cards, needed = {s.gpu for s in self.fresh(TEMPERATURE)}, self._needed(fault)
-        whole = {s.gpu for s in self.fresh(TEMPERATURE) if not s.labels.get("GPU_I_ID")}
-        if fault == XID_WARNING and whole < cards:
-            return Missing(("the Xids of whole GPUs",), False, _WHOLE_GPUS)
-        reporting = {s.gpu for symptom in kind.symptoms for s in self.fresh(symptom.metrics)}
-        if not needed or reporting >= cards:
-            return None
-        if self.are_amds:
-            return Missing(needed, False, f"Add it to the Fields of {amd.EXPORTER}")
-        # A healthy GPU may have no Xid series, so whether the gauge is exported cannot be told.
-        return Missing(needed, bool(kind.xids))
 
     def _blank_scrapes(self) -> int:
         last_read = max(map(_last_at, self.fresh(TEMPERATURE)), default=self.since)

@@ -16,6 +16,7 @@ from nodeward.config.loading import load_config, load_policies, policies_of
 from nodeward.config.models import Cluster
 from nodeward.config.starter import write_starter_files
 from nodeward.faults.catalog import CATALOGUE
+from nodeward.faults.hosts import HOST_FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import ONLY_LOGGED, XIDS
 from tests.deploy.tools import ROOT, examples
@@ -106,6 +107,9 @@ def test_a_missing_page_picture_or_anchor_is_noticed(tmp_path):
 def test_the_table_of_faults_agrees_with_the_catalogue(fault):
     row = re.search(rf"^\| `{fault.name}` \|(.*)\|$", MANUAL, re.MULTILINE)[1]
     runbook, duration, reading, xids = (cell.strip() for cell in row.split("|"))
+    if fault in HOST_FAULTS:
+        # Their last column names the exporter.
+        xids = ""
     assert runbook == ("none" if fault.only_reported else fault.runbook.name)
     assert duration == f"{fault.duration / 60:g}m"
     assert xids == ", ".join(map(str, fault.xids))

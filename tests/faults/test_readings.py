@@ -11,7 +11,7 @@ import pytest
 from nodeward.activities.readings import ReadingActivities, read
 from nodeward.errors import ServiceError
 from nodeward.faults.catalog import CATALOGUE, FAULTS
-from nodeward.faults.readings import Missing, Readings
+from nodeward.faults.readings import Readings
 from nodeward.faults.samples import Series
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.incidents import Question
@@ -240,45 +240,12 @@ def test_no_gpu_reading_decides_the_presets():
     assert Readings([], BOOT, NOW).failed_check(others, 8) is None
 
 
-def test_what_the_default_counters_leave_undetected():
-    stock = [COOL, series("PCIE_REPLAY_COUNTER", 0), series("ROW_REMAP_FAILURE", 0)]
-    lacking = {fault: Readings(stock, BOOT, NOW).missing(fault) for fault in CATALOGUE}
-    assert {fault: gap.through_xids for fault, gap in lacking.items() if gap} == {
-        NVLINK: True,
-        ECC: True,
-        "GPUPowerError": True,
-        "GPUPendingRetiredPages": False,
-        "GPUHighSingleBitEccError": False,
-        "GPUInfoROMCorrupted": False,
-        RESET: False,
-        NARROW: False,
-        FABRIC: False,
-    }
-    assert str(lacking[ECC]).endswith(
-        "of DCGM_FI_DEV_ECC_DBE_VOL_TOTAL. `nodeward rules --format counters` adds it"
-    )
-    assert Readings([], BOOT, NOW).missing(LOST) == Missing(("DCGM_FI_DEV_GPU_TEMP",), False)
-
-
-def test_an_amd_node_is_told_only_of_its_own_exporter():
-    lacking = {fault: Readings([MI300], BOOT, NOW).missing(fault) for fault in CATALOGUE}
-    said = {fault: str(gap) for fault, gap in lacking.items() if gap}
-    assert said.keys() == {NVLINK, PCIE, ECC, "GPUHighSingleBitEccError"}
-    assert all("AMD" in text and "DCGM" not in text for text in said.values())
-
-
 def test_an_amd_cards_partitions_are_one_card():
     parts = [
         series("gpu_junction_temperature", 0, gpu=str(n), gpu_partition_id=str(n % 4))
         for n in range(8)
     ]
     assert Readings(parts, BOOT, NOW).cards == 2
-
-
-def test_an_exporter_that_reads_only_mig_instances_misses_xids():
-    instance = series("GPU_TEMP", 40, GPU_I_ID="1")
-    assert "DEVICES_STR=g" in str(Readings([instance], BOOT, NOW).missing(WARNING))
-    assert Readings([instance, COOL], BOOT, NOW).missing(WARNING) is None
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
-from nodeward.model.incidents import Evidence
+from nodeward.model.incidents import Evidence, Question
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.flapping import count_flap
@@ -230,3 +230,10 @@ def old_until(state: State, alert: Alert) -> float:
         ),
         default=0.0,
     )
+
+
+def question_about(state: State, alert: Alert) -> Question:
+    """Whether an old alert's fault shows after the time up to which it is accounted for."""
+    pool = state.pool_of(alert.node)
+    expr = pool.spec.condition(alert.fault).expr if pool else None
+    return Question(alert.key, alert.node, alert.fault, old_until(state, alert), expr or "")

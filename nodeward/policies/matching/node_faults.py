@@ -21,6 +21,7 @@ from nodeward.model.nodes import Gpus, Node
 from nodeward.model.wording import one_line
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.spec.policy import Spec
+from nodeward.policies.spec.unhealthy import expressions_of
 
 _MOST_CONDITIONS = 64
 _ON_THE_NODE = "node/"
@@ -107,12 +108,14 @@ class Heeded:
 
     sources: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    # The PromQL of the policy's own types.
+    exprs: dict[str, str] = field(default_factory=dict)
 
 
 def heeded_by(spec: Spec) -> Heeded:
     faults = [fault for fault in CATALOGUE if spec.condition(fault).acts]
     faults += [MONITOR_BROKEN] * spec.condition(MONITOR_BROKEN).enable_check
-    return Heeded([*spec.condition_sources], faults)
+    return Heeded([*spec.condition_sources], faults, expressions_of(spec.conditions.values()))
 
 
 def still_shown(

@@ -37,7 +37,7 @@ groups:
       remediation: nodeward
     annotations:
       summary: an NVLink or XGMI link is failing
-    for: 90s
+    for: 180s
   - alert: GPUPCIeError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
@@ -52,7 +52,7 @@ groups:
       remediation: nodeward
     annotations:
       summary: a GPU's PCIe link keeps replaying
-    for: 90s
+    for: 180s
   - alert: GPUPendingRetiredPages
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
@@ -375,11 +375,10 @@ groups:
       group by (cluster, node, kubernetes_node, Hostname, hostname, instance, product_name, product_uuid) (node_dmi_info)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, product_name, product_uuid) last_over_time(nodeward:host:model[3600s])
   - record: nodeward:host:replaced
-    expr: count by (cluster, node, kubernetes_node, Hostname, hostname, instance) (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, product_name, product_uuid) (max_over_time(nodeward:host:model[90000s]))) > 1
+    expr: count by (cluster, node, kubernetes_node, Hostname, hostname, instance) (group by (cluster, node, kubernetes_node, Hostname, hostname, instance, product_name, product_uuid) (last_over_time(nodeward:host:model[97200s]))) > 1
   - alert: NodeKernelFault
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, instance, reason) (changes(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) - 2 * resets(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3
-        and changes(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[600s]) > 0
         and problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"} - min_over_time(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3)
     for: 90s
     labels:
@@ -608,8 +607,7 @@ groups:
   - record: nodeward:rdma_port:ignored
     expr: |-
       group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (
-        nodeward:rdma_port:best_rate < 5000000000
-        or nodeward:rdma_port:best_rate * 2 < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (nodeward:rdma_port:best_rate)
+        nodeward:rdma_port:best_rate < 5000000000 or nodeward:rdma_port:best_rate * 2 < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (nodeward:rdma_port:best_rate)
         or node_infiniband_state_id == 1 unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:lost
       )
   - record: nodeward:rdma_port:active
@@ -623,7 +621,9 @@ groups:
   - record: nodeward:node_rdma:active_ports
     expr: |-
       sum by (cluster, node, kubernetes_node, Hostname, hostname, instance) (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id) == bool 4
-      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"})
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"}
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_rate_bytes_per_second < 5000000000 or node_infiniband_rate_bytes_per_second * 2 < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (nodeward:rdma_port:best_rate)))
+      or group by (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_infiniband_state_id) * 0
   - record: nodeward:node_rdma:active_ports:saved
     expr: |-
       nodeward:node_rdma:active_ports
@@ -633,7 +633,9 @@ groups:
   - record: nodeward:node_rdma:rate
     expr: |-
       sum by (cluster, node, kubernetes_node, Hostname, hostname, instance) (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_rate_bytes_per_second) >= 100000000 <= 1000000000000 unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) node_infiniband_state_id >= 0 <= 3
-      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"})
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"}
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_rate_bytes_per_second < 5000000000 or node_infiniband_rate_bytes_per_second * 2 < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (nodeward:rdma_port:best_rate)))
+      or group by (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_infiniband_rate_bytes_per_second) * 0
   - record: nodeward:node_rdma:rate:saved
     expr: |-
       nodeward:node_rdma:rate
@@ -678,7 +680,6 @@ groups:
   - alert: RDMALinkFlapping
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (changes(node_infiniband_link_downed_total[1800s]) - 2 * resets(node_infiniband_link_downed_total[1800s]) >= 3
-        and changes(node_infiniband_link_downed_total[600s]) > 0
         and node_infiniband_link_downed_total - min_over_time(node_infiniband_link_downed_total[1800s]) >= 3)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"}
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:ignored
@@ -763,6 +764,6 @@ groups:
     labels:
       remediation: nodeward
       severity: none
-      rules: rd78dec68
+      rules: rb7375ba3
     annotations:
       summary: It always fires, to show nodeward that alerts arrive.
