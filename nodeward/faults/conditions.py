@@ -48,7 +48,7 @@ _UUID = re.compile(r"GPU-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORE
 _PCI = re.compile(r"(?:[0-9a-f]{8}|[0-9a-f]{4}):[0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-7])?", re.IGNORECASE)
 
 
-def is_about_gpus(name: str) -> bool:
+def may_show_fault(name: str) -> bool:
     """Whether a condition is kept: a known type of any part, or an unknown one that names GPUs."""
     return name in TYPES or bool(_ABOUT_GPUS.search(name))
 
@@ -66,7 +66,7 @@ def _type_of(name: str) -> ConditionType | None:
         return TYPES[name]
     if _ANY_WATCH.fullmatch(name):
         return nvsentinel.WATCH
-    if name == CHECKS_DONE or not is_about_gpus(name):
+    if name == CHECKS_DONE or not may_show_fault(name):
         return None
     return ConditionType("", any_message, "", "False" if _GOOD_WHEN_TRUE.search(name) else "True")
 

@@ -17,7 +17,8 @@ from nodeward.programs.process import Process, free_port
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 # The virtual machine's kubelet, and the address that it and its pods have for the API server.
-KUBELET, SERVICE_IP = "system:node:gpu-1", "10.0.2.97"
+REAL_NODE = "gpu-1"
+KUBELET, SERVICE_IP = f"system:node:{REAL_NODE}", "10.0.2.97"
 
 _CONTROLLERS = (
     "daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,serviceaccount,"

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodeward.lab.control_plane import PROGRAMS, ControlPlane, control_plane
+from nodeward.lab.control_plane import PROGRAMS, REAL_NODE, ControlPlane, control_plane
 from nodeward.lab.fleet import Fleet, simulated_fleet
 from nodeward.lab.monitoring import Monitoring, Webhook, monitoring
 from nodeward.lab.panel import Panel, open_panel
@@ -47,9 +47,9 @@ async def open_lab(
         fleet = await stack.enter_async_context(simulated_fleet(kubernetes.api))
         panel = await stack.enter_async_context(open_panel(fleet))
         say("Starting Prometheus")
-        exporter, interval = (real_exporter, "5s") if real_exporter else (panel.port, "1s")
+        exporter, node = (real_exporter, REAL_NODE) if real_exporter else (panel.port, "")
         watching = await stack.enter_async_context(
-            monitoring(programs["prometheus"], folder, exporter, webhook, interval)
+            monitoring(programs["prometheus"], folder, exporter, webhook, node)
         )
         yield Lab(folder, programs, kubernetes, fleet, panel, watching, port, token)
 

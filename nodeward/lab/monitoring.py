@@ -65,8 +65,10 @@ async def answers(url: str) -> bool:
 
 @asynccontextmanager
 async def monitoring(
-    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook, interval: str = "1s"
+    prometheus: Path, folder: Path, exporter_port: int, webhook: Webhook, real_node: str = ""
 ) -> AsyncIterator[Monitoring]:
+    """The exporter serves many simulated machines, or else it is that of `real_node`."""
+    interval, labels = ("5s", {"node": real_node}) if real_node else ("1s", {})
     async with AsyncExitStack() as stack:
         alertmanagers = []
         if program := find_alertmanager():
@@ -79,7 +81,9 @@ async def monitoring(
             "scrape_configs": [
                 {
                     "job_name": "dcgm",
-                    "static_configs": [{"targets": [f"127.0.0.1:{exporter_port}"]}],
+                    "static_configs": [
+                        {"targets": [f"127.0.0.1:{exporter_port}"], "labels": labels}
+                    ],
                 }
             ],
         }

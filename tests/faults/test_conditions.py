@@ -10,7 +10,7 @@ from nodeward.faults.conditions import (
     MOST_SIGNS,
     SOURCES,
     TYPES,
-    is_about_gpus,
+    may_show_fault,
     read_condition,
     unchecked_types,
 )
@@ -86,7 +86,7 @@ def test_a_healthy_condition_says_nothing_whatever_its_message_still_holds():
 
 
 def test_every_type_is_kept_and_means_a_fault_of_the_catalogue():
-    assert all(map(is_about_gpus, TYPES)) and not is_about_gpus("MemoryPressure")
+    assert all(map(may_show_fault, TYPES)) and not may_show_fault("MemoryPressure")
     assert {known.fault for known in TYPES.values()} <= {"", *CATALOGUE}
 
 

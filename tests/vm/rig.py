@@ -80,7 +80,7 @@ class VmRig(Rig):
         await self.vm.break_gpu(fault)
         if shown_by:
             # As with a real alert, the readings show the fault first.
-            await self.until(lambda: self.has_series(f"min_over_time({shown_by}[5s]) > 0"))
+            await self.until(lambda: self.has_series(f"min_over_time({shown_by}[16s]) > 0"))
         await self.fire(alert(fault, self.vm, **labels))
         await self.until(self.is_cordoned)
 

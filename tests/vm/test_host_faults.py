@@ -17,7 +17,7 @@ async def test_a_filesystem_that_turns_read_only_is_healed_by_a_reboot(rig, vm, 
     rig.port = vm.lab.engine_port
     await rig.install(**heeding(READ_ONLY))
     await vm.sh(DISK)
-    await rig.until(lambda: rig.has_series('node_filesystem_readonly{mountpoint="/data"} == 0'))
+    await rig.until(lambda: rig.has_series('nodeward:filesystem:writable{mountpoint="/data"}[1h]'))
 
     await vm.sh(
         'echo test > "/sys/fs/ext4/$(basename "$(findmnt -no SOURCE /data)")/trigger_fs_error"'

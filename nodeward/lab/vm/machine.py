@@ -14,7 +14,7 @@ from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.alert_rules.recordings import BEFORE
 from nodeward.config.models import RebootPod
 from nodeward.errors import ServiceError
-from nodeward.lab.control_plane import KUBELET, SERVICE_IP
+from nodeward.lab.control_plane import KUBELET, REAL_NODE, SERVICE_IP
 from nodeward.lab.lab import Lab, open_lab
 from nodeward.lab.machines import Machine
 from nodeward.lab.monitoring import loopback_client
@@ -22,7 +22,7 @@ from nodeward.lab.vm.disk import GUEST, MARKER, cached_disk, run
 from nodeward.model.nodes import GPU
 from nodeward.programs.process import Process, free_port
 
-NAME = KUBELET.rpartition(":")[2]
+NAME = REAL_NODE
 UUID = "1a2b3c4d-5e6f-4071-8293-a4b5c6d7e8f9"
 # The only image that the machine has.
 IMAGE = RebootPod().image

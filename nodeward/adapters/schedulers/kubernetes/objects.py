@@ -23,7 +23,7 @@ from nodeward.adapters.schedulers.unreadable import (
     read_mark,
 )
 from nodeward.config.models import Kubernetes
-from nodeward.faults.conditions import MOST_TEXT, is_about_gpus
+from nodeward.faults.conditions import MOST_TEXT, may_show_fault
 from nodeward.model.nodes import (
     Gpus,
     Hold,
@@ -128,7 +128,7 @@ def _ready(raw: Json) -> Json:
 
 def _conditions(raw: Json) -> Json:
     ready, listed = _ready(raw), raw.get("status", {}).get("conditions", [])
-    wanted = (one for one in listed if one is ready or is_about_gpus(one["type"]))
+    wanted = (one for one in listed if one is ready or may_show_fault(one["type"]))
     return {
         "ready_since": _time_or_unknown(ready.get("lastTransitionTime")),
         "conditions": tuple(map(_condition, islice(wanted, _MOST_CONDITIONS))),
