@@ -4,8 +4,9 @@ from tests.vm.power import Ipmi
 
 READ_ONLY, NOT_READY = "NodeFilesystemReadOnly", "NodeNotReady"
 DISK = """
-truncate -s 16M /var/tmp/data.img && mke2fs -qF -t ext4 -e remount-ro /var/tmp/data.img
-mkdir /data && echo '/var/tmp/data.img /data ext4 loop,nofail' >> /etc/fstab && mount /data && sync
+truncate -s 16M /var/tmp/data.img && mke2fs -qF -t ext4 /var/tmp/data.img
+mkdir /scratch && echo '/var/tmp/data.img /scratch ext4 loop,nofail' >> /etc/fstab
+mount /scratch && sync
 """
 
 
@@ -17,15 +18,16 @@ async def test_a_filesystem_that_turns_read_only_is_healed_by_a_reboot(rig, vm, 
     rig.port = vm.lab.engine_port
     await rig.install(**heeding(READ_ONLY))
     await vm.sh(DISK)
-    await rig.until(lambda: rig.has_series('nodeward:filesystem:writable{mountpoint="/data"}[1h]'))
-
-    await vm.sh(
-        'echo test > "/sys/fs/ext4/$(basename "$(findmnt -no SOURCE /data)")/trigger_fs_error"'
+    await rig.until(
+        lambda: rig.has_series('nodeward:filesystem:writable{mountpoint="/scratch"}[1h]')
     )
+
+    # After a real error, this kernel would leave the mount's flags as they were.
+    await vm.sh("mount -o remount,ro /scratch")
     await rig.until(rig.is_cordoned)
     assert (await rig.incident(vm))["faults"] == [READ_ONLY]
     await rig.healed()
-    await vm.sh("touch /data/written; umount /data; sed -i /data.img/d /etc/fstab")
+    await vm.sh("touch /scratch/written; umount /scratch; sed -i /data.img/d /etc/fstab")
 
 
 async def test_a_stopped_kubelet_is_healed_by_a_power_cycle(rig, vm, tmp_path):
