@@ -9,6 +9,7 @@ from nodeward.faults.catalog import FAULTS
 from nodeward.faults.hosts import SYMPTOMS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import XIDS
+from nodeward.policies.matching.heartbeat import HEARTBEAT
 from tests.alert_rules.promtool import MINUTES, Story, tell
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE
 
@@ -506,6 +507,7 @@ def test_a_story_that_is_wrong_is_noticed(promtool, tmp_path):
 def test_the_stories_cover_every_alert_and_every_xid():
     rules = [rule for group in alert_rules()["groups"] for rule in group["rules"]]
     fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
-    assert fired == {rule["alert"] for rule in rules if "alert" in rule} - SYMPTOMS.keys()
+    # These have tests of their own.
+    assert fired == {rule["alert"] for rule in rules if "alert" in rule} - {*SYMPTOMS, HEARTBEAT}
     assert fired == FAULTS.keys() | {"GPUXid", BROKEN}
     assert set(XIDS) <= {code for codes in TYPES_OF_XIDS.values() for code in codes}

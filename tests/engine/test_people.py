@@ -141,4 +141,4 @@ async def test_a_named_person_may_release_a_node_that_cannot_pass(rig):
     await rig.waits(machine, phase="awaiting-repair")
     await rig.command("release", machine)
     await rig.released(machine, reboots=0)
-    assert "the word of on-call" in await rig.timeline(machine)
+    assert "on-call released" in await rig.timeline(machine)
