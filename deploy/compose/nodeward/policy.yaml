@@ -1,4 +1,4 @@
-# All 12 faults, within the default budgets. A change applies within seconds.
+# The 12 basic GPU faults, within the default budgets. A change applies within seconds.
 apiVersion: nodeward.dev/v1
 kind: NodeHealer
 metadata: {name: gpu}
