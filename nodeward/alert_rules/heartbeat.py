@@ -11,8 +11,8 @@ def with_heartbeat(rules: dict[str, Any]) -> dict[str, Any]:
     fingerprint = hashlib.sha256(json.dumps(rules, sort_keys=True).encode()).hexdigest()[:8]
     rule = {
         "alert": HEARTBEAT,
-        # Where one Prometheus serves several clusters, each has a heartbeat of its own.
-        "expr": "group by (cluster) (up) or on () vector(1)",
+        # Each cluster has its own. With no target, Prometheus is blind, so the heartbeat stops.
+        "expr": "group by (cluster) (up)",
         # The letter keeps YAML from reading the fingerprint as a number.
         "labels": {"remediation": "nodeward", "severity": "none", FINGERPRINT: f"r{fingerprint}"},
         "annotations": {"summary": "It always fires, to show nodeward that alerts arrive."},

@@ -48,7 +48,7 @@ async def test_a_boot_is_dated_by_the_uptime_whatever_the_nodes_clock_says(promt
 async def test_the_loaded_rules_are_told_from_older_ones_and_from_none(promtool, tmp_path):
     query, loaded = await ask("loaded_rules", [{"metric": {"rules": "r1"}}, {"metric": {}}])
     assert loaded == ("older", "r1")
-    rules, series = alert_rules(), {'DCGM_FI_DEV_GPU_TEMP{UUID="a"}': "40 40 40"}
+    rules, series = alert_rules(), {'DCGM_FI_DEV_GPU_TEMP{UUID="a"}': "40 40 40", "up": "1 1 1"}
     current = {"labels": f'{{rules="{fingerprint_of(rules)}"}}', "value": 1}
     evaluate(promtool, tmp_path, rules, series, query, [current])
     older = {"groups": rules["groups"][:-1]}
@@ -61,3 +61,4 @@ def test_each_cluster_that_one_prometheus_scrapes_has_its_own_heartbeat(promtool
     each = [{"labels": f'{{cluster="{name}"}}', "value": 1} for name in "ab"]
     query = 'count by (cluster) (ALERTS{alertname="NodewardHeartbeat", alertstate="firing"})'
     evaluate(promtool, tmp_path, alert_rules(), series, query, each)
+    evaluate(promtool, tmp_path, alert_rules(), {"other": "1 1 1"}, query, [])

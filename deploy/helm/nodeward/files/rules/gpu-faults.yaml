@@ -760,7 +760,7 @@ groups:
 - name: nodeward-heartbeat
   rules:
   - alert: NodewardHeartbeat
-    expr: group by (cluster) (up) or on () vector(1)
+    expr: group by (cluster) (up)
     labels:
       remediation: nodeward
       severity: none
