@@ -11,7 +11,7 @@ from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
-from nodeward.faults.expressions import metrics_in, offset_of, with_windows_of
+from nodeward.faults.expressions import longest_window, metrics_in, offset_of, since_repair
 from nodeward.faults.host_readings import (
     Expression,
     HostReadings,
@@ -72,9 +72,7 @@ async def read_host(
     names = [*metrics_of(symptoms), *(name for expr in own.values() for name in metrics_in(expr))]
     if not names:
         return HostReadings()
-    # A policy's own metric may have any type.
-    where = {} if own else types_of(symptoms)
-    look = partial(metrics.host_series, node, where=where)
+    look = partial(metrics.host_series, node, where=types_of(symptoms))
     back = max(REPEATS_WITHIN, thresholds.rate_window)
     series = await look(names, now - back, now)
     then: list[Series] = []
@@ -85,14 +83,14 @@ async def read_host(
     # The rules may have forgotten a part while the node waited for its repair.
     first = min(at or now for at in raised.values()) - memory_length(thresholds)
     memory = await look(memories, first, now) if (memories := memories_of(symptoms)) else []
-    expressions = {
-        fault: Expression(
-            metrics_in(expr),
-            await metrics.has_result(node, with_windows_of(expr, now - since), now),
-            looks_back=now - offset_of(expr) < since,
+    expressions = {}
+    for fault, expr in own.items():
+        asked = since_repair(expr, now - since)
+        has_result = await metrics.has_result(node, asked, now)
+        reach = offset_of(expr) + (longest_window(asked) if has_result and asked == expr else 0)
+        expressions[fault] = Expression(
+            metrics_in(expr), has_result, looks_back=now - reach < since
         )
-        for fault, expr in own.items()
-    }
     return HostReadings(series, since, now, then, memory, expressions, thresholds)
 
 

@@ -41,8 +41,9 @@ class Finding:
 
 
 async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
-    wanted = wanted_fingerprint(config, policies)
+    from_files = policies
     policies, problems = await check_resources(config, policies)
+    wanted = wanted_fingerprint(config, from_files, policies.values())
     findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
     findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
     if any(cluster.kubernetes for cluster in config.clusters):

@@ -65,6 +65,9 @@ def coverage(
         kind = CATALOGUE.get(fault)
         # An Xid shows only some of the causes that a reading would.
         in_full = {"Xids"} if kind and _needs(kind) else set()
+        if fault == "NodeFilesystemReadOnly":
+            # On many kernels, an ext4 error leaves the mount's flags as they were.
+            in_full = {"readings"}
         is_whole = all({*found} - in_full for found in sources)
         unhealed = "reported" if condition.enable_check else "ignored"
         rows.append(

@@ -32,6 +32,12 @@ _DEGRADING = (
     "GPUPCIeDegraded",
     "RDMALinkDegraded",
     "NodeDiskFailing",
+    # Jobs may be untouched by these: they may be on other GPUs, or only the exporter, a pod's own
+    # device or its volume is at fault.
+    "GPUNeedsReset",
+    "GPUUnresponsive",
+    "RDMALinkDown",
+    "NodeFilesystemReadOnly",
     "NodePowerSupplyFailure",
     "GPUAllocatableLow",
     "FaultFlapping",

@@ -9,10 +9,14 @@ from nodeward.model.wording import one_line
 
 # A string, a comment, or the length of a range or a subquery.
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|#.*|\[\s*(\w+)\s*(:[^]]*)?]""")
+# The parser takes minutes for hundreds of nested ones.
+_MOST_PARENTHESES = 60
 
 
 def valid_promql(expr: str) -> str:
     """Prometheus loads no rule from a file in which one rule is wrong."""
+    if expr.count("(") > _MOST_PARENTHESES:
+        raise ValueError(f"it has over {_MOST_PARENTHESES} parentheses. Use a recording rule")
     try:
         promql_parser.parse(expr)
     except ValueError as error:
@@ -27,6 +31,8 @@ def valid_promql(expr: str) -> str:
             "it must give a series for each faulty node, such as `my_errors > 0`, "
             "and not a number, a text or a range"
         ) from None
+    if any(isinstance(one, VectorSelector) and one.matchers.or_matchers for one in _nodes(expr)):
+        raise ValueError("it is not valid PromQL (Prometheus allows no `or` between braces)")
     if not metrics_in(expr):
         raise ValueError("it must name a metric, whose fresh samples verification can wait for")
     return expr
@@ -46,6 +52,15 @@ def offset_of(expr: str) -> float:
     """How far before its windows it may read."""
     shifted = (node for node in _nodes(expr) if isinstance(node, VectorSelector | SubqueryExpr))
     return max((node.offset.total_seconds() for node in shifted if node.offset), default=0.0)
+
+
+def longest_window(expr: str) -> float:
+    return max((_seconds(token[1]) for token in _TOKEN.finditer(expr) if token[1]), default=0.0)
+
+
+def since_repair(expr: str, seconds: float) -> str:
+    """A shorter window would change the meaning of any threshold but 0."""
+    return with_windows_of(expr, seconds) if re.search(r">\s*0\s*$", expr) else expr
 
 
 def with_windows_of(expr: str, most: float) -> str:

@@ -27,7 +27,7 @@ class Expression:
 
     metrics: Sequence[str]
     has_result: bool
-    # It has an offset, and so still reads samples from before the repair.
+    # An offset or a window still reads samples from before the repair.
     looks_back: bool = False
 
 
@@ -74,6 +74,14 @@ class HostReadings:
                 return FailedCheck(f"nothing shows {fault} gone yet: {doubt}", unknown=True)
         return None
 
+    def port_not_back(self) -> str:
+        """A port that was active is not yet, though nothing says that it is down."""
+        verdicts = self._verdicts(PORT_STATE)
+        lacking = (
+            part for part in sorted(self._best(PORT_STATE)) if verdicts.get(part) is not False
+        )
+        return next(map(_name, lacking), "") if self._total_fell(PORT_STATE) else ""
+
     def checked(self, fault: str) -> list[str]:
         """The metrics whose fresh readings show the fault gone."""
         if own := self.expressions.get(fault):
@@ -91,7 +99,7 @@ class HostReadings:
             if lacking := self._lacking(own):
                 yield f"Prometheus lacks fresh readings of {listing(lacking)} that name this node"
             if own.looks_back:
-                yield "the offset in the policy's expr still reaches back to before the repair"
+                yield "the policy's expr still reaches back to before the repair"
         if fault != RDMA_LINK_DOWN and PORT_STATE in symptoms_of([fault]):
             # A link that is down neither flaps nor counts errors.
             yield from filter(None, [self.shows(RDMA_LINK_DOWN)])

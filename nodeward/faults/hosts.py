@@ -7,6 +7,7 @@ from nodeward.faults.types import FaultType
 from nodeward.model.fields import MINUTE
 from nodeward.model.runbooks import HEAL, ISOLATE, Runbook
 
+INTERRUPTS = "node_interrupts_total"
 KERNEL_FAULT, RDMA_LINK_DOWN = "NodeKernelFault", "RDMALinkDown"
 _DEVICE, _SENSOR, _CHIP = ("device",), ("id", "name"), ("chip", "sensor")
 
@@ -93,7 +94,7 @@ _MEMORY = (
         threshold="memory_corrections_per_minute",
     ),
     HostSymptom(
-        "node_interrupts_total",
+        INTERRUPTS,
         (),
         Change.GROWS,
         "a processor had a machine check",
@@ -211,6 +212,7 @@ def _fault(name: str, meaning: str, runbook: Runbook, minutes: int, turn_on: str
 
 _DETECTOR = "Run node-problem-detector."
 _NODE_EXPORTER = "Scrape node_exporter."
+_BOTH = "Scrape node_exporter, and run node-problem-detector for the errors of ext4."
 _SMART = "Scrape smartctl_exporter."
 _EDAC = "Load the kernel's EDAC driver, and scrape node_exporter."
 _BMC = "Scrape ipmi_exporter, with a label that names the node."
@@ -219,7 +221,7 @@ _PORTS = "Scrape node_exporter with its infiniband collector."
 HOST_FAULTS = (
     _fault(KERNEL_FAULT, "the kernel has locked up, or keeps crashing", HEAL, 5, _DETECTOR),
     _fault("NodeRuntimeFault", "the kubelet or the container runtime fails", HEAL, 10, _DETECTOR),
-    _fault("NodeFilesystemReadOnly", "a filesystem has turned read-only", HEAL, 5, _NODE_EXPORTER),
+    _fault("NodeFilesystemReadOnly", "a filesystem has turned read-only", HEAL, 5, _BOTH),
     _fault("NodeDiskFailing", "a disk is failing", ISOLATE, 10, _SMART),
     _fault("NodeMemoryError", "the server's memory is failing", ISOLATE, 1, _EDAC),
     _fault("NodeFanFailure", "a fan has failed", ISOLATE, 10, _BMC),

@@ -79,11 +79,11 @@ class Repair:
     faults: list[str]
     rebooted: bool = False
     by_hand: bool = False
-    # A reset mends only this GPU.
-    gpu: str = ""
+    # A reset mends only one GPU. Alerts know it by its UUID, and the kernel by its PCI address.
+    gpu_names: tuple[str, ...] = ()
 
     def explains(self, evidence: Evidence) -> bool:
-        elsewhere = self.gpu and evidence.gpu not in ("", self.gpu)
+        elsewhere = self.gpu_names and evidence.gpu not in ("", *self.gpu_names)
         return evidence.fault in self.faults and evidence.since <= self.at and not elsewhere
 
 

@@ -116,7 +116,7 @@ WAITS = {
     "RulesOfOlderRelease": "Prometheus has the alert rules of an older release, which fire on one "
     "wrong sample and on old NVLink errors.",
     "RulesDiffer": "Prometheus has alert rules from another release, or for other thresholds or "
-    "policies.",
+    "policies. If a NodeHealer has an expr, list its file in the config that makes the rules.",
     "NoHeartbeat": "Alerts for {cluster} may not reach nodeward. {cause}",
     "HeartbeatNeverCame": "The alert NodewardHeartbeat has not come yet. Load `nodeward rules` "
     "into Prometheus, and the routes that `nodeward init` writes into Alertmanager. It then comes "

@@ -13,7 +13,7 @@ from nodeward.model.nodes import Node
 HOST = '{instance="10.0.0.1:9100"}'
 
 
-async def ask(method, answer):
+async def ask(method, answer, *arguments):
     """The query that the method sends, and what it makes of the answer."""
     inventory, sent = Inventory(), []
     inventory.put("n", Node("n", "uid", addresses=("10.0.0.1",)))
@@ -24,7 +24,7 @@ async def ask(method, answer):
         return answer
 
     metrics._query = query
-    result = await getattr(metrics, method)()
+    result = await getattr(metrics, method)(*arguments)
     return sent[0], result
 
 
@@ -62,3 +62,9 @@ def test_each_cluster_that_one_prometheus_scrapes_has_its_own_heartbeat(promtool
     query = 'count by (cluster) (ALERTS{alertname="NodewardHeartbeat", alertstate="firing"})'
     evaluate(promtool, tmp_path, alert_rules(), series, query, each)
     evaluate(promtool, tmp_path, alert_rules(), {"other": "1 1 1"}, query, [])
+
+
+async def test_only_interrupts_are_narrowed_by_their_type():
+    for metric, is_narrowed in (("node_interrupts_total", True), ("node_md_disks", False)):
+        query, _ = await ask("host_series", [], "n", [metric], 0, 60, {"type": "MCE"})
+        assert ("type=~" in query) is is_narrowed

@@ -377,3 +377,12 @@ def test_the_manual_gives_each_reason_and_dcgm_error_its_fault():
     assert {
         r: fault for cell, _, fault in rows for r in re.findall(r"`(\w+)`", cell)
     } == eks.REASONS
+
+
+@pytest.mark.parametrize(
+    ("device", "fault"), [("nvme0n1p2", "NodeFilesystemReadOnly"), ("rbd3", "")]
+)
+def test_a_pods_network_volume_that_turns_read_only_is_only_listed(device, fault):
+    message = f"EXT4-fs ({device}): Remounting filesystem read-only"
+    (sign,) = read_condition(NodeCondition("ReadonlyFilesystem", "True", message=message))
+    assert sign.fault == fault

@@ -175,10 +175,13 @@ async def test_it_says_which_readings_were_checked():
     assert said.endswith(f"GPU. Fresh readings of node_filesystem_readonly show {READ_ONLY} gone.")
 
 
-async def test_a_port_that_another_faults_reboot_left_down_keeps_the_node_out_on_no_harsher_rung():
-    host = await Store(active(), port("4*30 1")).read(DOWN)
+@pytest.mark.parametrize(
+    ("state", "expected"), [(1, "unknown"), (2, "unknown"), ("-", "unknown"), (4, "passed")]
+)
+async def test_a_port_must_be_back_after_another_faults_reboot(state, expected):
+    host = await Store(active(), port(f"4*30 {state}")).read(DOWN)
     given = asked(policy={"unhealthyConditions": [{"type": DOWN}]})
-    assert outcome(failed_check(given, node(), Readings([COOL], BOOT, NOW), host)) == "unknown"
+    assert outcome(failed_check(given, node(), Readings([COOL], BOOT, NOW), host)) == expected
 
 
 @pytest.mark.parametrize(
@@ -215,6 +218,9 @@ def test_an_alert_that_counts_over_a_window_gets_that_long_to_resolve(fault, tic
         ("leek > 0", 0, False, "unknown"),
         ("leak > 0 unless in_service", 0, False, "passed"),
         ("leak > leak offset 1h", 1, True, "unknown"),
+        ("increase(leak[1h]) > 100", 1, True, "unknown"),
+        ("increase(leak[1h]) > 100", 1, False, "passed"),
+        ("increase(leak[2m]) > 100", 1, True, "failed"),
     ],
 )
 async def test_a_policys_own_type(expr, values, result, expected):
@@ -225,7 +231,8 @@ async def test_a_policys_own_type(expr, values, result, expected):
 async def test_its_windows_begin_at_the_repair():
     store = Store(of("leak", 0))
     await store.read("Leak", "increase(leak[1h]) > 0")
-    assert store.exprs == ["increase(leak[300s]) > 0"]
+    await store.read("Leak", "increase(leak[1h]) > 100")
+    assert store.exprs == ["increase(leak[300s]) > 0", "increase(leak[1h]) > 100"]
     expr = 'max_over_time(rate(a{b="[9h]"}[1m])[1h30m:10m]) > {__name__="c"} # [9h]'
     assert with_windows_of(expr, 90) == expr.replace("1h30m:10m", "90s:")
     assert with_windows_of("rate(a[3600])", 90) == "rate(a[90s])"
@@ -237,6 +244,8 @@ async def test_its_windows_begin_at_the_repair():
     [
         ({"expr": "rate(leak) > 0"}, "not valid PromQL .expected type matrix"),
         ({"expr": "leak >"}, "not valid PromQL"),
+        ({"expr": 'leak{a="1" or a="2"}'}, "not valid PromQL"),
+        ({"expr": "(" * 400 + "leak" + ")" * 400}, "over 60 parentheses"),
         ({"expr": "leak[5m]"}, "a series for each faulty node"),
         ({"expr": "vector(1)"}, "must name a metric"),
         ({"type": DOWN}, "is built in"),

@@ -28,6 +28,15 @@ def test_an_alert_from_before_the_reset_that_arrives_after_the_release(gpu, is_n
     world.wait(60)
     node = world.inventory.nodes["n0"]
     world.inventory.put("n0", replace(node, hold=None, cordoned=False))
-    world.report("n0", Phase.CLOSED, repair=Repair(world.now, [LOST], gpu="GPU-a"))
+    world.report("n0", Phase.CLOSED, repair=Repair(world.now, [LOST], gpu_names=("GPU-a",)))
     world.fire("n0", xid="79", gpu=gpu, ago=30)
     assert ("n0" in world.state.incidents) is is_new
+
+
+def test_a_reset_answers_for_its_gpu_under_either_name():
+    by_alert = replace(seen(LOST), gpu="GPU-a", hardware="PCI 00000000:CB:00.0")
+    by_kernel = replace(seen(LOST), key="logged", gpu="0000:cb:00")
+    flow = Workflow(RESET, due=[by_alert, by_kernel]).reach("resetGpu")
+    flow.end("resetGpu")
+    flow.reach("uncordon")
+    assert flow.remedies == []

@@ -184,3 +184,13 @@ def test_the_shipped_routes_keep_it_from_a_route_that_pages_for_everything(file,
     argv += ["--config.file=merged", "remediation=nodeward", f"alertname={HEARTBEAT}"]
     routed = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert {*routed.stdout.strip().split(",")} - {"nodeward-discard"} == {"nodeward"}
+
+
+def test_a_resources_expr_needs_the_rules_that_its_file_would_give():
+    own = {"type": "Leak", "expr": "leak > 0", "runbook": "isolate"}
+    policy = Spec.model_validate(spec(unhealthyConditions=[own]))
+    config = Config.model_validate(
+        {"clusters": [{"name": "a", "kubernetes": {}}], "policies": ["p.yaml"]}
+    )
+    wanted = wanted_fingerprint(config, {}, [policy])
+    assert wanted == wanted_fingerprint(config, {"p": policy}) != wanted_fingerprint(config, {})

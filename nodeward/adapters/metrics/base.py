@@ -15,7 +15,10 @@ class Metrics(Protocol):
     async def host_series(
         self, node: str, metrics: Sequence[str], start: float, end: float, where: Mapping[str, str]
     ) -> list[Series]:
-        """The same, from exporters that may each name the node in another label."""
+        """The same, from exporters that may each name the node in another label.
+
+        `where` narrows the interrupt counters, of which a large server has thousands.
+        """
 
     async def has_result(self, node: str, expr: str, at: float) -> bool:
         """Whether a series of this PromQL's result names the node."""

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from typing import Any
 
 from prometheus_api_client.exceptions import PrometheusApiClientException
@@ -17,6 +18,7 @@ from nodeward.alert_rules.recordings import NOW
 from nodeward.config.models import Prometheus
 from nodeward.errors import ServiceError
 from nodeward.faults.gpus import TEMPERATURE
+from nodeward.faults.hosts import INTERRUPTS
 from nodeward.faults.samples import Series
 from nodeward.model.wording import one_line
 from nodeward.policies.matching.heartbeat import FINGERPRINT, HEARTBEAT, OLDER_RELEASE
@@ -43,9 +45,13 @@ class PrometheusMetrics:
     async def host_series(
         self, node: str, metrics: Sequence[str], start: float, end: float, where: Mapping[str, str]
     ) -> list[Series]:
-        wanted = _named(metrics) + "".join(f",{k}=~{_text(v)}" for k, v in where.items())
+        # Any other series may have a label of that name from its target.
+        narrow = "".join(f",{k}=~{_text(v)}" for k, v in where.items())
+        selectors = [_named([INTERRUPTS]) + narrow] * (INTERRUPTS in metrics)
+        if others := [metric for metric in metrics if metric != INTERRUPTS]:
+            selectors.append(_named(others))
         found = {}
-        for label in self._labels:
+        for wanted, label in product(selectors, self._labels):
             for raw in await self._series_by(label, node, wanted, start, end):
                 found[frozenset(raw["metric"].items())] = _series(raw)
         return [*found.values()]
@@ -105,13 +111,15 @@ class PrometheusMetrics:
 
     async def check(self) -> list[str]:
         labels = ", ".join(self._node_labels)
-        found = await self._query(f"count by ({labels}) ({{{_named(TEMPERATURE)}}})", {})
+        each = ", ".join(self._labels)
+        found = await self._query(f"count by ({each}) ({{{_named(TEMPERATURE)}}})", {})
         if not found:
             return [
                 "it has no GPU temperature, so no node could pass. Scrape your GPUs' exporter: "
                 "NVIDIA's dcgm-exporter, or AMD's device-metrics-exporter"
             ]
-        if not any(raw["metric"] for raw in found):
+        named = (raw["metric"] for raw in found)
+        if not any(one.keys() & {*self._node_labels} or self._node_of(one) for one in named):
             return [f"its GPU series have none of the labels {labels}. Set prometheus.nodeLabels"]
         return []
 

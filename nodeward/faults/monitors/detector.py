@@ -1,5 +1,6 @@
 """node-problem-detector: its standard conditions, GKE's, and those named after a fault type."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
@@ -34,8 +35,10 @@ def _asks_for_reboot(fault: str, reason: str, message: str) -> Iterator[Reported
     return (replace(error, recovery=REBOOT) for error in _asks_for_reset(fault, reason, message))
 
 
-def _xfs_shutdown(fault: str, reason: str, message: str) -> Iterator[ReportedError]:
-    return any_message("" if "User initiated" in message else fault, reason, message)
+def _of_the_host(fault: str, reason: str, message: str) -> Iterator[ReportedError]:
+    """A reboot does nothing for a pod's network volume, or a filesystem that somebody shut down."""
+    is_a_pods = re.search(r"\((?:rbd|nbd|drbd|loop)\d", message)
+    return any_message("" if is_a_pods or "User initiated" in message else fault, reason, message)
 
 
 # The shipped detector writes these, and `GPUChecksDone` says when it has checked them.
@@ -51,7 +54,6 @@ SHIPPED = {
 }
 _STANDARD = {
     "KernelDeadlock": KERNEL_FAULT,
-    "ReadonlyFilesystem": _READ_ONLY,
     "ReadOnlyRootFileSystem": _READ_ONLY,
     "KubeletUnhealthy": _RUNTIME,
     "ContainerRuntimeUnhealthy": _RUNTIME,
@@ -77,5 +79,5 @@ TYPES = {
     **SHIPPED,
     **{name: plain(SOURCE, name) for name in _NAMED},
     **{name: plain(SOURCE, fault) for name, fault in _STANDARD.items()},
-    "XfsShutdown": plain(SOURCE, _READ_ONLY, _xfs_shutdown),
+    **dict.fromkeys(("ReadonlyFilesystem", "XfsShutdown"), plain(SOURCE, _READ_ONLY, _of_the_host)),
 }

@@ -37,7 +37,8 @@ def close(
         history.flaps = {}
     history.uid, history.last_incident = incident.uid, incident.id
     history.last_was_held = incident.hold is not None
-    history.cured |= {f"{fault} {repair.gpu}".strip(): repair.at for fault in repair.faults}
+    for gpu in repair.gpu_names or [""]:
+        history.cured |= {f"{fault} {gpu}".strip(): repair.at for fault in repair.faults}
     if incident.charged:
         history.last_heal_ended = now
         if not repair.by_hand:

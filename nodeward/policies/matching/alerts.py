@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodeward.faults.catalog import CATALOGUE, FAULTS
+from nodeward.faults.catalog import CATALOGUE, DEFAULT_FAULTS, FAULTS, MONITOR_BROKEN
 from nodeward.faults.xids import APPLICATION_XIDS, fault_of_xid
 from nodeward.model.nodes import Node
 from nodeward.model.wording import did_you_mean, listing, one_line
@@ -71,19 +71,30 @@ def fault_of(labels: Mapping[str, str], specs: Sequence[Spec] = ()) -> tuple[str
         return "", f"Xid {code} is ignored by the policy (xids)"
     names = [labels[label] for label in ("fault", "alertname") if labels.get(label)]
     named = (n for n in names if n in CATALOGUE or any(n in spec.conditions for spec in specs))
-    matched = (
-        condition.type
+    matching = [
+        (condition.type, matcher)
         for spec in specs
         for condition in spec.unhealthy_conditions or []
-        if any(matcher.matches(labels) for matcher in condition.matchers)
-    )
-    if fault := next(named, "") or next(matched, ""):
+        for matcher in condition.matchers
+        if matcher.matches(labels)
+    ]
+    if (fault := next(named, "")) and not _is_only_built_in(fault, specs):
+        return fault, ""
+    # A site's own alert may have the name of a built-in type. Only a matcher for that name says so.
+    unnamed = {key: value for key, value in labels.items() if key not in ("fault", "alertname")}
+    matched = (name for name, matcher in matching if not (fault and matcher.matches(unnamed)))
+    if fault := next(matched, fault):
         return fault, ""
     if code and "xid" in " ".join(names).lower():
         fault = fault_of_xid(code, {})
         return fault, "" if fault else f"Xid {code} has no fault type. A policy's xids can give one"
     hint = did_you_mean(names[0][:100], FAULTS) if names and names[0][:3] == "GPU" else ""
     return "", f"no fault label, alertname or matcher gives it a fault type{hint}"
+
+
+def _is_only_built_in(fault: str, specs: Sequence[Spec]) -> bool:
+    listed = {one.type for spec in specs for one in spec.unhealthy_conditions or []}
+    return fault not in {*DEFAULT_FAULTS, MONITOR_BROKEN, *listed}
 
 
 def xid_of(labels: Mapping[str, str]) -> str:

@@ -45,6 +45,8 @@ def failed_check(
         if fault not in asked.faults and (reading := readings.shows(fault) or host.shows(fault)):
             # Another fault is no ground for a harsher remedy for these.
             return FailedCheck(f"{fault} shows: {reading}", unknown=True)
+    if other_host_faults(asked) and (port := host.port_not_back()):
+        return FailedCheck(f"the port {port} was active, and is not yet again", unknown=True)
     # The plugin's count proves nothing, so the GPUs themselves must report.
     return readings.failed_check([], cards) if asked.plugin_restarted else None
 

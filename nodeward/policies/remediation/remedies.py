@@ -1,8 +1,10 @@
 """The remedies: those that end the machine's boot, and the two that do not."""
 
+from collections.abc import Collection
+
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.model.audit import Action
-from nodeward.model.incidents import Phase
+from nodeward.model.incidents import Evidence, Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.remediation import activities, transitions
@@ -83,9 +85,7 @@ def apply_mild(run: Runner) -> None:
     target, key = run.target(timeout), f"{state.assignment.incident} {run.now}"
     # A fault that names no GPU may be on another one.
     named = {e.gpu or "none" for e in state.evidence if e.fault != ALLOCATABLE_LOW}
-    # The kernel log gives only the PCI address of a GPU that an alert names by its UUID.
-    described = " ".join(e.hardware for e in state.evidence if e.gpu).lower()
-    gpus = sorted(gpu for gpu in named if ":" not in gpu or gpu.lower() not in described)
+    gpus = sorted(named - _addresses_of(named, state.evidence))
     activity, summary = _MILD[remedy]
     run.start(activity, RemedyInput(target, key, target.deadline - timeout, gpus), summary)
 
@@ -93,10 +93,17 @@ def apply_mild(run: Runner) -> None:
 def mild_applied(run: Runner, asked: RemedyInput, outcome: Outcome) -> None:
     state, remedy = run.state, run.state.steps[0]
     if outcome.result is Result.DONE:
-        gpu = asked.gpus[0] if remedy is Step.RESET_GPU and asked.gpus else ""
-        transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now, gpu)
+        names = {*asked.gpus, *_addresses_of(asked.gpus, state.evidence)}
+        reset = tuple(sorted(names)) if remedy is Step.RESET_GPU else ()
+        transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now, reset)
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, outcome.detail, run.now)
     else:
         failure = Reason("RemedyFailed", step=remedy, detail=outcome.detail)
         run.stopped_short(outcome, failure, transitions.climb)
+
+
+def _addresses_of(gpus: Collection[str], evidence: list[Evidence]) -> set[str]:
+    """The kernel log gives only the PCI address of a GPU that an alert names by its UUID."""
+    described = " ".join(e.hardware for e in evidence if e.gpu in gpus).lower()
+    return {e.gpu for e in evidence if ":" in e.gpu and e.gpu.lower() in described}

@@ -80,14 +80,20 @@ def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> floa
 
 
 def remedy_applied(
-    state: RemediationState, action: Action, detail: str, now: float, gpu: str = ""
+    state: RemediationState,
+    action: Action,
+    detail: str,
+    now: float,
+    gpu_names: tuple[str, ...] = (),
 ) -> None:
     """A remedy that needs no boot has been applied."""
     state.note(now, action, Reason("RemedyApplied", detail=detail))
     # Another fault may be waiting out its durationTime, and need more than this.
     enough = severity(*state.steps[:1])
     state.repair = Repair(
-        now, [f for f in fixed_by_boot(state) if state.runbooks[f].severity <= enough], gpu=gpu
+        now,
+        [f for f in fixed_by_boot(state) if state.runbooks[f].severity <= enough],
+        gpu_names=gpu_names,
     )
     state.advance()
 

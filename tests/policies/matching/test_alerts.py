@@ -5,7 +5,9 @@ import pytest
 from nodeward.errors import BadRequestError
 from nodeward.model.nodes import Node
 from nodeward.policies.matching.alerts import Exporter, NodeNames, fault_of
+from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.selectors import parse_selector
+from tests.builders import LOST, spec
 
 LABELS = {"pool": "gpu", "example.com/rack": "r1"}
 
@@ -98,3 +100,13 @@ def test_a_node_is_found_by_its_names_and_never_guessed(candidates, node):
 )
 def test_an_alerts_fault(labels, fault):
     assert fault_of(labels)[0] == fault
+
+
+@pytest.mark.parametrize(
+    ("matcher", "fault"),
+    [({"alertname": "GPUUnresponsive"}, LOST), ({"remediation": "nodeward"}, "GPUUnresponsive")],
+)
+def test_only_a_matcher_for_its_name_gives_a_newer_types_alert_another_type(matcher, fault):
+    policy = Spec.model_validate(spec(rules={LOST: {"matchers": [{"matchLabels": matcher}]}}))
+    labels = {"alertname": "GPUUnresponsive", "remediation": "nodeward"}
+    assert fault_of(labels, [policy]) == (fault, "")
