@@ -120,12 +120,13 @@ class ClusterDecider(Decider[Coordinator]):
         if state:
             log.info("The coordinator has taken over the state of its last run.")
             remediations.send_all_again(state)
-        state = state or await self._new_state(asked.now)
+        state = state or await self._new_state(asked.started_at, asked.now)
         return state, [Event(protocol.RUN_STARTED), *missed, *events], refusals
 
-    async def _new_state(self, now: float) -> State:
+    async def _new_state(self, started_at: float, now: float) -> State:
         """The database may have outlived Temporal's data, and know that budget was spent."""
-        state = State(self._cluster)
+        # A first decision may be lost after its cordon. That hold is no sign of earlier records.
+        state = State(self._cluster, records_begin=started_at)
         with suppress(ServiceError):
             if await self._history.has_held_a_node(self._cluster, since=now - DAY):
                 state.all_paused = pauses.spend_unknown(state, now)

@@ -136,6 +136,9 @@ class StepActivities:
             # The switch is read afresh: a stop must not depend on a watch being up to date.
             both = self._workflows.clearance(asked), self._scheduler.read_switch()
             refusal, switch = await asyncio.gather(*both)
+            if refusal and refusal.code == "WatchBroken":
+                # It soon passes. A refusal would give the slot of a drained node to another.
+                raise ServiceError(f"The list of nodes is out of date. {refusal.params['detail']}")
             if switch and not refusal:
                 refusal = Reason("PausedByConfigMap", detail=switch)
         return Outcome(Result.REFUSED, reason=refusal) if refusal else None

@@ -147,6 +147,8 @@ class DecideInput:
     has_open_updates: bool = False
     # Which part of a large decision to return. The first is 0.
     part: int = 0
+    # When Temporal started this run. Unlike `now`, it is the same when a task is tried again.
+    started_at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,8 +109,9 @@ WAITS = {
     # Why faults may be missed
     "PrometheusUnreachable": "{detail}. Its alerts may be missing. Faulty nodes are cordoned, and "
     "no remedy starts until it answers again. Check Prometheus, and prometheus.url.",
-    "RulesMissing": "Prometheus does not evaluate nodeward's alert rules, so it raises no fault. "
-    "Load the output of `nodeward rules`. If you do not use them, set shippedRules: false.",
+    "RulesMissing": "Prometheus does not evaluate nodeward's alert rules, or has no target, so it "
+    "raises no fault. Load the output of `nodeward rules`. If you do not use them, set "
+    "shippedRules: false.",
     "RulesOutdated": "{cause} Load the output of `nodeward rules` in their place, made with this "
     "config.",
     "RulesOfOlderRelease": "Prometheus has the alert rules of an older release, which fire on one "

@@ -142,6 +142,7 @@ class Loop:
             cancel_requested=self.cancel_requested,
             has_open_updates=None in self._answers.values(),
             failing_since=self._failing_since,
+            started_at=info.workflow_start_time.timestamp(),
         )
 
     async def _end(self, command: ContinueAsNew | Complete) -> Snapshot | Complete | None:

@@ -146,6 +146,17 @@ async def test_no_reboot_pod_is_waited_for_on_a_node_whose_kubelet_is_gone(clust
     assert (outcome.result, len(cluster.made)) == (Result.DONE if pods else Result.FAILED, pods)
 
 
+async def test_a_broken_watch_is_waited_out_with_the_permit_kept(cluster):
+    refusals = [Reason("WatchBroken", detail="It is down.")] * 3
+
+    async def clearance(_):
+        assert not cluster.made
+        return refusals.pop() if refusals else None
+
+    cluster.clearance = clearance
+    assert ((await send(cluster)).result, len(cluster.made), refusals) == (Result.DONE, 1, [])
+
+
 async def test_a_deletion_is_tried_again_unless_it_is_forbidden(cluster):
     cluster.objects["/api/v1/nodes/gpu-1"] = {"kind": "Node"}
     cluster.failures["DELETE"] = [429, 403, 429, 503]

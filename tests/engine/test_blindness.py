@@ -38,7 +38,8 @@ class Monitors:
             return
         targets = [{"static_configs": [{"targets": [self.at["alertmanager"]]}]}]
         config = {
-            "global": {"evaluation_interval": "1s"},
+            "global": {"evaluation_interval": "1s", "scrape_interval": "1s"},
+            "scrape_configs": [{"job_name": "alertmanager", **targets[0]}],
             "rule_files": ["rules.json"],
             "alerting": {"alertmanagers": targets},
         }

@@ -6,15 +6,18 @@ import time
 import uuid
 
 import pytest
+from pydantic_core import to_json
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from nodeward.activities import decide_cluster
+from nodeward.adapters.schedulers.kubernetes.objects import HOLD
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.model.nodes import GPU, Gpus, Hold
 from nodeward.policies.coordinator import machine as coordinator
 from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.matching.alerts import Alert
@@ -256,3 +259,15 @@ async def test_with_no_worker_the_receiver_refuses_before_temporal_overflows(rig
 
     await until(accepted)
     await rig.released(last)
+
+
+@pytest.mark.slow
+async def test_a_cordon_by_a_first_decision_that_was_lost_pauses_nothing(rig):
+    (machine,) = await rig.prepare()
+    receiver = await rig.spawn("serve", "--no-worker")
+    await rig.fire(alert(LOST, machine))
+    receiver.kill()
+    hold = Hold("lost", [LOST], time.time(), machine.boot_id, Gpus({GPU: 8}))
+    await rig.patch(machine, {HOLD: to_json(hold).decode()}, unschedulable=True)
+    await rig.spawn()
+    await rig.released(machine)
