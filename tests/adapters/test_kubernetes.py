@@ -94,6 +94,7 @@ async def test_an_eviction_spares_a_new_pod_of_the_same_name(rig, scheduler):
     await until(lambda: not exists())
 
 
+@pytest.mark.slow
 async def test_the_node_list_catches_up_after_an_outage(lab, tmp_path):
     # A control plane of its own, so that no later test meets controllers that are recovering.
     async with control_plane(lab.programs, tmp_path) as plane:

@@ -35,9 +35,10 @@ def metrics_that_answer(answer, sent):
 
 async def test_the_series_of_each_exporter(promtool, tmp_path):
     sent = []
-    await metrics_that_answer([], sent).host_series("n", ["x"], 0, 90, {"type": "|MCE"})
+    name = "node_interrupts_total"
+    await metrics_that_answer([], sent).host_series("n", [name], 0, 90, {"type": "|MCE"})
     query = " or ".join(f"max_over_time({one})" for one in sent)
-    series = {f"x{{{labels}}}": "1 1 1" for labels in OURS + OTHERS}
+    series = {f"{name}{{{labels}}}": "1 1 1" for labels in OURS + OTHERS}
     found = [{"labels": f"{{{labels}}}", "value": 1} for labels in OURS]
     evaluate(promtool, tmp_path, {"groups": []}, series, query, found)
 

@@ -103,6 +103,7 @@ async def shows(rig, path, *words, lacks=None):
     return await rig.until(does)
 
 
+@pytest.mark.slow
 async def test_policies_and_incidents_through_kubectl(rig, kubectl, looks):
     healed, broken = await rig.prepare(2)
     await define(kubectl)

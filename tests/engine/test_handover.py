@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nodeward.adapters.schedulers.kubernetes.objects import AUTOSCALER_MARKS, HOLD
 from nodeward.programs.process import free_port
 from tests.adapters.tickets.standins import READABLE
@@ -11,6 +13,7 @@ from tests.engine.test_task_pods import OPERATOR, UUID, labels_of, task_pods_lef
 from tests.gangs import Kueue
 
 
+@pytest.mark.slow
 async def test_handover_undoes_what_was_temporary_and_lists_the_rest(rig, alertmanager):
     kueue = Kueue(rig, "v1beta2")
     async with kueue.installed(), kubelet_of(rig) as kubelet, READABLE[0]() as tracker:

@@ -10,6 +10,7 @@ from tests.builders import ECC, LOST, alert, manifest, spec
 from tests.rig import run_cli, until
 
 
+@pytest.mark.slow
 async def test_the_embedded_temporal_keeps_incidents_and_budgets_across_a_kill(rig):
     broken, queued = await rig.start(
         2, config={"temporal": None}, budget={"maxHealNodesPerDay": 1}, process=True

@@ -241,6 +241,7 @@ async def test_a_level_that_has_waited_is_read_again_before_any_job_is_evicted(r
     assert job()
 
 
+@pytest.mark.slow
 async def test_rdma_devices_the_validator_and_dra_devices_must_be_back_too(rig):
     rdma = await rig.add_machine(resources={"rdma/ib": 8})
     validated = await rig.add_machine(labels={"nvidia.com/gpu.deploy.operator-validator": "true"})

@@ -136,7 +136,7 @@ async def test_prometheus_behind_its_own_tls_and_password(prometheus, ca, tmp_pa
     async def lets_us_in():
         with suppress(ServiceError):
             (finding,) = await ask_prometheus(url=url, caFile=ca.file, basicAuth=login)
-            return "it has no DCGM" in finding
+            return "it has no GPU temperature" in finding
 
     await process.until_ready(lets_us_in, within=20)
     with pytest.raises(ServiceError, match="certificate is not trusted"):

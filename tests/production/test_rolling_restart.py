@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from temporalio.api.enums.v1 import PendingActivityState
 
@@ -37,6 +38,7 @@ async def drainer(rig, machine):
     return next((a.last_worker_identity for a in drains), "")
 
 
+@pytest.mark.slow
 async def test_a_new_worker_finishes_the_drain_and_everything_is_counted_once(rig, prometheus):
     (machine,) = await rig.prepare(config={"logFormat": "json"})
     receiver, old, new = (f"127.0.0.1:{port}" for port in (rig.port, free_port(), free_port()))

@@ -6,6 +6,7 @@ import time
 from datetime import timedelta
 from types import SimpleNamespace
 
+import pytest
 from pydantic_core import to_json
 
 from nodeward.adapters.temporal import workflows
@@ -33,6 +34,7 @@ async def scraped(world):
     return collector
 
 
+@pytest.mark.slow
 async def test_a_storm_of_10_000_is_a_small_answer():
     world = World(10_000, breaker={"maxFaulted": "30%"})
     world.fire(*world.nodes)

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from nodeward.faults.gpus import NEEDS_RESET
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
@@ -39,6 +39,9 @@ def close(
     history.last_was_held = incident.hold is not None
     for gpu in repair.gpu_names or [""]:
         history.cured |= {f"{fault} {gpu}".strip(): repair.at for fault in repair.faults}
+    if by and incident.node in state.short_since:
+        # Whoever releases a node with a GPU missing has accepted that. It is still reported.
+        history.cured[DEVICE_LOST] = now
     if incident.charged:
         history.last_heal_ended = now
         if not repair.by_hand:

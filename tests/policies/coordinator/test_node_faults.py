@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nodeward.model.incidents import Phase, Verb
+from nodeward.model.incidents import Phase, Repair, Verb
 from nodeward.model.nodes import GPU, Gpus, NodeCondition, Shape
 from nodeward.policies.drain.jobs import damage_of
 from tests.builders import HOT, LOST, spec
@@ -166,6 +166,17 @@ def test_a_fault_that_is_only_reported_does_not_hide_a_missing_gpu():
     offer(world, 7)
     assert world.permitted == ["n0"]
     assert not damage_of(world.assignment["n0"].due, [], 8).died_at
+
+
+def test_a_release_for_another_fault_is_not_undone_for_a_missing_gpu():
+    world = World()
+    world.fire("n0", fault=HOT)
+    offer(world, 7)
+    world.ask(Verb.RELEASE, "n0")
+    world.inventory.put("n0", replace(world.inventory.nodes["n0"], hold=None, cordoned=False))
+    world.report("n0", Phase.CLOSED, repair=Repair(world.now, [HOT], by_hand=True))
+    world.wait(60)
+    assert (LOW in world.view("n0").faults, world.held) == (True, [])
 
 
 def test_a_node_that_is_released_with_a_gpu_missing_still_shows_that():
