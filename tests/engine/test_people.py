@@ -135,10 +135,10 @@ async def test_after_an_abort_an_uncordon_is_not_fought_and_is_no_repair(rig):
 
 async def test_a_named_person_may_release_a_node_that_cannot_pass(rig):
     (machine,) = await rig.start()
-    machine.break_gpu(LOST)
-    await rig.fleet.report(machine)
     await rig.fire(alert(ECC, machine))
     await rig.waits(machine, phase="awaiting-repair")
+    machine.break_gpu(LOST)
+    await rig.fleet.report(machine)
     await rig.command("release", machine)
     await rig.released(machine, reboots=0)
     assert "on-call released" in await rig.timeline(machine)
