@@ -14,10 +14,10 @@ async def test_closing_the_ticket_as_done_verifies_and_a_failure_reopens_it(rig)
             config={"tickets": tracker.settings}, timeouts={"verify": "500ms"}
         )
         await rig.patch(machine, providerID="metal://rack-4/slot-2")
-        machine.break_gpu(LOST)
-        await rig.fleet.report(machine)
         await rig.fire(alert(ECC, machine, UUID="GPU-9", xid="48", pci_bus_id="0000:cb:00.0"))
         await rig.waits(machine, phase="awaiting-repair")
+        machine.break_gpu(LOST)
+        await rig.fleet.report(machine)
         (ticket,) = await until(lambda: tracker.tickets)
         for words in ("metal://rack-4/slot-2", "GPU-9", "0000:cb:00.0", "Xids: 48", "Cordoned"):
             assert words in ticket.body
