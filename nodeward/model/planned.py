@@ -1,0 +1,49 @@
+"""Planned work: what takes a node out of service although it has no fault."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nodeward.model.runbooks import Runbook
+
+
+class Kind(StrEnum):
+    """It stands where an incident has its fault: in the evidence, the hold and the reports."""
+
+    ROLLOUT = "Rollout"
+    TAKE_OUT = "TakenOut"
+    CHECK = "Check"
+    NOTICE = "ProviderMaintenance"
+
+
+PLANNED = frozenset(kind.value for kind in Kind)
+# Reports count an incident with this fault as an ordinary one.
+WORK_FAILED = "PlannedWorkFailed"
+
+
+class Stage(StrEnum):
+    ACTIVE = "active"
+    # It is no longer wanted. A node whose action or reboot has begun still finishes its runbook.
+    WITHDRAWN = "withdrawn"
+    # The node is now an ordinary incident.
+    FAILED = "failed"
+
+
+@dataclass(slots=True)
+class Work:
+    """One node's share of it."""
+
+    kind: Kind
+    # Tells it from earlier work on the same node.
+    id: str
+    by: str
+    runbook: Runbook
+    # That of the rollout or of the provider's notice.
+    name: str = ""
+    reason: str = ""
+    stage: Stage = Stage.ACTIVE
+    # After the drain, the node waits until the work is withdrawn.
+    stays_out: bool = False
+    # When the provider acts, whether or not the node is empty.
+    deadline: float = 0.0
+    # The names of the policy's checks to run.
+    checks: list[str] = field(default_factory=list)
