@@ -10,13 +10,14 @@ DECIDE_FOR_NODE = "decideForNode"
 # The query of both workflows.
 RECORDS = "records"
 
-# The coordinator's signals and update.
+# The coordinator's signals and updates.
 ALERTS = "alerts"
 FLEET_CHANGED = "fleetChanged"
 ANNOUNCEMENT = "engineAnnouncement"
 PROGRESS = "remediationProgress"
 PAUSE = "pause"
 COMMAND = "command"
+ROLLOUT = "rollout"
 
 # A remediation's signals.
 ASSIGNMENT = "assignment"

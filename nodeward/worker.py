@@ -21,6 +21,7 @@ from nodeward.activities.decide_node import NodeDecider
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
 from nodeward.activities.history import HistoryActivities
+from nodeward.activities.idle import IdleActivities
 from nodeward.activities.informing import Readiness, keep_informed
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
@@ -169,6 +170,7 @@ def _worker(
             coordination.find_ended,
             coordination.read_uids,
             coordination.remove_stale_holds,
+            IdleActivities(adapters.scheduler).find_idle,
             readings.confirm,
             readings.read_again,
             evidence.collect,

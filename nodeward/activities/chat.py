@@ -22,7 +22,12 @@ from nodeward.views.status import node_view, pool_views
 
 log = logging.getLogger(__name__)
 
-_CARDS = {"digest": cards.digest_card, "stop": cards.stop_card, "alarm": cards.alarm_card}
+_CARDS = {
+    "digest": cards.digest_card,
+    "stop": cards.stop_card,
+    "alarm": cards.alarm_card,
+    "rollout": cards.rollout_card,
+}
 
 
 class ChatActivities:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,10 +12,11 @@ from nodeward.adapters.temporal.upgrades import migration
 from nodeward.model import protocol
 from nodeward.model.incidents import Verb
 from nodeward.model.protocol import Event
+from nodeward.model.rollouts import RolloutRequest
 from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.coordinator.engines import Announcement
-from nodeward.policies.coordinator.machine import CommandReceived
+from nodeward.policies.coordinator.machine import CommandReceived, RolloutReceived
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, SignalEnded, TimerFired
 from nodeward.policies.messages import Assignment, Progress, Request
@@ -24,6 +25,8 @@ from nodeward.policies.remediation.activities import StepWaits
 from nodeward.policies.remediation.forms import FormSent
 
 log = logging.getLogger(__name__)
+
+Asked = TypeVar("Asked", Request, RolloutRequest)
 
 _TYPES = {
     names.ALERTS: Batch,
@@ -54,7 +57,10 @@ def _decode(events: list[Event]) -> Iterator[Any]:
         elif event.kind == protocol.TIMER_FIRED:
             yield TimerFired(float(event.data))
         elif event.kind == names.COMMAND and event.update:
-            yield CommandReceived(event.update, _request(event.data))
+            yield CommandReceived(event.update, _typed(event.data, Request(Verb.RETRY, [], "")))
+        elif event.kind == names.ROLLOUT and event.update:
+            nothing = RolloutRequest("pause", "", "")
+            yield RolloutReceived(event.update, _typed(event.data, nothing))
         elif event.update:
             yield FormSent(event.update, Verb(event.kind), json.loads(event.data))
         elif event.kind not in _EMPTY:
@@ -70,12 +76,13 @@ def _decode(events: list[Event]) -> Iterator[Any]:
                 )
 
 
-def _request(data: str) -> Request:
+def _typed(data: str, nothing: Asked) -> Asked:
+    """Anything may be typed into the Temporal UI. It becomes a command that does nothing."""
+    kind: Any = type(nothing)
     try:
-        request: Request = adapter(Request).validate_json(data)
+        request: Asked = adapter(kind).validate_json(data)
     except ValidationError:
-        # Typed into the Temporal UI. A command for no node does nothing.
-        return Request(Verb.RETRY, [], "")
+        return nothing
     return request
 
 

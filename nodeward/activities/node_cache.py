@@ -119,6 +119,7 @@ class NodeCache:
         }
         shown = before.node_faults if before else ()
         node_faults = node_faults_of(node, specs[pools[0]], shown) if len(pools) == 1 else ()
+        asks = specs[pools[0]].planned_work.reboot_when if len(pools) == 1 else None
         return NodeFacts(
             uid=node.uid,
             boot_id=node.boot_id,
@@ -134,6 +135,7 @@ class NodeCache:
             booted_at=self._inventory.boots.began(node.name),
             outage=outage_of(node),
             shutting_down=node.shutting_down,
+            asks_for_reboot=bool(asks and asks.matches(node.labels)),
         )
 
 

@@ -73,6 +73,8 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
                 links,
                 c.node_names,
                 history,
+                a.scheduler.pods,
+                config.rack_label,
             )
             for c, a in zip(config.clusters, connections, strict=True)
         ]

@@ -58,6 +58,12 @@ class Engine:
         incidents = self._call("GET", f"status?selector={quote(selector, safe='')}")["incidents"]
         return [self.show(f"{i['cluster']}/{i['node']}") for i in incidents if i["approval"]]
 
+    def selection(self, selector: str) -> Any:
+        return self._call("GET", f"selection?selector={quote(selector, safe='')}")
+
+    def rollout(self, name: str) -> Any:
+        return self._call("GET", f"rollouts/{quote(name, safe='')}")
+
     def report(self, **query: object) -> Any:
         return self._call("GET", f"report?{urlencode(query)}")
 

@@ -8,6 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from nodeward.model.rollouts import progress
+from nodeward.model.wording import listing
+
 _PHASE_STYLES = {
     "queued": "yellow",
     "awaiting-approval": "magenta",
@@ -109,6 +112,14 @@ def status(data: dict[str, Any]) -> RenderableType:
     elif not incidents:
         is_blind = any(pool.get("blind") for pool in data["pools"])
         parts.append(f"No open incident{', but faults may be missed' if is_blind else ''}.")
+    if rollouts := [one for one in data["rollouts"] if one["phase"] in ("running", "paused")]:
+        rows = (
+            (name(r, "name"), r["phase"], _progress(r), r["waitingFor"] or "") for r in rollouts
+        )
+        parts += ["", table(("ROLLOUT", "PHASE", "PROGRESS", "WAITING FOR"), rows)]
+    if data["maintenance"]:
+        periods = ((name(m, "node"), _until(m), m["by"], m["reason"]) for m in data["maintenance"])
+        parts += ["", table(("IN MAINTENANCE", "UNTIL", "BY", "REASON"), periods)]
     if unmatched := data["unmatched"]:
         not_matched = ((one["alert"], one["reason"]) for one in unmatched[-_MOST_UNMATCHED:])
         parts += ["", table(("UNMATCHED ALERT", "WHY"), not_matched)]
@@ -132,6 +143,9 @@ def node(data: dict[str, Any]) -> RenderableType:
         parts = [
             title + Text("no open incident" + (". The last one:" if data["timeline"] else "."))
         ]
+    if period := data["maintenance"]:
+        why = period["reason"] and f": {period['reason']}"
+        parts.append(Text(f"In maintenance until {_until(period)}, by {period['by']}{why}"))
     if ticket := data["ticket"]:
         standing = "open" if ticket["open"] else "closed"
         parts.append(Text(f"Ticket: {ticket['url'] or ticket['key']} ({standing})"))
@@ -141,11 +155,45 @@ def node(data: dict[str, Any]) -> RenderableType:
         rows = ((_time(e["since"]), e["fault"], _details(e)) for e in data["evidence"])
         parts += ["", table(("SINCE (UTC)", "EVIDENCE", ""), rows)]
     for chapter in data["chapters"]:
-        parts += ["", Text(chapter["heading"], "bold"), *map(Text, chapter["lines"])]
+        parts += _chapter(chapter)
     if data["timeline"]:
         entries = ((_time(entry["at"]), entry["text"]) for entry in data["timeline"])
         parts += ["", table(("TIME (UTC)", "WHAT HAPPENED"), entries)]
     return Group(*parts)
+
+
+def rollout_plan(data: dict[str, Any]) -> RenderableType:
+    title = Text(f"The plan for {data['cluster']}/{data['name']}", "bold")
+    return Group(title, *(part for one in data["chapters"] for part in _chapter(one)), "")
+
+
+def rollout(data: dict[str, Any]) -> RenderableType:
+    facts = {
+        "Progress": _progress(data),
+        "Waiting for" if data["phase"] == "running" else "Why": data["waitingFor"],
+        "Started": f"{_time(data['since'])} UTC, by {data['by']}",
+        "Reason": data["reason"],
+        "Runbook": data["runbook"],
+        **{key.title(): listing(data[key], 20) for key in ("failed", "skipped", "pending")},
+    }
+    steps: list[RenderableType] = ["", table(("ACTIVE", "STEP"), data["steps"].items())]
+    return Group(
+        Text(f"{data['cluster']}/{data['name']}: {data['phase']}", "bold"),
+        *(Text(f"{label}: {value}") for label, value in facts.items() if value),
+        *(steps if data["steps"] else []),
+    )
+
+
+def _progress(rollout: dict[str, Any]) -> str:
+    return progress(rollout["counts"])
+
+
+def _until(period: dict[str, Any]) -> str:
+    return f"{_time(period['until'])} UTC" if period["until"] else "bring-back"
+
+
+def _chapter(chapter: dict[str, Any]) -> list[RenderableType]:
+    return ["", Text(chapter["heading"], "bold"), *map(Text, chapter["lines"])]
 
 
 def _state(pool: dict[str, Any]) -> Text:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nodeward.cli import demo, installation, operating, rehearse, report
+from nodeward.cli import demo, installation, operating, rehearse, report, rollouts
 from nodeward.errors import NodewardError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in installation.COMMANDS:
 for command in operating.COMMANDS:
     app.command(rich_help_panel="Operate it")(command)
 app.command(rich_help_panel="Operate it")(report.report)
+app.add_typer(rollouts.app, name="rollout", rich_help_panel="Operate it")
 
 
 def main() -> None:

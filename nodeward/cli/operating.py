@@ -1,12 +1,11 @@
 """Commands that talk to a running engine."""
 
-import json
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from nodeward.cli import display
+from nodeward.cli import display, replies
 from nodeward.cli.client import Engine
 from nodeward.cli.options import (
     DEFAULT_CONFIG,
@@ -19,7 +18,10 @@ from nodeward.cli.options import (
     Selector,
     Token,
     Url,
+    Why,
+    Yes,
 )
+from nodeward.cli.replies import print_replies, print_view
 from nodeward.errors import BadRequestError
 
 
@@ -31,7 +33,9 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show pools, budgets and open incidents."""
-    _print(Engine(config, url, token, ca_file=ca_file).status(), display.status, as_json=as_json)
+    print_view(
+        Engine(config, url, token, ca_file=ca_file).status(), display.status, as_json=as_json
+    )
 
 
 def show(
@@ -43,13 +47,16 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show one node's timeline and evidence, and what happens next."""
-    _print(Engine(config, url, token, ca_file=ca_file).show(node), display.node, as_json=as_json)
+    print_view(
+        Engine(config, url, token, ca_file=ca_file).show(node), display.node, as_json=as_json
+    )
 
 
 def heal(
     fault: Annotated[str, typer.Option(metavar="TYPE", help="Such as GPUDeviceLost.")],
     node: NodeOrNone = "",
     selector: Selector = "",
+    yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     url: Url = "",
     token: Token = "",
@@ -59,14 +66,16 @@ def heal(
 ) -> None:
     """Start an incident by hand, or take over a node that somebody else cordoned."""
     engine = Engine(config, url, token, actor, ca_file)
-    replies = engine.post("commands", verb="heal", node=node, selector=selector, fault=fault)
-    _report(replies, as_json=as_json)
+    answers = replies.command(engine, "heal", node, selector, yes=yes, fault=fault)
+    print_replies(answers, as_json=as_json)
 
 
 def maintenance(
     duration: Annotated[str, typer.Option("--for", help="Such as 4h. 0s ends it now.")],
     node: NodeOrNone = "",
+    reason: Why = "",
     selector: Selector = "",
+    yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     url: Url = "",
     token: Token = "",
@@ -74,16 +83,36 @@ def maintenance(
     actor: Actor = "",
     as_json: AsJson = False,
 ) -> None:
-    """Ignore these nodes' faults during planned work, such as a driver rollout."""
+    """Ignore these nodes' faults while you work on them by other means."""
     engine = Engine(config, url, token, actor, ca_file)
-    asked = {"node": node, "selector": selector, "duration": duration}
-    _report(engine.post("commands", verb="maintenance", **asked), as_json=as_json)
+    asked = {"duration": duration, "reason": reason}
+    answers = replies.command(engine, "maintenance", node, selector, yes=yes, **asked)
+    print_replies(answers, as_json=as_json)
+
+
+def take_out(
+    reason: Why,
+    node: NodeOrNone = "",
+    selector: Selector = "",
+    yes: Yes = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    url: Url = "",
+    token: Token = "",
+    ca_file: CaFile = None,
+    actor: Actor = "",
+    as_json: AsJson = False,
+) -> None:
+    """Cordon and drain a node for a technician. Its faults are only recorded until bring-back."""
+    engine = Engine(config, url, token, actor, ca_file)
+    answers = replies.command(engine, "take-out", node, selector, yes=yes, reason=reason)
+    print_replies(answers, as_json=as_json)
 
 
 def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
     def command(
         node: NodeOrNone = "",
         selector: Selector = "",
+        yes: Yes = False,
         config: ConfigFile = DEFAULT_CONFIG,
         url: Url = "",
         token: Token = "",
@@ -92,7 +121,7 @@ def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
         as_json: AsJson = False,
     ) -> None:
         engine = Engine(config, url, token, actor, ca_file)
-        _report(engine.post("commands", verb=verb, node=node, selector=selector), as_json=as_json)
+        print_replies(replies.command(engine, verb, node, selector, yes=yes), as_json=as_json)
 
     return _named(command, verb, summary)
 
@@ -101,6 +130,7 @@ def _approval_command(verb: str, summary: str) -> Callable[..., None]:
     def command(
         node: NodeOrNone = "",
         selector: Selector = "",
+        yes: Yes = False,
         request: Annotated[str, typer.Option("--id", help="Answer only this request.")] = "",
         config: ConfigFile = DEFAULT_CONFIG,
         url: Url = "",
@@ -116,13 +146,16 @@ def _approval_command(verb: str, summary: str) -> Callable[..., None]:
         pending = [view for view in views if (view["incident"] or {}).get("approval")]
         if not pending:
             raise BadRequestError(f"No approval is pending for {node or selector}.")
-        replies = []
-        for view in pending:
-            if not as_json:
-                display.show(display.node(view))
-            name, asked = f"{view['cluster']}/{view['node']}", view["incident"]["approval"]["id"]
-            replies += engine.post("commands", verb=verb, node=name, approval=request or asked)
-        _report(replies, as_json=as_json)
+        names = [f"{view['cluster']}/{view['node']}" for view in pending]
+        for view in () if as_json else pending:
+            display.show(display.node(view))
+        if selector:
+            replies.confirm_nodes(verb, names, yes=yes)
+        answers = []
+        for name, view in zip(names, pending, strict=True):
+            asked = request or view["incident"]["approval"]["id"]
+            answers += engine.post("commands", verb=verb, node=name, approval=asked)
+        print_replies(answers, as_json=as_json)
 
     return _named(command, verb, summary)
 
@@ -139,7 +172,9 @@ def _pause_command(verb: str, summary: str) -> Callable[..., None]:
         as_json: AsJson = False,
     ) -> None:
         engine = Engine(config, url, token, actor, ca_file)
-        _report(engine.post("pause", paused=verb == "pause", pool=pool, all=every), as_json=as_json)
+        print_replies(
+            engine.post("pause", paused=verb == "pause", pool=pool, all=every), as_json=as_json
+        )
 
     return _named(command, verb, summary)
 
@@ -149,29 +184,14 @@ def _named(command: Callable[..., None], name: str, summary: str) -> Callable[..
     return command
 
 
-def _print(data: Any, render: Callable[[Any], Any], *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(json.dumps(data, indent=2))
-    else:
-        display.show(render(data))
-
-
-def _report(replies: list[dict[str, Any]], *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(json.dumps(replies, indent=2))
-    else:
-        for reply in replies:
-            line = f"{reply['cluster']}/{reply['subject']}: {reply['message']}"
-            typer.echo(line, err=not reply["accepted"])
-    # A selector usually also matches healthy nodes, for which there is nothing to do.
-    raise typer.Exit(0 if any(reply["accepted"] for reply in replies) else 1)
-
-
 COMMANDS: tuple[Callable[..., None], ...] = (
     status,
     show,
     heal,
     maintenance,
+    take_out,
+    _on_nodes("bring-back", "The technician is done: verify the node, then release it."),
+    _on_nodes("go-now", "Let the node go ahead outside the maintenance windows."),
     _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),
     _on_nodes("retry", "Try the stuck step again."),
     _on_nodes("abort", "Stop, and hand the node to a person. A cordon stays."),

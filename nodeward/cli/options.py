@@ -51,3 +51,7 @@ Selector = Annotated[
     str,
     typer.Option("--selector", "-l", show_default=False, help="Act on every node that matches."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Why = Annotated[
+    str, typer.Option("--reason", metavar="TEXT", show_default=False, help="Why, for the record.")
+]

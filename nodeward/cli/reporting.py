@@ -38,6 +38,7 @@ def print_report(found: Report, *, as_json: bool, as_csv: bool) -> None:
             sheets.totals([("", figures)]),
             sheets.queues([("", figures)]),
             sheets.repairs(figures),
+            sheets.planned(figures),
             sheets.offenders("Worst nodes", figures.worst_nodes),
             sheets.offenders("Worst GPUs", figures.worst_gpus),
         ]
@@ -109,7 +110,7 @@ def _rows(found: Report) -> Iterator[list[Any]]:
             yield ["totals", "", "", "", key, value]
             continue
         for row in value:
-            name = row.pop("node", "") or row.pop("limit", "") or row.pop("fault", "")
+            name = row.pop(next(key for key in ("node", "limit", "fault", "kind") if key in row))
             place = [key, row.pop("cluster", ""), name, row.pop("gpu", "")]
             for figure, cell in row.items():
                 yield [*place, figure, " ".join(cell) if isinstance(cell, list) else cell]

@@ -42,6 +42,8 @@ class Action(StrEnum):
     RESUMED = "resumed"
     ALARM_RAISED = "alarm-raised"
     ALARM_ENDED = "alarm-ended"
+    PLANNED = "planned"
+    ROLLOUT_CHANGED = "rollout-changed"
 
 
 # None of these happens in a dry run, which writes nothing to its cluster.

@@ -19,6 +19,7 @@ class Phase(StrEnum):
     REPLACING = "replacing"
     VERIFYING = "verifying"
     RELEASING = "releasing"
+    TAKEN_OUT = "taken-out"
     AWAITING_REPAIR = "awaiting-repair"
     NEEDS_PERSON = "needs-person"
     ABORTED = "aborted"
@@ -37,6 +38,9 @@ class Verb(StrEnum):
     APPROVE = "approve"
     DENY = "deny"
     MAINTENANCE = "maintenance"
+    TAKE_OUT = "take-out"
+    BRING_BACK = "bring-back"
+    GO_NOW = "go-now"
 
 
 @dataclass(slots=True)

@@ -3,21 +3,24 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from nodeward.model.runbooks import Runbook
+from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step
 
 
 class Kind(StrEnum):
-    """It stands where an incident has its fault: in the evidence, the hold and the reports."""
+    """It takes the place of a fault type in the evidence, the hold and the reports."""
 
     ROLLOUT = "Rollout"
     TAKE_OUT = "TakenOut"
-    CHECK = "Check"
+    CHECK = "ActiveCheck"
     NOTICE = "ProviderMaintenance"
 
 
 PLANNED = frozenset(kind.value for kind in Kind)
 # Reports count an incident with this fault as an ordinary one.
 WORK_FAILED = "PlannedWorkFailed"
+
+REBOOT = Runbook(name="reboot", steps=HEAL.steps)
+DRAIN_ONLY = Runbook(name="drain", steps=[Step.CORDON, Step.DRAIN, *RETURN_TO_SERVICE])
 
 
 class Stage(StrEnum):
@@ -28,7 +31,18 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(slots=True)
+class Outcome(StrEnum):
+    """How far the remediation has come with the work."""
+
+    NOT_BEGUN = ""
+    # An action or a remedy has run, so the runbook is followed to its end.
+    BEGUN = "begun"
+    DROPPED = "dropped"
+    DONE = "done"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
 class Work:
     """One node's share of it."""
 
@@ -47,3 +61,5 @@ class Work:
     deadline: float = 0.0
     # The names of the policy's checks to run.
     checks: list[str] = field(default_factory=list)
+    # The node was out for a fault already, so reports count it as an incident.
+    after_fault: bool = False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Past
+from nodeward.model.planned import PLANNED
 from nodeward.model.reasons import Reason
 
 # What a report calls each gate that is no limit of the policy.
@@ -64,6 +65,10 @@ class Record:
     done: dict[Action, int] = field(default_factory=dict)
     waits: list[Wait] = field(default_factory=list)
     firing: int = 0
+
+    @property
+    def is_planned(self) -> bool:
+        return bool(self.faults) and PLANNED.issuperset(self.faults)
 
     def hear(self, entry: Entry) -> None:
         action = entry.action

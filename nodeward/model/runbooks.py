@@ -29,6 +29,7 @@ class Step(StrEnum):
     CHECKPOINT = "checkpoint"
     COLLECT = "collect"
     TEST = "test"
+    AWAIT_RETURN = "awaitReturn"
 
 
 # What a policy may write. The reference, the schemas and the loader's hints offer only these.

@@ -10,6 +10,7 @@ from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Note, Phase, Repair, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.planned import Outcome, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef
@@ -68,6 +69,7 @@ class Assignment:
     heeded: Heeded = field(default_factory=Heeded)
     # When `current_boot` began, if that is known.
     booted_at: float = 0.0
+    work: Work | None = None
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -101,6 +103,9 @@ class Progress:
     for_parts: bool = False
     # As `RemediationState.committed`.
     committed: bool = False
+    # The ID of the planned work that it knows of, and how far that has come.
+    work: str = ""
+    work_outcome: Outcome = Outcome.NOT_BEGUN
     # How often it has taken each step that reports count. This alone is no cause for a signal.
     done: dict[Action, int] = field(default_factory=dict, compare=False)
     # Rises with each signal, since Temporal may deliver them out of order.
@@ -120,6 +125,7 @@ class Request:
     # What the caller saw, if they say.
     incident: str = ""
     turn: int | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)

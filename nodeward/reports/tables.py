@@ -65,6 +65,11 @@ def repairs(figures: Figures) -> Sheet:
     return Sheet(["Time to repair", "Incidents", "Released", "Median", "Longest"], rows)
 
 
+def planned(figures: Figures) -> Sheet:
+    rows = [[p.kind, *map(amount, (p.nodes, p.reboots, p.gpu_hours_lost))] for p in figures.planned]
+    return Sheet(["Planned work", "Nodes", "Reboots", "GPU-hours lost"], rows)
+
+
 def offenders(heading: str, worst: Sequence[Offender]) -> Sheet:
     several = len({one.cluster for one in worst}) > 1
     rows = [

@@ -43,6 +43,15 @@ class Offender(View):
     faults: list[str]
 
 
+class PlannedWork(View):
+    """It is in no other figure, unless it failed and so became an incident."""
+
+    kind: str
+    nodes: int
+    reboots: int
+    gpu_hours_lost: float
+
+
 class Figures(View):
     start: datetime
     end: datetime
@@ -69,6 +78,7 @@ class Figures(View):
     repairs: list[Repairs]
     worst_nodes: list[Offender]
     worst_gpus: list[Offender]
+    planned: list[PlannedWork] = []
 
 
 class Report(View):
@@ -85,9 +95,11 @@ class Totals:
     ) -> None:
         """`gpus_per_node` is for the records that do not say."""
         self.start, self.end, self._gpus_per_node = start, end, gpus_per_node
-        self.records = [
+        in_period = [
             r for r in recorded.records if r.opened_at <= end and (r.ended_at or end) >= start
         ]
+        self.records = [record for record in in_period if not record.is_planned]
+        self._planned = [r for r in in_period if r.is_planned and r.cordoned_at]
         self.alarms = [alarm for alarm in recorded.alarms if start <= alarm.at <= end]
 
     def held(self) -> list[Span]:
@@ -127,6 +139,7 @@ class Totals:
             repairs=self._repairs(),
             worst_nodes=self._offenders((r, "") for r in records)[:worst],
             worst_gpus=self._offenders((r, gpu) for r in records for gpu in r.gpus)[:worst],
+            planned=self._planned_work(),
         )
 
     def _cut(self, since: float, until: float) -> Span:
@@ -136,6 +149,19 @@ class Totals:
     def _lost(self, records: Sequence[Record]) -> float:
         spans = ((r, *self._cut(r.cordoned_at, r.ended_at)) for r in records if r.cordoned_at)
         return _in_hours(sum((b - a) * (r.cards or self._gpus_per_node) for r, a, b in spans))
+
+    def _planned_work(self) -> list[PlannedWork]:
+        kinds = sorted({record.faults[0] for record in self._planned})
+        by_kind = {kind: [r for r in self._planned if r.faults[0] == kind] for kind in kinds}
+        return [
+            PlannedWork(
+                kind=kind,
+                nodes=len(its),
+                reboots=sum(r.done.get(Action.REBOOT_REQUESTED, 0) for r in its),
+                gpu_hours_lost=self._lost(its),
+            )
+            for kind, its in by_kind.items()
+        ]
 
     def _queues(self) -> list[Queue]:
         waited: defaultdict[str, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))

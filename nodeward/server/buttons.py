@@ -12,12 +12,21 @@ from nodeward.model.incidents import Verb
 from nodeward.model.wording import one_line
 from nodeward.server.limits import SLACK_PATH
 from nodeward.server.operator import CommandBody, OperatorService, PauseBody
+from nodeward.server.rollouts import RolloutChange
 from nodeward.views.chat import Click
 from nodeward.views.models import Reply
 
 log = logging.getLogger(__name__)
 
-_VERBS = (Verb.APPROVE, Verb.DENY, Verb.RETRY, Verb.ABORT, Verb.REPAIRED)
+_VERBS = (
+    Verb.APPROVE,
+    Verb.DENY,
+    Verb.RETRY,
+    Verb.ABORT,
+    Verb.REPAIRED,
+    Verb.BRING_BACK,
+    Verb.GO_NOW,
+)
 _FINISH_WITHIN = 5.0
 
 
@@ -76,6 +85,9 @@ class Buttons:
             log.warning("%s could not be told: %s (%s)", by, answer, error)
 
     async def _obey(self, click: Click, by: str) -> list[Reply]:
+        if click.action.startswith("rollout-"):
+            change = RolloutChange.model_validate_json(click.value)
+            return [await self._operator.rollouts.change(change, by)]
         if click.action.partition("-")[0] in ("pause", "resume"):
             return await self._operator.pause(PauseBody.model_validate_json(click.value), by)
         body = CommandBody.model_validate_json(click.value)

@@ -1,6 +1,6 @@
 """The clusters that this engine serves, and finding a node or a pool among them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -10,6 +10,7 @@ from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.model.links import Links
 from nodeward.model.wording import did_you_mean, listing, one_line
+from nodeward.policies.drain.pods import Pod
 from nodeward.policies.spec.selectors import parse_selector
 
 
@@ -21,6 +22,8 @@ class Cluster:
     links: Links = field(default_factory=Links)
     node_names: Sequence[str] = ("*",)
     history: History | None = None
+    pods: Callable[[str], Awaitable[Sequence[Pod]]] | None = None
+    rack_label: str | None = None
 
     @property
     def is_loaded(self) -> bool:

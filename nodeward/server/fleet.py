@@ -53,7 +53,7 @@ def fleet_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
 
 def _cluster(cluster: Cluster, rack_label: str | None) -> ClusterView:
     nodes = sorted(cluster.inventory.nodes.values(), key=lambda node: node.name)
-    label = rack_label or _usual_label(nodes)
+    label = rack_label or usual_rack_label(nodes)
     racks: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         racks[node.labels.get(label, "")].append(node)
@@ -65,7 +65,7 @@ def _cluster(cluster: Cluster, rack_label: str | None) -> ClusterView:
     )
 
 
-def _usual_label(nodes: Collection[Node]) -> str:
+def usual_rack_label(nodes: Collection[Node]) -> str:
     counts = Counter(label for node in nodes for label in node.labels)
     for usual in _USUAL_LABELS:
         if found := [label for label in counts if label.rpartition("/")[2].lower() == usual]:

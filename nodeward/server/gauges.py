@@ -30,6 +30,9 @@ _GAUGES = {
     "budget_limit": ("What a budget allows.", ("pool", "budget")),
     "breaker_tripped": ("Whether the breaker stops the pool, or a rack of it.", ("pool",)),
     "paused": ("Whether the pool is paused.", ("pool",)),
+    "maintenance_nodes": ("Nodes that are in maintenance, or taken out.", ()),
+    "rollout_nodes": ("An open rollout's nodes, by state.", ("rollout", "state")),
+    "rollout_paused": ("Whether an open rollout is paused, or has stopped.", ("rollout",)),
 }
 
 
@@ -87,6 +90,10 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
         return
     yield "coordinator_stuck", (), summary.stuck
     yield "unmatched_alerts", (), summary.unmatched
+    yield "maintenance_nodes", (), summary.maintenance
+    for rollout in (r for r in summary.rollouts if r.phase in ("running", "paused")):
+        yield "rollout_paused", (rollout.name,), rollout.phase == "paused"
+        yield from (("rollout_nodes", (rollout.name, k), n) for k, n in rollout.counts.items())
     for code in blindness.CODES:
         yield "blind", (code,), code in summary.blind
     for tally in summary.counts:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.history.past import PastIncidents
@@ -17,22 +17,12 @@ from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.messages import Request
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
+from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
+from nodeward.server.rollouts import RolloutService
 from nodeward.views.models import NodeView, Reply, Status, View
 from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
 from nodeward.views.status import node_view
-
-LONGEST_ID, LONGEST_SELECTOR = 1000, 4000
-
-
-def _printable(given: str) -> str:
-    if not given.isprintable():
-        raise ValueError("A name or an ID may hold no control character")
-    return given
-
-
-# These reach Temporal, the logs and the timeline.
-Id = Annotated[str, Field(max_length=LONGEST_ID), AfterValidator(_printable)]
 
 
 class CommandBody(View):
@@ -44,6 +34,7 @@ class CommandBody(View):
     fault: Id | None = None
     approval: Id | None = None
     duration: Duration | None = None
+    reason: Words = ""
     # What the caller saw. With these, a button that is out of date does nothing.
     incident: Id | None = None
     turn: int | None = Field(default=None, ge=0, lt=2**53)
@@ -54,6 +45,8 @@ class CommandBody(View):
             raise ValueError("Give either a node or a selector")
         if self.verb is Verb.MAINTENANCE and self.duration is None:
             raise ValueError("Give the duration of the maintenance")
+        if self.verb is Verb.TAKE_OUT and not self.reason:
+            raise ValueError("Give the reason for taking it out")
         if self.verb in (Verb.APPROVE, Verb.DENY) and not self.approval:
             raise ValueError("Give the ID of the approval that is being answered")
         return self
@@ -78,6 +71,7 @@ class PauseBody(View):
 class OperatorService:
     def __init__(self, clusters: Sequence[Cluster], policies: LivePolicies) -> None:
         self._clusters, self._policies = clusters, policies
+        self.rollouts = RolloutService(clusters)
 
     async def status(self, selector: str = "") -> Status:
         refused = self._policies.refused
@@ -93,6 +87,8 @@ class OperatorService:
                 continue
             whole.pools += part.pools
             whole.incidents += part.incidents
+            whole.rollouts += part.rollouts
+            whole.maintenance += part.maintenance
             whole.unmatched += part.unmatched
             whole.warnings += part.warnings
             whole.incomplete += part.incomplete
@@ -109,7 +105,13 @@ class OperatorService:
         if selector:
             chosen = {(c.name, n) for c, ns in select_nodes(self._clusters, selector) for n in ns}
             whole.incidents = [i for i in whole.incidents if (i.cluster, i.node) in chosen]
+            whole.maintenance = [m for m in whole.maintenance if (m.cluster, m.node) in chosen]
         return whole
+
+    def selection(self, selector: str) -> list[str]:
+        return [
+            f"{c.name}/{n}" for c, nodes in select_nodes(self._clusters, selector) for n in nodes
+        ]
 
     async def show(self, name: str) -> NodeView:
         cluster, node = find_node(self._clusters, name)
@@ -146,6 +148,7 @@ class OperatorService:
                 body.duration or 0.0,
                 body.incident or "",
                 body.turn,
+                body.reason,
             )
             replies += [
                 Reply(

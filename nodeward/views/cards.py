@@ -6,6 +6,7 @@ from collections import Counter
 from nodeward import names
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.links import Links
+from nodeward.model.rollouts import progress
 from nodeward.model.wording import counted, listing, moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.pauses import stop_of
@@ -14,6 +15,7 @@ from nodeward.policies.notifications.threads import Thread
 from nodeward.views import chapters
 from nodeward.views.chat import Button, Card
 from nodeward.views.models import EvidenceView, IncidentView, NodeView, PoolView
+from nodeward.views.planned import rollout_view
 from nodeward.views.sentences import text, title
 from nodeward.views.status import pool_views
 from nodeward.views.tickets import member_lines
@@ -120,6 +122,31 @@ def alarm_card(state: State, thread: Thread, _: float) -> Card:
     return Card(title(thread.title), advice or "This is over.", {"Cluster": state.cluster}, nodes)
 
 
+def rollout_card(state: State, thread: Thread, _: float) -> Card:
+    if not (rollout := state.rollouts.get(thread.subject)):
+        return closed_card(thread)
+    view = rollout_view(state, rollout)
+
+    def button(verb: str, confirm: str = "") -> Button:
+        value = json.dumps({"name": f"{state.cluster}/{view.name}", "verb": verb, "id": view.id})
+        return Button(f"rollout-{verb}", verb.title(), value, confirm=confirm)
+
+    facts = {"Phase": view.phase, "Runbook": view.runbook, "By": view.by, "Reason": view.reason}
+    steps = [f"{node}: {step}" for node, step in view.steps.items()][:_MOST_LISTED]
+    going_on = (
+        button("resume", "More nodes will be drained.")
+        if view.phase == "paused"
+        else button("pause")
+    )
+    return Card(
+        title(thread.title),
+        f"{progress(view.counts)}. {view.waiting_for or ''}".strip(),
+        {label: value for label, value in facts.items() if value},
+        chapters.chapter("Active", steps) + chapters.chapter("Failed", view.failed[:_MOST_LISTED]),
+        buttons=[going_on, button("cancel", "No more nodes will get a turn.")],
+    )
+
+
 def closed_card(thread: Thread) -> Card:
     return Card(f"Over: {title(thread.title)}", text(thread.outcome))
 
@@ -166,6 +193,12 @@ def _node_button(verb: Verb, incident: IncidentView) -> Button:
             return Button(verb, "Abort", value, "danger", f"Stop, and leave {node} to a person?")
         case Verb.REPAIRED:
             return Button(verb, "Repaired", value, "primary", f"Verify {node}, then release it?")
+        case Verb.BRING_BACK:
+            return Button(verb, "Bring back", value, "primary", f"Verify {node}, then release it?")
+        case Verb.GO_NOW:
+            return Button(
+                verb, "Go now", value, confirm=f"Let {node} go ahead outside the windows?"
+            )
     return Button(verb, "Retry", value, confirm=f"Try the stuck step on {node} again?")
 
 

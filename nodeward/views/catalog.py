@@ -52,7 +52,8 @@ WAITS = {
     "NeedsHardwareFirst": "{fault} is firing too, and a node with it is never rebooted.",
     "PrometheusDown": "No remedy starts while Prometheus is down, since none could be verified "
     "({detail}). `nodeward heal {node} --fault {fault}` starts it anyway.",
-    "OutsideMaintenanceWindow": "The next of the maintenanceWindows opens at {until}.",
+    "OutsideMaintenanceWindow": "The next of the maintenanceWindows opens at {until}. "
+    "`nodeward go-now` lets one node go now.",
     "BudgetIsZero": "{limit} is 0{scope}.",
     "BudgetSpent": "{limit} is {value}{scope} and spent. More is free at {until}.",
     "NodeCooling": "{limit} is {value:g}: cool at {until}.",
@@ -132,6 +133,26 @@ WAITS = {
     "HeartbeatHasNoRoute": "Alerts arrive, but a break would show only after {within}, because "
     "NodewardHeartbeat has no route of its own in Alertmanager. Add the one that `nodeward init` "
     "writes.",
+    # Planned work
+    "RoomKeptForFaults": "{limit} is {value}{scope}, and the last of that room is kept for a "
+    "faulty node.",
+    "SlotKeptForFaults": "{limit} is {value}{scope}, and the last slot is kept for a faulty node.",
+    "PlannedWorkAwaitsPrometheus": "Prometheus. Planned work needs it for verification ({detail}).",
+    "IsTakenOut": "{by} took it out{caveat}. `nodeward bring-back {node}` verifies and releases "
+    "it.",
+    "AwaitingProvider": "The maintenance by {by} to end{trouble}. The node is empty, and is "
+    "verified and released when the notice goes.",
+    "AwaitingCanary": "The canary, {node}. {cause}",
+    "AwaitingNode": "{node}: {cause}",
+    "RolloutRateSpent": "It takes {value} nodes an hour. The next turn is at {until}.",
+    "NodesNotFree": "The nodes that are left ({which}). {cause} `nodeward rollout cancel {name}` "
+    "ends the rollout without them.",
+    "HasIncident": "Each has an open incident.",
+    "IsOutOfService": "Each is NotReady, or cordoned by somebody else.",
+    "IsLeftAlone": "Each is in maintenance, has opted out, or is used by another controller.",
+    "InNoLivePool": "Each is in no pool, or in a dry run.",
+    "LacksRunbook": "Their policy no longer has the rollout's runbook.",
+    "PaceSetBy": "{limit} is {value}{scope}, and one node's worth is kept for faults",
     # People
     "AwaitingPerson": "A person. {cause} `nodeward repaired {node}` verifies and releases it, "
     "and `nodeward retry {node}` tries the step again.",
@@ -219,6 +240,28 @@ EVENTS = {
     "ReportedRepaired": "{by} says that it is repaired.",
     "PauseChanged": "{pool_or_all} is {action}.",
     "ResumedBy": "{by} resumed.",
+    # Planned work
+    "HasItsTurn": "It has its turn in the rollout {name}{trouble}.",
+    "TakenOutBy": "{by} takes it out{caveat}.",
+    "CheckIsDue": "It is due for a check{caveat}.",
+    "NoticeGiven": "{by} has announced maintenance{trouble}.",
+    "FaultGoesFirst": "{faults} goes first. The planned work gets another turn afterwards.",
+    "NodeNoLongerFree": "The node is no longer free, so the planned work waits for another turn.",
+    "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
+    "WorkEndedBy": "{by} ended its planned work.",
+    "BroughtBackBy": "{by} brings it back.",
+    "NoticeOver": "The cloud's notice is gone.",
+    "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
+    "WindowSkippedBy": "{by} lets it go ahead outside the maintenance windows.",
+    "RolloutStarted": "{by} started the rollout {name}, of {size} nodes{caveat}.",
+    "RolloutPausedBy": "{by} paused the rollout {name}. `nodeward rollout resume {name}` goes on.",
+    "RolloutResumedBy": "{by} resumed the rollout {name}.",
+    "RolloutCancelledBy": "{by} cancelled the rollout {name}.",
+    "CanaryFailed": "The rollout {name} has stopped, because its canary {nodes} failed. Find the "
+    "cause. `nodeward rollout resume {name}` then tries another node.",
+    "RolloutStopped": "The rollout {name} has stopped, because {nodes} failed. Find the cause. "
+    "`nodeward rollout resume {name}` then goes on.",
+    "RolloutDone": "The rollout {name} is over: {done} done, {failed} failed, {skipped} skipped.",
     # Tickets
     "TicketOpened": "Ticket opened.",
     "TicketReopened": "Ticket reopened.",
@@ -260,6 +303,22 @@ ANSWERS = {
     "AnotherCommandFirst": "{by} came first, with {command}.",
     "MaintenanceSet": "Its faults are ignored until {until}.",
     "MaintenanceEnded": "Maintenance is over.",
+    "EndMaintenanceFirst": "Nothing is done: {by} has it in maintenance until {until}. "
+    "`nodeward maintenance {node} --for 0s` ends that.",
+    "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
+    "taken-out before you work on it.",
+    "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
+    "NeverTakenOut": "It had not been cordoned yet, and stays in service.",
+    "NoWindowInTheWay": "No maintenance window holds it back.",
+    "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply.",
+    "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",
+    "RolloutStopAccepted": "{cause}{finishing}",
+    "RolloutUnchanged": "Nothing is changed: the rollout is {phase}.",
+    "NoSuchRollout": 'There is no rollout "{name}".',
+    "RolloutExists": "The rollout {name} is {phase}, and is not over on every node. Choose another "
+    "name, or cancel it and wait for its nodes.",
+    "TooManyRollouts": "{most} rollouts are open, which is the most. Cancel one first.",
+    "RolloutSize": "A rollout takes from 1 to {most} nodes, and this one has {size}.",
     "AbortAccepted": "Aborted. Nothing more is done to it, and a cordon stays.",
     "FaultsDismissed": "Fault dismissed without a check. The node still takes jobs.",
     "ReleaseAccepted": "It will be released without verification.",
@@ -287,6 +346,7 @@ TITLES = {
     "NoHeartbeat": "no heartbeat from Alertmanager",
     "Detail": "{detail}",
     "NodeIncident": "{node}: {main_faults}",
+    "Rollout": "Rollout {name}",
     "ManyFaults": "Many faults at once in {cluster}",
     "PoolStopped": "{pool_or_all} {paused}",
     "PausedAlarm": "Pool {pool} is paused",

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, with_config
 from pydantic.alias_generators import to_camel
 
 from nodeward.model.incidents import Note, Phase, Verb
+from nodeward.model.rollouts import Phase as RolloutPhase
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import as_time
 from nodeward.views.sentences import text
@@ -75,6 +76,15 @@ class IncidentView:
     actions: list[Verb] = field(default_factory=list)
     # Changes with each person's command. A command that cites it yields to one that came first.
     turn: int = 0
+    # It is out, or about to be, for planned work and not for a fault.
+    planned: bool = False
+
+
+class Chapter(View):
+    """Lines of plain text under a heading, such as the jobs at stake or the node's past."""
+
+    heading: str
+    lines: list[str]
 
 
 class UnmatchedView(View):
@@ -83,9 +93,58 @@ class UnmatchedView(View):
     reason: str
 
 
+class MaintenanceView(View):
+    """A node whose faults are not acted on. One that is taken out has no `until`."""
+
+    cluster: str
+    node: str
+    until: datetime | None
+    by: str
+    reason: str
+
+
+class RolloutSummary(View):
+    cluster: str
+    name: str
+    id: str
+    phase: RolloutPhase
+    by: str
+    reason: str
+    runbook: str
+    since: datetime
+    # Why it is paused or over, or what it waits for.
+    waiting_for: str | None
+    # How many nodes are pending, active, done, failed and skipped.
+    counts: dict[str, int]
+
+
+class RolloutView(RolloutSummary):
+    pending: list[str]
+    active: list[str]
+    done: list[str]
+    failed: list[str]
+    # Deleted, or released by a person, before their turn was over.
+    skipped: list[str]
+    # What each active node is doing.
+    steps: dict[str, str]
+
+
+class RolloutPlan(View):
+    cluster: str
+    name: str
+    # The nodes in the order of their turns. The first is the canary.
+    racks: list[list[str]]
+    at_once: int
+    minutes: int
+    # All of it in sentences, with the jobs at stake.
+    chapters: list[Chapter]
+
+
 class Status(View):
     pools: list[PoolView] = []
     incidents: list[IncidentView] = []
+    rollouts: list[RolloutSummary] = []
+    maintenance: list[MaintenanceView] = []
     unmatched: list[UnmatchedView] = []
     warnings: list[str] = []
     # The clusters whose incidents are missing or out of date. A warning says why.
@@ -130,17 +189,11 @@ class TicketView(View):
     url: str | None = None
 
 
-class Chapter(View):
-    """Lines of plain text under a heading, such as the jobs at stake or the node's past."""
-
-    heading: str
-    lines: list[str]
-
-
 class NodeView(View):
     cluster: str
     node: str
     incident: IncidentView | None = None
+    maintenance: MaintenanceView | None = None
     evidence: list[EvidenceView] = []
     next_steps: list[str] = []
     timeline: list[TimelineEntry] = []

@@ -39,6 +39,11 @@ FIELDS: dict[str, Callable[[Params], str]] = {
         " Jobs would get time to finish or to checkpoint." * p["waits_for_jobs"]
     ),
     "more": lambda p: f" and {p['more']} more" if p["more"] else "",
+    "finishing": lambda p: (
+        f" {listing(p['finishing'])} will finish, since the work there has begun."
+        if p["finishing"]
+        else ""
+    ),
     "jobs": lambda p: listing(p["jobs"]) or "Jobs",
     "shared": lambda p: listing(p["shared"], most=8) or "nothing that is known",
     "main_faults": lambda p: listing(p["faults"], most=3) or "held by nodeward",

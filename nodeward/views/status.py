@@ -32,6 +32,7 @@ from nodeward.views.models import (
     UnmatchedView,
     timeline,
 )
+from nodeward.views.planned import maintenance_views, rollout_summaries, stopped_by_themselves
 from nodeward.views.sentences import text, title
 
 
@@ -43,6 +44,8 @@ def status_of(state: State, now: float) -> Status:
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
     status.incidents += _found_holds(state)
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
+    status.rollouts, status.maintenance = rollout_summaries(state), maintenance_views(state)
+    status.warnings += stopped_by_themselves(state)
     status.warnings += map(text, blindness(state, now))
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
@@ -114,6 +117,7 @@ def past_incident(one: Finished) -> Past | None:
 
 def node_view(state: State, node: str, now: float) -> NodeView:
     view = NodeView(cluster=state.cluster, node=node)
+    view.maintenance = next((one for one in maintenance_views(state) if one.node == node), None)
     incident = state.incidents.get(node)
     if incident and (shown := _incident(state, incident, BudgetUsage(state), now)):
         found = unassessed(incident) if incident.has_raised else assess(state, incident, now)
@@ -121,7 +125,7 @@ def node_view(state: State, node: str, now: float) -> NodeView:
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
         if incident.progress:
             view.next_steps = list(incident.progress.next_steps)
-        elif found.spec and (runbook := worst(found.spec.runbook(e.fault) for e in found.evidence)):
+        elif runbook := worst(found.runbooks(found.evidence).values()):
             view.next_steps = list(runbook.after_cordon if incident.hold else runbook.steps)
     return view
 
@@ -182,6 +186,7 @@ def _incident(
         cordoned=bool(facts and facts.cordoned),
         actions=actions_for(incident, now),
         turn=incident.turn,
+        planned=incident.planned is not None,
     )
     if progress := incident.progress:
         view.ticket, view.ticket_error = progress.ticket or None, progress.ticket_error or None

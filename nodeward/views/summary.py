@@ -7,7 +7,8 @@ from nodeward.policies.coordinator.assessment import assess
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.views.blindness import blindness
-from nodeward.views.models import PoolView
+from nodeward.views.models import PoolView, RolloutSummary
+from nodeward.views.planned import maintenance_views, rollout_summaries
 from nodeward.views.status import pool_views
 
 
@@ -32,6 +33,9 @@ class Summary:
     stuck: bool
     # The codes of the reasons why faults may be missed.
     blind: list[str]
+    # The nodes that are in maintenance or taken out.
+    maintenance: int
+    rollouts: list[RolloutSummary]
 
 
 def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
@@ -53,6 +57,8 @@ def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
         len(state.unmatched),
         stuck,
         [reason.code for reason in blindness(state, now)],
+        len(maintenance_views(state)),
+        rollout_summaries(state),
     )
 
 

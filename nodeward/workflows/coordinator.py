@@ -30,6 +30,10 @@ class CoordinatorWorkflow:
     async def command(self, request: Any) -> Any:
         return await self._loop.update(names.COMMAND, request)
 
+    @workflow.update(name=names.ROLLOUT)
+    async def rollout(self, request: Any) -> Any:
+        return await self._loop.update(names.ROLLOUT, request)
+
     @workflow.query(name=names.RECORDS)
     def records(self, cursor: Cursor | None = None) -> Page:
         return self._loop.read(cursor)

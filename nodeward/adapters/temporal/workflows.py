@@ -24,6 +24,7 @@ from nodeward.errors import ServiceError
 from nodeward.model.protocol import Cursor, Failure, Page, Snapshot
 from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords
+from nodeward.model.rollouts import RolloutRequest
 from nodeward.model.wording import moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import Batch
@@ -68,11 +69,17 @@ class Workflows:
         await self._signal_coordinator(names.PAUSE, asked)
 
     async def request(self, asked: Request) -> list[Answer]:
+        return await self._update(names.COMMAND, asked)
+
+    async def change_rollout(self, asked: RolloutRequest) -> Answer:
+        return (await self._update(names.ROLLOUT, asked))[0]
+
+    async def _update(self, name: str, asked: object) -> list[Answer]:
         with as_service_error(_NO_ANSWER):
             try:
                 async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
                     answers: list[Answer] = await self._coordinator.execute_update(
-                        names.COMMAND,
+                        name,
                         asked,
                         result_type=list[Answer],
                         rpc_timeout=_ANSWER_TIMEOUT,

@@ -40,3 +40,5 @@ FIND_ENDED = Activity("findEndedRemediations", dict[str, str], list[str], 10 * M
 READ_UIDS = Activity("readNodeUids", list[str], list[str], MINUTE, 0)
 # It takes each node with the incident that its hold names, and gives the nodes that it has changed.
 REMOVE_HOLDS = Activity("removeStaleHolds", dict[str, str], list[str], MINUTE, 0)
+# It gives those of the nodes that run no job.
+FIND_IDLE = Activity("findIdle", list[str], list[str], MINUTE, 0, attempts=1)

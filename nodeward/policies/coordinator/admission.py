@@ -16,6 +16,7 @@ from nodeward.policies.coordinator.commands import take_back
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
 from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.planned import under_way
 from nodeward.policies.coordinator.state import Spend, State
 from nodeward.policies.coordinator.usage import WITHOUT_CAUSE, BudgetUsage
 
@@ -48,7 +49,9 @@ class Admission:
             incident.held_back = None
         # A remediation that runs sends its own reminders.
         unattended = incident.phase in (Phase.ABORTED, Phase.NEEDS_PERSON) and not incident.running
-        waits = incident.phase is Phase.QUEUED or unattended
+        # A healthy node that waits for its turn is no cause for an alarm.
+        is_spared = incident.planned and not incident.hold
+        waits = (incident.phase is Phase.QUEUED or unattended) and not is_spared
         incident.queued_since = (incident.queued_since or now) if waits else 0.0
         incident.record.queue(incident.reason if waits else None, now)
         if before != (incident.launched, incident.due_count, len(incident.faults)):
@@ -98,6 +101,10 @@ class Admission:
     def _decide_live_cordon(self, found: Assessment) -> None:
         state, incident = self._state, found.incident
         reason = gates.cordon_gate(state, found, self._usage)
+        if incident.planned and not reason:
+            reason = gates.planned_cordon_gate(
+                state, found, self._usage, self._promised(), self._now
+            )
         if incident.cordon_approved_until > self._now:
             self._wake(incident.cordon_approved_until)
         # Ask for approval only if the cordon could be written, but keep an open request.
@@ -110,6 +117,22 @@ class Admission:
             self._usage.take_out(incident.node)
             incident.set_phase(Phase.QUEUED, _cordon_error(incident) or Reason("Cordoning"))
             self._cordon(found)
+
+    def _promised(self) -> list[str]:
+        """The nodes that are cordoned for planned work, or about to be, and wait for a slot."""
+        cordoning = {cordon.node for cordon in self.cordons}
+        return [
+            incident.node
+            for incident in self._planned
+            if (incident.hold or incident.node in cordoning)
+            and incident.phase is Phase.QUEUED
+            and not incident.permit
+        ]
+
+    @cached_property
+    def _planned(self) -> list[Incident]:
+        incidents = under_way(self._state)
+        return [i for i in incidents if i.work and Step.DRAIN in i.work.runbook.steps]
 
     def _hold_back(self, incident: Incident, phase: Phase, reason: Reason) -> None:
         """Set what the node waits for. It is audited only when the gate has changed."""
@@ -216,7 +239,7 @@ class Admission:
         committed = bool(incident.progress and incident.progress.committed)
         reason = gates.disruption_gate(state, found, step, committed=committed)
         if not (reason := reason or gates.stopped(state, incident.pool)):
-            reason, free_at = gates.budget_gate(state, found, self._usage, now)
+            reason, free_at = gates.budget_gate(state, found, self._usage, now, step)
             self._wake(free_at)
         if reason := reason or gates.metrics_gate(found, step, state.metrics_trouble):
             phase = Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED
@@ -226,12 +249,17 @@ class Admission:
 
     def grant(self, found: Assessment, step: Step) -> None:
         state, incident, now = self._state, found.incident, self._now
-        self._usage.take_slot(incident.node, now, charge=not incident.charged)
+        charge = not (incident.charged or incident.planned)
+        self._usage.take_slot(incident.node, now, charge=charge)
         permit = state.next_number(now)
-        if not incident.charged:
+        if charge:
             counted_in = state.nodes[incident.node].counted_in
             state.spend[str(permit)] = Spend(incident.node, now, counted_in)
-        incident.permit, incident.charged, incident.queued_since = permit, True, 0.0
+        incident.permit, incident.queued_since = permit, 0.0
+        incident.charged |= charge
+        incident.permit_only_drains = bool(
+            (pool := state.pool_of(incident.node)) and pool.shut(now)
+        )
         incident.held_back = None
         state.note(incident, now, Action.PERMITTED, Reason("PermitGranted", step=step))
         incident.launch()

@@ -120,11 +120,16 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
     incident = state.open_incident(node, now)
     alike = sum(known.fault == evidence.fault for known in incident.evidence.values())
     if alike < _MOST_EVIDENCE_PER_FAULT or evidence.by or evidence.key in incident.evidence:
-        incident.evidence[evidence.key] = evidence
-        incident.unsent = True
+        put_evidence(state, node, evidence, now)
     if not alike:
         seen = Reason("FaultSeen", evidence=str(evidence), gpu=evidence.gpu)
         state.note(incident, now, Action.FAULT_SEEN, seen)
+    return incident
+
+
+def put_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
+    incident = state.open_incident(node, now)
+    incident.evidence[evidence.key], incident.unsent = evidence, True
     if not incident.launched:
         # `node_changes` fills this in, once it has the node's facts.
         incident.faulty_boot = ""

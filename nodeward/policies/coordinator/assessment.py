@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from math import inf
 
+from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence
+from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step, worst
 from nodeward.policies.coordinator.incident import Incident
@@ -11,6 +13,8 @@ from nodeward.policies.coordinator.state import State
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.unhealthy import Condition
+
+_EMPTY_BEFORE_DEADLINE = 30 * MINUTE
 
 
 @dataclass(slots=True)
@@ -42,11 +46,16 @@ class Assessment:
             return {}
         rebooting = {one.fault for one in evidence if one.needs_reboot}
         faults = dict.fromkeys(one.fault for one in evidence)
-        return {f: self.spec.runbook(f, needs_reboot=f in rebooting) for f in faults}
+        runbooks = {f: self.spec.runbook(f, needs_reboot=f in rebooting) for f in faults}
+        if (work := self.incident.work) and work.kind in runbooks:
+            runbooks[work.kind] = work.runbook
+        return runbooks
 
     @property
     def may_take_over(self) -> bool:
         by_policy = self.spec is not None and self.spec.cordoned_by_others == "heal"
+        if work := self.incident.planned:
+            return work.kind is Kind.TAKE_OUT
         return self.incident.asked_by_hand or by_policy
 
     @property
@@ -69,7 +78,11 @@ class Assessment:
 
     @property
     def drain(self) -> DrainPlan:
-        return self.spec.drain_for(self.faults) if self.spec else DrainPlan()
+        plan = self.spec.drain_for(self.faults) if self.spec else DrainPlan()
+        work, hold = self.incident.planned, self.incident.hold
+        if work and work.deadline and hold:
+            return plan.at_most(max(0.0, work.deadline - _EMPTY_BEFORE_DEADLINE - hold.since))
+        return plan
 
     @property
     def most_gpus_unasked(self) -> int | None:
@@ -81,10 +94,12 @@ def assess(state: State, incident: Incident, now: float) -> Assessment:
     # Evidence that raises an exception must not keep a person from releasing the node.
     if spec is None or (incident.has_raised and incident.is_being_released):
         return unassessed(incident, spec)
-    found = Assessment(incident, spec)
+    found, only_planned = Assessment(incident, spec), incident.work and incident.ignores_faults
     for evidence in incident.evidence.values():
         condition = spec.condition(evidence.fault)
-        if not _is_acted_on(evidence, condition):
+        if not _is_acted_on(evidence, condition) or (
+            only_planned and evidence.fault not in PLANNED
+        ):
             if condition.enable_check:
                 found.reported.append(evidence)
             continue
@@ -129,6 +144,8 @@ def repeat_offence(state: State, found: Assessment) -> Reason | None:
     """Why another reboot is pointless, or nothing. A person who asks for one is obeyed."""
     incident, history = found.incident, state.histories.get(found.incident.node)
     if not history or not found.spec or incident.asked_by_hand or history.uid != incident.uid:
+        return None
+    if incident.planned:
         return None
     rule = found.spec.repeat_offender
     count = 1 + sum(at > incident.opened_at - rule.within for at in history.strikes)

@@ -6,7 +6,9 @@ from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
+from nodeward.model.planned import PLANNED
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import planned
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.finished import finish_record
@@ -37,8 +39,9 @@ def close(
         history.flaps = {}
     history.uid, history.last_incident = incident.uid, incident.id
     history.last_was_held = incident.hold is not None
+    faults = [fault for fault in repair.faults if fault not in PLANNED]
     for gpu in repair.gpu_names or [""]:
-        history.cured |= {f"{fault} {gpu}".strip(): repair.at for fault in repair.faults}
+        history.cured |= {f"{fault} {gpu}".strip(): repair.at for fault in faults}
     if by and incident.node in state.short_since:
         # Whoever releases a node with a GPU missing has accepted that. It is still reported.
         history.cured[DEVICE_LOST] = now
@@ -49,7 +52,8 @@ def close(
     finish_record(state, incident, outcome, now)
     del state.incidents[incident.node]
     state.mark_dirty(incident.node)
-    for evidence in incident.evidence.values():
+    planned.ended(state, incident, outcome, now, by)
+    for evidence in (e for e in incident.evidence.values() if e.fault not in PLANNED):
         # Xid 154 comes with other Xids. A boot answers it, even where a policy only reports it.
         is_reset = repair.rebooted and evidence.fault == NEEDS_RESET and evidence.since <= repair.at
         if not (repair.explains(evidence) or (is_reset and evidence.xid)):
@@ -89,6 +93,8 @@ def _is_stale(evidence: Evidence, now: float) -> bool:
 def _not_acted_on(found: Assessment) -> list[Evidence]:
     incident = found.incident
     idle = not incident.hold and incident.phase in (Phase.REPORTED, Phase.DRY_RUN)
+    if incident.ignores_faults:
+        return []
     acted_on = () if idle else {evidence.key for evidence in found.evidence}
     return [evidence for evidence in incident.evidence.values() if evidence.key not in acted_on]
 
@@ -100,7 +106,7 @@ def repair_of_everything(incident: Incident, now: float) -> Repair:
 def sweep(state: State, now: float) -> None:
     """Keep the state bounded."""
     state.partial = {webhook: until for webhook, until in state.partial.items() if until > now}
-    for node in [node for node, planned in state.maintenance.items() if planned.until <= now]:
+    for node in [node for node, period in state.maintenance.items() if period.until <= now]:
         _end_maintenance(state, node, now)
     if now < state.swept_at + MINUTE:
         return

@@ -1,18 +1,27 @@
 """What people ask of the coordinator."""
 
+from collections.abc import Mapping
+
 from nodeward.model.audit import Action
 from nodeward.model.incidents import WITH_A_PERSON, Command, Evidence, Phase, Verb
+from nodeward.model.planned import Outcome
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import planned
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
 from nodeward.policies.coordinator.closing import close, repair_of_everything
+from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.gates import left_alone
 from nodeward.policies.coordinator.holds import adopt
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import Maintenance, State
 from nodeward.policies.messages import Answer, Request
 
 
-def request(state: State, asked: Request, now: float) -> list[Answer]:
+def request(
+    state: State, asked: Request, now: float, nodes: Mapping[str, NodeFacts] | None = None
+) -> list[Answer]:
+    """`nodes`: the whole fleet, since the state does not know a healthy node."""
     answers = []
     for node in asked.nodes:
         incident = state.incidents.get(node)
@@ -20,7 +29,9 @@ def request(state: State, asked: Request, now: float) -> list[Answer]:
         accepted, reason = False, refusal or Reason("InternalError", detail="see the log")
         if not refusal:
             with state.isolating(node, now):
-                accepted, reason = _request(state, asked, node, now)
+                accepted, reason = _request(
+                    state, asked, node, (nodes or state.nodes).get(node), now
+                )
         if accepted and incident and asked.verb is not Verb.MAINTENANCE:
             number = state.next_number(now)
             incident.last_command = Command(number, asked.verb, asked.by, now, asked.approval)
@@ -38,8 +49,10 @@ def actions_for(incident: Incident, now: float) -> list[Verb]:
         return [Verb.APPROVE, Verb.DENY]
     if incident.commands or incident.phase in (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING):
         return []
+    if incident.taken_out:
+        return [Verb.BRING_BACK, *[Verb.RETRY] * _is_with_a_person(incident)]
     if not _is_with_a_person(incident):
-        return [Verb.ABORT]
+        return [*[Verb.GO_NOW] * _waits_for_window(incident), Verb.ABORT]
     # Waiting for parts is the one wait that a retry does not shorten.
     for_parts = incident.progress and incident.progress.for_parts and not incident.aborted_by
     return [*([Verb.REPAIRED] if incident.hold else []), *([] if for_parts else [Verb.RETRY])]
@@ -65,11 +78,17 @@ def give_command(
     incident.launched = incident.unsent = True
 
 
-def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool, Reason]:
+def _request(
+    state: State, asked: Request, node: str, facts: NodeFacts | None, now: float
+) -> tuple[bool, Reason]:
+    if refusal := _in_other_hands(state, asked.verb, node, now):
+        return False, refusal
     if asked.verb is Verb.HEAL:
         return _heal(state, asked, node, now)
+    if asked.verb is Verb.TAKE_OUT:
+        return _take_out(state, asked, node, facts, now)
     if asked.verb is Verb.MAINTENANCE:
-        state.maintenance[node] = Maintenance(now + asked.seconds, asked.by)
+        state.maintenance[node] = Maintenance(now + asked.seconds, asked.by, asked.reason)
         if asked.seconds:
             return True, Reason("MaintenanceSet", until=now + asked.seconds)
         return True, Reason("MaintenanceEnded")
@@ -77,8 +96,12 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
     is_held = node in state.found_holds and state.nodes[node].cordoned
     if is_held and asked.verb in (Verb.REPAIRED, Verb.RELEASE):
         incident = adopt(state, node, now)
-    if not incident:
-        return False, Reason("NoIncident")
+    return _on_incident(state, asked, incident, now) if incident else (False, Reason("NoIncident"))
+
+
+def _on_incident(
+    state: State, asked: Request, incident: Incident, now: float
+) -> tuple[bool, Reason]:
     match asked.verb:
         case Verb.ABORT:
             incident.abort(asked.by)
@@ -91,6 +114,12 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
             return _retry(state, incident, asked.by, now)
         case Verb.APPROVE | Verb.DENY:
             return _answer(state, incident, asked, now)
+        case Verb.GO_NOW:
+            return _go_now(state, incident, asked.by, now)
+        case Verb.BRING_BACK:
+            return _bring_back(state, incident, asked.by, now)
+    if incident.planned and incident.work_outcome is Outcome.NOT_BEGUN:
+        planned.skip(state, incident, Reason("WorkEndedBy", by=asked.by), now)
     if not incident.hold:
         outcome = Reason("FaultsDismissedBy", by=asked.by)
         close(state, incident, repair_of_everything(incident, now), outcome, now, asked.by)
@@ -102,6 +131,55 @@ def _request(state: State, asked: Request, node: str, now: float) -> tuple[bool,
     if incident.has_raised:
         incident.alarm = None
     return True, Reason("RepairAccepted")
+
+
+def _in_other_hands(state: State, verb: Verb, node: str, now: float) -> Reason | None:
+    """Why the command would promise what it cannot do."""
+    incident, period = state.incidents.get(node), state.maintenance.get(node)
+    work = incident.taken_out if incident else None
+    if work and verb in (Verb.HEAL, Verb.REPAIRED, Verb.TAKE_OUT):
+        return Reason("IsTakenOut", by=work.by, detail=work.reason, node=node)
+    if period and period.until > now and verb in (Verb.HEAL, Verb.TAKE_OUT):
+        return Reason("EndMaintenanceFirst", by=period.by, until=period.until, node=node)
+    return None
+
+
+def _take_out(
+    state: State, asked: Request, node: str, facts: NodeFacts | None, now: float
+) -> tuple[bool, Reason]:
+    if not (facts and (pool := state.pools.get(facts.pool))):
+        return False, Reason("NoPolicy")
+    if pool.spec.dry_run:
+        return False, Reason("PoolInDryRun", pool=facts.pool)
+    if refusal := left_alone(facts.opted_out, facts.busy):
+        return False, refusal
+    incident = planned.take_out(state, node, asked.by, asked.reason, now)
+    if incident.aborted_by or incident.alarm or incident.cordon_unanswered:
+        take_back(state, incident, Verb.RETRY, asked.by, now)
+    return True, Reason("TakeOutAccepted", node=node)
+
+
+def _bring_back(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
+    if not incident.taken_out:
+        return False, Reason("NotTakenOut", node=incident.node)
+    planned.withdraw(state, incident, Reason("BroughtBackBy", by=by), now)
+    if not incident.hold:
+        return True, Reason("NeverTakenOut")
+    give_command(state, incident, Verb.REPAIRED, by, now)
+    return True, Reason("RepairAccepted")
+
+
+def _waits_for_window(incident: Incident) -> bool:
+    return incident.reason is not None and incident.reason.code == "OutsideMaintenanceWindow"
+
+
+def _go_now(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
+    pool = state.pool_of(incident.node)
+    if not (pool and pool.shut(now)):
+        return False, Reason("NoWindowInTheWay")
+    incident.skips_window = True
+    state.note(incident, now, Action.COURSE_CHANGED, Reason("WindowSkippedBy", by=by), by)
+    return True, Reason("GoNowAccepted")
 
 
 def _is_with_a_person(incident: Incident) -> bool:

@@ -6,6 +6,7 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.gates import untouchable
@@ -62,15 +63,15 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
 
 
 def must_mark(state: State, found: Assessment) -> bool:
-    """Whether the hold, which outlives Temporal's data, lacks a fatal fault or an abort."""
+    """Whether the hold, which outlives Temporal's data, lacks a reason to keep the node out."""
     incident, spec, facts = found.incident, found.spec, state.nodes[found.incident.node]
     if not (incident.hold and facts.cordoned and facts.held_for == incident.id):
         return False
     if bool(incident.hold.aborted_by) != bool(incident.aborted_by):
         return not (facts.opted_out or facts.busy or (spec and spec.dry_run))
     unmarked = (fault for fault in incident.faults if fault not in incident.hold.faults)
-    lacking = spec is not None and any(spec.runbook(fault).fatal for fault in unmarked)
-    return lacking and not untouchable(state, incident.node)
+    lacking = spec and any(f == Kind.TAKE_OUT or spec.runbook(f).fatal for f in unmarked)
+    return bool(lacking) and not untouchable(state, incident.node)
 
 
 def keep_cordoned(state: State, incident: Incident, now: float) -> bool:
@@ -106,7 +107,7 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
     incident.id = outcome.hold.incident
     state.nodes[outcome.node] = replace(facts, cordoned=True, held_for=incident.id)
     if incident.hold is None:
-        if not incident.asked_by_hand:
+        if not (incident.asked_by_hand or PLANNED.issuperset(outcome.hold.faults)):
             known_at = max((e.received for e in incident.evidence.values()), default=now)
             state.recent_cordons[outcome.node] = RecentCordon(now, outcome.hold.faults, known_at)
         taken_over = outcome.hold.foreign_cordon

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from nodeward.model.notices import Notice
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.matching.node_faults import SHORTAGE
+from nodeward.policies.spec.budgets import NVLINK_DOMAIN
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class NodeFacts:
     # Why it is not Ready, where that may be a fault.
     outage: str = ""
     shutting_down: bool = False
+    notice: Notice | None = None
+    asks_for_reboot: bool = False
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
@@ -46,6 +50,12 @@ class NodeFacts:
         return [self.pool, *groups] if self.pool else []
 
     @property
+    def rack(self) -> str:
+        """Its rack or else its NVLink domain, as `label=value`, if it has either."""
+        labels = sorted(label for label in self.traits if label.rpartition("/")[2] == "rack")
+        return next(map(self.group, labels or {NVLINK_DOMAIN} & self.traits.keys()), "")
+
+    @property
     def unavailable(self) -> bool:
         return self.cordoned or not self.ready
 
@@ -56,7 +66,8 @@ class NodeFacts:
     @property
     def is_noteworthy(self) -> bool:
         """Whether the coordinator must know of it, even with no incident."""
-        return bool(self.unavailable or self.held_for or self.node_faults)
+        asks = self.notice or self.asks_for_reboot
+        return bool(self.unavailable or self.held_for or self.node_faults or asks)
 
 
 def group_name(pool: str, group: str) -> str:

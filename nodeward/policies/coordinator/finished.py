@@ -7,6 +7,7 @@ from types import NoneType
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import MINUTE
+from nodeward.model.planned import Stage
 from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords, Record
 from nodeward.policies.coordinator.incident import Incident
@@ -32,7 +33,7 @@ ARCHIVE = Activity("archiveRecords", ArchiveInput, NoneType, timeout=30, heartbe
 def finish_record(state: State, incident: Incident, outcome: Reason, now: float) -> None:
     incident.record.end(now)
     record = _record_of(state, incident)
-    if incident.hold:
+    if incident.hold and not record.is_planned:
         record.faults = sorted({*record.faults, *incident.hold.faults})
     state.finished[f"{incident.node}/{incident.id}"] = Finished(
         now, record, uid=incident.uid, outcome=outcome if incident.hold else None
@@ -87,12 +88,21 @@ def _done(incident: Incident) -> dict[Action, int]:
 
 def _record_of(state: State, incident: Incident) -> Record:
     record, hold = incident.record, incident.hold
+    faults = sorted({*record.faults, *incident.known_faults})
+    # A reboot raises alerts for a moment, which do not make it a repair.
+    if (work := incident.work) and not (
+        work.stage is Stage.FAILED
+        or work.after_fault
+        or incident.charged
+        or (incident.progress and incident.progress.ticket)
+    ):
+        faults = [work.kind]
     return replace(
         record,
         cluster=state.cluster,
         node=incident.node,
         incident=incident.id,
-        faults=sorted({*record.faults, *incident.known_faults}),
+        faults=faults,
         opened_at=incident.opened_at,
         cordoned_at=record.cordoned_at or (hold.since if hold else 0.0),
         cards=(hold.gpus.cards or sum(hold.gpus.resources.values())) if hold else 0,

@@ -12,7 +12,10 @@ _REBOOTS, _REBOOTS_WITHIN = 3, DAY
 def count_flap(state: State, node: str, fault: str, now: float) -> Evidence | None:
     """The fault has passed by itself. Returns `FaultFlapping` if it has done so too often."""
     pool = state.pool_of(node)
-    if not pool or fault == MONITOR_BROKEN or node in state.maintenance:
+    is_planned = node in state.maintenance or (
+        (known := state.incidents.get(node)) and known.planned
+    )
+    if not pool or fault == MONITOR_BROKEN or is_planned:
         return None
     spec, rule = pool.spec, pool.spec.flapping
     # A fault that the policy only reports must not lead to a drain by this way.

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from math import inf
 
 from nodeward.faults.catalog import NOT_READY
-from nodeward.model.fields import MINUTE
+from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Phase
+from nodeward.model.planned import Kind, Outcome, Stage, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage
+
+_URGENT_WITHIN = 2 * HOUR
+_DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
 
 
 def hands_off(state: State, node: str) -> Reason | None:
@@ -72,6 +76,41 @@ def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> Reason |
     # Cordoning a node that is already out of service takes nothing more away.
     full = (s.no_room_to_cordon() for s in usage.scopes(node) if node not in s.unavailable)
     return next(filter(None, full), None)
+
+
+def planned_cordon_gate(
+    state: State, found: Assessment, usage: BudgetUsage, promised: list[str], now: float
+) -> Reason | None:
+    """A healthy node is cordoned only if its work can begin at once, and a fault still has room.
+
+    `promised`: the nodes that are cordoned for planned work, and have no slot yet.
+    """
+    node, work = found.incident.node, found.incident.planned
+    if not work or found.incident.taken_out:
+        return None
+    drains = Step.DRAIN in work.runbook.steps
+    if drains and (opens := _window_opens(state, found, now)):
+        return Reason("OutsideMaintenanceWindow", until=opens)
+    if reason := metrics_gate(found, Step.CORDON, state.metrics_trouble):
+        return reason
+    for scope in () if _is_urgent(work, now) else usage.scopes(node):
+        ahead = sum(scope in usage.scopes(other) for other in promised)
+        reason = None if node in scope.unavailable else scope.keeps_room()
+        if reason := reason or (scope.keeps_slot(ahead) if drains else None):
+            return reason
+    return None
+
+
+def _is_urgent(work: Work, at: float) -> bool:
+    return work.kind is Kind.TAKE_OUT or 0 < work.deadline < at + _URGENT_WITHIN
+
+
+def _window_opens(state: State, found: Assessment, now: float) -> float:
+    """When the window opens that the node must wait for, or 0. A cloud's deadline cannot wait."""
+    incident, work = found.incident, found.incident.planned
+    opens = state.pools[state.nodes[incident.node].pool].shut(now)
+    is_too_late = work and work.deadline and _is_urgent(work, opens)
+    return 0.0 if incident.skips_window or is_too_late else opens
 
 
 def untouchable(state: State, node: str) -> Reason | None:
@@ -146,8 +185,11 @@ def explaining_group(state: State, found: Assessment) -> str:
 def metrics_gate(found: Assessment, step: Step, trouble: str) -> Reason | None:
     """A remedy that cannot be verified is not begun, and no job is evicted to make way for it."""
     only_isolates = step not in ALL_REMEDIES and found.runbook and found.runbook.fatal
-    if not trouble or only_isolates or found.incident.asked_by_hand:
+    work = found.incident.planned
+    if not trouble or only_isolates or found.incident.asked_by_hand or (work and work.stays_out):
         return None
+    if work:
+        return Reason("PlannedWorkAwaitsPrometheus", detail=trouble)
     node, faults = found.incident.node, found.faults or ["TYPE"]
     return Reason("PrometheusDown", detail=trouble, node=node, fault=faults[0])
 
@@ -170,13 +212,17 @@ def requeue_gate(state: State, found: Assessment) -> Reason | None:
 
 
 def budget_gate(
-    state: State, found: Assessment, usage: BudgetUsage, now: float
+    state: State, found: Assessment, usage: BudgetUsage, now: float, step: Step = Step.DRAIN
 ) -> tuple[Reason | None, float]:
     """The budget that is in the way, and the time at which it no longer is, if it will pass."""
     node = found.incident.node
     pool, scopes = state.pools[state.nodes[node].pool], usage.scopes(node)
-    if opens := pool.shut(now):
+    drains_anyway = step in _DRAINS and pool.spec.outside_windows == "drain"
+    if not drains_anyway and (opens := _window_opens(state, found, now)):
         return Reason("OutsideMaintenanceWindow", until=opens), opens
+    if work := found.incident.planned:
+        full = (s.no_slot() if _is_urgent(work, now) else s.keeps_slot(0) for s in scopes)
+        return next(filter(None, full), None), inf
     if not found.incident.charged:
         for reason, free_at in (scope.spent(now) for scope in scopes):
             if reason:
@@ -222,11 +268,24 @@ def clear(state: State, asked: Clearance, now: float) -> Reason | None:
         return requeue_gate(state, found)
     if reason := disruption_gate(state, found, asked.step, committed=asked.committed):
         return reason
-    if not incident.permit:
+    if not (incident.permit and _permit_covers(state, found, asked.step, now)):
         return Reason("NoPermit")
     if incident.commands:
         return Reason("CommandPending")
     return metrics_gate(found, asked.step, asked.metrics_trouble or state.metrics_trouble)
+
+
+def _permit_covers(state: State, found: Assessment, step: Step, now: float) -> bool:
+    """If not, the step asks for a new permit, and so meets the window and the repair budget."""
+    incident, work = found.incident, found.incident.work
+    if step not in _DRAINS and incident.permit_only_drains and _window_opens(state, found, now):
+        return False
+    if not work:
+        return True
+    if incident.planned:
+        return step in (*work.runbook.steps, Step.FORCE_DRAIN)
+    has_not_heard = work.stage is Stage.WITHDRAWN and incident.work_outcome is Outcome.NOT_BEGUN
+    return incident.charged and not has_not_heard
 
 
 def _release_gate(found: Assessment) -> Reason | None:

@@ -12,10 +12,12 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.model.nodes import Hold
+from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
+from nodeward.policies.coordinator.planned import take_out
 from nodeward.policies.coordinator.state import FoundHold, State
 
 _REMOVED_AT_ONCE = 100
@@ -53,7 +55,7 @@ def adopt(state: State, node: str, now: float) -> Incident:
     # If the incident ended before its cordon was confirmed, the node only needs releasing.
     ended = history is not None and history.last_incident == hold.incident
     saw_it_resolve = history is not None and bool(history.spent_alerts)
-    for fault in sorted(set() if ended else {*hold.faults} - {*incident.known_faults}):
+    for fault in sorted(set() if ended else {*hold.faults} - {*incident.known_faults, *PLANNED}):
         if not saw_it_resolve or (pool and pool.spec.runbook(fault).fatal):
             since = min(hold.since, now)
             add_evidence(
@@ -62,6 +64,8 @@ def adopt(state: State, node: str, now: float) -> Incident:
                 Evidence(f"held/{fault}", fault, since, now, now, latched=True, resolved=True),
                 now,
             )
+    if Kind.TAKE_OUT in hold.faults and not (ended or incident.work):
+        take_out(state, node, "somebody", "its record is lost", now)
     incident.faulty_boot = hold.boot_id
     state.note(incident, now, Action.ADOPTED, Reason("Adopted"))
     if hold.aborted_by:

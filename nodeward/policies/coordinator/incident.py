@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from nodeward.model.approvals import Approval
 from nodeward.model.incidents import Command, Evidence, Note, Phase, Verb
 from nodeward.model.nodes import Hold
+from nodeward.model.planned import Kind, Outcome, Stage, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.records import Record
 from nodeward.policies.messages import Progress
@@ -52,7 +53,13 @@ class Incident:
     # The faults for which its gangs have been looked at.
     gangs_seen_for: list[str] = field(default_factory=list)
 
+    work: Work | None = None
+    # A person has let it go ahead outside the maintenance windows.
+    skips_window: bool = False
+
     permit: int = 0
+    # It was granted outside the windows, so it allows no remedy.
+    permit_only_drains: bool = False
     charged: bool = False
     attempt: int = 0
 
@@ -78,6 +85,30 @@ class Incident:
     @property
     def is_being_released(self) -> bool:
         return self.last_command is not None and self.last_command.verb is Verb.RELEASE
+
+    @property
+    def work_outcome(self) -> Outcome:
+        progress = self.progress
+        is_known = self.work and progress and progress.work == self.work.id
+        return progress.work_outcome if progress and is_known else Outcome.NOT_BEGUN
+
+    @property
+    def planned(self) -> Work | None:
+        """The planned work that the node is out for, or waits for. It spends no repair budget."""
+        if not (work := self.work) or work.stage is Stage.FAILED:
+            return None
+        finishes = self.work_outcome in (Outcome.BEGUN, Outcome.DONE) and not work.stays_out
+        return work if work.stage is Stage.ACTIVE or finishes else None
+
+    @property
+    def taken_out(self) -> Work | None:
+        return work if (work := self.planned) and work.kind is Kind.TAKE_OUT else None
+
+    @property
+    def ignores_faults(self) -> bool:
+        """A technician or the cloud works on the node, so its faults are only recorded."""
+        work = self.planned
+        return bool(self.taken_out or (work and work.stays_out and self.hold))
 
     @property
     def seniority(self) -> tuple[float, str, str]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.protocol import AnswerUpdate, Command
+from nodeward.model.rollouts import RolloutRequest
 from nodeward.model.wording import listing
 from nodeward.policies.coordinator import (
     activities,
@@ -18,11 +19,13 @@ from nodeward.policies.coordinator import (
     holds,
     node_changes,
     pauses,
+    planning,
     remediations,
+    rollouts,
 )
 from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.rounds import Rounds
-from nodeward.policies.coordinator.state import State
+from nodeward.policies.coordinator.state import GangCheck, State
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, TimerFired
 from nodeward.policies.messages import Progress, Request
 from nodeward.policies.notifications import outbox, topics, updates
@@ -39,12 +42,19 @@ class CommandReceived:
     request: Request
 
 
+@dataclass(frozen=True, slots=True)
+class RolloutReceived:
+    update: str
+    request: RolloutRequest
+
+
 Event = (
     alerts.Batch
     | Progress
     | engines.Announcement
     | pauses.Pause
     | CommandReceived
+    | RolloutReceived
     | RunStarted
     | TimerFired
     | ActivityEnded
@@ -63,7 +73,7 @@ class Coordinator:
         if not state.synced and any(isinstance(event, CommandReceived) for event in events):
             node_changes.sync(state, fleet, now)
         for event in events:
-            self._apply(event, out)
+            self._apply(event, fleet, out)
         # While cordons are being written, the fleet shows some that the state does not have yet.
         if out.is_free("cordon", "Decide on the cordons again"):
             self._round(fleet, out)
@@ -75,7 +85,7 @@ class Coordinator:
         finished.archive_next(state, out)
         return out.finish()
 
-    def _apply(self, event: Event, out: Commands) -> None:
+    def _apply(self, event: Event, fleet: Fleet, out: Commands) -> None:
         state = self.state
         match event:
             case alerts.Batch():
@@ -91,7 +101,12 @@ class Coordinator:
             case CommandReceived(update, request):
                 if not {*request.nodes}.isdisjoint(state.burst):
                     state.burst = []
-                out.add(AnswerUpdate(update, commands.request(state, request, out.now)))
+                out.add(
+                    AnswerUpdate(update, commands.request(state, request, out.now, fleet.nodes))
+                )
+            case RolloutReceived(update, asked):
+                state.burst = []
+                out.add(AnswerUpdate(update, [rollouts.request(state, asked, out.now)]))
             case RunStarted():
                 state.burst = []
                 if (sending := out.running("deliver")) and sending.id not in event.ended:
@@ -114,8 +129,7 @@ class Coordinator:
             case "recheck":
                 alerts.confirm(state, [question.key for question in asked], result, now)
             case "gangs":
-                for check, done in zip(asked, result or [[]] * len(asked), strict=True):
-                    broken_gangs.gangs_checked(state, check, done, now)
+                self._gangs_checked(asked, result, now)
             case "slots":
                 state.slot_check_at = 0.0
                 for node in result:
@@ -126,12 +140,18 @@ class Coordinator:
             case "holds":
                 holds.stale_holds_removed(state, result, now)
                 out.delay(task, _ASK_AGAIN_AFTER if len(result) == len(asked) else MINUTE)
+            case planning.IDLE_TASK:
+                state.idle = result
             case outbox.TASK:
                 state.outbox.posted(out, ended)
             case updates.TASK:
                 updates.updated(state, out, ended)
             case finished.TASK:
                 finished.archived(state, out, ended)
+
+    def _gangs_checked(self, checks: list[GangCheck], result: list[list[str]], now: float) -> None:
+        for check, done in zip(checks, result or [[]] * len(checks), strict=True):
+            broken_gangs.gangs_checked(self.state, check, done, now)
 
     def _cordons_ended(self, ended: ActivityEnded, out: Commands) -> None:
         """If the outcomes are lost, the next round finds the holds on the nodes."""
@@ -162,6 +182,8 @@ class Coordinator:
     def _decide_and_cordon(self, fleet: Fleet, out: Commands) -> bool:
         state = self.state
         node_changes.sync(state, fleet, out.now)
+        planning.plan(state, fleet.nodes, out)
+        node_changes.fill_in(state, fleet.nodes)
         decisions = self._rounds.decide(out.now)
         out.wake(min(decisions.wake_at, engines.next_roll_call(state)), "The next decision")
         if batch := decisions.cordons[:_CORDONS_AT_ONCE]:

@@ -174,16 +174,22 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
         with state.isolating(node, now):
             holds.hold_found(state, node, hold, now)
     # This comes after all that adds evidence, since a later call may not look at the incident.
+    fill_in(state, {})
+    _move_spend(state, changes)
+    state.synced = True
+
+
+def fill_in(state: State, nodes: Mapping[str, NodeFacts]) -> None:
+    """Give the changed incidents what they take from their nodes."""
     for incident in _changed(state):
+        if incident.work and incident.node in nodes:
+            state.nodes.setdefault(incident.node, nodes[incident.node])
         if facts := state.nodes.get(incident.node):
             incident.uid, incident.pool = facts.uid, facts.pool or incident.pool
             incident.faulty_boot = incident.faulty_boot or faulty_boot(
                 incident, facts, state.spec_of(incident)
             )
             _follow_dry_run(state, incident.node)
-
-    _move_spend(state, changes)
-    state.synced = True
 
 
 def _changed(state: State) -> list[Incident]:

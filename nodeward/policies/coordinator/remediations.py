@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import planned
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
 from nodeward.policies.coordinator.finished import keep_counts
@@ -110,6 +111,7 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     incident.commands = [c for c in incident.commands if c.number > progress.last_command]
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
+    planned.note_failure(state, incident, now)
     if progress.phase is Phase.CLOSED:
         released = incident.last_command if incident.is_being_released else None
         close(
@@ -153,12 +155,15 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         has_gangs=state.setup.has_gangs,
         silences=state.setup.silences,
         has_metrics=state.setup.has_metrics,
+        work=incident.work,
     )
     if incident.progress:
         assignment.ticket, assignment.filing = incident.progress.ticket, incident.progress.filing
     if spec := found.spec:
         held_for = {f: spec.runbook(f) for f in (incident.hold.faults if incident.hold else ())}
         assignment.runbooks = dict(sorted((held_for | found.runbooks(found.evidence)).items()))
+        if work := incident.work:
+            assignment.runbooks[work.kind] = work.runbook
         assignment.timeouts, assignment.drain, assignment.verify = (
             spec.timeouts,
             found.drain,

@@ -11,6 +11,7 @@ from nodeward.model.nodes import Hold
 from nodeward.model.protocol import Records
 from nodeward.model.reasons import Reason
 from nodeward.model.records import Raised, Record
+from nodeward.model.rollouts import Order, Result, Rollout
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import one_line
 from nodeward.policies.coordinator.dirty import DirtySet
@@ -125,6 +126,7 @@ class RecentCordon:
 class Maintenance:
     until: float
     by: str
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,6 +218,17 @@ class State:
     recent_cordons: dict[str, RecentCordon] = field(default_factory=dict)
     # The nodes of the burst of cordons that is being written, until a command overtakes it.
     burst: list[str] = field(default_factory=list)
+
+    # By name, and what has become of their nodes by `name/node`.
+    rollouts: dict[str, Rollout] = field(default_factory=dict)
+    rollout_orders: dict[str, Order] = field(default_factory=dict)
+    rollout_results: dict[str, Result] = field(default_factory=dict)
+    # Which of the nodes that are next in turn ran no job, and when that was looked up.
+    idle: list[str] = field(default_factory=list)
+    idle_at: float = 0.0
+    # By node: the notice that has been dealt with, and the rollout that answers its request.
+    notices: dict[str, str] = field(default_factory=dict)
+    reboot_requests: dict[str, str] = field(default_factory=dict)
 
     unmatched: dict[str, Unmatched] = field(default_factory=dict)
     # When Alertmanager last cut a webhook short, and by how many alerts.

@@ -40,8 +40,24 @@ class Scope:
     def heals_within(self, window: float, now: float) -> list[float]:
         return [at for at in self.heals if at + window > now]
 
-    def no_room_to_cordon(self) -> Reason | None:
-        out, most = len(self.unavailable), self.limits.unavailable_limit(self.size)
+    def keeps_room(self) -> Reason | None:
+        """For planned work: one more cordon would leave no room for a faulty node's."""
+        is_last_node = len(self.unavailable) + 1 >= self.size
+        if (full := self.no_room_to_cordon()) or is_last_node:
+            return full
+        last = self.no_room_to_cordon(more=1)
+        return last and Reason("RoomKeptForFaults", **last.params)
+
+    def keeps_slot(self, promised: int) -> Reason | None:
+        """For planned work. `promised`: nodes that it has cordoned, and that will ask for one."""
+        limit = self.limits.max_heal_concurrency
+        if limit is None or len(self.healing) + promised < planned_slots(limit):
+            return None
+        kept = Reason("SlotKeptForFaults", limit="maxHealConcurrency", value=limit, scope=self.name)
+        return self.no_slot() or kept
+
+    def no_room_to_cordon(self, more: int = 0) -> Reason | None:
+        out, most = len(self.unavailable) + more, self.limits.unavailable_limit(self.size)
         fewest = share_of(self.limits.min_available or "0", self.size, round_up=True)
         if out < most and self.size - out > fewest:
             return None
@@ -72,6 +88,11 @@ class Scope:
         in_use = Reason("SlotsTaken", nodes=self.healing[:5], more=max(0, len(self.healing) - 5))
         cause = in_use if self.healing else None
         return Reason("NoFreeSlot", cause, limit="maxHealConcurrency", value=limit, scope=self.name)
+
+
+def planned_slots(limit: int) -> int:
+    """One slot stays free for a fault, unless it is the only one."""
+    return limit - (limit > 1)
 
 
 class BudgetUsage:

@@ -58,6 +58,10 @@ class Pod:
         return not (self.belongs_to_node or self.finished)
 
     @property
+    def holds_gpus(self) -> bool:
+        return self.must_leave and bool(self.gpus or self.claims_devices)
+
+    @property
     def job(self) -> str:
         return f"{self.namespace}/{self.gang or self.owner or self.name}"
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from nodeward.model.reasons import Reason
 
-Kind = Literal["incident", "digest", "stop", "alarm"]
+ThreadKind = Literal["incident", "digest", "stop", "alarm", "rollout"]
 
 
 @dataclass(slots=True)
 class Thread:
-    kind: Kind
-    # The node, pool or alarm that it is about.
+    kind: ThreadKind
+    # The node, pool, alarm or rollout that it is about.
     subject: str
     title: Reason | None = None
     # The chat's own name for it. Empty until it is known to be posted.

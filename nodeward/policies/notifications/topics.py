@@ -6,23 +6,31 @@ from collections import Counter
 from pydantic_core import to_json
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
-from nodeward.model.incidents import Phase
+from nodeward.model.incidents import WITH_A_PERSON, Phase
+from nodeward.model.planned import Kind
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import rollouts
 from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.notifications.threads import Kind, Thread
+from nodeward.policies.notifications.threads import Thread, ThreadKind
 
 MOST_THREADS, _WITHIN = 10, 10 * MINUTE
 MOST_QUESTIONS = 5
+_IN_BULK = (Kind.ROLLOUT, Kind.CHECK)
 _DELAYS = ("/not-cordoned", "/waiting")
 
 
 def follow(state: State, now: float) -> None:
     """Bring the threads in line with the state. Nothing is sent from here."""
     _admit(state, now)
-    lasting = {*_mark_incidents(state, now), *_mark_stops(state), *_mark_digest(state)}
+    lasting = {
+        *_mark_incidents(state, now),
+        *_mark_stops(state),
+        *_mark_digest(state),
+        *_mark_rollouts(state),
+    }
     for topic, thread in list(state.threads.items()):
         if topic in lasting:
             thread.outcome, thread.ended_at = None, 0.0
@@ -34,6 +42,11 @@ def follow(state: State, now: float) -> None:
 
 
 def _gets_a_thread(state: State, incident: Incident) -> bool:
+    # The nodes of a rollout share its thread, until one needs a person.
+    if (work := incident.work) and work.kind in _IN_BULK and not incident.charged:
+        needs_person = incident.phase in (Phase.AWAITING_APPROVAL, *WITH_A_PERSON)
+        if incident.planned or not incident.faults:
+            return needs_person
     if incident.hold:
         return True
     facts = state.nodes.get(incident.node)
@@ -132,7 +145,17 @@ def _mark_digest(state: State) -> list[str]:
     return [channel.digest]
 
 
-def _keep(state: State, topic: str, kind: Kind, subject: str) -> Thread:
+def _mark_rollouts(state: State) -> list[str]:
+    lasting = [rollout for rollout in state.rollouts.values() if rollout.is_open]
+    for rollout in lasting:
+        thread = _keep(state, rollout.id, "rollout", rollout.name)
+        thread.title, thread.calls = Reason("Rollout", name=rollout.name), rollout.calls
+        steps = [(incident.node, incident.phase) for incident in rollouts.active(state, rollout)]
+        thread.due = (_checksum(rollout.phase), _checksum(rollout.reason, steps))
+    return [rollout.id for rollout in lasting]
+
+
+def _keep(state: State, topic: str, kind: ThreadKind, subject: str) -> Thread:
     return state.threads.setdefault(topic, Thread(kind, subject))
 
 

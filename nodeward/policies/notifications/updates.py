@@ -9,7 +9,7 @@ from nodeward.policies.notifications.threads import Thread
 
 TASK = "chat"
 # A top message is edited no more often than this, unless its buttons change.
-_EDIT_EVERY = {"incident": 2.0, "digest": 10.0, "stop": 0.0, "alarm": 0.0}
+_EDIT_EVERY = {"incident": 2.0, "digest": 10.0, "rollout": 10.0, "stop": 0.0, "alarm": 0.0}
 _SLOWEST_RETRY = 2 * MINUTE
 
 

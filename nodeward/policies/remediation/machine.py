@@ -16,6 +16,7 @@ from nodeward.policies.remediation import (
     activities,
     approvals,
     forms,
+    planned,
     runner,
     silences,
     steps,
@@ -185,6 +186,7 @@ class Remediation:
     def _finish(self, out: Commands) -> list[Command]:
         """Keep the coordinator, the tracker and Alertmanager up to date, and end when all are."""
         state = self.state
+        planned.track(state)
         self._report(out)
         state.outbox.post_next(out)
         tickets.keep_watching(state, out)

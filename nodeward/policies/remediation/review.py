@@ -6,7 +6,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Phase, Repair, Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
-from nodeward.policies.remediation import approvals, rechecks, tickets, transitions
+from nodeward.policies.remediation import approvals, planned, rechecks, tickets, transitions
 from nodeward.policies.remediation.state import MOST_EVIDENCE, RemediationState
 
 
@@ -27,11 +27,12 @@ def review(state: RemediationState, now: float) -> None:
         _abort(state, assignment.aborted_by, now)
     elif not state.rebooting:
         # During a reboot, commands wait until the node boots or times out. An abort does not.
+        planned.follow(state)
         for command in assignment.commands:
             if command.number > state.last_command:
                 state.last_command = command.number
                 _apply_command(state, command, now)
-        if not state.released_by:
+        if not (state.released_by or state.stays_out):
             _apply_evidence(state, now)
     if state.approval or state.step is Step.AWAIT_PERSON:
         state.return_permit()

@@ -84,7 +84,8 @@ class Runner:
     def collect_evidence(self) -> bool:
         """Collect once for each boot, repair and set of faults. False: that has been done."""
         state, now, collector = self.state, self.now, self.state.assignment.collector
-        if state.collected_for == [*state.occasion, *sorted(state.faults)]:
+        is_healthy = state.has_no_fault and state.step is not Step.TICKET
+        if is_healthy or state.collected_for == [*state.occasion, *sorted(state.faults)]:
             return False
         first = min((evidence.since for evidence in state.faults.values()), default=0.0)
         asked = activities.CollectInput(

@@ -8,6 +8,7 @@ from nodeward.faults.catalog import FAULTS
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
 from nodeward.model.incidents import Evidence, Note, Phase, Repair
+from nodeward.model.planned import PLANNED, Outcome
 from nodeward.model.reasons import Reason
 from nodeward.model.records import count
 from nodeward.model.runbooks import Runbook, Step
@@ -115,6 +116,10 @@ class RemediationState:
     verified: list[str] = field(default_factory=list)
     released_by: str = ""
 
+    # The ID of the planned work that it has taken up, and how far that has come.
+    work: str = ""
+    work_outcome: Outcome = Outcome.NOT_BEGUN
+
     # Why a person is needed, how to show that, and the steps that `retry` goes back to.
     trouble: Reason | None = None
     trouble_phase: Phase = Phase.NEEDS_PERSON
@@ -171,7 +176,22 @@ class RemediationState:
     def committed(self) -> bool:
         """An alert that resolves now proves nothing: its load is gone, or its exporter is down."""
         emptied = self.has_evicted and (self.drained or self.stranded)
-        return emptied or any(self.done.get(action) for action in REMEDY_ACTIONS.values())
+        return emptied or self.touched
+
+    @property
+    def touched(self) -> bool:
+        """Whether anything has been done to the machine itself."""
+        return any(self.done.get(action) for action in REMEDY_ACTIONS.values())
+
+    @property
+    def stays_out(self) -> bool:
+        """A technician or the cloud works on the node."""
+        work = self.assignment.work
+        return bool(work and work.stays_out and not (work.id == self.work and self.work_outcome))
+
+    @property
+    def has_no_fault(self) -> bool:
+        return bool(self.faults) and PLANNED.issuperset(self.faults)
 
     @property
     def occasion(self) -> list[str]:
@@ -314,6 +334,8 @@ class RemediationState:
             self.notes[-1].reason if self.closed else None,
             for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
             committed=self.committed,
+            work=self.work,
+            work_outcome=self.work_outcome,
             done=dict(self.done),
         )
 

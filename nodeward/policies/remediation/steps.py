@@ -17,6 +17,7 @@ from nodeward.policies.remediation import (
     activities,
     approvals,
     draining,
+    planned,
     rechecks,
     remedies,
     tickets,
@@ -128,6 +129,7 @@ _ENTER: dict[Step, Callable[[Runner], None]] = {
     Step.UNCORDON: verifying.uncordon,
     Step.TICKET: _ticket,
     Step.AWAIT_PERSON: await_person,
+    Step.AWAIT_RETURN: planned.await_return,
 }
 
 # Each is called with the activity's input and its result.

@@ -134,7 +134,7 @@ def drain_blocked(state: RemediationState, why: Reason, pods: list[Pod], now: fl
 def stranded(state: RemediationState, detail: str, now: float) -> None:
     """The kubelet is dead. Only a remedy that does not need it can go on."""
     why, state.stranded = Reason("KubeletDead", detail=detail), True
-    if state.steps[1:2] in ([Step.POWER_CYCLE], [Step.REPLACE]):
+    if state.steps[1:2] in ([Step.POWER_CYCLE], [Step.REPLACE], [Step.AWAIT_RETURN]):
         state.note(now, Action.COURSE_CHANGED, why)
         state.advance()
     else:
@@ -145,7 +145,7 @@ def hung(state: RemediationState, pods: list[Pod], detail: str, now: float) -> N
     """Evicted pods do not end. Only a new boot ends them, so a milder remedy is passed over."""
     why = Reason("PodsHung", pods=[str(pod) for pod in pods])
     known, state.hung = state.hung, [pod.uid for pod in pods]
-    if not {*state.steps} & {*REMEDIES, Step.AWAIT_PERSON}:
+    if not {*state.steps} & {*REMEDIES, Step.AWAIT_PERSON, Step.AWAIT_RETURN}:
         climb(state, why, now)
         return
     if known != state.hung:
@@ -207,7 +207,8 @@ def escalate(
     # A wait for hardware work gets a ticket, but no chat mention.
     state.calls += phase is Phase.NEEDS_PERSON
     hand_to_person(state, why, phase)
-    state.follow(Step.TICKET, Step.AWAIT_PERSON)
+    # Whoever has taken a node out is at hand, and needs no ticket.
+    state.follow(*([] if state.stays_out else [Step.TICKET]), Step.AWAIT_PERSON)
 
 
 def step_raised(state: RemediationState, error: str, now: float) -> None:

@@ -11,6 +11,7 @@ from nodeward.policies.spec.selectors import Selector
 Mode = Literal["evict", "checkpoint", "finish"]
 # Where a node has several faults, the most urgent decides.
 BY_URGENCY: tuple[Mode, ...] = ("evict", "checkpoint", "finish")
+_WITHIN = {"finish": "finish_within", "checkpoint": "checkpoint_within"}
 
 
 class PodRule(Section):
@@ -78,7 +79,7 @@ class Drain(Section):
         return DrainPlan.model_construct(**(dict(self) | chosen))
 
     def within(self, mode: Mode) -> float:
-        return {"finish": self.finish_within, "checkpoint": self.checkpoint_within}.get(mode, 0.0)
+        return float(getattr(self, _WITHIN[mode])) if mode in _WITHIN else 0.0
 
 
 class DrainPlan(Drain):
@@ -89,6 +90,15 @@ class DrainPlan(Drain):
     @property
     def may_wait(self) -> bool:
         return self.mode != "evict" or any(rule.mode != "evict" for rule in self.jobs)
+
+    def at_most(self, seconds: float) -> "DrainPlan":
+        """The same rules, with no job given longer than this."""
+        jobs = [
+            rule.model_copy(update={"within": min(rule.within, seconds)}) if rule.within else rule
+            for rule in self.jobs
+        ]
+        times = {key: min(getattr(self, key), seconds) for key in _WITHIN.values()}
+        return self.model_copy(update={"jobs": jobs, **times})
 
     def mode_for(self, namespace: str, labels: Mapping[str, str]) -> tuple[Mode, float, bool]:
         """A job's mode, its time, and whether a rule chose them. The most urgent fault decides."""

@@ -11,6 +11,7 @@ from nodeward.faults.conditions import SOURCES, Source
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
+from nodeward.model.planned import PLANNED, REBOOT, Kind
 from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, Runbook, Step
 from nodeward.model.wording import did_you_mean
 from nodeward.policies.spec.budgets import (
@@ -24,6 +25,7 @@ from nodeward.policies.spec.budgets import (
     has_nvlink_domain,
 )
 from nodeward.policies.spec.drains import Drain, DrainPlan, Impact
+from nodeward.policies.spec.planned import PlannedWork
 from nodeward.policies.spec.selectors import NodeSelector
 from nodeward.policies.spec.unhealthy import Condition
 from nodeward.policies.spec.windows import Window
@@ -123,6 +125,10 @@ class Spec(Section):
     maintenance_windows: list[Window] = []
     """When drains and remedies get their permits. A heal that has begun may run past the end. Left
     out: always."""
+    outside_windows: Literal["wait", "drain"] = "wait"
+    """`drain` lets a faulty node be drained at any time, and only its remedy waits for a window."""
+    planned_work: PlannedWork = PlannedWork()
+    """What applies to rollouts and to a cloud's maintenance."""
     repeat_offender: RepeatOffender = RepeatOffender()
     """When a node has faulted too often for another reboot to be worth it."""
     flapping: Flapping = Flapping()
@@ -157,6 +163,10 @@ class Spec(Section):
             if twice := sorted({name for name in listed if listed.count(name) > 1}):
                 raise ValueError(f"{key} lists {', '.join(twice)} more than once")
         for condition in conditions:
+            if condition.type in PLANNED:
+                raise ValueError(
+                    f"{condition.type} names planned work. Give your type another name"
+                )
             if (name := condition.runbook) and name not in self._runbooks:
                 raise ValueError(
                     f'{condition.type} names the runbook "{name}", which does not exist'
@@ -238,11 +248,36 @@ class Spec(Section):
 
     def condition(self, fault: str) -> Condition:
         """A fault type that only another policy defines is reported, and not healed."""
-        return self.conditions.get(fault) or Condition.model_construct(
-            type=fault, enable_healing=False
-        )
+        known = self.conditions.get(fault) or (fault in PLANNED and self._planned[fault])
+        return known or Condition.model_construct(type=fault, enable_healing=False)
+
+    @cached_property
+    def _planned(self) -> dict[str, Condition]:
+        """Planned work ranks below every fault, unless a technician is waiting."""
+        work = self.planned_work
+        approve = self._always_approved() if work.approve is None else work.approve
+        usual: dict[str, Any] = {"approve": approve, "drain": work.drain, "priority": -1}
+        own = {Kind.TAKE_OUT: {"priority": 100}, Kind.CHECK: {"priority": -1}}
+        return {
+            kind: Condition.model_construct(type=kind, duration_time=0.0, **own.get(kind, usual))
+            for kind in Kind
+        }
+
+    def _always_approved(self) -> list[str]:
+        asked, unasked = set[str](), set[str]()
+        for condition in (condition for condition in self.conditions.values() if condition.acts):
+            runbook = self.runbook(condition.type)
+            asked |= condition.needs_approval
+            unasked |= {*runbook.steps, *runbook.rungs, Step.FORCE_DRAIN} - condition.needs_approval
+        return sorted(asked - unasked)
+
+    def named_runbook(self, name: str) -> Runbook | None:
+        return self._runbooks.get(name)
 
     def runbook(self, fault: str, *, needs_reboot: bool = False) -> Runbook:
+        """Planned work brings a runbook of its own, which takes the place of this one."""
+        if fault in PLANNED:
+            return REBOOT
         usual = CATALOGUE[fault].runbook if fault in CATALOGUE else ISOLATE
         runbook = self._runbooks[self.condition(fault).runbook or usual.name]
         is_too_mild = needs_reboot and 0 < runbook.severity < HEAL.severity

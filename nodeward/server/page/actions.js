@@ -26,6 +26,8 @@ function wording(verb, { node, approval }) {
     retry: ["Retry", `Retry ${node}?`, "The stuck step is tried again. That may evict jobs or reboot it."],
     abort: ["Abort", `Abort the work on ${node}?`, "Nothing more is done to it, and a cordon stays."],
     repaired: ["Repaired", `Is ${node} repaired?`, "It is verified, and takes jobs again if it passes."],
+    "bring-back": ["Bring back", `Is the work on ${node} done?`, "It is verified, and takes jobs again if it passes."],
+    "go-now": ["Go now", `Let ${node} go now?`, "It does not wait for a maintenance window. That may evict jobs or reboot it."],
   };
   const [label, question, effect] = known[verb] ?? [verb, `${verb} ${node}?`];
   return { label, question, effect };
@@ -41,7 +43,7 @@ export function incidentButtons(incident) {
       ask({
         ...words,
         about: `${node} · ${incident.faults.join(", ")}`,
-        node: (verb === "approve" || verb === "retry") && node,
+        node: ["approve", "retry", "go-now"].includes(verb) && node,
         send: () => send("commands", body, node),
       });
     const attributes = { onclick, "data-key": `${verb} ${node}`, "aria-label": `${words.label}: ${node}` };
@@ -74,6 +76,25 @@ export function poolButtons(pool) {
     !pool.paused && button(pause, () => (page.session.name ? pause.send() : ask(pause))),
     pool.stop && button(resume, () => ask(resume)),
   );
+}
+
+const ROLLOUT_EFFECTS = {
+  Pause: "No more nodes get a turn. A node whose action or reboot has not begun goes back to work.",
+  Resume: "More nodes are cordoned and drained, and follow its runbook.",
+  Cancel: "No more nodes get a turn, and it cannot be resumed. No incident is touched.",
+};
+
+export function rolloutButtons(rollout) {
+  const name = `${rollout.cluster}/${rollout.name}`;
+  const button = (action) => {
+    const body = { name, verb: action.toLowerCase(), id: rollout.id };
+    const label = `${action} rollout`;
+    const effect = ROLLOUT_EFFECTS[action];
+    const onclick = () =>
+      ask({ label, question: `${label} ${name}?`, effect, send: () => send("rollouts/change", body, name) });
+    return h("button", { onclick, "data-key": `${label} ${name}`, "aria-label": `${label}: ${name}` }, action);
+  };
+  return h("div.buttons", button(rollout.phase === "paused" ? "Resume" : "Pause"), button("Cancel"));
 }
 
 function ask({ label, question, about, effect, node, send }) {
@@ -114,7 +135,7 @@ async function send(route, body, subject) {
   const sending = tell("queued", subject, "Sending…");
   try {
     const replies = await call("POST", `api/v1/${route}`, body, page.statedName);
-    for (const { cluster, subject, accepted, message } of replies) {
+    for (const { cluster, subject, accepted, message } of [replies].flat()) {
       const about = subject === "*" ? cluster : `${cluster}/${subject}`;
       const shown = tell(accepted ? "verifying" : "person", accepted ? about : `Not done: ${about}`, message);
       if (accepted) setTimeout(() => shown.remove(), SHOWN_FOR);

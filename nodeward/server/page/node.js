@@ -4,6 +4,7 @@ import { incidentButtons } from "./actions.js";
 import { phaseBadge, poolCard, waiting } from "./cards.js";
 import { h, outside, sentence } from "./dom.js";
 import { alsoBadges, back, chapter, section, some, title } from "./parts.js";
+import { maintenanceText } from "./planned.js";
 import { badge, stateOf } from "./states.js";
 import { page } from "./store.js";
 import { ago, idOf, link, moment, stepName } from "./words.js";
@@ -87,6 +88,7 @@ export function nodeView(id) {
       "div.columns",
       h(
         "div",
+        view.maintenance?.until && h("p.note.queued", `${maintenanceText(view.maintenance)}. Its faults are not acted on.`),
         section("now", "Now", 0, standing(view)),
         evidence.length > 0 && section("evidence", "Evidence", 0, rows),
         chapters.length > 0 && section("chapters", "About this node", 0, h("div.card", chapters.map(chapter))),

@@ -4,6 +4,7 @@ import { incidentCard, poolCard } from "./cards.js";
 import { h, sentence } from "./dom.js";
 import { fleetMap } from "./map.js";
 import { nodeList, section, some, title } from "./parts.js";
+import { plannedWork } from "./planned.js";
 import { isHealing, labelOf, needsPerson } from "./states.js";
 import { choose, page } from "./store.js";
 import { ago, count, idOf, number } from "./words.js";
@@ -92,7 +93,7 @@ export function overview() {
     h(
       "div.columns",
       h("div", searchBox(), incidentLists(), status && unmatched(status.unmatched)),
-      h("div", pools, fleet && fleetMap()),
+      h("div", status && plannedWork(status), pools, fleet && fleetMap()),
     ),
   );
 }

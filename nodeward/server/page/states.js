@@ -30,6 +30,7 @@ const PHASES = {
   replacing: ["rebooting", "Replacing"],
   verifying: ["verifying", "Verifying"],
   releasing: ["verifying", "Releasing"],
+  "taken-out": ["held", "Taken out"],
   queued: ["queued", "Queued"],
   "awaiting-jobs": ["queued", "Awaiting jobs"],
   observing: ["watched", "Observing"],

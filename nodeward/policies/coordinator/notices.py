@@ -1,0 +1,59 @@
+"""A cloud's notice of maintenance becomes planned work with a deadline."""
+
+from math import inf
+
+from nodeward.model.notices import Notice
+from nodeward.model.planned import DRAIN_ONLY, Kind, Outcome, Work
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import RETURN_TO_SERVICE, Runbook, Step
+from nodeward.policies.coordinator import planned
+from nodeward.policies.coordinator.state import State
+from nodeward.policies.spec.policy import Spec
+
+
+def follow(state: State, now: float) -> float:
+    """Begin what is due, and end what the cloud has ended. Returns the time of the next check."""
+    look_at = inf
+    state.notices = {n: done for n, done in state.notices.items() if _notice_id(state, n) == done}
+    for incident in planned.under_way(state):
+        work, has_begun = incident.work, incident.work_outcome is not Outcome.NOT_BEGUN
+        is_over = (
+            work and work.kind is Kind.NOTICE and work.name != _notice_id(state, incident.node)
+        )
+        if is_over and not has_begun:
+            planned.withdraw(state, incident, Reason("NoticeOver"), now)
+    for node in sorted(node for node, facts in state.nodes.items() if facts.notice):
+        facts, pool = state.nodes[node], state.pool_of(node)
+        if not (facts.notice and pool and pool.spec.planned_work.provider_notices):
+            continue
+        begins = (facts.notice.deadline or now) - pool.spec.planned_work.notice_lead
+        if begins > now:
+            look_at = min(look_at, begins)
+        elif node not in state.notices and not planned.not_free(state, node, facts):
+            planned.begin(state, node, _work(state, pool.spec, facts.notice, now), now)
+    return look_at
+
+
+def _notice_id(state: State, node: str) -> str:
+    facts = state.nodes.get(node)
+    return facts.notice.id if facts and facts.notice else ""
+
+
+def _work(state: State, spec: Spec, notice: Notice, now: float) -> Work:
+    """With no driver that clears the event, the node stays empty until the cloud is done."""
+    remedy, runbook = notice.remedy, DRAIN_ONLY
+    # A machine is given up only where the policy does that for faults too.
+    if remedy in state.setup.remedies and (remedy is not Step.REPLACE or remedy in spec.steps):
+        after = () if remedy is Step.REPLACE else RETURN_TO_SERVICE
+        steps = [Step.CORDON, Step.DRAIN, remedy, *after]
+        runbook = Runbook.model_validate({"name": "provider-maintenance", "steps": steps})
+    return Work(
+        Kind.NOTICE,
+        planned.new_id(state, now),
+        notice.provider,
+        runbook,
+        notice.id,
+        notice.kind,
+        stays_out=runbook is DRAIN_ONLY,
+        deadline=notice.deadline or 0.0,
+    )
