@@ -67,6 +67,13 @@ class Rebooter(Protocol):
 
 
 @runtime_checkable
+class UsesKubelet(Protocol):
+    """A driver that may be unable to act while the node's kubelet is silent."""
+
+    needs_kubelet: bool
+
+
+@runtime_checkable
 class Probes(Protocol):
     """A driver that can try its way to one machine, for `nodeward check --node`."""
 
