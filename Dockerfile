@@ -16,10 +16,12 @@ RUN mkdir /opt/temporal \
  && zstd --long --rm temporal -o "/opt/temporal/$(sha256sum temporal | cut -c -12).zst"
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY nodeward nodeward
+# The clouds' SDKs to add, such as aws or gcp,azure.
+ARG EXTRAS=
 # A server installs nothing, so it needs neither pip nor conda's client. It never imports the
 # Kubernetes client's generated classes, so their bytecode goes too.
 RUN python -m venv /opt/nodeward \
- && /opt/nodeward/bin/pip install --no-cache-dir --constraint constraints.txt . \
+ && /opt/nodeward/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
  && /opt/nodeward/bin/pip uninstall --yes py-rattler setuptools pip \
  && find /opt/nodeward -regex '.*/kubernetes/.*client/\(api\|models\)/__pycache__/.*' -delete
 

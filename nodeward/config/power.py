@@ -1,4 +1,4 @@
-"""The keys of the drivers that reach a machine over the network: SSH, Redfish and IPMI."""
+"""The keys of the drivers that reach a machine over the network: SSH, a BMC or a cloud."""
 
 import ipaddress
 import re
@@ -135,6 +135,15 @@ def _ssh_file(path: Path) -> Path:
     return path
 
 
+def _like(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"write {example}")
+        return text
+
+    return AfterValidator(check)
+
+
 def _check_allowed(patterns: list[str], *, from_node: bool, key: str) -> None:
     if from_node and not patterns:
         raise ValueError(
@@ -249,3 +258,38 @@ class Ipmi(Bmc):
         if len(self.user) > 16 or len(self.password.get_secret_value().encode()) > 20:
             raise ValueError("IPMI allows at most 16 bytes in user, and 20 in password")
         return self
+
+
+class Ec2(Section):
+    region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-\d+", "a region, such as us-east-1")]
+    """The cluster's region. No instance in another one is touched."""
+
+
+class Gce(Section):
+    project: Annotated[str, _like(r"[a-z][a-z0-9.:-]+", "the project's ID, not its name or number")]
+    """The ID of the nodes' project. No instance in another one is touched."""
+
+
+class Azure(Section):
+    subscription: Annotated[str, _like(r"[0-9a-fA-F-]{36}", "the subscription's ID, a UUID")]
+    """The ID of the nodes' subscription. No machine in another one is touched."""
+
+
+class CloudStop(Section):
+    allow_local_data_loss: bool = False
+    """Stop an instance that has local disks, which erases them. Otherwise it goes to a person."""
+    allow_capacity_loss: bool = False
+    """Stop an EC2 or Compute Engine instance that is in no reservation, though the cloud may then
+    have no GPUs to start it with. Otherwise it goes to a person."""
+
+
+class Ec2Stop(CloudStop, Ec2):
+    pass
+
+
+class GceStop(CloudStop, Gce):
+    pass
+
+
+class AzureStop(CloudStop, Azure):
+    pass

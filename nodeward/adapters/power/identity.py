@@ -75,7 +75,7 @@ def confirm(request: RebootRequest, host: str, reported: Iterable[object], *, na
         for one in reported
         if isinstance(one, str) and _is_real(one) and is_uuid(one) == is_uuid(wanted)
     ]
-    if _matches(request, comparable):
+    if matches(request, comparable):
         return
     fix = f"If the address is right, put the BMC's UUID or serial number in the label {MACHINE_ID}"
     if wanted and comparable:
@@ -88,12 +88,12 @@ def confirm(request: RebootRequest, host: str, reported: Iterable[object], *, na
 
 def describe(request: RebootRequest, reported: Iterable[object]) -> str:
     """What `confirm` went by, where it has passed."""
-    if _matches(request, reported):
+    if matches(request, reported):
         return f"It controls the node's own machine, {one_line(request.machine_id, 64)}."
     return "No ID could be compared, so only its address ties it to the node."
 
 
-def _matches(request: RebootRequest, reported: Iterable[object]) -> bool:
+def matches(request: RebootRequest, reported: Iterable[object]) -> bool:
     keys = (_key(one) for one in reported if isinstance(one, str))
     return bool(request.machine_id) and _key(request.machine_id) in keys
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from nodeward.adapters.power.addresses import bmc_host, fill, is_named
 from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
 from nodeward.adapters.power.identity import confirm, describe, request_for
-from nodeward.adapters.power.power_cuts import clear_cut, cut_at, has_outlived_cut, note_cut
+from nodeward.adapters.power.power_cuts import clear_cut, cut_at, cutting, is_cut_over
 from nodeward.adapters.power.redfish_client import LoginError, NoAnswerError, at, connect, tls
 from nodeward.adapters.power.redfish_system import System, find_system
 from nodeward.adapters.schedulers.base import Scheduler
@@ -60,15 +60,11 @@ class RedfishRebooter:
             return False
         if node.name in self._cycling:
             raise NotSentYetError("its power cycle is still under way")
-        # A watch may be behind. But the power must come back even while the scheduler is down.
-        with suppress(ServiceError):
-            if cut_at(await self._scheduler.read(node.name)) != cut:
-                return False
-        was_off = False
-        if not has_outlived_cut(node):
-            request = request_for(node, node.boot_id, 0, self._scheduler.inventory.nodes.values())
-            async with self._system(request) as (system, _):
-                was_off = await self._power_on(system, cut, _OFF_ACTS_WITHIN + self._timeout)
+        if await is_cut_over(self._scheduler, node):
+            return False
+        request = request_for(node, node.boot_id, 0, self._scheduler.inventory.nodes.values())
+        async with self._system(request) as (system, _):
+            was_off = await self._power_on(system, cut, _OFF_ACTS_WITHIN + self._timeout)
         await clear_cut(self._scheduler, node.name, cut)
         return was_off
 
@@ -133,17 +129,11 @@ class RedfishRebooter:
         raise NotSentError(f"{bmc.host} {problem}. It offers: {bmc.quote(listing(offered, 15))}")
 
     async def _cycle(self, system: System, node: str) -> None:
-        cut, doubt = time.time(), ""
+        doubt, late = "", f"{system.bmc.host} did not confirm ForceOff"
         try:
-            await note_cut(self._scheduler, node, cut)
-        except ServiceError as error:
-            await self._clear(node, cut)
-            raise NotSentYetError(f"the power cut cannot be noted on the node: {error}") from None
-        try:
-            async with self._in_time(ServiceError, f"{system.bmc.host} did not confirm ForceOff"):
+            async with cutting(self._scheduler, node) as cut, self._in_time(ServiceError, late):
                 await system.reset("ForceOff")
         except NotSentError:
-            await self._clear(node, cut)
             raise
         except ServiceError as error:
             doubt = f"{error}; "
@@ -152,14 +142,11 @@ class RedfishRebooter:
         except ServiceError as error:
             # Never a NotSentError: ForceOff has been sent.
             raise ServiceError(f"{doubt}after ForceOff, {error}") from None
-        await self._clear(node, cut)
-        if not was_off:
-            raise ServiceError(f"{doubt}{system.bmc.host} did not show the machine as off")
-
-    async def _clear(self, node: str, cut: float) -> None:
         # A note that stays is cleared by `restore_power`, or ends with the next boot.
         with suppress(ServiceError):
             await clear_cut(self._scheduler, node, cut)
+        if not was_off:
+            raise ServiceError(f"{doubt}{system.bmc.host} did not show the machine as off")
 
     async def _power_on(self, system: System, cut: float, limit: float) -> bool:
         """Returns once the machine is on and will stay so. True: it was off."""

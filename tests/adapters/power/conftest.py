@@ -1,10 +1,21 @@
 """Each server starts once, and forgets what it was asked before each test."""
 
+import os
 from contextlib import asynccontextmanager
 
 import pytest
 
+from . import clouds
+from .bmcs import serving
 from .rigs import HOST, NODE, IpmiSim, Sshd, Sushy, make_certificate
+
+
+def slow(*values):
+    """For a case that imports Google's SDK or Azure's, which takes seconds."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+CLOUDS = ["ec2", slow("gce"), slow("azure_vm"), slow("azure_scale_set")]
 
 
 @asynccontextmanager
@@ -58,3 +69,26 @@ async def ipmi_sim(tmp_path):
 def certificate(tmp_path_factory):
     # Good for both names, so that TLS is not what keeps the password from the second.
     return make_certificate(tmp_path_factory.mktemp("tls"), "bmc", f"IP:{HOST},DNS:localhost")
+
+
+def _cloud(kind):
+    @pytest.fixture
+    async def stand_in(certificate, monkeypatch):
+        for name in list(os.environ):
+            if name.upper().startswith(("AWS_", "GOOGLE_", "AZURE_")) or "PROXY" in name.upper():
+                monkeypatch.delenv(name)
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            monkeypatch.setenv(name, os.devnull)
+        for name in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):
+            monkeypatch.setenv(name, "true")
+        for name in ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"):
+            monkeypatch.setenv(name, str(certificate[0]))
+        monkeypatch.setenv("GOOGLE_API_USE_CLIENT_CERTIFICATE", "false")
+        async with serving(kind, certificate) as cloud:
+            yield cloud
+
+    return stand_in
+
+
+ec2, gce = _cloud(clouds.Ec2), _cloud(clouds.Gce)
+azure_vm, azure_scale_set = _cloud(clouds.AzureVm), _cloud(clouds.AzureScaleSet)

@@ -53,9 +53,9 @@ async def not_sent(driver, asked=None, *, passes=False) -> str:
     return str(raised.value)
 
 
-async def in_doubt(driver) -> str:
+async def in_doubt(driver, asked=None) -> str:
     with pytest.raises(ServiceError) as raised:
-        await driver.send(request())
+        await driver.send(asked or request())
     assert not isinstance(raised.value, NotSentError), raised.value
     return str(raised.value)
 
@@ -103,6 +103,7 @@ def _script(path: Path, text: str) -> None:
 
 class Rig:
     process: Process
+    request = staticmethod(request)
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.port = folder, free_port()

@@ -1,0 +1,1 @@
+"""Drivers that reboot, stop and start, or replace a cloud's instance."""
