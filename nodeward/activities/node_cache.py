@@ -134,6 +134,7 @@ class NodeCache:
             booted_at=self._inventory.boots.began(node.name),
             outage=outage_of(node),
             shutting_down=node.shutting_down,
+            notice=node.notice,
         )
 
 

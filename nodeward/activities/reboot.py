@@ -19,6 +19,7 @@ from nodeward.adapters.power.base import (
     NotSentYetError,
     Rebooter,
     RebootRequest,
+    UsesKubelet,
 )
 from nodeward.adapters.power.identity import request_for
 from nodeward.adapters.schedulers.base import Scheduler
@@ -237,7 +238,7 @@ class RebootActivities(StepActivities):
 def _lacks_kubelet(driver: Rebooter, node: Node) -> bool:
     """With Ready False the kubelet still runs, and may start a pod."""
     is_silent = any((one.type, one.status) == ("Ready", "Unknown") for one in node.conditions)
-    return is_silent and getattr(driver, "needs_kubelet", False)
+    return is_silent and isinstance(driver, UsesKubelet) and driver.needs_kubelet
 
 
 def _not_sent(asked: RebootInput, node: Node, error: NotSentError) -> Outcome:

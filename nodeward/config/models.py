@@ -33,7 +33,7 @@ from nodeward.config.fields import (
     split_address,
 )
 from nodeward.config.history import HistoryDatabase
-from nodeward.config.power import Ipmi, Redfish, Ssh
+from nodeward.config.power import Azure, AzureStop, Ec2, Ec2Stop, Gce, GceStop, Ipmi, Redfish, Ssh
 from nodeward.config.proxy import TrustedProxy
 from nodeward.config.schedulers import GridEngine, RebootBySlurm, Slurm, Yarn
 from nodeward.config.slack import Slack
@@ -125,7 +125,7 @@ class _Driver(DriverChoice):
     """Your own program and its arguments, run with no shell in the config's folder. `{node}`,
     `{cluster}` and `{providerID}` are filled in."""
     timeout: Duration = Field(default=60.0, gt=0)
-    """How long a `command`, `ssh`, `redfish` or `ipmi` driver has to send its request."""
+    """How long a `command`, `ssh`, `redfish`, `ipmi` or cloud driver has to send its request."""
 
     @model_validator(mode="after")
     def _is_one_driver(self) -> Self:
@@ -150,6 +150,12 @@ class Reboot(_Driver):
     """Log in to the node, and run a reboot command there."""
     slurm: RebootBySlurm | None = None
     """Have slurmd run the `RebootProgram` of `slurm.conf`. Slurm only."""
+    ec2: Ec2 | None = None
+    """Have EC2 reboot the instance."""
+    gce: Gce | None = None
+    """Have Compute Engine reset the instance, with no clean shutdown."""
+    azure: Azure | None = None
+    """Have Azure restart the machine."""
 
 
 class PowerCycle(_Driver):
@@ -157,11 +163,23 @@ class PowerCycle(_Driver):
     """Reset the machine through its BMC's Redfish API."""
     ipmi: Ipmi | None = None
     """Power-cycle the machine through its BMC, with `ipmitool`."""
+    ec2: Ec2Stop | None = None
+    """Stop the EC2 instance, and start it again."""
+    gce: GceStop | None = None
+    """Stop the Compute Engine instance, and start it again."""
+    azure: AzureStop | None = None
+    """Have Azure stop the machine, and start it on another host."""
 
 
 class Replace(_Driver):
     delete: Literal["Node", "NodeClaim"] | None = None
     """Delete this Kubernetes object, and leave the machine to a controller such as Karpenter."""
+    ec2: Ec2 | None = None
+    """Have its Auto Scaling group terminate the instance, and launch another."""
+    gce: Gce | None = None
+    """Have its managed instance group create the instance again."""
+    azure: Azure | None = None
+    """Have its scale set reimage the machine, which stays on its host."""
 
 
 class Cluster(DriverChoice):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodeward.model.notices import Notice
+
 GPU = "nvidia.com/gpu"
 
 
@@ -110,6 +112,7 @@ class Node:
     joining: bool = False
     coming_or_going: bool = False
     shutting_down: bool = False
+    notice: Notice | None = None
     cordoned: bool = False
     keep_cordoned: bool = False
     opted_out: bool = False

@@ -38,3 +38,18 @@ def test_a_node_that_joins_or_is_scaled_away_has_no_outage(found, said):
 def test_the_kubelet_announces_a_shutdown():
     assert node("False", message="node is shutting down").shutting_down
     assert not node("False", message="PLEG is not healthy").shutting_down
+
+
+@pytest.mark.parametrize(
+    "taint",
+    [
+        "cloud.google.com/maintenance-window-started",
+        "remediator.kubernetes.azure.com/unschedulable",
+    ],
+)
+def test_a_node_that_its_cloud_works_on_has_no_outage(taint):
+    assert outage_of(node("Unknown", taint=taint)) == ""
+
+
+def test_a_node_carries_its_clouds_notice():
+    assert node("True", taint="aws-node-termination-handler/scheduled-maintenance").notice

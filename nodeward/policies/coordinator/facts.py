@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from nodeward.model.notices import Notice
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.matching.node_faults import SHORTAGE
 
@@ -30,6 +31,7 @@ class NodeFacts:
     # Why it is not Ready, where that may be a fault.
     outage: str = ""
     shutting_down: bool = False
+    notice: Notice | None = None
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
@@ -56,7 +58,7 @@ class NodeFacts:
     @property
     def is_noteworthy(self) -> bool:
         """Whether the coordinator must know of it, even with no incident."""
-        return bool(self.unavailable or self.held_for or self.node_faults)
+        return bool(self.unavailable or self.held_for or self.node_faults or self.notice)
 
 
 def group_name(pool: str, group: str) -> str:

@@ -10,6 +10,8 @@ _TAINTS = (
     "karpenter.sh/disrupted",
     "karpenter.sh/disruption",
     "cloud.google.com/impending-node-termination",
+    "cloud.google.com/maintenance-window-started",
+    "remediator.kubernetes.azure.com/unschedulable",
     "aws-node-termination-handler/",
     "node.cloudprovider.kubernetes.io/shutdown",
     "node.kubernetes.io/out-of-service",

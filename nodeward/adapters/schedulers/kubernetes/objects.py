@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator, lifecycle
+from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator, lifecycle, notices
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.unreadable import (
     as_addresses,
@@ -144,6 +144,7 @@ def _lifecycle(raw: Json, before: Node | None) -> Json:
         "joining": is_new and ready.get("status") != "True",
         "coming_or_going": lifecycle.is_coming_or_going(raw),
         "shutting_down": lifecycle.is_shutting_down(ready),
+        "notice": notices.read_notice(raw),
     }
 
 
