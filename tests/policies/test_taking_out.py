@@ -1,0 +1,160 @@
+"""While a technician or a cloud works on a node, nodeward keeps it empty and leaves it alone."""
+
+import pytest
+
+from nodeward.model.fields import DAY, HOUR
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.notices import Notice
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator.state import State
+from tests.builders import ECC, LOST
+from tests.policies.site import Site
+from tests.policies.test_rollouts import AT_NIGHT
+
+
+def take_out(site, node="n0"):
+    return site.ask(Verb.TAKE_OUT, node, reason="reseat cable 7")
+
+
+def test_its_faults_are_recorded_and_not_acted_on_until_it_is_brought_back():
+    site = Site(1, budget={"maxHealNodesPerHour": 0})
+    site.busy = {"n0"}
+    take_out(site)
+    site.fire("n0")
+    site.fire("n0", fault=ECC)
+    site.run()
+    site.wait(2 * DAY)
+    view = site.view("n0")
+    assert (view.phase, view.actions) == (Phase.TAKEN_OUT, [Verb.BRING_BACK])
+    assert {LOST, ECC} < {*view.faults}
+    assert site.done == [("cordon", "n0"), ("evict", "n0")]
+    assert (site.ticketed, site.tickets, site.permitted) == (set(), [], [])
+    assert [(m.node, m.until, m.reason) for m in site.status().maintenance] == [
+        ("n0", None, "reseat cable 7")
+    ]
+
+    site.ask(Verb.BRING_BACK, "n0")
+    site.run()
+    assert (site.held, site.status().incidents, site.count("reboot")) == ([], [], {})
+
+
+def test_a_node_that_fails_verification_stays_out_with_a_ticket():
+    site = Site(1)
+    take_out(site)
+    site.run()
+    site.broken = {"n0"}
+    site.ask(Verb.BRING_BACK, "n0")
+    site.run()
+    assert (site.held, site.ticketed, site.count("reboot")) == (["n0"], {"n0"}, {})
+
+
+@pytest.mark.parametrize("step", ["drain", "reboot", "awaitBoot", "verify", "uncordon"])
+def test_a_repair_gives_way_at_any_step(step):
+    site = Site(1)
+    site.fire("n0")
+    site.run(until=lambda: site.doing("n0") == step)
+    reboots = site.count("reboot")
+    take_out(site)
+    site.run()
+    assert (site.view("n0").phase, site.held) == (Phase.TAKEN_OUT, ["n0"])
+    assert (site.count("reboot"), site.count("release")) == (reboots, {})
+
+
+@pytest.mark.parametrize("verb", [Verb.HEAL, Verb.REPAIRED])
+def test_neither_a_heal_nor_a_closed_ticket_takes_it_from_the_technician(verb):
+    site = Site(1)
+    site.fire("n0", fault=ECC)
+    site.run()
+    take_out(site)
+    site.run()
+    assert site.ask(verb, "n0", fault=LOST).reason.code == "IsTakenOut"
+    site.run()
+    assert site.view("n0").phase is Phase.TAKEN_OUT
+
+
+def test_a_blocked_drain_says_so_and_opens_no_ticket():
+    site = Site(1)
+    site.blocked = {"n0"}
+    take_out(site)
+    site.run()
+    assert (site.view("n0").phase, site.ticketed) == (Phase.NEEDS_PERSON, set())
+    site.blocked = set()
+    site.ask(Verb.RETRY, "n0")
+    site.run()
+    assert site.view("n0").phase is Phase.TAKEN_OUT
+
+
+@pytest.mark.parametrize("fault", [None, ECC])
+def test_it_stays_out_when_temporals_data_is_lost(fault):
+    site = Site(1)
+    if fault:
+        site.fire("n0", fault=fault)
+    take_out(site)
+    site.run()
+    site.remediations.clear()
+    site.take_up(State("lab"))
+    site.wait(1)
+    site.pause(False)
+    site.run()
+    assert (site.view("n0").phase, site.held) == (Phase.TAKEN_OUT, ["n0"])
+
+
+def test_maintenance_is_shown_and_a_heal_during_it_is_refused():
+    site = Site(1)
+    site.ask(Verb.MAINTENANCE, "n0", seconds=HOUR, reason="new driver")
+    (shown,) = site.status().maintenance
+    assert (shown.by, shown.reason, shown.until.timestamp()) == (
+        "on-call",
+        "new driver",
+        site.now + HOUR,
+    )
+    assert site.ask(Verb.HEAL, "n0", fault=LOST).reason.code == "EndMaintenanceFirst"
+    site.wait(HOUR)
+    assert (site.held, site.status().maintenance) == ([], [])
+
+
+def announce(site, within=None, remedy=None):
+    site.change("n0", notice=Notice("e1", "gcp", "host", within and site.now + within, remedy))
+
+
+def test_a_notice_is_acted_on_a_day_before_its_deadline_and_only_once():
+    site = Site(1)
+    announce(site, 3 * DAY, Step.POWER_CYCLE)
+    assert site.held == []
+    assert min(site.state.pending.timers) <= site.now + 2 * DAY
+    site.wait(2 * DAY)
+    site.run()
+    site.wait(HOUR)
+    assert (site.count("powerCycle"), site.held, site.state.spend) == ({"n0": 1}, [], {})
+
+
+@pytest.mark.parametrize("remedy", [None, Step.REPLACE])
+def test_with_no_remedy_the_node_stays_empty_until_the_notice_goes(remedy):
+    site = Site(1, setup={"remedies": [Step.REBOOT, Step.REPLACE]})
+    announce(site, HOUR, remedy)
+    site.run()
+    site.resolve(*site.fire("n0"))
+    site.run()
+    assert (site.view("n0").reason, site.done) == ("AwaitingProvider", [("cordon", "n0")])
+    site.change("n0", notice=None, boot_id="after")
+    site.run()
+    assert site.done == [("cordon", "n0"), ("release", "n0")]
+
+
+@pytest.mark.parametrize(("within", "waits"), [(20 * HOUR, True), (10 * HOUR, False)])
+def test_a_notice_waits_for_a_window_only_if_that_comes_in_time(within, waits):
+    site = Site(1, maintenanceWindows=AT_NIGHT)
+    announce(site, within)
+    assert site.held == ([] if waits else ["n0"])
+
+
+def test_jobs_get_no_more_time_than_the_deadline_leaves():
+    site = Site(1, drain={"mode": "finish"})
+    announce(site, 3 * HOUR)
+    assert site.assignment["n0"].drain.finish_within == 2.5 * HOUR
+
+
+def test_a_policy_can_leave_notices_to_the_cloud():
+    site = Site(1, plannedWork={"providerNotices": False})
+    announce(site, HOUR)
+    assert site.held == []
