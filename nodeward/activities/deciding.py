@@ -24,6 +24,7 @@ from nodeward.model.protocol import (
     Changes,
     Command,
     Complete,
+    ContinueAsNew,
     DecideInput,
     Decision,
     Failure,
@@ -124,14 +125,24 @@ class Decider(ABC, Generic[Machine]):
         since = asked.failing_since or asked.now
         failure = Failure(since, error, min(max(asked.now - since, 0.5), _SLOWEST_RETRY))
         # Temporal terminates a run whose history outgrows its limit.
-        can_end = asked.chunks is not None and self._has_state(asked) and is_new_run_due(asked)
-        if can_end and (ending := new_run(asked)):
+        if ending := self._end_failing_run(asked):
             return replace(ending, failure=failure)
         updates = {key: event.update for key, event in asked.events.items() if event.update}
         refusal = text(Reason("CommandNotApplied", detail=f"nodeward cannot decide ({error})."))
         commands: list[Command] = [show_failure(error)]
         commands += [AnswerUpdate(update, refusal, refused=True) for update in updates.values()]
         return Decision(asked.revision, asked.run, [*updates], commands=commands, failure=failure)
+
+    def _end_failing_run(self, asked: DecideInput) -> Decision | None:
+        if asked.chunks is None or asked.has_open_updates:
+            return None
+        if self._has_state(asked):
+            return new_run(asked) if is_new_run_due(asked) else None
+        # A coordinator's next run looks for the state in the earlier ones, so there must be few.
+        is_coordinator = activity.info().workflow_type == names.COORDINATOR
+        if is_coordinator and (asked.cancel_requested or asked.long_history_bytes):
+            return Decision(asked.revision, asked.run, commands=[ContinueAsNew(carry=False)])
+        return None
 
 
 def decision_of(

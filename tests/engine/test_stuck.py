@@ -1,8 +1,11 @@
 """A bug in nodeward is never silent, and stops as little as it can."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
+import httpx
 import pytest
 
 from nodeward.activities import decide_node, informing
@@ -13,6 +16,7 @@ from nodeward.workflows import commands
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import between_evictions, blocked_in_a_drain
 from tests.engine.test_storms import in_a_new_run, run_of
+from tests.rig import until
 
 
 def broken(*_):
@@ -51,6 +55,27 @@ async def test_a_coordinator_that_cannot_decide_says_so_and_loses_nothing(rig, m
     await rig.released(machine)
     await rig.until(rig.is_ready)
     assert (await rig.status())["incomplete"] == []
+
+
+@pytest.mark.slow
+async def test_a_coordinator_that_has_never_decided_gets_a_new_run_too(rig, monkeypatch):
+    (machine,) = await rig.prepare()
+    with monkeypatch.context() as bug:
+        bug.setattr(Coordinator, "decide", broken)
+        starting = asyncio.create_task(rig.run())
+
+        async def is_stuck():
+            with suppress(httpx.HTTPError):
+                return "a bug" in (await rig.http.get(f"{rig.url}/readyz")).text
+
+        await until(is_stuck)
+        await rig.fire(alert(LOST, machine))
+        for _ in range(2):
+            run = await run_of(rig)
+            await (await rig.workflow()).cancel()
+            await in_a_new_run(rig, run)
+    await starting
+    await rig.released(machine)
 
 
 async def test_a_pause_that_a_stuck_coordinator_has_not_seen_still_stops_a_drain(rig, monkeypatch):
