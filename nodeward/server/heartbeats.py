@@ -24,8 +24,10 @@ class Heartbeats:
         """Keep the newest for each cluster: that of replaced rules fires a few minutes longer."""
         if not incoming.firing or incoming.blind:
             return
+        named = incoming.labels.get("cluster", "")
         for cluster in self._clusters:
-            if incoming.labels.get("cluster", "") in ("", cluster.label_value):
+            # Among several clusters, one with no label could come from any one's Prometheus.
+            if named == cluster.label_value or (not named and len(self._clusters) == 1):
                 known = heard.get(cluster.name, incoming)
                 heard[cluster.name] = max(known, incoming, key=lambda one: one.since)
 

@@ -68,14 +68,14 @@ async def test_repeats_are_stored_seldom_and_a_change_or_a_retry_at_once(monkeyp
 @pytest.mark.parametrize(
     ("sent", "clusters"),
     [
-        (beat(), ["a", "b"]),
+        (beat(), []),
         (beat(cluster="label-of-b"), ["b"]),
         (beat(cluster="another"), []),
         (beat(status="resolved"), []),
         (beat() | {"annotations": {"grafana_state_reason": "Error"}}, []),
     ],
 )
-def test_a_heartbeat_counts_for_the_clusters_that_its_alerts_could_be_for(sent, clusters):
+def test_among_several_clusters_a_heartbeat_counts_only_for_the_one_that_it_names(sent, clusters):
     served = [{"name": "a"}, {"name": "b", "clusterLabel": "label-of-b"}]
     heartbeats = Heartbeats([Cluster.model_validate(one | {"kubernetes": {}}) for one in served])
     heartbeats.hear(read_alert(sent, None), heard := {})
