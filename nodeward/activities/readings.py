@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from temporalio import activity
@@ -12,6 +13,7 @@ from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
 from nodeward.faults.expressions import longest_window, metrics_in, offset_of, since_repair
+from nodeward.faults.gpus import WIDEST
 from nodeward.faults.host_readings import (
     Expression,
     HostReadings,
@@ -56,6 +58,14 @@ async def read(
     if since and (first := max(before, now - _XIDS_OF_THE_LAST)) < start:
         earlier = await metrics.series(node, metrics_for([]), first, now)
     return Readings(series, since, now, rebooted, earlier, thresholds, xids or {})
+
+
+async def with_links_at(metrics: Metrics, node: str, readings: Readings, at: float) -> Readings:
+    """The rules may have forgotten how wide each link was while the node waited for its repair."""
+    widest = await metrics.series(
+        node, [WIDEST], at - _ALERTS_LAG, min(readings.now, at + FRESH_FOR)
+    )
+    return replace(readings, series=[*readings.series, *widest])
 
 
 async def read_host(

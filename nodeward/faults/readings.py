@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from nodeward.faults import amd
 from nodeward.faults.catalog import FAULTS
@@ -30,7 +31,7 @@ from nodeward.model.fields import MINUTE
 
 # dcgm-exporter samples every 30 s and is often scraped every minute.
 FRESH_FOR = 2 * MINUTE
-NO_READINGS = "Prometheus has no fresh GPU temperature"
+NO_TEMPERATURE = "Prometheus has no fresh GPU temperature"
 _BLANK = "its exporter answers, but reads nothing from any GPU"
 
 
@@ -153,12 +154,14 @@ class Readings:
         had_xid = {XID_WARNING, NEEDS_RESET} & {*faults}
         if had_xid and not self.rebooted:
             return FailedCheck("its GPUs give no readings. After Xid 119, only a boot ends that")
-        return FailedCheck(f"{NO_READINGS} of it", unknown=True)
+        return FailedCheck(f"{NO_TEMPERATURE} of it", unknown=True)
 
     def _verdicts(self, fault: str) -> dict[tuple[Symptom, str], tuple[bool | None, Series]]:
         """For each symptom on each GPU: whether it shows, and the series that is the newest."""
         found: defaultdict[tuple[Symptom, str], list[Series]] = defaultdict(list)
         fresh = sorted(self.fresh(metrics_for([fault])), key=_last_at)
+        # A card that was swapped out still tells how wide its slot is.
+        fresh += [series for series in self.series if series.metric == WIDEST]
         for symptom in _symptoms(fault):
             for series in _read_for(symptom, fresh):
                 found[symptom, series.gpu].append(series)
@@ -210,7 +213,9 @@ def _lost_lanes(width: Series, found: Sequence[Series]) -> Series:
     """An idle GPU may narrow its link to save power, so such a sample says nothing."""
 
     def samples(metric: str) -> list[tuple[float, float]]:
-        return [one for s in found if (s.metric, s.gpu) == (metric, width.gpu) for one in s.samples]
+        key = _link if metric == WIDEST else attrgetter("gpu")
+        its = (s for s in found if s.metric == metric and key(s) == key(width))
+        return [one for series in its for one in series.samples]
 
     limits = (
         max((lanes for _, lanes in samples(name)), default=0) for name in (WIDEST, MOST_LANES)
@@ -231,6 +236,11 @@ def _in_words(symptom: Symptom, series: Series, gpu: str) -> str:
 
 def _slot(series: Series) -> str:
     return series.labels.get("gpu", series.gpu)
+
+
+def _link(series: Series) -> tuple[str, str]:
+    """Lanes belong to the slot, but a card of another model may use fewer."""
+    return series.labels.get("pci_bus_id") or _slot(series), series.labels.get("modelName", "")
 
 
 def _last_at(series: Series) -> float:

@@ -44,8 +44,23 @@ NARROW, FABRIC = "GPUPCIeDegraded", "GPUFabricError"
 MI300 = series("gpu_junction_temperature", 95, gpu="0")
 
 
-def widest(lanes):
-    return series("nodeward:gpu:widest_pcie_link", lanes)
+def widest(lanes, **labels):
+    return series("nodeward:gpu:widest_pcie_link", lanes, **labels)
+
+
+@pytest.mark.parametrize(
+    ("old_card", "reason"),
+    [
+        ({}, "GPUPCIeDegraded still shows: the PCIe link of new lacks 8 lanes"),
+        ({"pci_bus_id": "2"}, ""),
+        ({"modelName": "another"}, ""),
+    ],
+)
+def test_a_new_card_needs_the_lanes_that_its_slot_had(old_card, reason):
+    new = {"gpu": "new", "slot": "0", "pci_bus_id": "1", "modelName": "H100"}
+    found = [series("GPU_TEMP", 40, **new), series("PCIE_LINK_WIDTH", 8, **new), widest(8, **new)]
+    long_ago = widest((BOOT - 9000, 16), **new | {"gpu": "old"} | old_card)
+    assert failed_check(NARROW, *found, long_ago) == reason
 
 
 @pytest.mark.parametrize(
