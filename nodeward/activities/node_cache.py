@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
+from nodeward.faults.peers import Peers
 from nodeward.model.nodes import Hold, Node
 from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.facts import NodeFacts
@@ -39,6 +40,7 @@ class NodeCache:
         self._last_releases: dict[str, float] = {}
         self._facts: dict[str, NodeFacts] = {}
         self._sizes: Counter[str] = Counter()
+        self._peers = Peers()
         # The nodes that count against a limit, show a fault or have a hold, incident or not.
         self._noteworthy: dict[str, Hold | None] = {}
         # Set when the coordinator should look at the fleet again.
@@ -91,6 +93,10 @@ class NodeCache:
         self.changed.set()
 
     def _node_changed(self, name: str) -> None:
+        for each in {name} | self._peers.put(name, self._inventory.nodes.get(name)):
+            self._refresh(each)
+
+    def _refresh(self, name: str) -> None:
         node = self._inventory.nodes.get(name)
         before = self._facts.pop(name, None)
         after = self._facts_of(node, before) if node else None
@@ -118,7 +124,8 @@ class NodeCache:
             if label in grouped_by or label.rpartition("/")[2] in _SHARED_LABELS
         }
         shown = before.node_faults if before else ()
-        node_faults = node_faults_of(node, specs[pools[0]], shown) if len(pools) == 1 else ()
+        usual = self._peers.usual(node)
+        node_faults = node_faults_of(node, specs[pools[0]], shown, usual) if len(pools) == 1 else ()
         return NodeFacts(
             uid=node.uid,
             boot_id=node.boot_id,

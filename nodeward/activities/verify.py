@@ -9,7 +9,7 @@ from math import inf
 
 from temporalio import activity
 
-from nodeward.activities.readings import read, read_host
+from nodeward.activities.readings import read, read_host, with_links_at
 from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
@@ -17,8 +17,11 @@ from nodeward.adapters.power.power_cuts import require_power
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
-from nodeward.faults.health import FailedCheck, by_its_peers, unfit
+from nodeward.faults.catalog import FEWER_THAN_PEERS
+from nodeward.faults.gpus import PCIE_DEGRADED
+from nodeward.faults.health import FailedCheck, unfit
 from nodeward.faults.host_readings import NO_READINGS, HostReadings
+from nodeward.faults.peers import Peers, by_its_peers, fewer_than_peers
 from nodeward.faults.readings import Readings
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -139,6 +142,8 @@ class VerifyActivities(StepActivities):
 
         async def look() -> tuple[Readings, HostReadings]:
             gpus = await self._read(metrics, node, faults, repair.at, every_xid, xids=asked.xids)
+            if faulted_at := asked.raised_at.get(PCIE_DEGRADED):
+                gpus = await with_links_at(metrics, node, gpus, faulted_at)
             return gpus, await self._read_host(metrics, node, raised, repair.at, exprs)
 
         try:
@@ -154,7 +159,14 @@ class VerifyActivities(StepActivities):
             return FailedCheck(trouble, unknown=True)
         if node is None or node.uid != asked.target.uid:
             return FailedCheck("the node is gone", unknown=True)
-        return failed_check(asked, node, readings, host)
+        return failed_check(asked, node, readings, host) or self._check_peers(asked, node)
+
+    def _check_peers(self, asked: VerifyInput, node: Node) -> FailedCheck | None:
+        """Peers are weak evidence, so they lead to no harsher remedy."""
+        if FEWER_THAN_PEERS not in asked.faults or asked.count_is_given:
+            return None
+        short = fewer_than_peers(node, Peers(self._scheduler.inventory.nodes.values()).usual(node))
+        return FailedCheck(short, unknown=True) if short else None
 
     async def _recount(self, asked: VerifyInput) -> Gpus | None:
         """Ask Prometheus what the node had before. If it does not know, ask the node's peers."""

@@ -6,11 +6,12 @@ from nodeward.faults.gpus import GPU_FAULTS, HEALED_BY_DEFAULT
 from nodeward.faults.hosts import HOST_FAULTS
 from nodeward.faults.types import FaultType
 from nodeward.model.fields import MINUTE
-from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN
+from nodeward.model.runbooks import CORDON_ONLY, HEAL, ISOLATE, RESTART_PLUGIN
 from nodeward.model.wording import did_you_mean
 
 ALLOCATABLE_LOW, MONITOR_BROKEN = "GPUAllocatableLow", "GPUMonitorBroken"
 NOT_READY, FLAPPING = "NodeNotReady", "FaultFlapping"
+FEWER_THAN_PEERS, CHECK_FAILED = "GPUFewerThanPeers", "CheckFailed"
 
 # No reading of one part decides these.
 _OTHERS = (
@@ -18,8 +19,12 @@ _OTHERS = (
     FaultType(
         ALLOCATABLE_LOW, "the node offers fewer GPUs than it has", RESTART_PLUGIN, 10 * MINUTE
     ),
+    # The node may have been built so, which is no ground for an eviction or a reboot.
+    FaultType(
+        FEWER_THAN_PEERS, "the node has one GPU fewer than its peers", CORDON_ONLY, 5 * MINUTE
+    ),
     FaultType(FLAPPING, "a short fault keeps coming back", ISOLATE, 0),
-    FaultType("CheckFailed", "a test of the node has failed", ISOLATE, 0),
+    FaultType(CHECK_FAILED, "a test of the node has failed", ISOLATE, 0),
     FaultType(
         MONITOR_BROKEN, "the node's GPU readings have stopped", ISOLATE, MINUTE, only_reported=True
     ),

@@ -1,20 +1,11 @@
 """Whether the scheduler's view of a node is fit for service."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from nodeward.model.nodes import GPU, Gpus, Node
 
 _MODEL_LABELS = ("nvidia.com/gpu.product", "amd.com/gpu.product-name", "amd.com/gpu.device-id")
-# Nodes that agree in their model and in all of these are built alike.
-_KIND_LABELS = (
-    "nvidia.com/gpu.machine",
-    "nvidia.com/gpu.replicas",
-    "nvidia.com/mig.config",
-    "amd.com/gpu.compute-memory-partition",
-    "node.kubernetes.io/instance-type",
-)
 # Of one card, with MIG.
 _MOST_SLICES = 7
 
@@ -81,22 +72,3 @@ def lacks(usable: Mapping[str, int], whole: Mapping[str, int]) -> str:
 
 def gpu_model(labels: Mapping[str, str]) -> str:
     return next(filter(None, map(labels.get, _MODEL_LABELS)), "")
-
-
-def _kind(node: Node) -> list[str | None]:
-    return [gpu_model(node.labels), *map(node.labels.get, _KIND_LABELS)]
-
-
-def by_its_peers(node: Node, recorded: Gpus, others: Iterable[Node]) -> Gpus:
-    """The GPU count of similar nodes, for a node that was first recorded after losing a GPU."""
-    kind = _kind(node)
-    peers = [o.whole_gpus for o in others if o.name != node.name and _kind(o) == kind]
-    had = sum(recorded.resources.values())
-    votes = Counter(tuple(sorted((peer.offered or peer.resources).items())) for peer in peers)
-    for usual, agreeing in votes.most_common(1):
-        # Four GPUs among nodes with eight are another model of server, and not a loss.
-        slightly_more = had < sum(count for _, count in usual) < 1.5 * had
-        alike = dict(usual).keys() == recorded.resources.keys()
-        if kind[0] and alike and slightly_more and agreeing >= max(2, len(peers) * 0.8):
-            return replace(recorded, resources=dict(usual))
-    return recorded

@@ -10,7 +10,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
 from nodeward.config.models import Kubernetes
 from nodeward.faults.amd import has_amd_gpus
-from nodeward.faults.health import by_its_peers
+from nodeward.faults.peers import by_its_peers
 from nodeward.model.nodes import Gpus
 from nodeward.policies.remediation import activities
 from nodeward.policies.remediation.activities import RemedyInput, Result

@@ -8,7 +8,7 @@ import pytest
 from nodeward.adapters.schedulers.kubernetes.devices import HAMI, all_devices
 from nodeward.adapters.schedulers.kubernetes.objects import read_node, with_dra
 from nodeward.config.models import Kubernetes
-from nodeward.faults.health import by_its_peers
+from nodeward.faults.peers import by_its_peers
 from nodeward.model.nodes import GPU, Gpus
 
 SHARED, MIG, A100 = f"{GPU}.shared", "nvidia.com/mig-1g.10gb", "example.com/a100"

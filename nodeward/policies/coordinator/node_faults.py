@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW
+from nodeward.faults.catalog import ALLOCATABLE_LOW, FEWER_THAN_PEERS
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Evidence
@@ -72,7 +72,8 @@ def _shown(state: State, node: str, facts: NodeFacts, now: float) -> list[Alert]
         since = state.short_since[node]
         shortage = replace(facts.shortage, key=f"{SHORTAGE}.{since:.3f}", since=since)
         history = state.histories.get(node)
-        if history and since <= history.cured.get(DEVICE_LOST, 0.0):
+        is_loss = shortage.fault == DEVICE_LOST
+        if is_loss and history and since <= history.cured.get(DEVICE_LOST, 0.0):
             # A person has released the node with that loss, which must still show.
             shortage = replace(shortage, fault=ALLOCATABLE_LOW)
         if not _is_explained(state, shortage, node_faults):
@@ -87,6 +88,9 @@ def _is_explained(state: State, shortage: Alert, shown: list[Alert]) -> bool:
     if incident and incident.hold:
         held_for = incident.hold.faults
         is_cause = shortage.key in evidence and shortage.fault in held_for
+        if shortage.fault == FEWER_THAN_PEERS:
+            # It must not fail the verification of another fault, which has a ladder.
+            return not is_cause or bool({*incident.faults} - {FEWER_THAN_PEERS})
         return not (is_cause or ALLOCATABLE_LOW in held_for)
     others = {
         e.fault for key, e in evidence.items() if not (key.startswith(SHORTAGE) or e.unconfirmed)

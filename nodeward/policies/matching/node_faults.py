@@ -2,10 +2,10 @@
 
 import re
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, MONITOR_BROKEN
+from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, FEWER_THAN_PEERS, MONITOR_BROKEN
 from nodeward.faults.conditions import (
     CHECKS_DONE,
     NPD,
@@ -16,6 +16,7 @@ from nodeward.faults.conditions import (
 )
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
+from nodeward.faults.peers import fewer_than_peers
 from nodeward.model.incidents import Repair
 from nodeward.model.nodes import Gpus, Node
 from nodeward.model.wording import one_line
@@ -38,7 +39,9 @@ def condition_of(key: str) -> str:
     return key.split("/")[1] if is_node_fault(key) and not key.startswith(SHORTAGE) else ""
 
 
-def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iterator[Alert]:
+def node_faults_of(
+    node: Node, spec: Spec, before: Sequence[Alert] = (), of_peers: Mapping[str, int] | None = None
+) -> Iterator[Alert]:
     """One with no fault is only listed. `before` is what the node showed at its last change."""
     known = {found.key: found for found in before}
     unchecked = unchecked_types(node.conditions)
@@ -76,12 +79,22 @@ def node_faults_of(node: Node, spec: Spec, before: Sequence[Alert] = ()) -> Iter
             )
     plugin_is_off = node.labels.get("nvidia.com/gpu.deploy.device-plugin", "true") != "true"
     in_flux = node.hands_off or node.coming_or_going or plugin_is_off or not node.ready
-    if not in_flux and spec.condition(ALLOCATABLE_LOW).enable_check:
-        whole = expected_gpus(node.whole_gpus, spec.verify.gpus, lost=True)
-        if whole and (short := lacks(node.usable_gpus, whole.resources)):
-            is_loss = spec.takes_shortage_for_loss and _is_loss(node, whole)
-            fault = DEVICE_LOST if is_loss else ALLOCATABLE_LOW
-            yield Alert(SHORTAGE, fault, node.name, 0.0, summary=short)
+    if not in_flux and (shortage := _shortage(node, spec, of_peers or {})):
+        yield shortage
+
+
+def _shortage(node: Node, spec: Spec, of_peers: Mapping[str, int]) -> Alert | None:
+    whole = expected_gpus(node.whole_gpus, spec.verify.gpus, lost=True)
+    if whole and (short := lacks(node.usable_gpus, whole.resources)):
+        is_loss = spec.takes_shortage_for_loss and _is_loss(node, whole)
+        found = Alert(
+            SHORTAGE, DEVICE_LOST if is_loss else ALLOCATABLE_LOW, node.name, 0.0, summary=short
+        )
+        return found if spec.condition(ALLOCATABLE_LOW).enable_check else None
+    heeds_peers = spec.verify.gpus is None and spec.condition(FEWER_THAN_PEERS).enable_check
+    if heeds_peers and (short := fewer_than_peers(node, of_peers)):
+        return Alert(SHORTAGE, FEWER_THAN_PEERS, node.name, 0.0, summary=short)
+    return None
 
 
 def _is_loss(node: Node, whole: Gpus) -> bool:

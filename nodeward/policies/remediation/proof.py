@@ -1,6 +1,6 @@
 """One look at a node during verification: what fails, or else what was checked."""
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, FAULTS, NOT_READY
+from nodeward.faults.catalog import ALLOCATABLE_LOW, FAULTS, FEWER_THAN_PEERS, NOT_READY
 from nodeward.faults.conditions import SOURCES, can_show_fault
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.health import FailedCheck, unfit
@@ -83,7 +83,7 @@ def checked(
     by_host = {fault: metrics for fault in asked.faults if (metrics := host.checked(fault))}
     for fault, metrics in by_host.items():
         said.append(f"Fresh readings of {listing(metrics)} show {fault} gone")
-    by_the_node = DEVICE_LOST, ALLOCATABLE_LOW, NOT_READY
+    by_the_node = DEVICE_LOST, ALLOCATABLE_LOW, FEWER_THAN_PEERS, NOT_READY
     if unread := sorted({*asked.faults} - {*gone, *by_xid, *by_host, *by_the_node}):
         said.append(f"No reading was checked for {listing(unread)}")
     return ". ".join(said) + "."
