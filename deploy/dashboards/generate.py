@@ -12,8 +12,39 @@ Target = tuple[str, str]
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _MIB, _MEGA = 2**20, 10**6
+_A_MINUTE = "rate({}[$__rate_interval]) * 60"
 # Where exporters and scrape configs put a node's name, from the best to the worst.
 _NODE_LABELS = ("node", "kubernetes_node", "Hostname", "hostname", "instance")
+
+# By a panel's title, the fault types that show in it. Its description names them.
+_FAULTS = {
+    "GPU temperature": "GPUTempError",
+    "Throttle reasons": "GPUPowerError, GPUTempError",
+    "Retired pages": "GPUPendingRetiredPages",
+    "Remapped rows": "GPUPendingRetiredPages, GPURemappingRowsError",
+    "Last Xid": "GPUXIDWarningError, GPUXIDFatalError",
+    "ECC errors": "GPUDoubleBitEccError, GPUHighSingleBitEccError",
+    "InfoROM is intact": "GPUInfoROMCorrupted",
+    "NVLink errors a minute": "GPUNvlinkError",
+    "XGMI errors": "GPUNvlinkError",
+    "PCIe replays a minute": "GPUPCIeError",
+    "Recovery action": "GPUNeedsReset",
+    "PCIe lanes": "GPUPCIeDegraded",
+    "Fabric Manager": "GPUFabricError",
+    "GPUs that give readings": "GPUDeviceLost, GPUUnresponsive, GPUMonitorBroken",
+    "Bad node conditions": "NodeNotReady, NodeRuntimeFault, NodeKernelFault",
+    "Kernel events a minute": "NodeKernelFault",
+    "Read-only filesystems": "NodeFilesystemReadOnly",
+    "NVMe critical warning": "NodeDiskFailing",
+    "Uncorrectable errors": "NodeMemoryError",
+    "Fan states": "NodeFanFailure",
+    "Power supply states": "NodePowerSupplyFailure",
+    "Port state": "RDMALinkDown",
+    "Link rate": "RDMALinkDegraded",
+    "Times a link went down": "RDMALinkFlapping",
+    "Missing GPUs": "GPUDeviceLost, GPUAllocatableLow, GPUFewerThanPeers",
+    "Flapping and failed checks": "FaultFlapping, CheckFailed",
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +52,12 @@ class Panel:
     title: str
     unit: str
     targets: Sequence[Target]
-    description: str = ""
+    note: str = ""
+
+    @property
+    def description(self) -> str:
+        faults = _FAULTS.get(self.title)
+        return f"{self.note} Shows {faults}.".strip() if faults else self.note
 
 
 @dataclass(frozen=True)
@@ -101,6 +137,28 @@ def _gpu_rows(scope: Scope) -> dict[str, list[Panel]]:
     xid = [line("", "DEV_XID_ERRORS", "DEV_XID_ERROR")]
     recovery = [line("", "DEV_GET_GPU_RECOVERY_ACTION", "DEV_GPU_RECOVERY_ACTION")]
     lanes, fabric = [line("", "DEV_PCIE_LINK_WIDTH")], [line("", "DEV_FABRIC_MANAGER_STATUS")]
+    ecc = [
+        line(f"{bits}-bit", f"DEV_ECC_{bits[0].upper()}BE_VOL_TOTAL")
+        for bits in ("single", "double")
+    ]
+    inforom = [line("", "DEV_INFOROM_CONFIG_VALID", "DEV_INFOROM_VALID")]
+
+    def rise(name: str, *fields: str) -> Target:
+        # Each generation of GPUs, and of the exporter, has its own name for the counter.
+        rates = (scope.select(f"DCGM_FI_DEV_{one}", _A_MINUTE) for one in fields)
+        return f"max by ({scope.by}) ({' or '.join(rates)})", f"{scope.legend} {name}".strip()
+
+    def nvlink(kind: str, *more: str) -> Target:
+        names = (
+            f"{kind}_ERROR_COUNT_TOTAL",
+            f"{kind}_ERROR_TOTAL",
+            f"ERROR_DL_{kind}",
+            f"{kind}_TOTAL",
+        )
+        return rise(kind.lower(), *(f"NVLINK_{name}" for name in (*names, *more)))
+
+    links = [nvlink("REPLAY"), nvlink("RECOVERY", "COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS")]
+    replays = [rise("", "PCIE_REPLAY_COUNTER", "PCIE_REPLAY_TOTAL")]
     return {
         "Utilisation": [
             Panel("GPU", "percentunit", [percent("", "GPU_UTIL", "GPU_UTIL_RATIO")]),
@@ -138,6 +196,12 @@ def _gpu_rows(scope: Scope) -> dict[str, list[Panel]]:
             Panel("Remapped rows", "none", rows, "Ampere and later."),
             Panel("Last Xid", "none", xid, "The code stays long after the error is over."),
         ],
+        "Error counts": [
+            Panel("ECC errors", "none", ecc, "Since the driver was loaded."),
+            Panel("InfoROM is intact", "bool", inforom),
+            Panel("NVLink errors a minute", "none", links),
+            Panel("PCIe replays a minute", "none", replays),
+        ],
         "Recovery and links": [
             Panel("Recovery action", "none", recovery, "1 and 4 ask for a reset, and 2 a reboot."),
             Panel("PCIe lanes", "none", lanes, "An idle GPU may use fewer."),
@@ -168,7 +232,7 @@ def _part(metric: str, by: str, name: str = "", where: str = "", around: str = "
 
 
 def _rise(metric: str, by: str, name: str = "", where: str = "") -> Target:
-    return _part(metric, by, name, where, "rate({}[$__rate_interval]) * 60")
+    return _part(metric, by, name, where, _A_MINUTE)
 
 
 def _server_rows() -> dict[str, list[Panel]]:
@@ -270,7 +334,6 @@ def _amd_rows() -> dict[str, list[Panel]]:
         where = f'__name__=~"(amd_)?{metric}"'
         return _part("", "gpu_id", name, where, around)
 
-    rise = "rate({}[$__rate_interval]) * 60"
     heat = [line(f"gpu_{spot}_temperature", spot) for spot in ("junction", "edge")]
     ecc = [line(f"gpu_ecc_{kind}_total", f"{kind}ed") for kind in ("uncorrect", "correct")]
     xgmi = [line(f"gpu_ecc_{kind}_xgmi_wafl", f"{kind}ed") for kind in ("uncorrect", "correct")]
@@ -284,7 +347,7 @@ def _amd_rows() -> dict[str, list[Panel]]:
         "Errors": [
             Panel("ECC errors", "none", ecc),
             Panel("XGMI errors", "none", xgmi),
-            Panel("PCIe replays a minute", "none", [line("pcie_replay_count", around=rise)]),
+            Panel("PCIe replays a minute", "none", [line("pcie_replay_count", around=_A_MINUTE)]),
         ],
     }
 
@@ -311,6 +374,11 @@ def _engine_rows() -> dict[str, list[Panel]]:
     def of_cluster(metric: str) -> list[Target]:
         return [(f'max by (cluster) (nodeward_{metric}{{cluster=~"$cluster"}})', "{{cluster}}")]
 
+    def faults(title: str) -> Panel:
+        types = _FAULTS.get(title, ".+").replace(", ", "|")
+        each = f'max by (cluster, pool, fault) (nodeward_faults{{{pool}, fault=~"{types}"}})'
+        return Panel(title, "none", [(f"sum by (fault) ({each})", "{{fault}}")], "Open incidents.")
+
     steps = quantiles("step_duration_seconds", "phase", "1h")
     repairs = quantiles("time_to_repair_seconds", "by", "1d")
     idle = [(f"max by (phase) ({gauge('incident_idle_seconds', 'phase')})", "{{phase}}")]
@@ -327,6 +395,7 @@ def _engine_rows() -> dict[str, list[Panel]]:
             Panel("Open incidents", "none", phases),
             Panel("Actions a minute", "none", actions),
         ],
+        "Faults": [*map(faults, ("Every type", "Missing GPUs", "Flapping and failed checks"))],
         "How long it takes": [
             Panel("Step durations", "s", steps, "Of the steps that ended in the last hour."),
             Panel("Time to repair", "s", repairs, "From cordon to release, over the last day."),

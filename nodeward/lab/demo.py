@@ -131,6 +131,7 @@ class Demo:
             f"  export NODEWARD_CONFIG={installed.config} NODEWARD_LAB={lab.panel.url}\n"
             f"  {command} show {scenario.HEALED}\n"
             f"  {command} inject gpu-1 GPUPCIeError\n"
+            f"  {command} inject {scenario.AMD_NODE} GPUTempError\n"
             f"  {command} inject {scenario.TICKETED} --repair\n"
             f"  {command} repaired {scenario.TICKETED}\n\n"
             f"The fleet page is at http://127.0.0.1:{lab.engine_port}, "

@@ -46,6 +46,7 @@ _FOR_DASHBOARDS: dict[str, float] = {
     "DEV_UNCORRECTABLE_REMAPPED_ROWS": 0,
     "DEV_POWER_VIOLATION": 3_000_000_000,
     "DEV_THERMAL_VIOLATION": 0,
+    "DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL": 0,
     "PROF_GR_ENGINE_ACTIVE": 0.96,
     "PROF_SM_ACTIVE": 0.88,
     "PROF_PIPE_TENSOR_ACTIVE": 0.52,
@@ -78,6 +79,7 @@ _AMD = {
     "GPUNvlinkError": ("gpu_ecc_correct_xgmi_wafl", 0, None),
     "GPUPCIeError": ("pcie_replay_count", 0, None),
 }
+AMD_FAULTS = (*_AMD, "GPUDeviceLost", "GPUUnresponsive")
 _ERRORS_PER_SECOND = 500
 _XID_WINDOW = 300
 

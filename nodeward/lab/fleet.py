@@ -10,10 +10,12 @@ from nodeward.adapters.schedulers.kubernetes.api import Api, Json, Reply
 from nodeward.adapters.schedulers.kubernetes.feed import Feed
 from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD, time_of
 from nodeward.errors import ServiceError
+from nodeward.faults.catalog import FEWER_THAN_PEERS, FLAPPING
 from nodeward.lab.machines import Machine
 
 # A pod with this label ends up in that phase. With the value `Stuck`, it runs and never ends.
 PHASE_LABEL = "lab.nodeward.dev/phase"
+_FLAP_LASTS = 0.5
 
 
 class Fleet:
@@ -42,6 +44,16 @@ class Fleet:
         """Tell the API server how the machine is now."""
         path = f"/api/v1/nodes/{machine.name}/status"
         await self._call_with_retries("PATCH", path, {"status": machine.status()})
+
+    async def inject(self, machine: Machine, fault: str, *, incurable: bool = False) -> None:
+        machine.break_gpu(fault, incurable=incurable)
+        if fault == FEWER_THAN_PEERS:
+            # It joins as a new Node, so that nothing has counted its GPUs before.
+            await self.remove(machine)
+            await self.add(machine)
+        elif fault == FLAPPING:
+            self.in_background(self._flap(machine))
+        await self.report(machine)
 
     async def boot(self, machine: Machine) -> None:
         machine.boot()
@@ -88,6 +100,13 @@ class Fleet:
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    async def _flap(self, machine: Machine) -> None:
+        while FLAPPING in machine.faults and not machine.cordoned:
+            for failing in (True, False):
+                machine.flap(failing=failing)
+                await self.report(machine)
+                await asyncio.sleep(_FLAP_LASTS)
 
     async def _go_down_and_up(self, machine: Machine) -> None:
         if machine.down_for:

@@ -7,13 +7,32 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.faults.catalog import CATALOGUE, FAULTS, NOT_READY
+from nodeward.faults import amd
+from nodeward.faults.catalog import (
+    ALLOCATABLE_LOW,
+    CATALOGUE,
+    CHECK_FAILED,
+    FAULTS,
+    FEWER_THAN_PEERS,
+    FLAPPING,
+    MONITOR_BROKEN,
+    NOT_READY,
+)
 from nodeward.lab import node_exporter
-from nodeward.lab.exporter import MODEL, Exporter
+from nodeward.lab.exporter import AMD_FAULTS, MODEL, Exporter
 from nodeward.model.nodes import GPU
 
 _RUNTIME_FAULT, _RUNTIME_CONDITION = "NodeRuntimeFault", "ContainerRuntimeUnhealthy"
-INJECTABLE = (*FAULTS, *node_exporter.READINGS, _RUNTIME_FAULT, NOT_READY)
+_OF_ANY_NODE = (
+    *node_exporter.READINGS,
+    CHECK_FAILED,
+    _RUNTIME_FAULT,
+    NOT_READY,
+    FLAPPING,
+    ALLOCATABLE_LOW,
+    MONITOR_BROKEN,
+)
+INJECTABLE = (*FAULTS, FEWER_THAN_PEERS, *_OF_ANY_NODE)
 
 
 def _new_id() -> str:
@@ -58,15 +77,28 @@ class Machine:
         return len(self.cordons) > len(self.uncordons)
 
     @property
+    def injectable(self) -> tuple[str, ...]:
+        return (*AMD_FAULTS, *_OF_ANY_NODE) if self.exporter.amd else INJECTABLE
+
+    @property
     def usable_gpus(self) -> int:
-        return self.gpus - ("GPUDeviceLost" in self.faults) if self.up else 0
+        missing = self.faults.keys() & {"GPUDeviceLost", ALLOCATABLE_LOW}
+        return self._cards - bool(missing) if self.up else 0
+
+    @property
+    def _cards(self) -> int:
+        """Those that the driver found when the machine started."""
+        return self.gpus - (FEWER_THAN_PEERS in self.faults)
 
     def break_gpu(self, fault: str, *, incurable: bool = False) -> None:
-        """A GPU's fault is that of GPU 0. Any other type of `INJECTABLE` works too."""
+        """A GPU's fault is that of GPU 0. Any other type that is `injectable` works too."""
         self.faults.setdefault(fault, time.time())
-        if incurable or CATALOGUE[fault].runbook.fatal:
+        if incurable or CATALOGUE[fault].runbook.fatal or fault == FEWER_THAN_PEERS:
             self.incurable.add(fault)
         self._tell_the_kubelet()
+
+    def flap(self, *, failing: bool) -> None:
+        self.set_condition(_RUNTIME_CONDITION, str(failing), "ContainerdUnhealthy" * failing)
 
     def repair(self) -> None:
         self.faults.clear()
@@ -90,17 +122,23 @@ class Machine:
         self.conditions[kind] = {**said, "lastTransitionTime": _stamp(time.time())}
 
     def node(self) -> Json:
-        labels = {
-            "kubernetes.io/hostname": self.name,
+        nvidias = {
             "nvidia.com/gpu.present": "true",
-            "nvidia.com/gpu.count": str(self.gpus),
+            "nvidia.com/gpu.count": str(self._cards),
             "nvidia.com/gpu.product": MODEL.replace(" ", "-"),
-            **self.labels,
         }
+        amds = {
+            "amd.com/gpu.device-id": "74a1",
+            "amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM",
+            "beta.amd.com/gpu.device-id.74a1": str(self._cards),
+        }
+        vendors = amds if self.exporter.amd else nvidias
+        labels = {"kubernetes.io/hostname": self.name, **vendors, **self.labels}
         return {"metadata": {"name": self.name, "labels": labels}, "status": self.status()}
 
     def status(self) -> Json:
-        room = {"cpu": "128", "memory": "1Ti", "pods": "250", GPU: str(self.usable_gpus)}
+        resource = amd.RESOURCE if self.exporter.amd else GPU
+        room = {"cpu": "128", "memory": "1Ti", "pods": "250", resource: str(self.usable_gpus)}
         room |= {name: str(count) for name, count in self.resources.items()}
         ready = {
             "type": "Ready",
@@ -119,7 +157,8 @@ class Machine:
         return status
 
     def metrics(self) -> Iterator[str]:
-        gpus = self.gpus if self.up and self.exporting else 0
+        exporting = self.up and self.exporting and MONITOR_BROKEN not in self.faults
+        gpus = self._cards if exporting else 0
         yield from self.exporter.scrape(self.name, gpus, self.boot_id, self.faults)
         if self.up:
             yield from node_exporter.scrape(self.name, self.faults)

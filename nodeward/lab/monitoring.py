@@ -13,7 +13,9 @@ from typing import Any
 import httpx
 
 from nodeward.alert_rules.rules import alert_rules
+from nodeward.faults.catalog import CHECK_FAILED
 from nodeward.faults.thresholds import Thresholds
+from nodeward.lab.node_exporter import CHECK
 from nodeward.policies.matching.heartbeat import HEARTBEAT
 from nodeward.programs.process import Process, free_port
 
@@ -21,6 +23,8 @@ from nodeward.programs.process import Process, free_port
 _RULES = alert_rules(Thresholds.model_validate({"confirmFor": "1s"}))
 # The lab's engines keep the default thresholds, and would call these rules outdated.
 _RULES["groups"][-1] = alert_rules()["groups"][-1]
+_CHECK = {"alert": CHECK_FAILED, "expr": f"{CHECK} == 1", "labels": {"remediation": "nodeward"}}
+_RULES["groups"].insert(0, {"name": "site", "rules": [_CHECK]})
 _HEARTBEAT_ROUTE = {"matchers": [f'alertname="{HEARTBEAT}"'], "repeat_interval": "5s"}
 
 

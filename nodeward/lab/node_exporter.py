@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 _PORT = 'device="mlx5_0",port="1"'
 _DATA = 'device="/dev/nvme1n1",fstype="ext4",mountpoint="/data"'
 _CLIMBS = -1
+# As a site's own test would report its result. The lab's Prometheus has a rule for it.
+CHECK = "site_check_failed"
 
 # For each fault: the metric, its labels, its healthy value and its faulty one.
 READINGS: dict[str, tuple[str, str, float, float]] = {
@@ -28,3 +30,4 @@ def scrape(node: str, faults: Mapping[str, float]) -> Iterator[str]:
         if value == _CLIMBS:
             value = int((time.time() - faults[fault]) * 10)
         yield f'{metric}{{node="{node}",{labels}}} {value}\n'
+    yield f'{CHECK}{{node="{node}",check="nccl"}} {int("CheckFailed" in faults)}\n'

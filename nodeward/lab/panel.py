@@ -8,14 +8,14 @@ from aiohttp import web
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.faults.catalog import FAULTS, known_fault
-from nodeward.lab.machines import INJECTABLE, Machine
+from nodeward.lab.machines import Machine
 from nodeward.programs.process import free_port
 
 
 class Fleet(Protocol):
     machines: dict[str, Machine]
 
-    async def report(self, machine: Machine) -> None: ...
+    async def inject(self, machine: Machine, fault: str, *, incurable: bool = False) -> None: ...
     async def boot(self, machine: Machine) -> None: ...
     async def reboot(self, machine: Machine, *, cold: bool = False) -> None: ...
 
@@ -64,11 +64,10 @@ class Panel:
     async def _break(self, request: web.Request) -> web.Response:
         machine = self._machine(request)
         try:
-            fault = known_fault(request.match_info["fault"], INJECTABLE)
+            fault = known_fault(request.match_info["fault"], machine.injectable)
         except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        machine.break_gpu(fault, incurable="incurable" in request.query)
-        await self._fleet.report(machine)
+        await self._fleet.inject(machine, fault, incurable="incurable" in request.query)
         where = "GPU 0 of " if fault in FAULTS else ""
         return web.Response(text=f"{where}{machine.name} now shows {fault}.")
 

@@ -9,6 +9,8 @@ import yaml
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.alert_rules.recordings import BEFORE
+from nodeward.faults.catalog import ALLOCATABLE_LOW, MONITOR_BROKEN
+from nodeward.lab.exporter import Exporter
 from nodeward.lab.lab import Lab
 from nodeward.lab.machines import INJECTABLE, Machine
 from nodeward.lab.monitoring import loopback_client
@@ -16,6 +18,7 @@ from nodeward.lab.slack import SlackStandIn
 from nodeward.model.nodes import GPU
 
 NODES = [f"gpu-{number}" for number in range(1, 7)]
+AMD_NODE = "amd-1"
 HEALED, TICKETED, QUEUED = "gpu-2", "gpu-4", "gpu-5"
 FIRST_FAULTS = {HEALED: "GPUDeviceLost", TICKETED: "GPUDoubleBitEccError"}
 LATER_FAULTS = {QUEUED: "GPUNvlinkError"}
@@ -23,6 +26,9 @@ APPROVALS = {FIRST_FAULTS[HEALED]: ["reboot"]}
 HEALS_PER_HOUR = 2
 JOBS = 12
 
+_POOL = {"pool": "gpu"}
+# A GPU that is lost is missing too, and its alert must come first.
+_DURATIONS = {ALLOCATABLE_LOW: "30s"}
 _POST = "import httpx, sys; httpx.post(sys.argv[1], trust_env=False).raise_for_status()"
 _APPS = "/apis/apps/v1/namespaces/default"
 
@@ -40,10 +46,15 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
         "kind": "NodeHealer",
         "metadata": {"name": "demo"},
         "spec": {
-            "nodeSelector": {"matchLabels": {"nvidia.com/gpu.present": "true"}},
+            "nodeSelector": {"matchLabels": _POOL},
             "unhealthyConditions": [
-                {"type": fault, "durationTime": "3s", "approve": APPROVALS.get(fault, [])}
+                {
+                    "type": fault,
+                    "durationTime": _DURATIONS.get(fault, "3s"),
+                    "approve": APPROVALS.get(fault, []),
+                }
                 for fault in INJECTABLE
+                if fault != MONITOR_BROKEN
             ],
             "nodeHealingPolicy": {
                 "maxHealNodesPerHour": HEALS_PER_HOUR,
@@ -85,7 +96,8 @@ def install(lab: Lab, slack: SlackStandIn, ui_port: int) -> Installation:
 
 async def populate(lab: Lab) -> None:
     for name in NODES:
-        await lab.fleet.add(Machine(name, down_for=5))
+        await lab.fleet.add(Machine(name, dict(_POOL), down_for=5))
+    await lab.fleet.add(Machine(AMD_NODE, dict(_POOL), down_for=5, exporter=Exporter(amd=True)))
     spread = {
         "maxSkew": 1,
         "topologyKey": "kubernetes.io/hostname",
@@ -108,15 +120,14 @@ async def populate(lab: Lab) -> None:
 async def is_watched(lab: Lab) -> bool:
     """The rules detect changes, so Prometheus must first scrape each GPU while it is healthy."""
     async with loopback_client() as client:
-        query = {"query": f'count({BEFORE}{{xid=""}}) >= {8 * len(NODES)}'}
+        query = {"query": f'count({BEFORE}{{xid=""}}) >= {8 * len(lab.fleet.machines)}'}
         reply = await client.get(f"{lab.monitoring.prometheus_url}/api/v1/query", params=query)
     return bool(reply.json()["data"]["result"])
 
 
 async def inject(lab: Lab, faults: dict[str, str]) -> None:
     for name, fault in faults.items():
-        lab.fleet.machines[name].break_gpu(fault)
-        await lab.fleet.report(lab.fleet.machines[name])
+        await lab.fleet.inject(lab.fleet.machines[name], fault)
 
 
 def running_jobs(lab: Lab, name: str) -> int:

@@ -76,8 +76,9 @@ class SlurmLab:
     async def is_closed(self, name: str) -> bool:
         return bool({"drain", "down"} & set((await self.state(name)).split("+")))
 
-    async def report(self, machine: Machine) -> None:
-        """Does nothing: Slurm reads a machine's GPUs only when its slurmd starts."""
+    async def inject(self, machine: Machine, fault: str, *, incurable: bool = False) -> None:
+        """Slurm is told nothing: it reads a machine's GPUs only when its slurmd starts."""
+        machine.break_gpu(fault, incurable=incurable)
 
     async def boot(self, machine: Machine) -> None:
         await self._daemons[machine.name].stop()

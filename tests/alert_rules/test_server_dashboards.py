@@ -1,15 +1,17 @@
 """The dashboards of servers and of AMD's GPUs, evaluated by promtool."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
 from nodeward.faults import amd
+from nodeward.faults.catalog import CATALOGUE
 from nodeward.faults.hosts import SYMPTOMS
 from nodeward.lab import node_exporter
 from nodeward.lab.exporter import Exporter
-from tests.alert_rules.dashboards import load, panel_queries, variable_queries
+from tests.alert_rules.dashboards import FOLDER, load, panel_queries, variable_queries
 
 # What the lab's exporters do not give.
 MORE = """
@@ -84,3 +86,9 @@ def test_every_reading_that_a_rule_uses_has_a_panel():
     of_amd = {symptom.metrics[0] for each in amd.SYMPTOMS.values() for symptom in each}
     assert [name for name in of_servers if name not in servers] == []
     assert [name for name in of_amd if name not in amd_gpus] == []
+
+
+def test_every_fault_type_has_a_panel_that_names_it():
+    panels = (panel for file in FOLDER.glob("*.json") for panel in load(file.stem)["panels"])
+    lists = (re.search(r"Shows (.*)\.$", panel.get("description", "")) for panel in panels)
+    assert {fault for found in lists if found for fault in found[1].split(", ")} == {*CATALOGUE}

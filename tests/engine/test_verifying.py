@@ -15,11 +15,13 @@ from tests.builders import ECC, HOT, LOST, PCIE, alert, resolved
 SHORT = {"verify": "2s", "reboot": "3s"}
 
 
-async def test_a_missing_gpu_keeps_the_node_out_even_if_it_was_gone_before_the_alert(rig):
-    (machine,) = await rig.start(timeouts={"verify": "2s"})
+async def test_a_gpu_that_is_still_missing_after_the_reboot_keeps_the_node_out(rig):
+    (machine,) = await rig.start(timeouts={"verify": "2s"}, budget={"maxHealConcurrency": 0})
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, "maxHealConcurrency")
     machine.break_gpu(LOST, incurable=True)
     await rig.fleet.report(machine)
-    await rig.fire(alert(LOST, machine))
+    rig.write_policy(timeouts={"verify": "2s"})
 
     await rig.waits(machine, "7 of 8 nvidia.com/gpu", phase="awaiting-repair")
     (ticket,) = await rig.until(lambda: rig.panel.tickets(machine))
@@ -271,6 +273,49 @@ async def test_peers_tell_of_a_gpu_that_was_lost_before_anything_counted_it(rig)
     await rig.start(2, timeouts={"verify": "1s"})
     await rig.fire(alert(LOST, short))
     await rig.waits(short, "7 of 8 nvidia.com/gpu", phase="awaiting-repair")
+
+
+@pytest.mark.slow
+async def test_a_node_with_a_gpu_fewer_than_its_peers_is_cordoned_and_keeps_its_jobs(rig):
+    short, *_ = await rig.start(3, timeouts={"verify": "2s"})
+    await rig.fleet.inject(short, "GPUFewerThanPeers")
+    job = await rig.pod(short, "job")
+    await rig.waits(short, "GPUFewerThanPeers", phase="awaiting-repair")
+    assert "7 of 8" in rig.panel.tickets(short)[0]["body"]
+
+    async def has_no_evidence():
+        return not (await rig.call("GET", f"nodes/{short.name}")).json()["evidence"]
+
+    # A boot ends the evidence, so verification must ask the peers itself.
+    short.up = False
+    await rig.fleet.report(short)
+    await rig.until(has_no_evidence)
+    await rig.fleet.boot(short)
+    await rig.command("repaired", short)
+    await rig.waits(short, "7 of 8", phase="awaiting-repair")
+    assert job() and not (short.reboots or short.uncordons)
+
+    short.repair()
+    await rig.fleet.boot(short)
+    await rig.command("repaired", short)
+    await rig.released(short, reboots=0)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("alerting")
+@pytest.mark.parametrize("fault", ["FaultFlapping", "CheckFailed"])
+async def test_the_lab_injects_a_flap_and_a_sites_failed_check(rig, fault):
+    rig.port = rig.lab.engine_port
+    listed = [{"type": fault}, {"type": "NodeRuntimeFault"}]
+    (machine,) = await rig.start(unhealthyConditions=listed)
+    await rig.fleet.inject(machine, fault)
+    await rig.waits(machine, fault, phase="awaiting-repair")
+
+    async def is_counted():
+        metrics = await rig.http.get(f"{rig.url}/metrics")
+        return f'fault="{fault}",pool="gpu"}} 1.0' in metrics.text
+
+    await rig.until(is_counted)
 
 
 @pytest.mark.parametrize("pods", [0, 1])
