@@ -6,15 +6,19 @@ from contextlib import suppress
 from typing import Literal
 
 from nodeward.adapters.alert_routes import has_no_alertmanager, route_problem
+from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import running_embedded
 from nodeward.adapters.temporal.workflows import Workflows
+from nodeward.alert_rules.recordings import NODE_NAMES
 from nodeward.config.models import Config
 from nodeward.errors import ServiceError
-from nodeward.model.wording import moment
+from nodeward.faults.hosts import RDMA_LINK_DOWN
+from nodeward.model.wording import moment, one_line
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.heartbeat import Rules
 from nodeward.views.blindness import lacking_heartbeat, sends_heartbeat, slow_heartbeat, wrong_rules
+from nodeward.views.changed_defaults import mend_ports_first, with_a_port_down
 from nodeward.views.sentences import text
 
 Verdict = tuple[Literal["ok", "warning", "error"], str]
@@ -31,6 +35,17 @@ async def running_state(config: Config, cluster: str) -> State | None:
             if workflows and await workflows.coordinator_run():
                 return (await workflows.replica.read()).state
     return None
+
+
+async def check_ports(metrics: Metrics | None, rules: Rules, state: State | None) -> list[Verdict]:
+    """Prometheus is asked too, since the engine that runs may be the older one."""
+    nodes = with_a_port_down(state)
+    with suppress(ServiceError):
+        for labels, _ in await metrics.firing() if metrics and not sends_heartbeat(rules) else ():
+            if labels.get("alertname") == RDMA_LINK_DOWN:
+                names = filter(None, map(labels.get, (*NODE_NAMES, "instance")))
+                nodes.append(one_line(next(names, "a node"), 253))
+    return [("warning", said) for said in mend_ports_first(rules, nodes)]
 
 
 async def check_alert_path(config: Config, rules: Rules, state: State | None) -> list[Verdict]:
