@@ -9,6 +9,7 @@ from nodeward.adapters.metrics.base import Metrics
 from nodeward.faults.catalog import (
     ALLOCATABLE_LOW,
     CATALOGUE,
+    FEWER_THAN_PEERS,
     FLAPPING,
     MONITOR_BROKEN,
     NOT_READY,
@@ -65,8 +66,7 @@ def coverage(
         kind = CATALOGUE.get(fault)
         # An Xid shows only some of the causes that a reading would.
         in_full = {"Xids"} if kind and _needs(kind) else set()
-        if fault == "NodeFilesystemReadOnly":
-            # On many kernels, an ext4 error leaves the mount's flags as they were.
+        if kind and kind.needs_condition:
             in_full = {"readings"}
         is_whole = all({*found} - in_full for found in sources)
         unhealed = "reported" if condition.enable_check else "ignored"
@@ -101,7 +101,7 @@ def _sources(fault: str, spec: Spec, node: Node, exported: set[str]) -> Iterator
             yield "Xids"
     if any(fault in _faults_of(condition.type, spec) for condition in node.conditions):
         yield "conditions"
-    if fault in (NOT_READY, ALLOCATABLE_LOW):
+    if fault in (NOT_READY, ALLOCATABLE_LOW, FEWER_THAN_PEERS):
         yield "Node"
     if fault == FLAPPING:
         yield "other faults"

@@ -48,6 +48,8 @@ class FaultType:
     needs: tuple[str, ...] = ()
     # One sentence on how to get them.
     turn_on: str = ""
+    # Its readings miss some of its causes, which only a node condition shows.
+    needs_condition: bool = False
 
     @property
     def xids(self) -> tuple[int, ...]:

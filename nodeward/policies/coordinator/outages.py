@@ -20,6 +20,7 @@ _TOGETHER_WITHIN = 2 * MINUTE
 
 
 def follow_outages(state: State, nodes: Iterable[str], now: float) -> None:
+    before = dict(state.outages)
     for node in nodes:
         facts, outage = state.nodes.get(node), state.outages.get(node)
         if outage and not (facts and facts.outage and facts.uid == outage.uid):
@@ -32,7 +33,10 @@ def follow_outages(state: State, nodes: Iterable[str], now: float) -> None:
                 # It has been started again, and does not get Ready.
                 outage = Outage(now, facts.uid, facts.boot_id)
             state.outages[node] = outage
-    _mark_shared(state, now)
+    # Only an outage that was never shared counts by its incident's phase, which a round changes.
+    is_settled = all(outage.was_shared or outage.on_purpose for outage in before.values())
+    if not (is_settled and state.outages == before and state.dirty.changed.isdisjoint(before)):
+        _mark_shared(state, now)
 
 
 def outage_alerts(state: State, node: str) -> list[Alert]:
