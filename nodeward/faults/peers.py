@@ -82,9 +82,10 @@ class Peers:
 
 def _place(node: Node) -> tuple[Kind, Counts] | None:
     gpus, model = node.whole_gpus, gpu_model(node.labels)
+    is_named = model or node.labels.get(_INSTANCE_TYPE, "") not in _NO_INSTANCE_TYPE
     # Labels that promise more than the node has offered are evidence of their own.
     is_known = gpus.resources and gpus.offered in ({}, gpus.resources)
-    if not (model and is_known and node.shape.settled):
+    if not (is_named and is_known and node.shape.settled):
         return None
     names = sorted(gpus.resources)
     kind = (*(node.labels.get(label, "") for label in _KIND_LABELS), model, *names)

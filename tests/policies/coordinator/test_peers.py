@@ -39,6 +39,8 @@ def fleet(*cards, shares=1, labels=None, **policy):
         ((15, 16, 16), {}, ["n0"]),
         ((7, 7, 8, 8, 8, 8), {}, ["n0", "n1"]),
         ((3, 4, 4), {"labels": {TYPE: "g5.12xlarge"}}, ["n0"]),
+        ((7, 8, 8), {"labels": {TYPE: "p5.48xlarge", "nvidia.com/gpu.product": ""}}, ["n0"]),
+        ((7, 8, 8), {"labels": {"nvidia.com/gpu.product": ""}}, []),
         ((3, 4, 4), {"labels": {TYPE: "k3s"}}, []),
         ((6, 4, 3, 1, 2, 2, 4, 4, *[8] * 9), {}, []),
         ((6, 8, 8, 8), {"labels": {TYPE: "metal"}}, []),
