@@ -102,7 +102,7 @@ spec:
                   type: object
                   properties:
                     runbook:
-                      description: 'What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, or one of `runbooks`. Left out: the type''s own.'
+                      description: 'What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of `runbooks`. Left out: the type''s own.'
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     matchers:

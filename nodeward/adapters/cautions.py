@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from nodeward.adapters.power.addresses import is_named
 from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
+from nodeward.adapters.schedulers.kubernetes.devices import is_uncounted_amd
 from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Cluster
 from nodeward.faults.conditions import has_older_detector
@@ -17,7 +18,20 @@ def cautions(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
         *_unconfirmed_bmcs(cluster, nodes),
         *_unreadable(nodes),
         *_older_detector(nodes),
+        *_uncounted_amd(cluster, nodes),
     ]
+
+
+def _uncounted_amd(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
+    if not (settings := cluster.kubernetes):
+        return []
+    empty = (node for node in nodes if not node.whole_gpus.resources)
+    names = sorted(n.name for n in empty if is_uncounted_amd(n.labels, settings.gpu_resources))
+    message = (
+        f"AMD's GPUs on {listing(names)} are not counted, so those nodes cannot be verified. "
+        f"Add amd.com/gpu to the gpuResources of {cluster.name}."
+    )
+    return [message] if names else []
 
 
 def _older_detector(nodes: Collection[Node]) -> list[str]:

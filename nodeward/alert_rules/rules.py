@@ -123,8 +123,11 @@ def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
 def _lost_lanes() -> str:
     """An idle GPU may narrow its link. But a drain must not end an alert by making it idle."""
     firing = f'ALERTS{{alertname="{PCIE_DEGRADED}", alertstate="firing"}}'
+    # Lanes belong to the slot, whichever card of that model is in it.
+    slot = f"{NODE}, gpu, pci_bus_id, modelName"
     return (
-        f"max by ({GPU}) ({LANES} > 0 unless {LANES} >= {MOST_LANES}) < {WIDEST}\n"
+        f"max by ({GPU}) ({LANES} > 0 unless {LANES} >= {MOST_LANES})\n"
+        f"  < on ({slot}) group_left () max by ({slot}) ({WIDEST})\n"
         f"unless on ({GPU}) ({BUSY} == 0 unless on ({GPU}) {firing})"
     )
 

@@ -13,7 +13,7 @@ from nodeward.adapters.registry import Adapters, Services, open_adapters, open_s
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
-from nodeward.app.alert_path import check_alert_path, running_state
+from nodeward.app.alert_path import check_alert_path, check_ports, running_state
 from nodeward.app.coverage import coverage, reads_only_instances, sample
 from nodeward.app.preview import effective_policy, if_live_now
 from nodeward.config.certificates import presenting
@@ -23,12 +23,12 @@ from nodeward.config.rules import wanted_fingerprint
 from nodeward.errors import NodewardError, ServiceError
 from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.health import expected_gpus
-from nodeward.faults.readings import NO_READINGS
+from nodeward.faults.readings import NO_TEMPERATURE
 from nodeward.model.nodes import Node
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import counted, did_you_mean, listing
 from nodeward.policies.spec.policy import Spec
-from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT
+from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT, amd_is_acted_on
 from nodeward.views.models import Coverage
 
 
@@ -107,7 +107,9 @@ async def _check_temporal(config: Config) -> list[str]:
 
 async def _check_alerts(config: Config, adapters: Adapters, wanted: str) -> list[Finding]:
     rules = await rules_in(adapters.metrics, wanted)
-    verdicts = await check_alert_path(config, rules, await running_state(config, adapters.cluster))
+    state = await running_state(config, adapters.cluster)
+    verdicts = await check_ports(adapters.metrics, rules, state)
+    verdicts += await check_alert_path(config, rules, state)
     return [Finding(level, f"{adapters.cluster} alerts", said) for level, said in verdicts]
 
 
@@ -141,6 +143,7 @@ async def _check_cluster(
         nodes = await list_nodes(adapters.scheduler)
         (cluster,) = (one for one in config.clusters if one.name == name)
         findings += [Finding("warning", name, said) for said in cautions(cluster, nodes)]
+        findings += [Finding("ok", name, said) for said in amd_is_acted_on(policies, nodes)]
         return (
             findings
             + _check_pools(name, nodes, policies)
@@ -229,7 +232,7 @@ async def _check_coverage(
     warnings = []
     silent = [node.name for node, exported in nodes if exported.isdisjoint(TEMPERATURE)]
     if silent and adapters.metrics:
-        warnings.append(f"On {listing(silent)}: {NO_READINGS}.")
+        warnings.append(f"On {listing(silent)}: {NO_TEMPERATURE}.")
     metrics = adapters.metrics
     if sliced := [n.name for n, _ in nodes if metrics and await reads_only_instances(metrics, n)]:
         warnings.append(

@@ -12,12 +12,13 @@ from nodeward.errors import ConfigError
 from nodeward.faults.catalog import CATALOGUE
 from nodeward.faults.types import FaultType
 from nodeward.model.fields import format_duration
-from nodeward.model.runbooks import HEAL, ISOLATE, RESET, RESTART_PLUGIN
+from nodeward.model.runbooks import CORDON_ONLY, HEAL, ISOLATE, RESET, RESTART_PLUGIN
 
 _HEADINGS = {
     HEAL.name: "These are cordoned, drained, rebooted, verified and uncordoned.",
     RESET.name: "The same, but the GPU is reset first, unless the driver asks for a reboot.",
     RESTART_PLUGIN.name: "The device plugin is restarted first, which disturbs no job.",
+    CORDON_ONLY.name: "The node may be healthy. It is cordoned and ticketed, and keeps its jobs.",
     ISOLATE.name: "These are cordoned, ticketed and drained, and never rebooted.",
 }
 _DEFINITIVE = ("GPUDeviceLost", "GPUDoubleBitEccError")

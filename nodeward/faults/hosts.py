@@ -1,6 +1,7 @@
 """The faults of a server's other parts: its kernel, disks, memory, fans, power and network."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nodeward.faults.host_symptoms import REPEATS_WITHIN, Change, Excuse, HostSymptom
 from nodeward.faults.types import FaultType
@@ -221,7 +222,11 @@ _PORTS = "Scrape node_exporter with its infiniband collector."
 HOST_FAULTS = (
     _fault(KERNEL_FAULT, "the kernel has locked up, or keeps crashing", HEAL, 5, _DETECTOR),
     _fault("NodeRuntimeFault", "the kubelet or the container runtime fails", HEAL, 10, _DETECTOR),
-    _fault("NodeFilesystemReadOnly", "a filesystem has turned read-only", HEAL, 5, _BOTH),
+    # On many kernels, an ext4 error leaves the mount's flags as they were.
+    replace(
+        _fault("NodeFilesystemReadOnly", "a filesystem has turned read-only", HEAL, 5, _BOTH),
+        needs_condition=True,
+    ),
     _fault("NodeDiskFailing", "a disk is failing", ISOLATE, 10, _SMART),
     _fault("NodeMemoryError", "the server's memory is failing", ISOLATE, 1, _EDAC),
     _fault("NodeFanFailure", "a fan has failed", ISOLATE, 10, _BMC),

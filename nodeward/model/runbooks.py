@@ -139,4 +139,5 @@ RESET = Runbook(name="reset", steps=[Step.CORDON, Step.DRAIN, Step.RESET_GPU, *R
 RESTART_PLUGIN = Runbook(
     name="restart-plugin", steps=[Step.CORDON, Step.RESTART_PLUGIN, *RETURN_TO_SERVICE]
 )
-BUILT_IN = (HEAL, ISOLATE, RESET, RESTART_PLUGIN)
+CORDON_ONLY = Runbook(name="cordon-only", steps=[Step.CORDON, Step.TICKET, *RETURN_TO_SERVICE])
+BUILT_IN = (HEAL, ISOLATE, RESET, RESTART_PLUGIN, CORDON_ONLY)

@@ -25,6 +25,7 @@ _GAUGES = {
     "blind": ("Whether faults may be missed, for this reason.", ("reason",)),
     "unmatched_alerts": ("Alerts that name no known fault or node.", ()),
     "incidents": ("Open incidents.", ("pool", "phase")),
+    "faults": ("Open incidents that have this fault.", ("pool", "fault")),
     "incident_idle_seconds": ("The longest time since an incident's last step.", ("pool", "phase")),
     "budget_used": ("How much of a budget is in use.", ("pool", "budget")),
     "budget_limit": ("What a budget allows.", ("pool", "budget")),
@@ -92,6 +93,8 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
     for tally in summary.counts:
         yield "incidents", (tally.pool, tally.phase), tally.count
         yield "incident_idle_seconds", (tally.pool, tally.phase), round(tally.idle_for)
+    for labels, count in summary.faults.items():
+        yield "faults", labels, count
     for pool in summary.pools:
         tripped = pool.breaker or summary.tripped_groups[pool.name]
         yield "breaker_tripped", (pool.name,), bool(tripped)

@@ -17,6 +17,7 @@ from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.messages import Request
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
+from nodeward.views.changed_defaults import amd_is_acted_on
 from nodeward.views.models import NodeView, Reply, Status, View
 from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
@@ -85,7 +86,8 @@ class OperatorService:
         for cluster in self._clusters:
             try:
                 cluster.require_nodes()
-                part = await cluster.workflows.status()
+                news = amd_is_acted_on(self._policies.specs, cluster.inventory.nodes.values())
+                part = await cluster.workflows.status(news)
             except ServiceError as error:
                 failures.append(error)
                 whole.incomplete.append(cluster.name)

@@ -121,8 +121,8 @@ WAITS = {
     "NoHeartbeat": "Alerts for {cluster} may not reach nodeward. {cause}",
     "HeartbeatNeverCame": "The alert NodewardHeartbeat has not come yet. Load `nodeward rules` "
     "into Prometheus, and the routes that `nodeward init` writes into Alertmanager. It then comes "
-    "within 2 minutes, or 30 with an older release's route. If you do not use these rules, set "
-    "shippedRules: false.",
+    "within 2 minutes, or 30 with an older release's route. If the config has several clusters, "
+    "it needs the label cluster. If you do not use these rules, set shippedRules: false.",
     "HeartbeatStopped": "The alert NodewardHeartbeat last came at {since}. Check that it fires in "
     "Prometheus, that Alertmanager has it with no silence, and that its route has "
     "repeat_interval: 1m. Alertmanager's log says why a webhook failed.",

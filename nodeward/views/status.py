@@ -1,6 +1,6 @@
 """What the coordinator shows to people."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -19,7 +19,7 @@ from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.views.blindness import blindness, slow_heartbeat
-from nodeward.views.changed_defaults import after_upgrade
+from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
 from nodeward.views.models import (
     ApprovalView,
     BlindView,
@@ -35,7 +35,7 @@ from nodeward.views.models import (
 from nodeward.views.sentences import text, title
 
 
-def status_of(state: State, now: float) -> Status:
+def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     usage = BudgetUsage(state)
     views = (
         _incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents)
@@ -43,6 +43,7 @@ def status_of(state: State, now: float) -> Status:
     status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
     status.incidents += _found_holds(state)
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
+    status.warnings += mend_ports_first(state.rules, with_a_port_down(state))
     status.warnings += map(text, blindness(state, now))
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
@@ -73,7 +74,7 @@ def status_of(state: State, now: float) -> Status:
         # Alertmanager retries a 503 within seconds, and the others only at its repeat_interval.
         if now < at + (5 * MINUTE if code == "503" else HOUR)
     ]
-    status.warnings += after_upgrade(state.upgraded_at, now)
+    status.warnings += after_upgrade(state.upgraded_at, now, news)
     return status
 
 

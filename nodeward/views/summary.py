@@ -1,9 +1,11 @@
 """The coordinator's state in a few numbers. Their count does not grow with the fleet."""
 
+from collections import Counter
 from dataclasses import dataclass
 
+from nodeward.faults.catalog import CATALOGUE
 from nodeward.model.incidents import Phase
-from nodeward.policies.coordinator.assessment import assess
+from nodeward.policies.coordinator.assessment import assess, faults_in_evidence
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.views.blindness import blindness
@@ -32,12 +34,15 @@ class Summary:
     stuck: bool
     # The codes of the reasons why faults may be missed.
     blind: list[str]
+    # The open incidents, by pool and fault type.
+    faults: Counter[tuple[str, str]]
 
 
 def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
     # A phase that is empty has a count too, or a graph would show a gap for it.
     phases: list[Phase] = [phase for phase in Phase if phase is not Phase.CLOSED]
     counts = {(pool, phase): PhaseCount(pool, phase) for pool in state.pools for phase in phases}
+    faults = Counter({(pool, fault): 0 for pool in state.pools for fault in CATALOGUE})
     for incident in state.incidents.values():
         if _is_ignored(state, incident, now):
             continue
@@ -45,6 +50,7 @@ def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
         key = facts.pool if facts else "", incident.phase
         count = counts.get(key) or counts.setdefault(key, PhaseCount(*key))
         count.count += 1
+        faults.update((key[0], f) for f in {*incident.faults, *faults_in_evidence(state, incident)})
         count.idle_for = max(count.idle_for, now - _last_moved(incident))
     return Summary(
         pool_views(state, now),
@@ -53,6 +59,7 @@ def summarise(state: State, now: float, *, stuck: bool = False) -> Summary:
         len(state.unmatched),
         stuck,
         [reason.code for reason in blindness(state, now)],
+        faults,
     )
 
 

@@ -201,13 +201,18 @@ STORIES = {
         field("GET_GPU_RECOVERY_ACTION", 3), verdict("GPU_RECOVERY_DRAIN_P2P", 10)
     ),
     # Links and fabric
+    "a new card in a slot that was wider has lost lanes": story(
+        *(temp("40*5 -"), temp("-*5 40", UUID="@-new")),
+        *(width("16*5 -"), width("-*5 4", UUID="@-new"), fires(NARROW, 5)),
+    ),
     "a link that narrows has lost lanes": story(temp(), width("16*5 4"), fires(NARROW, 5)),
     "so has one that is narrower after a long boot": story(
         *(temp("40 -*20 40"), width("16 -*20 8"), fires(NARROW, 21), fires(BROKEN, 6, 21))
     ),
     "a card in a narrow slot has not": story(temp(), width(8), field("PCIE_MAX_LINK_WIDTH", 16)),
-    "nor has another card that takes the slot": story(
-        *(temp("40 -"), width("16 -"), temp("- 40", UUID="@-new"), width("- 8", UUID="@-new"))
+    "nor has a card of another model that takes the slot": story(
+        *(temp("40 -"), temp("- 40", UUID="@-new", modelName="L4")),
+        *(width("16 -"), width("- 8", UUID="@-new", modelName="L4")),
     ),
     "nor has one whose slot was divided": story(
         temp(), width("16 8"), field("PCIE_MAX_LINK_WIDTH", "16 8")

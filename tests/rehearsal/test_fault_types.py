@@ -20,7 +20,8 @@ def test_every_type_gets_its_runbook_and_its_node_comes_back(kind):
     assumed = {"choreCures": 1, "powerCycleCures": 1}
     done = actions(run([fault("a", kind)], assumed, **heeding(kind)))
     assert done[-1] == "released"
-    assert ("escalated" in done) == CATALOGUE[kind].runbook.fatal
+    runbook = CATALOGUE[kind].runbook
+    assert ("escalated" in done) == (runbook.fatal or not runbook.severity)
 
 
 def test_a_gpu_reset_cures_no_filesystem():

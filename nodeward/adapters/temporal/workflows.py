@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -83,9 +84,10 @@ class Workflows:
                 raise ServiceError(f"The coordinator refused: {error.cause}") from error
         return answers
 
-    async def status(self) -> Status:
+    async def status(self, news: Sequence[str] = ()) -> Status:
+        """`news` is shown for some days after an upgrade."""
         reading = await self.replica.read()
-        status = status_of(reading.state, time.time())
+        status = status_of(reading.state, time.time(), news)
         if reading.failure or not reading.state.synced:
             status.incomplete = [self.cluster]
             status.warnings.insert(0, self.not_deciding(reading.failure))

@@ -176,6 +176,8 @@ class VerifyInput:
     prometheus: Literal["", "ask", "await"] = ""
     # When each fault began.
     raised_at: dict[str, float] = field(default_factory=dict)
+    # The policy has `verify.gpus`, so the node's peers have no say.
+    count_is_given: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,6 +139,7 @@ def _input(run: Runner, target: Target, stable_for: float) -> VerifyInput:
         assignment.hold.boot_id if assignment.hold else "",
         _only_restarted_plugin(state),
         raised_at={fault: evidence.since for fault, evidence in state.faults.items()},
+        count_is_given=assignment.verify.gpus is not None,
     )
 
 

@@ -6,7 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, DEFAULT_FAULTS, known_fault
+from nodeward.faults.catalog import (
+    ALLOCATABLE_LOW,
+    CATALOGUE,
+    DEFAULT_FAULTS,
+    FEWER_THAN_PEERS,
+    known_fault,
+)
 from nodeward.faults.conditions import SOURCES, Source
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
@@ -188,7 +194,13 @@ class Spec(Section):
             name: Condition.model_validate({"type": name, "enableHealing": name in healed})
             for name in CATALOGUE
         }
-        return unlisted | {listed.type: listed for listed in self.unhealthy_conditions or []}
+        listed = {one.type: one for one in self.unhealthy_conditions or []}
+        lost = listed.get(DEVICE_LOST, unlisted[DEVICE_LOST])
+        if lost.acts and listed.get(ALLOCATABLE_LOW, lost).acts:
+            # A policy that acts on a missing GPU does so however that is found.
+            own: dict[str, Any] = {"type": FEWER_THAN_PEERS, "runbook": None, "matchers": []}
+            unlisted[FEWER_THAN_PEERS] = lost.model_copy(update=own)
+        return unlisted | listed
 
     @cached_property
     def topology_labels(self) -> list[str]:

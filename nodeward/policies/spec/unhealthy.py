@@ -31,8 +31,8 @@ Approvable = Literal[
 
 class Condition(Section):
     runbook: Name | None = None
-    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, or one of `runbooks`.
-    Left out: the type's own."""
+    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of
+    `runbooks`. Left out: the type's own."""
     matchers: list[Selector] = []
     """Selectors over an alert's labels. An alert that matches any one of them is this fault."""
     expr: Annotated[str, Field(max_length=4000), AfterValidator(valid_promql)] | None = None

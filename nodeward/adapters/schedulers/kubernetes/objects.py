@@ -155,7 +155,8 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     usable |= {devices.DRA: dra} if dra else {}
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
-    whole = devices.whole(labels, [usable, fitted], had, hami)
+    promising = {} if devices.is_uncounted_amd(labels, settings.gpu_resources) else labels
+    whole = devices.whole(promising, [usable, fitted], had, hami)
     check_gpus(Gpus(usable, 0, rdma[0]))
     # A plugin that has stopped looks the same at first. After 5 minutes, its capacity is 0 too.
     unhealthy = any(count < fitted.get(name, 0) for name, count in usable.items())

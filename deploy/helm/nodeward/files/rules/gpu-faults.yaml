@@ -172,7 +172,8 @@ groups:
     for: 90s
   - alert: GPUPCIeDegraded
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 unless DCGM_FI_DEV_PCIE_LINK_WIDTH >= DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH) < nodeward:gpu:widest_pcie_link
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 unless DCGM_FI_DEV_PCIE_LINK_WIDTH >= DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)
+        < on (cluster, node, kubernetes_node, Hostname, hostname, gpu, pci_bus_id, modelName) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, gpu, pci_bus_id, modelName) (nodeward:gpu:widest_pcie_link)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_GPU_UTIL == 0 unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) ALERTS{alertname="GPUPCIeDegraded", alertstate="firing"})
     labels:
       remediation: nodeward
@@ -764,6 +765,6 @@ groups:
     labels:
       remediation: nodeward
       severity: none
-      rules: rb7375ba3
+      rules: r21bfedd4
     annotations:
       summary: It always fires, to show nodeward that alerts arrive.
