@@ -1,6 +1,6 @@
 """What the coordinator shows to people."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 
 from nodeward.model.fields import DAY, HOUR, MINUTE
@@ -19,7 +19,7 @@ from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.views.blindness import blindness, slow_heartbeat
-from nodeward.views.changed_defaults import after_upgrade
+from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
 from nodeward.views.models import (
     ApprovalView,
     BlindView,
@@ -36,7 +36,7 @@ from nodeward.views.planned import maintenance_views, rollout_summaries, stopped
 from nodeward.views.sentences import text, title
 
 
-def status_of(state: State, now: float) -> Status:
+def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     usage = BudgetUsage(state)
     views = (
         _incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents)
@@ -46,6 +46,7 @@ def status_of(state: State, now: float) -> Status:
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
     status.rollouts, status.maintenance = rollout_summaries(state), maintenance_views(state)
     status.warnings += stopped_by_themselves(state)
+    status.warnings += mend_ports_first(state.rules, with_a_port_down(state))
     status.warnings += map(text, blindness(state, now))
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
@@ -76,7 +77,7 @@ def status_of(state: State, now: float) -> Status:
         # Alertmanager retries a 503 within seconds, and the others only at its repeat_interval.
         if now < at + (5 * MINUTE if code == "503" else HOUR)
     ]
-    status.warnings += after_upgrade(state.upgraded_at, now)
+    status.warnings += after_upgrade(state.upgraded_at, now, news)
     return status
 
 
