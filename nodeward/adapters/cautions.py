@@ -6,7 +6,7 @@ from nodeward.adapters.power.addresses import is_named
 from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
 from nodeward.adapters.schedulers.kubernetes.devices import is_uncounted_amd
 from nodeward.config.kubeconfig import contexts_of
-from nodeward.config.models import Cluster
+from nodeward.config.models import Cluster, Config
 from nodeward.faults.conditions import has_older_detector
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing
@@ -20,6 +20,14 @@ def cautions(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
         *_older_detector(nodes),
         *_uncounted_amd(cluster, nodes),
     ]
+
+
+def nobody_is_told(config: Config) -> list[str]:
+    message = (
+        "Nobody will be told when a node needs a person, because no tracker, chat or pager is "
+        "set. Add tickets, slack or paging to the config."
+    )
+    return [] if config.tickets.drivers or config.slack or config.paging else [message]
 
 
 def _uncounted_amd(cluster: Cluster, nodes: Collection[Node]) -> list[str]:

@@ -35,6 +35,13 @@ STORIES = {
     "no trip": story("breaker_tripped", "0", pool="gpu"),
     "a person is needed": story("incidents", "1", pool="gpu", phase="needs-person", fires=STUCK),
     "a person comes soon": story("incidents", "1*10 0", pool="gpu", phase="needs-person"),
+    "nobody approves": story(
+        "incidents", "1", pool="gpu", phase="awaiting-approval", fires=("AwaitingApproval", 55)
+    ),
+    "an approval comes soon": story("incidents", "1*10 0", pool="gpu", phase="awaiting-approval"),
+    "hardware work is needed": story(
+        "incidents", "2", "2", pool="gpu", phase="awaiting-repair", fires=("AwaitingRepair", 55)
+    ),
     "many drains": story("incidents", "50", pool="gpu", phase="draining"),
     "a drain of three hours": idle("draining", 3 * HOUR, fires=STUCK),
     "a drain of one hour": idle("draining", HOUR),

@@ -1,1 +1,1 @@
-"""Which chat threads exist, and when each is updated."""
+"""Who is told what, and when: tickets, chat threads and pages."""

@@ -1,0 +1,1 @@
+"""Pagers, which wake a person."""
