@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodeward.adapters.chat.base import Chat
+from nodeward.adapters.inboxes import Inboxes
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
+from nodeward.adapters.paging.base import Pager
+from nodeward.adapters.paging.pagerduty import PagerDutyPager
+from nodeward.adapters.paging.webhook import WebhookPager
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.silences.alertmanager import AlertmanagerSilences
@@ -37,6 +41,8 @@ class Services:
     tracker: Tracker | None
     chat: Chat | None
     silences: Silences | None
+    pager: Pager | None
+    inboxes: Inboxes | None
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,10 @@ class Adapters:
 async def open_services(config: Config) -> AsyncIterator[Services]:
     named = config.tickets.drivers
     tracker = await build(TRACKERS, named, folder=config.folder, timing=Timing()) if named else None
-    services = Services(tracker, _chat(config), _silences(config))
+    inboxes = Inboxes(config.job_owners, config.slack) if config.job_owners else None
+    services = Services(tracker, _chat(config), _silences(config), _pager(config), inboxes)
     async with AsyncExitStack() as stack:
-        for service in (services.tracker, services.chat, services.silences):
+        for service in vars(services).values():
             if service:
                 stack.push_async_callback(service.close)
         yield services
@@ -133,6 +140,14 @@ def _silences(config: Config) -> Silences | None:
         return None
     clusters = {cluster.name: cluster.label_value for cluster in config.clusters}
     return AlertmanagerSilences(config.alertmanager, clusters, config.node_labels)
+
+
+def _pager(config: Config) -> Pager | None:
+    if not (paging := config.paging):
+        return None
+    if paging.pagerduty:
+        return PagerDutyPager(paging.pagerduty)
+    return WebhookPager(paging.webhook) if paging.webhook else None
 
 
 def _chat(config: Config) -> Chat | None:

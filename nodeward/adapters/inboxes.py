@@ -1,0 +1,71 @@
+"""The Slack channels and webhooks in which the owners of jobs can be told."""
+
+from dataclasses import asdict
+from typing import Protocol
+
+from nodeward.adapters.hooks import Hook
+from nodeward.config.job_owners import Destination
+from nodeward.config.paging import Webhook
+from nodeward.config.slack import Slack
+from nodeward.model.owners import OwnerMessage
+from nodeward.views.chat import Card
+from nodeward.views.models import Chapter
+
+
+class Inbox(Protocol):
+    async def deliver(self, message: OwnerMessage, unsure_since: float) -> None:
+        """With `unsure_since`, it may have been delivered since then already."""
+
+    async def check(self) -> list[str]: ...
+
+    async def close(self) -> None: ...
+
+
+class Inboxes:
+    def __init__(self, destinations: dict[str, Destination], slack: Slack | None) -> None:
+        self._destinations, self._inboxes = destinations, dict[str, Inbox]()
+        for name, one in destinations.items():
+            if one.webhook:
+                self._inboxes[name] = _WebhookInbox(name, one.webhook)
+            elif slack and one.slack_channel:
+                self._inboxes[name] = _SlackInbox(slack, one.slack_channel)
+
+    def find(self, name: str, namespace: str) -> Inbox | None:
+        """A tenant has written `name`, so it only ever picks from the config's list."""
+        destination = self._destinations.get(name)
+        return self._inboxes[name] if destination and destination.allows(namespace) else None
+
+    async def check(self) -> list[str]:
+        inboxes = self._inboxes.items()
+        return [f"{name}: {problem}" for name, one in inboxes for problem in await one.check()]
+
+    async def close(self) -> None:
+        for inbox in self._inboxes.values():
+            await inbox.close()
+
+
+class _WebhookInbox(Hook):
+    def __init__(self, name: str, settings: Webhook) -> None:
+        super().__init__(f"jobOwners.{name}", settings.url, settings.token)
+
+    async def deliver(self, message: OwnerMessage, unsure_since: float) -> None:
+        await self.post(asdict(message))
+
+
+class _SlackInbox:
+    def __init__(self, slack: Slack, channel: str) -> None:
+        from nodeward.adapters.chat.slack import SlackChat  # noqa: PLC0415 - slow to load
+
+        only_posts: dict[str, object] = {"channel": channel, "approvers": [], "app_token": None}
+        self._chat = SlackChat(slack.model_copy(update=only_posts))
+
+    async def deliver(self, message: OwnerMessage, unsure_since: float) -> None:
+        title = f"Jobs of {message.namespace} in {message.cluster}"
+        card = Card(title, message.text, chapters=[Chapter(heading="Jobs", lines=message.jobs)])
+        await self._chat.post(card, message.key, unsure_since)
+
+    async def check(self) -> list[str]:
+        return await self._chat.check()
+
+    async def close(self) -> None:
+        await self._chat.close()

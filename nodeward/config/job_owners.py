@@ -1,0 +1,29 @@
+"""The keys of the `jobOwners` section."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from nodeward.config.fields import one_or_many
+from nodeward.config.paging import Webhook
+from nodeward.config.slack import ChannelId
+from nodeward.model.fields import Section
+
+
+class Destination(Section):
+    namespaces: Annotated[list[str], Field(min_length=1), BeforeValidator(one_or_many)]
+    """The namespaces that may name it. `*` matches any text."""
+    slack_channel: ChannelId | None = None
+    """The ID of a channel that the bot of the `slack` section is in."""
+    webhook: Webhook | None = None
+    """An address to post to, in place of a channel."""
+
+    def allows(self, namespace: str) -> bool:
+        return any(fnmatchcase(namespace, pattern) for pattern in self.namespaces)
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if bool(self.slack_channel) == bool(self.webhook):
+            raise ValueError("give exactly one of slackChannel and webhook")
+        return self
