@@ -35,6 +35,8 @@ class Target:
     leave_in_place: list[PodRule] = field(default_factory=list)
     # The UIDs of the evicted pods that the drain gave up waiting for.
     hung: list[str] = field(default_factory=list)
+    # As `Assignment.attempt`.
+    attempt: int = 0
 
     def in_the_way(self, pods: Iterable[Pod]) -> list[Pod]:
         """The pods that must leave before a remedy."""
@@ -74,7 +76,7 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
-    # The drain has evicted or requeued something, whatever its result.
+    # Whatever the result, the drain has evicted or requeued something, or the action may have run.
     disrupted: bool = False
 
 
@@ -125,6 +127,19 @@ class RemedyInput:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionInput:
+    target: Target
+    action: Step
+    faults: list[str]
+    gpus: list[str]
+    is_rung: bool = False
+    # The node has just booted, and must be Ready first.
+    after_boot: bool = False
+    # As `RebootInput.stranded`.
+    stranded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class TestInput:
     target: Target
     key: str
@@ -140,6 +155,10 @@ class RebootInput:
     timeout: float
     # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
     stranded: bool
+    # The actions that it applies. A boot from before their end does not count as this remedy.
+    applies: list[Step] = field(default_factory=list)
+    # A reset may have made the workflow forget this remedy, and go past its boot to an action.
+    may_be_forgotten: bool = False
 
     @property
     def rung(self) -> int:
@@ -220,6 +239,7 @@ READ_AGAIN = Activity("readAgain", list[Question], Outcome, 30, 0, must_finish=T
 COLLECT = Activity("collectEvidence", CollectInput, DiagnosticBundle)
 RESTART_PLUGIN = Activity("restartDevicePlugin", RemedyInput, Outcome)
 RESET_GPU = Activity("resetGpu", RemedyInput, Outcome)
+RUN_ACTION = Activity("runAction", ActionInput, Outcome, must_finish=True)
 REBOOT = Activity("reboot", RebootInput, Outcome, must_finish=True)
 AWAIT_BOOT = Activity("awaitBoot", AwaitBootInput, Outcome)
 WITHDRAW_REBOOT = Activity("withdrawReboot", Target, Outcome, must_finish=True)
@@ -228,7 +248,7 @@ VERIFY = Activity("verify", VerifyInput, Outcome)
 TEST = Activity("testNode", TestInput, Outcome)
 UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
 
-DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
+DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name, RUN_ACTION.name)
 
 WATCH_TICKET = Activity("watchTicket", Watch, TicketChange)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)

@@ -42,7 +42,16 @@ def reboot(run: Runner) -> None:
     elif not run.collect_evidence() and run.is_permitted(remedy):
         state.enter(phase, Reason("SendingRemedy", step=remedy))
         attempt = state.assignment.attempt
-        asked = RebootInput(run.target(timeout), remedy, attempt, timeout, state.stranded)
+        actions = state.runbook.actions if state.runbook else []
+        asked = RebootInput(
+            run.target(timeout),
+            remedy,
+            attempt,
+            timeout,
+            state.stranded,
+            applies=[action for action in actions if action not in state.steps],
+            may_be_forgotten=bool(actions) and not state.done.get(_ACTIONS[remedy]),
+        )
         run.start(activities.REBOOT, asked, f"Send one {remedy}")
 
 
@@ -51,6 +60,7 @@ def reboot_sent(run: Runner, asked: RebootInput, outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         state.note(run.now, _ACTIONS[remedy], Reason("RemedyRequested", step=remedy, detail=detail))
         state.rebooting, state.reboot_to_withdraw = True, remedy is Step.REBOOT
+        state.boot_id = outcome.boot_id or state.boot_id
         state.deadline, state.reboot_trouble = outcome.at + asked.timeout, detail
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, detail, run.now)
@@ -101,6 +111,12 @@ def mild_applied(run: Runner, asked: RemedyInput, outcome: Outcome) -> None:
     else:
         failure = Reason("RemedyFailed", step=remedy, detail=outcome.detail)
         run.stopped_short(outcome, failure, transitions.climb)
+
+
+def gpus_named(evidence: list[Evidence]) -> list[str]:
+    """Each GPU by one name."""
+    named = {e.gpu for e in evidence} - {""}
+    return sorted(named - _addresses_of(named, evidence))
 
 
 def _addresses_of(gpus: Collection[str], evidence: list[Evidence]) -> set[str]:

@@ -14,6 +14,7 @@ from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
 from nodeward.model.wording import one_line
 from nodeward.policies.machine import Activity, ActivityEnded
 from nodeward.policies.remediation import (
+    actions,
     activities,
     approvals,
     draining,
@@ -38,6 +39,8 @@ def enter_next(run: Runner) -> None:
         # If this fails, the worker's own cleanup does it.
         target = run.target_until(run.now + timeouts.reset_gpu)
         run.start(activities.CLEAN_UP, target, "Undo what the last step set up")
+    elif state.step and state.step.is_action:
+        actions.run_action(run)
     elif state.step:
         _ENTER[state.step](run)
 
@@ -140,6 +143,7 @@ ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.FORCE_DRAIN: draining.forced,
     activities.RESTART_PLUGIN: remedies.mild_applied,
     activities.RESET_GPU: remedies.mild_applied,
+    activities.RUN_ACTION: actions.action_ended,
     activities.REBOOT: remedies.reboot_sent,
     activities.AWAIT_BOOT: remedies.boot_awaited,
     activities.WITHDRAW_REBOOT: _withdrawn,

@@ -1,0 +1,1 @@
+"""Runs a site's own actions: a command, an SSH command or a pod."""
