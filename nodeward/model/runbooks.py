@@ -32,6 +32,7 @@ class Step(StrEnum):
     CHECKPOINT = "checkpoint"
     COLLECT = "collect"
     TEST = "test"
+    AWAIT_RETURN = "awaitReturn"
 
     @classmethod
     def _missing_(cls, value: object) -> "Step | None":
