@@ -28,7 +28,7 @@ async def test_a_command_and_a_pod_run_around_the_reboot(rig):
         assert (await rig.cli("check")).count("The action could run") == 2
         await rig.fire(alert(LOST, machine))
         await rig.released(machine)
-    said = str(rig.audit())
+    said = str(rig.audit)
     assert f"flashed {machine.name} for {LOST}" in said and "tuned after 1 reboot" in said
     assert len(kubelet.ran("action")) == 1 and not task_pods_left(rig)
 
