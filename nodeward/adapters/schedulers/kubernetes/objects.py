@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator, lifecycle
+from nodeward.adapters.schedulers.kubernetes import devices, gpu_operator, lifecycle, notices
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.unreadable import (
     as_addresses,
@@ -144,6 +144,7 @@ def _lifecycle(raw: Json, before: Node | None) -> Json:
         "joining": is_new and ready.get("status") != "True",
         "coming_or_going": lifecycle.is_coming_or_going(raw),
         "shutting_down": lifecycle.is_shutting_down(ready),
+        "notice": notices.read_notice(raw),
     }
 
 
@@ -155,7 +156,8 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     usable |= {devices.DRA: dra} if dra else {}
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
-    whole = devices.whole(labels, [usable, fitted], had, hami)
+    promising = {} if devices.is_uncounted_amd(labels, settings.gpu_resources) else labels
+    whole = devices.whole(promising, [usable, fitted], had, hami)
     check_gpus(Gpus(usable, 0, rdma[0]))
     # A plugin that has stopped looks the same at first. After 5 minutes, its capacity is 0 too.
     unhealthy = any(count < fitted.get(name, 0) for name, count in usable.items())
