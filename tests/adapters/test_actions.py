@@ -13,6 +13,7 @@ from nodeward.activities.task_pods import TaskPodActivities
 from nodeward.adapters.actions.runners import runners_of
 from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
+from nodeward.adapters.schedulers.kubernetes.task_pods import GUARD
 from nodeward.config.actions import SiteAction
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
@@ -205,6 +206,14 @@ async def test_a_pod_is_found_again_after_a_crash_and_survives_a_cleanup(site):
     outcome = await run(site.worker(podTemplate="flash"))
     assert (outcome.result, len(site.made)) == (Result.FAILED, 1)
     assert "bad checksum" in outcome.detail and pod["spec"]["containers"][0]["args"] == ["3"]
+
+
+async def test_a_kubelet_cannot_run_a_pod_that_reboots_again_on_the_next_boot(site):
+    site.kubelet = lambda pod: site.change(boot_id="new") or status("Failed", "NodeShutdown")
+    outcome = await run(site.worker(podTemplate="flash", reboots=True))
+    (container,) = site.made[0]["spec"]["containers"]
+    assert (outcome.result, container["command"][2:]) == (Result.DONE, [GUARD, "guard", "flash"])
+    assert {"name": "BOOT_ID", "value": "boot"} in container["env"]
 
 
 async def test_a_pod_that_is_deleted_is_not_made_again(site):

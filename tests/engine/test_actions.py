@@ -22,14 +22,14 @@ async def test_a_command_and_a_pod_run_around_the_reboot(rig):
     async with kubelet_of(rig) as kubelet:
         kubelet.program = lambda machine, pod: (0, f"tuned after {len(machine.reboots)} reboot")
         await add_template(rig, "tune")
-        (machine,) = await rig.start(
-            config={"actions": actions}, **policy("flash", "reboot", "tune")
-        )
+        machine = await rig.add_machine(kubelet_port=kubelet.port)
+        await rig.start(0, config={"actions": actions}, **policy("flash", "reboot", "tune"))
         assert (await rig.cli("check")).count("The action could run") == 2
         await rig.fire(alert(LOST, machine))
         await rig.released(machine)
-    said = str(rig.audit)
-    assert f"flashed {machine.name} for {LOST}" in said and "tuned after 1 reboot" in said
+    flash, tune = (line["text"] for line in rig.audit if line["action"] == "action-run")
+    assert f"flashed {machine.name} for {LOST}" in flash
+    assert "tuned after 1 reboot" in tune
     assert len(kubelet.ran("action")) == 1 and not task_pods_left(rig)
 
 
