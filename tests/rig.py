@@ -345,6 +345,7 @@ async def run_cli(folder, *arguments):
         *(sys.executable, "-m", "nodeward", *arguments),
         cwd=folder,
         env={**bare_environment(folder), "LOGNAME": "on-call"},
+        stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
     )
