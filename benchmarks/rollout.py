@@ -31,8 +31,10 @@ async def main(folder):
         began = time.monotonic()
         started = await bench.call("POST", "rollouts/start", asked | {"racks": plan["racks"]})
         started.raise_for_status()
-        while (view := (await bench.call("GET", "rollouts/kernel")).json())["phase"] == "running":
+        view = {"phase": "running"}
+        while view["phase"] == "running":
             await asyncio.sleep(2)
+            view = (await bench.call("GET", "rollouts/kernel")).raise_for_status().json()
         took = time.monotonic() - began
         if len(view["done"]) != NODES or any(len(m.reboots) != 1 for m in machines):
             raise AssertionError(f"not every node was rebooted once: {view['counts']}")

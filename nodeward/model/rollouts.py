@@ -54,6 +54,8 @@ class Rollout:
     reason: Reason | None = None
     ended_at: float = 0.0
     done: int = 0
+    # So many of its first racks have a result for every node.
+    racks_over: int = 0
     # The nodes that have failed since it was started or resumed.
     failures: list[str] = field(default_factory=list)
     # When the nodes of the last hour got their turns.

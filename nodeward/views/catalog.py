@@ -250,6 +250,8 @@ EVENTS = {
     "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
     "WorkEndedBy": "{by} ended its planned work.",
     "BroughtBackBy": "{by} brings it back.",
+    "NoticeGoesFirst": "The cloud's maintenance goes first. The rollout gets another turn.",
+    "NoLongerAsks": "The node no longer asks for a reboot.",
     "NoticeOver": "The cloud's notice is gone.",
     "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
     "WindowSkippedBy": "{by} lets it go ahead outside the maintenance windows.",
@@ -308,7 +310,7 @@ ANSWERS = {
     "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
     "taken-out before you work on it.",
     "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
-    "NeverTakenOut": "It had not been cordoned yet, and stays in service.",
+    "NeverTakenOut": "It was not out yet, so that is called off. A fault that it has is repaired.",
     "NoWindowInTheWay": "No maintenance window holds it back.",
     "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply.",
     "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",

@@ -45,7 +45,7 @@ class Scope:
                 hint = did_you_mean(wanted, (runbook.name for runbook in spec.runbooks))
                 return f'The policy {name} has no runbook "{one_line(wanted)}"{hint}.'
             if not (runbook := runbook_of(spec, wanted)):
-                return f"The runbook {wanted} opens a ticket, so it is not for planned work."
+                return f"The runbook {wanted} opens a ticket or replaces, and a rollout may not."
             if Step.RESET_GPU in runbook.steps:
                 return f"The runbook {wanted} resets one GPU, and a rollout names none."
             if lacking := [

@@ -7,7 +7,7 @@ from nodeward.model.incidents import Phase, Verb
 from nodeward.policies.coordinator.finished import recent_records
 from nodeward.reports.totals import Totals
 from nodeward.views.sentences import text
-from tests.builders import ECC, LOST
+from tests.builders import ECC, LOST, spec
 from tests.policies.coordinator.world import START
 from tests.policies.site import Site
 
@@ -231,6 +231,31 @@ def test_a_deleted_node_is_skipped_and_somebody_elses_cordon_is_waited_for():
     assert site.rollout().phase == "done"
 
 
+def test_it_goes_on_by_itself_when_a_nodes_maintenance_ends():
+    site = Site(1)
+    site.ask(Verb.MAINTENANCE, "n0", seconds=90)
+    site.roll()
+    while not site.held:
+        site.wait(min(site.state.pending.timers) - site.now)
+    assert site.now <= START + 150
+
+
+def test_an_abort_skips_the_node_and_is_no_failure():
+    site = Site(2)
+    site.roll()
+    site.ask(Verb.ABORT, "n0")
+    site.ask(Verb.RETRY, "n0")
+    site.run()
+    assert (site.rollout().skipped, site.count("reboot"), site.held) == (["n0"], {"n1": 1}, [])
+
+
+def test_it_replaces_no_node():
+    runbooks = [{"name": "new", "steps": ["cordon", "drain", "replace"]}]
+    site = Site(1, setup={"remedies": ["replace"]}, runbooks=runbooks)
+    site.roll(runbook="new")
+    assert site.held == []
+
+
 def test_a_name_is_free_again_only_when_its_rollout_is_over():
     site = Site(1)
     site.roll()
@@ -242,12 +267,19 @@ def test_a_name_is_free_again_only_when_its_rollout_is_over():
 
 
 def test_a_node_that_asks_for_a_reboot_gets_one_for_each_request():
-    site = Site(3, plannedWork={"rebootWhen": {"matchLabels": {"reboot": "yes"}}})
+    policy = {"plannedWork": {"rebootWhen": {"matchLabels": {"reboot": "yes"}}}}
+    site = Site(3, **policy)
     site.label("n0", reboot="yes")
     site.label("n2", reboot="yes")
     site.run()
     site.wait(HOUR)
     assert (site.count("reboot"), site.held) == ({"n0": 1, "n2": 1}, [])
+    site.set_policies()
+    site.set_policies(gpu=spec(**policy))
+    site.run()
+    assert site.count("reboot") == {"n0": 1, "n2": 1}
+    site.label("n1", reboot="yes")
+    site.label("n1", reboot="no")
     site.label("n0", reboot="no")
     site.label("n0", reboot="yes")
     site.run()

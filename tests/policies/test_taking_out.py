@@ -7,7 +7,7 @@ from nodeward.model.incidents import Phase, Verb
 from nodeward.model.notices import Notice
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import State
-from tests.builders import ECC, LOST
+from tests.builders import ECC, LOST, spec
 from tests.policies.site import Site
 from tests.policies.test_rollouts import AT_NIGHT
 
@@ -99,6 +99,64 @@ def test_it_stays_out_when_temporals_data_is_lost(fault):
     assert (site.view("n0").phase, site.held) == (Phase.TAKEN_OUT, ["n0"])
 
 
+def test_a_node_that_registers_again_is_still_taken_out():
+    site = Site(1)
+    take_out(site)
+    site.run()
+    site.inventory.put("n0", None)
+    site.wait(1)
+    site.add("n0")
+    site.wait(1)
+    site.run()
+    assert (site.view("n0").phase, site.count("reboot")) == (Phase.TAKEN_OUT, {})
+
+
+@pytest.mark.parametrize("verb", [Verb.ABORT, Verb.BRING_BACK])
+def test_a_take_out_that_is_called_off_hides_no_fault(verb):
+    site = Site(1, maintenanceWindows=AT_NIGHT)
+    site.pause(verb is Verb.ABORT)
+    take_out(site)
+    site.fire("n0", xid="79")
+    site.ask(verb, "n0")
+    site.pause(False)
+    site.wait(14 * HOUR)
+    site.run()
+    assert site.count("reboot") == {"n0": 1}
+
+
+def test_a_take_out_outlasts_a_dry_run():
+    site = Site(1)
+    site.pause()
+    take_out(site)
+    site.set_policies(gpu=spec(dryRun=True))
+    site.wait(2 * DAY)
+    site.set_policies(gpu=spec())
+    site.pause(False)
+    site.run()
+    assert site.view("n0").phase is Phase.TAKEN_OUT
+
+
+def test_it_overtakes_an_earlier_command_and_a_rollout_does_not_reboot_it_again():
+    site = Site(1)
+    site.roll()
+    site.run(until=lambda: site.doing("n0") == "awaitBoot")
+    site.ask(Verb.REPAIRED, "n0")
+    take_out(site)
+    site.run()
+    assert site.view("n0").phase is Phase.TAKEN_OUT
+    site.ask(Verb.BRING_BACK, "n0")
+    site.run()
+    assert (site.count("reboot"), site.rollout().skipped) == ({"n0": 1}, ["n0"])
+
+
+def test_it_evicts_nothing_outside_the_windows():
+    site = Site(1, maintenanceWindows=AT_NIGHT, outsideWindows="drain")
+    site.busy = {"n0"}
+    take_out(site)
+    site.run()
+    assert site.busy == {"n0"}
+
+
 def test_maintenance_is_shown_and_a_heal_during_it_is_refused():
     site = Site(1)
     site.ask(Verb.MAINTENANCE, "n0", seconds=HOUR, reason="new driver")
@@ -146,6 +204,31 @@ def test_a_notice_waits_for_a_window_only_if_that_comes_in_time(within, waits):
     site = Site(1, maintenanceWindows=AT_NIGHT)
     announce(site, within)
     assert site.held == ([] if waits else ["n0"])
+
+
+def test_a_notice_goes_before_a_rollout_that_waits():
+    site = Site(1, maintenanceWindows=AT_NIGHT)
+    site.roll()
+    announce(site, HOUR)
+    site.wait(60)
+    site.run()
+    assert site.view("n0").reason == "AwaitingProvider"
+
+
+def test_a_fault_goes_before_a_notice_until_the_node_is_empty():
+    site = Site(1)
+    announce(site, HOUR)
+    site.fire("n0", fault=ECC)
+    site.run()
+    assert site.view("n0").phase is Phase.AWAITING_REPAIR
+
+
+def test_a_reboot_by_somebody_else_does_not_clear_a_notice():
+    site = Site(1)
+    announce(site, HOUR, Step.POWER_CYCLE)
+    site.change("n0", boot_id="other")
+    site.run()
+    assert site.count("powerCycle") == {"n0": 1}
 
 
 def test_jobs_get_no_more_time_than_the_deadline_leaves():

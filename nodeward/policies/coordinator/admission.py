@@ -249,7 +249,7 @@ class Admission:
 
     def grant(self, found: Assessment, step: Step) -> None:
         state, incident, now = self._state, found.incident, self._now
-        charge = not (incident.charged or incident.planned)
+        charge = incident.must_be_charged
         self._usage.take_slot(incident.node, now, charge=charge)
         permit = state.next_number(now)
         if charge:

@@ -96,7 +96,8 @@ def _not_acted_on(found: Assessment) -> list[Evidence]:
     if incident.ignores_faults:
         return []
     acted_on = () if idle else {evidence.key for evidence in found.evidence}
-    return [evidence for evidence in incident.evidence.values() if evidence.key not in acted_on]
+    faults = (evidence for evidence in incident.evidence.values() if evidence.fault not in PLANNED)
+    return [evidence for evidence in faults if evidence.key not in acted_on]
 
 
 def repair_of_everything(incident: Incident, now: float) -> Repair:

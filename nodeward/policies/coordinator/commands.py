@@ -163,7 +163,8 @@ def _bring_back(state: State, incident: Incident, by: str, now: float) -> tuple[
     if not incident.taken_out:
         return False, Reason("NotTakenOut", node=incident.node)
     planned.withdraw(state, incident, Reason("BroughtBackBy", by=by), now)
-    if not incident.hold:
+    # Nobody can have repaired a node that was never handed over.
+    if incident.phase is not Phase.TAKEN_OUT:
         return True, Reason("NeverTakenOut")
     give_command(state, incident, Verb.REPAIRED, by, now)
     return True, Reason("RepairAccepted")

@@ -9,14 +9,14 @@ from math import inf
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Phase
-from nodeward.model.planned import Kind, Outcome, Stage, Work
+from nodeward.model.planned import Kind, Outcome, Stage
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage
 
-_URGENT_WITHIN = 2 * HOUR
+_BEFORE_DEADLINE = 2 * HOUR
 _DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
 
 
@@ -93,7 +93,7 @@ def planned_cordon_gate(
         return Reason("OutsideMaintenanceWindow", until=opens)
     if reason := metrics_gate(found, Step.CORDON, state.metrics_trouble):
         return reason
-    for scope in () if _is_urgent(work, now) else usage.scopes(node):
+    for scope in usage.scopes(node):
         ahead = sum(scope in usage.scopes(other) for other in promised)
         reason = None if node in scope.unavailable else scope.keeps_room()
         if reason := reason or (scope.keeps_slot(ahead) if drains else None):
@@ -101,15 +101,11 @@ def planned_cordon_gate(
     return None
 
 
-def _is_urgent(work: Work, at: float) -> bool:
-    return work.kind is Kind.TAKE_OUT or 0 < work.deadline < at + _URGENT_WITHIN
-
-
 def _window_opens(state: State, found: Assessment, now: float) -> float:
     """When the window opens that the node must wait for, or 0. A cloud's deadline cannot wait."""
     incident, work = found.incident, found.incident.planned
     opens = state.pools[state.nodes[incident.node].pool].shut(now)
-    is_too_late = work and work.deadline and _is_urgent(work, opens)
+    is_too_late = work and 0 < work.deadline < opens + _BEFORE_DEADLINE
     return 0.0 if incident.skips_window or is_too_late else opens
 
 
@@ -218,12 +214,10 @@ def budget_gate(
     node = found.incident.node
     pool, scopes = state.pools[state.nodes[node].pool], usage.scopes(node)
     drains_anyway = step in _DRAINS and pool.spec.outside_windows == "drain"
-    if not drains_anyway and (opens := _window_opens(state, found, now)):
+    work = found.incident.planned
+    if (work or not drains_anyway) and (opens := _window_opens(state, found, now)):
         return Reason("OutsideMaintenanceWindow", until=opens), opens
-    if work := found.incident.planned:
-        full = (s.no_slot() if _is_urgent(work, now) else s.keeps_slot(0) for s in scopes)
-        return next(filter(None, full), None), inf
-    if not found.incident.charged:
+    if found.incident.must_be_charged:
         for reason, free_at in (scope.spent(now) for scope in scopes):
             if reason:
                 return reason, free_at
@@ -232,7 +226,9 @@ def budget_gate(
         if history and (cool_at := history.last_heal_ended + cooling * MINUTE) > now:
             limit = "minNodeCoolingMinutes"
             return Reason("NodeCooling", limit=limit, value=cooling, until=cool_at), cool_at
-    return next(filter(None, (scope.no_slot() for scope in scopes)), None), inf
+    keeps_one = work and work.kind is not Kind.TAKE_OUT
+    full = (scope.keeps_slot(0) if keeps_one else scope.no_slot() for scope in scopes)
+    return next(filter(None, full), None), inf
 
 
 def lasting(found: Assessment) -> Reason:

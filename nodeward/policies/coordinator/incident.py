@@ -94,11 +94,16 @@ class Incident:
 
     @property
     def planned(self) -> Work | None:
-        """The planned work that the node is out for, or waits for. It spends no repair budget."""
+        """The planned work that the node is out for, or waits for."""
         if not (work := self.work) or work.stage is Stage.FAILED:
             return None
         finishes = self.work_outcome in (Outcome.BEGUN, Outcome.DONE) and not work.stays_out
         return work if work.stage is Stage.ACTIVE or finishes else None
+
+    @property
+    def must_be_charged(self) -> bool:
+        """A deleted node counts against no limit, so only the budgets bound replacements."""
+        return not (self.charged or ((work := self.planned) and not work.runbook.fatal))
 
     @property
     def taken_out(self) -> Work | None:
@@ -107,8 +112,9 @@ class Incident:
     @property
     def ignores_faults(self) -> bool:
         """A technician or the cloud works on the node, so its faults are only recorded."""
-        work = self.planned
-        return bool(self.taken_out or (work and work.stays_out and self.hold))
+        if not (self.planned and self.hold) or self.aborted_by:
+            return False
+        return bool(self.taken_out or (self.progress and self.progress.phase is Phase.TAKEN_OUT))
 
     @property
     def seniority(self) -> tuple[float, str, str]:
@@ -153,6 +159,8 @@ class History:
     # The faults that a node had when it was deleted, for as long as that boot may register again.
     left: list[Evidence] = field(default_factory=list)
     left_boot: str = ""
+    # It was taken out when it was deleted, so the next Node of its name is too.
+    left_taken_out: Work | None = None
     strikes: list[float] = field(default_factory=list)
     last_heal_ended: float = 0.0
     # When each fault last passed by itself, and when the node rebooted unasked.

@@ -7,8 +7,9 @@ from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase
 from nodeward.model.nodes import Hold
+from nodeward.model.planned import PLANNED
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator import engines, holds
+from nodeward.policies.coordinator import engines, holds, planned
 from nodeward.policies.coordinator.alerts import (
     add_evidence,
     faulty_boot,
@@ -108,7 +109,9 @@ def _is_gone(incident: Incident, facts: NodeFacts | None) -> bool:
 def _needed(state: State) -> set[str]:
     """The nodes that decisions depend on. The others are forgotten."""
     needed = {*state.incidents, *state.recent_cordons, *(s.node for s in state.spend.values())}
-    needed |= {node for node, history in state.histories.items() if history.left}
+    needed |= {
+        node for node, history in state.histories.items() if history.left or history.left_taken_out
+    }
     for node in state.nodes.keys() - needed:
         if not state.nodes[node].is_noteworthy:
             del state.nodes[node]
@@ -239,7 +242,8 @@ def _follow_dry_run(state: State, node: str) -> None:
     if incident.dry_run and not pool.spec.dry_run and not incident.hold:
         incident.asked_by_hand = False
         for known in incident.evidence.values():
-            if any(alert.key == known.key for alert in state.nodes[node].node_faults):
+            is_shown = any(alert.key == known.key for alert in state.nodes[node].node_faults)
+            if is_shown or known.fault in PLANNED:
                 continue
             known.unconfirmed = True
             if state.setup.has_metrics and not known.by:
@@ -265,7 +269,9 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
             state.audit(now, Action.CLOSED, outcome, node=node)
         close(state, incident, repair_of_everything(incident, now), outcome, now)
         history = state.histories[node]
-        history.left = [known for known in incident.evidence.values() if not known.dismissed_by]
+        faults = (known for known in incident.evidence.values() if known.fault not in PLANNED)
+        history.left = [known for known in faults if not known.dismissed_by]
+        history.left_taken_out = incident.taken_out
         history.left_boot = before.boot_id if before else ""
     elif incident and before and facts:
         incident.unsent |= (before.boot_id, before.pools) != (facts.boot_id, facts.pools)
@@ -279,6 +285,9 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
 def _bring_back_faults(state: State, node: str, facts: NodeFacts, now: float) -> None:
     """A kubelet whose Node was deleted registers again. The same boot has the same faults."""
     history = state.histories.get(node)
+    if history and (work := history.left_taken_out):
+        history.left_taken_out = None
+        planned.take_out(state, node, work.by, work.reason, now)
     if not (history and history.left and facts.boot_id):
         return
     left, history.left = history.left, []

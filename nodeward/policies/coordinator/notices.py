@@ -29,9 +29,22 @@ def follow(state: State, now: float) -> float:
         begins = (facts.notice.deadline or now) - pool.spec.planned_work.notice_lead
         if begins > now:
             look_at = min(look_at, begins)
-        elif node not in state.notices and not planned.not_free(state, node, facts):
+        elif node in state.notices:
+            continue
+        elif not planned.not_free(state, node, facts):
             planned.begin(state, node, _work(state, pool.spec, facts.notice, now), now)
+        else:
+            _make_way(state, node, now)
+            look_at = min(look_at, planned.look_again(now))
     return look_at
+
+
+def _make_way(state: State, node: str, now: float) -> None:
+    """A rollout can wait, and the cloud does not."""
+    incident = state.incidents.get(node)
+    work = incident.planned if incident else None
+    if incident and work and work.kind is Kind.ROLLOUT and not incident.work_outcome:
+        planned.withdraw(state, incident, Reason("NoticeGoesFirst"), now)
 
 
 def _notice_id(state: State, node: str) -> str:

@@ -6,11 +6,11 @@ So it passes the same gates, and takes the same steps, as a repair does.
 from dataclasses import replace
 
 from nodeward.model.audit import Action
+from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence, Phase
 from nodeward.model.planned import DRAIN_ONLY, PLANNED, WORK_FAILED, Kind, Outcome, Stage, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.rollouts import Result
-from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.alerts import put_evidence
 from nodeward.policies.coordinator.assessment import assess
 from nodeward.policies.coordinator.facts import NodeFacts
@@ -29,11 +29,15 @@ def under_way(state: State) -> list[Incident]:
 
 def not_free(state: State, node: str, facts: NodeFacts) -> Reason | None:
     """Why planned work may not take this node now."""
-    incident, pool = state.incidents.get(node), state.pools.get(facts.pool)
-    if not pool or pool.spec.dry_run:
-        return Reason("InNoLivePool")
+    incident = state.incidents.get(node)
     if facts.held_for or (incident and (incident.hold or incident.phase is not Phase.REPORTED)):
         return Reason("HasIncident")
+    return _is_off_limits(state, node, facts)
+
+
+def _is_off_limits(state: State, node: str, facts: NodeFacts) -> Reason | None:
+    if not (pool := state.pools.get(facts.pool)) or pool.spec.dry_run:
+        return Reason("InNoLivePool")
     if facts.opted_out or facts.busy or node in state.maintenance:
         return Reason("IsLeftAlone")
     return Reason("IsOutOfService") if facts.unavailable else None
@@ -60,6 +64,11 @@ def _began(work: Work) -> Reason:
     }[work.kind]
 
 
+def look_again(now: float) -> float:
+    """A round may free a node that planned work waits for, and no event follows that."""
+    return now - now % MINUTE + MINUTE
+
+
 def new_id(state: State, now: float) -> str:
     return f"{state.next_number(now):x}"
 
@@ -67,9 +76,13 @@ def new_id(state: State, now: float) -> str:
 def take_out(state: State, node: str, by: str, reason: str, now: float) -> Incident:
     """It takes the place of other planned work, and a repair that is under way waits for it."""
     incident = state.incidents.get(node)
-    if incident and incident.work:
+    if incident:
+        # With a permit, a step may have run that the coordinator has not heard of yet.
+        if incident.work and (incident.permit or incident.work_outcome) and incident.planned:
+            is_done = incident.work_outcome is Outcome.DONE
+            _give_result(state, incident, "done" if is_done else "skipped")
         withdraw(state, incident, Reason("TakenOutFirst", by=by), now)
-        _give_result(state, incident, _result(incident))
+        incident.commands = []
     after_fault = bool(incident and incident.hold and not PLANNED.issuperset(incident.hold.faults))
     work = Work(Kind.TAKE_OUT, new_id(state, now), by, DRAIN_ONLY, reason=reason, stays_out=True)
     return begin(state, node, replace(work, after_fault=after_fault), now)
@@ -84,10 +97,8 @@ def withdraw(state: State, incident: Incident, why: Reason, now: float) -> None:
     if not incident.planned:
         incident.faults = [fault for fault in incident.faults if fault != work.kind]
     state.note(incident, now, Action.COURSE_CHANGED, why)
-    if not incident.hold:
-        _give_result(state, incident, None)
-        if incident.evidence:
-            incident.work, incident.aborted_by = None, ""
+    if not incident.hold and incident.evidence:
+        incident.work, incident.aborted_by = None, ""
 
 
 def skip(state: State, incident: Incident, why: Reason, now: float) -> None:
@@ -98,21 +109,18 @@ def skip(state: State, incident: Incident, why: Reason, now: float) -> None:
 
 def give_way(state: State, incident: Incident, facts: NodeFacts | None, now: float) -> None:
     """A fault goes first. So does a person, who may take the node before it is cordoned."""
-    work, node = incident.planned, incident.node
-    if not work or incident.ignores_faults or incident.work_outcome is not Outcome.NOT_BEGUN:
+    if incident.work_outcome is not Outcome.NOT_BEGUN or (incident.taken_out and incident.hold):
         return
-    due = sorted({e.fault for e in assess(state, incident, now).due} - PLANNED)
-    is_taken = (
-        not (facts and facts.pool)
-        or (facts.unavailable and not facts.held_for)
-        or facts.opted_out
-        or facts.busy
-    )
-    if due:
-        withdraw(state, incident, Reason("FaultGoesFirst", faults=due), now)
-    elif incident.aborted_by and not incident.hold:
+    if incident.aborted_by:
         skip(state, incident, Reason("WorkEndedBy", by=incident.aborted_by), now)
-    elif not incident.hold and (is_taken or node in state.maintenance):
+    elif incident.taken_out:
+        return
+    elif due := sorted({e.fault for e in assess(state, incident, now).due} - PLANNED):
+        withdraw(state, incident, Reason("FaultGoesFirst", faults=due), now)
+    elif not (
+        incident.hold
+        or (facts and (facts.held_for or not _is_off_limits(state, incident.node, facts)))
+    ):
         withdraw(state, incident, Reason("NodeNoLongerFree"), now)
 
 
@@ -132,8 +140,7 @@ def ended(state: State, incident: Incident, outcome: Reason, now: float, by: str
         return
     result = _result(incident)
     if outcome.code in _NODE_IS_GONE:
-        is_replaced = incident.progress and incident.progress.next_steps[:1] == [Step.REPLACE]
-        result = "done" if is_replaced and incident.planned else result or "skipped"
+        result = result or "skipped"
     elif incident.taken_out and not by:
         # Its release was already on the way when it was taken out.
         begin(state, incident.node, replace(work, after_fault=False), now)

@@ -21,20 +21,17 @@ def plan(state: State, nodes: Mapping[str, NodeFacts], out: Commands) -> None:
         with state.isolating(incident.node, now):
             planned.give_way(state, incident, nodes.get(incident.node), now)
     out.wake(notices.follow(state, now), "A cloud's maintenance")
-    rollouts.start_for_requests(state, now)
+    rollouts.start_for_requests(state, nodes, now)
     rollouts.forget_old(state, now)
     for rollout in sorted(state.rollouts.values(), key=lambda rollout: rollout.id):
         if rollout.phase is Phase.RUNNING:
             turns = Turns(state, rollout, nodes, now)
             out.wake(turns.give(), f"The next node of {rollout.name}")
             next_up += turns.next_up[:_MOST_LOOKED_UP]
-    # What these wait for depends on each other and on a deadline, which no round keeps track of.
+    # What these wait for depends on each other, which no round keeps track of.
     for incident in planned.under_way(state):
         if not incident.hold:
             state.mark_dirty(incident.node)
-        if incident.work and incident.work.deadline and not incident.permit:
-            state.mark_dirty(incident.node)
-            out.wake(now - now % _LOOK_EVERY + _LOOK_EVERY, "A cloud's deadline")
     _look_for_idle(state, next_up, out)
 
 

@@ -1,6 +1,7 @@
 """Starting, pausing, resuming and ending rollouts. `turns` says which node is next."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import get_args
 
 from nodeward.model.audit import Action
@@ -19,6 +20,7 @@ from nodeward.model.rollouts import (
 )
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.policies.coordinator import planned
+from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.messages import Answer
@@ -112,21 +114,25 @@ def results_of(state: State, rollout: Rollout) -> dict[str, list[str]]:
 
 
 def runbook_of(spec: Spec, name: str) -> Runbook | None:
-    """Planned work opens no ticket, and so cannot wait for a repair."""
+    """None if it opens a ticket, or replaces: no limit would notice that no new node comes."""
     runbook = spec.named_runbook(name) if name else REBOOT
-    return None if not runbook or Step.TICKET in runbook.steps else runbook
+    return None if not runbook or runbook.fatal or Step.TICKET in runbook.steps else runbook
 
 
-def start_for_requests(state: State, now: float) -> None:
+def start_for_requests(state: State, nodes: Mapping[str, NodeFacts], now: float) -> None:
     """Nodes that ask for a reboot get one. A request that stays afterwards is not a new one."""
     asking = {node: facts for node, facts in state.nodes.items() if facts.asks_for_reboot}
-    state.reboot_requests = {n: by for n, by in state.reboot_requests.items() if n in asking}
+    for node in state.reboot_requests.keys() - asking.keys():
+        # With no policy that reads its labels, nothing is known of its request.
+        pool = state.pools.get(nodes[node].pool) if node in nodes else None
+        if node not in nodes or (pool and pool.spec.planned_work.reboot_when):
+            del state.reboot_requests[node]
     by_pool: defaultdict[str, list[str]] = defaultdict(list)
     for node in sorted(asking.keys() - state.reboot_requests.keys()):
         if (pool := state.pool_of(node)) and not pool.spec.dry_run:
             by_pool[asking[node].pool].append(node)
-    for pool_name, nodes in sorted(by_pool.items()):
-        _reboot(state, pool_name, nodes[:MOST_NODES], now)
+    for pool_name, its in sorted(by_pool.items()):
+        _reboot(state, pool_name, its[:MOST_NODES], now)
 
 
 def _reboot(state: State, pool: str, nodes: list[str], now: float) -> None:
@@ -136,6 +142,7 @@ def _reboot(state: State, pool: str, nodes: list[str], now: float) -> None:
         for node in nodes:
             state.rollout_results.pop(f"{name}/{node}", None)
         state.rollout_orders[name] = _with_nodes(state, state.rollout_orders[name], nodes)
+        known.racks_over = 0
     elif why_not_started(state, name, len(nodes)):
         return
     else:

@@ -64,6 +64,10 @@ class Turns:
             rollout.calls += 1
             return inf
         rollout.turns = [at for at in rollout.turns if at > self._now - HOUR]
+        for incident in self._active if rollout.on_request else ():
+            facts = self._nodes.get(incident.node)
+            if not (incident.work_outcome or (facts and facts.asks_for_reboot)):
+                planned.withdraw(self._state, incident, Reason("NoLongerAsks"), self._now)
         for rack in self._racks():
             if not self._fill(rack):
                 break
@@ -71,7 +75,9 @@ class Turns:
             self._change(Phase.DONE, self._summary())
             return inf
         rollout.reason = self._waits_for()
-        return rollout.turns[0] + HOUR if self._is_rate_spent else inf
+        if self._is_rate_spent:
+            return rollout.turns[0] + HOUR
+        return planned.look_again(self._now) if self._not_free else inf
 
     def _change(self, phase: Phase, why: Reason) -> None:
         rollouts.change(self._state, self._rollout, phase, why, self._now)
@@ -82,7 +88,10 @@ class Turns:
 
     def _racks(self) -> Iterator[list[str]]:
         """The racks that may have a turn now: those that have begun, and then the next ones."""
-        racks = self._state.rollout_orders[self._rollout.name].racks
+        rollout, results = self._rollout, self._state.rollout_results
+        racks = self._state.rollout_orders[rollout.name].racks[rollout.racks_over :]
+        while racks and all(f"{rollout.name}/{node}" in results for node in reversed(racks[0])):
+            racks, rollout.racks_over = racks[1:], rollout.racks_over + 1
         at_work = {i.node for i in self._active if i.phase not in _LONG_WAITS}
         begun = [rack for rack in racks if not at_work.isdisjoint(rack)]
         yield from begun

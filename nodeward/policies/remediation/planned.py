@@ -38,6 +38,8 @@ def track(state: RemediationState) -> None:
     is_followed = state.runbook == work.runbook
     if is_followed and state.touched and not outcome:
         outcome = Outcome.BEGUN
+    if work.stage is Stage.WITHDRAWN and not outcome:
+        return
     has_climbed = is_followed and state.ladder != work.runbook.rungs
     needs_person = state.phase in WITH_A_PERSON or Step.TICKET in state.steps
     if has_climbed or (needs_person if is_followed else outcome is Outcome.BEGUN):
