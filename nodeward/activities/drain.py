@@ -17,7 +17,7 @@ from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing
 from nodeward.policies.drain.attempts import Attempts
 from nodeward.policies.drain.budgets import KnownBudgets
-from nodeward.policies.drain.pods import Pod, Verdict, is_hung, judge_pod, not_left_in_place
+from nodeward.policies.drain.pods import Pod, Verdict, is_hung, judge_pod
 from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result
 
 # A blocked drain asks the gates again this often, and tries a few of its evictions.
@@ -80,7 +80,7 @@ class DrainActivities(StepActivities):
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
             while True:
-                pods = not_left_in_place(watch.pods, deadlines.rules.leave_in_place)
+                pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
                 spared = deadlines.spares(pods, time.time())
                 leaving = [pod for pod in pods if pod.must_leave and pod.uid not in spared]
@@ -111,7 +111,8 @@ class DrainActivities(StepActivities):
         if leaving:
             detail = f"Drained, except for pods that do not end. {detail}".strip()
             return Outcome(Result.HUNG, detail, pods=leaving)
-        return Outcome(Result.DONE, f"Drained. {detail or 'No pod had to be evicted.'}")
+        done = f"No pod holds {target.one_gpu.card.uuid} now." if target.one_gpu else "Drained."
+        return Outcome(Result.DONE, f"{done} {detail or 'No pod had to be evicted.'}")
 
     async def _ask_for_checkpoints(
         self, drain: _Drain, pods: list[Pod], until: Mapping[str, float]

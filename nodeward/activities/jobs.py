@@ -31,7 +31,7 @@ class JobActivities(StepActivities):
     async def list_jobs(self, asked: JobsInput) -> Outcome:
         async def attempt(_: WaitReporter) -> Outcome:
             listed = await self._scheduler.pods(asked.target.node)
-            pods = not_left_in_place(listed, asked.deadlines.rules.leave_in_place)
+            pods = asked.target.to_drain(listed, asked.deadlines.rules)
             if gangs := self._extras.gangs:
                 pods = await gangs.sized(pods)
             elif node := self._scheduler.inventory.nodes.get(asked.target.node):
@@ -73,7 +73,7 @@ class JobActivities(StepActivities):
         async with self._scheduler.watch_pods(asked.target.node) as watch:
             while True:
                 now = time.time()
-                pods = not_left_in_place(watch.pods, deadlines.rules.leave_in_place)
+                pods = asked.target.to_drain(watch.pods, deadlines.rules)
                 spared = deadlines.spares(pods, now)
                 staying = [pod for pod in pods if pod.must_leave and not pod.terminating]
                 is_over = not staying or any(spared.get(pod.uid, 0.0) <= now for pod in staying)

@@ -7,12 +7,22 @@ from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.drain.jobs import DrainDeadlines
-from nodeward.policies.remediation import activities, approvals, rechecks, transitions
+from nodeward.policies.remediation import activities, approvals, gpu_scope, rechecks, transitions
 from nodeward.policies.remediation.activities import DrainInput, ForceInput, Outcome, Result
 from nodeward.policies.remediation.runner import Runner
 
 
 def drain(run: Runner) -> None:
+    if not gpu_scope.find_pods(run):
+        _begin(run)
+
+
+def gpu_pods_found(run: Runner, _: activities.LocateInput, outcome: Outcome) -> None:
+    if gpu_scope.pods_found(run, outcome):
+        _begin(run)
+
+
+def _begin(run: Runner) -> None:
     state, assignment = run.state, run.state.assignment
     state.drain_due_at, state.drain_entered_at = state.drain_due_at or run.now, run.now
     may_ask = assignment.most_gpus_unasked is not None or Step.DRAIN in assignment.approve
@@ -59,6 +69,10 @@ def evicted(run: Runner, asked: DrainInput, outcome: Outcome) -> None:
     for detail in outcome.requeued:
         state.note(now, Action.REQUEUED, Reason("GangRequeued", detail=detail))
     match outcome.result:
+        case Result.DONE if state.one_gpu:
+            gpu_scope.freed(state, outcome.detail, now)
+        case Result.HUNG | Result.STRANDED if state.one_gpu:
+            gpu_scope.widen(state, Reason("GpuPodsDoNotEnd"), now)
         case Result.DONE:
             transitions.drained(state, outcome.detail, now)
         case Result.PATIENT:
