@@ -29,6 +29,14 @@ FEATURES = [
     ({"rbac": {"patchPods": True}}, {"worker": {"CHECKPOINT_NEEDS": EVERYWHERE}}),
     ({"rbac": {"diagnosticPods": True}}, {"worker": {"TASK_POD_NEEDS": OWN}}),
     ({"rbac": {"dra": True}}, {account: {"DRA_NEEDS": EVERYWHERE} for account in ALWAYS}),
+    (
+        {"rbac": {"dra": True, "diagnosticPods": True}},
+        {
+            "worker": dict.fromkeys(("DRA_NEEDS", "CLAIM_NEEDS", "DEVICE_TAINT_NEEDS"), EVERYWHERE)
+            | {"TASK_POD_NEEDS": OWN},
+            "receiver": {"DRA_NEEDS": EVERYWHERE},
+        },
+    ),
     ({"rbac": {"volcano": True}}, {"worker": {"VOLCANO_NEEDS": EVERYWHERE}}),
     ({"rbac": {"kueue": True}}, {"worker": {"KUEUE_NEEDS": EVERYWHERE}}),
     (kubernetes(healingTasks=True), {"worker": {"TASK_NEEDS": EVERYWHERE}}),

@@ -57,6 +57,7 @@ rbac:
   # For asking a job to save a checkpoint.
   patchPods: false
   # For an active test, a collector and a GPU's reset, which run as pods in this namespace.
+  # With `dra`, this also lets `scope: gpu` list ResourceClaims, and taint a GPU.
   diagnosticPods: false
   # Turn these on where the cluster has them, or nodeward does not see their GPUs and jobs.
   dra: false

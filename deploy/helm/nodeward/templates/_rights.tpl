@@ -40,6 +40,11 @@ worker:
   {{- if .Values.rbac.dra }}
   - {resource: resourceslices, group: resource.k8s.io, verbs: [list, watch]}
   {{- end }}
+  {{- if and .Values.rbac.dra .Values.rbac.diagnosticPods }}
+  # For a reset of one GPU while the others go on.
+  - {resource: resourceclaims, group: resource.k8s.io, verbs: [list]}
+  - {resource: devicetaintrules, group: resource.k8s.io, verbs: [list, watch, create, delete]}
+  {{- end }}
   {{- if .Values.rbac.volcano }}
   - {resource: jobs, group: batch.volcano.sh, verbs: [get, list, patch]}
   - {resource: commands, group: bus.volcano.sh, verbs: [create]}

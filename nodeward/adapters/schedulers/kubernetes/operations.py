@@ -6,11 +6,13 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from nodeward.adapters.schedulers.extras import Run, TaskPod
-from nodeward.adapters.schedulers.kubernetes import gpu_operator, task_pods
+from nodeward.adapters.schedulers.kubernetes import dra, gpu_operator, task_pods
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.device_taints import DeviceTaints
 from nodeward.adapters.schedulers.kubernetes.devices import DRA, is_amds_plugin
 from nodeward.adapters.schedulers.kubernetes.feed import items
 from nodeward.adapters.schedulers.kubernetes.objects import (
+    HOLD,
     STAND_DOWN,
     TASK_POD,
     controller_of,
@@ -21,6 +23,9 @@ from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
 from nodeward.model.nodes import Node, StandDown
+from nodeward.model.reasons import Reason
+from nodeward.policies.drain.one_gpu import Usage
+from nodeward.policies.drain.pods import Pod
 
 _DEPLOY = "nvidia.com/gpu.deploy."
 # The GPU Operator's agents that keep a GPU open, which makes a reset fail.
@@ -43,10 +48,15 @@ _MAX_CONFLICTS = 8
 
 class KubernetesOperations:
     def __init__(
-        self, api: Api, settings: Kubernetes, read: Callable[[str], Awaitable[Node | None]]
+        self,
+        api: Api,
+        settings: Kubernetes,
+        read: Callable[[str], Awaitable[Node | None]],
+        device_taints: DeviceTaints | None = None,
     ) -> None:
         self._api, self._read, self._image = api, read, settings.reset_image
         self._home = f"/api/v1/namespaces/{settings.namespace}"
+        self._device_taints = device_taints
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
         run = await self._run(node, task_pod, one_share=False)
@@ -79,6 +89,12 @@ class KubernetesOperations:
             return Run("waiting", "the old one is ending")
         runs = (task_pods.standing(pod)[0] for pod in pods)
         return next((run for run in runs if run.state != "running"), Run("running"))
+
+    async def claimed_gpus(self, node: Node, pods: Sequence[Pod]) -> Usage | Reason | None:
+        # Without the right to read slices, a node with DRA offers nothing that nodeward can see.
+        if DRA in node.whole_gpus.resources or not node.whole_gpus.offered:
+            return await dra.usage_of(self._api, node.name, pods)
+        return None
 
     async def stand_down(self, node: Node, until: float) -> list[str]:
         for labels in _STAND_DOWN_ORDER:
@@ -114,10 +130,18 @@ class KubernetesOperations:
             marks, spec = unshielded(node), gpu_operator.taints(node, booting=False)
             # This annotation stays, or a queued driver upgrade would uncordon the node.
             marks.pop(gpu_operator.WAS_CORDONED, None)
-            # The taint may be all that keeps jobs off the node.
-            return ({}, marks, spec and spec | {"unschedulable": True}) if marks or spec else None
+            # Either taint may be all that keeps jobs off the faulty GPU.
+            cordon = {"unschedulable": True} if spec else {}
+            if node.hold and node.hold.tainted:
+                hold = replace(node.hold, tainted=None, foreign_cordon=node.cordoned)
+                marks[HOLD], cordon = to_json(hold).decode(), {"unschedulable": True}
+            return ({}, marks, spec | cordon) if marks or spec else None
 
-        return await self._edit(name, plan)
+        changed = await self._edit(name, plan)
+        if self._device_taints and (node := await self._read(name)) and node.tainted_gpus:
+            await self._device_taints.remove(node)
+            return True
+        return changed
 
     async def check_validator(self, node: Node) -> FailedCheck | None:
         if node.labels.get(f"{_DEPLOY}operator-validator") != "true":

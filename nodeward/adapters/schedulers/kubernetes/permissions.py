@@ -27,6 +27,11 @@ FORCE_NEEDS = (Permission("pods", ("delete",)),)
 CHECKPOINT_NEEDS = (Permission("pods", ("patch",)),)
 # These matter only where the cluster uses DRA, Volcano or Kueue.
 DRA_NEEDS = (Permission("resourceslices", ("list", "watch"), "resource.k8s.io"),)
+# `scope: gpu` with DRA. Without the second, the node is cordoned in place of the taint.
+CLAIM_NEEDS = (Permission("resourceclaims", ("list",), "resource.k8s.io"),)
+DEVICE_TAINT_NEEDS = (
+    Permission("devicetaintrules", ("list", "watch", "create", "delete"), "resource.k8s.io"),
+)
 VOLCANO_NEEDS = (
     Permission("jobs", ("get", "list", "patch"), "batch.volcano.sh"),
     Permission("commands", ("create",), "bus.volcano.sh"),
@@ -69,6 +74,7 @@ async def lacking(api: Api, steps: Collection[Step], namespace: str) -> list[str
     with_dra = {"labelSelector": "nvidia.com/gpu.deploy.dra-driver=true", "limit": "1"}
     if (await api.call("GET", "/api/v1/nodes", query=with_dra)).body.get("items"):
         everywhere += DRA_NEEDS
+        everywhere += (*CLAIM_NEEDS, *DEVICE_TAINT_NEEDS) if Step.FIND_GPU_PODS in steps else ()
     found = await missing(api, everywhere) + await missing(api, EVENT_NEEDS, "default")
     return found + await missing(api, at_home, namespace)
 
