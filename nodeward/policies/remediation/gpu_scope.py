@@ -77,7 +77,11 @@ def freed(state: RemediationState, detail: str, now: float) -> None:
 def widen(state: RemediationState, why: Reason, now: float) -> None:
     """For good. No approval or deadline of the one GPU's drain holds for the other jobs."""
     state.note(now, Action.COURSE_CHANGED, Reason("WholeNode", why))
-    state.whole_node, state.one_gpu, state.gpu_is_free = True, None, False
+    state.whole_node = True
+    if not state.one_gpu:
+        # Any drain so far was of the whole node, and goes on as it is.
+        return
+    state.one_gpu, state.gpu_is_free = None, False
     state.too_costly, state.last_retries, state.approved_until = None, [], {}
     state.jobs, state.jobs_shown, state.in_the_way = None, [], []
     state.drain_due_at = state.checkpoints_asked_at = 0.0

@@ -124,6 +124,16 @@ def test_an_approval_for_one_gpu_does_not_cover_the_others():
     assert (flow.doing, flow.progress.phase) == ([], Phase.AWAITING_APPROVAL)
 
 
+def test_a_fault_of_one_gpu_does_not_begin_the_nodes_drain_again():
+    flow = start(due=[seen(NVLINK)])
+    flow.assign(due=[seen(NVLINK), FAULT])
+    flow.wait(100)
+    flow.end("drain", Result.REFUSED, reason=Reason("NoPermit"))
+    flow.assign(permit=2)
+    flow.wait(1)
+    assert (scope(flow), flow.machine.state.drain_due_at) == (("drain", "node"), START)
+
+
 def test_an_outage_of_prometheus_is_waited_out_with_no_permit():
     flow = start()
     flow.end("findGpuPods", Result.REFUSED, detail="down")
