@@ -26,6 +26,7 @@ from nodeward.activities.informing import Readiness, keep_informed
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
+from nodeward.activities.one_gpu import OneGpuActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
@@ -174,6 +175,7 @@ def _worker(
             readings.confirm,
             readings.read_again,
             evidence.collect,
+            OneGpuActivities(adapters.scheduler, workflows, adapters.metrics).find_pods,
             jobs.list_jobs,
             jobs.await_jobs,
             jobs.requeue_broken,

@@ -203,6 +203,12 @@ spec:
                       - evict
                       - checkpoint
                       - finish
+                    scope:
+                      description: '`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named. Default: "node".'
+                      type: string
+                      enum:
+                      - node
+                      - gpu
                   required:
                   - type
               runbooks:

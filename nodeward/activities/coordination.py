@@ -80,7 +80,9 @@ class CoordinationActivities:
     async def remove_stale_holds(self, incidents: dict[str, str]) -> list[str]:
         async def remove(name: str) -> bool:
             node = await self._scheduler.read(name)
-            if not node or node.cordoned or not node.is_held_for(incidents[name]):
+            if not node or node.cordoned or node.gpu_is_tainted:
+                return False
+            if not node.is_held_for(incidents[name]):
                 return False
             return await self._scheduler.release(node)
 

@@ -132,7 +132,7 @@ class NodeCache:
             boot_id=node.boot_id,
             pools=pools,
             ready=node.ready,
-            cordoned=node.cordoned,
+            cordoned=node.cordoned or node.gpu_is_tainted,
             held_for=node.hold.incident if node.hold else "",
             busy=node.busy,
             opted_out=node.opted_out,

@@ -154,6 +154,7 @@ def new_boot(node: Node, target: Target) -> Outcome | None:
 def not_ours(node: Node, target: Target) -> Outcome | None:
     if reason := left_alone(node.opted_out, node.busy):
         return Outcome(Result.REFUSED, reason=reason)
-    if node.cordoned and node.is_held_for(target.incident):
+    is_closed = node.cordoned or (target.one_gpu and node.gpu_is_tainted)
+    if is_closed and node.is_held_for(target.incident):
         return None
     return Outcome(Result.REFUSED, reason=Reason("NotCordoned"))

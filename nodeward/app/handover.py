@@ -85,7 +85,8 @@ async def _hand_over_cluster(
                 await _describe(handover, adapters.cluster, node, node.hold, tracker)
             )
 
-    await in_parallel([node for node in nodes if node.hold or node.stand_down], one, at_once=4)
+    marked = [node for node in nodes if node.hold or node.stand_down or node.tainted_gpus]
+    await in_parallel(marked, one, at_once=4)
 
 
 async def _undo(handover: Handover, adapters: Adapters, node: Node) -> None:
@@ -112,7 +113,7 @@ async def _describe(
         node=node.name,
         faults=hold.faults,
         since=as_time(hold.since),
-        cordoned=node.cordoned,
+        cordoned=node.cordoned or node.only_taints,
         may_still_reboot=bool(
             node.reboot_intent and node.boot_id in ("", node.reboot_intent.boot_id)
         ),

@@ -29,6 +29,8 @@ _CLUSTER_NEEDS = (
     *needs.FORCE_NEEDS,
     *needs.CHECKPOINT_NEEDS,
     *needs.DRA_NEEDS,
+    *needs.CLAIM_NEEDS,
+    *needs.DEVICE_TAINT_NEEDS,
     *needs.VOLCANO_NEEDS,
     *needs.KUEUE_NEEDS,
 )
@@ -39,6 +41,7 @@ _GROUPS = {"admin": "system:masters", "engine": "lab", "nobody": "lab", KUBELET:
 _AUDIT = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"]}
 _WRITES = {"level": "Request", "users": ["engine"], "verbs": ["create", "patch", "delete"]}
 _OTHER_CALLS = {"level": "Metadata", "users": ["engine"]}
+_DEVICE_TAINTS = {"feature-gates": "DRADeviceTaints=true"}
 _FOR_A_REAL_NODE = {
     "authorization-mode": "Node,RBAC",
     "enable-admission-plugins": "NodeRestriction",
@@ -96,7 +99,8 @@ class ControlPlane:
                 "initial-cluster": f"default={peer}",
             },
         )
-        options = self._apiserver_options(etcd)
+        options = self._apiserver_options(etcd) | _DEVICE_TAINTS
+        options["runtime-config"] = "resource.k8s.io/v1alpha3=true"
         options |= _FOR_A_REAL_NODE if real_node else _FOR_SIMULATED_NODES
         await self._run("kube-apiserver", options).until_ready(self._connects)
         shared = {
@@ -106,7 +110,7 @@ class ControlPlane:
             "kube-api-qps": 500,
             "kube-api-burst": 1000,
         }
-        self._run("kube-scheduler", shared)
+        self._run("kube-scheduler", shared | _DEVICE_TAINTS)
         own = {"controllers": "*" if real_node else _CONTROLLERS, "root-ca-file": self.certificate}
         # Its default is a folder under /usr, which it would create.
         own["flex-volume-plugin-dir"] = "plugins"

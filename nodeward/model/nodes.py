@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodeward.model.cards import Card
 from nodeward.model.notices import Notice
 
 GPU = "nvidia.com/gpu"
@@ -45,6 +46,8 @@ class Hold:
     restore: dict[str, str | None] = field(default_factory=dict)
     aborted_by: str = ""
     version: int = 1
+    # This GPU's taint stands in for the cordon, so any cordon is somebody else's.
+    tainted: Card | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,11 +139,24 @@ class Node:
     taints: tuple[Mapping[str, str], ...] = ()
     # Ready, and those that may show a fault.
     conditions: tuple[NodeCondition, ...] = ()
+    # The DRA devices that have nodeward's taint.
+    tainted_gpus: tuple[str, ...] = ()
+
+    @property
+    def only_taints(self) -> bool:
+        """Whether its hold is on one GPU."""
+        return bool(self.hold and self.hold.tainted)
+
+    @property
+    def gpu_is_tainted(self) -> bool:
+        card = self.hold.tainted if self.hold else None
+        return card is not None and card.device in self.tainted_gpus
 
     @property
     def stays_cordoned(self) -> bool:
         """Whether a cordon that is not ours outlives our hold."""
-        return self.keep_cordoned or self.hold is None or self.hold.foreign_cordon
+        is_foreign = self.hold is None or self.hold.foreign_cordon or self.only_taints
+        return self.keep_cordoned or is_foreign
 
     @property
     def hands_off(self) -> str:

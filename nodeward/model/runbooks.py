@@ -30,6 +30,7 @@ class Step(StrEnum):
     COLLECT = "collect"
     TEST = "test"
     AWAIT_RETURN = "awaitReturn"
+    FIND_GPU_PODS = "findGpuPods"
 
 
 # What a policy may write. The reference, the schemas and the loader's hints offer only these.

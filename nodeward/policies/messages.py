@@ -70,6 +70,8 @@ class Assignment:
     # When `current_boot` began, if that is known.
     booted_at: float = 0.0
     work: Work | None = None
+    # The fault types with `scope: gpu`.
+    gpu_faults: list[str] = field(default_factory=list)
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -110,6 +112,8 @@ class Progress:
     done: dict[Action, int] = field(default_factory=dict, compare=False)
     # Rises with each signal, since Temporal may deliver them out of order.
     number: int = field(default=0, compare=False)
+    # As `RemediationState.needs_cordon`.
+    needs_cordon: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ class SimulatedSteps:
             **self._jobs.stand_ins,
             activities.RESTART_PLUGIN: partial(self._task_pod, Step.RESTART_PLUGIN),
             activities.RESET_GPU: partial(self._task_pod, Step.RESET_GPU),
+            activities.FIND_GPU_PODS: self._find_gpu_pods,
             activities.TEST: self._test,
             activities.CLEAN_UP: self._clean_up,
             activities.REBOOT: self._reboot,
@@ -78,6 +79,10 @@ class SimulatedSteps:
             return Outcome(Result.FAILED, "it did not end in time")
         self._machines.treat(target.node, min(assumed.chore_cures, assumed.reboot_cures))
         return Outcome(Result.DONE, f"The {step} is done.")
+
+    async def _find_gpu_pods(self, _: activities.LocateInput) -> Outcome:
+        """A trace does not say which job has which GPU."""
+        return Outcome(Result.FAILED, reason=Reason("NoGpuReadings"))
 
     async def _test(self, asked: TestInput) -> Outcome:
         target = asked.target

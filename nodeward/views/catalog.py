@@ -87,6 +87,7 @@ WAITS = {
     "AwaitingCollector": "The collector to end, until {until}.",
     "AwaitingJobs": "{jobs} to end.",
     "JobsRunning": "Jobs: {detail}.",
+    "AwaitingScrape": "The exporter's next scrape, which may show the GPUs of {pods}.",
     "Draining": "Pods to leave.",
     "DrainBlocked": "The drain: {detail}.",
     "Requeueing": "{detail}",
@@ -262,6 +263,28 @@ EVENTS = {
     "RolloutStopped": "The rollout {name} has stopped, because {nodes} failed. Find the cause. "
     "`nodeward rollout resume {name}` then goes on.",
     "RolloutDone": "The rollout {name} is over: {done} done, {failed} failed, {skipped} skipped.",
+    # One GPU
+    "GpuTainted": "Tainted {gpu}. The node is not cordoned, so its other GPUs take new jobs.",
+    "CordonedAfterTaint": "Cordoned, in place of the GPU's taint.",
+    "OnlyOneGpu": "Only the pods on {gpu} must leave (scope: gpu). Pods that stay on other GPUs: "
+    "{staying}.",
+    "WholeNode": "The whole node must be drained, and not only one GPU. {cause}",
+    "FaultOfTheNode": "{faults} does not have scope: gpu.",
+    "DriverAsksForReboot": "The driver asks for a reboot.",
+    "GpuIsLost": "A GPU that is lost cannot be reset.",
+    "NoGpuNamed": "The report of {faults} names no GPU.",
+    "SeveralGpus": "Several GPUs are faulty: {gpus}.",
+    "RemedyOfTheNode": "A {step} comes next, which no job would survive.",
+    "OneGpuNeedsKubernetes": "Only on Kubernetes can one GPU be reset alone.",
+    "OnlyNvidiaResets": "Only an NVIDIA GPU can be reset alone, and the node has AMD's.",
+    "GpusAreShared": "Its GPUs are sliced or shared, as by MIG, time-slicing, MPS or HAMi.",
+    "GpuNotResetAlone": "{model} may not be reset while other GPUs run jobs.",
+    "GpuNotFound": "{gpu} is not among the GPUs that the exporter or the ResourceSlices list.",
+    "NoGpuReadings": "No fresh readings from Prometheus say which pod has which GPU.",
+    "GpuPodsUnreadable": "Which pod has which GPU cannot be read: {detail}.",
+    "PodsNotPlaced": "No ResourceClaim or label of the exporter says which GPUs these pods have: "
+    "{pods}.",
+    "GpuPodsDoNotEnd": "The GPU's pods were evicted, and do not end.",
     # Tickets
     "TicketOpened": "Ticket opened.",
     "TicketReopened": "Ticket reopened.",

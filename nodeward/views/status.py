@@ -184,7 +184,7 @@ def _incident(
         waiting_for=text(reason) or None,
         reason=reason.code if reason else incident.phase.title().replace("-", ""),
         since=as_time(incident.opened_at),
-        cordoned=bool(facts and facts.cordoned),
+        cordoned=bool(facts and facts.cordoned and not (incident.hold and incident.hold.tainted)),
         actions=actions_for(incident, now),
         turn=incident.turn,
         planned=incident.planned is not None,

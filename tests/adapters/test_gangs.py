@@ -203,6 +203,7 @@ async def test_a_volcano_job_is_a_gang_only_if_it_needs_more_than_one_pod(needed
     pods = (pod(name, VOLCANO_JOB) for name in "ab")
     cluster = Cluster(*pods, minAvailable=needed, tasks=[{"name": "worker", "replicas": 2}])
     scheduler = KubernetesScheduler(cluster, Kubernetes(), Locks("lab"))
+    await scheduler.extras.gangs.discover()
     async with scheduler.watch_pods("a") as watch:
         assert [one.gang for one in (*watch.pods, *await scheduler.pods("a"))] == [gang] * 4
 

@@ -70,7 +70,9 @@ class Scheduler(Protocol):
 
 def nothing_to_write(node: Node, cordon: Cordon) -> Cordoned | None:
     """The outcome, if the node is already held as asked, or is not ours to hold."""
-    ours = node.hold if node.cordoned and node.is_held_for(cordon.incident) else None
+    # A hold that only taints a GPU will not do where a cordon is asked for.
+    is_closed = (node.cordoned or node.gpu_is_tainted) and (cordon.gpus or not node.only_taints)
+    ours = node.hold if is_closed and node.is_held_for(cordon.incident) else None
     if ours and {*cordon.faults} <= {*ours.faults} and cordon.aborted_by == ours.aborted_by:
         return Cordoned(cordon.node, ours, mark_only=cordon.mark_only)
     foreign = node.cordoned and not (node.hold or cordon.take_over)

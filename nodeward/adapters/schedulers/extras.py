@@ -6,7 +6,9 @@ from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
 
 from nodeward.model.nodes import Gpus, Node
+from nodeward.model.reasons import Reason
 from nodeward.policies.drain.budgets import KnownBudgets
+from nodeward.policies.drain.one_gpu import Usage
 from nodeward.policies.drain.pods import Pod
 
 
@@ -52,6 +54,9 @@ class NodeOperations(Protocol):
 
     async def plugin_state(self, node: Node) -> Run:
         """How far the device plugin's new pod has come."""
+
+    async def claimed_gpus(self, node: Node, pods: Sequence[Pod]) -> Usage | Reason | None:
+        """Which GPUs these pods have claimed, or why that is unknown. None: it has no DRA."""
 
     async def stand_down(self, node: Node, until: float) -> list[str]:
         """Stop the agents that keep the GPUs open. Returns those that still run."""

@@ -15,6 +15,7 @@ from nodeward.policies.coordinator.closing import goes_stale_at
 from nodeward.policies.coordinator.commands import take_back
 from nodeward.policies.coordinator.cordons import Cordon, cordon_for, keep_cordoned, must_mark
 from nodeward.policies.coordinator.dry_run import plan
+from nodeward.policies.coordinator.gpu_taints import taint_is_not_enough
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.planned import under_way
 from nodeward.policies.coordinator.state import Spend, State
@@ -159,7 +160,13 @@ class Admission:
             incident.set_phase(progress.phase, progress.reason)
         else:
             incident.set_phase(Phase.QUEUED, Reason("RemediationStarting"))
-        if incident.aborted_by:
+        if taint_is_not_enough(found):
+            reason = gates.untouchable(state, incident.node)
+            waits = reason or _cordon_error(incident) or Reason("Cordoning")
+            incident.set_phase(Phase.QUEUED, waits)
+            if not reason:
+                self._cordon(found)
+        elif incident.aborted_by:
             self._decide_aborted(incident)
             if must_mark(state, found):
                 self._cordon(found)

@@ -25,6 +25,8 @@ class Assessment:
     due: list[Evidence] = field(default_factory=list)
     not_due: list[Evidence] = field(default_factory=list)
     reported: list[Evidence] = field(default_factory=list)
+    # That which calls for a cordon by now.
+    to_cordon: list[Evidence] = field(default_factory=list)
     cordon_at: float = inf
     next_due_at: float = inf
     priority: int = -1
@@ -110,6 +112,7 @@ def assess(state: State, incident: Incident, now: float) -> Assessment:
             found.holds_until = hold_at
         found.cordon_at = min(found.cordon_at, cordon_at)
         if cordon_at <= now:
+            found.to_cordon.append(evidence)
             found.priority = max(found.priority, condition.priority)
         if due_at <= now:
             found.due.append(evidence)

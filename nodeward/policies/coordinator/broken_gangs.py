@@ -13,6 +13,9 @@ def plan_gang_check(state: State, found: Assessment) -> None:
     incident, faults = found.incident, sorted({evidence.fault for evidence in found.evidence})
     if not (found.spec and incident.hold and faults):
         return
+    # A gang that has crashed on another GPU is not this fault's.
+    if {*faults} <= {*found.spec.gpu_faults}:
+        return
     damage = damage_of(found.due, found.not_due, sum(incident.hold.gpus.resources.values()))
     occasion = [*faults, "death" if damage.died_at else ""]
     if occasion != incident.gangs_seen_for and not gates.requeue_gate(state, found):

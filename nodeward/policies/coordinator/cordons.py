@@ -1,6 +1,6 @@
 """Cordons: asking for one, applying its outcome, and putting back one that somebody lifted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
@@ -10,6 +10,7 @@ from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.gates import untouchable
+from nodeward.policies.coordinator.gpu_taints import gpus_to_taint, taint_is_not_enough
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import RecentCordon, State
 
@@ -32,6 +33,8 @@ class Cordon:
     aborted_by: str = ""
     # When the first of its faults began.
     since: float = 0.0
+    # The names of one GPU. Where that can be tainted, the node is not cordoned.
+    gpus: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,7 @@ class Cordoned:
 
 def cordon_for(state: State, found: Assessment) -> Cordon:
     incident, facts = found.incident, state.nodes[found.incident.node]
+    is_held = incident.hold is not None and facts.cordoned and facts.held_for == incident.id
     return Cordon(
         incident.node,
         facts.uid,
@@ -56,9 +60,10 @@ def cordon_for(state: State, found: Assessment) -> Cordon:
         sorted({*incident.faults, *(evidence.fault for evidence in found.evidence)}),
         take_over=incident.hold is not None or found.may_take_over,
         again=incident.hold,
-        mark_only=incident.hold is not None and facts.cordoned and facts.held_for == incident.id,
+        mark_only=is_held and not taint_is_not_enough(found),
         aborted_by=incident.aborted_by,
         since=min((evidence.since for evidence in found.evidence), default=0.0),
+        gpus=gpus_to_taint(found),
     )
 
 
@@ -112,7 +117,12 @@ def cordoned(state: State, outcome: Cordoned, now: float) -> None:
             state.recent_cordons[outcome.node] = RecentCordon(now, outcome.hold.faults, known_at)
         taken_over = outcome.hold.foreign_cordon
         done = Reason("CordonTakenOver") if taken_over else Reason("Cordoned")
+        if card := outcome.hold.tainted:
+            done = Reason("GpuTainted", gpu=card.uuid)
         state.note(incident, now, Action.CORDONED, done)
+    elif incident.hold.tainted and not outcome.hold.tainted:
+        incident.unsent = True
+        state.note(incident, now, Action.CORDONED, Reason("CordonedAfterTaint"))
     elif outcome.at_boot:
         state.note(incident, now, Action.CORDONED, Reason("CordonedAfterBoot"))
     elif outcome.was_open:

@@ -17,6 +17,7 @@ class NodeFacts:
     boot_id: str = ""
     pools: tuple[str, ...] = ()
     ready: bool = True
+    # Or its faulty GPU has the taint that stands in for that.
     cordoned: bool = False
     held_for: str = ""
     # What another controller is doing to the node.

@@ -170,6 +170,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
             spec.verify,
         )
         assignment.most_gpus_unasked, assignment.collector = found.most_gpus_unasked, spec.collector
+        assignment.gpu_faults = spec.gpu_faults
         assignment.xids, assignment.heeded = spec.xid_overrides, heeded_by(spec)
     return assignment
 

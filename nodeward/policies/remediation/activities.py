@@ -13,11 +13,12 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import REMEDIES, Step
 from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job
+from nodeward.policies.drain.one_gpu import OneGpu
 from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
 from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.messages import Answer, Request
-from nodeward.policies.spec.drains import PodRule
+from nodeward.policies.spec.drains import Drain, PodRule
 from nodeward.policies.spec.policy import ActiveTest, Collector
 
 
@@ -35,10 +36,18 @@ class Target:
     leave_in_place: list[PodRule] = field(default_factory=list)
     # The UIDs of the evicted pods that the drain gave up waiting for.
     hung: list[str] = field(default_factory=list)
+    # Only this GPU's pods must leave. It is never set for a step that ends the boot.
+    one_gpu: OneGpu | None = None
+
+    def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
+        others = not_left_in_place(pods, rules.leave_in_place)
+        return self.one_gpu.pods_to_evict(others) if self.one_gpu else others
 
     def in_the_way(self, pods: Iterable[Pod]) -> list[Pod]:
         """The pods that must leave before a remedy."""
         others = not_left_in_place(pods, self.leave_in_place)
+        if self.one_gpu:
+            others = [*filter(self.one_gpu.may_be_held_by, others)]
         return [pod for pod in others if pod.must_leave and pod.uid not in self.hung]
 
 
@@ -76,6 +85,14 @@ class Outcome:
     reason: Reason | None = None
     # The drain has evicted or requeued something, whatever its result.
     disrupted: bool = False
+    one_gpu: OneGpu | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LocateInput:
+    target: Target
+    # The names by which the evidence knows the faulty GPU.
+    gpus: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,6 +233,7 @@ class StepWaits:
 
 DRAIN = Activity("drain", DrainInput, Outcome)
 FORCE_DRAIN = Activity("forceDrain", ForceInput, Outcome)
+FIND_GPU_PODS = Activity("findGpuPods", LocateInput, Outcome)
 LIST_JOBS = Activity("listJobs", JobsInput, Outcome)
 AWAIT_JOBS = Activity("awaitJobs", JobsInput, Outcome)
 READ_AGAIN = Activity("readAgain", list[Question], Outcome, 30, 0, must_finish=True)

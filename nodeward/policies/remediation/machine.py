@@ -166,6 +166,7 @@ class Remediation:
         is_met = {
             "permit": state.has_permit,
             "approval": state.approval is None,
+            "cordon": not state.needs_cordon,
             "coordinator": wait.on == "coordinator" and state.is_reported,
         }.get(wait.on)
         if not is_met and (until := wait.until or inf) > out.now:

@@ -86,6 +86,7 @@ def apply_mild(run: Runner) -> None:
     # A fault that names no GPU may be on another one.
     named = {e.gpu or "none" for e in state.evidence if e.fault != ALLOCATABLE_LOW}
     gpus = sorted(named - _addresses_of(named, state.evidence))
+    gpus = [state.one_gpu.card.uuid] if state.one_gpu else gpus
     activity, summary = _MILD[remedy]
     run.start(activity, RemedyInput(target, key, target.deadline - timeout, gpus), summary)
 
@@ -94,6 +95,8 @@ def mild_applied(run: Runner, asked: RemedyInput, outcome: Outcome) -> None:
     state, remedy = run.state, run.state.steps[0]
     if outcome.result is Result.DONE:
         names = {*asked.gpus, *_addresses_of(asked.gpus, state.evidence)}
+        if state.one_gpu:
+            names.update(filter(state.one_gpu.card.is_named, state.gpus))
         reset = tuple(sorted(names)) if remedy is Step.RESET_GPU else ()
         transitions.remedy_applied(state, _ACTIONS[remedy], outcome.detail, run.now, reset)
     elif outcome.result is Result.NOT_EMPTY:

@@ -11,7 +11,7 @@ from nodeward.model.runbooks import Step
 from nodeward.policies.machine import Activity, Commands, Input
 from nodeward.policies.remediation import activities, approvals, transitions
 from nodeward.policies.remediation.activities import Outcome, Result, Target
-from nodeward.policies.remediation.state import RemediationState, Wait
+from nodeward.policies.remediation.state import ON_ONE_GPU, RemediationState, Wait
 
 TASK = "step"
 
@@ -33,7 +33,7 @@ class Runner:
 
     def wait(
         self,
-        on: Literal["permit", "approval", "coordinator", "time"],
+        on: Literal["permit", "approval", "coordinator", "cordon", "time"],
         until: float | None = None,
         summary: str = "",
     ) -> None:
@@ -48,7 +48,8 @@ class Runner:
         state, its = self.state, self.state.assignment
         about = its.node, its.uid, its.incident, state.boot_id
         stay = its.drain.leave_in_place, state.hung
-        return Target(*about, deadline, state.plan, state.committed, *stay)
+        one_gpu = state.one_gpu if state.step in ON_ONE_GPU else None
+        return Target(*about, deadline, state.plan, state.committed, *stay, one_gpu)
 
     def is_permitted(self, step: Step) -> bool:
         """If not, the approval or the permit is being waited for."""

@@ -14,6 +14,7 @@ from nodeward.model.records import count
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef, TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job, damage_of
+from nodeward.policies.drain.one_gpu import OneGpu
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.machine import Pending
 from nodeward.policies.matching.node_faults import condition_of
@@ -24,6 +25,8 @@ from nodeward.policies.spec.policy import ActiveTest
 
 _MOST_NOTES = 200
 MOST_EVIDENCE = 16
+# The steps that `scope: gpu` narrows.
+ON_ONE_GPU = (Step.DRAIN, Step.FORCE_DRAIN, Step.RESET_GPU)
 REMEDY_ACTIONS = {
     Step.RESTART_PLUGIN: Action.PLUGIN_RESTARTED,
     Step.RESET_GPU: Action.GPU_RESET,
@@ -37,7 +40,7 @@ REMEDY_ACTIONS = {
 class Wait:
     """The step has no activity running, and is entered again when this is over."""
 
-    on: Literal["permit", "approval", "coordinator", "time"]
+    on: Literal["permit", "approval", "coordinator", "cordon", "time"]
     until: float | None = None
     summary: str = ""
 
@@ -97,6 +100,10 @@ class RemediationState:
     last_retries: list[str] = field(default_factory=list)
     drained: bool = False
     has_evicted: bool = False
+    # With `scope: gpu`: the GPU and its pods, whether they have left, and whether that is given up.
+    one_gpu: OneGpu | None = None
+    gpu_is_free: bool = False
+    whole_node: bool = False
     # The pods that the drain could not move. A forced drain deletes these, and no others.
     in_the_way: list[Pod] = field(default_factory=list)
     # Its pods are evicted, but the kubelet is dead and cannot say that they have ended.
@@ -175,7 +182,7 @@ class RemediationState:
     @property
     def committed(self) -> bool:
         """An alert that resolves now proves nothing: its load is gone, or its exporter is down."""
-        emptied = self.has_evicted and (self.drained or self.stranded)
+        emptied = self.has_evicted and (self.drained or self.stranded or self.gpu_is_free)
         return emptied or self.touched
 
     @property
@@ -192,6 +199,12 @@ class RemediationState:
     @property
     def has_no_fault(self) -> bool:
         return bool(self.faults) and PLANNED.issuperset(self.faults)
+
+    @property
+    def needs_cordon(self) -> bool:
+        """Whether the GPU's taint must give way. DCGM and tests claim every GPU of the node."""
+        hold, tests = self.assignment.hold, self.step is Step.VERIFY and self.assignment.verify.test
+        return bool(hold and hold.tainted and (self.whole_node or self.gpu_is_free or tests))
 
     @property
     def occasion(self) -> list[str]:
@@ -337,6 +350,7 @@ class RemediationState:
             work=self.work,
             work_outcome=self.work_outcome,
             done=dict(self.done),
+            needs_cordon=self.needs_cordon,
         )
 
 

@@ -17,6 +17,7 @@ from nodeward.policies.remediation import (
     activities,
     approvals,
     draining,
+    gpu_scope,
     planned,
     rechecks,
     remedies,
@@ -39,7 +40,7 @@ def enter_next(run: Runner) -> None:
         # If this fails, the worker's own cleanup does it.
         target = run.target_until(run.now + timeouts.reset_gpu)
         run.start(activities.CLEAN_UP, target, "Undo what the last step set up")
-    elif state.step:
+    elif state.step and gpu_scope.prepare(run):
         _ENTER[state.step](run)
 
 
@@ -135,6 +136,7 @@ _ENTER: dict[Step, Callable[[Runner], None]] = {
 # Each is called with the activity's input and its result.
 ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.COLLECT: Runner.collected,
+    activities.FIND_GPU_PODS: draining.gpu_pods_found,
     activities.LIST_JOBS: _jobs_listed,
     activities.AWAIT_JOBS: lambda *_: None,
     activities.READ_AGAIN: _was_read,

@@ -196,7 +196,11 @@ def climb(
             # The drain finds nothing to do, unless a pod has arrived since the last one.
             state.follow(*([] if state.stranded else [Step.DRAIN]), rung, *RETURN_TO_SERVICE)
             return
-    escalate(state, why, now, phase)
+    if state.one_gpu:
+        # Whoever comes to repair it must find no job on the other GPUs.
+        isolate(state, why, now)
+    else:
+        escalate(state, why, now, phase)
 
 
 def escalate(

@@ -82,7 +82,7 @@ def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
 
 def tested(run: Runner, _: TestInput, outcome: Outcome) -> None:
     state, detail = run.state, outcome.detail
-    undisturbed = state.second_look or not state.needs_drain
+    undisturbed = state.second_look or state.one_gpu or not state.needs_drain
     if outcome.result is Result.DONE:
         transitions.tested(state, Reason("Tested", detail=detail), run.now)
     elif outcome.result is Result.NOT_EMPTY and undisturbed:

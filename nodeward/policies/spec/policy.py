@@ -18,7 +18,7 @@ from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
 from nodeward.model.planned import PLANNED, REBOOT, Kind
-from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, Runbook, Step
+from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, RESET, Runbook, Step
 from nodeward.model.wording import did_you_mean
 from nodeward.policies.spec.budgets import (
     NVLINK_BREAKER,
@@ -178,6 +178,14 @@ class Spec(Section):
                     f'{condition.type} names the runbook "{name}", which does not exist'
                     f"{did_you_mean(name, self._runbooks)}. Allowed: {', '.join(self._runbooks)}"
                 )
+            if (
+                condition.scope == "gpu"
+                and Step.RESET_GPU not in self.runbook(condition.type).steps
+            ):
+                raise ValueError(
+                    f"{condition.type} has scope: gpu, but its runbook does not reset the GPU. "
+                    "Set runbook: reset, or leave scope out"
+                )
         if (isolate := self._runbooks[ISOLATE.name]) is not ISOLATE and not isolate.fatal:
             raise ValueError("the runbook named isolate must end in awaitRepair or replace")
         return self
@@ -211,6 +219,10 @@ class Spec(Section):
             own: dict[str, Any] = {"type": FEWER_THAN_PEERS, "runbook": None, "matchers": []}
             unlisted[FEWER_THAN_PEERS] = lost.model_copy(update=own)
         return unlisted | listed
+
+    @cached_property
+    def gpu_faults(self) -> list[str]:
+        return [one.type for one in self.unhealthy_conditions or [] if one.scope == "gpu"]
 
     @cached_property
     def topology_labels(self) -> list[str]:
@@ -251,6 +263,7 @@ class Spec(Section):
             Step.CHECKPOINT: "checkpoint" in modes,
             Step.COLLECT: self.collector,
             Step.TEST: self.verify.test,
+            Step.FIND_GPU_PODS: self.gpu_faults,
         }
         return steps | {step for step, wanted in extras.items() if wanted}
 
@@ -291,6 +304,8 @@ class Spec(Section):
         if fault in PLANNED:
             return REBOOT
         usual = CATALOGUE[fault].runbook if fault in CATALOGUE else ISOLATE
+        if fault in self.gpu_faults and not usual.fatal:
+            usual = RESET
         runbook = self._runbooks[self.condition(fault).runbook or usual.name]
         is_too_mild = needs_reboot and 0 < runbook.severity < HEAL.severity
         return self._runbooks[HEAL.name] if is_too_mild else runbook

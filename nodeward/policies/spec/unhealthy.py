@@ -59,6 +59,9 @@ class Condition(Section):
     """Takes the place of the policy's `approveAbove` for this fault."""
     drain: Mode | None = None
     """Takes the place of `drain.mode` for this fault. Of several faults, the most urgent wins."""
+    scope: Literal["node", "gpu"] = "node"
+    """`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the
+    whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named."""
 
     @property
     def act_after(self) -> float:

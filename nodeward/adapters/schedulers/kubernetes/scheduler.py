@@ -19,6 +19,7 @@ from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator, vol
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.boots import announced_boots
 from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
+from nodeward.adapters.schedulers.kubernetes.device_taints import DeviceTaints
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
 from nodeward.adapters.schedulers.kubernetes.gangs import KubernetesGangs
@@ -56,11 +57,9 @@ _MAX_CONFLICTS = 8
 
 
 class _PodWatch:
-    def __init__(self, gpu_resources: Sequence[str]) -> None:
-        self._gpu_resources = gpu_resources
-        self.raw: dict[str, Json] = {}
+    def __init__(self, gpu_resources: Sequence[str], independent: Collection[str]) -> None:
+        self._gpu_resources, self._independent = gpu_resources, independent
         self._pods: dict[str, Pod] = {}
-        self._independent: Collection[str] = ()
         self._changed = asyncio.Event()
 
     @property
@@ -74,17 +73,10 @@ class _PodWatch:
 
     def put(self, name: str, raw: Json | None) -> None:
         if raw:
-            self.raw[name] = raw
             self._pods[name] = read_pod(raw, self._gpu_resources, self._independent)
         else:
-            self.raw.pop(name, None)
             self._pods.pop(name, None)
         self._changed.set()
-
-    def set_independent(self, jobs: Collection[str]) -> None:
-        self._independent = jobs
-        for name, raw in self.raw.items() if jobs else ():
-            self.put(name, raw)
 
 
 class KubernetesScheduler:
@@ -94,11 +86,11 @@ class KubernetesScheduler:
         self._switches = f"/api/v1/namespaces/{settings.namespace}/configmaps"
         self._troubles: dict[str, str] = {}
         self._neighbours = Neighbours(api, self.inventory)
-        self._operations = KubernetesOperations(api, settings, self.read)
+        self._device_taints = DeviceTaints(api, self.inventory)
+        self._operations = KubernetesOperations(api, settings, self.read, self._device_taints)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources, locks)
-        taints = gpu_operator.BootTaints(self.inventory, self._patch)
         self.extras = Extras(
-            self._operations, self._gangs, partial(follow_budgets, api), taints.run
+            self._operations, self._gangs, partial(follow_budgets, api), self._keep_taints
         )
 
     async def follow(self) -> None:
@@ -127,7 +119,7 @@ class KubernetesScheduler:
     async def hold(self, cordon: Cordon) -> Cordoned:
         # The write is guarded by the node's revision, so the first try may trust the inventory.
         node = self.inventory.nodes.get(cordon.node)
-        if node is None or node.cordoned or node.uid != cordon.uid:
+        if node is None or node.cordoned or node.hold or node.uid != cordon.uid:
             node = await self.read(cordon.node)
         for _ in range(_MAX_CONFLICTS):
             if node is None or node.uid != cordon.uid:
@@ -135,12 +127,16 @@ class KubernetesScheduler:
             if outcome := nothing_to_write(node, cordon):
                 return outcome
             hold = _hold_for(node, cordon, self.inventory.first_seen.get(node.name, inf))
+            hold = replace(hold, tainted=await self._device_taints.taint(node, cordon))
             marks = {HOLD: to_json(hold).decode(), **dict.fromkeys(_marks_for(node), "true")}
-            if await self._patch(node, marks, {"unschedulable": True}):
+            if await self._patch(node, marks, {} if hold.tainted else {"unschedulable": True}):
+                if (node.only_taints or node.tainted_gpus) and not hold.tainted:
+                    # If this fails, the rule is swept away.
+                    with suppress(ServiceError):
+                        await self._device_taints.remove(node)
                 at_boot = not node.cordoned and gpu_operator.has_taint(node)
-                return Cordoned(
-                    cordon.node, hold, "", not node.cordoned, at_boot, mark_only=cordon.mark_only
-                )
+                was_open = not (node.cordoned or node.gpu_is_tainted)
+                return Cordoned(cordon.node, hold, "", was_open, at_boot, cordon.mark_only)
             node = await self.read(cordon.node)
         raise ServiceError("something else keeps changing the node")
 
@@ -148,6 +144,7 @@ class KubernetesScheduler:
         if node.stand_down:
             await self._operations.clean_up(node.name)
             return False
+        await self._device_taints.remove(node)
         spec = {} if node.stays_cordoned else {"unschedulable": None}
         marks = {HOLD: None, REBOOT: None, **unshielded(node)}
         if node.cordoned:
@@ -165,10 +162,12 @@ class KubernetesScheduler:
 
     @asynccontextmanager
     async def watch_pods(self, name: str) -> AsyncIterator[_PodWatch]:
-        watch = _PodWatch(self._settings.gpu_resources)
+        # Only a cluster with a gang scheduler pays for a second list.
+        found = await items(self.api, _PODS, _on_node(name)) if self._gangs.can_requeue else []
+        independent = await volcano.independent_jobs(self.api, found)
+        watch = _PodWatch(self._settings.gpu_resources, independent)
         feed = Feed(self.api, _PODS, watch.put, _on_node(name))
         await feed.load()
-        watch.set_independent(await volcano.independent_jobs(self.api, watch.raw.values()))
         following = asyncio.create_task(feed.follow(lambda _: None))
         try:
             yield watch
@@ -195,12 +194,16 @@ class KubernetesScheduler:
     async def close(self) -> None:
         await self.api.close()
 
+    async def _keep_taints(self) -> None:
+        at_boots = gpu_operator.BootTaints(self.inventory, self._patch)
+        await asyncio.gather(at_boots.run(), self._device_taints.run())
+
     async def _load_others(self) -> list[Feed]:
         """Load exporters, DRA devices and workloads first, so that every node is complete."""
         while True:
             try:
                 await self._gangs.discover()
-                feeds = await self._neighbours.feeds()
+                feeds = await self._neighbours.feeds() + await self._device_taints.feeds()
                 for feed in feeds:
                     await feed.load()
             except ServiceError as error:
@@ -242,7 +245,7 @@ class KubernetesScheduler:
 
     def _read_node(self, raw: Json, known: Node | None) -> Node:
         dra = self._neighbours.dra(raw["metadata"]["name"])
-        return read_node(raw, self._settings, known, dra)
+        return self._device_taints.on(read_node(raw, self._settings, known, dra))
 
     def _switch_changed(self, _: str, raw: Json | None) -> None:
         self.inventory.set_switch(read_switch(raw) if raw else "")
@@ -284,7 +287,8 @@ def _hold_for(node: Node, cordon: Cordon, first_seen: float) -> Hold:
         cordon.again or first,
         faults=sorted({*cordon.faults, *(cordon.again.faults if cordon.again else ())}),
         aborted_by=cordon.aborted_by,
-        foreign_cordon=node.cordoned and (node.hold is None or node.hold.foreign_cordon),
+        foreign_cordon=node.cordoned
+        and (node.hold is None or node.hold.foreign_cordon or node.only_taints),
         restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
     )
 
