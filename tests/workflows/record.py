@@ -48,7 +48,7 @@ async def test_record_every_phase(rig):
     policy = {
         "rules": rules,
         "runbooks": [{"name": "recycle", "steps": ["cordon", "drain", "replace"]}],
-        "budget": {"maxHealNodesPerDay": 9},
+        "budget": {"maxHealNodesPerDay": 10},
     }
     replace = {"replace": {"command": [sys.executable, "-c", "", "{node}"]}}
     phases = {
@@ -63,6 +63,7 @@ async def test_record_every_phase(rig):
         "needs-person": NVLINK,
         "awaiting-repair": ECC,
         "aborted": HOT,
+        "taken-out": ECC,
         "queued": HOT,
         "observing": PAGES,
         "reported": XID,
@@ -86,6 +87,9 @@ async def test_record_every_phase(rig):
         elif phase == "aborted":
             await rig.until(lambda machine=machine: rig.panel.tickets(machine))
             await rig.command("abort", machine)
+        elif phase == "taken-out":
+            await rig.until(lambda machine=machine: rig.panel.tickets(machine))
+            await rig.command("take-out", machine, reason="new card")
         if phase != "closed":
             await rig.waits(machine, "maxHealNodesPerDay" if phase == "queued" else "", phase=phase)
     await rig.until(lambda: rig.panel.tickets(machines["queued"]))
@@ -96,6 +100,10 @@ async def test_record_every_phase(rig):
     coordinator = await rig.workflow()
     await rig.command("maintenance", machines["reported"], duration="1h")
     await rig.pause()
+    rollout = {"name": "kernel", "selector": f"pool={rig.name}"}
+    (await rig.call("POST", "rollouts/start", rollout)).raise_for_status()
+    cancel = {"name": "kernel", "verb": "cancel"}
+    (await rig.call("POST", "rollouts/change", cancel)).raise_for_status()
     rig.write_policy(dryRun=True, **policy)
     await rig.fire(alert(PCIE, machines["closed"]))
     await rig.waits(machines["closed"], phase="dry-run")
