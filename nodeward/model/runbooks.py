@@ -33,6 +33,7 @@ class Step(StrEnum):
     COLLECT = "collect"
     TEST = "test"
     AWAIT_RETURN = "awaitReturn"
+    FIND_GPU_PODS = "findGpuPods"
 
     @classmethod
     def _missing_(cls, value: object) -> "Step | None":

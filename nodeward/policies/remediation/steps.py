@@ -18,6 +18,7 @@ from nodeward.policies.remediation import (
     activities,
     approvals,
     draining,
+    gpu_scope,
     planned,
     rechecks,
     remedies,
@@ -40,10 +41,8 @@ def enter_next(run: Runner) -> None:
         # If this fails, the worker's own cleanup does it.
         target = run.target_until(run.now + timeouts.reset_gpu)
         run.start(activities.CLEAN_UP, target, "Undo what the last step set up")
-    elif state.step and state.step.is_action:
-        actions.run_action(run)
-    elif state.step:
-        _ENTER[state.step](run)
+    elif state.step and gpu_scope.prepare(run):
+        (actions.run_action if state.step.is_action else _ENTER[state.step])(run)
 
 
 def activity_failed(run: Runner, ended: ActivityEnded) -> None:
@@ -138,6 +137,7 @@ _ENTER: dict[Step, Callable[[Runner], None]] = {
 # Each is called with the activity's input and its result.
 ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.COLLECT: Runner.collected,
+    activities.FIND_GPU_PODS: draining.gpu_pods_found,
     activities.LIST_JOBS: _jobs_listed,
     activities.AWAIT_JOBS: lambda *_: None,
     activities.READ_AGAIN: _was_read,
