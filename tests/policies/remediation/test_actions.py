@@ -123,6 +123,15 @@ def test_a_fault_that_clears_before_the_action_is_verified_instead():
     assert flow.doing == ["verify"]
 
 
+def test_a_runbook_with_an_action_drains_the_whole_node_for_one_gpu():
+    def first_step(steps):
+        due = [replace(seen(ECC), gpu="3")]
+        return Workflow(due=due, runbooks={ECC: runbook(steps)}, gpu_faults=[ECC]).doing
+
+    assert first_step("drain resetGpu") == ["findGpuPods"]
+    assert first_step("drain resetGpu tune") == ["drain"]
+
+
 def test_an_action_runs_before_the_wait_for_a_repair():
     flow = Workflow(runbook("ticket drain lightLed awaitRepair")).reach("runAction")
     flow.end("runAction", **RAN)
