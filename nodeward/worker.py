@@ -13,6 +13,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from nodeward import names
+from nodeward.activities.actions import ActionActivities
 from nodeward.activities.chat import ChatActivities
 from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
@@ -144,6 +145,9 @@ def _worker(
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)
     reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers, adapters.metrics)
+    actions = ActionActivities(
+        adapters.scheduler, workflows, adapters.actions, adapters.cluster, adapters.metrics
+    )
     verify = VerifyActivities(
         adapters.scheduler,
         workflows,
@@ -185,6 +189,7 @@ def _worker(
             task_pods.clean_up,
             drain.drain,
             drain.force,
+            actions.run,
             reboot.reboot,
             reboot.await_boot,
             reboot.withdraw,

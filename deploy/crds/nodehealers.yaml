@@ -170,22 +170,11 @@ spec:
                       minimum: 0
                       maximum: 100
                     approve:
-                      description: The steps that wait for a person's approval. Naming a remedy covers the harsher ones too.
+                      description: 'The steps that wait for a person''s approval: `forceDrain`, or any that a runbook may list but `awaitRepair`. Naming a remedy covers the harsher ones too. An action must be named itself.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - cordon
-                        - ticket
-                        - drain
-                        - forceDrain
-                        - restartDevicePlugin
-                        - resetGpu
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - verify
-                        - uncordon
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     approveAbove:
                       description: Takes the place of the policy's `approveAbove` for this fault.
                       type: object
@@ -222,32 +211,17 @@ spec:
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     steps:
-                      description: '`cordon`; then `ticket` and `drain`, if wanted; then either `replace`, or at most one other remedy or `awaitRepair`, followed by `verify` and `uncordon`. Anything else is refused.'
+                      description: '`cordon`; then `ticket` and `drain`, if wanted; then either `replace`, or at most one of `restartDevicePlugin`, `resetGpu`, `reboot`, `powerCycle` and `awaitRepair`, followed by `verify` and `uncordon`. The config''s `actions` may stand anywhere after `cordon`, and before `verify`, `awaitRepair` and `replace`.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - cordon
-                        - ticket
-                        - drain
-                        - restartDevicePlugin
-                        - resetGpu
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - awaitRepair
-                        - verify
-                        - uncordon
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     ladder:
-                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order. Left out: all of those but `replace`.'
+                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order, and actions before the last two. Left out: the harsher built-in ones but `replace`.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - ticket
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   required:
                   - name
                   - steps
@@ -399,18 +373,7 @@ spec:
                     type: array
                     items:
                       type: string
-                      enum:
-                      - cordon
-                      - ticket
-                      - drain
-                      - forceDrain
-                      - restartDevicePlugin
-                      - resetGpu
-                      - reboot
-                      - powerCycle
-                      - replace
-                      - verify
-                      - uncordon
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   drain:
                     description: Takes the place of `drain.mode` for planned work.
                     type: string

@@ -11,7 +11,14 @@ from temporalio import activity
 
 from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.shutdown import finish_despite_shutdown
-from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter, new_boot, not_ours
+from nodeward.activities.steps import (
+    REPLACED,
+    StepActivities,
+    WaitReporter,
+    new_boot,
+    not_ours,
+    unfinished_action,
+)
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import (
     NodeSilentError,
@@ -137,7 +144,14 @@ class RebootActivities(StepActivities):
         """Handle an earlier intent on the node. None means that a new request may be sent."""
         covered = _covers(earlier, asked)
         if earlier.boot_id != asked.target.boot_id:
-            return Outcome(Result.FAILED, "the node has had it once already") if covered else None
+            acted = (
+                i.until for i in node.action_intents(earlier.incident) if i.name in asked.applies
+            )
+            if not covered or earlier.at < max(acted, default=0.0):
+                return None
+            if asked.may_be_forgotten:
+                return Outcome(Result.DONE, at=earlier.at, boot_id=earlier.boot_id)
+            return Outcome(Result.FAILED, "the node has had it once already")
         repeatable = earlier.rung == asked.rung and self._drivers[asked.remedy].repeatable
         expired = time.time() > earlier.at + asked.timeout
         if not covered and (expired or repeatable):
@@ -161,6 +175,8 @@ class RebootActivities(StepActivities):
         trouble = await metrics_trouble(self._metrics)
         if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy, trouble):
             return refusal
+        if unfinished := unfinished_action(node, target, asked.remedy):
+            return unfinished
         given_up = asked.stranded and not node.ready
         pods = target.in_the_way(await self._scheduler.pods(target.node))
         left = [str(pod) for pod in pods if not (given_up and pod.terminating)]

@@ -18,6 +18,7 @@ from nodeward.errors import ServiceError
 from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
+from nodeward.model.wording import moment
 from nodeward.policies.coordinator.gates import Clearance, left_alone
 from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
@@ -126,7 +127,8 @@ class StepActivities:
         )
         if node is None or node.uid != target.uid:
             return REPLACED
-        return refusal or not_ours(node, target) or new_boot(node, target) or node
+        unfinished = None if step is Step.DRAIN else unfinished_action(node, target, step)
+        return refusal or not_ours(node, target) or unfinished or new_boot(node, target) or node
 
     async def _cleared(self, target: Target, step: Step, trouble: str = "") -> Outcome | None:
         asked = Clearance(target.node, target.incident, step, target.committed, trouble)
@@ -148,6 +150,20 @@ def new_boot(node: Node, target: Target) -> Outcome | None:
     """An empty boot ID is a kubelet that has not reported, and proves nothing."""
     if node.boot_id and node.boot_id != target.boot_id:
         return Outcome(Result.BOOTED, at=time.time(), boot_id=node.boot_id)
+    return None
+
+
+def unfinished_action(node: Node, target: Target, step: Step) -> Outcome | None:
+    """This holds even where a reset has made the workflow forget the action."""
+    now = time.time()
+    for intent in node.action_intents(target.incident):
+        if intent.name != step and intent.forbids_remedies(target.attempt, now):
+            how = (
+                f"may run until {moment(intent.until)}"
+                if intent.may_run(now)
+                else "did not succeed"
+            )
+            return Outcome(Result.UNKNOWN, f"the action {intent.name} {how}")
     return None
 
 

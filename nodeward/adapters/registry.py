@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from nodeward.adapters.actions.base import ActionRunner
+from nodeward.adapters.actions.runners import runners_of
 from nodeward.adapters.chat.base import Chat
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
@@ -49,6 +51,7 @@ class Adapters:
     drivers: dict[Step, Rebooter]
     metrics: Metrics | None
     locks: Locks
+    actions: dict[str, ActionRunner]
 
 
 @asynccontextmanager
@@ -80,6 +83,7 @@ async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapt
             await _drivers(config, cluster, scheduler),
             metrics,
             locks,
+            runners_of(config, scheduler),
         )
 
 

@@ -11,6 +11,7 @@ from nodeward.adapters.history.check import check_history
 from nodeward.adapters.metrics.cluster_label import cluster_label_problems
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
+from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.app.alert_path import check_alert_path, check_ports, running_state
@@ -139,6 +140,12 @@ async def _check_cluster(
         return findings
     for step, driver in adapters.drivers.items():
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
+    for action, runner in adapters.actions.items():
+        # A policy applies to every cluster, but only some of them can run a pod.
+        if not runner.action.pod_template or extras_of(adapters.scheduler).operations:
+            findings += await _try(f"{name} {action}", runner.check(), "The action could run.")
+        else:
+            findings.append(Finding("warning", f"{name} {action}", "Its pod needs Kubernetes."))
     try:
         nodes = await list_nodes(adapters.scheduler)
         (cluster,) = (one for one in config.clusters if one.name == name)

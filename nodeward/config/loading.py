@@ -1,6 +1,6 @@
 """From files to a checked config and checked policies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nodeward.config.documents import Document, KeyPath, read_documents
@@ -24,7 +24,7 @@ def load_access(file: Path, keys: Sequence[str]) -> Access:
 
 def policies_of(config: Config) -> dict[str, Spec]:
     """The policies in the config's files."""
-    return as_they_apply(load_policies(config.policies), config)
+    return as_they_apply(load_policies(config.policies, config.action_names), config)
 
 
 def as_they_apply(specs: dict[str, Spec], config: Config) -> dict[str, Spec]:
@@ -45,7 +45,9 @@ def as_they_apply(specs: dict[str, Spec], config: Config) -> dict[str, Spec]:
     return specs
 
 
-def load_policies(paths: Sequence[Path]) -> dict[str, Spec]:
+def load_policies(
+    paths: Sequence[Path], actions: Mapping[str, bool] | None = None
+) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
     places: dict[str, str] = {}
     for file in policy_files(paths):
@@ -53,7 +55,10 @@ def load_policies(paths: Sequence[Path]) -> dict[str, Spec]:
         if not manifests:
             raise ConfigError(f"{file}: it holds no policy (kind: NodeHealer)")
         for document in manifests:
-            policy, place = validate(Policy, document), document.place(("metadata", "name"))
+            policy, place = (
+                validate(Policy, document, actions),
+                document.place(("metadata", "name")),
+            )
             if policy.name in specs:
                 raise ConfigError(f'{place}: "{policy.name}" is taken by {places[policy.name]}')
             specs[policy.name], places[policy.name] = policy.spec, document.place()

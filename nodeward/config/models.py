@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from nodeward.config.actions import SiteActions
 from nodeward.config.connections import (
     Alertmanager,
     HttpService,
@@ -293,6 +294,8 @@ class Config(Access):
     policies: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
     """Policy files, or folders of them. Every policy applies to every cluster. Required, unless a
     cluster sets `kubernetes.nodeHealers`."""
+    actions: SiteActions = {}
+    """Your own programs, by name. A policy may list them as steps, and cannot define one."""
     tickets: Tickets = Tickets()
     """The one tracker that gets the tickets. Left out, they stay in the engine."""
     slack: Slack | None = None
@@ -305,6 +308,11 @@ class Config(Access):
     """Make every policy a dry run, whatever it says itself."""
     folder: LocalPath = Field(default=Path(), validate_default=True, exclude=True)
     """Where the file lies. nodeward fills this in, and runs its commands there."""
+
+    @property
+    def action_names(self) -> dict[str, bool]:
+        """All that a policy is checked against: each action's name, and if it disturbs jobs."""
+        return {name: action.disturbs_jobs for name, action in self.actions.items()}
 
     @property
     def takes_node_healers(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Checks a document against a model, and explains each error with its file, line and key."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -9,6 +10,7 @@ from pydantic_core import ErrorDetails
 from nodeward.config.documents import Document, KeyPath
 from nodeward.config.drivers import DriverChoice, redact
 from nodeward.errors import ConfigError
+from nodeward.model.runbooks import ACTIONS
 from nodeward.model.wording import did_you_mean, one_line
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -30,9 +32,11 @@ _MOST_COMPLAINTS = 20
 _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most"}
 
 
-def validate(model: type[Model], document: Document) -> Model:
+def validate(
+    model: type[Model], document: Document, actions: Mapping[str, bool] | None = None
+) -> Model:
     secrets: list[str] = []
-    context = {"folder": document.file.parent, "secrets": secrets}
+    context = {"folder": document.file.parent, "secrets": secrets, ACTIONS: actions or {}}
     try:
         return model.model_validate(document.data, context=context)
     except ValidationError as error:

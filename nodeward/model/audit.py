@@ -23,6 +23,7 @@ class Action(StrEnum):
     DRAIN_FORCED = "drain-forced"
     PLUGIN_RESTARTED = "plugin-restarted"
     GPU_RESET = "gpu-reset"
+    ACTION_RUN = "action-run"
     REBOOT_REQUESTED = "reboot-requested"
     POWER_CYCLE_REQUESTED = "power-cycle-requested"
     REPLACE_REQUESTED = "replace-requested"
@@ -55,6 +56,7 @@ STEPS = frozenset(
         Action.DRAIN_FORCED,
         Action.PLUGIN_RESTARTED,
         Action.GPU_RESET,
+        Action.ACTION_RUN,
         Action.REBOOT_REQUESTED,
         Action.POWER_CYCLE_REQUESTED,
         Action.REPLACE_REQUESTED,

@@ -15,6 +15,7 @@ class Phase(StrEnum):
     AWAITING_JOBS = "awaiting-jobs"
     DRAINING = "draining"
     RESETTING = "resetting"
+    RUNNING_ACTION = "running-action"
     REBOOTING = "rebooting"
     REPLACING = "replacing"
     VERIFYING = "verifying"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodeward.model.actions import ActionIntent
 from nodeward.model.cards import Card
 from nodeward.model.notices import Notice
 
@@ -48,6 +49,7 @@ class Hold:
     version: int = 1
     # This GPU's taint stands in for the cordon, so any cordon is somebody else's.
     tainted: Card | None = None
+    actions: list[ActionIntent] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +164,9 @@ class Node:
     def hands_off(self) -> str:
         """Why the node may not be cordoned, drained or rebooted, or nothing."""
         return "The node has opted out (nodeward.dev/ignore)." if self.opted_out else self.busy
+
+    def action_intents(self, incident: str) -> list[ActionIntent]:
+        return self.hold.actions if self.hold and self.hold.incident == incident else []
 
     def is_held_for(self, incident: str) -> bool:
         return self.hold is not None and self.hold.incident == incident

@@ -32,6 +32,7 @@ COUNTED = frozenset(
         Action.DRAIN_FORCED,
         Action.PLUGIN_RESTARTED,
         Action.GPU_RESET,
+        Action.ACTION_RUN,
         Action.REBOOT_REQUESTED,
         Action.POWER_CYCLE_REQUESTED,
         Action.REPLACE_REQUESTED,

@@ -16,6 +16,7 @@ from nodeward.policies.machine import Activity
 from nodeward.policies.notifications.outbox import POST, PostInput
 from nodeward.policies.remediation import activities
 from nodeward.policies.remediation.activities import (
+    ActionInput,
     AwaitBootInput,
     CollectInput,
     Outcome,
@@ -56,6 +57,7 @@ class SimulatedSteps:
             activities.RESTART_PLUGIN: partial(self._task_pod, Step.RESTART_PLUGIN),
             activities.RESET_GPU: partial(self._task_pod, Step.RESET_GPU),
             activities.FIND_GPU_PODS: self._find_gpu_pods,
+            activities.RUN_ACTION: self._action,
             activities.TEST: self._test,
             activities.CLEAN_UP: self._clean_up,
             activities.REBOOT: self._reboot,
@@ -83,6 +85,15 @@ class SimulatedSteps:
     async def _find_gpu_pods(self, _: activities.LocateInput) -> Outcome:
         """A trace does not say which job has which GPU."""
         return Outcome(Result.FAILED, reason=Reason("NoGpuReadings"))
+
+    async def _action(self, asked: ActionInput) -> Outcome:
+        """It always succeeds, and cures what a mild remedy does."""
+        target, assumed = asked.target, self._assumed
+        if refusal := self._refusal(target, asked.action):
+            return refusal
+        await self._takes(target, asked.action, assumed.chore_time)
+        self._machines.treat(target.node, min(assumed.chore_cures, assumed.reboot_cures))
+        return Outcome(Result.DONE, at=self._clock.now, disrupted=True)
 
     async def _test(self, asked: TestInput) -> Outcome:
         target = asked.target

@@ -96,6 +96,10 @@ WAITS = {
     "AwaitingTaskPod": "The {kind} pod to end, until {until}: {detail}.",
     "AwaitingDevicePlugin": "The device plugin's new pod to start: {detail}.",
     "AwaitingOperatorPods": "The GPU Operator's pods to stand down: {pods}.",
+    "StartingAction": "The action {step} to start.",
+    "ActionAwaitsReady": "The node to be Ready for the action {step}, until {until}.",
+    "AwaitingAction": "The action {step} to end, until {until}{trouble}. "
+    "A command takes effect after that.",
     "SendingRemedy": "The {step} request to be sent.",
     "AwaitingRemedy": "The {step} to take effect, until {until}.",
     "AwaitingBoot": "A new boot ID, until {until}{trouble}.",
@@ -204,6 +208,11 @@ EVENTS = {
     "KubeletDead": "The kubelet is dead: {detail}.",
     "RemedyApplied": "{detail}",
     "RemedyFailed": "The {step} failed: {detail}.",
+    "ActionRun": "Ran the action {step}{caveat}.",
+    "ActionNotRun": "The action {step} was not run: {detail}.",
+    "ActionFailed": "The action {step} failed: {detail}.",
+    "ActionInDoubt": "The action {step} may be half done: {detail}. The node is not rebooted. "
+    "Make sure that the action has ended. Then `nodeward retry {node}` runs it again.",
     "RemedyRequested": "Requested a {step}{caveat}.",
     "RemedyNotSent": "No {step} was sent: {detail}.",
     "RemedyHadNoEffect": "The {step} had no effect within {within}: {detail}.",

@@ -8,7 +8,6 @@ from pydantic.alias_generators import to_camel
 
 from nodeward.model.incidents import Note, Phase, Verb
 from nodeward.model.rollouts import Phase as RolloutPhase
-from nodeward.model.runbooks import Step
 from nodeward.model.wording import as_time
 from nodeward.views.sentences import text
 
@@ -49,7 +48,7 @@ class PoolView(View):
 
 class ApprovalView(View):
     id: str
-    step: Step
+    step: str
     expires: datetime
 
 

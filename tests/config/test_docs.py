@@ -75,7 +75,8 @@ def test_every_example_loads(example, tmp_path, monkeypatch):
     file, given = tmp_path / "example.yaml", yaml.safe_load(example)
     if "kind" in given:
         file.write_text(example)
-        assert load_policies([file])
+        actions = (a for text in EXAMPLES.values() for a in yaml.safe_load(text).get("actions", ()))
+        assert load_policies([file], dict.fromkeys(actions, True))
         return
     if "clusters" not in given:
         of_a_cluster = {k.name: given.pop(k.name) for k in keys_of(Cluster) if k.name in given}

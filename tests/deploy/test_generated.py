@@ -95,7 +95,7 @@ def test_the_schema_and_the_loader_agree(block, key, value):
 
 
 @pytest.mark.parametrize("key", ["steps", "ladder"])
-def test_the_schema_offers_exactly_the_steps_that_some_runbook_can_have(key):
+def test_the_loader_offers_exactly_the_steps_that_some_runbook_can_have(key):
     def loads(steps, ladder):
         try:
             return bool(Runbook(name="mine", steps=steps.split(), ladder=ladder))
@@ -108,6 +108,7 @@ def test_the_schema_offers_exactly_the_steps_that_some_runbook_can_have(key):
         shapes = ("cordon ticket drain {} verify uncordon", "cordon drain {}")
         return step in shapes[0].split() or any(loads(s.format(step), None) for s in shapes)
 
-    spec = validator("policy").schema["properties"]["spec"]["properties"]
-    offered = spec["runbooks"]["items"]["properties"][key]["items"]["enum"]
+    with pytest.raises(ValueError, match="Allowed") as refused:
+        Runbook.model_validate({"name": "mine", key: ["unknown"]}, context={"actions": {}})
+    offered = str(refused.value).partition("Allowed: ")[2].partition(".")[0].split(", ")
     assert set(offered) == set(filter(is_usable, Step))

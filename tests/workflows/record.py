@@ -126,6 +126,15 @@ async def test_record_every_phase(rig):
     await save_to_its_end(rig, "coordinator-reset-and-ended")
 
 
+async def test_record_an_action(rig):
+    config = {"actions": {"flash": {"command": ["sleep", "5"]}}}
+    runbook = {"name": "heal", "steps": ["cordon", "drain", "flash", "verify", "uncordon"]}
+    (machine,) = await rig.start(config=config, runbooks=[runbook])
+    await rig.fire(alert(LOST, machine))
+    await rig.waits(machine, phase="running-action")
+    await save("remediation-running-action", await rig.workflow(machine))
+
+
 async def test_record_a_storm(rig):
     machines = await rig.start(110, budget={"maxHealConcurrency": 0})
     await rig.fire(*(alert(LOST, machine) for machine in machines))

@@ -1,13 +1,11 @@
 """Reboots by running the operator's own program, with an argument list and no shell."""
 
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from nodeward.adapters.power.base import NotSentError, RebootRequest
-from nodeward.adapters.power.program import NOT_STARTED, run_program
+from nodeward.adapters.power.program import NOT_STARTED, lacking_program, run_program
 from nodeward.errors import ServiceError
 
 
@@ -41,6 +39,4 @@ class CommandRebooter:
         """A command that has run cannot be undone."""
 
     async def check(self) -> list[str]:
-        program = self._command[0]
-        found = shutil.which(self._folder / program if os.sep in program else program)
-        return [] if found else [f"the command {program} is not an executable program"]
+        return lacking_program(self._command[0], self._folder)

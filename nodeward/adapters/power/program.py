@@ -3,12 +3,14 @@
 import asyncio
 import errno
 import os
+import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 from nodeward.adapters.power.base import NotSentError, NotSentYetError
 from nodeward.errors import ServiceError
@@ -34,6 +36,17 @@ class Ended:
 
     def __str__(self) -> str:
         return f"{self.program} ended with status {self.status}: {self.said}"
+
+
+class OverdueError(ServiceError):
+    """The program was stopped at its time limit."""
+
+    output = ""
+
+
+def lacking_program(program: str, folder: Path) -> list[str]:
+    found = shutil.which(folder / program if os.sep in program else program)
+    return [] if found else [f"the command {program} is not an executable program"]
 
 
 async def run_program(
@@ -70,15 +83,20 @@ async def run_program(
             status = await asyncio.wait_for(process.wait(), limit)
         except TimeoutError:
             await _stop(process)
-            raise ServiceError(f"{argv[0]} was stopped after {format_duration(limit)}") from None
+            overdue = OverdueError(f"{argv[0]} was stopped after {format_duration(limit)}")
+            overdue.output = _end_of(output)
+            raise overdue from None
         except asyncio.CancelledError:
             if asks:
                 await _stop(process)
             raise
         answer.seek(0)
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEEP_BYTES))
-        said, answered = (file.read().decode(errors="replace") for file in (output, answer))
-        return Ended(argv[0], status, said, answered)
+        return Ended(argv[0], status, _end_of(output), answer.read().decode(errors="replace"))
+
+
+def _end_of(output: IO[bytes]) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _KEEP_BYTES))
+    return output.read().decode(errors="replace")
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

@@ -8,6 +8,7 @@ from typing import Protocol
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
+from nodeward.model.actions import ActionIntent
 from nodeward.model.audit import Entry
 from nodeward.model.nodes import Node, RebootIntent
 from nodeward.model.runbooks import Step
@@ -45,6 +46,9 @@ class Scheduler(Protocol):
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         """Write or erase the intent. False: the node has changed since it was read."""
+
+    async def record_actions(self, node: Node, intents: list[ActionIntent]) -> bool:
+        """Write them into the node's hold. False: the node has changed since it was read."""
 
     async def pods(self, name: str) -> Sequence[Pod]: ...
 

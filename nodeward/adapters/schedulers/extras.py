@@ -16,7 +16,7 @@ from nodeward.policies.drain.pods import Pod
 class TaskPod:
     """A program to run once on a held node."""
 
-    kind: Literal["test", "collect", "reset"]
+    kind: Literal["test", "collect", "reset", "action"]
     # The same key finds the same run again, after a crash.
     key: str
     until: float
@@ -27,6 +27,10 @@ class TaskPod:
     gpu: str = ""
     # What a test is to be given.
     gpus: Gpus = field(default_factory=Gpus)
+    # For an action: more arguments, and whether a kubelet must not run it again after a boot.
+    args: tuple[str, ...] = ()
+    this_boot_only: bool = False
+    may_start: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +38,21 @@ class Run:
     """A program's state. Only one that has `ended` says anything about the hardware.
 
     `stalled`: it cannot start, which may pass. `broken`: it will never start. `stopped`: the
-    kubelet or a person ended it. `overdue`: it ran until its time was up.
+    kubelet or a person ended it. `overdue`: it ran until its time was up. Only an action can be
+    `refused` (no pod was made) or `absent` (it has no pod, and may not start one).
     """
 
-    state: Literal["waiting", "stalled", "broken", "running", "stopped", "overdue", "ended"]
+    state: Literal[
+        "waiting",
+        "stalled",
+        "broken",
+        "running",
+        "stopped",
+        "overdue",
+        "ended",
+        "refused",
+        "absent",
+    ]
     detail: str = ""
     exit_code: int = 0
     output: str = ""
@@ -48,6 +63,9 @@ class NodeOperations(Protocol):
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
         """Start the task pod unless it exists, and return its state."""
+
+    async def check_template(self, name: str) -> list[str]:
+        """What would stop a task pod from being made from this template."""
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         """Restart the device plugin, unless it has started after `since`."""

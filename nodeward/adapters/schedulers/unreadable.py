@@ -75,6 +75,8 @@ def in_range(value: Value) -> Value:
         # What it restores is somebody else's text, and is never shown.
         in_range([value.faults, value.since, value.boot_id, value.aborted_by, value.version])
         check_gpus(value.gpus)
+        for one in value.actions:
+            in_range([one.name, one.attempt / 1000, one.began, one.until, one.boot_id])
     elif isinstance(value, RebootIntent):
         _require_incident(value.incident)
         # After a retry, the attempt is a time in milliseconds.

@@ -135,9 +135,9 @@ def disruption_gate(
         if found.not_due:
             return lasting(found)
         return Reason("FaultCleared", node=node)
-    for evidence in found.evidence if step in ALL_REMEDIES else ():
+    for evidence in found.evidence if step in ALL_REMEDIES or step.is_action else ():
         runbook = spec.runbook(evidence.fault)
-        if runbook.fatal and runbook.severity > severity(step):
+        if runbook.fatal and runbook.severity > severity(step) and step not in runbook.actions:
             return Reason("NeedsHardwareFirst", fault=evidence.fault)
     pool = state.nodes[node].pool
     shared = _tripped(state, pool) or _group_tripped(state, found) or _partition(state, found)

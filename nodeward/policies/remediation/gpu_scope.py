@@ -17,9 +17,10 @@ _KEEP_PERMIT_FOR = 30.0
 def prepare(run: Runner) -> bool:
     """Comes before each step. False: the step must wait for the node's cordon."""
     state = run.state
-    if state.step in ON_ONE_GPU and _applies(state) and isinstance(why := _names(state), Reason):
+    disturbs = state.step in ON_ONE_GPU or bool(state.step and state.step.is_action)
+    if disturbs and _applies(state) and isinstance(why := _names(state), Reason):
         widen(state, why, run.now)
-    if not (state.needs_cordon and state.step in (*ON_ONE_GPU, Step.VERIFY)):
+    if not (state.needs_cordon and (disturbs or state.step is Step.VERIFY)):
         return True
     # A cordon takes a moment. One that is held up must not keep another node from its slot.
     is_held_up = state.reason == Reason("Cordoning")
@@ -104,6 +105,8 @@ def _names(state: RemediationState) -> list[str] | Reason:
     evidence = assignment.due or ([] if found else state.evidence)
     if isinstance(names := gpus_named(evidence, assignment.gpu_faults), Reason):
         return names
+    if action := next((step for step in state.steps if step.is_action), None):
+        return Reason("RemedyOfTheNode", step=action)
     if Step.RESET_GPU not in state.steps:
         remedy = next((step for step in state.steps if step in ALL_REMEDIES), "repair")
         return Reason("RemedyOfTheNode", step=remedy)

@@ -19,16 +19,16 @@ def has_cleared(state: RemediationState) -> bool:
     """Whether every alert has resolved, in time for the node to be verified instead."""
     if state.assignment.evidence or not _may_change_course(state):
         return False
-    return state.step in _DISRUPTIVE or (state.step is Step.TICKET and _may_spare_ticket(state))
+    return _disrupts(state.step) or (state.step is Step.TICKET and _may_spare_ticket(state))
 
 
 def needs_less(state: RemediationState) -> bool:
     """Whether the fault that chose the runbook has resolved, and only milder ones are left."""
     left = worst(state.runbooks[evidence.fault] for evidence in state.assignment.evidence)
-    if not (left and state.runbook and left.severity < state.runbook.severity):
+    if not (left and state.runbook and left.rank < state.runbook.rank):
         return False
     is_undecided = _may_spare_ticket(state) and not state.fatal
-    return is_undecided and state.step in _DISRUPTIVE and _may_change_course(state)
+    return is_undecided and _disrupts(state.step) and _may_change_course(state)
 
 
 def read_again(run: Runner) -> bool:
@@ -61,6 +61,10 @@ def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         repair = Repair(run.now, sorted(asked.fault for asked in questions))
         transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
+
+
+def _disrupts(step: Step | None) -> bool:
+    return step is not None and (step in _DISRUPTIVE or step.is_action)
 
 
 def _may_change_course(state: RemediationState) -> bool:

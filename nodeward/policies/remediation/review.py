@@ -61,7 +61,7 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
     new_faults = sorted({evidence.fault for evidence in due} - {*state.answered})
     state.answered += new_faults
     runbook = worst(state.runbooks[evidence.fault] for evidence in due)
-    if runbook and (state.runbook is None or runbook.severity > state.runbook.severity):
+    if runbook and (state.runbook is None or runbook.rank > state.runbook.rank):
         _upgrade(state, runbook, now)
     elif runbook and rechecks.needs_less(state):
         transitions.start_runbook(state, runbook, now)
@@ -86,7 +86,9 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
 
 
 def _upgrade(state: RemediationState, runbook: Runbook, now: float) -> None:
-    if state.step is Step.AWAIT_PERSON and Step.AWAIT_PERSON not in runbook.steps:
+    # An action that has failed may have left the machine in no state for a reboot.
+    after_action = Step.AWAIT_PERSON in state.steps and state.done.get(Action.ACTION_RUN)
+    if (state.step is Step.AWAIT_PERSON or after_action) and Step.AWAIT_PERSON not in runbook.steps:
         # The node waits for a person, so the harsher remedy waits for their `retry`.
         state.runbook, state.ladder, state.stuck = runbook, runbook.rungs, runbook.after_cordon
         faults = sorted(f for f in state.faults if state.runbooks.get(f) == runbook)

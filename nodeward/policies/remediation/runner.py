@@ -49,7 +49,7 @@ class Runner:
         about = its.node, its.uid, its.incident, state.boot_id
         stay = its.drain.leave_in_place, state.hung
         one_gpu = state.one_gpu if state.step in ON_ONE_GPU else None
-        return Target(*about, deadline, state.plan, state.committed, *stay, one_gpu)
+        return Target(*about, deadline, state.plan, state.committed, *stay, one_gpu, its.attempt)
 
     def is_permitted(self, step: Step) -> bool:
         """If not, the approval or the permit is being waited for."""

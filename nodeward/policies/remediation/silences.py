@@ -15,7 +15,8 @@ _TRIES_TO_END = 3
 def keep_silent(state: RemediationState, out: Commands) -> None:
     # A new boot ID comes before the node is Ready, and its alerts take longer still to resolve.
     settling = state.silenced and state.phase is Phase.VERIFYING
-    wanted = state.assignment.silences and (state.phase is Phase.REBOOTING or settling)
+    may_boot = state.phase is Phase.RUNNING_ACTION and state.drained
+    wanted = state.assignment.silences and (state.phase is Phase.REBOOTING or may_boot or settling)
     node = state.assignment.node
     if out.running(TASK) or not (wanted or state.silenced):
         return

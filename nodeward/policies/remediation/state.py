@@ -188,7 +188,7 @@ class RemediationState:
     @property
     def touched(self) -> bool:
         """Whether anything has been done to the machine itself."""
-        return any(self.done.get(action) for action in REMEDY_ACTIONS.values())
+        return any(map(self.done.get, (*REMEDY_ACTIONS.values(), Action.ACTION_RUN)))
 
     @property
     def stays_out(self) -> bool:

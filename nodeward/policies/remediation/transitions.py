@@ -1,6 +1,7 @@
 """Which steps come next when one succeeds or fails."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
@@ -63,9 +64,18 @@ def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_u
             repair = Repair(at, sorted(state.faults), rebooted=True)
         # The request can no longer act, so it may wait to be cleared away at the release.
         state.repair, state.reboot_to_withdraw = repair, False
-        state.follow(*RETURN_TO_SERVICE)
+        state.follow(*_after_remedy(state))
+    elif any(step.is_action for step in state.steps):
+        # No boot does an action's work, and the remedy after an action may be what applies it.
+        return
     elif any(step in (*MILD_REMEDIES, *RESTARTS) for step in state.steps):
         verify_first(state, repair, Reason("RebootedSinceFault"), now)
+
+
+def _after_remedy(state: RemediationState) -> list[Step]:
+    """Whichever rung repairs the node, the runbook's actions that are still ahead follow it."""
+    own = state.runbook.actions if state.runbook else []
+    return [*dropwhile(lambda step: step not in own, state.steps)] or [*RETURN_TO_SERVICE]
 
 
 def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> float:
@@ -134,7 +144,8 @@ def drain_blocked(state: RemediationState, why: Reason, pods: list[Pod], now: fl
 def stranded(state: RemediationState, detail: str, now: float) -> None:
     """The kubelet is dead. Only a remedy that does not need it can go on."""
     why, state.stranded = Reason("KubeletDead", detail=detail), True
-    if state.steps[1:2] in ([Step.POWER_CYCLE], [Step.REPLACE], [Step.AWAIT_RETURN]):
+    may_go_on = (Step.POWER_CYCLE, Step.REPLACE, Step.AWAIT_RETURN)
+    if any(step in may_go_on or step.is_action for step in state.steps[1:2]):
         state.note(now, Action.COURSE_CHANGED, why)
         state.advance()
     else:
@@ -190,11 +201,13 @@ def climb(
     """A remedy has failed. Try the next one that this cluster has, or else ask a person."""
     while state.ladder:
         rung, *state.ladder = state.ladder
-        if rung in state.assignment.remedies and not (state.stranded and rung is Step.REBOOT):
+        is_offered = rung.is_action or rung in state.assignment.remedies
+        if is_offered and not (state.stranded and rung is Step.REBOOT):
             state.note(now, Action.COURSE_CHANGED, Reason("NextRung", why, step=rung))
             state.repair, state.begun, state.rebooting = None, True, False
             # The drain finds nothing to do, unless a pod has arrived since the last one.
-            state.follow(*([] if state.stranded else [Step.DRAIN]), rung, *RETURN_TO_SERVICE)
+            rest = RETURN_TO_SERVICE if rung is Step.REPLACE else _after_remedy(state)
+            state.follow(*([] if state.stranded else [Step.DRAIN]), rung, *rest)
             return
     if state.one_gpu:
         # Whoever comes to repair it must find no job on the other GPUs.
@@ -228,8 +241,11 @@ def isolate(state: RemediationState, why: Reason, now: float) -> None:
     hand_to_person(state, why, Phase.AWAITING_REPAIR)
     state.ladder = []
     # A runbook that leaves the jobs alone is obeyed here too.
-    state.stuck = [Step.DRAIN, Step.AWAIT_PERSON] if state.needs_drain else [Step.AWAIT_PERSON]
-    state.follow(Step.TICKET, *([Step.AWAIT_PERSON] if state.drained else state.stuck))
+    steps = [Step.DRAIN] * state.needs_drain
+    if state.runbook and Step.AWAIT_PERSON in state.runbook.steps:
+        steps = [step for step in state.runbook.steps if step is Step.DRAIN or step.is_action]
+    state.stuck = [*steps, Step.AWAIT_PERSON]
+    state.follow(Step.TICKET, *(s for s in state.stuck if not (state.drained and s is Step.DRAIN)))
 
 
 def hand_to_person(state: RemediationState, why: Reason, phase: Phase) -> None:

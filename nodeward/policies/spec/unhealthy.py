@@ -10,22 +10,13 @@ from nodeward.errors import BadRequestError
 from nodeward.faults.catalog import CATALOGUE, known_fault
 from nodeward.faults.expressions import valid_promql
 from nodeward.model.fields import MINUTE, Duration, Name, Section, format_duration
-from nodeward.model.runbooks import ALL_REMEDIES, Step
+from nodeward.model.runbooks import ALL_REMEDIES, Step, StepName, action_or
 from nodeward.policies.spec.drains import Impact, Mode
 from nodeward.policies.spec.selectors import Selector
 
-Approvable = Literal[
-    "cordon",
-    "ticket",
-    "drain",
-    "forceDrain",
-    "restartDevicePlugin",
-    "resetGpu",
-    "reboot",
-    "powerCycle",
-    "replace",
-    "verify",
-    "uncordon",
+Approvable = Annotated[
+    StepName,
+    action_or("cordon", "ticket", "drain", "forceDrain", *ALL_REMEDIES, "verify", "uncordon"),
 ]
 
 
@@ -54,7 +45,8 @@ class Condition(Section):
     priority: int = Field(default=50, ge=0, le=100)
     """Among the nodes that wait, the higher goes first, and then the older."""
     approve: list[Approvable] = []
-    """The steps that wait for a person's approval. Naming a remedy covers the harsher ones too."""
+    """The steps that wait for a person's approval: `forceDrain`, or any that a runbook may list but
+    `awaitRepair`. Naming a remedy covers the harsher ones too. An action must be named itself."""
     approve_above: Impact | None = None
     """Takes the place of the policy's `approveAbove` for this fault."""
     drain: Mode | None = None
@@ -80,7 +72,7 @@ class Condition(Section):
     @property
     def needs_approval(self) -> set[Step]:
         """If a remedy such as a reboot needs approval, so does every harsher one."""
-        listed = {Step(step) for step in self.approve}
+        listed = {*self.approve}
         return listed | {*dropwhile(lambda remedy: remedy not in listed, ALL_REMEDIES)}
 
     @field_validator("type")

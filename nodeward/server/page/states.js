@@ -26,6 +26,7 @@ const PHASES = {
   "awaiting-repair": ["repair", "Awaiting repair"],
   draining: ["draining", "Draining"],
   resetting: ["rebooting", "Resetting"],
+  "running-action": ["rebooting", "Running an action"],
   rebooting: ["rebooting", "Rebooting"],
   replacing: ["rebooting", "Replacing"],
   verifying: ["verifying", "Verifying"],

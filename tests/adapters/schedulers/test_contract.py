@@ -8,6 +8,7 @@ from dataclasses import replace
 from nodeward.adapters.power.base import RebootRequest
 from nodeward.adapters.temporal.connection import connect
 from nodeward.errors import ServiceError
+from nodeward.model.actions import ActionIntent
 from nodeward.model.nodes import GPU, RebootIntent
 from nodeward.model.runbooks import Step
 from tests.builders import ECC, LOST
@@ -112,6 +113,16 @@ async def test_one_worker_gets_to_reboot_and_only_a_boot_proves_it(site, tempora
     (intent,) = await until(both_write)
     before = await other.read(site.name)
     assert (before.reboot_intent, before.boot_id) == (intent, hold.boot_id)
+
+    now = time.time()
+    acted = [ActionIntent(n * 40, int(now * 1000), now, now + 60, hold.boot_id) for n in "abc"]
+    while not await scheduler.record_actions(await scheduler.read(site.name), acted):
+        pass
+    again = replace(await site.order(scheduler), faults=["AnotherFault"], again=hold)
+    await scheduler.hold(again)
+    before = await other.read(site.name)
+    assert (before.action_intents(hold.incident), before.reboot_intent) == (acted, intent)
+    hold = before.hold
 
     await driver.send(RebootRequest(site.name, before.boot_id, time.time() + 60, uid=before.uid))
     nodes = other.inventory.nodes

@@ -28,6 +28,7 @@ from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.schedulers import GridEngine, Slurm, Yarn
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
+from nodeward.model.actions import ActionIntent
 from nodeward.model.audit import Entry
 from nodeward.model.nodes import GPU, Gpus, Hold, Node, RebootIntent
 from nodeward.model.runbooks import Step
@@ -147,6 +148,10 @@ class BatchScheduler(ABC):
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         return await self._if_unchanged(node, lambda n: self._store(n, Marks(n.hold, intent)))
 
+    async def record_actions(self, node: Node, intents: list[ActionIntent]) -> bool:
+        marks = Marks(node.hold and replace(node.hold, actions=intents), node.reboot_intent)
+        return await self._if_unchanged(node, lambda fresh: self._store(fresh, marks))
+
     async def pods(self, name: str) -> Sequence[Pod]:
         jobs = await self._jobs(name) if await self._is_listed(name) else []
         return await self._endings.dated(self.inventory.nodes.get(name), jobs)
@@ -257,6 +262,7 @@ class BatchScheduler(ABC):
             faults=sorted({*hold.faults, *cordon.faults}),
             restore=(node.hold or hold).restore,
             aborted_by=cordon.aborted_by,
+            actions=node.action_intents(cordon.incident),
         )
 
     async def _still_there(self, pod: Pod) -> Pod | None:

@@ -158,7 +158,8 @@ class Healers:
     def _read(self, raw: Json, generation: int, written: Json | None) -> _Version:
         meta = raw["metadata"]
         given = {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": meta}
-        policy = validate(Policy, _Resource(Path(), given | {"spec": written}, {}))
+        resource = _Resource(Path(), given | {"spec": written}, {})
+        policy = validate(Policy, resource, self._policies.config.action_names)
         (spec,) = as_they_apply({policy.name: policy.spec}, self._policies.config).values()
         return _Version(meta["uid"], generation, written or {}, spec)
 

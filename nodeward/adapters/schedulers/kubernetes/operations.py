@@ -1,7 +1,10 @@
 """Work on a Kubernetes node, short of a reboot."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from pydantic_core import to_json
 
@@ -19,6 +22,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     time_of,
     unshielded,
 )
+from nodeward.adapters.schedulers.kubernetes.permissions import TASK_POD_NEEDS, missing
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
@@ -57,6 +61,7 @@ class KubernetesOperations:
         self._api, self._read, self._image = api, read, settings.reset_image
         self._home = f"/api/v1/namespaces/{settings.namespace}"
         self._device_taints = device_taints
+        self._namespace = settings.namespace
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
         run = await self._run(node, task_pod, one_share=False)
@@ -65,6 +70,12 @@ class KubernetesOperations:
             again = replace(task_pod, key=f"{task_pod.key} with one share")
             return await self._run(node, again, one_share=True)
         return run
+
+    async def check_template(self, name: str) -> list[str]:
+        if lacking := await missing(self._api, TASK_POD_NEEDS, self._namespace):
+            return lacking
+        reply = await self._api.call("GET", f"{self._home}/podtemplates/{name}")
+        return [] if reply.ok else [f"namespace {self._namespace}: {reply.message}"]
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         pods = await self._plugins(node)
@@ -114,9 +125,12 @@ class KubernetesOperations:
         if not (node := await self._read(name)):
             return []
         undone = []
+        acting = node.hold and any(one.may_run(time.time()) for one in node.hold.actions)
         for pod in await items(
             self._api, "/api/v1/pods", {"labelSelector": f"{TASK_POD}={node.uid}"}
         ):
+            if acting and pod["metadata"]["name"].startswith("action-"):
+                continue
             reply = await self._api.call("DELETE", f"{self._home}/pods/{pod['metadata']['name']}")
             if reply.status != 404:
                 reply.require()
@@ -156,15 +170,29 @@ class KubernetesOperations:
     async def _run(self, node: Node, task_pod: TaskPod, *, one_share: bool) -> Run:
         path = f"{self._home}/pods/{task_pods.pod_name(node.name, task_pod)}"
         reply = await self._api.call("GET", path)
+        if not task_pod.may_start:
+            # A refusal to show the pod says nothing of whether it runs.
+            if reply.status == 404:
+                return Run("absent")
+            reply.require()
+        refused: Literal["refused", "broken"] = "refused" if task_pod.kind == "action" else "broken"
         if reply.status == 404:
             template = await self._template(node, task_pod)
             if isinstance(template, Run):
-                return template
+                return replace(template, state=refused)
+            if task_pod.this_boot_only and not template["spec"]["containers"][0].get("command"):
+                return Run(refused, "its first container needs a command, since it reboots")
             manifest = task_pods.manifest(node, task_pod, template, one_share=one_share)
             reply = await self._api.call("POST", f"{self._home}/pods", manifest)
         if reply.status in (*_REFUSALS, 404):
-            return Run("broken", f"its pod was refused: {reply.message}")
+            return Run(refused, f"its pod was refused: {reply.message}")
         run, container = task_pods.standing(reply.require())
+        if task_pod.kind == "action" and time.time() >= task_pod.until and not container:
+            # Its time is up, and its last words may say why.
+            with suppress(ServiceError):
+                return await self._with_output(
+                    run, path, reply.body["spec"]["containers"][0]["name"]
+                )
         if run.state != "ended":
             return run
         try:

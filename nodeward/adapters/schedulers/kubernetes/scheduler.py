@@ -42,6 +42,7 @@ from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.faults.health import FailedCheck, as_offered
+from nodeward.model.actions import ActionIntent
 from nodeward.model.audit import Entry
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Hold, Node, RebootIntent
@@ -154,6 +155,10 @@ class KubernetesScheduler:
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         spec = gpu_operator.taints(node, booting=bool(intent and intent.boot_id == node.boot_id))
         return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, spec)
+
+    async def record_actions(self, node: Node, intents: list[ActionIntent]) -> bool:
+        hold = node.hold and to_json(replace(node.hold, actions=intents)).decode()
+        return await self._patch(node, {HOLD: hold}, {})
 
     async def pods(self, name: str) -> Sequence[Pod]:
         found = await items(self.api, _PODS, _on_node(name))
@@ -289,6 +294,7 @@ def _hold_for(node: Node, cordon: Cordon, first_seen: float) -> Hold:
         aborted_by=cordon.aborted_by,
         foreign_cordon=node.cordoned
         and (node.hold is None or node.hold.foreign_cordon or node.only_taints),
+        actions=node.action_intents(cordon.incident),
         restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
     )
 

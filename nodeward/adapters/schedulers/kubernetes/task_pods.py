@@ -68,15 +68,19 @@ def reset_template(node: Node, task_pod: TaskPod, image: str) -> Json:
         "image": image,
         # A kubelet that starts it late, or again after a boot, must not reset a GPU in use.
         "command": ["sh", "-c", GUARD, "guard", *on_the_host],
-        "env": [
-            {"name": "BOOT_ID", "value": node.boot_id},
-            {"name": "EXPIRES", "value": str(int(task_pod.until))},
-        ],
+        "env": _guard_env(node, task_pod),
         "resources": {"limits": {"cpu": "500m", "memory": "256Mi"}},
         "securityContext": {"privileged": True},
     }
     spec = {"hostPID": True, "hostNetwork": True, "automountServiceAccountToken": False}
     return {"spec": {**spec, "containers": [container]}}
+
+
+def _guard_env(node: Node, task_pod: TaskPod) -> list[Json]:
+    return [
+        {"name": "BOOT_ID", "value": node.boot_id},
+        {"name": "EXPIRES", "value": str(int(task_pod.until))},
+    ]
 
 
 def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool = False) -> Json:
@@ -97,6 +101,12 @@ def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool =
         spec.pop("nodeName", None)
     else:
         spec["nodeName"] = node.name
+    first = spec["containers"][0]
+    if task_pod.args:
+        first["args"] = [*first.get("args", []), *task_pod.args]
+    if task_pod.this_boot_only:
+        first["command"] = ["sh", "-c", GUARD, "guard", *first["command"]]
+        first["env"] = [*first.get("env", []), *_guard_env(node, task_pod)]
     return {
         "apiVersion": "v1",
         "kind": "Pod",
