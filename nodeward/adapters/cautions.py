@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from nodeward.adapters.power.addresses import is_named
 from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
-from nodeward.adapters.schedulers.kubernetes.devices import is_uncounted_amd
 from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Cluster
+from nodeward.faults.amd import is_uncounted_amd
 from nodeward.faults.conditions import has_older_detector
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing

@@ -1,6 +1,7 @@
 """AMD's GPUs: how a node shows that it has them, and their readings for each fault type."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from nodeward.faults.symptoms import DEGREES, LARGE_COUNT, Fallback
 from nodeward.faults.types import Symptom, Test
@@ -60,3 +61,9 @@ def has_amd_gpus(node: Node) -> bool:
     if resources := node.whole_gpus.resources:
         return all(name.startswith("amd.com/") for name in resources)
     return is_labelled(node.labels)
+
+
+def is_uncounted_amd(labels: Mapping[str, str], patterns: Sequence[str]) -> bool:
+    """A `gpuResources` that leaves out AMD's makes a healthy node seem to offer nothing."""
+    counts_amds = any(p.startswith("amd.com/") or fnmatchcase(RESOURCE, p) for p in patterns)
+    return is_labelled(labels) and not counts_amds

@@ -27,6 +27,7 @@ report = run_until_signal(run_chaos(folder, asked.faults, EVERY_KILL, asked.seed
 if report is None:
     sys.exit(f"Stopped. The logs are in {folder}")
 say(f"seed {asked.seed}: {asked.faults} faults, {report.reboots} reboots, {report.tickets} tickets")
+say(f"planned work: {report.actions} actions, {report.checks} checks")
 say(f"{len(report.kills)} of {len(EVERY_KILL)} kills. Not reached: {report.missed or 'none'}")
 for offence, found in report.offences.items():
     say(f"{offence:22} {len(found)}  {', '.join(found[:10])}")

@@ -13,20 +13,22 @@ from nodeward.programs.process import free_port
 def effect_of(method, path, body):
     if path.startswith("/machines/"):
         return "reboot"
+    if path.startswith("/actions/"):
+        return "action"
     if path == "/tickets":
         return "ticket"
     if path.endswith("/eviction"):
         return "evict"
     if method != "PATCH":
         return None
-    marks = json.loads(body)["metadata"]["annotations"]
+    marks = json.loads(body).get("metadata", {}).get("annotations", {})
     if "nodeward.dev/hold" not in marks:
         return "intent"
     return "cordon" if marks["nodeward.dev/hold"] else "uncordon"
 
 
 @asynccontextmanager
-async def gateway(lab, strike):
+async def gateway(lab, strike, run_action):
     """Yields a port. `strike(effect, moment)` may kill something, and says if it was the worker."""
     config = json.loads(lab.kubernetes.kubeconfig("engine").read_text())
     cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
@@ -39,6 +41,10 @@ async def gateway(lab, strike):
         effect = effect_of(request.method, request.path, body)
         if effect and strike(effect, "before"):
             raise web.HTTPBadGateway
+        if effect == "action":
+            run_action(request.path.rpartition("/")[2])
+            strike(effect, "after")
+            return web.Response()
         server = lab.panel.url if effect in ("reboot", "ticket") else cluster["server"]
         headers = {"Authorization": f"Bearer {token}", "Content-Type": request.content_type}
         reply = web.StreamResponse()

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass
 
-EFFECTS = ("cordon", "evict", "intent", "reboot", "uncordon", "ticket")
+EFFECTS = ("cordon", "evict", "intent", "reboot", "uncordon", "ticket", "action")
 MOMENTS = ("before", "after")
 VICTIMS = ("worker", "temporal", "apiserver")
 
@@ -28,13 +28,17 @@ FEW_KILLS = [
     Kill("apiserver", "after", "evict"),
     Kill("worker", "after", "reboot"),
     Kill("temporal", "before", "uncordon"),
+    Kill("worker", "after", "action"),
 ]
 
 
 class Killer:
     def __init__(self, kills, random, faults, say):
         # Each waits for a seeded occurrence of its effect. One fault in five ends in a ticket.
-        expected = dict.fromkeys((*EFFECTS, "alert"), faults * 0.6) | {"ticket": faults * 0.3}
+        expected = dict.fromkeys((*EFFECTS, "alert"), faults * 0.6) | {
+            "ticket": faults * 0.3,
+            "action": faults * 0.08,
+        }
         self.waiting = [
             (kill, random.randint(1, max(1, int(expected[kill.effect])))) for kill in kills
         ]

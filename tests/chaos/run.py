@@ -1,4 +1,4 @@
-"""One chaos run: two receivers, two workers, a fleet of faults, and a technician."""
+"""One chaos run: two receivers, two workers, a fleet of faults, planned work, and a technician."""
 
 import asyncio
 import json
@@ -20,11 +20,13 @@ from tests.builders import FATAL, REBOOTABLE, alert, manifest, spec
 from tests.chaos.gateway import gateway
 from tests.chaos.judge import Limits, Records, judge, read_audit
 from tests.chaos.kills import Killer
+from tests.chaos.planned import POLICY, PlannedWork
 from tests.rig import CONTAINERS, PODS, POST_SCRIPT, until
 
 TIGHT = 5
 # A run has stalled when nothing has changed for this long.
 PATIENCE = 120
+UNFINISHED = ("lost alerts", "stranded nodes", "planned work left")
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Report:
     missed: list
     reboots: int
     tickets: int
+    actions: int
+    checks: int
 
 
 async def run_chaos(folder, faults, kills, seed, say=print):
@@ -47,7 +51,7 @@ class _Run:
     def __init__(self, lab, stack, faults, kills, random, say):
         self.lab, self.stack, self.random, self.say = lab, stack, random, say
         self.faults, self.accepted, self.receivers = faults, set(), []
-        self.engines = []
+        self.engines, self.planned = [], PlannedWork(lab, self._post)
         self.killer = Killer(kills, random, faults, say)
         self.limits = {
             "main": Limits(
@@ -64,6 +68,7 @@ class _Run:
         work = [
             asyncio.create_task(self._break_gpus(faulty)),
             asyncio.create_task(self._technician()),
+            asyncio.create_task(self.planned.keep_going()),
         ]
         for task in work:
             self.stack.callback(task.cancel)
@@ -77,7 +82,7 @@ class _Run:
             for engine in self.engines:
                 assert not engine.ended_by_itself, f"{engine.name} crashed: {engine.tail()}"
             now = judge(self._records())
-            if work[0].done() and not (now["lost alerts"] or now["stranded nodes"]):
+            if work[0].done() and not any(now[kind] for kind in UNFINISHED):
                 break
             if now != last:
                 last, changed_at = now, time.monotonic()
@@ -89,16 +94,24 @@ class _Run:
             [kill for kill, _ in self.killer.waiting],
             sum(len(machine.reboots) for machine in records.machines),
             len({ticket["key"] for ticket in records.tickets}),
+            len(records.actions),
+            len(records.checks),
         )
 
     def _records(self, **more):
         fleet, tickets = self.lab.fleet, self.lab.panel.ticket_events
         machines = list(fleet.machines.values())
+        more |= self.planned.records
         return Records(machines, self.limits, set(self.accepted), fleet.harm, tickets, **more)
 
     async def _build_fleet(self):
         pools = ["main"] * (self.faults - TIGHT) + ["tight"] * TIGHT + ["main"] * 5
         machines = [Machine(f"gpu-{n}", {"pool": pool}) for n, pool in enumerate(pools)]
+        # Half of the rollout's nodes get a fault too, at any time before, in or after their turn.
+        half = max(2, self.faults // 10)
+        healthy = [Machine(f"gpu-{len(machines) + n}", {"pool": "main"}) for n in range(half)]
+        await self.planned.prepare(self.stack, machines[:half] + healthy, checked=max(1, half // 4))
+        machines += healthy
         for machine in machines:
             await self.lab.fleet.add(machine)
             for job in range(2):
@@ -130,7 +143,7 @@ class _Run:
         for number in range(2):
             worker = self._process(f"worker-{number}", "worker")
             port = await self.stack.enter_async_context(
-                gateway(lab, partial(self.killer.strike, worker))
+                gateway(lab, partial(self.killer.strike, worker), self.planned.run_action)
             )
             self._configure(worker, temporal, port)
             self.killer.servers["some worker"] = worker
@@ -148,7 +161,8 @@ class _Run:
             "maxHealNodesPerHour": limits.in_all,
             "maxUnavailable": limits.unavailable,
         }
-        return spec(pool, budget=budget, timeouts={"reboot": "30s"}, verify={"stableFor": "1s"})
+        times = {"timeouts": {"reboot": "30s"}, "verify": {"stableFor": "1s"}}
+        return spec(pool, budget=budget, **times, **POLICY)
 
     def _process(self, name, *arguments):
         process = engine_process(name, self.lab.folder, *arguments, "--config", f"{name}.json")
@@ -172,6 +186,7 @@ class _Run:
             "temporal": {"address": temporal.settings.address},
             "clusters": [{"name": "lab", "kubernetes": kubernetes, "reboot": {"command": command}}],
             "policies": ["policy.yaml"],
+            "actions": {"flash": {"command": [*command[:-1], "/actions/{node}"]}},
             "tickets": {"webhook": {"url": f"http://127.0.0.1:{port}/tickets"}},
         }
         (folder / f"{process.name}.json").write_text(json.dumps(config))
@@ -207,19 +222,20 @@ class _Run:
         fleet, repaired = self.lab.fleet, set()
         while True:
             await asyncio.sleep(0.5)
-            for name in {ticket["node"] for ticket in self.lab.panel.ticket_events} - {
-                "",
-                *repaired,
-            }:
-                if fleet.jobs_on(machine := fleet.machines[name]):
+            tickets = {ticket["key"]: ticket["node"] for ticket in self.lab.panel.ticket_events}
+            for key, name in tickets.items():
+                if not name or key in repaired or fleet.jobs_on(machine := fleet.machines[name]):
                     continue
                 machine.repair()
                 await fleet.report(machine)
-                _, url = next((r for r in self.receivers if r[0].running), self.receivers[0])
-                body, headers = {"verb": "repaired", "node": name}, {"X-Nodeward-As": "technician"}
-                with suppress(httpx.HTTPError):
-                    reply = await self.http.post(
-                        f"{url}/api/v1/commands", json=body, headers=headers
-                    )
-                    reply.raise_for_status()
-                    repaired.add(name)
+                if await self._post("commands", verb="repaired", node=name):
+                    repaired.add(key)
+
+    async def _post(self, route, **body):
+        """The answer of a receiver that runs, or None."""
+        _, url = next((r for r in self.receivers if r[0].running), self.receivers[0])
+        with suppress(httpx.HTTPError):
+            headers = {"X-Nodeward-As": "technician"}
+            reply = await self.http.post(f"{url}/api/v1/{route}", json=body, headers=headers)
+            return reply.raise_for_status().json()
+        return None

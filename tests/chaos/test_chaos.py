@@ -17,6 +17,7 @@ async def test_a_short_run_breaks_no_promise(tmp_path):
     assert not report.missed
     assert report.reboots >= 5
     assert report.tickets >= 1
+    assert report.actions >= 2
 
 
 def sound_records():
@@ -55,6 +56,9 @@ def evict_too_early(records):
         ("stranded nodes", lambda r: r.machines[1].uncordons.clear()),
         ("duplicate tickets", lambda r: r.tickets.extend({"node": "a", "key": k} for k in "12")),
         ("healthy nodes touched", lambda r: r.accepted.remove("b")),
+        ("double actions", lambda r: r.actions.extend("aa")),
+        ("planned work left", lambda r: r.rolled.add("c")),
+        ("planned work left", lambda r: r.to_check.add("c")),
     ],
 )
 def test_the_judge_finds_each_offence_and_no_other(offence, commit):

@@ -132,6 +132,8 @@ class Site(World):
                 return self._refusal(asked.target, Step.DRAIN) or self._drain(name)
             case "reboot":
                 return self._refusal(asked.target, asked.remedy) or self._touch(asked.remedy, name)
+            case "runAction":
+                return self._refusal(asked.target, asked.action) or self._touch(asked.action, name)
             case "awaitBoot":
                 self.inventory.put(name, replace(node, boot_id=f"boot-{self.now}"))
                 return Outcome(Result.BOOTED, at=self.now, boot_id=f"boot-{self.now}")
@@ -159,9 +161,9 @@ class Site(World):
 
     def _touch(self, step, name):
         assert self.inventory.nodes[name].cordoned
-        assert name not in self.busy
+        assert name not in self.busy or step == "warn"
         self.done.append((step, name))
-        return Outcome(Result.DONE, at=self.now)
+        return Outcome(Result.DONE, at=self.now, disrupted=True)
 
     def _release(self, node):
         self.inventory.put(node.name, replace(node, hold=None, cordoned=node.stays_cordoned))

@@ -4,6 +4,7 @@ import pytest
 
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.finished import recent_records
 from nodeward.reports.totals import Totals
 from nodeward.views.sentences import text
@@ -13,6 +14,10 @@ from tests.policies.site import Site
 
 # START is 08:00 UTC.
 AT_NIGHT = [{"start": "22:00", "end": "04:00", "timeZone": "UTC"}]
+FIRMWARE = {
+    "name": "firmware",
+    "steps": ["cordon", "drain", "flash", "reboot", "tune", "verify", "uncordon"],
+}
 
 
 def most_held(site):
@@ -161,6 +166,26 @@ def test_a_stop_gives_back_a_drained_node_and_lets_a_reboot_finish(verb):
     assert site.roll("resume").accepted == (verb == "pause")
 
 
+def test_a_node_whose_action_has_run_finishes_its_runbook_after_a_cancel():
+    site = Site(2, runbooks=[FIRMWARE])
+    site.roll(runbook="firmware")
+    site.run(until=lambda: site.count("flash"))
+    site.roll("cancel")
+    site.run()
+    assert [step for step, _ in site.done] == ["cordon", "flash", "reboot", "tune", "release"]
+
+
+def test_a_fault_that_an_action_cures_before_the_drain_evicts_nothing():
+    runbook = {"name": "own", "steps": ["cordon", "warn", "drain", "reboot", "verify", "uncordon"]}
+    site = Site(1, runbooks=[runbook], rules={LOST: {"runbook": "own"}})
+    site.busy = {"n0"}
+    (firing,) = site.fire("n0")
+    site.run(until=lambda: site.count("warn"))
+    site.resolve(firing)
+    site.run()
+    assert [step for step, _ in site.done] == ["cordon", "warn", "release"]
+
+
 def test_it_has_a_rate_of_its_own():
     site = Site(3)
     site.roll(max_per_hour=2)
@@ -251,7 +276,7 @@ def test_an_abort_skips_the_node_and_is_no_failure():
 
 def test_it_replaces_no_node():
     runbooks = [{"name": "new", "steps": ["cordon", "drain", "replace"]}]
-    site = Site(1, setup={"remedies": ["replace"]}, runbooks=runbooks)
+    site = Site(1, setup={"remedies": [Step.REPLACE]}, runbooks=runbooks)
     site.roll(runbook="new")
     assert site.held == []
 

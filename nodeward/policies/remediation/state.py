@@ -183,7 +183,12 @@ class RemediationState:
     def committed(self) -> bool:
         """An alert that resolves now proves nothing: its load is gone, or its exporter is down."""
         emptied = self.has_evicted and (self.drained or self.stranded or self.gpu_is_free)
-        return emptied or self.touched
+        # An action before the drain may cure the fault, and then no job need leave.
+        may_spare_jobs = Step.DRAIN in self.steps and not (self.drained or self.was_rechecked)
+        has_remedied = any(map(self.done.get, REMEDY_ACTIONS.values()))
+        return (
+            emptied or has_remedied or (self.touched and (self.has_no_fault or not may_spare_jobs))
+        )
 
     @property
     def touched(self) -> bool:

@@ -68,6 +68,9 @@ def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_u
     elif any(step.is_action for step in state.steps):
         # No boot does an action's work, and the remedy after an action may be what applies it.
         return
+    elif state.has_no_fault and Step.REBOOT not in state.steps:
+        # Planned work chose its remedy for what a mere boot does not do.
+        return
     elif any(step in (*MILD_REMEDIES, *RESTARTS) for step in state.steps):
         verify_first(state, repair, Reason("RebootedSinceFault"), now)
 

@@ -88,12 +88,6 @@ def whole(
     return Gpus(resources, cards, before.rdma, ever)
 
 
-def is_uncounted_amd(labels: Mapping[str, str], patterns: Sequence[str]) -> bool:
-    """A `gpuResources` that leaves out AMD's makes a healthy node seem to offer nothing."""
-    counts_amds = any(p.startswith("amd.com/") or fnmatchcase(amd.RESOURCE, p) for p in patterns)
-    return amd.is_labelled(labels) and not counts_amds
-
-
 def all_devices(labels: Mapping[str, str], gpus: Gpus) -> dict[str, int]:
     """What a pod must ask for to get every GPU."""
     wanted = {name: count for name, count in gpus.resources.items() if name != DRA}

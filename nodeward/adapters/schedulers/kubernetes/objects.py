@@ -23,6 +23,7 @@ from nodeward.adapters.schedulers.unreadable import (
     read_mark,
 )
 from nodeward.config.models import Kubernetes
+from nodeward.faults.amd import is_uncounted_amd
 from nodeward.faults.conditions import MOST_TEXT, may_show_fault
 from nodeward.model.nodes import (
     Gpus,
@@ -156,7 +157,7 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     usable |= {devices.DRA: dra} if dra else {}
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
-    promising = {} if devices.is_uncounted_amd(labels, settings.gpu_resources) else labels
+    promising = {} if is_uncounted_amd(labels, settings.gpu_resources) else labels
     whole = devices.whole(promising, [usable, fitted], had, hami)
     check_gpus(Gpus(usable, 0, rdma[0]))
     # A plugin that has stopped looks the same at first. After 5 minutes, its capacity is 0 too.
