@@ -13,6 +13,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from nodeward import names
+from nodeward.activities.actions import ActionActivities
 from nodeward.activities.chat import ChatActivities
 from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
@@ -26,6 +27,7 @@ from nodeward.activities.informing import Readiness, keep_informed
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
+from nodeward.activities.one_gpu import OneGpuActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
@@ -143,6 +145,9 @@ def _worker(
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)
     reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers, adapters.metrics)
+    actions = ActionActivities(
+        adapters.scheduler, workflows, adapters.actions, adapters.cluster, adapters.metrics
+    )
     verify = VerifyActivities(
         adapters.scheduler,
         workflows,
@@ -174,6 +179,7 @@ def _worker(
             readings.confirm,
             readings.read_again,
             evidence.collect,
+            OneGpuActivities(adapters.scheduler, workflows, adapters.metrics).find_pods,
             jobs.list_jobs,
             jobs.await_jobs,
             jobs.requeue_broken,
@@ -183,6 +189,7 @@ def _worker(
             task_pods.clean_up,
             drain.drain,
             drain.force,
+            actions.run,
             reboot.reboot,
             reboot.await_boot,
             reboot.withdraw,

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from nodeward.adapters.actions.base import ActionRunner
+from nodeward.adapters.actions.runners import runners_of
 from nodeward.adapters.chat.base import Chat
 from nodeward.adapters.inboxes import Inboxes
 from nodeward.adapters.metrics.base import Metrics
@@ -55,6 +57,7 @@ class Adapters:
     drivers: dict[Step, Rebooter]
     metrics: Metrics | None
     locks: Locks
+    actions: dict[str, ActionRunner]
 
 
 @asynccontextmanager
@@ -87,6 +90,7 @@ async def open_adapters(config: Config, cluster: Cluster) -> AsyncIterator[Adapt
             await _drivers(config, cluster, scheduler),
             metrics,
             locks,
+            runners_of(config, scheduler),
         )
 
 

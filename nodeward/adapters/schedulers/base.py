@@ -8,6 +8,7 @@ from typing import Protocol
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
+from nodeward.model.actions import ActionIntent
 from nodeward.model.audit import Entry
 from nodeward.model.nodes import Node, RebootIntent
 from nodeward.model.runbooks import Step
@@ -46,6 +47,9 @@ class Scheduler(Protocol):
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         """Write or erase the intent. False: the node has changed since it was read."""
 
+    async def record_actions(self, node: Node, intents: list[ActionIntent]) -> bool:
+        """Write them into the node's hold. False: the node has changed since it was read."""
+
     async def pods(self, name: str) -> Sequence[Pod]: ...
 
     def watch_pods(self, name: str) -> AbstractAsyncContextManager[PodWatch]: ...
@@ -70,7 +74,9 @@ class Scheduler(Protocol):
 
 def nothing_to_write(node: Node, cordon: Cordon) -> Cordoned | None:
     """The outcome, if the node is already held as asked, or is not ours to hold."""
-    ours = node.hold if node.cordoned and node.is_held_for(cordon.incident) else None
+    # A hold that only taints a GPU will not do where a cordon is asked for.
+    is_closed = (node.cordoned or node.gpu_is_tainted) and (cordon.gpus or not node.only_taints)
+    ours = node.hold if is_closed and node.is_held_for(cordon.incident) else None
     if ours and {*cordon.faults} <= {*ours.faults} and cordon.aborted_by == ours.aborted_by:
         return Cordoned(cordon.node, ours, mark_only=cordon.mark_only)
     foreign = node.cordoned and not (node.hold or cordon.take_over)

@@ -13,11 +13,12 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import REMEDIES, Step
 from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import DrainDeadlines, Job
+from nodeward.policies.drain.one_gpu import OneGpu
 from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
 from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.messages import Answer, Request
-from nodeward.policies.spec.drains import PodRule
+from nodeward.policies.spec.drains import Drain, PodRule
 from nodeward.policies.spec.policy import ActiveTest, Collector
 
 
@@ -35,10 +36,20 @@ class Target:
     leave_in_place: list[PodRule] = field(default_factory=list)
     # The UIDs of the evicted pods that the drain gave up waiting for.
     hung: list[str] = field(default_factory=list)
+    # Only this GPU's pods must leave. It is never set for a step that ends the boot.
+    one_gpu: OneGpu | None = None
+    # As `Assignment.attempt`.
+    attempt: int = 0
+
+    def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
+        others = not_left_in_place(pods, rules.leave_in_place)
+        return self.one_gpu.pods_to_evict(others) if self.one_gpu else others
 
     def in_the_way(self, pods: Iterable[Pod]) -> list[Pod]:
         """The pods that must leave before a remedy."""
         others = not_left_in_place(pods, self.leave_in_place)
+        if self.one_gpu:
+            others = [*filter(self.one_gpu.may_be_held_by, others)]
         return [pod for pod in others if pod.must_leave and pod.uid not in self.hung]
 
 
@@ -74,8 +85,16 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
-    # The drain has evicted or requeued something, whatever its result.
+    # Whatever the result, the drain has evicted or requeued something, or the action may have run.
     disrupted: bool = False
+    one_gpu: OneGpu | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LocateInput:
+    target: Target
+    # The names by which the evidence knows the faulty GPU.
+    gpus: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +144,19 @@ class RemedyInput:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionInput:
+    target: Target
+    action: Step
+    faults: list[str]
+    gpus: list[str]
+    is_rung: bool = False
+    # The node has just booted, and must be Ready first.
+    after_boot: bool = False
+    # As `RebootInput.stranded`.
+    stranded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class TestInput:
     target: Target
     key: str
@@ -140,6 +172,10 @@ class RebootInput:
     timeout: float
     # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
     stranded: bool
+    # The actions that it applies. A boot from before their end does not count as this remedy.
+    applies: list[Step] = field(default_factory=list)
+    # A reset may have made the workflow forget this remedy, and go past its boot to an action.
+    may_be_forgotten: bool = False
 
     @property
     def rung(self) -> int:
@@ -216,12 +252,14 @@ class StepWaits:
 
 DRAIN = Activity("drain", DrainInput, Outcome)
 FORCE_DRAIN = Activity("forceDrain", ForceInput, Outcome)
+FIND_GPU_PODS = Activity("findGpuPods", LocateInput, Outcome)
 LIST_JOBS = Activity("listJobs", JobsInput, Outcome)
 AWAIT_JOBS = Activity("awaitJobs", JobsInput, Outcome)
 READ_AGAIN = Activity("readAgain", list[Question], Outcome, 30, 0, must_finish=True)
 COLLECT = Activity("collectEvidence", CollectInput, DiagnosticBundle)
 RESTART_PLUGIN = Activity("restartDevicePlugin", RemedyInput, Outcome)
 RESET_GPU = Activity("resetGpu", RemedyInput, Outcome)
+RUN_ACTION = Activity("runAction", ActionInput, Outcome, must_finish=True)
 REBOOT = Activity("reboot", RebootInput, Outcome, must_finish=True)
 AWAIT_BOOT = Activity("awaitBoot", AwaitBootInput, Outcome)
 WITHDRAW_REBOOT = Activity("withdrawReboot", Target, Outcome, must_finish=True)
@@ -230,7 +268,7 @@ VERIFY = Activity("verify", VerifyInput, Outcome)
 TEST = Activity("testNode", TestInput, Outcome)
 UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
 
-DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
+DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name, RUN_ACTION.name)
 
 WATCH_TICKET = Activity("watchTicket", Watch, TicketChange)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)

@@ -14,9 +14,11 @@ from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
 from nodeward.model.wording import one_line
 from nodeward.policies.machine import Activity, ActivityEnded
 from nodeward.policies.remediation import (
+    actions,
     activities,
     approvals,
     draining,
+    gpu_scope,
     planned,
     rechecks,
     remedies,
@@ -39,8 +41,8 @@ def enter_next(run: Runner) -> None:
         # If this fails, the worker's own cleanup does it.
         target = run.target_until(run.now + timeouts.reset_gpu)
         run.start(activities.CLEAN_UP, target, "Undo what the last step set up")
-    elif state.step:
-        _ENTER[state.step](run)
+    elif state.step and gpu_scope.prepare(run):
+        (actions.run_action if state.step.is_action else _ENTER[state.step])(run)
 
 
 def activity_failed(run: Runner, ended: ActivityEnded) -> None:
@@ -135,6 +137,7 @@ _ENTER: dict[Step, Callable[[Runner], None]] = {
 # Each is called with the activity's input and its result.
 ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.COLLECT: Runner.collected,
+    activities.FIND_GPU_PODS: draining.gpu_pods_found,
     activities.LIST_JOBS: _jobs_listed,
     activities.AWAIT_JOBS: lambda *_: None,
     activities.READ_AGAIN: _was_read,
@@ -142,6 +145,7 @@ ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.FORCE_DRAIN: draining.forced,
     activities.RESTART_PLUGIN: remedies.mild_applied,
     activities.RESET_GPU: remedies.mild_applied,
+    activities.RUN_ACTION: actions.action_ended,
     activities.REBOOT: remedies.reboot_sent,
     activities.AWAIT_BOOT: remedies.boot_awaited,
     activities.WITHDRAW_REBOOT: _withdrawn,

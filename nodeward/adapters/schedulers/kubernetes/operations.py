@@ -1,26 +1,35 @@
 """Work on a Kubernetes node, short of a reboot."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 from pydantic_core import to_json
 
 from nodeward.adapters.schedulers.extras import Run, TaskPod
-from nodeward.adapters.schedulers.kubernetes import gpu_operator, task_pods
+from nodeward.adapters.schedulers.kubernetes import dra, gpu_operator, task_pods
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.device_taints import DeviceTaints
 from nodeward.adapters.schedulers.kubernetes.devices import DRA, is_amds_plugin
 from nodeward.adapters.schedulers.kubernetes.feed import items
 from nodeward.adapters.schedulers.kubernetes.objects import (
+    HOLD,
     STAND_DOWN,
     TASK_POD,
     controller_of,
     time_of,
     unshielded,
 )
+from nodeward.adapters.schedulers.kubernetes.permissions import TASK_POD_NEEDS, missing
 from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.health import FailedCheck
 from nodeward.model.nodes import Node, StandDown
+from nodeward.model.reasons import Reason
+from nodeward.policies.drain.one_gpu import Usage
+from nodeward.policies.drain.pods import Pod
 
 _DEPLOY = "nvidia.com/gpu.deploy."
 # The GPU Operator's agents that keep a GPU open, which makes a reset fail.
@@ -43,10 +52,16 @@ _MAX_CONFLICTS = 8
 
 class KubernetesOperations:
     def __init__(
-        self, api: Api, settings: Kubernetes, read: Callable[[str], Awaitable[Node | None]]
+        self,
+        api: Api,
+        settings: Kubernetes,
+        read: Callable[[str], Awaitable[Node | None]],
+        device_taints: DeviceTaints | None = None,
     ) -> None:
         self._api, self._read, self._image = api, read, settings.reset_image
         self._home = f"/api/v1/namespaces/{settings.namespace}"
+        self._device_taints = device_taints
+        self._namespace = settings.namespace
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
         run = await self._run(node, task_pod, one_share=False)
@@ -55,6 +70,12 @@ class KubernetesOperations:
             again = replace(task_pod, key=f"{task_pod.key} with one share")
             return await self._run(node, again, one_share=True)
         return run
+
+    async def check_template(self, name: str) -> list[str]:
+        if lacking := await missing(self._api, TASK_POD_NEEDS, self._namespace):
+            return lacking
+        reply = await self._api.call("GET", f"{self._home}/podtemplates/{name}")
+        return [] if reply.ok else [f"namespace {self._namespace}: {reply.message}"]
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         pods = await self._plugins(node)
@@ -80,6 +101,12 @@ class KubernetesOperations:
         runs = (task_pods.standing(pod)[0] for pod in pods)
         return next((run for run in runs if run.state != "running"), Run("running"))
 
+    async def claimed_gpus(self, node: Node, pods: Sequence[Pod]) -> Usage | Reason | None:
+        # Without the right to read slices, a node with DRA offers nothing that nodeward can see.
+        if DRA in node.whole_gpus.resources or not node.whole_gpus.offered:
+            return await dra.usage_of(self._api, node.name, pods)
+        return None
+
     async def stand_down(self, node: Node, until: float) -> list[str]:
         for labels in _STAND_DOWN_ORDER:
             await self._switch_off(node.name, labels, until)
@@ -98,9 +125,12 @@ class KubernetesOperations:
         if not (node := await self._read(name)):
             return []
         undone = []
+        acting = node.hold and any(one.may_run(time.time()) for one in node.hold.actions)
         for pod in await items(
             self._api, "/api/v1/pods", {"labelSelector": f"{TASK_POD}={node.uid}"}
         ):
+            if acting and pod["metadata"]["name"].startswith("action-"):
+                continue
             reply = await self._api.call("DELETE", f"{self._home}/pods/{pod['metadata']['name']}")
             if reply.status != 404:
                 reply.require()
@@ -114,10 +144,18 @@ class KubernetesOperations:
             marks, spec = unshielded(node), gpu_operator.taints(node, booting=False)
             # This annotation stays, or a queued driver upgrade would uncordon the node.
             marks.pop(gpu_operator.WAS_CORDONED, None)
-            # The taint may be all that keeps jobs off the node.
-            return ({}, marks, spec and spec | {"unschedulable": True}) if marks or spec else None
+            # Either taint may be all that keeps jobs off the faulty GPU.
+            cordon = {"unschedulable": True} if spec else {}
+            if node.hold and node.hold.tainted:
+                hold = replace(node.hold, tainted=None, foreign_cordon=node.cordoned)
+                marks[HOLD], cordon = to_json(hold).decode(), {"unschedulable": True}
+            return ({}, marks, spec | cordon) if marks or spec else None
 
-        return await self._edit(name, plan)
+        changed = await self._edit(name, plan)
+        if self._device_taints and (node := await self._read(name)) and node.tainted_gpus:
+            await self._device_taints.remove(node)
+            return True
+        return changed
 
     async def check_validator(self, node: Node) -> FailedCheck | None:
         if node.labels.get(f"{_DEPLOY}operator-validator") != "true":
@@ -132,15 +170,29 @@ class KubernetesOperations:
     async def _run(self, node: Node, task_pod: TaskPod, *, one_share: bool) -> Run:
         path = f"{self._home}/pods/{task_pods.pod_name(node.name, task_pod)}"
         reply = await self._api.call("GET", path)
+        if not task_pod.may_start:
+            # A refusal to show the pod says nothing of whether it runs.
+            if reply.status == 404:
+                return Run("absent")
+            reply.require()
+        refused: Literal["refused", "broken"] = "refused" if task_pod.kind == "action" else "broken"
         if reply.status == 404:
             template = await self._template(node, task_pod)
             if isinstance(template, Run):
-                return template
+                return replace(template, state=refused)
+            if task_pod.this_boot_only and not template["spec"]["containers"][0].get("command"):
+                return Run(refused, "its first container needs a command, since it reboots")
             manifest = task_pods.manifest(node, task_pod, template, one_share=one_share)
             reply = await self._api.call("POST", f"{self._home}/pods", manifest)
         if reply.status in (*_REFUSALS, 404):
-            return Run("broken", f"its pod was refused: {reply.message}")
+            return Run(refused, f"its pod was refused: {reply.message}")
         run, container = task_pods.standing(reply.require())
+        if task_pod.kind == "action" and time.time() >= task_pod.until and not container:
+            # Its time is up, and its last words may say why.
+            with suppress(ServiceError):
+                return await self._with_output(
+                    run, path, reply.body["spec"]["containers"][0]["name"]
+                )
         if run.state != "ended":
             return run
         try:
