@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from nodeward.adapters.inboxes import Inboxes
+from nodeward.adapters.inboxes.base import Inboxes
 from nodeward.adapters.schedulers.extras import Owners
 from nodeward.errors import ServiceError, ThrottledError
 from nodeward.model.fields import MINUTE

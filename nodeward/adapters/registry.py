@@ -9,7 +9,8 @@ from typing import Any
 from nodeward.adapters.actions.base import ActionRunner
 from nodeward.adapters.actions.runners import runners_of
 from nodeward.adapters.chat.base import Chat
-from nodeward.adapters.inboxes import Inboxes
+from nodeward.adapters.inboxes.base import Inboxes
+from nodeward.adapters.inboxes.places import build_inboxes
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.metrics.prometheus import PrometheusMetrics
 from nodeward.adapters.paging.base import Pager
@@ -64,7 +65,7 @@ class Adapters:
 async def open_services(config: Config) -> AsyncIterator[Services]:
     named = config.tickets.drivers
     tracker = await build(TRACKERS, named, folder=config.folder, timing=Timing()) if named else None
-    inboxes = Inboxes(config.job_owners, config.slack) if config.job_owners else None
+    inboxes = build_inboxes(config.job_owners, config.slack) if config.job_owners else None
     services = Services(tracker, _chat(config), _silences(config), _pager(config), inboxes)
     async with AsyncExitStack() as stack:
         for service in vars(services).values():

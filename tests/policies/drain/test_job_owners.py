@@ -13,7 +13,7 @@ from nodeward.activities import job_owners
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.job_owners import JobOwners
 from nodeward.activities.jobs import JobActivities
-from nodeward.adapters.inboxes import Inboxes
+from nodeward.adapters.inboxes.places import build_inboxes
 from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.kubernetes.api import Reply
 from nodeward.adapters.schedulers.kubernetes.owners import NOTIFY, KubernetesOwners
@@ -101,7 +101,7 @@ async def hook():
             name: Destination(namespaces=[f"{name}*"], webhook={"url": hook.url + name})
             for name in ("ns", "other")
         }
-        hook.inboxes = Inboxes(places, None)
+        hook.inboxes = build_inboxes(places, None)
         yield hook
         await hook.inboxes.close()
 
@@ -150,7 +150,7 @@ async def test_lost_answers_and_an_outage_lose_and_double_nothing(hook):
 async def test_a_slack_channel_is_told_once_though_the_answer_is_lost(slack):
     settings = Slack.model_validate(slack.settings)
     place = Destination(namespaces="*", slackChannel=settings.channel)
-    inboxes = Inboxes({"team": place}, settings.model_copy(update={"channel": "C0ELSE"}))
+    inboxes = build_inboxes({"team": place}, settings.model_copy(update={"channel": "C0ELSE"}))
     assert await inboxes.check() == []
     slack.lose_next_reply()
     await Kubernetes(ns="team").evicts(pod("a"), inboxes=inboxes)

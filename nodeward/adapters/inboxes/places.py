@@ -1,9 +1,9 @@
 """The Slack channels and webhooks in which the owners of jobs can be told."""
 
 from dataclasses import asdict
-from typing import Protocol
 
 from nodeward.adapters.hooks import Hook
+from nodeward.adapters.inboxes.base import Inbox, Inboxes
 from nodeward.config.job_owners import Destination
 from nodeward.config.paging import Webhook
 from nodeward.config.slack import Slack
@@ -12,36 +12,14 @@ from nodeward.views.chat import Card
 from nodeward.views.models import Chapter
 
 
-class Inbox(Protocol):
-    async def deliver(self, message: OwnerMessage, unsure_since: float) -> None:
-        """With `unsure_since`, it may have been delivered since then already."""
-
-    async def check(self) -> list[str]: ...
-
-    async def close(self) -> None: ...
-
-
-class Inboxes:
-    def __init__(self, destinations: dict[str, Destination], slack: Slack | None) -> None:
-        self._destinations, self._inboxes = destinations, dict[str, Inbox]()
-        for name, one in destinations.items():
-            if one.webhook:
-                self._inboxes[name] = _WebhookInbox(name, one.webhook)
-            elif slack and one.slack_channel:
-                self._inboxes[name] = _SlackInbox(slack, one.slack_channel)
-
-    def find(self, name: str, namespace: str) -> Inbox | None:
-        """A tenant has written `name`, so it only ever picks from the config's list."""
-        destination = self._destinations.get(name)
-        return self._inboxes[name] if destination and destination.allows(namespace) else None
-
-    async def check(self) -> list[str]:
-        inboxes = self._inboxes.items()
-        return [f"{name}: {problem}" for name, one in inboxes for problem in await one.check()]
-
-    async def close(self) -> None:
-        for inbox in self._inboxes.values():
-            await inbox.close()
+def build_inboxes(destinations: dict[str, Destination], slack: Slack | None) -> Inboxes:
+    inboxes: dict[str, Inbox] = {}
+    for name, one in destinations.items():
+        if one.webhook:
+            inboxes[name] = _WebhookInbox(name, one.webhook)
+        elif slack and one.slack_channel:
+            inboxes[name] = _SlackInbox(slack, one.slack_channel)
+    return Inboxes(destinations, inboxes)
 
 
 class _WebhookInbox(Hook):

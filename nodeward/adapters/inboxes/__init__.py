@@ -1,0 +1,1 @@
+"""Where the owners of jobs can be sent a message."""
