@@ -1,4 +1,4 @@
-"""The steps that run something on the node: two mild remedies, the active test, and cleaning up."""
+"""The steps that run something on the node: two mild remedies, and cleaning up."""
 
 import asyncio
 import re
@@ -7,26 +7,23 @@ from math import inf
 
 from temporalio import activity
 
-from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
+from nodeward.activities.steps import StepActivities, WaitReporter
 from nodeward.adapters.power.program import NOT_STARTED
 from nodeward.adapters.schedulers.extras import NodeOperations, Run, TaskPod
 from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.bundle import last_lines
-from nodeward.faults.diagnostics import judge_diag
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import listing, one_line
-from nodeward.policies.remediation.activities import Outcome, RemedyInput, Result, Target, TestInput
-from nodeward.views.sentences import text
+from nodeward.policies.remediation.activities import Outcome, RemedyInput, Result, Target
 
 # A UUID, a PCI address or an index. It came from an alert, and goes to a privileged program.
 _GPU = re.compile(
     r"GPU-[0-9a-f-]{36}|([0-9a-f]{4}){1,2}:[0-9a-f]{2}:[0-9a-f]{2}(\.\d)?|\d\d?", re.IGNORECASE
 )
 _CANNOT = Outcome(Result.FAILED, "this cluster's scheduler cannot do that")
-_NO_DCGM = "`dcgmi diag` cannot test AMD's GPUs. Give their pool's verify.test a podTemplate"
 # The kubelet shows a failed pull until the next one has ended, and a test's image is large.
 _MAY_STALL_FOR = {"reset": 30.0, "collect": MINUTE, "test": 10 * MINUTE}
 _PLUGIN_STARTS_WITHIN = 45.0
@@ -84,15 +81,6 @@ class TaskPodActivities(StepActivities):
             asked.target, lambda reporter: self._reset(operations, asked, reporter)
         )
 
-    @activity.defn(name="testNode")
-    async def test(self, asked: TestInput) -> Outcome:
-        """NOT_EMPTY: jobs hold GPUs, and the test would disturb them."""
-        if not (operations := self._extras.operations):
-            return Outcome(Result.DONE, "No active test was run: it needs Kubernetes.")
-        return await self._persist(
-            asked.target, lambda reporter: self._test(operations, asked, reporter)
-        )
-
     @activity.defn(name="cleanUp")
     async def clean_up(self, target: Target) -> Outcome:
         async def attempt(_: WaitReporter) -> Outcome:
@@ -135,7 +123,7 @@ class TaskPodActivities(StepActivities):
             return Outcome(Result.DONE, f"Reset {gpu}.")
         # Only a reset that was really tried is a ground for a reboot.
         tried = run.state in ("ended", "overdue") and run.exit_code not in _RESET_NOT_SET_UP
-        return Outcome(Result.FAILED if tried else Result.UNKNOWN, _ending(run))
+        return Outcome(Result.FAILED if tried else Result.UNKNOWN, ending(run))
 
     async def _empty_node(self, target: Target) -> Node | Outcome:
         node = await self._may_disturb(target, Step.RESET_GPU)
@@ -143,39 +131,6 @@ class TaskPodActivities(StepActivities):
             return node
         left = [str(pod) for pod in target.in_the_way(await self._scheduler.pods(target.node))]
         return Outcome(Result.NOT_EMPTY, listing(left)) if left else node
-
-    async def _test(
-        self, operations: NodeOperations, asked: TestInput, reporter: WaitReporter
-    ) -> Outcome:
-        target, test = asked.target, asked.test
-        node = await self._scheduler.read(target.node)
-        if node is None or node.uid != target.uid:
-            return Outcome(Result.UNKNOWN, text(REPLACED.reason).rstrip("."))
-        if test.image and has_amd_gpus(node):
-            return Outcome(Result.UNKNOWN, _NO_DCGM)
-        pods = [p for p in await self._scheduler.pods(target.node) if p.uid not in target.hung]
-        if busy := [str(p) for p in pods if p.must_leave and (p.gpus or p.claims_devices)]:
-            return Outcome(Result.NOT_EMPTY, f"{listing(busy)} still holds GPUs")
-        task_pod = TaskPod(
-            "test",
-            asked.key,
-            target.deadline,
-            test.pod_template or "",
-            test.image or "",
-            test.level,
-            gpus=asked.gpus,
-        )
-        run = await run_task_pod(operations, node, task_pod, reporter)
-        if run.state != "ended" or (test.image and run.detail):
-            return Outcome(Result.UNKNOWN, f"the active test could not run: {run.detail}")
-        if test.image:
-            found = judge_diag(run.output, run.exit_code, test.level, asked.gpus.cards)
-            results = {"passed": Result.DONE, "failed": Result.FAILED, "not-run": Result.UNKNOWN}
-            return Outcome(results[found.verdict], found.detail)
-        if run.exit_code:
-            result = Result.UNKNOWN if run.exit_code in NOT_STARTED else Result.FAILED
-            return Outcome(result, f"the test {test.pod_template} failed: {_ending(run)}")
-        return Outcome(Result.DONE, f"The test {test.pod_template} passed.")
 
 
 async def _plugin_stalls(
@@ -190,7 +145,7 @@ async def _plugin_stalls(
     return ""
 
 
-def _ending(run: Run) -> str:
+def ending(run: Run) -> str:
     if run.state != "ended":
         return run.detail
     said = " / ".join(last_lines(run.output)[-3:]) or run.detail or "no output"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from nodeward.faults.figures import Figures, collect
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.wording import listing, one_line
 
@@ -29,6 +30,14 @@ _POWER_UNREADABLE_OR_CAPPED = (11, 12)
 _CONFIG_SEVERITY = 5
 # Performance, Xids, and the seven kinds of hardware.
 _HARDWARE_CATEGORIES = (1, 2, 5, 9, 10, 11, 12, 13, 14, 15)
+
+# The pcie test gives the first three, and the diagnostic test the last.
+_FIGURES = {
+    "gpu-to-host-GBps": r"GPU to Host bandwidth:\s*([\d.]{1,30}) GB/s",
+    "host-to-gpu-GBps": r"Host to GPU bandwidth:\s*([\d.]{1,30}) GB/s",
+    "bidirectional-GBps": r"bidirectional bandwidth:\s*([\d.]{1,30}) GB/s",
+    "gigaflops": r"calculated at approximately ([\d.]{1,30}) gigaflops",
+}
 
 _A_TEST_FAILED = (205, 226)
 _EXITS = {
@@ -67,6 +76,7 @@ class _Result:
     gpu: str
     status: str
     errors: tuple[_Error, ...]
+    info: str
 
     @property
     def key(self) -> str:
@@ -133,6 +143,16 @@ def judge_diag(output: str, exit_code: int, level: int, cards: int) -> Diagnosis
         return _diagnosis("not-run", f"No test failed, but {_exit(exit_code)}", serials)
     where = f"on {count} GPU{'s' * (count > 1)}" if count else "without saying on which GPUs"
     return _diagnosis("passed", f"Level {level} passed {where}", serials)
+
+
+def diag_figures(output: str) -> Figures:
+    found = _report_in(output)
+    return collect(
+        (name, figure[1], result.gpu)
+        for result in _results(found[1] if found else {})
+        for name, pattern in _FIGURES.items()
+        if result.gpu and (figure := re.search(pattern, result.info))
+    )
 
 
 def _check(level: int) -> None:
@@ -234,7 +254,10 @@ def _result(test: str, gpu: str, entry: dict[str, Any]) -> _Result:
     status = str(entry.get("status", "")).lower()
     # An error that has no numbers is judged by the test that it failed.
     suspect = status == "fail" and not _SETUP_TESTS.search(test.lower())
-    return _Result(test, gpu, status, tuple(_error(each, suspect) for each in listed if each))
+    errors = tuple(_error(each, suspect) for each in listed if each)
+    # 3.x gives one text, and 4.x a list of them.
+    info = entry.get("info", "")
+    return _Result(test, gpu, status, errors, " ".join(map(str, _list(info) or [info])))
 
 
 def _error(warning: object, suspect: bool) -> _Error:

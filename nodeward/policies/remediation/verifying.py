@@ -1,24 +1,20 @@
-"""The return to service: verification, the active test, and the uncordon."""
+"""The return to service: verification, and the uncordon."""
 
 from dataclasses import replace
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.faults.gpus import DEVICE_LOST
-from nodeward.faults.health import expected_gpus
 from nodeward.faults.hosts import alerts_outlast
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
-from nodeward.model.nodes import Gpus
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
 from nodeward.policies.machine import SHORT_WAIT
 from nodeward.policies.matching.node_faults import condition_of
-from nodeward.policies.remediation import activities, transitions
+from nodeward.policies.remediation import activities, checks, transitions
 from nodeward.policies.remediation.activities import (
     Outcome,
     Result,
     Target,
-    TestInput,
     UncordonInput,
     VerifyInput,
 )
@@ -44,12 +40,10 @@ def verify(run: Runner) -> None:
         run.start(activities.VERIFY, asked, "Ask whether Prometheus answers")
     elif firing:
         _still_firing(run)
-    else:
+    elif not checks.come_first(run):
         state.enter(Phase.VERIFYING, Reason("Verifying"))
-        # The stable period follows the test, so that it catches whatever the test provokes.
-        test_is_due = assignment.verify.test and state.tested_for != state.occasion
-        state.test_after_verify = assignment.verify.test if test_is_due else None
-        stable_for = 0.0 if test_is_due else assignment.verify.stable_for
+        # The stable period follows the checks, so that it catches whatever they provoke.
+        stable_for = 0.0 if checks.due(state) else assignment.verify.stable_for
         run.start(activities.VERIFY, _input(run, target, stable_for), "Verify the node")
 
 
@@ -68,27 +62,15 @@ def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
             _still_firing(run)
         return
     if outcome.result is not Result.DONE:
-        _failed(run, outcome.detail, unknown=outcome.result is Result.UNKNOWN)
+        failure = Reason("VerificationFailed", detail=outcome.detail)
+        unknown = outcome.result is Result.UNKNOWN
+        transitions.verification_failed(state, failure, now, unknown=unknown)
         return
     state.boot_id = outcome.boot_id
-    if test := state.test_after_verify:
-        state.enter(Phase.VERIFYING, Reason("Testing"))
-        state.needs_cleanup, key = True, f"{state.assignment.incident} {now}"
-        target, gpus = run.target_until(now + test.timeout), _expected_gpus(state) or Gpus()
-        run.start(activities.TEST, TestInput(target, key, test, gpus), "Run the active test")
-    else:
+    if due := checks.due(state):
+        checks.start(run, due[0])
+    elif asked.stable_for >= state.assignment.verify.stable_for:
         transitions.verified(state, outcome.detail, now)
-
-
-def tested(run: Runner, _: TestInput, outcome: Outcome) -> None:
-    state, detail = run.state, outcome.detail
-    undisturbed = state.second_look or not state.needs_drain
-    if outcome.result is Result.DONE:
-        transitions.tested(state, Reason("Tested", detail=detail), run.now)
-    elif outcome.result is Result.NOT_EMPTY and undisturbed:
-        transitions.tested(state, Reason("TestSkipped", detail=detail), run.now)
-    else:
-        _failed(run, detail, unknown=outcome.result is not Result.FAILED)
 
 
 def uncordon(run: Runner) -> None:
@@ -102,8 +84,8 @@ def uncordon(run: Runner) -> None:
             run.wait("coordinator")
             return
         target = run.target(state.assignment.timeouts.verify)
-        has_test = state.assignment.verify.test is not None
-        asked = UncordonInput(target, _expected_gpus(state), forced, has_test)
+        has_test = bool(checks.of_policy(state))
+        asked = UncordonInput(target, checks.gpus_expected(state), forced, has_test)
         run.start(activities.UNCORDON, asked, "Return it to service")
 
 
@@ -127,7 +109,7 @@ def _input(run: Runner, target: Target, stable_for: float) -> VerifyInput:
     lost = state.faults.get(DEVICE_LOST) if assignment.verify.gpus is None else None
     return VerifyInput(
         target,
-        _expected_gpus(state),
+        checks.gpus_expected(state),
         sorted(state.faults),
         state.seen_otherwise,
         state.repair or Repair(run.now, []),
@@ -151,16 +133,6 @@ def _still_firing(run: Runner) -> None:
     failure = Reason("StillFiring", evidence=_firing(run.state))
     unknown = bool(run.state.unexplained)
     transitions.verification_failed(run.state, failure, run.now, unknown=unknown)
-
-
-def _failed(run: Runner, detail: str, *, unknown: bool) -> None:
-    failure = Reason("VerificationFailed", detail=detail)
-    transitions.verification_failed(run.state, failure, run.now, unknown=unknown)
-
-
-def _expected_gpus(state: RemediationState) -> Gpus | None:
-    hold, lost = state.assignment.hold, bool(state.faults.keys() & {DEVICE_LOST, ALLOCATABLE_LOW})
-    return expected_gpus(hold.gpus if hold else Gpus(), state.assignment.verify.gpus, lost=lost)
 
 
 def _only_restarted_plugin(state: RemediationState) -> bool:

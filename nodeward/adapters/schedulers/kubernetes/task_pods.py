@@ -95,6 +95,9 @@ def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool =
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
         spec["affinity"] = {"nodeAffinity": required}
         spec.pop("nodeName", None)
+        # With a priority, the scheduler would end other pods to make room for it.
+        for key in ("priorityClassName", "priority", "preemptionPolicy") * task_pod.beside_pods:
+            spec.pop(key, None)
     else:
         spec["nodeName"] = node.name
     return {
@@ -124,7 +127,7 @@ def standing(pod: Json) -> tuple[Run, str]:
         if detail.get("reason") in (*_BROKEN, *_STALLED):
             return Run("broken" if detail["reason"] in _BROKEN else "stalled", _said(detail)), ""
     if status.get("phase") == "Succeeded":
-        return Run("ended"), first
+        return Run("ended", program=_program(pod)), first
     if status.get("phase") == "Failed":
         return _failed(status, [(name, detail) for name, _, detail in states])
     if status.get("phase") == "Running":
@@ -132,6 +135,13 @@ def standing(pod: Json) -> tuple[Run, str]:
     waits = [detail for _, state, detail in states if state == "waiting"]
     waits += [c for c in status.get("conditions", []) if c.get("reason") == "Unschedulable"]
     return Run("waiting", _said(waits[0]) if waits else f"it is {status.get('phase')}"), ""
+
+
+def _program(pod: Json) -> str:
+    """Changes when the template is given another image or command."""
+    keys = ("image", "command", "args")
+    what = [[container.get(key) for key in keys] for container in pod["spec"]["containers"]]
+    return hashlib.sha256(repr(what).encode()).hexdigest()[:8]
 
 
 def _failed(status: Json, containers: list[tuple[str, Json]]) -> tuple[Run, str]:
