@@ -82,12 +82,12 @@ def start(run: Runner, check: Check) -> None:
     if check.name in state.assignment.checks.stopped and _is_periodic(state):
         _finish(run, [check.name], Reason("CheckSkipped", check=check.name, detail="it is stopped"))
         return
-    state.enter(Phase.VERIFYING, Reason("Checking", check=check.name))
+    state.enter(Phase.VERIFYING, Reason("Testing"))
     state.needs_cleanup = True
     asked = TestInput(
         run.target_until(now + check.timeout),
         f"{state.assignment.incident} {now}",
-        check,
+        check.test,
         gpus_expected(state) or Gpus(),
         check.name,
         check.slow_percent,
@@ -157,8 +157,10 @@ def _conclude(run: Runner, check: Check, verdict: Verdict, detail: str) -> None:
     if name != VERIFY_TEST or not must_pass:
         state.checks.results[name] = result
     if verdict == "passed":
-        code = "Tested" if name == VERIFY_TEST else "CheckPassed"
-        _finish(run, [name], Reason(code, check=name, detail=detail))
+        passed = Reason(
+            "Tested" if name == VERIFY_TEST else "CheckPassed", check=name, detail=detail
+        )
+        _finish(run, [name], passed)
     elif result.has_failed:
         # The coordinator raises the fault. If it suspects the check, that may have to run again.
         runs_again = _cannot_skip(state, check) and state.assignment.checks.failure_counts

@@ -41,6 +41,11 @@ class Check(ActiveTest):
     slow_percent: int = Field(default=80, ge=0, lt=100)
     """A figure under this percentage of its peers' median fails. 0 only keeps the figures."""
 
+    @property
+    def test(self) -> ActiveTest:
+        """What is run, without the keys that say when."""
+        return ActiveTest.model_validate(self.model_dump(include={*ActiveTest.model_fields}))
+
     @field_validator("name")
     @classmethod
     def _fits_an_annotation(cls, name: str) -> str:

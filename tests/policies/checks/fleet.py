@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from pydantic_core import to_json
+
 from nodeward.activities.checks import due_nodes
 from nodeward.model.checks import CheckResult, to_keep
 from nodeward.model.incidents import Verb
@@ -9,6 +11,7 @@ from nodeward.model.nodes import GPU, UNTESTED, Gpus, Node
 from nodeward.model.protocol import CancelActivity, Signal, StartActivity
 from nodeward.model.runbooks import RESTARTS
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, SignalEnded
+from nodeward.policies.records import adapter
 from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.checks import Joined
 from nodeward.policies.remediation.machine import Remediation
@@ -87,6 +90,7 @@ class Fleet(World):
                 self.running.pop(name, None)
             case StartActivity(id, activity, asked):
                 self.started.append((name, activity))
+                adapter(ACTIVITIES[activity].takes).validate_json(to_json(asked))
                 if activity not in _BY_HAND:
                     result = self._step(name, activity, asked)
                     return [ActivityEnded(id, ACTIVITIES[activity], asked, result)]
