@@ -136,6 +136,7 @@ class NodeCache:
             outage=outage_of(node),
             shutting_down=node.shutting_down,
             asks_for_reboot=bool(asks and asks.matches(node.labels)),
+            notice=node.notice,
         )
 
 
