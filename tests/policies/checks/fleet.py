@@ -39,8 +39,8 @@ class Fleet(World):
 
     def get_ready(self, *names, lacks=""):
         for name in names:
-            self.inventory.put(name, replace(self.inventory.nodes[name], ready=not lacks))
-            self._end(name, "awaitGpus", Joined("boot", EIGHT, lacks))
+            self.inventory.put(name, node := replace(self.inventory.nodes[name], ready=not lacks))
+            self._end(name, "awaitGpus", Joined(node.boot_id, EIGHT, lacks))
 
     def test(self, *names, check=""):
         return [self.ask(Verb.TEST, name, check=check) for name in names][-1]
