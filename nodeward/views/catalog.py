@@ -87,6 +87,7 @@ WAITS = {
     "AwaitingCollector": "The collector to end, until {until}.",
     "AwaitingJobs": "{jobs} to end.",
     "JobsRunning": "Jobs: {detail}.",
+    "AwaitingScrape": "The exporter's next scrape, which may show the GPUs of {pods}.",
     "Draining": "Pods to leave.",
     "DrainBlocked": "The drain: {detail}.",
     "Requeueing": "{detail}",
@@ -122,8 +123,8 @@ WAITS = {
     "NoHeartbeat": "Alerts for {cluster} may not reach nodeward. {cause}",
     "HeartbeatNeverCame": "The alert NodewardHeartbeat has not come yet. Load `nodeward rules` "
     "into Prometheus, and the routes that `nodeward init` writes into Alertmanager. It then comes "
-    "within 2 minutes, or 30 with an older release's route. If you do not use these rules, set "
-    "shippedRules: false.",
+    "within 2 minutes, or 30 with an older release's route. If the config has several clusters, "
+    "it needs the label cluster. If you do not use these rules, set shippedRules: false.",
     "HeartbeatStopped": "The alert NodewardHeartbeat last came at {since}. Check that it fires in "
     "Prometheus, that Alertmanager has it with no silence, and that its route has "
     "repeat_interval: 1m. Alertmanager's log says why a webhook failed.",
@@ -250,6 +251,8 @@ EVENTS = {
     "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
     "WorkEndedBy": "{by} ended its planned work.",
     "BroughtBackBy": "{by} brings it back.",
+    "NoticeGoesFirst": "The cloud's maintenance goes first. The rollout gets another turn.",
+    "NoLongerAsks": "The node no longer asks for a reboot.",
     "NoticeOver": "The cloud's notice is gone.",
     "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
     "WindowSkippedBy": "{by} lets it go ahead outside the maintenance windows.",
@@ -262,6 +265,28 @@ EVENTS = {
     "RolloutStopped": "The rollout {name} has stopped, because {nodes} failed. Find the cause. "
     "`nodeward rollout resume {name}` then goes on.",
     "RolloutDone": "The rollout {name} is over: {done} done, {failed} failed, {skipped} skipped.",
+    # One GPU
+    "GpuTainted": "Tainted {gpu}. The node is not cordoned, so its other GPUs take new jobs.",
+    "CordonedAfterTaint": "Cordoned, in place of the GPU's taint.",
+    "OnlyOneGpu": "Only the pods on {gpu} must leave (scope: gpu). Pods that stay on other GPUs: "
+    "{staying}.",
+    "WholeNode": "The whole node must be drained, and not only one GPU. {cause}",
+    "FaultOfTheNode": "{faults} does not have scope: gpu.",
+    "DriverAsksForReboot": "The driver asks for a reboot.",
+    "GpuIsLost": "A GPU that is lost cannot be reset.",
+    "NoGpuNamed": "The report of {faults} names no GPU.",
+    "SeveralGpus": "Several GPUs are faulty: {gpus}.",
+    "RemedyOfTheNode": "A {step} comes next, which no job would survive.",
+    "OneGpuNeedsKubernetes": "Only on Kubernetes can one GPU be reset alone.",
+    "OnlyNvidiaResets": "Only an NVIDIA GPU can be reset alone, and the node has AMD's.",
+    "GpusAreShared": "Its GPUs are sliced or shared, as by MIG, time-slicing, MPS or HAMi.",
+    "GpuNotResetAlone": "{model} may not be reset while other GPUs run jobs.",
+    "GpuNotFound": "{gpu} is not among the GPUs that the exporter or the ResourceSlices list.",
+    "NoGpuReadings": "No fresh readings from Prometheus say which pod has which GPU.",
+    "GpuPodsUnreadable": "Which pod has which GPU cannot be read: {detail}.",
+    "PodsNotPlaced": "No ResourceClaim or label of the exporter says which GPUs these pods have: "
+    "{pods}.",
+    "GpuPodsDoNotEnd": "The GPU's pods were evicted, and do not end.",
     # Tickets
     "TicketOpened": "Ticket opened.",
     "TicketReopened": "Ticket reopened.",
@@ -308,7 +333,7 @@ ANSWERS = {
     "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
     "taken-out before you work on it.",
     "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
-    "NeverTakenOut": "It had not been cordoned yet, and stays in service.",
+    "NeverTakenOut": "It was not out yet, so that is called off. A fault that it has is repaired.",
     "NoWindowInTheWay": "No maintenance window holds it back.",
     "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply.",
     "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",

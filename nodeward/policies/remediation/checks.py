@@ -174,7 +174,7 @@ def _conclude(run: Runner, check: Check, verdict: Verdict, detail: str) -> None:
 
 def _jobs_are_in_the_way(run: Runner, check: Check, detail: str) -> None:
     state, name = run.state, check.name
-    undisturbed = state.second_look or not state.needs_drain
+    undisturbed = state.second_look or state.one_gpu or not state.needs_drain
     if _is_periodic(state):
         _finish(run, [one.name for one in due(state)], Reason("CheckGaveWay", detail=detail))
     elif not _must_pass(state, check):

@@ -6,13 +6,19 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from nodeward.faults.catalog import ALLOCATABLE_LOW, CATALOGUE, DEFAULT_FAULTS, known_fault
+from nodeward.faults.catalog import (
+    ALLOCATABLE_LOW,
+    CATALOGUE,
+    DEFAULT_FAULTS,
+    FEWER_THAN_PEERS,
+    known_fault,
+)
 from nodeward.faults.conditions import SOURCES, Source
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
 from nodeward.model.planned import PLANNED, REBOOT, Kind
-from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, Runbook, Step
+from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, RESET, Runbook, Step
 from nodeward.model.wording import did_you_mean
 from nodeward.policies.spec.budgets import (
     NVLINK_BREAKER,
@@ -172,6 +178,14 @@ class Spec(Section):
                     f'{condition.type} names the runbook "{name}", which does not exist'
                     f"{did_you_mean(name, self._runbooks)}. Allowed: {', '.join(self._runbooks)}"
                 )
+            if (
+                condition.scope == "gpu"
+                and Step.RESET_GPU not in self.runbook(condition.type).steps
+            ):
+                raise ValueError(
+                    f"{condition.type} has scope: gpu, but its runbook does not reset the GPU. "
+                    "Set runbook: reset, or leave scope out"
+                )
         if (isolate := self._runbooks[ISOLATE.name]) is not ISOLATE and not isolate.fatal:
             raise ValueError("the runbook named isolate must end in awaitRepair or replace")
         return self
@@ -198,7 +212,17 @@ class Spec(Section):
             name: Condition.model_validate({"type": name, "enableHealing": name in healed})
             for name in CATALOGUE
         }
-        return unlisted | {listed.type: listed for listed in self.unhealthy_conditions or []}
+        listed = {one.type: one for one in self.unhealthy_conditions or []}
+        lost = listed.get(DEVICE_LOST, unlisted[DEVICE_LOST])
+        if lost.acts and listed.get(ALLOCATABLE_LOW, lost).acts:
+            # A policy that acts on a missing GPU does so however that is found.
+            own: dict[str, Any] = {"type": FEWER_THAN_PEERS, "runbook": None, "matchers": []}
+            unlisted[FEWER_THAN_PEERS] = lost.model_copy(update=own)
+        return unlisted | listed
+
+    @cached_property
+    def gpu_faults(self) -> list[str]:
+        return [one.type for one in self.unhealthy_conditions or [] if one.scope == "gpu"]
 
     @cached_property
     def topology_labels(self) -> list[str]:
@@ -239,6 +263,7 @@ class Spec(Section):
             Step.CHECKPOINT: "checkpoint" in modes,
             Step.COLLECT: self.collector,
             Step.TEST: self.verify.test,
+            Step.FIND_GPU_PODS: self.gpu_faults,
         }
         return steps | {step for step, wanted in extras.items() if wanted}
 
@@ -279,6 +304,8 @@ class Spec(Section):
         if fault in PLANNED:
             return REBOOT
         usual = CATALOGUE[fault].runbook if fault in CATALOGUE else ISOLATE
+        if fault in self.gpu_faults and not usual.fatal:
+            usual = RESET
         runbook = self._runbooks[self.condition(fault).runbook or usual.name]
         is_too_mild = needs_reboot and 0 < runbook.severity < HEAL.severity
         return self._runbooks[HEAL.name] if is_too_mild else runbook

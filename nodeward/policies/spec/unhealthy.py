@@ -31,8 +31,8 @@ Approvable = Literal[
 
 class Condition(Section):
     runbook: Name | None = None
-    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, or one of `runbooks`.
-    Left out: the type's own."""
+    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of
+    `runbooks`. Left out: the type's own."""
     matchers: list[Selector] = []
     """Selectors over an alert's labels. An alert that matches any one of them is this fault."""
     expr: Annotated[str, Field(max_length=4000), AfterValidator(valid_promql)] | None = None
@@ -59,6 +59,9 @@ class Condition(Section):
     """Takes the place of the policy's `approveAbove` for this fault."""
     drain: Mode | None = None
     """Takes the place of `drain.mode` for this fault. Of several faults, the most urgent wins."""
+    scope: Literal["node", "gpu"] = "node"
+    """`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the
+    whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named."""
 
     @property
     def act_after(self) -> float:
