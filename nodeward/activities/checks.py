@@ -18,7 +18,8 @@ from nodeward.errors import ServiceError
 from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.diagnostics import diag_figures, judge_diag
 from nodeward.faults.figures import Figures, far_below, printed_in
-from nodeward.faults.health import built_like, by_its_peers, expected_gpus, lacks, unfit
+from nodeward.faults.health import expected_gpus, lacks, unfit
+from nodeward.faults.peers import built_like, by_its_peers
 from nodeward.model.checks import VERIFY_TEST, CheckResult, Verdict, last_result
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.nodes import Gpus, Node

@@ -33,7 +33,7 @@ class Checked(Cluster):
         self.extras = Extras(KubernetesOperations(self, Kubernetes(), self.read), checks=self)
         spec = {"containers": [{"name": "main"}], "priorityClassName": "high"}
         self.objects["/api/v1/namespaces/nodeward/podtemplates/own"] = {"template": {"spec": spec}}
-        self.change(labels=H100)
+        self.change(labels=H100, whole_gpus=Gpus({GPU: 8}, 8))
 
     async def pods(self, _):
         return self.jobs

@@ -44,6 +44,7 @@ _STALLED = (
 )
 # The reasons that it gives for a whole pod when the machine goes down, or is short of resources.
 _STOPPED = ("Terminated", "NodeShutdown", "Shutdown", "NodeLost", "Evicted")
+_PRIORITY = ("priorityClassName", "priority", "preemptionPolicy")
 
 
 def pod_name(node: str, task_pod: TaskPod) -> str:
@@ -95,11 +96,13 @@ def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool =
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
         spec["affinity"] = {"nodeAffinity": required}
         spec.pop("nodeName", None)
-        # With a priority, the scheduler would end other pods to make room for it.
-        for key in ("priorityClassName", "priority", "preemptionPolicy") * task_pod.beside_pods:
-            spec.pop(key, None)
     else:
         spec["nodeName"] = node.name
+    if task_pod.beside_pods:
+        # With a priority, the scheduler would end other pods to make room for it.
+        spec = {key: value for key, value in spec.items() if key not in _PRIORITY}
+        # A job may be waiting for its GPUs.
+        spec["terminationGracePeriodSeconds"] = 2
     return {
         "apiVersion": "v1",
         "kind": "Pod",
