@@ -38,6 +38,8 @@ class Target:
     hung: list[str] = field(default_factory=list)
     # Only this GPU's pods must leave. It is never set for a step that ends the boot.
     one_gpu: OneGpu | None = None
+    # As `Assignment.attempt`.
+    attempt: int = 0
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)
@@ -83,7 +85,7 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
-    # The drain has evicted or requeued something, whatever its result.
+    # Whatever the result, the drain has evicted or requeued something, or the action may have run.
     disrupted: bool = False
     one_gpu: OneGpu | None = None
 
@@ -142,6 +144,19 @@ class RemedyInput:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionInput:
+    target: Target
+    action: Step
+    faults: list[str]
+    gpus: list[str]
+    is_rung: bool = False
+    # The node has just booted, and must be Ready first.
+    after_boot: bool = False
+    # As `RebootInput.stranded`.
+    stranded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class TestInput:
     target: Target
     key: str
@@ -157,6 +172,10 @@ class RebootInput:
     timeout: float
     # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
     stranded: bool
+    # The actions that it applies. A boot from before their end does not count as this remedy.
+    applies: list[Step] = field(default_factory=list)
+    # A reset may have made the workflow forget this remedy, and go past its boot to an action.
+    may_be_forgotten: bool = False
 
     @property
     def rung(self) -> int:
@@ -240,6 +259,7 @@ READ_AGAIN = Activity("readAgain", list[Question], Outcome, 30, 0, must_finish=T
 COLLECT = Activity("collectEvidence", CollectInput, DiagnosticBundle)
 RESTART_PLUGIN = Activity("restartDevicePlugin", RemedyInput, Outcome)
 RESET_GPU = Activity("resetGpu", RemedyInput, Outcome)
+RUN_ACTION = Activity("runAction", ActionInput, Outcome, must_finish=True)
 REBOOT = Activity("reboot", RebootInput, Outcome, must_finish=True)
 AWAIT_BOOT = Activity("awaitBoot", AwaitBootInput, Outcome)
 WITHDRAW_REBOOT = Activity("withdrawReboot", Target, Outcome, must_finish=True)
@@ -248,7 +268,7 @@ VERIFY = Activity("verify", VerifyInput, Outcome)
 TEST = Activity("testNode", TestInput, Outcome)
 UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
 
-DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
+DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name, RUN_ACTION.name)
 
 WATCH_TICKET = Activity("watchTicket", Watch, TicketChange)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)
