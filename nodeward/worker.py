@@ -15,6 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from nodeward import names
 from nodeward.activities.actions import ActionActivities
 from nodeward.activities.chat import ChatActivities
+from nodeward.activities.checks import CheckActivities
 from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.decide_cluster import ClusterDecider
@@ -98,6 +99,7 @@ async def run_worker(
         has_chat=shared.services.chat is not None,
         reads_tickets=bool(tracker and tracker.poll_every),
         searchable=searchable,
+        runs_checks=extras.checks is not None,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
     if adapters.metrics:
@@ -138,6 +140,7 @@ def _worker(
     drain = DrainActivities(adapters.scheduler, workflows, adapters.metrics)
     jobs = JobActivities(adapters.scheduler, workflows)
     task_pods = TaskPodActivities(adapters.scheduler, workflows, adapters.metrics)
+    checks = CheckActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
     decider = ClusterDecider(client, adapters.cluster, node_cache, shared.history)
     workflows.replica.borrow = decider.state_since
@@ -185,7 +188,10 @@ def _worker(
             jobs.requeue_broken,
             task_pods.restart_plugin,
             task_pods.reset_gpu,
-            task_pods.test,
+            checks.test,
+            checks.await_idle,
+            checks.await_gpus,
+            checks.find_due,
             task_pods.clean_up,
             drain.drain,
             drain.force,

@@ -476,6 +476,10 @@ spec:
                     description: 'How long verification may take before the next rung. A stable spell that has begun may run to its end. Default: "15m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                  join:
+                    description: 'How long a new node may take to get Ready with its GPUs. After that, its check has failed. Default: "1h".'
+                    type: string
+                    pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   approval:
                     description: 'A request with no answer for this long goes to a ticket. An approval lapses after it too. Default: "4h".'
                     type: string
@@ -678,9 +682,62 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                       timeout:
-                        description: 'How long the test may take, with its image''s pull. After that, the node gets a ticket. Default: "1h".'
+                        description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
                         type: string
                         pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+              checks:
+                description: Active checks, on Kubernetes. With any, `CheckFailed` is acted on unless it is listed.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    image:
+                      description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or `podTemplate`.
+                      type: string
+                      minLength: 1
+                    level:
+                      description: 'That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer. Default: 2.'
+                      type: integer
+                      minimum: 1
+                      maximum: 4
+                    podTemplate:
+                      description: A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass.
+                      type: string
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    timeout:
+                      description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
+                      type: string
+                      pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                    name:
+                      description: What `nodeward test --check` calls it.
+                      type: string
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    newNodes:
+                      description: 'Hold each node that joins the pool, until it has passed. Default: false.'
+                      type: boolean
+                    every:
+                      description: Run it this often on each node, when that is idle and no job waits for it.
+                      type: string
+                      pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                    after:
+                      description: Run it after the repair of these fault types, or after a `Rollout` or a `TakenOut`.
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    slowPercent:
+                      description: 'A figure under this percentage of its peers'' median fails. 0 only keeps the figures. Default: 80.'
+                      type: integer
+                      minimum: 0
+                      maximum: 100
+                      exclusiveMaximum: true
+                  required:
+                  - name
+              maxPeriodicChecks:
+                description: 'The most nodes that are out of service for a periodic check. A percentage is rounded up. Default: "2%".'
+                x-kubernetes-int-or-string: true
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
               collector:
                 description: A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval.
                 type: object

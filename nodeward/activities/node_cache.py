@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.faults.peers import Peers
+from nodeward.model.checks import NEW_FOR
 from nodeward.model.nodes import Hold, Node
 from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.facts import NodeFacts
@@ -103,10 +104,10 @@ class NodeCache:
         after = before if after == before else after
         self._noteworthy.pop(name, None)
         if before:
-            self._sizes.subtract(before.counted_in)
+            self._sizes.subtract(before.sized_in)
         if node and after:
             self._facts[name] = after
-            self._sizes.update(after.counted_in)
+            self._sizes.update(after.sized_in)
             if node.hold or (after.pool and after.is_noteworthy):
                 self._noteworthy[name] = node.hold
             if self._last_releases.get(after.pool, 0.0) < node.released_at <= time.time():
@@ -127,6 +128,8 @@ class NodeCache:
         asks = specs[pools[0]].planned_work.reboot_when if len(pools) == 1 else None
         usual = self._peers.usual(node)
         node_faults = node_faults_of(node, specs[pools[0]], shown, usual) if len(pools) == 1 else ()
+        is_young = node.created_at > time.time() - NEW_FOR and not node.released_at
+        may_be_new = is_young and len(pools) == 1 and specs[pools[0]].checks_new_nodes
         return NodeFacts(
             uid=node.uid,
             boot_id=node.boot_id,
@@ -142,6 +145,8 @@ class NodeCache:
             booted_at=self._inventory.boots.began(node.name),
             outage=outage_of(node),
             shutting_down=node.shutting_down,
+            joined_at=node.created_at if may_be_new else 0.0,
+            untested=node.is_untested,
             asks_for_reboot=bool(asks and asks.matches(node.labels)),
             notice=node.notice,
         )

@@ -26,11 +26,13 @@ from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.health import expected_gpus
 from nodeward.faults.readings import NO_TEMPERATURE
 from nodeward.model.nodes import Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import counted, did_you_mean, listing
 from nodeward.policies.spec.policy import Spec
 from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT, amd_is_acted_on
 from nodeward.views.models import Coverage
+from nodeward.views.sentences import text
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,8 @@ async def _check_cluster(
     findings = await _try(name, adapters.scheduler.check(steps), "It answers, and allows enough.")
     if findings[0].level == "error" and "RBAC" not in findings[0].message:
         return findings
+    if any(spec.checks for spec in policies.values()) and not extras_of(adapters.scheduler).checks:
+        findings.append(Finding("warning", name, text(Reason("ChecksNeedKubernetes"))))
     for step, driver in adapters.drivers.items():
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
     for action, runner in adapters.actions.items():

@@ -108,6 +108,23 @@ def take_out(
     print_replies(answers, as_json=as_json)
 
 
+def run_checks(
+    node: NodeOrNone = "",
+    check: Annotated[str, typer.Option(metavar="NAME", help="Left out: every check.")] = "",
+    selector: Selector = "",
+    yes: Yes = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    url: Url = "",
+    token: Token = "",
+    ca_file: CaFile = None,
+    actor: Actor = "",
+    as_json: AsJson = False,
+) -> None:
+    engine = Engine(config, url, token, actor, ca_file)
+    answers = replies.command(engine, "test", node, selector, yes=yes, check=check)
+    print_replies(answers, as_json=as_json)
+
+
 def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
     def command(
         node: NodeOrNone = "",
@@ -190,6 +207,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     heal,
     maintenance,
     take_out,
+    _named(run_checks, "test", "Run active checks once the node is idle. Nothing is evicted."),
     _on_nodes("bring-back", "The technician is done: verify the node, then release it."),
     _on_nodes("go-now", "Let the node go ahead outside the maintenance windows."),
     _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),

@@ -92,6 +92,12 @@ def _place(node: Node) -> tuple[Kind, Counts] | None:
     return kind, tuple(gpus.resources[name] for name in names)
 
 
+def built_like(node: Node, other: Node) -> bool:
+    """Whether it is another node of the same known kind, with as many GPUs."""
+    place = _place(node)
+    return place is not None and place == _place(other) and other.name != node.name
+
+
 def fewer_than_peers(node: Node, usual: Mapping[str, int]) -> str:
     short = lacks(node.usable_gpus, usual)
     advice = "If it was built so, give it a pool with its own verify.gpus"

@@ -39,6 +39,7 @@ class Verb(StrEnum):
     APPROVE = "approve"
     DENY = "deny"
     MAINTENANCE = "maintenance"
+    TEST = "test"
     TAKE_OUT = "take-out"
     BRING_BACK = "bring-back"
     GO_NOW = "go-now"

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from nodeward.model.actions import ActionIntent
 from nodeward.model.cards import Card
 from nodeward.model.notices import Notice
+from nodeward.model.planned import Kind
 
 GPU = "nvidia.com/gpu"
+# A kubelet registers with this taint, and the node's release removes it.
+UNTESTED = "nodeward.dev/untested"
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +144,9 @@ class Node:
     taints: tuple[Mapping[str, str], ...] = ()
     # Ready, and those that may show a fault.
     conditions: tuple[NodeCondition, ...] = ()
+    created_at: float = 0.0
+    # The last result of each active check, as it is written.
+    checks: Mapping[str, str] = field(default_factory=dict)
     # The DRA devices that have nodeward's taint.
     tainted_gpus: tuple[str, ...] = ()
 
@@ -167,6 +173,12 @@ class Node:
 
     def action_intents(self, incident: str) -> list[ActionIntent]:
         return self.hold.actions if self.hold and self.hold.incident == incident else []
+
+    @property
+    def is_untested(self) -> bool:
+        """It has never served, and is kept from that until it has been checked."""
+        is_tainted = any(taint.get("key") == UNTESTED for taint in self.taints)
+        return is_tainted or (self.hold is not None and Kind.NEW in self.hold.faults)
 
     def is_held_for(self, incident: str) -> bool:
         return self.hold is not None and self.hold.incident == incident

@@ -12,6 +12,7 @@ class Kind(StrEnum):
     ROLLOUT = "Rollout"
     TAKE_OUT = "TakenOut"
     CHECK = "ActiveCheck"
+    NEW = "NewNode"
     NOTICE = "ProviderMaintenance"
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action
+from nodeward.model.checks import CheckResult
 from nodeward.model.incidents import Command, Evidence, Note, Phase, Repair, Verb
 from nodeward.model.nodes import Hold
 from nodeward.model.planned import Outcome, Work
@@ -15,8 +16,20 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef
 from nodeward.policies.matching.node_faults import Heeded
+from nodeward.policies.spec.checks import Check
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.policies.spec.policy import Collector, Timeouts, Verify
+
+
+@dataclass(frozen=True, slots=True)
+class CheckOrders:
+    named: list[Check] = field(default_factory=list)
+    is_new: bool = False
+    stopped: list[str] = field(default_factory=list)
+    # The time up to which the node's results have been judged.
+    judged: float = 0.0
+    # False: the policy only reports `CheckFailed`.
+    failure_counts: bool = True
 
 
 @dataclass(slots=True)
@@ -72,6 +85,7 @@ class Assignment:
     work: Work | None = None
     # The fault types with `scope: gpu`.
     gpu_faults: list[str] = field(default_factory=list)
+    checks: CheckOrders = field(default_factory=CheckOrders)
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -114,6 +128,7 @@ class Progress:
     number: int = field(default=0, compare=False)
     # As `RemediationState.needs_cordon`.
     needs_cordon: bool = False
+    checked: list[CheckResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +145,7 @@ class Request:
     incident: str = ""
     turn: int | None = None
     reason: str = ""
+    check: str = ""
 
 
 @dataclass(frozen=True, slots=True)

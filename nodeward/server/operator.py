@@ -20,6 +20,7 @@ from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
 from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.server.rollouts import RolloutService
 from nodeward.views.changed_defaults import amd_is_acted_on
+from nodeward.views.checks import checks_chapter
 from nodeward.views.models import NodeView, Reply, Status, View
 from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
@@ -33,6 +34,7 @@ class CommandBody(View):
     node: Id | None = None
     selector: str | None = Field(default=None, max_length=LONGEST_SELECTOR)
     fault: Id | None = None
+    check: Id | None = None
     approval: Id | None = None
     duration: Duration | None = None
     reason: Words = ""
@@ -130,6 +132,7 @@ class OperatorService:
         ):
             view = with_remediation(view, remediation)
             view.workflow_url = cluster.links.workflow(cluster.name, node) or None
+        view.chapters = [*checks_chapter(known.checks if known else {}), *view.chapters]
         return view
 
     async def command(self, body: CommandBody, by: str) -> list[Reply]:
@@ -151,6 +154,7 @@ class OperatorService:
                 body.incident or "",
                 body.turn,
                 body.reason,
+                check=body.check or "",
             )
             replies += [
                 Reply(

@@ -110,6 +110,13 @@ WAITS = {
     "AwaitingStablePeriod": "The node to stay healthy until {until} (stableFor).",
     "VerificationAwaitsPrometheus": "Prometheus. Verification starts again when it answers. "
     "{detail}",
+    "AwaitingGpus": "The new node to be Ready with its GPUs, until {until}{caveat}.",
+    "CheckAwaitsJobs": "Its jobs to end, since a check evicts nothing: {detail}. It is cordoned "
+    "until {until} at the latest. `nodeward release {node}` ends the wait.",
+    "AwaitingOtherChecks": "The check {check} has failed. Other nodes' results, for 5 minutes at "
+    "most, will tell whether the node or the check is at fault.",
+    "AwaitingStoppedCheck": "The check {check}, which is stopped because it fails on many nodes. "
+    "`nodeward resume {pool}` runs it again.",
     "Testing": "The active test.",
     "ServiceDown": "A service to come back. {detail}",
     # Why faults may be missed
@@ -254,6 +261,20 @@ EVENTS = {
     "HasItsTurn": "It has its turn in the rollout {name}{trouble}.",
     "TakenOutBy": "{by} takes it out{caveat}.",
     "CheckIsDue": "It is due for a check{caveat}.",
+    "NodeIsNew": "It is new, and takes no job until it has been checked{trouble}.",
+    "CheckPassed": "The check {check} passed. {detail}",
+    "CheckFailed": "The check {check} failed: {detail}",
+    "CheckNotRun": "The check {check} gave no verdict: {detail}",
+    "CheckRunsAgain": "The check {check} runs once more, to confirm that {detail}.",
+    "CheckSkipped": "The check {check} was not run: {detail}.",
+    "CheckGaveWay": "The periodic check gave way: {detail}.",
+    "CheckNotBegun": "It could not be cordoned in time, so it is not checked now.",
+    "CheckCannotRun": "The check {check} of pool {pool} gave no verdict on {node}, so nodes may go "
+    "unchecked. The reason: {detail}",
+    "StartupTaintStays": "{nodes} cannot take jobs: the taint nodeward.dev/untested is not removed "
+    "in a dry run, in maintenance, or from a node that has opted out.",
+    "CheckStopped": "It failed on {nodes}, so the check itself is suspect. New and repaired nodes "
+    "wait for it, and the others serve. The last failure: {detail}",
     "NoticeGiven": "{by} has announced maintenance{trouble}.",
     "FaultGoesFirst": "{faults} goes first. The planned work gets another turn afterwards.",
     "NodeNoLongerFree": "The node is no longer free, so the planned work waits for another turn.",
@@ -354,6 +375,13 @@ ANSWERS = {
     "TooManyRollouts": "{most} rollouts are open, which is the most. Cancel one first.",
     "RolloutSize": "A rollout takes from 1 to {most} nodes, and this one has {size}.",
     "AbortAccepted": "Aborted. Nothing more is done to it, and a cordon stays.",
+    "CheckAccepted": "It will be cordoned and checked ({checks}) once no job holds its GPUs. "
+    "`nodeward show {node}` has the result.",
+    "CannotCheckNow": "It is out of service, in maintenance or has an incident. See "
+    "`nodeward show {node}`.",
+    "NoChecks": "The policy {pool} has no checks, and no verify.test.",
+    "UnknownCheck": 'Its policy has no check "{detail}". It has: {checks}.',
+    "ChecksNeedKubernetes": "Active checks need Kubernetes, so none runs in this cluster.",
     "FaultsDismissed": "Fault dismissed without a check. The node still takes jobs.",
     "ReleaseAccepted": "It will be released without verification.",
     "RepairAccepted": "It will be verified, and released if it passes.",
@@ -374,6 +402,8 @@ ANSWERS = {
 
 # The headings of tickets, alarms and chat threads.
 TITLES = {
+    "CheckStopped": "The check {check} fails on many nodes, and is stopped until "
+    "`nodeward resume {pool}`",
     "PrometheusUnreachable": "Prometheus does not answer",
     "RulesMissing": "the alert rules are not loaded",
     "RulesOutdated": "the alert rules are outdated",

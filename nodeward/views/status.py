@@ -20,6 +20,7 @@ from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.views.blindness import blindness, slow_heartbeat
 from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
+from nodeward.views.checks import check_warnings
 from nodeward.views.models import (
     ApprovalView,
     BlindView,
@@ -48,6 +49,7 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     status.warnings += stopped_by_themselves(state)
     status.warnings += mend_ports_first(state.rules, with_a_port_down(state))
     status.warnings += map(text, blindness(state, now))
+    status.warnings += map(text, check_warnings(state))
     if state.watch_trouble:
         status.warnings.append(text(Reason("WatchBroken", detail=state.watch_trouble)))
     if state.rules.wanted and (slow := slow_heartbeat(state.heartbeat, now)):

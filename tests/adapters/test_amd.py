@@ -5,6 +5,7 @@ import time
 import pytest
 
 from nodeward.activities import task_pods
+from nodeward.activities.checks import CheckActivities
 from nodeward.adapters.schedulers.extras import Extras, TaskPod
 from nodeward.adapters.schedulers.kubernetes.objects import read_node
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
@@ -14,7 +15,7 @@ from nodeward.faults.peers import by_its_peers
 from nodeward.model.nodes import Gpus
 from nodeward.policies.remediation import activities
 from nodeward.policies.remediation.activities import RemedyInput, Result
-from nodeward.policies.spec.policy import ActiveTest
+from nodeward.policies.spec.checks import ActiveTest
 from tests.adapters.remedy_kit import Cluster, perform, status, target
 
 AMD, CPX = "amd.com/gpu", "amd.com/cpx_nps4"
@@ -82,7 +83,7 @@ async def test_dcgms_diagnostic_is_not_run_and_does_not_pass(cluster):
     asked = activities.TestInput(
         target=target(5), key="key", test=ActiveTest(image="dcgm"), gpus=Gpus({AMD: 8}, 8)
     )
-    outcome = await perform(cluster.steps.test, asked)
+    outcome = await perform(CheckActivities(cluster, cluster).test, asked)
     assert (outcome.result, cluster.made) == (Result.UNKNOWN, [])
 
 

@@ -11,7 +11,7 @@ from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.records import records_from
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import node_changes
-from nodeward.policies.remediation import steps
+from nodeward.policies.remediation import checks, steps
 from nodeward.rehearsal.steps import SimulatedSteps
 from nodeward.reports.totals import Totals
 from nodeward.views.sentences import text
@@ -86,7 +86,9 @@ def test_jobs_and_chores_take_the_time_that_is_assumed(kind, policy, minutes):
 
 
 def test_every_activity_of_a_step_has_a_stand_in():
-    assert {*steps.ON_RESULT} <= {*SimulatedSteps(*[Mock()] * 4).stand_ins}
+    # A rehearsal has no named checks.
+    rehearsed = {*steps.ON_RESULT} - {checks.AWAIT_GPUS, checks.AWAIT_IDLE}
+    assert rehearsed <= {*SimulatedSteps(*[Mock()] * 4).stand_ins}
 
 
 def test_the_figures_add_up_and_the_audit_log_stays_empty(caplog):

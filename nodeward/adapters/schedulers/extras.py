@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
 
+from nodeward.model.checks import CheckResult
 from nodeward.model.nodes import Gpus, Node
 from nodeward.model.reasons import Reason
 from nodeward.policies.drain.budgets import KnownBudgets
@@ -31,6 +32,8 @@ class TaskPod:
     args: tuple[str, ...] = ()
     this_boot_only: bool = False
     may_start: bool = True
+    # The node was not drained, and its pods must stay.
+    beside_pods: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,8 @@ class Run:
     detail: str = ""
     exit_code: int = 0
     output: str = ""
+    # Tells one version of a program that has ended well from another.
+    program: str = field(default="", compare=False)
 
 
 class NodeOperations(Protocol):
@@ -84,6 +89,14 @@ class NodeOperations(Protocol):
 
     async def unshield(self, name: str) -> bool:
         """Let autoscalers remove the held node again. False: it was not protected."""
+
+
+class Checks(Protocol):
+    async def record(self, node: Node, result: CheckResult) -> None:
+        """Keep the result on the node, in the place of that check's last one."""
+
+    async def job_waiting_for(self, node: Node) -> str:
+        """The name of a job that has no node yet and could run on this one, or nothing."""
 
 
 class Requeue(Enum):
@@ -129,6 +142,7 @@ class Extras:
     follow_budgets: Callable[[KnownBudgets], Awaitable[None]] | None = None
     # Each worker runs this for as long as it lives.
     background: Callable[[], Coroutine[None, None, None]] | None = None
+    checks: Checks | None = None
 
 
 @runtime_checkable

@@ -85,6 +85,9 @@ def _stops(state: State, name: str, members: Collection[Assessment]) -> Iterator
     if pool.tripped:
         reason = Reason("BreakerAlarm", pool.tripped.reason, pool=name)
         yield _Problem(f"{name}/breaker", reason, [found for found in members if found.evidence])
+    for check, tally in sorted(pool.checks.items()):
+        if tally.stopped:
+            yield _Problem(f"{name}/{check}/stopped", tally.stopped, [])
     for group, cause in pool.shared_causes.items():
         reason = Reason(
             "FacilityAlarm", cause.stop.reason, pool=name, group=group, faults=cause.faults

@@ -57,7 +57,7 @@ def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float
         if state.is_cut_off(node):
             # A partition has its own gate, and must not stop the pool once it is over.
             fresh = [evidence for evidence in fresh if evidence.fault != NOT_READY]
-        planned = node in state.maintenance or facts.opted_out or facts.busy
+        planned = node in state.maintenance or facts.opted_out or facts.busy or facts.untested
         recent = fresh and max(found.cordon_at, *(e.received for e in fresh)) >= oldest
         if recent and not planned:
             faulted[node] = sorted({evidence.fault for evidence in fresh})

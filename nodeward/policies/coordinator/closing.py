@@ -6,7 +6,7 @@ from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
-from nodeward.model.planned import PLANNED
+from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import planned
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
@@ -30,7 +30,10 @@ def close(
     """
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
-    history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
+    # Every node is checked in turn, which must not fill the state.
+    was_only_checked = incident.known_faults in ([Kind.CHECK], [Kind.NEW])
+    keep_for = HOUR if was_only_checked else max(REMEMBER_FOR, offences_count_for)
+    history = state.history(incident.node, now + keep_for)
     if history.uid != incident.uid or repair.by_hand:
         history.strikes = []
     elif spec:

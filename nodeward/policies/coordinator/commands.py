@@ -6,7 +6,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import WITH_A_PERSON, Command, Evidence, Phase, Verb
 from nodeward.model.planned import Outcome
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator import planned
+from nodeward.policies.coordinator import checks, planned
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
 from nodeward.policies.coordinator.closing import close, repair_of_everything
@@ -85,6 +85,8 @@ def _request(
         return False, refusal
     if asked.verb is Verb.HEAL:
         return _heal(state, asked, node, now)
+    if asked.verb is Verb.TEST:
+        return checks.request(state, asked, node, facts, now)
     if asked.verb is Verb.TAKE_OUT:
         return _take_out(state, asked, node, facts, now)
     if asked.verb is Verb.MAINTENANCE:

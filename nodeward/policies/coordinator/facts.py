@@ -35,6 +35,9 @@ class NodeFacts:
     shutting_down: bool = False
     notice: Notice | None = None
     asks_for_reboot: bool = False
+    # When it registered, if it may be new. One that is untested has never served.
+    joined_at: float = 0.0
+    untested: bool = False
 
     def group(self, label: str) -> str:
         return f"{label}={self.traits.get(label, '')}"
@@ -57,6 +60,11 @@ class NodeFacts:
         return next(map(self.group, labels or {NVLINK_DOMAIN} & self.traits.keys()), "")
 
     @property
+    def sized_in(self) -> list[str]:
+        """A node that has never served is neither in service nor missing from it."""
+        return [] if self.untested else self.counted_in
+
+    @property
     def unavailable(self) -> bool:
         return self.cordoned or not self.ready
 
@@ -67,7 +75,7 @@ class NodeFacts:
     @property
     def is_noteworthy(self) -> bool:
         """Whether the coordinator must know of it, even with no incident."""
-        asks = self.notice or self.asks_for_reboot
+        asks = self.notice or self.asks_for_reboot or self.joined_at or self.untested
         return bool(self.unavailable or self.held_for or self.node_faults or asks)
 
 

@@ -68,6 +68,9 @@ def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> Reason |
     is_ours = facts.held_for and node not in state.found_holds
     if facts.cordoned and not (is_ours or found.may_take_over):
         return Reason("CordonedByOthers", node=node, fault=found.evidence[0].fault)
+    if (work := found.incident.planned) and work.kind is Kind.NEW:
+        # It has never served, so holding it takes nothing away.
+        return hands_off(state, node) or paused(state, facts.pool)
     if reason := hands_off(state, node) or stopped(state, facts.pool) or _partition(state, found):
         return reason
     # Each worker counts the nodes of a pool or a rack by its own policy.
@@ -86,7 +89,7 @@ def planned_cordon_gate(
     `promised`: the nodes that are cordoned for planned work, and have no slot yet.
     """
     node, work = found.incident.node, found.incident.planned
-    if not work or found.incident.taken_out:
+    if not work or work.kind in (Kind.TAKE_OUT, Kind.NEW):
         return None
     drains = Step.DRAIN in work.runbook.steps
     if drains and (opens := _window_opens(state, found, now)):

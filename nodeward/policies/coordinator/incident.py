@@ -72,6 +72,8 @@ class Incident:
     # Its remediation needs a new assignment.
     unsent: bool = False
     record: Record = field(default_factory=Record)
+    # The time of the latest result of a check that has been counted.
+    checks_heard: float = 0.0
 
     @property
     def turn(self) -> int:

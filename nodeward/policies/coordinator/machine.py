@@ -12,6 +12,7 @@ from nodeward.policies.coordinator import (
     activities,
     alerts,
     broken_gangs,
+    checks,
     commands,
     cordons,
     engines,
@@ -140,8 +141,8 @@ class Coordinator:
             case "holds":
                 holds.stale_holds_removed(state, result, now)
                 out.delay(task, _ASK_AGAIN_AFTER if len(result) == len(asked) else MINUTE)
-            case planning.IDLE_TASK:
-                state.idle = result
+            case planning.IDLE_TASK | checks.TASK:
+                planning.found(state, task, result)
             case outbox.TASK:
                 state.outbox.posted(out, ended)
             case updates.TASK:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from nodeward.model.audit import Action
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import check_results
 from nodeward.policies.coordinator.state import State, Stop
 
 
@@ -59,3 +60,5 @@ def pause(state: State, asked: Pause, now: float) -> None:
             pool.paused = stop
             if not asked.paused:
                 pool.reset_breaker(now)
+            if not (asked.paused or asked.stop):
+                check_results.resume(state, name)

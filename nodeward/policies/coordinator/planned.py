@@ -60,6 +60,7 @@ def _began(work: Work) -> Reason:
         Kind.ROLLOUT: Reason("HasItsTurn", name=work.name, detail=detail),
         Kind.TAKE_OUT: Reason("TakenOutBy", by=by, detail=detail),
         Kind.CHECK: Reason("CheckIsDue", detail=detail),
+        Kind.NEW: Reason("NodeIsNew", detail=detail),
         Kind.NOTICE: Reason("NoticeGiven", by=by, detail=detail),
     }[work.kind]
 
@@ -119,6 +120,7 @@ def give_way(state: State, incident: Incident, facts: NodeFacts | None, now: flo
         withdraw(state, incident, Reason("FaultGoesFirst", faults=due), now)
     elif not (
         incident.hold
+        or (incident.work and incident.work.kind is Kind.NEW)
         or (facts and (facts.held_for or not _is_off_limits(state, incident.node, facts)))
     ):
         withdraw(state, incident, Reason("NodeNoLongerFree"), now)

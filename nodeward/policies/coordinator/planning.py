@@ -1,10 +1,18 @@
 """The part of each decision that begins and withdraws planned work, before the round."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.rollouts import Phase
-from nodeward.policies.coordinator import activities, notices, planned, rollouts
+from nodeward.policies.coordinator import (
+    activities,
+    check_results,
+    checks,
+    notices,
+    planned,
+    rollouts,
+)
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.turns import Turns
@@ -17,6 +25,7 @@ _MOST_LOOKED_UP = 64
 
 def plan(state: State, nodes: Mapping[str, NodeFacts], out: Commands) -> None:
     now, next_up = out.now, list[str]()
+    out.wake(check_results.judge(state, now), "Judge a failed check")
     for incident in planned.under_way(state):
         with state.isolating(incident.node, now):
             planned.give_way(state, incident, nodes.get(incident.node), now)
@@ -28,11 +37,19 @@ def plan(state: State, nodes: Mapping[str, NodeFacts], out: Commands) -> None:
             turns = Turns(state, rollout, nodes, now)
             out.wake(turns.give(), f"The next node of {rollout.name}")
             next_up += turns.next_up[:_MOST_LOOKED_UP]
+    checks.plan(state, nodes, out)
     # What these wait for depends on each other, which no round keeps track of.
     for incident in planned.under_way(state):
         if not incident.hold:
             state.mark_dirty(incident.node)
     _look_for_idle(state, next_up, out)
+
+
+def found(state: State, task: str, result: Any) -> None:
+    if task == IDLE_TASK:
+        state.idle = result
+    else:
+        state.due_checks = dict(result)
 
 
 def _look_for_idle(state: State, nodes: list[str], out: Commands) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
 from nodeward.model.reasons import Reason
-from nodeward.policies.coordinator import planned
+from nodeward.policies.coordinator import check_results, checks, planned
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
 from nodeward.policies.coordinator.closing import close
 from nodeward.policies.coordinator.finished import keep_counts
@@ -111,6 +111,7 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     incident.commands = [c for c in incident.commands if c.number > progress.last_command]
     if progress.returned_permit >= incident.permit:
         incident.permit = 0
+    check_results.heard(state, incident, progress.checked, now)
     planned.note_failure(state, incident, now)
     if progress.phase is Phase.CLOSED:
         released = incident.last_command if incident.is_being_released else None
@@ -156,6 +157,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         silences=state.setup.silences,
         has_metrics=state.setup.has_metrics,
         work=incident.work,
+        checks=checks.orders_for(state, incident, now),
     )
     if incident.progress:
         assignment.ticket, assignment.filing = incident.progress.ticket, incident.progress.filing

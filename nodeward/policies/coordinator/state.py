@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodeward.model.audit import Action, Entry
+from nodeward.model.checks import CheckResult, Tally
 from nodeward.model.incidents import Note, Phase
 from nodeward.model.nodes import Hold
 from nodeward.model.protocol import Records
@@ -45,6 +46,7 @@ class Setup:
     # The cluster has a scheduler that can requeue a gang as a whole.
     has_gangs: bool = False
     silences: bool = False
+    runs_checks: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,9 @@ class Pool:
     window: tuple[float, float] | None = None
     # The keys in which the engines' policies differ, with neither the stricter.
     conflicts: list[str] = field(default_factory=list)
+    checks: dict[str, Tally] = field(default_factory=dict)
+    # Since when its new nodes are checked.
+    checks_new_since: float = 0.0
 
     def shut(self, now: float) -> float:
         """Outside its maintenance windows, the time at which the next opens. Otherwise 0."""
@@ -229,6 +234,13 @@ class State:
     # By node: the notice that has been dealt with, and the rollout that answers its request.
     notices: dict[str, str] = field(default_factory=dict)
     reboot_requests: dict[str, str] = field(default_factory=dict)
+
+    # By UID: young nodes that were there before `newNodes`, or have had their turn.
+    not_new: dict[str, float] = field(default_factory=dict)
+    # By node: the checks that were just found due, and the failure that is yet to be judged.
+    due_checks: dict[str, list[str]] = field(default_factory=dict)
+    failed_checks: dict[str, CheckResult] = field(default_factory=dict)
+    look_for_checks_at: float = 0.0
 
     unmatched: dict[str, Unmatched] = field(default_factory=dict)
     # When Alertmanager last cut a webhook short, and by how many alerts.

@@ -121,7 +121,9 @@ class BudgetUsage:
 
     def recount(self, node: str) -> None:
         facts, incident = self._state.nodes.get(node), self._state.incidents.get(node)
-        is_out = facts and (facts.unavailable or (incident and incident.hold))
+        is_out = (
+            facts and not facts.untested and (facts.unavailable or (incident and incident.hold))
+        )
         self._set_out(node, self.scopes(node) if is_out else [])
         has_slot = facts and incident and incident.permit
         self._set_slot(node, self.scopes(node, incident.pool) if incident and has_slot else [])

@@ -18,8 +18,8 @@ from nodeward.policies.notifications.threads import Thread, ThreadKind
 
 MOST_THREADS, _WITHIN = 10, 10 * MINUTE
 MOST_QUESTIONS = 5
-_IN_BULK = (Kind.ROLLOUT, Kind.CHECK)
-_DELAYS = ("/not-cordoned", "/waiting")
+_IN_BULK = (Kind.ROLLOUT, Kind.CHECK, Kind.NEW)
+_DELAYS = ("/not-cordoned", "/waiting", "/stopped")
 
 
 def follow(state: State, now: float) -> None:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.model.checks import VERIFY_TEST
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Question, Repair
 from nodeward.model.nodes import Gpus
@@ -18,8 +19,9 @@ from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
 from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.messages import Answer, Request
+from nodeward.policies.spec.checks import ActiveTest
 from nodeward.policies.spec.drains import Drain, PodRule
-from nodeward.policies.spec.policy import ActiveTest, Collector
+from nodeward.policies.spec.policy import Collector
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,8 @@ class Result(StrEnum):
     # Going on would cost more than the engine may decide alone.
     TOO_COSTLY = "too-costly"
     FAILED = "failed"
+    # A check has ended well, with a figure far below that of its peers.
+    SLOW = "slow"
     # A service did not let the step see or act. That is no evidence of a fault.
     UNKNOWN = "unknown"
 
@@ -162,6 +166,12 @@ class TestInput:
     key: str
     test: ActiveTest
     gpus: Gpus
+    check: str = VERIFY_TEST
+    slow_percent: int = 0
+    # It ends when a job waits for the node.
+    gives_way: bool = False
+    # The node was not drained.
+    beside_pods: bool = False
 
 
 @dataclass(frozen=True, slots=True)

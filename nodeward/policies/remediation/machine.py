@@ -225,4 +225,5 @@ def _course(state: RemediationState) -> object:
     rules = (
         state.step is Step.DRAIN and waits and (state.assignment.drain, state.deadlines(0).damage)
     )
-    return state.plan, rules, verifying and (sorted(state.faults), firing)
+    orders = state.wait and state.assignment.checks
+    return state.plan, rules, verifying and (sorted(state.faults), firing, orders)

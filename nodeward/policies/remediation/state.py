@@ -7,6 +7,7 @@ from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.faults.catalog import FAULTS
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
+from nodeward.model.checks import CheckRuns
 from nodeward.model.incidents import Evidence, Note, Phase, Repair
 from nodeward.model.planned import PLANNED, Outcome
 from nodeward.model.reasons import Reason
@@ -21,7 +22,6 @@ from nodeward.policies.matching.node_faults import condition_of
 from nodeward.policies.messages import Assignment, Progress
 from nodeward.policies.notifications.outbox import Findings, Notice, Outbox
 from nodeward.policies.records import NOT_RECORDED, Schema
-from nodeward.policies.spec.policy import ActiveTest
 
 _MOST_NOTES = 200
 MOST_EVIDENCE = 16
@@ -116,9 +116,9 @@ class RemediationState:
     # A step may have left pods or labels of its own behind, or a workload deactivated.
     needs_cleanup: bool = False
     repair: Repair | None = None
-    # The boot and the repair on which the active test has passed.
+    # The boot and the repair that `checks.done` is about.
     tested_for: list[str] = field(default_factory=list)
-    test_after_verify: ActiveTest | None = None
+    checks: CheckRuns = field(default_factory=CheckRuns)
     # The faults that verification has looked for, or that a person has released it with.
     verified: list[str] = field(default_factory=list)
     released_by: str = ""
@@ -356,6 +356,7 @@ class RemediationState:
             work_outcome=self.work_outcome,
             done=dict(self.done),
             needs_cordon=self.needs_cordon,
+            checked=list(self.checks.results.values()),
         )
 
 

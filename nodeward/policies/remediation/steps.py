@@ -17,6 +17,7 @@ from nodeward.policies.remediation import (
     actions,
     activities,
     approvals,
+    checks,
     draining,
     gpu_scope,
     planned,
@@ -151,6 +152,8 @@ ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.WITHDRAW_REBOOT: _withdrawn,
     activities.CLEAN_UP: _cleaned_up,
     activities.VERIFY: verifying.verified,
-    activities.TEST: verifying.tested,
+    activities.TEST: checks.ended,
+    checks.AWAIT_GPUS: checks.joined,
+    checks.AWAIT_IDLE: checks.idle_awaited,
     activities.UNCORDON: verifying.uncordoned,
 }

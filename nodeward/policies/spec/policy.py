@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, PositiveInt, model_validator
 from nodeward.faults.catalog import (
     ALLOCATABLE_LOW,
     CATALOGUE,
+    CHECK_FAILED,
     DEFAULT_FAULTS,
     FEWER_THAN_PEERS,
     known_fault,
@@ -16,7 +17,8 @@ from nodeward.faults.catalog import (
 from nodeward.faults.conditions import SOURCES, Source
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.xids import APPLICATION_XIDS
-from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section
+from nodeward.model.checks import VERIFY_TEST
+from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section, Share
 from nodeward.model.planned import PLANNED, REBOOT, Kind
 from nodeward.model.runbooks import BUILT_IN, HEAL, ISOLATE, RESET, Runbook, Step
 from nodeward.model.wording import did_you_mean
@@ -30,6 +32,7 @@ from nodeward.policies.spec.budgets import (
     TopologyLimits,
     has_nvlink_domain,
 )
+from nodeward.policies.spec.checks import ActiveTest, Check
 from nodeward.policies.spec.drains import Drain, DrainPlan, Impact
 from nodeward.policies.spec.planned import PlannedWork
 from nodeward.policies.spec.selectors import NodeSelector
@@ -70,31 +73,13 @@ class Timeouts(Section):
     verify: Duration = Field(default=15 * MINUTE, gt=0)
     """How long verification may take before the next rung. A stable spell that has begun may run to
     its end."""
+    join: Duration = Field(default=HOUR, gt=0)
+    """How long a new node may take to get Ready with its GPUs. After that, its check has failed."""
     approval: Duration = Field(default=4 * HOUR, gt=0)
     """A request with no answer for this long goes to a ticket. An approval lapses after it too."""
     reminder: Duration = Field(default=DAY, gt=0)
     """How often a waiting node's ticket is updated. A node that queues this long raises an
     alarm."""
-
-
-class ActiveTest(Section):
-    """`dcgmi diag` from an image, or a pod of the operator's own."""
-
-    image: str | None = Field(default=None, min_length=1)
-    """An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or
-    `podTemplate`."""
-    level: int = Field(default=2, ge=1, le=4)
-    """That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer."""
-    pod_template: Name | None = None
-    """A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass."""
-    timeout: Duration = Field(default=HOUR, gt=0)
-    """How long the test may take, with its image's pull. After that, the node gets a ticket."""
-
-    @model_validator(mode="after")
-    def _is_one_test(self) -> Self:
-        if bool(self.image) == bool(self.pod_template):
-            raise ValueError("give either image, which must hold dcgmi, or podTemplate")
-        return self
 
 
 class Verify(Section):
@@ -147,6 +132,10 @@ class Spec(Section):
     """Ask a person before a drain ends jobs that hold many GPUs."""
     verify: Verify = Verify()
     """What a node must show before it is released."""
+    checks: list[Check] = []
+    """Active checks, on Kubernetes. With any, `CheckFailed` is acted on unless it is listed."""
+    max_periodic_checks: Share = "2%"
+    """The most nodes that are out of service for a periodic check. A percentage is rounded up."""
     collector: Collector | None = None
     """A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval."""
     xids: dict[PositiveInt, Name] = {}
@@ -165,6 +154,7 @@ class Spec(Section):
         for key, listed in (
             ("unhealthyConditions", [condition.type for condition in conditions]),
             ("runbooks", [runbook.name for runbook in self.runbooks]),
+            ("checks, with verify.test,", [VERIFY_TEST, *(check.name for check in self.checks)]),
         ):
             if twice := sorted({name for name in listed if listed.count(name) > 1}):
                 raise ValueError(f"{key} lists {', '.join(twice)} more than once")
@@ -198,6 +188,8 @@ class Spec(Section):
             known_fault(fault, [*self.conditions, _IGNORE])
         for fault in (fault for rule in self.drain.jobs for fault in rule.faults):
             known_fault(fault, self.conditions)
+        for fault in (fault for check in self.checks for fault in check.after):
+            known_fault(fault, [*self.conditions, Kind.ROLLOUT, Kind.TAKE_OUT, Kind.NOTICE])
         return self
 
     @cached_property
@@ -207,7 +199,8 @@ class Spec(Section):
     @cached_property
     def conditions(self) -> dict[str, Condition]:
         """The condition in force for every fault type that the policy knows, listed or not."""
-        healed = DEFAULT_FAULTS if self.unhealthy_conditions is None else ()
+        healed = [*DEFAULT_FAULTS] if self.unhealthy_conditions is None else []
+        healed += [CHECK_FAILED] * bool(self.checks)
         unlisted = {
             name: Condition.model_validate({"type": name, "enableHealing": name in healed})
             for name in CATALOGUE
@@ -223,6 +216,10 @@ class Spec(Section):
     @cached_property
     def gpu_faults(self) -> list[str]:
         return [one.type for one in self.unhealthy_conditions or [] if one.scope == "gpu"]
+
+    @cached_property
+    def checks_new_nodes(self) -> bool:
+        return any(check.new_nodes for check in self.checks)
 
     @cached_property
     def topology_labels(self) -> list[str]:
@@ -262,7 +259,7 @@ class Spec(Section):
         extras = {
             Step.CHECKPOINT: "checkpoint" in modes,
             Step.COLLECT: self.collector,
-            Step.TEST: self.verify.test,
+            Step.TEST: self.verify.test or self.checks,
             Step.FIND_GPU_PODS: self.gpu_faults,
         }
         return steps | {step for step, wanted in extras.items() if wanted}
@@ -283,6 +280,7 @@ class Spec(Section):
         approve = self._always_approved() if work.approve is None else work.approve
         usual: dict[str, Any] = {"approve": approve, "drain": work.drain, "priority": -1}
         own = {Kind.TAKE_OUT: {"priority": 100}, Kind.CHECK: {"priority": -1}}
+        own[Kind.NEW] = own[Kind.CHECK]
         return {
             kind: Condition.model_construct(type=kind, duration_time=0.0, **own.get(kind, usual))
             for kind in Kind

@@ -13,7 +13,7 @@ _SECTIONS = ("", "nodeHealingPolicy", "breaker", "repeatOffender", "verify", "un
 # Where only one policy has such a key, its value is taken.
 _OPTIONAL = (
     *(field.alias for field in Limits.model_fields.values()),
-    *("approveAbove", "maintenanceWindows", "test", "collector", "matchers", "runbook"),
+    *("approveAbove", "maintenanceWindows", "test", "collector", "matchers", "runbook", "checks"),
 )
 
 

@@ -45,6 +45,7 @@ BMC = "nodeward.dev/bmc"
 REBOOT_POD = "nodeward.dev/reboot-pod"
 TASK_POD = "nodeward.dev/chore"
 STAND_DOWN = "nodeward.dev/stand-down"
+CHECKED = "checks.nodeward.dev/"
 SWITCH = "nodeward-pause"
 
 # To an autoscaler, a drained node looks like one that nobody needs.
@@ -53,7 +54,7 @@ AUTOSCALER_MARKS = (
     "karpenter.sh/do-not-disrupt",
 )
 _SHARED_MARKS = (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
-_MOST_CONDITIONS = 100
+_MOST_CONDITIONS, _LONGEST_RESULT = 100, 8000
 
 _MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
     HOLD: ("hold", TypeAdapter(Hold)),
@@ -99,6 +100,12 @@ def _metadata(raw: Json) -> Json:
             key: as_name(annotations[key]) for key in _SHARED_MARKS if key in annotations
         },
         "released_at": _time_or_unknown(annotations.get(RELEASED_AT)),
+        "created_at": _time_or_unknown(raw["metadata"].get("creationTimestamp")),
+        "checks": {
+            key.removeprefix(CHECKED): text[:_LONGEST_RESULT]
+            for key, text in annotations.items()
+            if key.startswith(CHECKED)
+        },
         "taints": tuple(raw.get("spec", {}).get("taints", ())),
     }
 

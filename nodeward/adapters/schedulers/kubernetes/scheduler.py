@@ -19,6 +19,7 @@ from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator, vol
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.boots import announced_boots
 from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
+from nodeward.adapters.schedulers.kubernetes.checks import KubernetesChecks, without_startup_taint
 from nodeward.adapters.schedulers.kubernetes.device_taints import DeviceTaints
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
@@ -90,8 +91,13 @@ class KubernetesScheduler:
         self._device_taints = DeviceTaints(api, self.inventory)
         self._operations = KubernetesOperations(api, settings, self.read, self._device_taints)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources, locks)
+        self._checks = KubernetesChecks(api, settings.gpu_resources)
         self.extras = Extras(
-            self._operations, self._gangs, partial(follow_budgets, api), self._keep_taints
+            self._operations,
+            self._gangs,
+            partial(follow_budgets, api),
+            self._keep_taints,
+            checks=self._checks,
         )
 
     async def follow(self) -> None:
@@ -150,7 +156,10 @@ class KubernetesScheduler:
         marks = {HOLD: None, REBOOT: None, **unshielded(node)}
         if node.cordoned:
             marks[RELEASED_AT] = as_time(time.time()).isoformat(timespec="seconds")
-        return await self._patch(node, marks, spec | gpu_operator.taints(node, booting=False))
+        spec |= gpu_operator.taints(node, booting=False)
+        return await self._patch(
+            node, marks, without_startup_taint(node, spec) if node.cordoned else spec
+        )
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         spec = gpu_operator.taints(node, booting=bool(intent and intent.boot_id == node.boot_id))
@@ -197,6 +206,7 @@ class KubernetesScheduler:
         return await lacking(self.api, steps, self._settings.namespace)
 
     async def close(self) -> None:
+        self._checks.close()
         await self.api.close()
 
     async def _keep_taints(self) -> None:
