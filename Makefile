@@ -19,7 +19,7 @@ test-slow: install
 test-vm: install
 	.ci/apt-install qemu-system-x86 qemu-utils mmdebstrap e2fsprogs socat buildah \
 		openssh-client openssl openipmi ipmitool prometheus-alertmanager
-	$(BIN)/pytest $(patsubst %,tests/vm/test_%.py,host_faults reboots pods image) \
+	$(BIN)/pytest $(patsubst %,tests/vm/test_%.py,host_faults reboots pods planned image) \
 		--timeout 1800 --durations 0 $(ARGS)
 
 image:

@@ -134,6 +134,10 @@ class Site(World):
                 return self._refusal(asked.target, asked.remedy) or self._touch(asked.remedy, name)
             case "runAction":
                 return self._refusal(asked.target, asked.action) or self._touch(asked.action, name)
+            case "testNode":
+                return self._check(name)
+            case "awaitIdle":
+                self.busy.discard(name)
             case "awaitBoot":
                 self.inventory.put(name, replace(node, boot_id=f"boot-{self.now}"))
                 return Outcome(Result.BOOTED, at=self.now, boot_id=f"boot-{self.now}")
@@ -158,6 +162,12 @@ class Site(World):
         self.busy.discard(name)
         self.done += [("evict", name)] * was_busy
         return Outcome(Result.DONE, disrupted=was_busy)
+
+    def _check(self, name):
+        if name in self.busy:
+            return Outcome(Result.NOT_EMPTY, "a job")
+        self._touch("check", name)
+        return Outcome(Result.FAILED if name in self.broken else Result.DONE, "checked")
 
     def _touch(self, step, name):
         assert self.inventory.nodes[name].cordoned

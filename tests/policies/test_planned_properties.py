@@ -16,13 +16,14 @@ from tests.policies.test_rollouts import FIRMWARE
 SIZE, ROOM, SLOTS = 5, 4, 3
 NODES = st.sampled_from([f"n{number}" for number in range(SIZE)])
 TOUCHES = ("flash", "reboot", "tune", "powerCycle")
+CHECK = {"name": "burn", "podTemplate": "burn", "after": ["Rollout"]}
 
 
 class Planned(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         budget = {"maxUnavailable": ROOM, "maxHealConcurrency": SLOTS}
-        self.site = Site(SIZE, budget=budget, runbooks=[FIRMWARE])
+        self.site = Site(SIZE, budget=budget, runbooks=[FIRMWARE], checks=[CHECK])
         self.site.busy = {*self.site.nodes}
         self.seen, self.stopped = 0, False
         self.faulty, self.taken_out, self.flashed, self.held = set(), set(), set(), set()
@@ -55,7 +56,7 @@ class Planned(RuleBasedStateMachine):
         assert self.site.ask(verb, node, reason="a visit").accepted
         self.taken_out ^= {node}
 
-    @rule(node=NODES, verb=st.sampled_from([Verb.ABORT, Verb.REPAIRED]))
+    @rule(node=NODES, verb=st.sampled_from([Verb.ABORT, Verb.REPAIRED, Verb.TEST]))
     def command(self, node, verb):
         if node not in self.taken_out:
             self.site.ask(verb, node)
@@ -71,7 +72,7 @@ class Planned(RuleBasedStateMachine):
         assert len(site.held) <= ROOM
         assert len(site.permitted) <= SLOTS
         for step, node in site.done[self.seen :]:
-            assert not (node in self.taken_out and step in (*TOUCHES, "release"))
+            assert not (node in self.taken_out and step in (*TOUCHES, "check", "release"))
             if step == "flash":
                 assert node not in self.flashed
                 assert not self.stopped

@@ -149,6 +149,17 @@ def test_it_overtakes_an_earlier_command_and_a_rollout_does_not_reboot_it_again(
     assert (site.count("reboot"), site.rollout().skipped) == ({"n0": 1}, ["n0"])
 
 
+@pytest.mark.parametrize("begin", [Site.roll, lambda site: site.fire("n0", xid="79")])
+def test_calling_it_off_repeats_no_reboot(begin):
+    site = Site(1)
+    begin(site)
+    site.run(until=lambda: site.doing("n0") == "verify")
+    take_out(site)
+    site.ask(Verb.BRING_BACK, "n0")
+    site.run()
+    assert [step for step, _ in site.done] == ["cordon", "reboot", "release"]
+
+
 def test_it_evicts_nothing_outside_the_windows():
     site = Site(1, maintenanceWindows=AT_NIGHT, outsideWindows="drain")
     site.busy = {"n0"}

@@ -28,7 +28,7 @@ class VmRig(Rig):
         super().__init__(vm.lab, temporal, folder)
         self.vm, self.helm, self.kubectl = vm, helm, kubectl
 
-    async def install(self, cluster=None, rbac=None, **policy):
+    async def install(self, cluster=None, rbac=None, config=None, **policy):
         """Starts an engine on this machine, which logs in as the chart's service account."""
         values = {"cluster": {"name": self.name, **(cluster or {})}, "rbac": rbac or {}}
         objects = await render(self.helm, values, "nodeward")
@@ -40,10 +40,12 @@ class VmRig(Rig):
         kubeconfig["users"][0]["user"] = {"token": token.strip()}
         (self.folder / "kubeconfig").write_text(json.dumps(kubeconfig))
 
-        config = of_kind(objects, "ConfigMap")["nodeward-config"]["data"]["nodeward.yaml"]
-        (cluster,) = yaml.safe_load(config)["clusters"]
+        rendered = of_kind(objects, "ConfigMap")["nodeward-config"]["data"]["nodeward.yaml"]
+        (cluster,) = yaml.safe_load(rendered)["clusters"]
         cluster["kubernetes"]["kubeconfig"] = "kubeconfig"
-        await self.prepare(0, self.prometheus, cluster, nodeSelector=SELECTOR, **policy)
+        await self.prepare(
+            0, self.prometheus | (config or {}), cluster, nodeSelector=SELECTOR, **policy
+        )
         self.boots_before = await self.vm.boots()
         return await self.spawn()
 

@@ -1,9 +1,9 @@
 """Planned work in a remediation: taking it up, dropping it, and saying how far it has come."""
 
-from nodeward.model.incidents import WITH_A_PERSON, Phase
+from nodeward.model.incidents import WITH_A_PERSON, Phase, Repair
 from nodeward.model.planned import Kind, Outcome, Stage
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import HEAL, Step
+from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Step
 from nodeward.policies.remediation import activities, runner
 from nodeward.policies.remediation.runner import Runner
 from nodeward.policies.remediation.state import RemediationState
@@ -11,7 +11,7 @@ from nodeward.policies.remediation.state import RemediationState
 _DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
 
 
-def follow(state: RemediationState) -> None:
+def follow(state: RemediationState, now: float) -> None:
     """Other work needs nothing here: it is evidence, and so chooses its runbook as a fault does."""
     if not (work := state.assignment.work):
         return
@@ -20,13 +20,22 @@ def follow(state: RemediationState) -> None:
             return
         state.work, state.work_outcome = work.id, Outcome.NOT_BEGUN
         if work.stays_out:
-            state.runbook, state.ladder, state.repair = work.runbook, [], None
             state.begun, state.second_look, state.released_by = True, False, ""
             state.follow(Step.DRAIN, Step.AWAIT_RETURN)
     track(state)
     if work.stage is Stage.WITHDRAWN and not (state.work_outcome or _is_acting(state)):
+        state.work_outcome = Outcome.DROPPED
+        _drop(state, now)
+
+
+def _drop(state: RemediationState, now: float) -> None:
+    if state.touched:
+        # A take-out has interrupted other work, none of which may be done twice.
+        state.repair = state.repair or Repair(now, [])
+        state.follow(*RETURN_TO_SERVICE)
+    else:
         # What evidence is left chooses the runbook. With none, the node is verified.
-        state.work_outcome, state.runbook, state.repair = Outcome.DROPPED, None, None
+        state.runbook, state.repair = None, None
         state.begun = state.has_evicted = state.second_look = False
         state.follow(*HEAL.after_cordon)
 

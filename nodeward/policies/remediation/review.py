@@ -27,7 +27,7 @@ def review(state: RemediationState, now: float) -> None:
         _abort(state, assignment.aborted_by, now)
     elif not state.rebooting:
         # During a reboot, commands wait until the node boots or times out. An abort does not.
-        planned.follow(state)
+        planned.follow(state, now)
         for command in assignment.commands:
             if command.number > state.last_command:
                 state.last_command = command.number
