@@ -1,6 +1,6 @@
 """How long a real Prometheus takes to evaluate the alert rules for 10,000 GPUs.
 
-python -m benchmarks.rules [--nodes 1250] [--minutes 5]
+python -m benchmarks.rules [--nodes 1250] [--minutes 11]
 
 The longest window of raw samples is 30 minutes, so `--minutes 35` measures with every one full.
 """
@@ -8,6 +8,7 @@ The longest window of raw samples is 30 minutes, so `--minutes 35` measures with
 import argparse
 import asyncio
 import json
+import time
 from collections import defaultdict
 from statistics import median
 
@@ -22,10 +23,10 @@ from nodeward.policies.matching.heartbeat import HEARTBEAT
 from nodeward.programs.conda import find_programs
 from nodeward.programs.process import Process, free_port
 
-# The Prometheus Operator's default, for both scrapes and rules.
+# The Prometheus Operator's default, for both scrapes and rules. Some groups set a longer one.
 INTERVAL, GPUS = 30, 8
-# Before these are over, some target has not been scraped twice.
-WARM_UP = 2 * INTERVAL + 10
+# Before these are over, the rules do not yet remember every part.
+WARM_UP = 13 * INTERVAL
 PORT_COUNTERS = (
     "link_downed",
     "symbol_error",
@@ -85,19 +86,23 @@ def config_for(pages, port):
 
 
 async def watch(http, seconds):
-    """The seconds that each group and each rule took, in each evaluation."""
-    groups, rules, seen = defaultdict(list), defaultdict(list), set()
+    """The share of its interval that each group and each rule took, in each evaluation."""
+    groups, rules = defaultdict(list), defaultdict(list)
+    # An evaluation from the warm-up may have had only a part of the series.
+    earlier = (await http.get("rules")).json()["data"]["groups"]
+    seen = {(group["name"], group["lastEvaluation"]) for group in earlier}
     for _ in range(round(seconds / 5)):
         await asyncio.sleep(5)
         for group in (await http.get("rules")).json()["data"]["groups"]:
             if (turn := (group["name"], group["lastEvaluation"])) in seen:
                 continue
             seen.add(turn)
-            groups[group["name"]].append(group["evaluationTime"])
+            percent = 100 / group["interval"]
+            groups[group["name"], group["interval"]].append(group["evaluationTime"] * percent)
             for number, rule in enumerate(group["rules"]):
                 if error := rule.get("lastError"):
                     raise AssertionError(f"{rule['name']}: {error}")
-                rules[rule["name"], group["name"], number].append(rule["evaluationTime"])
+                rules[rule["name"], group["name"], number].append(rule["evaluationTime"] * percent)
     return groups, rules
 
 
@@ -106,10 +111,29 @@ async def count(http, selector):
     return int(reply.json()["data"]["result"][0]["value"][1])
 
 
+async def cpu_used(http):
+    """Prometheus's CPU seconds so far, and the time."""
+    page = (await http.get(http.base_url.join("/metrics"))).text
+    seconds = page.partition("\nprocess_cpu_seconds_total ")[2].split()[0]
+    return float(seconds), time.monotonic()
+
+
+def percent_of_a_core(start, end):
+    return 100 * (end[0] - start[0]) / (end[1] - start[1])
+
+
+async def scrapes_alone(http, folder):
+    (folder / "rules.json").write_text('{"groups": []}')
+    (await http.post(http.base_url.join("/-/reload"), timeout=60)).raise_for_status()
+    start = await cpu_used(http)
+    await asyncio.sleep(3 * INTERVAL)
+    return percent_of_a_core(start, await cpu_used(http))
+
+
 async def main(folder):
     parser = argparse.ArgumentParser()
     parser.add_argument("--nodes", type=int, default=1250)
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--minutes", type=float, default=11)
     asked = parser.parse_args()
     program = (await find_programs(["prometheus"], say, pinned=True))["prometheus"]
     pages, address = pages_of(asked.nodes), f"127.0.0.1:{free_port()}"
@@ -121,27 +145,35 @@ async def main(folder):
         (folder / "rules.json").write_text(json.dumps(alert_rules()))
         (folder / "config.json").write_text(json.dumps(config_for(pages, server.port)))
         argv = [program, "--config.file=config.json", f"--web.listen-address={address}"]
+        argv.append("--web.enable-lifecycle")
         prometheus, http.base_url = Process("prometheus", argv, folder), f"http://{address}/api/v1/"
         prometheus.start()
         try:
             await prometheus.until_ready(lambda: answers(f"http://{address}/-/ready"))
             await asyncio.sleep(WARM_UP)
-            groups, rules = await watch(http, max(asked.minutes * 60 - WARM_UP, 2 * INTERVAL))
+            start = await cpu_used(http)
+            groups, rules = await watch(http, max(asked.minutes * 60 - WARM_UP, 9 * INTERVAL))
+            cpu = percent_of_a_core(start, await cpu_used(http))
             gpus = await count(http, "DCGM_FI_DEV_GPU_TEMP")
             raised = await count(http, f'ALERTS{{alertname!="{HEARTBEAT}"}}')
+            cpu -= await scrapes_alone(http, folder)
         finally:
             prometheus.kill()
     series = sum(page.count(b"\n") for page in pages.values())
-    say(f" {asked.nodes:,} nodes, {series:,} series, {len(rules)} rules, every {INTERVAL} s")
+    say(
+        f" {asked.nodes:,} nodes, {series:,} series, {len(rules)} rules, scraped every {INTERVAL} s"
+    )
     figure("GPUs that were scraped", gpus, at_least=asked.nodes * GPUS)
     figure("alerts on this healthy fleet", raised, at_most=0)
     total = sum(map(median, groups.values()))
-    figure("all groups together, median", total, "s", at_most=INTERVAL / 5)
-    for name, times in groups.items():
-        figure(f"  {name}, median of {len(times)}", median(times), "s")
+    figure("share of its interval, summed over the groups", total, "%", at_most=20)
+    # Other work on the machine stretches the times above, and hardly this.
+    figure("CPU that the rules add, as a share of one core", cpu, "%")
+    for (name, every), shares in groups.items():
+        figure(f"  {name}, every {every} s, median of {len(shares)}", median(shares), "%")
     say(" The rules that cost most")
     for key in sorted(rules, key=lambda key: -median(rules[key]))[:10]:
-        figure(f"{key[0]}, rule {key[2] + 1} of its group", median(rules[key]), "s")
+        figure(f"{key[0]}, rule {key[2] + 1} of its group", median(rules[key]), "%")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,8 @@ So a range over a day reads few samples, and no outage of Prometheus can erase i
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from nodeward.alert_rules.recordings import NODE
+from nodeward.alert_rules.promql import NODE, Rule, either, keeps_rising, record, with_host
 from nodeward.faults.host_symptoms import (
     REPEATS,
     REPEATS_WITHIN,
@@ -17,38 +16,63 @@ from nodeward.faults.host_symptoms import (
     memory_length,
     saved_every,
 )
-from nodeward.faults.hosts import PORT, PORT_GONE, PORT_RATE, PORT_STATE, RDMA_LINK_DOWN, SYMPTOMS
+from nodeward.faults.hosts import (
+    KERNEL_FAULT,
+    PORT,
+    PORT_GONE,
+    PORT_RATE,
+    PORT_STATE,
+    RDMA_LINK_DOWN,
+    SYMPTOMS,
+)
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.fields import MINUTE
-
-Rule = dict[str, Any]
 
 _HOST = f"{NODE}, instance"
 _PORT = ", ".join((_HOST, *PORT))
 _MODEL, _REPLACED = "nodeward:host:model", "nodeward:host:replaced"
-_BEST_RATE, _IGNORED = "nodeward:rdma_port:best_rate", "nodeward:rdma_port:ignored"
+_BEST_RATE, _FASTEST = "nodeward:rdma_port:best_rate", "nodeward:node_rdma:fastest"
+# Too slow to matter: by the best rate that the port has had, and by its rate now.
+_MANAGEMENT, _SLOW = "nodeward:rdma_port:management", "nodeward:rdma_port:slow"
+_INACTIVE, _LENT = "nodeward:rdma_port:inactive", "nodeward:rdma_port:lent"
 _LOST, _GONE = "nodeward:rdma_port:lost", "nodeward:rdma_port:gone"
+_DOWN = f"{_INACTIVE} == {PORT_STATE.bad[0]}"
+_IS_ACTIVE = f"unless on ({_PORT}) {_INACTIVE} <= 3"
 
 # The PCI device IDs of the virtual functions of ConnectX and BlueField cards, in decimal.
-_VIRTUAL = 'node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"}'
-_NOT_VIRTUAL = f"unless on ({_HOST}, device) {_VIRTUAL}"
-_WATCHED = f"{_NOT_VIRTUAL}\nunless on ({_PORT}) {_IGNORED}"
+_VIRTUAL_TYPES = "MT(4100|411[468]|412[0246]|41683)"
+_VIRTUAL = f'node_infiniband_info{{hca_type=~"{_VIRTUAL_TYPES}"}}'
+# A node with no physical function is a virtual machine, and its virtual ones are its links.
+_ONLY_VIRTUAL = "nodeward:node_rdma:only_virtual"
+_IS_THE_NODES = f"unless on ({_HOST}, device) ({_VIRTUAL} unless on ({_HOST}) {_ONLY_VIRTUAL})"
 # A port under 40 Gb/s, or under half of the node's fastest, is taken for a management port.
 _SLOWEST = 5 * 10**9
 _LINKS_SETTLE_IN = 10 * MINUTE
+# The nodes whose pods hold a GPU or another device. The value is 1 if such a pod is new.
+_DEVICE_PODS = "nodeward:host:device_pods"
+
+# These may stop a job at once. The others come slowly, or must last for 10 minutes anyway.
+_URGENT = (KERNEL_FAULT, "NodeFilesystemReadOnly", "NodeMemoryError")
 
 
 def host_groups(thresholds: Thresholds, own_types: Mapping[str, str]) -> dict[str, list[Rule]]:
     """`own_types` maps a policy's own fault types to their PromQL."""
     rules = _Rules(thresholds)
-    hosts, ports = [*rules.machine()], [*rules.ports()]
+    hosts, memories = [*rules.machine()], [*rules.ports_at_their_best()]
+    parts = [*rules.total_rate()]
     for fault, symptoms in SYMPTOMS.items():
         for symptom in symptoms:
-            if symptom.part == PORT:
-                ports += rules.of_a_port(fault, symptom)
-            else:
-                hosts += rules.of_a_part(fault, symptom)
-    groups = {"nodeward-hosts": hosts, "nodeward-rdma": ports}
+            if symptom.part != PORT:
+                memories += [rules.save_part(symptom)] if symptom.memory else []
+                (hosts if fault in _URGENT else parts).append(rules.of_a_part(fault, symptom))
+            elif symptom is not PORT_STATE:
+                parts.append(rules.of_a_link(fault, symptom))
+    groups = {
+        "nodeward-hosts": hosts,
+        "nodeward-rdma": [*rules.lost_ports()],
+        "nodeward-parts": parts,
+        "nodeward-memories": memories,
+    }
     if own_types:
         groups["nodeward-own-types"] = [
             rules.alert(fault, expr, "the policy's expr has a result for this node")
@@ -77,7 +101,7 @@ class _Rules:
     def machine(self) -> Iterator[Rule]:
         """Another machine may take over a name or an address, and have fewer parts."""
         each = f"{_HOST}, product_name, product_uuid"
-        yield _record(
+        yield record(
             _MODEL,
             f"group by ({each}) (node_dmi_info)\n"
             f"unless on ({each}) last_over_time({_MODEL}{self._lately})",
@@ -85,63 +109,98 @@ class _Rules:
         # It must outlast the memory of the parts, whose last samples may be later than its own.
         longer = memory_length(self._thresholds) + 2 * saved_every(self._thresholds)
         models = f"group by ({each}) (last_over_time({_MODEL}[{longer:.0f}s]))"
-        yield _record(_REPLACED, f"count by ({_HOST}) ({models}) > 1")
+        yield record(_REPLACED, f"count by ({_HOST}) ({models}) > 1")
 
-    def of_a_part(self, fault: str, symptom: HostSymptom) -> Iterator[Rule]:
-        if symptom.memory:
-            yield self._save_part(symptom)
-        yield self._alert_of(fault, symptom, self._shows(symptom))
+    def of_a_part(self, fault: str, symptom: HostSymptom) -> Rule:
+        return self._alert_of(fault, symptom, self._shows(symptom))
 
-    def ports(self) -> Iterator[Rule]:
-        """Which ports matter, and which of them are down or gone."""
-        state = PORT_STATE.metric
-        yield self._save_part(PORT_RATE, _excused(PORT_RATE), _NOT_VIRTUAL)
-        yield _record(_BEST_RATE, self._best(PORT_RATE.memory, _PORT))
-        yield _record(
+    def ports_at_their_best(self) -> Iterator[Rule]:
+        physical = f'node_infiniband_info{{hca_type!~"{_VIRTUAL_TYPES}"}}'
+        yield record(
+            _ONLY_VIRTUAL, f"group by ({_HOST}) ({_VIRTUAL}) unless on ({_HOST}) {physical}"
+        )
+        yield self.save_part(PORT_RATE, _IS_ACTIVE, _IS_THE_NODES)
+        yield record(_BEST_RATE, self._best(PORT_RATE.memory, _PORT))
+        yield record(_FASTEST, f"max by ({_HOST}) ({_BEST_RATE})")
+        yield record(_MANAGEMENT, _too_slow(_BEST_RATE, _FASTEST))
+        yield self.save_part(PORT_STATE, _IS_THE_NODES, f"unless on ({_PORT}) {_MANAGEMENT}")
+
+    def total_rate(self) -> Iterator[Rule]:
+        rate = _within(_value(PORT_RATE), PORT_RATE.possible)
+        return self._total(PORT_RATE, f"{rate} {_IS_ACTIVE}")
+
+    def lost_ports(self) -> Iterator[Rule]:
+        """The ports that were active, and are down or gone."""
+        state, active = _value(PORT_STATE), PORT_STATE.good[0]
+        yield record(_INACTIVE, f"{state} != {active}")
+        fastest = f"({_FASTEST} or max by ({_HOST}) ({PORT_RATE.metric}))"
+        yield record(_SLOW, _too_slow(_value(PORT_RATE), fastest))
+        yield from self._total(PORT_STATE, f"{state} == bool {active}")
+        yield record(
             _LOST,
             f"{self._best(PORT_STATE.memory, _PORT)}\n"
-            f"unless on ({_PORT}) {state} != {PORT_STATE.bad[0]}",
+            f"unless on ({_PORT}) {PORT_STATE.metric} != {PORT_STATE.bad[0]}",
         )
-        yield _record(
-            _IGNORED,
-            f"group by ({_PORT}) (\n"
-            f"  {_too_slow(_BEST_RATE)}\n"
-            f"  or {state} == {PORT_STATE.bad[0]} unless on ({_PORT}) {_LOST}\n"
-            ")",
-        )
-        yield self._save_part(PORT_STATE, _WATCHED)
-        for symptom, counted in (
-            (PORT_STATE, f"{_value(PORT_STATE)} == bool {PORT_STATE.good[0]}"),
-            (PORT_RATE, f"{_within(_value(PORT_RATE), PORT_RATE.possible)} {_excused(PORT_RATE)}"),
-        ):
-            total = symptom.total
-            # By its rate now, since its name may have been another port's.
-            is_fast = f"unless on ({_PORT}) ({_too_slow(PORT_RATE.metric)})"
-            summed = f"sum by ({_HOST}) ({counted}\n{_NOT_VIRTUAL}\n{is_fast})"
-            yield _record(total, f"{summed}\nor group by ({_HOST}) ({symptom.metric}) * 0")
-            yield self._save(symptom.total_memory, _HOST, total, total + self._earlier)
+        fell = self._total_fell(PORT_STATE)
         # If every port vanishes, the driver is being loaded again or the exporter has failed.
-        yield _record(
-            _GONE, f"{_LOST}\nunless on ({_PORT}) {state}\n{self._total_fell(PORT_STATE)}"
-        )
-        # Where it is common, pods take devices into their own network namespaces.
+        yield record(_GONE, f"{_LOST}\nunless {_INACTIVE}\n{fell}")
+        yield from _device_pods()
+        yield record(_LENT, self._lent())
+        guards = _lines(f"unless {_LENT}", _port_guards(PORT_STATE))
+        down = _lines(f"{_LOST} and {_INACTIVE}", fell, _IS_THE_NODES, guards)
+        yield self._alert_of(RDMA_LINK_DOWN, PORT_STATE, down)
+        # Where it is common, pods take devices, though no series shows which.
         is_common = (
             f"count by (cluster) (group by ({_HOST}) ({_GONE}))\n"
             f"  > clamp_min(count by (cluster) ({PORT_STATE.total}) / 20, 2)"
         )
-        gone = f"{_GONE}\nunless on (cluster) {is_common}\n{_port_guards(PORT_STATE)}"
-        yield self.alert(RDMA_LINK_DOWN, gone, _template(PORT_GONE, PORT), reading=_GONE)
+        # A cloud takes a virtual function away while it services the host.
+        is_virtual = f"last_over_time({_ONLY_VIRTUAL}{self._lately})"
+        gone = f"{_GONE}\nunless on (cluster) {is_common}\nunless on ({_HOST}) {is_virtual}"
+        summary = _template(PORT_GONE, PORT)
+        yield self.alert(RDMA_LINK_DOWN, _lines(gone, guards), summary, reading=_GONE)
 
-    def of_a_port(self, fault: str, symptom: HostSymptom) -> Iterator[Rule]:
-        if symptom is PORT_STATE:
-            shows = f"{_LOST}\nand on ({_PORT}) {symptom.metric}"
-        elif symptom is PORT_RATE:
+    def _lent(self) -> str:
+        """A pod takes a device as it starts, and hands a network interface back switched off.
+
+        The sign must be there when the port goes, since a real fault soon ends and starts pods too.
+        """
+        before, gone = f"last_over_time({_LENT}{self._lately})", with_host(_GONE, "instance")
+        off = 'node_network_info{adminstate="down"}'
+        just_off = (
+            f"({off} unless on ({_HOST}, device) {off} offset 2m"
+            f" and on ({_HOST}) {PORT_STATE.total} offset 2m)"
+        )
+        lent = either(
+            f"{gone} and on (cluster, host) {_DEVICE_PODS} == 1\n"
+            f"  unless on ({_PORT}) {_GONE} offset 2m",
+            f"{gone} and on (cluster, host) {_DEVICE_PODS} and on ({_PORT}) {before}",
+            f"{_DOWN} and {_LOST} unless {_LOST} offset 1ms and on ({_HOST}) {just_off}",
+            f"{_DOWN} and {before}",
+        )
+        return f"group by ({_PORT}) ({lent})"
+
+    def _total(self, symptom: HostSymptom, counted: str) -> Iterator[Rule]:
+        # By its rate now, since its name may have been another port's.
+        summed = f"sum by ({_HOST}) ({counted}\n{_IS_THE_NODES}\nunless {_SLOW})"
+        total, left_out = symptom.total, f"{_INACTIVE} or {_SLOW} or {_VIRTUAL}"
+        yield record(total, f"{summed}\nor group by ({_HOST}) ({left_out}) * 0")
+        memory = symptom.total_memory
+        yield record(memory, self._lasting_best(memory, _HOST, total, total + self._earlier))
+
+    def of_a_link(self, fault: str, symptom: HostSymptom) -> Rule:
+        if symptom is PORT_RATE:
             rate = _within(_value(symptom), symptom.possible)
-            shows = f"{rate} < on ({_PORT}) {_BEST_RATE}\n{_excused(symptom)}"
+            shows = _lines(f"{rate} < {_BEST_RATE}", _IS_ACTIVE, self._total_fell(symptom))
         else:
             shows = self._shows(symptom)
-        parts = (shows, self._total_fell(symptom) if symptom.total else "", _port_guards(symptom))
-        yield self._alert_of(fault, symptom, _lines(*parts))
+        guards = (
+            f"unless on ({_HOST}, device) {_VIRTUAL}",
+            f"unless ({_DOWN} unless {_LOST})",
+            # A link goes down each time that a pod takes it, or hands it back.
+            f"unless last_over_time({_LENT}[{REPEATS_WITHIN:.0f}s])",
+        )
+        return self._alert_of(fault, symptom, _lines(shows, *guards, _port_guards(symptom)))
 
     def _alert_of(self, fault: str, symptom: HostSymptom, expr: str) -> Rule:
         # The label keeps two symptoms of one part from being one alert.
@@ -151,12 +210,8 @@ class _Rules:
     def _shows(self, symptom: HostSymptom) -> str:
         each, series = _each(symptom), _selector(symptom.metric, symptom.where, symptom.but)
         if symptom.change is Change.KEEPS_RISING:
-            # One burst is one change. One wrong sample is a rise and a fall, in either order.
-            window = f"{series}[{self._thresholds.rate_window:.0f}s]"
-            return (
-                f"max by ({each}) (rate({window}) * 60 > {symptom.limit(self._thresholds)}\n"
-                f"  and changes({window}) - 2 * resets({window}) > 1)"
-            )
+            limit, window = symptom.limit(self._thresholds), self._thresholds.rate_window
+            return f"max by ({each}) ({keeps_rising(series, limit, window)})"
         if symptom.change is Change.REPEATS:
             window = f"{series}[{REPEATS_WITHIN:.0f}s]"
             # The last line ends the alert as soon as a boot has cleared the counter.
@@ -174,22 +229,23 @@ class _Rules:
         same_machine = f"unless on ({_HOST}) {_REPLACED}" if symptom.memory else ""
         return _lines(shows, _excused(symptom), same_machine)
 
-    def _save_part(self, symptom: HostSymptom, *conditions: str) -> Rule:
-        is_flag = symptom.change is Change.TURNS_BAD
-
-        def at(offset: str) -> str:
-            value = _within(_value(symptom, offset), symptom.good if is_flag else symptom.possible)
-            return f"({value}) ^ 0" if is_flag else f"({value})"
-
-        best = "min" if symptom.change is Change.GROWS else "max"
-        saved = self._save(symptom.memory, _each(symptom), at(""), at(self._earlier), best)
-        return _record(symptom.memory, _lines(saved["expr"], *conditions))
-
-    def _save(self, memory: str, each: str, now: str, earlier: str, best: str = "max") -> Rule:
+    def save_part(self, symptom: HostSymptom, *conditions: str) -> Rule:
         """Only a value that has lasted is saved, so one wrong sample is not remembered."""
+        memory, is_flag = symptom.memory, symptom.change is Change.TURNS_BAD
+        values = symptom.good if is_flag else symptom.possible
+        now, earlier = (f"({_within(_value(symptom, at), values)})" for at in ("", self._earlier))
+        if is_flag:
+            saved = f"{now} ^ 0\nand {earlier}\nunless last_over_time({memory}{self._lately})"
+        else:
+            best = "min" if symptom.change is Change.GROWS else "max"
+            saved = self._lasting_best(memory, _each(symptom), now, earlier, best)
+        return record(memory, _lines(saved, *conditions))
+
+    def _lasting_best(
+        self, memory: str, each: str, now: str, earlier: str, best: str = "max"
+    ) -> str:
         lately = f"{best} by ({each}) ({best}_over_time({memory}{self._lately}))"
-        no_better = "<=" if best == "max" else ">="
-        return _record(memory, f"{now}\n== {earlier}\nunless {now}\n  {no_better} {lately}")
+        return f"{now}\n== {earlier}\nunless {now}\n  {'<=' if best == 'max' else '>='} {lately}"
 
     def _best(self, memory: str, each: str, best: str = "max") -> str:
         return f"{best} by ({each}) ({best}_over_time({memory}{self._remembered}))"
@@ -199,16 +255,32 @@ class _Rules:
         return f"and on ({_HOST}) {symptom.total} < on ({_HOST}) {best}"
 
 
-def _too_slow(rate: str) -> str:
-    fastest = f"max by ({_HOST}) ({_BEST_RATE})"
-    return f"{rate} < {_SLOWEST} or {rate} * 2 < on ({_HOST}) group_left () {fastest}"
+def _too_slow(rate: str, fastest: str) -> str:
+    return f"{rate} < on ({_HOST}) group_left () clamp_min({fastest} / 2, {_SLOWEST})"
+
+
+def _device_pods() -> Iterator[Rule]:
+    """From kube-state-metrics. A node's exporter may be known by its name, or by its address."""
+    not_a_device = "cpu|memory|.*storage|hugepages.*|attachable.*"
+    held = f'kube_pod_container_resource_requests{{node!="", resource!~"{not_a_device}"}}'
+    is_new = f"({held} unless on (cluster, namespace, pod) {held} offset 10m) ^ 0"
+    named = "nodeward:node:device_pods"
+    yield record(named, f"max by (cluster, node) ({is_new} or {held} * 0)")
+    addresses = "group by (cluster, node, internal_ip) (kube_node_info)"
+    addressed = f"{addresses} * on (cluster, node) group_left () {named}"
+    hosts = either(
+        f'label_replace({named}, "host", "$1", "node", "(.+)")',
+        f'label_replace({addressed}, "host", "$1", "internal_ip", "(.+)")',
+    )
+    yield record(_DEVICE_PODS, f"max by (cluster, host) ({hosts})")
 
 
 def _port_guards(symptom: HostSymptom) -> str:
     """A boot takes links down and up by itself, and a window goes on showing that."""
     quiet_for = _LINKS_SETTLE_IN + (REPEATS_WITHIN if symptom.change is Change.REPEATS else 0)
     return _lines(
-        _WATCHED,
+        # The range spans a restart of Prometheus, after which the other group may run later.
+        f"unless last_over_time({_MANAGEMENT}[1h])",
         f"unless on ({_HOST}) abs(time() - node_boot_time_seconds) < {quiet_for:.0f}",
         f"unless on ({_HOST}) {_REPLACED}" if symptom.memory else "",
     )
@@ -245,10 +317,6 @@ def _within(value: str, values: Range) -> str:
 
 def _template(words: str, part: tuple[str, ...]) -> str:
     return words.format_map({label: f"{{{{ $labels.{label} }}}}" for label in part})
-
-
-def _record(name: str, expr: str) -> Rule:
-    return {"record": name, "expr": expr}
 
 
 def _lines(*lines: str) -> str:

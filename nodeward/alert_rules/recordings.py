@@ -4,23 +4,24 @@ Each rule reads its own last result, so none needs a long range query. Prometheu
 runs a group's rules in order: a series that is recorded further down still has its last value.
 """
 
-from collections.abc import Iterable
-
+from nodeward.alert_rules.promql import NODE, any_name, either, with_host
 from nodeward.faults import amd
 from nodeward.faults.gpus import LANES, TEMPERATURE, WIDEST, XID, XID_COUNTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.fields import MINUTE
 
-NODE_NAMES = ("node", "kubernetes_node", "Hostname", "hostname")
-NODE = ", ".join(("cluster", *NODE_NAMES))
 # Dropping every other label keeps one alert per GPU while pods and MIG instances come and go.
 GPU = f"{NODE}, UUID, uuid, gpu, pci_bus_id, modelName"
 # What a series has in common with the `up` of its exporter.
 TARGET = "job, instance"
 
 # With an `xid` label, the GPU's reading for that code. Without, the time of the GPU's last report.
-NOW, BEFORE = "nodeward:gpu:now", "nodeward:gpu:before"
-# `BEFORE` as it was an hour or a day ago, for a GPU that an outage has made Prometheus forget.
+NOW = "nodeward:gpu:now"
+# The GPUs that are in it for the first time, and those that it now lacks.
+_ARRIVED, _LEFT = "nodeward:gpu:arrived", "nodeward:gpu:left"
+# The latter with their codes, which must not be new when the GPU reports again.
+_SILENT = "nodeward:gpu:silent"
+# What it held an hour or a day ago, for a GPU that an outage has made Prometheus forget.
 _RECALLED = "nodeward:gpu:recalled"
 XID_SEEN_AT = "nodeward:gpu_xid:seen_at"
 GPUS, EXPECTED = "nodeward:node_gpus:reporting", "nodeward:node_gpus:expected"
@@ -28,14 +29,14 @@ SHORT_SINCE, SILENT_FOR = "nodeward:node_gpus:short_since", "nodeward:node_gpus:
 SHORT = f"{GPUS} < {EXPECTED}"
 # For each node's exporter, the time from which it should have readings, if it answers.
 DUE_AT = "nodeward:exporter:due_at"
-WORKING = f'{NOW}{{source="temperature"}}'
+# How many GPUs each exporter reads on each node.
+WORKING = "nodeward:exporter:gpus"
 
 _XID_FIRES_FOR = 10 * MINUTE
 # After a boot or a driver upgrade, an exporter may answer before the driver does.
 DRIVER_LOADS_WITHIN = 30 * MINUTE
-_REPORTING, _KNOWN = f'{NOW}{{xid=""}}', f'{BEFORE}{{xid=""}}'
-_EITHER = f'__name__=~"{BEFORE}|{_RECALLED}"'
-_KNOWN_OR_RECALLED = f'{{{_EITHER}, xid=""}}'
+_GPUS, _CODES = '{xid=""}', '{xid!=""}'
+_HAS_TEMPERATURE = '{source="temperature"}'
 
 
 def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
@@ -43,32 +44,31 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
     accepted = thresholds.accept_loss_after
     unless_accepted = f"\n  unless {SHORT_SINCE} < time() - {accepted:.0f}" if accepted else ""
     postponed = f"{DUE_AT} * 0 + time() + {DRIVER_LOADS_WITHIN:.0f}"
+    remembered = _earlier(any_name((NOW, _SILENT)), "UUID")
+    last_heard = f'max by ({NODE}) ({_LEFT} or {NOW}{{source="gauge", xid=""}})'
     return {
         NOW: _snapshot(),
-        _RECALLED: f"{_recalled(BEFORE, 'UUID')}\nand on (UUID) {_REPORTING}",
+        _ARRIVED: f"{NOW} unless on (UUID) {_before(_GPUS)}",
+        _LEFT: f"{_before(_GPUS)} > {long_ago} unless on (UUID) {NOW}{_GPUS}",
+        _SILENT: either(_LEFT, f"({NOW}{_CODES} or {_before(_CODES)}) and on (UUID) {_LEFT}"),
+        _RECALLED: f"max without () (({remembered}) and on (UUID) {_ARRIVED}{_GPUS})",
         XID_SEEN_AT: _new_xids(),
-        GPUS: _count(),
-        SILENT_FOR: (
-            f"{_with_host(f'time() - max by ({NODE}) ({_KNOWN})')}\n"
-            f"unless on (host) {_with_host(GPUS)}"
-        ),
+        WORKING: _count(),
+        GPUS: f"max by ({NODE}) ({WORKING})",
+        SILENT_FOR: f"{with_host(f'time() - {last_heard}')}\nunless on (host) {with_host(GPUS)}",
         DUE_AT: either(
-            f"group by ({NODE}, {TARGET}) ({WORKING}) * time() and on ({TARGET}) up",
+            f"{WORKING} * 0 + time() and on ({TARGET}) up",
             f"({DUE_AT} and on ({TARGET}) up == 1 or {postponed})\n  and on ({NODE}) {SILENT_FOR}",
         ),
         # If none of its GPUs is known, another machine has taken the name, and may have fewer.
         EXPECTED: either(
-            f"({EXPECTED} or {_recalled(EXPECTED, NODE)}) > {GPUS}\n"
-            f"  and on ({NODE}) ({_REPORTING} and on (UUID) {_KNOWN_OR_RECALLED}){unless_accepted}",
+            f"({EXPECTED} or {_earlier(EXPECTED, NODE)}) > {GPUS}\n"
+            f"  unless count by ({NODE}) ({_strangers(_HAS_TEMPERATURE)}) >= {GPUS}"
+            f"{unless_accepted}",
             GPUS,
             f"{EXPECTED} and on ({NODE}) {SILENT_FOR}",
         ),
         SHORT_SINCE: either(f"{SHORT_SINCE} and ({SHORT})", f"({SHORT}) * 0 + time()"),
-        # A GPU that is silent keeps its codes, so that they are not new when it reports again.
-        BEFORE: either(
-            NOW, f"{BEFORE} and on (UUID) ({_KNOWN} > {long_ago} unless on (UUID) {_REPORTING})"
-        ),
-        WIDEST: _widest_link(),
     }
 
 
@@ -76,10 +76,6 @@ def recent_xids(matcher: str = "") -> str:
     # After a longer outage Alertmanager has ended the alert, and would take it for a new one.
     series = f"{XID_SEEN_AT}{{{matcher}}}" if matcher else XID_SEEN_AT
     return f"last_over_time({series}[2m]) > time() - {_XID_FIRES_FOR:.0f}"
-
-
-def either(*expressions: str) -> str:
-    return "\nor ".join(expressions)
 
 
 def with_amds_labels(expression: str) -> str:
@@ -93,22 +89,28 @@ def whole_card() -> str:
     return f'{amd.PARTITION}=~"{"|".join(amd.WHOLE_CARD)}"'
 
 
-def _widest_link() -> str:
+def widest_link() -> str:
     """It is kept while the GPU is silent, since lanes are most often lost in a boot."""
-    kept = f"({WIDEST} or {_recalled(WIDEST, f'gpu, {NODE}')}) and on (gpu, {NODE}) {_KNOWN}"
+    slot = f"gpu, {NODE}"
+    kept = f"({WIDEST} or on ({slot}) {_earlier(WIDEST, slot)})"
+    kept += f" and on ({slot}) ({NOW}{_GPUS} or {_LEFT} or {LANES})"
     # With a label of its own, `or` keeps it beside the reading.
     kept = f'label_replace({kept}, "kept", "yes", "", "")'
     return f"max by ({GPU}) ({either(f'{LANES} <= 16', kept)})"
 
 
-def _recalled(series: str, each: str) -> str:
+def _before(matchers: str) -> str:
+    """What the last evaluation knew. The offset steps back over this one's sample."""
+    return f"({NOW}{matchers} offset 1ms or {_SILENT}{matchers} offset 1ms)"
+
+
+def _earlier(series: str, each: str) -> str:
     """A rule loses its last result when Prometheus is down for over 5 minutes."""
-    hour_ago, day_ago = f"{series} offset 1h", f"{series} offset 1d"
-    return f"(({hour_ago} or on ({each}) {day_ago}) unless on ({each}) {series})"
+    return f"{series} offset 1h or on ({each}) {series} offset 1d"
 
 
-def any_name(metrics: Iterable[str], *matchers: str) -> str:
-    return "{" + ", ".join((f'__name__=~"{"|".join(metrics)}"', *matchers)) + "}"
+def _strangers(matchers: str = "") -> str:
+    return f"{_ARRIVED}{matchers} unless on (UUID) {_RECALLED}{_GPUS}"
 
 
 def _snapshot() -> str:
@@ -135,13 +137,15 @@ def _snapshot() -> str:
 def _new_xids() -> str:
     """A code is new if its reading rose on a known GPU. GPUs are identified by UUID alone."""
     code = "UUID, source, xid"
-    shown, before = f'{NOW}{{xid!="", UUID!=""}}', f'max by ({code}) ({{{_EITHER}, xid!=""}})'
+    shown = NOW + _CODES
+    before = f"max by ({code}) ({_before(_CODES)} or {_RECALLED}{_CODES})"
     had_its_alert = f"last_over_time({XID_SEEN_AT}[1d]) and on (UUID) {_RECALLED}"
     return either(
         f"group by ({GPU}, xid) (\n"
         f"  {shown}\n"
         f"  unless {shown} <= on ({code}) group_left () {before}\n"
-        f"  and on (UUID) {_KNOWN_OR_RECALLED}\n"
+        # The vector has no UUID, and so matches a GPU that has none.
+        f"  unless on (UUID) ({_strangers()} or vector(0))\n"
         f"  unless on (UUID, xid) ({had_its_alert})\n"
         ") * time()",
         recent_xids(),
@@ -153,18 +157,9 @@ def _count() -> str:
 
     They are counted per exporter, so that a label which only some GPUs have cannot split a node.
     """
-    exporter = "instance, Hostname, hostname"
+    exporter, working = "instance, Hostname, hostname", NOW + _HAS_TEMPERATURE
     return (
-        f"max by ({NODE}) (\n"
-        f"  group by ({NODE}, instance) ({WORKING})\n"
-        f"  * on ({exporter}) group_left ()\n"
-        f"  count by ({exporter}) (group by ({exporter}, gpu) ({WORKING}))\n"
-        ")"
+        f"group by ({NODE}, {TARGET}) ({working})\n"
+        f"* on ({exporter}) group_left ()\n"
+        f"count by ({exporter}) (group by ({exporter}, gpu) ({working}))"
     )
-
-
-def _with_host(expression: str) -> str:
-    """Adds `host`, the first of the labels that name the node."""
-    names = ", ".join(f'"{name}"' for name in NODE_NAMES)
-    joined = f'label_join({expression}, "host", " ", {names})'
-    return f'label_replace({joined}, "host", "$1", "host", " *([^ ]*).*")'

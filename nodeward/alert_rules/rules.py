@@ -3,22 +3,20 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from nodeward.alert_rules.blank import blank_recordings, unresponsive
 from nodeward.alert_rules.heartbeat import with_heartbeat
 from nodeward.alert_rules.hosts import host_groups
+from nodeward.alert_rules.promql import NODE, Rule, any_name, either, keeps_rising, record
 from nodeward.alert_rules.recordings import (
-    DRIVER_LOADS_WITHIN,
     DUE_AT,
     GPU,
-    NODE,
     SHORT,
     SILENT_FOR,
     TARGET,
-    WORKING,
-    any_name,
-    either,
     gpu_recordings,
     recent_xids,
     whole_card,
+    widest_link,
     with_amds_labels,
 )
 from nodeward.faults import amd
@@ -31,24 +29,27 @@ from nodeward.faults.gpus import (
     LANES,
     MOST_LANES,
     NEEDS_RESET,
-    NEVER_BLANK,
     PCIE_DEGRADED,
-    POWER,
     UNRESPONSIVE,
     WIDEST,
 )
-from nodeward.faults.symptoms import BitErrorRate, Fallback, LostLanes
+from nodeward.faults.symptoms import BitErrorRate, Fallback, LostLanes, States
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import FaultType, Symptom, Test
 from nodeward.faults.xids import XIDS
-from nodeward.model.fields import HOUR, format_duration
+from nodeward.model.fields import HOUR, MINUTE
 
 # The alert for a code that has no fault type, or that a policy asks for.
 OTHER_XID = "GPUXid"
-# Of a GPU's eleven health series, one is enough to tell that its exporter answers.
-_ONE_WATCH = 'health_watch=~"|DRIVER"'
-
-Rule = dict[str, Any]
+# Xids and missing GPUs are looked for at Prometheus's own interval. A reading must last anyway.
+_INTERVALS = {
+    **dict.fromkeys(("nodeward-readings", "nodeward-hosts", "nodeward-rdma"), "1m"),
+    **dict.fromkeys(("nodeward-wear", "nodeward-parts"), "2m"),
+    # Under the 5 minutes for which Prometheus keeps a rule's last result.
+    **dict.fromkeys(("nodeward-lanes", "nodeward-memories"), "4m"),
+}
+# These harm a job now. The others show wear, or have a durationTime of minutes.
+_URGENT = ("GPUDoubleBitEccError", "GPUPowerError", "GPUTempError", NEEDS_RESET)
 
 
 def alert_rules(
@@ -59,27 +60,36 @@ def alert_rules(
     """A Prometheus rule file. A `for` only outlasts one sample: durationTime does the rest."""
     confirmed = {"for": f"{thresholds.confirm_for:.0f}s"}
     lasting = {"for": f"{thresholds.exporter_silent_for:.0f}s"}
+    readings = [
+        rule | {"for": f"{_wait(FAULTS[rule['alert']], thresholds):.0f}s"}
+        for rule in _reading_alerts(thresholds)
+    ]
+    recordings = gpu_recordings(thresholds) | blank_recordings()
     groups = {
-        "nodeward-readings": [
-            rule | {"for": f"{_wait(FAULTS[rule['alert']], thresholds):.0f}s"}
-            for rule in _reading_alerts(thresholds)
-        ],
+        "nodeward-readings": [rule for rule in readings if rule["alert"] in _URGENT],
+        "nodeward-wear": [rule for rule in readings if rule["alert"] not in _URGENT],
+        "nodeward-lanes": [record(WIDEST, widest_link())],
         "nodeward-changes": [
-            *_records(gpu_recordings(thresholds)),
+            *(record(name, expr) for name, expr in recordings.items()),
             *_xid_alerts(extra_xids),
             _alert(DEVICE_LOST, SHORT, "a GPU has stopped reporting, and the others go on")
             | confirmed,
-            _alert(UNRESPONSIVE, _blank()) | lasting,
+            _alert(UNRESPONSIVE, unresponsive()) | lasting,
             _alert(MONITOR_BROKEN, _silent(thresholds)),
         ],
         **host_groups(thresholds, own_types or {}),
     }
-    listed = [{"name": name, "rules": rules} for name, rules in groups.items()]
+    # Whoever confirms a fault within a minute wants it sooner than these intervals allow.
+    intervals = _INTERVALS if thresholds.confirm_for > MINUTE else {}
+    listed = [
+        {
+            "name": name,
+            **({"interval": intervals[name]} if name in intervals else {}),
+            "rules": rules,
+        }
+        for name, rules in groups.items()
+    ]
     return with_heartbeat({"groups": listed})
-
-
-def _records(expressions: dict[str, str]) -> list[Rule]:
-    return [{"record": name, "expr": expression} for name, expression in expressions.items()]
 
 
 def _alert(name: str, expression: str, summary: str = "", **labels: str) -> Rule:
@@ -105,7 +115,8 @@ def _wait(fault: FaultType, thresholds: Thresholds) -> float:
         return thresholds.exporter_silent_for
     # Among a few other errors, one burst keeps a rate high until it leaves the window.
     has_rate = any(symptom.test is Test.RISES_PER_MINUTE for symptom in fault.symptoms)
-    return thresholds.confirm_for * (2 if has_rate else 1)
+    # A link's width and its GPU's load are not read at the same instant.
+    return thresholds.confirm_for * (2 if has_rate or fault.name == PCIE_DEGRADED else 1)
 
 
 def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
@@ -137,6 +148,10 @@ def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
     limit, most = symptom.limit(thresholds), symptom.possible[1]
     if isinstance(symptom, BitErrorRate):
         return f"({series} >= 256 <= {most}) % 256 < {-limit}"
+    if isinstance(symptom, States):
+        first, last = min(symptom.bad), max(symptom.bad)
+        good = (state for state in range(first, last) if state not in symptom.bad)
+        return f"{series} >= {first} <= {last}" + "".join(f" != {state}" for state in good)
     match symptom.test:
         case Test.ABOVE:
             return f"{series} > {limit} <= {most}"
@@ -145,9 +160,7 @@ def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
         case Test.HAS_BIT:
             return f"({series} <= {most}) % {2 * limit} >= {limit}"
         case Test.RISES_PER_MINUTE:
-            # One burst is one change. One wrong sample is a rise and a fall, in either order.
-            window = f"{series}[{format_duration(thresholds.rate_window)}]"
-            return f"rate({window}) * 60 > {limit} and changes({window}) - 2 * resets({window}) > 1"
+            return keeps_rising(series, limit, thresholds.rate_window)
 
 
 def _xid_alerts(extra_xids: Collection[int]) -> list[Rule]:
@@ -168,21 +181,6 @@ def _xid_alert(name: str, matcher: str, summary: str = "") -> Rule:
     expression = f'count_values without () ("seen_at", floor({recent_xids(matcher)}))'
     # The label is there already. Naming it tells promtool that this rule is no duplicate.
     return _alert(name, expression, summary, xid="{{ $labels.xid }}")
-
-
-def _blank() -> str:
-    """The exporter answers, and has no reading of the node's GPUs."""
-    overdue = f"{DUE_AT} < time()"
-    # One target may serve many nodes, and an exporter's new pod is a new target.
-    still_named = (
-        f"({overdue} or {SILENT_FOR} > {DRIVER_LOADS_WITHIN:.0f})\n"
-        f"  and on ({NODE}) {any_name(NEVER_BLANK, _ONE_WATCH)}"
-    )
-    return (
-        f"group by ({NODE}) (\n  {overdue} unless on ({TARGET}) {WORKING}\n  or {still_named}\n)\n"
-        # Then it is only the temperature that somebody has left out.
-        f"unless on ({NODE}) {any_name(POWER)}"
-    )
 
 
 def _silent(thresholds: Thresholds) -> str:

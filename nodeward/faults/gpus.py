@@ -35,7 +35,11 @@ _HEAT = _fields("GPU_TEMP", "GPU_TEMP_CELSIUS")
 TEMPERATURE = (*_HEAT, *amd.TEMPERATURE)
 # dcgm-exporter goes on giving these when DCGM has stopped asking the driver, as after Xid 119.
 NEVER_BLANK = (XID_COUNTS[0], *_HEALTH)
-POWER = _fields("POWER_USAGE", "BOARD_POWER_WATTS")
+# Only a GPU that answers gives one of these.
+SIGNS_OF_LIFE = _fields(
+    *("POWER_USAGE", "BOARD_POWER_WATTS", "GPU_UTIL", "GPU_UTIL_RATIO"),
+    *("FB_USED", "FB_USED_BYTES", "SM_CLOCK", "SM_CLOCK_HERTZ"),
+)
 BUSY, LANES, MOST_LANES = _fields("GPU_UTIL", "PCIE_LINK_WIDTH", "PCIE_MAX_LINK_WIDTH")
 # The rules record the widest link that each GPU has had in its slot.
 WIDEST = "nodeward:gpu:widest_pcie_link"
@@ -68,16 +72,16 @@ _PCIE_REPLAYS = _fields("PCIE_REPLAY_COUNTER", "PCIE_REPLAY_TOTAL")
 # 1 is a reset, 2 a reboot, and 4 a drain and a reset. 3 only asks for peer traffic to end.
 _RECOVERY_ACTION = _fields("GET_GPU_RECOVERY_ACTION", "GPU_RECOVERY_ACTION")
 _ASKS_FOR_RESET = (
-    *states(_RECOVERY_ACTION, 1, 4),
+    states(_RECOVERY_ACTION, 1, 4),
     _fails("GPU_RECOVERY_RESET", "GPU_RECOVERY_DRAIN_RESET"),
 )
-ASKS_FOR_REBOOT = (*states(_RECOVERY_ACTION, 2), _fails("GPU_RECOVERY_REBOOT"))
+ASKS_FOR_REBOOT = (states(_RECOVERY_ACTION, 2), _fails("GPU_RECOVERY_REBOOT"))
 _NO_FABRIC = (
     # Not started, in progress, or failed. DCGM's verdict also fails a driver too old to ask.
-    *states(_fields("FABRIC_MANAGER_STATUS"), 1, 2, 4),
+    states(_fields("FABRIC_MANAGER_STATUS"), 1, 2, 4),
     Symptom(_fields("NVSWITCH_FATAL_ERRORS", "SXID_FATAL_ERROR"), Test.ABOVE, 0),
     # IMEX is stuck in its own start. If it waits for peers, the fault is another node's.
-    *states(("DCGM_FI_IMEX_DAEMON_STATUS",), 0, 1, 4),
+    states(("DCGM_FI_IMEX_DAEMON_STATUS",), 0, 1, 4),
 )
 
 DEVICE_LOST, NEEDS_RESET = "GPUDeviceLost", "GPUNeedsReset"

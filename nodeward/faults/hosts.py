@@ -29,7 +29,10 @@ READ_ONLY = HostSymptom(
     # Pods' volumes, and what an update makes writable for a while.
     but={
         "mountpoint": ".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+"
-        "|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?"
+        "|.*/(pods/[^/]+/volume[^/]*|plugins/kubernetes[.]io)/.+"
+        "|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?",
+        # A storage driver may mount its network disks anywhere.
+        "device": "/dev/(rbd|nbd|drbd|longhorn/|pxd/).*",
     },
     # An error stops writes through every mount of the device.
     excuse=Excuse("node_filesystem_readonly", _DEVICE, (0, 0)),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from nodeward.faults.symptoms import BitErrorRate
+from nodeward.faults.symptoms import BitErrorRate, States
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.types import Symptom, Test
 from nodeward.model.fields import MINUTE
@@ -61,6 +61,8 @@ def _is_bad(symptom: Symptom, series: Series, value: float, limit: int) -> bool:
         return False
     if isinstance(symptom, BitErrorRate):
         return value >= 256 and -(value % 256) > limit
+    if isinstance(symptom, States):
+        return value in symptom.bad
     if symptom.test is Test.HAS_BIT:
         return bool(int(value) & limit)
     return value == limit if symptom.test is Test.EQUALS else value > limit

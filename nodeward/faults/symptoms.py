@@ -23,5 +23,12 @@ class LostLanes(Symptom):
     """The limit is on how much narrower a link is than it has been."""
 
 
-def states(metrics: tuple[str, ...], *bad: int) -> tuple[Symptom, ...]:
-    return tuple(Symptom(metrics, Test.EQUALS, state, (-2, 15)) for state in bad)
+@dataclass(frozen=True)
+class States(Symptom):
+    """The reading names a state, and each of these is a fault."""
+
+    bad: tuple[int, ...] = ()
+
+
+def states(metrics: tuple[str, ...], *bad: int) -> Symptom:
+    return States(metrics, Test.EQUALS, bad[0], (-2, 15), bad=bad)

@@ -76,6 +76,8 @@ XIDS: dict[int, Xid] = {
     172: Xid("the double-bit error was in the chip's own memory", _MEMORY),
 }
 
+# Unlike the others it reports a state, which may change back to "None".
+RECOVERY_CHANGED = 154
 # The driver sends no event for these, so no exporter sees them. The kernel log has them.
 ONLY_LOGGED = frozenset({62, 110, 136, 140, 143, 154})
 APPLICATION_XIDS = frozenset(code for code, xid in XIDS.items() if xid.application)

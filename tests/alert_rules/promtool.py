@@ -34,8 +34,8 @@ def _selector(labels, name):
     return "{" + ",".join(f'{k}="{v}"'.replace("@", name) for k, v in labels.items()) + "}"
 
 
-def tell(promtool, folder, rules, stories, every="1m"):
-    """What promtool has against each story, by its title."""
+def tell(promtool, folder, rules, stories, every="1m", timed=True):
+    """What promtool has against each story, by its title. It ignores a group's own interval."""
     names = {title: f"s{number}" for number, title in enumerate(stories)}
     series, checks = [], []
     for title, story in stories.items():
@@ -49,10 +49,10 @@ def tell(promtool, folder, rules, stories, every="1m"):
         kept = f"by ({story.by})" if story.by else "without (cluster, alertstate)"
         checks.append(
             {
-                "expr": f"sum {kept} ({fired})",
+                "expr": f"{'sum' if timed else 'group'} {kept} ({fired})",
                 "eval_time": f"{MINUTES - 1}m",
                 "exp_samples": [
-                    {"labels": _selector(labels, name), "value": minutes}
+                    {"labels": _selector(labels, name), "value": minutes if timed else 1}
                     for labels, minutes in story.alerts
                 ],
             }

@@ -8,7 +8,9 @@ from collections import defaultdict
 
 import pytest
 
+from nodeward.alert_rules.hosts import host_groups
 from nodeward.alert_rules.rules import alert_rules
+from nodeward.faults.thresholds import Thresholds
 
 WEEK = 7 * 24 * 60
 CARDS = 2
@@ -117,8 +119,8 @@ def test_a_week_of_noise_raises_nothing(promtool, tmp_path):
         "exp_samples": [{"labels": '{alertname="GPUTempError", Hostname="hot"}', "value": 1}],
     }
     test = {"interval": "1m", "input_series": list(fleet.inputs()), "promql_expr_test": [check]}
-    groups = alert_rules()["groups"]
-    of_gpus = [g for g in groups if g["name"] in ("nodeward-readings", "nodeward-changes")]
+    of_hosts = host_groups(Thresholds(), {})
+    of_gpus = [group for group in alert_rules()["groups"] if group["name"] not in of_hosts]
     (tmp_path / "rules.json").write_text(json.dumps({"groups": of_gpus}))
     (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": [test]}))
     argv = [promtool, "test", "rules", "test.json"]

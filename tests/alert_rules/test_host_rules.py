@@ -67,6 +67,15 @@ def hwmon(metric, values):
     return of(f"node_hwmon_{metric}", values, chip="chip", sensor=metric[:3])
 
 
+def pod(values, resource="nvidia_com_gpu", node="@"):
+    labels = {"node": node, "pod": "job", "resource": resource}
+    return "kube_pod_container_resource_requests", labels, values
+
+
+def interface(values):
+    return of("node_network_info", values, device="eth1", adminstate="down")
+
+
 def climbs(per_minute, minutes=MINUTES):
     return "0*10 " + " ".join(str(step * per_minute) for step in range(1, minutes))
 
@@ -94,7 +103,18 @@ STORIES = {
     "a port that was never up": story(port("1*5 2*5 1"), port(4, 1)),
     "a port that waits for its subnet manager": story(port("4*10 2")),
     "one wrong sample, either way": story(port("4*10 1 4"), port("1*10 4 1", 1)),
-    "a virtual function": story(port("4*10 1"), card("MT4126"), downs(climbs(1))),
+    "a virtual function": story(
+        port("4*10 1"), card("MT4126"), downs(climbs(1)), card("MT4129", 1)
+    ),
+    "a virtual machine's port": story(
+        port("4*10 1"), card("MT4126"), downs(climbs(1)), fires(DOWN)
+    ),
+    "its management port": story(
+        *(port("4*10 1"), rate(G100), card("MT4122"), port(4, 1), rate(G400, 1), card("MT4126", 1))
+    ),
+    "the cloud takes one of its ports away": story(
+        port("4*10 -"), card("MT4126", 0, "1*10 -"), port(4, 1), card("MT4126", 1)
+    ),
     "a physical function": story(port("4*10 1"), card("MT4129"), fires(DOWN)),
     "a management port": story(port("4*10 1"), rate(G100), port(4, 1), rate(G400, 1)),
     "a management port alone": story(port("4*10 1"), rate(G25), downs(climbs(1))),
@@ -106,6 +126,27 @@ STORIES = {
     "pods take devices on many nodes": story(
         *(port(at, n, node=node) for node in "abc" for n, at in enumerate(("4*10 -", 4)))
     ),
+    "a pod takes a device, and keeps it": story(port("4*10 -"), port(4, 1), pod("-*9 1")),
+    "the same, on a node that is known by its address": story(
+        *(port("4*10 -"), port(4, 1), pod("-*9 1", "example_com_hostdev", "n")),
+        ("kube_node_info", {"node": "n", "internal_ip": "@"}, 1),
+    ),
+    "the pod ends, and the device is not back": story(
+        port("4*10 -"), port(4, 1), pod("-*9 1*21 -"), fires(DOWN, 32)
+    ),
+    "a device goes in the middle of a job": story(
+        port("4*30 -"), port(4, 1), pod(1), fires(DOWN, 32)
+    ),
+    "a pod with no device, or on another node, takes none": story(
+        port("4*10 -"), port(4, 1), pod("-*9 1", "cpu"), pod("-*9 1", node="far"), fires(DOWN)
+    ),
+    "a pod hands an interface back, switched off": story(
+        port("4*10 1"), interface("-*10 1"), downs("0*10 1 2 3")
+    ),
+    "a port goes down, and the job's end hands an interface back": story(
+        port("4*10 1"), interface("-*11 1"), fires(DOWN)
+    ),
+    "another interface was always off": story(port("4*10 1"), interface(1), fires(DOWN)),
     "a boot renumbers the ports": story(port("4*10 - 1"), port("1*10 - 4", 1)),
     "a management port gets another's name, and goes down": story(
         port("4*30 1"), rate(f"{G400}*10 {G25}"), port(4, 1), rate(f"{G25}*10 {G400}", 1)
@@ -144,6 +185,11 @@ STORIES = {
     "one that an update wrote to": story(mount("1*5 0*9 1", "/usr")),
     "a network filesystem": story(mount("0*10 1", fstype="nfs4")),
     "a pod's volume": story(mount("0*10 1", "/var/lib/kubelet/pods/x/volumes/y")),
+    "the same, wherever the kubelet or a storage driver mounts it": story(
+        mount("0*10 1", "/data/k8s/pods/x/volumes/y"),
+        mount("0*10 1", "/data/k8s/plugins/kubernetes.io/csi/y/globalmount"),
+        mount("0*10 1", "/var/lib/osd/mounts/y", device="/dev/pxd/pxd1"),
+    ),
     "the kubelet's own disk": story(mount("0*10 1", "/var/lib/kubelet"), fires(READ_ONLY)),
     "a read-only view of a writable disk": story(mount("0*10 1"), mount(0, "/")),
     # Disks
@@ -162,6 +208,9 @@ STORIES = {
     "an uncorrectable error, until a boot": story(edac("0*10 1*40 0"), fires(MEMORY, 12, 50)),
     "an old count, and wrong samples": story(edac("5*10 0 5*9 6 5*9 4294967295*9 5")),
     "corrections go on": story(edac(climbs(500), "correctable"), fires(MEMORY, 13)),
+    "a wrong sample among a few corrections": story(
+        edac("0 1 2 3 4 5 91234 7 8 9 10 11 12", "correctable")
+    ),
     "a few corrections": story(edac(climbs(5), "correctable")),
     "a machine check": story(of("node_interrupts_total", "0*10 1", type="MCE"), fires(MEMORY)),
     "polls for machine checks": story(of("node_interrupts_total", climbs(1), type="MCP")),
@@ -192,6 +241,9 @@ STORIES = {
 OUTAGES = {
     "a port that went in an outage": story(port("4*40 1"), fires(DOWN, 69)),
     "a port that was down before it": story(port("4*20 1"), fires(DOWN, 68)),
+    "the same, beside an interface that is off": story(
+        port("4*40 1"), interface(1), fires(DOWN, 69)
+    ),
     "a filesystem that turned in an outage": story(mount("0*20 _*30 1"), fires(READ_ONLY, 69)),
 }
 FORGOTTEN = {"a port is forgotten after forgetAfter": story(port("4 1"), fires(DOWN, 1, 63))}
@@ -205,6 +257,15 @@ def complaints(promtool, tmp_path_factory):
         | tell(promtool, folder, host_rules(confirmFor="0s"), OUTAGES, every="30m")
         | tell(promtool, folder, host_rules(confirmFor="0s", forgetAfter="1h"), FORGOTTEN)
     )
+
+
+@pytest.mark.slow
+def test_the_same_alerts_fire_when_the_rules_run_every_two_minutes(promtool, tmp_path):
+    rules = host_rules({"CoolantLeak": "coolant_leak > 0"})
+    # Its alert lasts for two minutes in all.
+    stories = {title: one for title, one in STORIES.items() if title != "a boot ends the alert"}
+    found = tell(promtool, tmp_path, rules, stories, every="2m", timed=False)
+    assert found == dict.fromkeys(stories, "")
 
 
 def test_the_stories_raise_every_type():

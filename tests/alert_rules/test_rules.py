@@ -69,6 +69,16 @@ def junction(values=60, gpu=0, **more):
     return amd("gpu_junction_temperature", values, gpu, **more)
 
 
+def blank(node):
+    """The series of another node whose exporter answers with no readings, until it is put right."""
+    name, values = f"@-node{node}", "40*5 -*25 40" if node else "40*5 -"
+    return temp(values, Hostname=name, UUID=name, instance=name), up(1, name)
+
+
+def booted(at):
+    return "node_boot_time_seconds", {"instance": "@:9100"}, at
+
+
 def climbs(per_minute):
     return " ".join(str(9000 + minute * per_minute) for minute in range(MINUTES))
 
@@ -261,6 +271,43 @@ STORIES = {
     ),
     "nor does a temperature that is left out": story(
         temp("40*5 -"), field("POWER_USAGE", 300), up(1), fires(BROKEN, 10, 65)
+    ),
+    "nor does a counters file with neither that nor the power": story(
+        temp("40*5 -"), field("FB_USED", 0), up(1), fires(BROKEN, 10, 65)
+    ),
+    "an exporter that comes back blank, with no boot, is itself broken": story(
+        temp("40*5 -"), up("1*5 0*3 1"), booted(-9999), fires(BROKEN, 10, 65)
+    ),
+    "after a boot it is the driver": story(
+        *(temp("40*5 -"), up("1*5 0*3 1"), booted("-9999*5 -*3 400")),
+        *(fires(BLANK, 43), fires(BROKEN, 10, 65)),
+    ),
+    "so it is if the exporter never stopped": story(
+        temp("40*5 -"), up(1), booted(-9999), fires(BLANK, 10), fires(BROKEN, 10, 65)
+    ),
+    "three blank nodes share a broken exporter, down to the last of them": story(
+        *(*blank(0), *blank(1), *blank(2), temp(), up(1), fires(BROKEN, 0, 55 + 20 + 20))
+    ),
+    "so do both of two": story(*blank(0), *blank(1), fires(BROKEN, 0, 55 + 20)),
+    "two among others do not": story(
+        *(*blank(0), *blank(1), temp(), up(1), fires(BLANK, 0, 60 + 20), fires(BROKEN, 0, 55 + 20))
+    ),
+    "DCGM's service has failed": story(
+        *(temp("40*5 -"), up(1), fires(BROKEN, 10, 65)),
+        (
+            "node_systemd_unit_state",
+            {"node": "@", "name": "nvidia-dcgm.service", "state": "failed"},
+            1,
+        ),
+    ),
+    "DCGM's pod is not ready": story(
+        *(temp("40*5 -"), up(1), fires(BROKEN, 10, 65)),
+        ("kube_pod_info", {"node": "@", "pod": "nvidia-dcgm-x2x4z"}, 1),
+        (
+            "kube_pod_container_status_ready",
+            {"pod": "nvidia-dcgm-x2x4z", "container": "nvidia-dcgm-ctr"},
+            0,
+        ),
     ),
     "the count shows the Xid that blanks every field": story(
         temp("40*5 -*3 40"), field(COUNT, "-*5 1*3 -", xid=119), xid(WARNING, 119, 5)
@@ -502,6 +549,14 @@ def test_a_story_that_is_wrong_is_noticed(promtool, tmp_path):
     readings = {"groups": alert_rules()["groups"][:1]}
     found = tell(promtool, tmp_path, readings, stories)
     assert [title for title in stories if found[title]] == ["fires", "silent"]
+
+
+def test_xids_wait_for_no_slow_group_and_no_group_outlasts_its_own_results():
+    for group in alert_rules()["groups"]:
+        has_xids = any("xid" in rule.get("labels", {}) for rule in group["rules"])
+        assert group.get("interval") in ((None,) if has_xids else (None, "1m", "2m", "4m"))
+    hasty = alert_rules(Thresholds.model_validate({"confirmFor": "1m"}))
+    assert not any("interval" in group for group in hasty["groups"])
 
 
 def test_the_stories_cover_every_alert_and_every_xid():
