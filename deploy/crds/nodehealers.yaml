@@ -102,7 +102,7 @@ spec:
                   type: object
                   properties:
                     runbook:
-                      description: 'What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, or one of `runbooks`. Left out: the type''s own.'
+                      description: 'What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of `runbooks`. Left out: the type''s own.'
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     matchers:
@@ -378,6 +378,82 @@ spec:
                   - start
                   - end
                   - timeZone
+              outsideWindows:
+                description: '`drain` lets a faulty node be drained at any time, and only its remedy waits for a window. Default: "wait".'
+                type: string
+                enum:
+                - wait
+                - drain
+              plannedWork:
+                description: What applies to rollouts and to a cloud's maintenance.
+                type: object
+                properties:
+                  approve:
+                    description: 'The steps that wait for a person''s approval. Left out: each step that needs one for every fault that can lead to it.'
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - cordon
+                      - ticket
+                      - drain
+                      - forceDrain
+                      - restartDevicePlugin
+                      - resetGpu
+                      - reboot
+                      - powerCycle
+                      - replace
+                      - verify
+                      - uncordon
+                  drain:
+                    description: Takes the place of `drain.mode` for planned work.
+                    type: string
+                    enum:
+                    - evict
+                    - checkpoint
+                    - finish
+                  rebootWhen:
+                    description: Nodes with these labels ask for a reboot, and get one in the rollout `reboot-POOL`. A node asks again by losing the labels and getting them back.
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be there, with these values.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      matchExpressions:
+                        description: Tests of labels that must all hold as well.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's name.
+                              type: string
+                              minLength: 1
+                            operator:
+                              description: How the label is tested. `NotIn` also holds where the label is missing.
+                              type: string
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            values:
+                              description: Required for `In` and `NotIn`, and refused for the others.
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - key
+                          - operator
+                  providerNotices:
+                    description: 'Drain a node before its cloud''s maintenance, and clear the event if a driver can. Default: true.'
+                    type: boolean
+                  noticeLead:
+                    description: 'How long before the cloud''s deadline that work may begin. Default: "1d".'
+                    type: string
+                    pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               repeatOffender:
                 description: When a node has faulted too often for another reboot to be worth it.
                 type: object

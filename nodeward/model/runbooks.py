@@ -29,6 +29,7 @@ class Step(StrEnum):
     CHECKPOINT = "checkpoint"
     COLLECT = "collect"
     TEST = "test"
+    AWAIT_RETURN = "awaitReturn"
 
 
 # What a policy may write. The reference, the schemas and the loader's hints offer only these.
@@ -139,4 +140,5 @@ RESET = Runbook(name="reset", steps=[Step.CORDON, Step.DRAIN, Step.RESET_GPU, *R
 RESTART_PLUGIN = Runbook(
     name="restart-plugin", steps=[Step.CORDON, Step.RESTART_PLUGIN, *RETURN_TO_SERVICE]
 )
-BUILT_IN = (HEAL, ISOLATE, RESET, RESTART_PLUGIN)
+CORDON_ONLY = Runbook(name="cordon-only", steps=[Step.CORDON, Step.TICKET, *RETURN_TO_SERVICE])
+BUILT_IN = (HEAL, ISOLATE, RESET, RESTART_PLUGIN, CORDON_ONLY)

@@ -25,11 +25,15 @@ _GAUGES = {
     "blind": ("Whether faults may be missed, for this reason.", ("reason",)),
     "unmatched_alerts": ("Alerts that name no known fault or node.", ()),
     "incidents": ("Open incidents.", ("pool", "phase")),
+    "faults": ("Open incidents that have this fault.", ("pool", "fault")),
     "incident_idle_seconds": ("The longest time since an incident's last step.", ("pool", "phase")),
     "budget_used": ("How much of a budget is in use.", ("pool", "budget")),
     "budget_limit": ("What a budget allows.", ("pool", "budget")),
     "breaker_tripped": ("Whether the breaker stops the pool, or a rack of it.", ("pool",)),
     "paused": ("Whether the pool is paused.", ("pool",)),
+    "maintenance_nodes": ("Nodes that are in maintenance, or taken out.", ()),
+    "rollout_nodes": ("An open rollout's nodes, by state.", ("rollout", "state")),
+    "rollout_paused": ("Whether an open rollout is paused, or has stopped.", ("rollout",)),
 }
 
 
@@ -87,11 +91,17 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
         return
     yield "coordinator_stuck", (), summary.stuck
     yield "unmatched_alerts", (), summary.unmatched
+    yield "maintenance_nodes", (), summary.maintenance
+    for rollout in (r for r in summary.rollouts if r.phase in ("running", "paused")):
+        yield "rollout_paused", (rollout.name,), rollout.phase == "paused"
+        yield from (("rollout_nodes", (rollout.name, k), n) for k, n in rollout.counts.items())
     for code in blindness.CODES:
         yield "blind", (code,), code in summary.blind
     for tally in summary.counts:
         yield "incidents", (tally.pool, tally.phase), tally.count
         yield "incident_idle_seconds", (tally.pool, tally.phase), round(tally.idle_for)
+    for labels, count in summary.faults.items():
+        yield "faults", labels, count
     for pool in summary.pools:
         tripped = pool.breaker or summary.tripped_groups[pool.name]
         yield "breaker_tripped", (pool.name,), bool(tripped)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -24,6 +25,7 @@ from nodeward.errors import ServiceError
 from nodeward.model.protocol import Cursor, Failure, Page, Snapshot
 from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords
+from nodeward.model.rollouts import RolloutRequest
 from nodeward.model.wording import moment
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.alerts import Batch
@@ -68,11 +70,17 @@ class Workflows:
         await self._signal_coordinator(names.PAUSE, asked)
 
     async def request(self, asked: Request) -> list[Answer]:
+        return await self._update(names.COMMAND, asked)
+
+    async def change_rollout(self, asked: RolloutRequest) -> Answer:
+        return (await self._update(names.ROLLOUT, asked))[0]
+
+    async def _update(self, name: str, asked: object) -> list[Answer]:
         with as_service_error(_NO_ANSWER):
             try:
                 async with asyncio.timeout(_ANSWER_TIMEOUT.total_seconds()):
                     answers: list[Answer] = await self._coordinator.execute_update(
-                        names.COMMAND,
+                        name,
                         asked,
                         result_type=list[Answer],
                         rpc_timeout=_ANSWER_TIMEOUT,
@@ -83,9 +91,10 @@ class Workflows:
                 raise ServiceError(f"The coordinator refused: {error.cause}") from error
         return answers
 
-    async def status(self) -> Status:
+    async def status(self, news: Sequence[str] = ()) -> Status:
+        """`news` is shown for some days after an upgrade."""
         reading = await self.replica.read()
-        status = status_of(reading.state, time.time())
+        status = status_of(reading.state, time.time(), news)
         if reading.failure or not reading.state.synced:
             status.incomplete = [self.cluster]
             status.warnings.insert(0, self.not_deciding(reading.failure))
