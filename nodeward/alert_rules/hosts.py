@@ -210,8 +210,8 @@ class _Rules:
     def _shows(self, symptom: HostSymptom) -> str:
         each, series = _each(symptom), _selector(symptom.metric, symptom.where, symptom.but)
         if symptom.change is Change.KEEPS_RISING:
-            limit, window = symptom.limit(self._thresholds), self._thresholds.rate_window
-            return f"max by ({each}) ({keeps_rising(series, limit, window)})"
+            limit, seconds = symptom.limit(self._thresholds), self._thresholds.rate_window
+            return f"max by ({each}) ({keeps_rising(series, limit, seconds)})"
         if symptom.change is Change.REPEATS:
             window = f"{series}[{REPEATS_WITHIN:.0f}s]"
             # The last line ends the alert as soon as a boot has cleared the counter.
