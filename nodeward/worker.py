@@ -13,7 +13,9 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from nodeward import names
+from nodeward.activities.actions import ActionActivities
 from nodeward.activities.chat import ChatActivities
+from nodeward.activities.checks import CheckActivities
 from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.decide_cluster import ClusterDecider
@@ -26,6 +28,7 @@ from nodeward.activities.informing import Readiness, keep_informed
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
+from nodeward.activities.one_gpu import OneGpuActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
@@ -96,6 +99,7 @@ async def run_worker(
         has_chat=shared.services.chat is not None,
         reads_tickets=bool(tracker and tracker.poll_every),
         searchable=searchable,
+        runs_checks=extras.checks is not None,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
     )
     if adapters.metrics:
@@ -136,6 +140,7 @@ def _worker(
     drain = DrainActivities(adapters.scheduler, workflows, adapters.metrics)
     jobs = JobActivities(adapters.scheduler, workflows)
     task_pods = TaskPodActivities(adapters.scheduler, workflows, adapters.metrics)
+    checks = CheckActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
     decider = ClusterDecider(client, adapters.cluster, node_cache, shared.history)
     workflows.replica.borrow = decider.state_since
@@ -143,6 +148,9 @@ def _worker(
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)
     reboot = RebootActivities(adapters.scheduler, workflows, adapters.drivers, adapters.metrics)
+    actions = ActionActivities(
+        adapters.scheduler, workflows, adapters.actions, adapters.cluster, adapters.metrics
+    )
     verify = VerifyActivities(
         adapters.scheduler,
         workflows,
@@ -174,15 +182,20 @@ def _worker(
             readings.confirm,
             readings.read_again,
             evidence.collect,
+            OneGpuActivities(adapters.scheduler, workflows, adapters.metrics).find_pods,
             jobs.list_jobs,
             jobs.await_jobs,
             jobs.requeue_broken,
             task_pods.restart_plugin,
             task_pods.reset_gpu,
-            task_pods.test,
+            checks.test,
+            checks.await_idle,
+            checks.await_gpus,
+            checks.find_due,
             task_pods.clean_up,
             drain.drain,
             drain.force,
+            actions.run,
             reboot.reboot,
             reboot.await_boot,
             reboot.withdraw,

@@ -170,22 +170,11 @@ spec:
                       minimum: 0
                       maximum: 100
                     approve:
-                      description: The steps that wait for a person's approval. Naming a remedy covers the harsher ones too.
+                      description: 'The steps that wait for a person''s approval: `forceDrain`, or any that a runbook may list but `awaitRepair`. Naming a remedy covers the harsher ones too. An action must be named itself.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - cordon
-                        - ticket
-                        - drain
-                        - forceDrain
-                        - restartDevicePlugin
-                        - resetGpu
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - verify
-                        - uncordon
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     approveAbove:
                       description: Takes the place of the policy's `approveAbove` for this fault.
                       type: object
@@ -203,6 +192,12 @@ spec:
                       - evict
                       - checkpoint
                       - finish
+                    scope:
+                      description: '`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named. Default: "node".'
+                      type: string
+                      enum:
+                      - node
+                      - gpu
                   required:
                   - type
               runbooks:
@@ -216,32 +211,17 @@ spec:
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     steps:
-                      description: '`cordon`; then `ticket` and `drain`, if wanted; then either `replace`, or at most one other remedy or `awaitRepair`, followed by `verify` and `uncordon`. Anything else is refused.'
+                      description: '`cordon`; then `ticket` and `drain`, if wanted; then either `replace`, or at most one of `restartDevicePlugin`, `resetGpu`, `reboot`, `powerCycle` and `awaitRepair`, followed by `verify` and `uncordon`. The config''s `actions` may stand anywhere after `cordon`, and before `verify`, `awaitRepair` and `replace`.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - cordon
-                        - ticket
-                        - drain
-                        - restartDevicePlugin
-                        - resetGpu
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - awaitRepair
-                        - verify
-                        - uncordon
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     ladder:
-                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order. Left out: all of those but `replace`.'
+                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order, and actions before the last two. Left out: the harsher built-in ones but `replace`.'
                       type: array
                       items:
                         type: string
-                        enum:
-                        - reboot
-                        - powerCycle
-                        - replace
-                        - ticket
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   required:
                   - name
                   - steps
@@ -393,18 +373,7 @@ spec:
                     type: array
                     items:
                       type: string
-                      enum:
-                      - cordon
-                      - ticket
-                      - drain
-                      - forceDrain
-                      - restartDevicePlugin
-                      - resetGpu
-                      - reboot
-                      - powerCycle
-                      - replace
-                      - verify
-                      - uncordon
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   drain:
                     description: Takes the place of `drain.mode` for planned work.
                     type: string
@@ -505,6 +474,10 @@ spec:
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   verify:
                     description: 'How long verification may take before the next rung. A stable spell that has begun may run to its end. Default: "15m".'
+                    type: string
+                    pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                  join:
+                    description: 'How long a new node may take to get Ready with its GPUs. After that, its check has failed. Default: "1h".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   approval:
@@ -709,9 +682,62 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                       timeout:
-                        description: 'How long the test may take, with its image''s pull. After that, the node gets a ticket. Default: "1h".'
+                        description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
                         type: string
                         pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+              checks:
+                description: Active checks, on Kubernetes. With any, `CheckFailed` is acted on unless it is listed.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    image:
+                      description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or `podTemplate`.
+                      type: string
+                      minLength: 1
+                    level:
+                      description: 'That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer. Default: 2.'
+                      type: integer
+                      minimum: 1
+                      maximum: 4
+                    podTemplate:
+                      description: A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass.
+                      type: string
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    timeout:
+                      description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
+                      type: string
+                      pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                    name:
+                      description: What `nodeward test --check` calls it.
+                      type: string
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    newNodes:
+                      description: 'Hold each node that joins the pool, until it has passed. Default: false.'
+                      type: boolean
+                    every:
+                      description: Run it this often on each node, when that is idle and no job waits for it.
+                      type: string
+                      pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
+                    after:
+                      description: Run it after the repair of these fault types, or after a `Rollout` or a `TakenOut`.
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                    slowPercent:
+                      description: 'A figure under this percentage of its peers'' median fails. 0 only keeps the figures. Default: 80.'
+                      type: integer
+                      minimum: 0
+                      maximum: 100
+                      exclusiveMaximum: true
+                  required:
+                  - name
+              maxPeriodicChecks:
+                description: 'The most nodes that are out of service for a periodic check. A percentage is rounded up. Default: "2%".'
+                x-kubernetes-int-or-string: true
+                minimum: 0
+                pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
               collector:
                 description: A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval.
                 type: object

@@ -18,6 +18,7 @@ from nodeward.errors import ServiceError
 from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
+from nodeward.model.wording import moment
 from nodeward.policies.coordinator.gates import Clearance, left_alone
 from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
@@ -126,7 +127,8 @@ class StepActivities:
         )
         if node is None or node.uid != target.uid:
             return REPLACED
-        return refusal or not_ours(node, target) or new_boot(node, target) or node
+        unfinished = None if step is Step.DRAIN else unfinished_action(node, target, step)
+        return refusal or not_ours(node, target) or unfinished or new_boot(node, target) or node
 
     async def _cleared(self, target: Target, step: Step, trouble: str = "") -> Outcome | None:
         asked = Clearance(target.node, target.incident, step, target.committed, trouble)
@@ -151,9 +153,24 @@ def new_boot(node: Node, target: Target) -> Outcome | None:
     return None
 
 
+def unfinished_action(node: Node, target: Target, step: Step) -> Outcome | None:
+    """This holds even where a reset has made the workflow forget the action."""
+    now = time.time()
+    for intent in node.action_intents(target.incident):
+        if intent.name != step and intent.forbids_remedies(target.attempt, now):
+            how = (
+                f"may run until {moment(intent.until)}"
+                if intent.may_run(now)
+                else "did not succeed"
+            )
+            return Outcome(Result.UNKNOWN, f"the action {intent.name} {how}")
+    return None
+
+
 def not_ours(node: Node, target: Target) -> Outcome | None:
     if reason := left_alone(node.opted_out, node.busy):
         return Outcome(Result.REFUSED, reason=reason)
-    if node.cordoned and node.is_held_for(target.incident):
+    is_closed = node.cordoned or (target.one_gpu and node.gpu_is_tainted)
+    if is_closed and node.is_held_for(target.incident):
         return None
     return Outcome(Result.REFUSED, reason=Reason("NotCordoned"))

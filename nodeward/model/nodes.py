@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodeward.model.actions import ActionIntent
+from nodeward.model.cards import Card
 from nodeward.model.notices import Notice
+from nodeward.model.planned import Kind
 
 GPU = "nvidia.com/gpu"
+# A kubelet registers with this taint, and the node's release removes it.
+UNTESTED = "nodeward.dev/untested"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +50,9 @@ class Hold:
     restore: dict[str, str | None] = field(default_factory=dict)
     aborted_by: str = ""
     version: int = 1
+    # This GPU's taint stands in for the cordon, so any cordon is somebody else's.
+    tainted: Card | None = None
+    actions: list[ActionIntent] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,16 +144,41 @@ class Node:
     taints: tuple[Mapping[str, str], ...] = ()
     # Ready, and those that may show a fault.
     conditions: tuple[NodeCondition, ...] = ()
+    created_at: float = 0.0
+    # The last result of each active check, as it is written.
+    checks: Mapping[str, str] = field(default_factory=dict)
+    # The DRA devices that have nodeward's taint.
+    tainted_gpus: tuple[str, ...] = ()
+
+    @property
+    def only_taints(self) -> bool:
+        """Whether its hold is on one GPU."""
+        return bool(self.hold and self.hold.tainted)
+
+    @property
+    def gpu_is_tainted(self) -> bool:
+        card = self.hold.tainted if self.hold else None
+        return card is not None and card.device in self.tainted_gpus
 
     @property
     def stays_cordoned(self) -> bool:
         """Whether a cordon that is not ours outlives our hold."""
-        return self.keep_cordoned or self.hold is None or self.hold.foreign_cordon
+        is_foreign = self.hold is None or self.hold.foreign_cordon or self.only_taints
+        return self.keep_cordoned or is_foreign
 
     @property
     def hands_off(self) -> str:
         """Why the node may not be cordoned, drained or rebooted, or nothing."""
         return "The node has opted out (nodeward.dev/ignore)." if self.opted_out else self.busy
+
+    def action_intents(self, incident: str) -> list[ActionIntent]:
+        return self.hold.actions if self.hold and self.hold.incident == incident else []
+
+    @property
+    def is_untested(self) -> bool:
+        """It has never served, and is kept from that until it has been checked."""
+        is_tainted = any(taint.get("key") == UNTESTED for taint in self.taints)
+        return is_tainted or (self.hold is not None and Kind.NEW in self.hold.faults)
 
     def is_held_for(self, incident: str) -> bool:
         return self.hold is not None and self.hold.incident == incident

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action
+from nodeward.model.checks import CheckResult
 from nodeward.model.incidents import Command, Evidence, Note, Phase, Repair, Verb
 from nodeward.model.nodes import Hold
 from nodeward.model.planned import Outcome, Work
@@ -15,8 +16,20 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.model.tickets import TicketRef
 from nodeward.policies.matching.node_faults import Heeded
+from nodeward.policies.spec.checks import Check
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.policies.spec.policy import Collector, Timeouts, Verify
+
+
+@dataclass(frozen=True, slots=True)
+class CheckOrders:
+    named: list[Check] = field(default_factory=list)
+    is_new: bool = False
+    stopped: list[str] = field(default_factory=list)
+    # The time up to which the node's results have been judged.
+    judged: float = 0.0
+    # False: the policy only reports `CheckFailed`.
+    failure_counts: bool = True
 
 
 @dataclass(slots=True)
@@ -70,6 +83,9 @@ class Assignment:
     # When `current_boot` began, if that is known.
     booted_at: float = 0.0
     work: Work | None = None
+    # The fault types with `scope: gpu`.
+    gpu_faults: list[str] = field(default_factory=list)
+    checks: CheckOrders = field(default_factory=CheckOrders)
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -110,6 +126,9 @@ class Progress:
     done: dict[Action, int] = field(default_factory=dict, compare=False)
     # Rises with each signal, since Temporal may deliver them out of order.
     number: int = field(default=0, compare=False)
+    # As `RemediationState.needs_cordon`.
+    needs_cordon: bool = False
+    checked: list[CheckResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +145,7 @@ class Request:
     incident: str = ""
     turn: int | None = None
     reason: str = ""
+    check: str = ""
 
 
 @dataclass(frozen=True, slots=True)

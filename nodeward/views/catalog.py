@@ -87,6 +87,7 @@ WAITS = {
     "AwaitingCollector": "The collector to end, until {until}.",
     "AwaitingJobs": "{jobs} to end.",
     "JobsRunning": "Jobs: {detail}.",
+    "AwaitingScrape": "The exporter's next scrape, which may show the GPUs of {pods}.",
     "Draining": "Pods to leave.",
     "DrainBlocked": "The drain: {detail}.",
     "Requeueing": "{detail}",
@@ -95,6 +96,10 @@ WAITS = {
     "AwaitingTaskPod": "The {kind} pod to end, until {until}: {detail}.",
     "AwaitingDevicePlugin": "The device plugin's new pod to start: {detail}.",
     "AwaitingOperatorPods": "The GPU Operator's pods to stand down: {pods}.",
+    "StartingAction": "The action {step} to start.",
+    "ActionAwaitsReady": "The node to be Ready for the action {step}, until {until}.",
+    "AwaitingAction": "The action {step} to end, until {until}{trouble}. "
+    "A command takes effect after that.",
     "SendingRemedy": "The {step} request to be sent.",
     "AwaitingRemedy": "The {step} to take effect, until {until}.",
     "AwaitingBoot": "A new boot ID, until {until}{trouble}.",
@@ -105,6 +110,13 @@ WAITS = {
     "AwaitingStablePeriod": "The node to stay healthy until {until} (stableFor).",
     "VerificationAwaitsPrometheus": "Prometheus. Verification starts again when it answers. "
     "{detail}",
+    "AwaitingGpus": "The new node to be Ready with its GPUs, until {until}{caveat}.",
+    "CheckAwaitsJobs": "Its jobs to end, since a check evicts nothing: {detail}. It is cordoned "
+    "until {until} at the latest. `nodeward release {node}` ends the wait.",
+    "AwaitingOtherChecks": "The check {check} has failed. Other nodes' results, for 5 minutes at "
+    "most, will tell whether the node or the check is at fault.",
+    "AwaitingStoppedCheck": "The check {check}, which is stopped because it fails on many nodes. "
+    "`nodeward resume {pool}` runs it again.",
     "Testing": "The active test.",
     "ServiceDown": "A service to come back. {detail}",
     # Why faults may be missed
@@ -203,6 +215,11 @@ EVENTS = {
     "KubeletDead": "The kubelet is dead: {detail}.",
     "RemedyApplied": "{detail}",
     "RemedyFailed": "The {step} failed: {detail}.",
+    "ActionRun": "Ran the action {step}{caveat}.",
+    "ActionNotRun": "The action {step} was not run: {detail}.",
+    "ActionFailed": "The action {step} failed: {detail}.",
+    "ActionInDoubt": "The action {step} may be half done: {detail}. The node is not rebooted. "
+    "Make sure that the action has ended. Then `nodeward retry {node}` runs it again.",
     "RemedyRequested": "Requested a {step}{caveat}.",
     "RemedyNotSent": "No {step} was sent: {detail}.",
     "RemedyHadNoEffect": "The {step} had no effect within {within}: {detail}.",
@@ -244,12 +261,28 @@ EVENTS = {
     "HasItsTurn": "It has its turn in the rollout {name}{trouble}.",
     "TakenOutBy": "{by} takes it out{caveat}.",
     "CheckIsDue": "It is due for a check{caveat}.",
+    "NodeIsNew": "It is new, and takes no job until it has been checked{trouble}.",
+    "CheckPassed": "The check {check} passed. {detail}",
+    "CheckFailed": "The check {check} failed: {detail}",
+    "CheckNotRun": "The check {check} gave no verdict: {detail}",
+    "CheckRunsAgain": "The check {check} runs once more, to confirm that {detail}.",
+    "CheckSkipped": "The check {check} was not run: {detail}.",
+    "CheckGaveWay": "The periodic check gave way: {detail}.",
+    "CheckNotBegun": "It could not be cordoned in time, so it is not checked now.",
+    "CheckCannotRun": "The check {check} of pool {pool} gave no verdict on {node}, so nodes may go "
+    "unchecked. The reason: {detail}",
+    "StartupTaintStays": "{nodes} cannot take jobs: the taint nodeward.dev/untested is not removed "
+    "in a dry run, in maintenance, or from a node that has opted out.",
+    "CheckStopped": "It failed on {nodes}, so the check itself is suspect. New and repaired nodes "
+    "wait for it, and the others serve. The last failure: {detail}",
     "NoticeGiven": "{by} has announced maintenance{trouble}.",
     "FaultGoesFirst": "{faults} goes first. The planned work gets another turn afterwards.",
     "NodeNoLongerFree": "The node is no longer free, so the planned work waits for another turn.",
     "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
     "WorkEndedBy": "{by} ended its planned work.",
     "BroughtBackBy": "{by} brings it back.",
+    "NoticeGoesFirst": "The cloud's maintenance goes first. The rollout gets another turn.",
+    "NoLongerAsks": "The node no longer asks for a reboot.",
     "NoticeOver": "The cloud's notice is gone.",
     "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
     "WindowSkippedBy": "{by} lets it go ahead outside the maintenance windows.",
@@ -262,6 +295,28 @@ EVENTS = {
     "RolloutStopped": "The rollout {name} has stopped, because {nodes} failed. Find the cause. "
     "`nodeward rollout resume {name}` then goes on.",
     "RolloutDone": "The rollout {name} is over: {done} done, {failed} failed, {skipped} skipped.",
+    # One GPU
+    "GpuTainted": "Tainted {gpu}. The node is not cordoned, so its other GPUs take new jobs.",
+    "CordonedAfterTaint": "Cordoned, in place of the GPU's taint.",
+    "OnlyOneGpu": "Only the pods on {gpu} must leave (scope: gpu). Pods that stay on other GPUs: "
+    "{staying}.",
+    "WholeNode": "The whole node must be drained, and not only one GPU. {cause}",
+    "FaultOfTheNode": "{faults} does not have scope: gpu.",
+    "DriverAsksForReboot": "The driver asks for a reboot.",
+    "GpuIsLost": "A GPU that is lost cannot be reset.",
+    "NoGpuNamed": "The report of {faults} names no GPU.",
+    "SeveralGpus": "Several GPUs are faulty: {gpus}.",
+    "RemedyOfTheNode": "A {step} comes next, which no job would survive.",
+    "OneGpuNeedsKubernetes": "Only on Kubernetes can one GPU be reset alone.",
+    "OnlyNvidiaResets": "Only an NVIDIA GPU can be reset alone, and the node has AMD's.",
+    "GpusAreShared": "Its GPUs are sliced or shared, as by MIG, time-slicing, MPS or HAMi.",
+    "GpuNotResetAlone": "{model} may not be reset while other GPUs run jobs.",
+    "GpuNotFound": "{gpu} is not among the GPUs that the exporter or the ResourceSlices list.",
+    "NoGpuReadings": "No fresh readings from Prometheus say which pod has which GPU.",
+    "GpuPodsUnreadable": "Which pod has which GPU cannot be read: {detail}.",
+    "PodsNotPlaced": "No ResourceClaim or label of the exporter says which GPUs these pods have: "
+    "{pods}.",
+    "GpuPodsDoNotEnd": "The GPU's pods were evicted, and do not end.",
     # Tickets
     "TicketOpened": "Ticket opened.",
     "TicketReopened": "Ticket reopened.",
@@ -308,7 +363,7 @@ ANSWERS = {
     "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
     "taken-out before you work on it.",
     "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
-    "NeverTakenOut": "It had not been cordoned yet, and stays in service.",
+    "NeverTakenOut": "It was not out yet, so that is called off. A fault that it has is repaired.",
     "NoWindowInTheWay": "No maintenance window holds it back.",
     "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply.",
     "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",
@@ -320,6 +375,13 @@ ANSWERS = {
     "TooManyRollouts": "{most} rollouts are open, which is the most. Cancel one first.",
     "RolloutSize": "A rollout takes from 1 to {most} nodes, and this one has {size}.",
     "AbortAccepted": "Aborted. Nothing more is done to it, and a cordon stays.",
+    "CheckAccepted": "It will be cordoned and checked ({checks}) once no job holds its GPUs. "
+    "`nodeward show {node}` has the result.",
+    "CannotCheckNow": "It is out of service, in maintenance or has an incident. See "
+    "`nodeward show {node}`.",
+    "NoChecks": "The policy {pool} has no checks, and no verify.test.",
+    "UnknownCheck": 'Its policy has no check "{detail}". It has: {checks}.',
+    "ChecksNeedKubernetes": "Active checks need Kubernetes, so none runs in this cluster.",
     "FaultsDismissed": "Fault dismissed without a check. The node still takes jobs.",
     "ReleaseAccepted": "It will be released without verification.",
     "RepairAccepted": "It will be verified, and released if it passes.",
@@ -340,6 +402,8 @@ ANSWERS = {
 
 # The headings of tickets, alarms and chat threads.
 TITLES = {
+    "CheckStopped": "The check {check} fails on many nodes, and is stopped until "
+    "`nodeward resume {pool}`",
     "PrometheusUnreachable": "Prometheus does not answer",
     "RulesMissing": "the alert rules are not loaded",
     "RulesOutdated": "the alert rules are outdated",

@@ -6,7 +6,7 @@ from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, HOUR, MINUTE
 from nodeward.model.incidents import Evidence, Phase, Repair
-from nodeward.model.planned import PLANNED
+from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import planned
 from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
@@ -30,7 +30,10 @@ def close(
     """
     spec = state.spec_of(incident)
     offences_count_for = spec.repeat_offender.within if spec else 0.0
-    history = state.history(incident.node, now + max(REMEMBER_FOR, offences_count_for))
+    # Every node is checked in turn, which must not fill the state.
+    was_only_checked = incident.known_faults in ([Kind.CHECK], [Kind.NEW])
+    keep_for = HOUR if was_only_checked else max(REMEMBER_FOR, offences_count_for)
+    history = state.history(incident.node, now + keep_for)
     if history.uid != incident.uid or repair.by_hand:
         history.strikes = []
     elif spec:
@@ -96,7 +99,8 @@ def _not_acted_on(found: Assessment) -> list[Evidence]:
     if incident.ignores_faults:
         return []
     acted_on = () if idle else {evidence.key for evidence in found.evidence}
-    return [evidence for evidence in incident.evidence.values() if evidence.key not in acted_on]
+    faults = (evidence for evidence in incident.evidence.values() if evidence.fault not in PLANNED)
+    return [evidence for evidence in faults if evidence.key not in acted_on]
 
 
 def repair_of_everything(incident: Incident, now: float) -> Repair:

@@ -166,6 +166,7 @@ class Remediation:
         is_met = {
             "permit": state.has_permit,
             "approval": state.approval is None,
+            "cordon": not state.needs_cordon,
             "coordinator": wait.on == "coordinator" and state.is_reported,
         }.get(wait.on)
         if not is_met and (until := wait.until or inf) > out.now:
@@ -224,4 +225,5 @@ def _course(state: RemediationState) -> object:
     rules = (
         state.step is Step.DRAIN and waits and (state.assignment.drain, state.deadlines(0).damage)
     )
-    return state.plan, rules, verifying and (sorted(state.faults), firing)
+    orders = state.wait and state.assignment.checks
+    return state.plan, rules, verifying and (sorted(state.faults), firing, orders)
