@@ -10,7 +10,7 @@ from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import running_embedded
 from nodeward.adapters.temporal.workflows import Workflows
-from nodeward.alert_rules.recordings import NODE_NAMES
+from nodeward.alert_rules.promql import NODE_NAMES
 from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.faults.hosts import RDMA_LINK_DOWN

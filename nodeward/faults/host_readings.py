@@ -268,7 +268,7 @@ def _parts(symptom: HostSymptom, found: Sequence[Series]) -> dict[Part, Samples]
         for at, value in series.samples
     }
     for series in found:
-        is_left_out = bool(symptom.but) and _matches(series, symptom.but)
+        is_left_out = any(_matches(series, {label: p}) for label, p in symptom.but.items())
         if series.metric != symptom.metric or is_left_out or not _matches(series, symptom.where):
             continue
         part = _part(symptom, series)

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.alert_rules.recordings import BEFORE
+from nodeward.alert_rules.recordings import NOW
 from nodeward.faults.catalog import ALLOCATABLE_LOW, MONITOR_BROKEN
 from nodeward.lab.exporter import Exporter
 from nodeward.lab.lab import Lab
@@ -120,7 +120,7 @@ async def populate(lab: Lab) -> None:
 async def is_watched(lab: Lab) -> bool:
     """The rules detect changes, so Prometheus must first scrape each GPU while it is healthy."""
     async with loopback_client() as client:
-        query = {"query": f'count({BEFORE}{{xid=""}}) >= {8 * len(lab.fleet.machines)}'}
+        query = {"query": f'count({NOW}{{xid=""}}) >= {8 * len(lab.fleet.machines)}'}
         reply = await client.get(f"{lab.monitoring.prometheus_url}/api/v1/query", params=query)
     return bool(reply.json()["data"]["result"])
 

@@ -10,7 +10,7 @@ import httpx
 import yaml
 from rich.console import Console
 
-from nodeward.alert_rules.recordings import BEFORE
+from nodeward.alert_rules.recordings import NOW
 from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.lab.lab import demo_folder, engine_process
 from nodeward.lab.machines import Machine
@@ -135,7 +135,7 @@ class SlurmDemo:
 
 async def _is_watched(client: httpx.AsyncClient, prometheus_url: str) -> bool:
     """The rules detect changes, so Prometheus must first scrape each GPU while it is healthy."""
-    query = {"query": f'count({BEFORE}{{xid=""}}) >= {GPUS * len(NODES)}'}
+    query = {"query": f'count({NOW}{{xid=""}}) >= {GPUS * len(NODES)}'}
     reply = await client.get(f"{prometheus_url}/api/v1/query", params=query)
     return bool(reply.json()["data"]["result"])
 

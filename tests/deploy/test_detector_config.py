@@ -88,6 +88,7 @@ LOST = (
         ([recovery(RESET)], [("GPUNeedsReset", False)]),
         ([recovery("0x4 (Drain and Reset)")], [("GPUNeedsReset", False)]),
         ([recovery(RESET), recovery(NONE, was=RESET)], []),
+        ([recovery("0x2 (OS Reboot)"), recovery(NONE, was="0x2 (OS Reboot)")], []),
         ([recovery("0x3 (Drain P2P)"), recovery(NONE, was="0x3 (Drain P2P)")], []),
         (
             [recovery("0x2 (Node Reboot Required)"), recovery(RESET, bus="3b")],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeward.alert_rules.recordings import BEFORE
+from nodeward.alert_rules.recordings import NOW
 from nodeward.lab.fleet import PHASE_LABEL
 from tests.builders import ECC, FATAL, HOT, LOST, NVLINK, PCIE, REBOOTABLE, alert, resolved
 from tests.rig import CONTAINERS
@@ -14,7 +14,7 @@ async def test_all_twelve_faults_travel_from_the_exporter_to_their_runbooks(rig)
     *faulty, bystander = await rig.start(13, config=rig.prometheus)
     jobs = [await rig.pod(machine, f"job-{machine.name}") for machine in faulty]
     by_fault = dict(zip(REBOOTABLE + FATAL, faulty, strict=True))
-    await rig.until(lambda: rig.prometheus_has(f'{BEFORE}{{Hostname="{bystander.name}"}}'))
+    await rig.until(lambda: rig.prometheus_has(f'{NOW}{{Hostname="{bystander.name}"}}'))
     for fault, machine in by_fault.items():
         machine.break_gpu(fault)
 

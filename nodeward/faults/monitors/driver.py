@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from nodeward.faults.gpus import DEVICE_LOST
 from nodeward.faults.monitors.errors import REBOOT, RESET, ReportedError
+from nodeward.faults.xids import RECOVERY_CHANGED
 
 _MOST_XIDS = 32
-_RECOVERY_CHANGED, _NVLINK_5 = 154, range(144, 151)
+_NVLINK_5 = range(144, 151)
 
 # On a MIG GPU the brackets also hold the instance: "Xid (PCI:0000:01:00 GPU-I:05): 48".
 _LOGGED_XID = re.compile(r"\bXid \([^)\s]{1,32}(?: GPU-C?I:\w+){0,2}\): (\d{1,4})\b", re.ASCII)
@@ -29,7 +30,7 @@ def xids_in(text: str) -> list[int]:
 
 def recovery_in(text: str, xid: int | None) -> str | None:
     """What the driver asks for: "" is nothing, and None means that the text does not say."""
-    if xid in (_RECOVERY_CHANGED, None) and (actions := _NEW_ACTION.findall(text)):
+    if xid in (RECOVERY_CHANGED, None) and (actions := _NEW_ACTION.findall(text)):
         # "Drain P2P" asks for neither. The driver gives its verdict after it.
         return next((word for word in (REBOOT, RESET) if word in actions[-1].lower()), "")
     if xid in _NVLINK_5:
@@ -49,7 +50,10 @@ def errors_in(
         # Each kernel line has a GPU and a verdict of its own.
         for start, end in zip([0, *starts[1:]], [*starts[1:], None], strict=True):
             line = text[start:end]
-            yield from errors_in(line, xids_in(line), with_xid=with_xid)
+            # A later request for the same GPU replaces this one.
+            request = re.search(rf"Xid \([^)]{{1,64}}\): {RECOVERY_CHANGED}\b", line)
+            if not (request and end and request[0] in text[end:]):
+                yield from errors_in(line, xids_in(line), with_xid=with_xid)
     else:
         for code in codes:
             yield ReportedError(text, with_xid, code, recovery_in(text, code) or "")

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from nodeward.adapters.schedulers.kubernetes.api import Json
-from nodeward.alert_rules.recordings import BEFORE
+from nodeward.alert_rules.recordings import NOW
 from nodeward.config.models import RebootPod
 from nodeward.errors import ServiceError
 from nodeward.lab.control_plane import KUBELET, REAL_NODE, SERVICE_IP
@@ -89,7 +89,7 @@ class VirtualMachine:
         if ready != "True" or status["allocatable"].get(GPU) != str(self._gpus.gpus):
             return False
         async with loopback_client() as client:
-            query = {"query": f'count({BEFORE}{{xid=""}}) >= {self._gpus.gpus}'}
+            query = {"query": f'count({NOW}{{xid=""}}) >= {self._gpus.gpus}'}
             url = f"{self.lab.monitoring.prometheus_url}/api/v1/query"
             return bool((await client.get(url, params=query)).json()["data"]["result"])
 

@@ -6,6 +6,7 @@ from math import inf
 
 from nodeward.faults.catalog import ALLOCATABLE_LOW, FEWER_THAN_PEERS
 from nodeward.faults.gpus import DEVICE_LOST
+from nodeward.faults.xids import RECOVERY_CHANGED
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Evidence
 from nodeward.policies.coordinator.alerts import receive_alert
@@ -13,7 +14,7 @@ from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.outages import follow_outages, outage_alerts
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.alerts import Alert, series_of
-from nodeward.policies.matching.node_faults import SHORTAGE, is_node_fault
+from nodeward.policies.matching.node_faults import SHORTAGE, condition_of, is_node_fault
 
 # A device plugin that restarts takes its GPUs away for a moment.
 _IGNORE_SHORTAGE_FOR = MINUTE
@@ -36,8 +37,7 @@ def follow_node_faults(state: State, now: float) -> None:
     for incident in filter(None, map(state.incidents.get, nodes)):
         for key in [*filter(is_node_fault, incident.evidence)]:
             known = incident.evidence.get(key)
-            still_shown = any(alert.key == key for alert in shown.get(incident.node, ()))
-            if known and not (known.latched or still_shown):
+            if known and _has_ended(known, shown.get(incident.node, [])):
                 ended = Alert(known.key, known.fault, incident.node, known.since, firing=False)
                 receive_alert(state, ended, now)
     for node_faults in shown.values():
@@ -45,6 +45,14 @@ def follow_node_faults(state: State, now: float) -> None:
             with state.isolating(alert.node, now):
                 receive_alert(state, alert, now)
                 _drop_repeats(state, alert)
+
+
+def _has_ended(known: Evidence, shown: list[Alert]) -> bool:
+    """An Xid is an event, and stays. But the driver can take back its request for a recovery."""
+    if known.latched and known.xid == str(RECOVERY_CHANGED):
+        # A condition holds only the latest line, which may be about another GPU.
+        return all(condition_of(alert.key) != condition_of(known.key) for alert in shown)
+    return not known.latched and all(alert.key != known.key for alert in shown)
 
 
 def _drop_repeats(state: State, alert: Alert) -> None:
