@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -25,10 +25,12 @@ from nodeward.activities.evidence import EvidenceActivities
 from nodeward.activities.history import HistoryActivities
 from nodeward.activities.idle import IdleActivities
 from nodeward.activities.informing import Readiness, keep_informed
+from nodeward.activities.job_owners import JobOwners
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.one_gpu import OneGpuActivities
+from nodeward.activities.paging import PagingActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
@@ -101,6 +103,8 @@ async def run_worker(
         searchable=searchable,
         runs_checks=extras.checks is not None,
         silences=bool(shared.services.silences and shared.services.silences.enabled),
+        has_tracker=tracker is not None,
+        pager=shared.services.pager.fingerprint if shared.services.pager else "",
     )
     if adapters.metrics:
         with suppress(ServiceError, TimeoutError):
@@ -110,7 +114,8 @@ async def run_worker(
     if gangs:
         node_cache.set_has_gangs(gangs.can_requeue)
         gangs.listeners.append(lambda: node_cache.set_has_gangs(gangs.can_requeue))
-    async with _worker(client, shared, adapters, node_cache, workflows):
+    owners = JobOwners(adapters.cluster, extras.owners, shared.services.inboxes)
+    async with aclosing(owners), _worker(client, shared, adapters, node_cache, workflows, owners):
         upgraded = asyncio.Event()
         beside = (
             Cleanup(adapters.scheduler).run(),
@@ -134,11 +139,12 @@ def _worker(
     adapters: Adapters,
     node_cache: NodeCache,
     workflows: Workflows,
+    owners: JobOwners,
 ) -> Worker:
     coordination = CoordinationActivities(adapters.scheduler, workflows)
     readings = ReadingActivities(adapters.metrics, shared.thresholds)
-    drain = DrainActivities(adapters.scheduler, workflows, adapters.metrics)
-    jobs = JobActivities(adapters.scheduler, workflows)
+    drain = DrainActivities(adapters.scheduler, workflows, adapters.metrics, owners)
+    jobs = JobActivities(adapters.scheduler, workflows, owners=owners)
     task_pods = TaskPodActivities(adapters.scheduler, workflows, adapters.metrics)
     checks = CheckActivities(adapters.scheduler, workflows)
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
@@ -206,6 +212,7 @@ def _worker(
             silences.silence,
             silences.end,
             ChatActivities(shared.services.chat, workflows, past, shared.links).update_thread,
+            PagingActivities(shared.services.pager, adapters.cluster, shared.links).send,
         ],
         workflow_runner=RUNNER,
         # Steps mostly wait, and the coordinator's activities must never queue behind them.

@@ -67,6 +67,8 @@ class DrainActivities(StepActivities):
             if isinstance(found := await self._may_disturb(asked.target, Step.DRAIN), Outcome):
                 return found
             answers = await in_parallel(asked.pods, self._scheduler.delete)
+            gone = (pod for pod, refusal in zip(asked.pods, answers, strict=True) if not refusal)
+            self._owners.evicted(asked.target, gone)
             if refused := list(filter(None, answers)):
                 detail = listing(refused, separator="; ")
                 return Outcome(Result.FAILED, detail, disrupted=not all(answers))
@@ -79,6 +81,7 @@ class DrainActivities(StepActivities):
         asked, began = drain.asked, time.time()
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
+            self._owners.evicted_earlier(target, watch.pods, deadlines.began)
             while True:
                 pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
@@ -132,6 +135,8 @@ class DrainActivities(StepActivities):
             )
             for pod, refusal in zip(due, refusals, strict=True):
                 drain.checkpoints.tried(pod, refusal, time.monotonic())
+                if not refusal:
+                    self._owners.asked_for_checkpoint(drain.asked.target, pod, until[pod.uid])
         return list(filter(None, map(drain.checkpoints.obstacle, unasked)))
 
     async def _make_leave(
@@ -197,6 +202,7 @@ class DrainActivities(StepActivities):
         drain.evictions.tried(pod, refusal, time.monotonic())
         if not refusal:
             drain.evicted[pod.uid], drain.disrupted = pod, True
+            self._owners.evicted(drain.asked.target, [pod])
 
     async def _guard(self, drain: _Drain, *, emptied: bool = False) -> Outcome | None:
         """`emptied`: no job is left to spare, so an alert that resolves now stops nothing."""

@@ -32,6 +32,7 @@ class JobActivities(StepActivities):
         async def attempt(_: WaitReporter) -> Outcome:
             listed = await self._scheduler.pods(asked.target.node)
             pods = asked.target.to_drain(listed, asked.deadlines.rules)
+            self._owners.left_to_finish(asked.target, pods, asked.deadlines)
             if gangs := self._extras.gangs:
                 pods = await gangs.sized(pods)
             elif node := self._scheduler.inventory.nodes.get(asked.target.node):
@@ -99,6 +100,7 @@ class JobActivities(StepActivities):
             by_eviction = how is Requeue.BY_EVICTION and pod.must_leave
             if how is Requeue.DONE or (by_eviction and not await self._scheduler.evict(pod)):
                 done.append(f"{text} The fault had already broken it.")
+                self._owners.evicted(check, here)
 
 
 def _awaited(pods: Sequence[Pod], until: dict[str, float], deadlines: DrainDeadlines) -> str:

@@ -9,6 +9,7 @@ from math import inf
 from temporalio import activity
 
 from nodeward import names
+from nodeward.activities.job_owners import JobOwners
 from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.schedulers.base import Scheduler
@@ -70,10 +71,14 @@ class WaitReporter:
 
 class StepActivities:
     def __init__(
-        self, scheduler: Scheduler, workflows: Workflows, metrics: Metrics | None = None
+        self,
+        scheduler: Scheduler,
+        workflows: Workflows,
+        metrics: Metrics | None = None,
+        owners: JobOwners | None = None,
     ) -> None:
         self._scheduler, self._workflows, self._metrics = scheduler, workflows, metrics
-        self._extras = extras_of(scheduler)
+        self._extras, self._owners = extras_of(scheduler), owners or JobOwners()
 
     async def _persist(
         self,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from nodeward.activities.metrics_probe import rules_in
-from nodeward.adapters.cautions import cautions
+from nodeward.adapters.cautions import cautions, nobody_is_told
 from nodeward.adapters.history.check import check_history
 from nodeward.adapters.metrics.cluster_label import cluster_label_problems
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
@@ -83,7 +83,8 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
             findings += await _check_services(services)
     except Exception as error:  # noqa: BLE001
         findings.append(Finding("error", "services", _describe(error)))
-    secrets = secrets_in([config.clusters, config.tickets])
+    findings += [Finding("warning", "people", said) for said in nobody_is_told(config)]
+    secrets = secrets_in([config.clusters, config.tickets, config.paging, config.job_owners])
     return [
         replace(f, message=redact(f.message, secrets)) if f.level == "error" else f
         for f in findings
@@ -123,11 +124,15 @@ async def _check_metrics(adapters: Adapters) -> list[Finding]:
 
 
 async def _check_services(services: Services) -> list[Finding]:
-    findings = [Finding("warning", "tickets", "They stay in the engine, and alert nobody.")]
+    findings = [Finding("warning", "tickets", "No tracker is set, so they stay in the engine.")]
     if services.tracker:
         findings = await _try("tickets", services.tracker.check(), "The tracker answers.")
     if services.chat:
         findings += await _try("slack", services.chat.check(), "The bot is in its channel.")
+    if services.pager:
+        findings += await _try("paging", services.pager.check(), "It answers. Nobody was paged.")
+    if services.inboxes:
+        findings += await _try("jobOwners", services.inboxes.check(), "Each place answers.")
     if services.silences:
         findings += await _try("alertmanager", services.silences.check(), "It answers.")
     return findings
@@ -142,6 +147,8 @@ async def _check_cluster(
         return findings
     if any(spec.checks for spec in policies.values()) and not extras_of(adapters.scheduler).checks:
         findings.append(Finding("warning", name, text(Reason("ChecksNeedKubernetes"))))
+    if config.job_owners and (owners := extras_of(adapters.scheduler).owners):
+        findings += await _try(name, owners.check_destinations(), "It may read namespaces.")
     for step, driver in adapters.drivers.items():
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
     for action, runner in adapters.actions.items():

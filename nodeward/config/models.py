@@ -34,6 +34,8 @@ from nodeward.config.fields import (
     split_address,
 )
 from nodeward.config.history import HistoryDatabase
+from nodeward.config.job_owners import Destination
+from nodeward.config.paging import Paging
 from nodeward.config.power import Azure, AzureStop, Ec2, Ec2Stop, Gce, GceStop, Ipmi, Redfish, Ssh
 from nodeward.config.proxy import TrustedProxy
 from nodeward.config.schedulers import GridEngine, RebootBySlurm, Slurm, Yarn
@@ -300,6 +302,11 @@ class Config(Access):
     """The one tracker that gets the tickets. Left out, they stay in the engine."""
     slack: Slack | None = None
     """Post each incident to a Slack channel, and take approvals there."""
+    paging: Paging | None = None
+    """The one pager that wakes a person when one is needed."""
+    job_owners: dict[Name, Destination] = {}
+    """By name, the places that a namespace may choose with the annotation `nodeward.dev/notify`,
+    to be told of its evicted jobs."""
     links: PublicUrls = PublicUrls()
     """The public addresses for the links in messages."""
     audit_log: LocalPath | None = None
@@ -325,6 +332,12 @@ class Config(Access):
             raise ValueError("policies is required, unless a cluster sets kubernetes.nodeHealers")
         if len(self.takes_node_healers) > 1:
             raise ValueError("set nodeHealers in one cluster only: a policy applies to all of them")
+        return self
+
+    @model_validator(mode="after")
+    def _has_slack_for_owners(self) -> Self:
+        if not self.slack and any(one.slack_channel for one in self.job_owners.values()):
+            raise ValueError("jobOwners has a slackChannel, which needs the slack section")
         return self
 
     @model_validator(mode="after")

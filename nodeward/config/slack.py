@@ -27,6 +27,9 @@ def _approver(approver: str) -> str:
     return approver
 
 
+ChannelId = Annotated[str, AfterValidator(_channel)]
+
+
 class Slack(Section):
     bot_token: Token
     """The app's bot token, which begins with `xoxb-`."""
@@ -34,7 +37,7 @@ class Slack(Section):
     """Proves that a click over HTTP comes from Slack. Give this, `appToken`, or both."""
     app_token: Token | None = None
     """An app-level token, which begins with `xapp-`. It turns on Socket Mode."""
-    channel: Annotated[str, AfterValidator(_channel)]
+    channel: ChannelId
     """The ID of the channel to post in, such as `C0123ABCD`. Not its `#name`."""
     approvers: Annotated[
         list[Annotated[str, AfterValidator(_approver)]],

@@ -26,6 +26,8 @@ _CONTROLLERS = (
 )
 _CLUSTER_NEEDS = (
     *needs.ENGINE_NEEDS,
+    *needs.OWNER_NEEDS,
+    *needs.NOTIFY_NEEDS,
     *needs.FORCE_NEEDS,
     *needs.CHECKPOINT_NEEDS,
     *needs.DRA_NEEDS,

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from nodeward.adapters.cautions import cautions
+from nodeward.adapters.cautions import cautions, nobody_is_told
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -103,6 +103,7 @@ class OperatorService:
         nodes = {cluster.name: cluster.inventory.nodes.values() for cluster in self._clusters}
         for settings in self._policies.config.clusters:
             whole.warnings += cautions(settings, nodes.get(settings.name, ()))
+        whole.warnings += nobody_is_told(self._policies.config)
         whole.warnings = list(dict.fromkeys(whole.warnings))
         if len(failures) == len(self._clusters):
             raise failures[0]

@@ -327,6 +327,17 @@ EVENTS = {
     "TicketDoneButAborted": "The incident is aborted, so that releases nothing.",
     "TicketClosedEarly": "This may be news to whoever closed it. {cause}",
     "TicketAbandoned": "{cause} nodeward no longer follows this ticket.",
+    # For the owners of jobs
+    "EvictedByDrain": "nodeward evicted the job's pods from node {node}. {cause}",
+    "EvictionPlanned": "The job must leave node {node}. It may run there until {until}. After "
+    "that, nodeward evicts its pods. {cause}",
+    "CheckpointRequested": "The job must leave node {node}. Save a checkpoint before {until}. "
+    "After that, nodeward evicts its pods. {cause}",
+    "DrainedForFault": "The node has a fault: {faults}. The job did not cause this.",
+    "DrainedForWork": "This is for planned work ({work}). The job did not cause this. {cause}",
+    "ProviderStartsAt": "The cloud starts that work at {until}, even if the job still runs.",
+    "NotNotified": "No message was sent: the namespace's annotation nodeward.dev/notify names no "
+    "place that it may use. Ask the cluster's operators for a name.",
     # Endings
     "FaultPassed": "The fault passed, and nothing was done.",
     "ReportForgotten": "Its alert was not repeated for a day, so the report is dropped.",
@@ -410,6 +421,10 @@ TITLES = {
     "NoHeartbeat": "no heartbeat from Alertmanager",
     "Detail": "{detail}",
     "NodeIncident": "{node}: {main_faults}",
+    "NodeAsks": "{node} waits for an approval ({main_faults})",
+    "NodeNeedsPerson": "{node} needs a person ({main_faults})",
+    "NodeNeedsRepair": "{node} needs hardware work, and has no ticket ({main_faults})",
+    "RolloutNeedsPerson": "The rollout {name} has stopped",
     "Rollout": "Rollout {name}",
     "ManyFaults": "Many faults at once in {cluster}",
     "PoolStopped": "{pool_or_all} {paused}",

@@ -18,6 +18,7 @@ from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
+from nodeward.policies.notifications import paging
 from nodeward.views.blindness import blindness, slow_heartbeat
 from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
 from nodeward.views.checks import check_warnings
@@ -64,6 +65,8 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
         status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
     if state.channel.error:
         status.warnings.append(f"The chat is behind: {state.channel.error}")
+    if error := paging.trouble(state):
+        status.warnings.append(f"The pager is behind: {error}. nodeward keeps trying.")
     status.unmatched = [
         UnmatchedView(alert=one.name, since=as_time(one.alert.since), reason=one.reason)
         for one in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))

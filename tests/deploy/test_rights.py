@@ -11,8 +11,14 @@ from tests.deploy.tools import render
 EVERYWHERE, OWN = "", "ops"
 SPLIT = {"config": {"temporal": {"address": "temporal:7233"}}}
 BARE = {"reboot": {"command": ["reboot-node", "{node}"]}, "kubernetes": {"healingTasks": False}}
+OWNERS = {"vision": {"namespaces": ["vision"], "webhook": {"url": "https://example.com"}}}
 ALWAYS = {
-    "worker": {"ENGINE_NEEDS": EVERYWHERE, "SWITCH_NEEDS": OWN, "EVENT_NEEDS": "default"},
+    "worker": {
+        "ENGINE_NEEDS": EVERYWHERE,
+        "OWNER_NEEDS": EVERYWHERE,
+        "SWITCH_NEEDS": OWN,
+        "EVENT_NEEDS": "default",
+    },
     "receiver": {"RECEIVER_NEEDS": EVERYWHERE, "SWITCH_NEEDS": OWN},
 }
 
@@ -25,6 +31,7 @@ def kubernetes(**keys):
 FEATURES = [
     ({}, {}),
     ({"cluster": {**BARE, "reboot": "pod"}}, {"worker": {"REBOOT_POD_NEEDS": OWN}}),
+    ({"config": SPLIT["config"] | {"jobOwners": OWNERS}}, {"worker": {"NOTIFY_NEEDS": EVERYWHERE}}),
     ({"rbac": {"deletePods": True}}, {"worker": {"FORCE_NEEDS": EVERYWHERE}}),
     ({"rbac": {"patchPods": True}}, {"worker": {"CHECKPOINT_NEEDS": EVERYWHERE}}),
     ({"rbac": {"diagnosticPods": True}}, {"worker": {"TASK_POD_NEEDS": OWN}}),

@@ -127,7 +127,7 @@ async def test_it_works_where_it_may_not_register_search_attributes(rig, monkeyp
 
 
 async def test_an_event_that_is_refused_stops_nothing(rig, monkeypatch, caplog):
-    monkeypatch.setattr(scheduler, "EVENTS", "/api/v1/namespaces/kube-system/events")
+    monkeypatch.setattr(scheduler, "EVENTS", "/api/v1/namespaces/absent/events")
     (machine,) = await rig.start()
     await rig.fire(alert(LOST, machine))
     await rig.released(machine)

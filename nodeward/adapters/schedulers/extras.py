@@ -7,6 +7,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from nodeward.model.checks import CheckResult
 from nodeward.model.nodes import Gpus, Node
+from nodeward.model.owners import Owner
 from nodeward.model.reasons import Reason
 from nodeward.policies.drain.budgets import KnownBudgets
 from nodeward.policies.drain.one_gpu import Usage
@@ -134,6 +135,21 @@ class Gangs(Protocol):
         """Returns the workloads that were reactivated."""
 
 
+class Owners(Protocol):
+    """Where the owners of jobs read what has happened to them."""
+
+    async def top_owner(self, namespace: str, owner: Owner) -> Owner:
+        """The object that the user knows the job by."""
+
+    async def write(self, namespace: str, about: Owner, key: str, event: str, text: str) -> bool:
+        """False: the event with this key has been written before."""
+
+    async def destination(self, namespace: str) -> str:
+        """The name of the place in which the namespace asks to be told. A tenant has written it."""
+
+    async def check_destinations(self) -> list[str]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Extras:
     operations: NodeOperations | None = None
@@ -143,6 +159,7 @@ class Extras:
     # Each worker runs this for as long as it lives.
     background: Callable[[], Coroutine[None, None, None]] | None = None
     checks: Checks | None = None
+    owners: Owners | None = None
 
 
 @runtime_checkable

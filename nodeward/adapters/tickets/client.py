@@ -68,13 +68,14 @@ class Client:
         serial_writes: bool = False,
         is_anonymous: Callable[[httpx.Headers], bool] = lambda _: False,
         login_hint: str = "",
+        section: str = "tickets",
     ) -> None:
         """`explain` finds the reason in the JSON of a refusal. `secrets` are taken out of it.
 
         `is_anonymous` tells a reply that was given as to a visitor who has not logged in.
         """
         self._is_anonymous = is_anonymous
-        self._login_advice = f"Check the credentials under tickets{login_hint}"
+        self._login_advice = f"Check the credentials under {section}{login_hint}"
         self._url, self._timing, self._explain = httpx.URL(url), timing, explain
         self.host = self._url.host
         self._secrets = [*headers.get("Authorization", "").split()[1:], *secrets]

@@ -32,6 +32,9 @@ policies: [policy.yaml]
 # Without this, tickets stay in the engine, and `nodeward show NODE` has them.
 # tickets: {webhook: {url: "https://tickets.example.com/nodeward"}}   # or jira, github, servicenow
 
+# Without this, nobody is woken when a node needs a person.
+# paging: {pagerduty: {routingKey: "${PAGERDUTY_KEY}"}}   # or webhook
+
 # Without this, approvals are given with `nodeward approve`, or on the fleet page.
 # slack:
 #   botToken: ${SLACK_BOT_TOKEN}

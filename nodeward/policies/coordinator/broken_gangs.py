@@ -6,6 +6,7 @@ from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.state import GangCheck, State
 from nodeward.policies.drain.jobs import damage_of
+from nodeward.policies.notifications.owners import cause_for_owners
 
 
 def plan_gang_check(state: State, found: Assessment) -> None:
@@ -21,7 +22,7 @@ def plan_gang_check(state: State, found: Assessment) -> None:
     if occasion != incident.gangs_seen_for and not gates.requeue_gate(state, found):
         incident.gangs_seen_for = occasion
         state.gang_checks[incident.node] = GangCheck(
-            incident.node, incident.id, damage, found.spec.drain
+            incident.node, incident.id, damage, found.spec.drain, cause_for_owners(faults)
         )
 
 

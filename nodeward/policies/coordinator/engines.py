@@ -83,6 +83,7 @@ def in_force(state: State, sizes: dict[str, int]) -> InForce | None:
             remedies=[step for step in setup.remedies if step in other.setup.remedies],
             has_metrics=setup.has_metrics or other.setup.has_metrics,
             has_gangs=setup.has_gangs or other.setup.has_gangs,
+            pager=setup.pager or other.setup.pager,
         )
         for name in sorted(policies | other.policies):
             keys = ["nodeSelector"]

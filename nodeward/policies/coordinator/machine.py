@@ -29,12 +29,17 @@ from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import GangCheck, State
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, TimerFired
 from nodeward.policies.messages import Progress, Request
-from nodeward.policies.notifications import outbox, topics, updates
+from nodeward.policies.notifications import outbox, paging, topics, updates
 
 _CORDONS_AT_ONCE, _A_BURST = 2000, 100
 _DELIVERIES_AT_ONCE, _RECHECKS_AT_ONCE = 32, 20
 _CHECK_SLOTS_EVERY, _CHECK_ALL_EVERY = 10.0, 5 * MINUTE
 _ASK_AGAIN_AFTER = 2.0
+_WHEN_SENT = {
+    updates.TASK: updates.updated,
+    paging.TASK: paging.sent,
+    finished.TASK: finished.archived,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +88,7 @@ class Coordinator:
         self._check_gangs(out)
         self._check_slots(out)
         state.outbox.post_next(out)
+        paging.follow(state, out)
         finished.archive_next(state, out)
         return out.finish()
 
@@ -145,10 +151,8 @@ class Coordinator:
                 planning.found(state, task, result)
             case outbox.TASK:
                 state.outbox.posted(out, ended)
-            case updates.TASK:
-                updates.updated(state, out, ended)
-            case finished.TASK:
-                finished.archived(state, out, ended)
+            case _ if task in _WHEN_SENT:
+                _WHEN_SENT[task](state, out, ended)
 
     def _gangs_checked(self, checks: list[GangCheck], result: list[list[str]], now: float) -> None:
         for check, done in zip(checks, result or [[]] * len(checks), strict=True):

@@ -23,6 +23,7 @@ from nodeward.policies.machine import Pending
 from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.policies.matching.heartbeat import Heartbeat, Rules
 from nodeward.policies.notifications.outbox import Member, Outbox
+from nodeward.policies.notifications.pages import Page, Paged
 from nodeward.policies.notifications.threads import Channel, Thread
 from nodeward.policies.records import BY_NODE, NOT_RECORDED, Schema
 from nodeward.policies.spec.budgets import Limits
@@ -47,6 +48,9 @@ class Setup:
     has_gangs: bool = False
     silences: bool = False
     runs_checks: bool = False
+    has_tracker: bool = False
+    # The fingerprint of the pager, if there is one.
+    pager: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +158,7 @@ class GangCheck:
     incident: str
     damage: Damage
     rules: Drain
+    cause: Reason | None = None
 
 
 @dataclass(slots=True)
@@ -268,6 +273,9 @@ class State:
     threads: dict[str, Thread] = field(default_factory=dict)
     # The incidents that have no thread of their own, each with its node.
     in_digest: dict[str, str] = field(default_factory=dict)
+    # What needs a person, and the pages for that.
+    paged: dict[str, Paged] = field(default_factory=dict)
+    pages: dict[str, Page] = field(default_factory=dict)
     finished: dict[str, Finished] = field(default_factory=dict)
     # How many batches of them have been archived.
     archives: int = 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from nodeward.model.nodes import Node
+from nodeward.model.owners import Owner
 from nodeward.policies.spec.drains import Drain, DrainPlan, Mode, PodRule
 
 
@@ -49,6 +50,8 @@ class Pod:
     evicted_at: float = 0.0
     grace: float = 0.0
     grace_ends: float = 0.0
+    # The same as `owner`, in full.
+    controller: Owner | None = None
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

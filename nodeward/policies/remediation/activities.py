@@ -42,6 +42,8 @@ class Target:
     one_gpu: OneGpu | None = None
     # As `Assignment.attempt`.
     attempt: int = 0
+    # What the owners of jobs are told. Only a drain has it.
+    cause: Reason | None = field(default=None, kw_only=True)
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)

@@ -9,6 +9,7 @@ from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.machine import Activity, Commands, Input
+from nodeward.policies.notifications.owners import cause_for_owners
 from nodeward.policies.remediation import activities, approvals, transitions
 from nodeward.policies.remediation.activities import Outcome, Result, Target
 from nodeward.policies.remediation.state import ON_ONE_GPU, RemediationState, Wait
@@ -48,8 +49,12 @@ class Runner:
         state, its = self.state, self.state.assignment
         about = its.node, its.uid, its.incident, state.boot_id
         stay = its.drain.leave_in_place, state.hung
+        drains = state.step in (Step.DRAIN, Step.FORCE_DRAIN)
+        cause = cause_for_owners(state.faults, its.work) if drains else None
         one_gpu = state.one_gpu if state.step in ON_ONE_GPU else None
-        return Target(*about, deadline, state.plan, state.committed, *stay, one_gpu, its.attempt)
+        return Target(
+            *about, deadline, state.plan, state.committed, *stay, one_gpu, its.attempt, cause=cause
+        )
 
     def is_permitted(self, step: Step) -> bool:
         """If not, the approval or the permit is being waited for."""

@@ -36,7 +36,9 @@ class Walk:
         self.luck, self.firing = random.Random(seed), []
         limits = self.some(maxHealConcurrency=2, maxUnavailable=8)
         self.world = World(
-            15, limits, self.some(0.5, has_chat=True, has_gangs=True, has_metrics=True)
+            15,
+            limits,
+            self.some(0.5, has_chat=True, pager="pager", has_gangs=True, has_metrics=True),
         )
         self.edit_policy()
 

@@ -26,6 +26,7 @@ from nodeward.policies.coordinator.state import SCHEMA, Setup, State
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, TimerFired
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.messages import Progress, Request
+from nodeward.policies.notifications.paging import PageResult
 from nodeward.policies.notifications.updates import ChatResult
 from nodeward.policies.spec.budgets import Limits
 from nodeward.policies.spec.policy import Spec
@@ -223,6 +224,8 @@ class World:
             case "postTicket":
                 self.tickets.append(ticket_event(asked.notice))
                 return Posted(TicketRef("1"))
+            case "sendPage":
+                return PageResult(self.state.setup.pager)
             case "updateChat":
                 self.chat.append(asked.thread.subject or asked.thread.kind)
                 error = "invalid_blocks" * (self.chat[-1] == self.chat_refuses)

@@ -23,6 +23,13 @@ worker:
   - {resource: poddisruptionbudgets, group: policy, verbs: [list, watch]}
   - {resource: configmaps, verbs: [get, list, watch], namespace: {{ $own }}}
   - {resource: events, verbs: [create, list], namespace: default}
+  # Events on evicted pods, and on the jobs that own them.
+  - {resource: events, verbs: [create]}
+  - {resource: replicasets, group: apps, verbs: [get]}
+  - {resource: jobs, group: batch, verbs: [get]}
+  {{- if .Values.config.jobOwners }}
+  - {resource: namespaces, verbs: [get]}
+  {{- end }}
   {{- with $cluster.reboot.pod }}
   - {resource: pods, verbs: [get, create, delete], namespace: {{ quote .namespace }}}
   {{- end }}
@@ -51,7 +58,6 @@ worker:
   {{- end }}
   {{- if .Values.rbac.kueue }}
   - {resource: workloads, group: kueue.x-k8s.io, verbs: [get, list, watch, patch]}
-  - {resource: jobs, group: batch, verbs: [get]}
   {{- end }}
   {{- if eq (dig "replace" "delete" "" $cluster) "Node" }}
   - {resource: nodes, verbs: [delete]}

@@ -22,6 +22,13 @@ ENGINE_NEEDS = (
     Permission("pods/eviction", ("create",)),
     Permission("poddisruptionbudgets", ("list", "watch"), "policy"),
 )
+# Events on evicted pods and on their jobs, and the place that a namespace wants to be told in.
+OWNER_NEEDS = (
+    Permission("events", ("create",)),
+    Permission("replicasets", ("get",), "apps"),
+    Permission("jobs", ("get",), "batch"),
+)
+NOTIFY_NEEDS = (Permission("namespaces", ("get",)),)
 # A forced drain, and a restart of the device plugin.
 FORCE_NEEDS = (Permission("pods", ("delete",)),)
 CHECKPOINT_NEEDS = (Permission("pods", ("patch",)),)
@@ -36,10 +43,7 @@ VOLCANO_NEEDS = (
     Permission("jobs", ("get", "list", "patch"), "batch.volcano.sh"),
     Permission("commands", ("create",), "bus.volcano.sh"),
 )
-KUEUE_NEEDS = (
-    Permission("workloads", ("get", "list", "watch", "patch"), "kueue.x-k8s.io"),
-    Permission("jobs", ("get",), "batch"),
-)
+KUEUE_NEEDS = (Permission("workloads", ("get", "list", "watch", "patch"), "kueue.x-k8s.io"),)
 HEALER_NEEDS = (Permission("nodehealers", ("list", "watch"), "nodeward.dev"),)
 HEALER_STATUS_NEEDS = (Permission("nodehealers/status", ("update",), "nodeward.dev"),)
 TASK_NEEDS = (
@@ -61,7 +65,7 @@ TASK_POD_NEEDS = (
 
 async def lacking(api: Api, steps: Collection[Step], namespace: str) -> list[str]:
     """What these steps need, and the engine may not do."""
-    everywhere, at_home = [*ENGINE_NEEDS], [*SWITCH_NEEDS]
+    everywhere, at_home = [*ENGINE_NEEDS, *OWNER_NEEDS], [*SWITCH_NEEDS]
     if {Step.FORCE_DRAIN, Step.RESTART_PLUGIN} & {*steps}:
         everywhere += FORCE_NEEDS
     if Step.CHECKPOINT in steps:

@@ -11,6 +11,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     controller_of,
     time_of,
 )
+from nodeward.adapters.schedulers.kubernetes.owners import owner_in
 from nodeward.adapters.schedulers.unreadable import in_range
 from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
@@ -65,6 +66,7 @@ def read_pod(raw: Json, gpu_resources: Sequence[str], independent: Collection[st
         terminating="deletionTimestamp" in meta,
         has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
         owner=f"{controller['kind']}/{controller['name']}" if controller else "",
+        controller=owner_in(raw),
         labels=labels,
         gang=_gang(raw, independent),
         claims_devices=claims,

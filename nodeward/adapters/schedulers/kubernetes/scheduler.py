@@ -36,6 +36,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     unshielded,
 )
 from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperations
+from nodeward.adapters.schedulers.kubernetes.owners import KubernetesOwners
 from nodeward.adapters.schedulers.kubernetes.permissions import lacking
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.temporal.locks import Locks
@@ -98,6 +99,7 @@ class KubernetesScheduler:
             partial(follow_budgets, api),
             self._keep_taints,
             checks=self._checks,
+            owners=KubernetesOwners(api),
         )
 
     async def follow(self) -> None:

@@ -26,8 +26,16 @@ groups:
           summary: "A node of {{ $labels.cluster }}/{{ $labels.pool }} is stuck: {{ $labels.phase }}."
           description: "`nodeward status` names the node, and says what it waits for."
 
+      - alert: NodewardAwaitingApproval
+        expr: max by (cluster, pool, phase) (nodeward_incidents{phase="awaiting-approval"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes of {{ $labels.cluster }}/{{ $labels.pool }} wait for an approval: {{ $value }}."
+          description: "`nodeward status` names them. Run `nodeward approve NODE` or `nodeward deny NODE`."
+
       - alert: NodewardAwaitingRepair
-        expr: max by (cluster, pool) (nodeward_incidents{phase="awaiting-repair"}) > 0
+        expr: max by (cluster, pool, phase) (nodeward_incidents{phase="awaiting-repair"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
