@@ -141,6 +141,13 @@ def test_a_power_cycle_after_a_failed_reboot_waits_for_the_repair_budget():
     assert (site.count("powerCycle"), site.view("n0").reason) == ({}, "BudgetIsZero")
 
 
+def test_a_rollouts_permit_covers_only_its_own_runbook():
+    site = Site(1)
+    site.roll()
+    assert not site.clearance("n0", Step.REBOOT)
+    assert site.clearance("n0", Step.POWER_CYCLE) == "The node holds no permit."
+
+
 def test_it_stops_when_too_many_fail():
     site = Site(6)
     site.broken = {*site.nodes[1:]}
