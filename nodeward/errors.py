@@ -21,6 +21,10 @@ class BadRequestError(NodewardError):
     """A request cannot be understood."""
 
 
+class RefusedError(NodewardError):
+    """The caller's token or role does not allow this, or the state of things does not."""
+
+
 class ThrottledError(ServiceError):
     """A service did nothing, and asks to be left alone for a while."""
 

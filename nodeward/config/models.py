@@ -35,6 +35,7 @@ from nodeward.config.fields import (
 from nodeward.config.history import HistoryDatabase
 from nodeward.config.power import Azure, AzureStop, Ec2, Ec2Stop, Gce, GceStop, Ipmi, Redfish, Ssh
 from nodeward.config.proxy import TrustedProxy
+from nodeward.config.roles import PersonalToken, Role, admin_unless_block
 from nodeward.config.schedulers import GridEngine, RebootBySlurm, Slurm, Yarn
 from nodeward.config.slack import Slack
 from nodeward.config.tickets import Tickets
@@ -247,7 +248,8 @@ class Access(Section):
     """Where the webhooks, the API and the fleet page are served. Any address but loopback needs
     `webhookToken`, and `apiToken` or `personalTokens`."""
     api_token: Token | None = None
-    """The shared token for the commands, the API and the fleet page. Its users state their name."""
+    """The shared token for the commands, the API and the fleet page. Its users are admins, and
+    state their name."""
     tls: ReceiverTls | None = None
     """Serve everything at `listen` over HTTPS."""
 
@@ -262,8 +264,8 @@ class Access(Section):
 class Config(Access):
     webhook_token: Token | None = None
     """The bearer token that Alertmanager must send with its alerts."""
-    personal_tokens: dict[str, Token] = {}
-    """`name: token`, for each person. These work like `apiToken`, and the name is recorded."""
+    personal_tokens: dict[str, Annotated[PersonalToken, BeforeValidator(admin_unless_block)]] = {}
+    """A token for each person or team, whose name is recorded. `name: token` makes an admin."""
     trusted_proxy: TrustedProxy | None = None
     """A proxy that signs people in, and passes on their name in a header."""
     rack_label: str | None = None
@@ -317,6 +319,27 @@ class Config(Access):
             raise ValueError("policies is required, unless a cluster sets kubernetes.nodeHealers")
         if len(self.takes_node_healers) > 1:
             raise ValueError("set nodeHealers in one cluster only: a policy applies to all of them")
+        return self
+
+    @model_validator(mode="after")
+    def _roles_hold(self) -> Self:
+        groups = self.trusted_proxy.groups if self.trusted_proxy else {}
+        if groups and not (self.api_token or self.personal_tokens):
+            raise ValueError(
+                "trustedProxy.groups needs apiToken or personalTokens. With no token, every "
+                "program on this machine is an admin"
+            )
+        for name, grant in (*self.personal_tokens.items(), *groups.items()):
+            for unknown in sorted({*(grant.clusters or ())} - {c.name for c in self.clusters}):
+                raise ValueError(
+                    f'the role of {name} names the cluster "{unknown}", which is not in clusters'
+                )
+        tokens = [self.api_token, self.webhook_token]
+        tokens += (personal.token for personal in self.personal_tokens.values())
+        for name, personal in self.personal_tokens.items():
+            is_limited = personal.role is not Role.ADMIN or personal.is_narrowed
+            if is_limited and tokens.count(personal.token) > 1:
+                raise ValueError(f"the token of {name} is used twice, so its role would not hold")
         return self
 
     @model_validator(mode="after")

@@ -2,11 +2,12 @@
 
 import ipaddress
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nodeward.config.fields import one_or_many
+from nodeward.config.roles import Grant
 from nodeward.model.fields import Section
 
 
@@ -40,6 +41,18 @@ class TrustedProxy(Section):
         BeforeValidator(one_or_many),
     ]
     """The proxy's IP addresses or networks. Whoever connects from one can claim any name."""
+    groups_header: Annotated[str, AfterValidator(_header)] | None = None
+    """The header that lists the person's groups, with commas, such as `X-Forwarded-Groups`. The
+    proxy must remove the one that a browser sends."""
+    groups: dict[str, Grant] = {}
+    """The role of each group. A person has those of all their groups, and with none is refused.
+    Left out, everybody whom the proxy names is an admin."""
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if bool(self.groups) != bool(self.groups_header):
+            raise ValueError("give both groupsHeader and groups, or neither")
+        return self
 
     def is_at(self, peer: str) -> bool:
         try:

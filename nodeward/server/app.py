@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -11,20 +11,20 @@ from starlette.requests import ClientDisconnect
 
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
-from nodeward.errors import BadRequestError, NodewardError, NotFoundError
+from nodeward.errors import BadRequestError, NodewardError, NotFoundError, RefusedError
 from nodeward.model.wording import one_line
 from nodeward.server.alertmanager import Webhook
 from nodeward.server.api import operator_api
 from nodeward.server.clusters import Cluster
 from nodeward.server.fleet import fleet_api
 from nodeward.server.fleet_page import fleet_page
-from nodeward.server.guards import admit_operator
 from nodeward.server.headers import SafeHeaders
 from nodeward.server.limits import ALERTS_PATH, Limits
 from nodeward.server.metrics import Metrics
 from nodeward.server.receiver import Receipt, Receiver
 from nodeward.server.refusals import Refusals
 from nodeward.server.report import report_api
+from nodeward.server.routes import enforcer
 
 
 def create_app(
@@ -37,8 +37,10 @@ def create_app(
     metrics = metrics or Metrics(clusters)
     metrics.expect_alerts()
     app = create_probes(require_ready, metrics)
-    app.include_router(operator_api(config, clusters, policies))
-    app.include_router(fleet_api(config, clusters))
+    # This applies to every route that is added from here on.
+    app.router.dependencies.append(Depends(enforcer(config, clusters, policies)))
+    app.include_router(operator_api())
+    app.include_router(fleet_api(config))
     app.include_router(report_api(config, clusters))
     app.include_router(fleet_page(config))
     receiver = Receiver(clusters, config, policies, metrics)
@@ -59,8 +61,7 @@ def create_app(
         return await receiver.receive(Webhook(request.stream()))
 
     @app.get("/api/v1/openapi.json", include_in_schema=False)
-    async def openapi(request: Request) -> JSONResponse:
-        admit_operator(request, config)
+    async def openapi() -> JSONResponse:
         return JSONResponse(app.openapi())
 
     return app
@@ -105,6 +106,6 @@ def _describe(error: Exception) -> tuple[int, str]:
         )
         return 400, one_line("; ".join(problems), 2000)
     # Alertmanager retries no 4xx, so whatever may pass must be a 5xx.
-    codes = {BadRequestError: 400, NotFoundError: 404}
+    codes = {BadRequestError: 400, RefusedError: 403, NotFoundError: 404}
     code = next((code for kind, code in codes.items() if isinstance(error, kind)), 503)
     return code, one_line(str(error), 2000)

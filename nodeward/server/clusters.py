@@ -9,8 +9,10 @@ from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.model.links import Links
+from nodeward.model.nodes import Node
 from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.drain.pods import Pod
+from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.selectors import parse_selector
 
 
@@ -24,6 +26,28 @@ class Cluster:
     history: History | None = None
     pods: Callable[[str], Awaitable[Sequence[Pod]]] | None = None
     rack_label: str | None = None
+    # Set for a caller whose role is narrowed to pools, with the policies that define the pools.
+    only_pools: frozenset[str] | None = None
+    specs: Mapping[str, Spec] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        """Those within the caller's reach. The inventory has all."""
+        if self.only_pools is None:
+            return self.inventory.nodes
+        return {name: node for name, node in self.inventory.nodes.items() if self.has_node(name)}
+
+    def has_pool(self, name: str) -> bool:
+        return self.only_pools is None or name in self.only_pools
+
+    def has_node(self, name: str) -> bool:
+        """Whether it is within the caller's reach. It is not if another pool selects it too."""
+        if self.only_pools is None:
+            return True
+        if not (node := self.inventory.nodes.get(name)):
+            return False
+        pools = {p for p, spec in self.specs.items() if spec.node_selector.matches(node.labels)}
+        return bool(pools) and pools <= self.only_pools
 
     @property
     def is_loaded(self) -> bool:
@@ -94,13 +118,11 @@ def find_node(clusters: Sequence[Cluster], name: str) -> tuple[Cluster, str]:
     may_have(
         {c.name: c.inventory for c in clusters}, {c.name: c.node_names for c in clusters}, [node]
     )
-    found = [cluster for cluster in clusters if node in cluster.inventory.nodes]
+    found = [c for c in clusters if node in c.inventory.nodes and c.has_node(node)]
     if len(found) > 1:
         raise BadRequestError(f"Say which: {listing([f'{c.name}/{node}' for c in found])}.")
     if not found:
-        hint = did_you_mean(
-            node[:253], (n for cluster in clusters for n in cluster.inventory.nodes)
-        )
+        hint = did_you_mean(node[:253], (n for cluster in clusters for n in cluster.nodes))
         raise NotFoundError(f'There is no node "{one_line(node)}"{hint}.')
     return found[0], node
 
@@ -109,7 +131,7 @@ def select_nodes(clusters: Sequence[Cluster], text: str) -> list[tuple[Cluster, 
     selector, selected = parse_selector(text), []
     for cluster in clusters:
         cluster.require_nodes()
-        nodes = cluster.inventory.nodes.values()
+        nodes = cluster.nodes.values()
         if names := sorted(node.name for node in nodes if selector.matches(node.labels)):
             selected.append((cluster, names))
     if not selected:

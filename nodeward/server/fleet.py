@@ -1,16 +1,17 @@
 """Every node by rack, as the scheduler sees it. The page lays the incidents over this."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from nodeward.config.models import Config
 from nodeward.model.nodes import Node
+from nodeward.server.access import LOOK
 from nodeward.server.clusters import Cluster
-from nodeward.server.guards import admit_operator
 from nodeward.server.headers import unless_unchanged
+from nodeward.server.routes import CallersAccess
 from nodeward.views.models import View
 
 # The last segment of a label, best first.
@@ -38,13 +39,13 @@ class Fleet(View):
     clusters: list[ClusterView]
 
 
-def fleet_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
+def fleet_api(config: Config) -> APIRouter:
     router = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
     @router.get("/fleet", response_model=Fleet)
-    async def fleet(request: Request) -> Response:
+    async def fleet(request: Request, access: CallersAccess) -> Response:
         """Every node by rack. It needs no worker, and answers 304 to its own ETag."""
-        admit_operator(request, config)
+        clusters = access.reach(LOOK)
         view = Fleet(clusters=[_cluster(cluster, config.rack_label) for cluster in clusters])
         return unless_unchanged(request, view.model_dump_json().encode(), "application/json")
 
@@ -52,7 +53,7 @@ def fleet_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
 
 
 def _cluster(cluster: Cluster, rack_label: str | None) -> ClusterView:
-    nodes = sorted(cluster.inventory.nodes.values(), key=lambda node: node.name)
+    nodes = sorted(cluster.nodes.values(), key=lambda node: node.name)
     label = rack_label or usual_rack_label(nodes)
     racks: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:

@@ -9,11 +9,14 @@ from fastapi.responses import HTMLResponse
 from pydantic import Field, SecretStr
 
 from nodeward.config.models import Config
+from nodeward.config.roles import Role
 from nodeward.errors import BadRequestError, NotFoundError
 from nodeward.model.wording import one_line
 from nodeward.server import sessions
+from nodeward.server.access import Caller
 from nodeward.server.guards import LONGEST_NAME, admit_operator, require_own_page
 from nodeward.server.headers import unless_unchanged
+from nodeward.server.routes import CallersAccess
 from nodeward.views.models import View
 
 _FOLDER = Path(__file__).with_name("page")
@@ -30,6 +33,9 @@ class Session(View):
     # Empty where nothing proves a name. The page then asks for one.
     name: str
     can_sign_out: bool
+    # The highest role, and what it may change somewhere. Each pool and node has a `may` of its own.
+    role: Role
+    may: list[str]
 
 
 def fleet_page(config: Config) -> APIRouter:
@@ -55,16 +61,16 @@ def fleet_page(config: Config) -> APIRouter:
         return unless_unchanged(request, files[name], _TYPES[Path(name).suffix])
 
     @router.get("/session")
-    async def session(request: Request) -> Session:
-        name = admit_operator(request, config)
-        return Session(name=name, can_sign_out=bool(sessions.signed_in_name(request, config)))
+    async def session(request: Request, access: CallersAccess) -> Session:
+        return _session(access.caller, can_sign_out=bool(sessions.signed_in(request, config)))
 
     @router.post("/session")
     async def sign_in(request: Request, response: Response, body: SignIn) -> Session:
         require_own_page(request)
-        name, token = _identify(body, config)
-        _set_cookie(request, response, sessions.seal(name, token, time.time()), sessions.LIFETIME)
-        return Session(name=name, can_sign_out=True)
+        caller, token = _identify(body, config)
+        cookie = sessions.seal(caller.name, token, time.time())
+        _set_cookie(request, response, cookie, sessions.LIFETIME)
+        return _session(caller, can_sign_out=True)
 
     @router.delete("/session", status_code=204)
     async def sign_out(request: Request, response: Response) -> None:
@@ -74,18 +80,24 @@ def fleet_page(config: Config) -> APIRouter:
     return router
 
 
-def _identify(given: SignIn, config: Config) -> tuple[str, SecretStr]:
+def _session(caller: Caller, *, can_sign_out: bool) -> Session:
+    return Session(
+        name=caller.name, can_sign_out=can_sign_out, role=caller.role, may=caller.actions
+    )
+
+
+def _identify(given: SignIn, config: Config) -> tuple[Caller, SecretStr]:
     def is_given(token: SecretStr) -> bool:
         return hmac.compare_digest(given.token.strip().encode(), token.get_secret_value().encode())
 
-    for name, token in config.personal_tokens.items():
-        if is_given(token):
-            return name, token
+    for name, personal in config.personal_tokens.items():
+        if is_given(personal.token):
+            return Caller(name, [personal]), personal.token
     if not (config.api_token and is_given(config.api_token)):
         raise HTTPException(401, "That is neither the apiToken nor a personal token.", _CHALLENGE)
     if not (name := one_line(given.name, LONGEST_NAME)):
         raise BadRequestError("That token is shared, so give your name too.")
-    return name, config.api_token
+    return Caller(name), config.api_token
 
 
 def _set_cookie(request: Request, response: Response, value: str, seconds: int) -> None:

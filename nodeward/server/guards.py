@@ -9,7 +9,8 @@ from pydantic import SecretStr
 from nodeward.config.fields import is_loopback
 from nodeward.config.models import Config
 from nodeward.model.wording import one_line
-from nodeward.server.sessions import signed_in_name
+from nodeward.server.access import Caller
+from nodeward.server.sessions import signed_in
 
 ACTOR_HEADER = "X-Nodeward-As"
 PAGE_HEADER = "X-Nodeward-Page"
@@ -23,26 +24,28 @@ def admit_sender(request: Request, config: Config) -> None:
         raise _unauthorised("webhookToken")
 
 
-def admit_operator(request: Request, config: Config) -> str:
-    """The name to record. A personal token or the proxy proves it; otherwise it is stated."""
-    for name, token in config.personal_tokens.items():
-        if _has_token(request, token):
-            return name
-    proxied = _proxied_name(request, config)
-    stated = one_line(unquote(request.headers.get(ACTOR_HEADER, "")), LONGEST_NAME)
+def admit_operator(request: Request, config: Config) -> Caller:
+    """A personal token or the proxy proves the caller's name; otherwise it is stated."""
+    for name, personal in config.personal_tokens.items():
+        if _has_token(request, personal.token):
+            return Caller(name, [personal])
+    proxied = _proxied(request, config)
+    stated = Caller(one_line(unquote(request.headers.get(ACTOR_HEADER, "")), LONGEST_NAME))
     if config.api_token and _has_token(request, config.api_token):
         return proxied or stated
     if config.api_token is None and not config.personal_tokens:
         _refuse_other_sites(request)
         if not proxied and "origin" not in request.headers:
             return stated
-        name = proxied or stated
-    elif not (name := proxied or signed_in_name(request, config)):
+        caller = proxied or stated
+    elif known := proxied or signed_in(request, config):
+        caller = known
+    else:
         raise _unauthorised("apiToken")
     # A browser adds these credentials by itself, whichever site asks it to.
     if request.method not in ("GET", "HEAD"):
         require_own_page(request)
-    return name
+    return caller
 
 
 def require_own_page(request: Request) -> None:
@@ -85,11 +88,23 @@ def _is_same_origin(request: Request) -> bool:
     return bool(origin) and origin == request.headers.get("host")
 
 
-def _proxied_name(request: Request, config: Config) -> str:
+def _proxied(request: Request, config: Config) -> Caller | None:
     proxy = config.trusted_proxy
     if not (proxy and request.client and proxy.is_at(request.client.host)):
-        return ""
+        return None
+    name = one_line(_only_header(request, proxy.header), LONGEST_NAME)
+    if not (proxy.groups_header and proxy.header in request.headers):
+        return Caller(name) if name else None
+    groups = {group.strip() for group in _only_header(request, proxy.groups_header).split(",")}
+    grants = [grant for group, grant in proxy.groups.items() if group in groups]
+    if not (name and grants):
+        raise HTTPException(
+            403, "This needs the role viewer. None of your groups is in trustedProxy.groups."
+        )
+    return Caller(name, grants)
+
+
+def _only_header(request: Request, name: str) -> str:
     # With two headers, one came from the caller and the proxy failed to remove it.
-    if len(names := request.headers.getlist(proxy.header)) != 1:
-        return ""
-    return one_line(names[0].encode("latin-1").decode(errors="replace"), LONGEST_NAME)
+    values = request.headers.getlist(name)
+    return values[0].encode("latin-1").decode(errors="replace") if len(values) == 1 else ""

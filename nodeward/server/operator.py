@@ -16,6 +16,8 @@ from nodeward.model.incidents import Verb
 from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.messages import Request
+from nodeward.server import narrowing
+from nodeward.server.access import ADMIN, LOOK, Access, Caller
 from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
 from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.server.rollouts import RolloutService
@@ -70,18 +72,38 @@ class PauseBody(View):
 
 
 class OperatorService:
-    def __init__(self, clusters: Sequence[Cluster], policies: LivePolicies) -> None:
-        self._clusters, self._policies = clusters, policies
-        self.rollouts = RolloutService(clusters)
+    def __init__(
+        self, clusters: Sequence[Cluster], policies: LivePolicies, caller: Caller = ADMIN
+    ) -> None:
+        self._access, self._policies = Access(clusters, policies, caller), policies
+        self.rollouts = RolloutService(self._access)
 
     async def status(self, selector: str = "") -> Status:
-        refused = self._policies.refused
-        whole, failures = Status(warnings=[refused] if refused else []), []
-        for cluster in self._clusters:
+        with self._access.to(LOOK) as clusters:
+            whole = await self._status(clusters)
+            if selector:
+                chosen = {(c.name, n) for c, ns in select_nodes(clusters, selector) for n in ns}
+                whole.incidents = [i for i in whole.incidents if (i.cluster, i.node) in chosen]
+                whole.maintenance = [m for m in whole.maintenance if (m.cluster, m.node) in chosen]
+        places = self._access.places()
+        for pool in whole.pools:
+            pool.may = narrowing.allowed_in_pool(places, pool.cluster, pool.name)
+        for incident in whole.incidents:
+            narrowing.keep_allowed_actions(incident, places)
+        return whole
+
+    async def _status(self, clusters: Sequence[Cluster]) -> Status:
+        whole, failures = Status(), []
+        if (refused := self._policies.refused) and not self._access.caller.is_narrowed():
+            whole.warnings.append(refused)
+        for cluster in clusters:
             try:
                 cluster.require_nodes()
                 news = amd_is_acted_on(self._policies.specs, cluster.inventory.nodes.values())
                 part = await cluster.workflows.status(news)
+                if cluster.only_pools:
+                    state = (await cluster.workflows.replica.read()).state
+                    narrowing.keep_own_pools(part, cluster, state)
             except ServiceError as error:
                 failures.append(error)
                 whole.incomplete.append(cluster.name)
@@ -98,25 +120,22 @@ class OperatorService:
                 whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
             if cluster.history and (trouble := cluster.history.trouble):
                 whole.warnings.append(trouble)
-        nodes = {cluster.name: cluster.inventory.nodes.values() for cluster in self._clusters}
+        nodes = {cluster.name: cluster.nodes.values() for cluster in clusters}
         for settings in self._policies.config.clusters:
-            whole.warnings += cautions(settings, nodes.get(settings.name, ()))
+            if settings.name in nodes:
+                whole.warnings += cautions(settings, nodes[settings.name])
         whole.warnings = list(dict.fromkeys(whole.warnings))
-        if len(failures) == len(self._clusters):
+        if len(failures) == len(clusters):
             raise failures[0]
-        if selector:
-            chosen = {(c.name, n) for c, ns in select_nodes(self._clusters, selector) for n in ns}
-            whole.incidents = [i for i in whole.incidents if (i.cluster, i.node) in chosen]
-            whole.maintenance = [m for m in whole.maintenance if (m.cluster, m.node) in chosen]
         return whole
 
-    def selection(self, selector: str) -> list[str]:
-        return [
-            f"{c.name}/{n}" for c, nodes in select_nodes(self._clusters, selector) for n in nodes
-        ]
+    def selection(self, selector: str, action: str) -> list[str]:
+        with self._access.to(action) as clusters:
+            return [f"{c.name}/{n}" for c, nodes in select_nodes(clusters, selector) for n in nodes]
 
     async def show(self, name: str) -> NodeView:
-        cluster, node = find_node(self._clusters, name)
+        with self._access.to(LOOK) as clusters:
+            cluster, node = find_node(clusters, name)
         reading = await cluster.workflows.replica.read()
         view = node_view(reading.state, node, time.time())
         if not view.incident and (reading.failure or not reading.state.synced):
@@ -130,15 +149,22 @@ class OperatorService:
         ):
             view = with_remediation(view, remediation)
             view.workflow_url = cluster.links.workflow(cluster.name, node) or None
+        places = self._access.places()
+        view.may = narrowing.allowed_on_node(places, cluster.name, node)
+        if view.incident:
+            narrowing.keep_allowed_actions(view.incident, places)
+            if cluster.only_pools:
+                narrowing.hide_slot_holders(view.incident, reading.state)
         return view
 
     async def command(self, body: CommandBody, by: str) -> list[Reply]:
-        fault = self._known_fault(body.fault or "") if body.verb is Verb.HEAL else ""
-        if body.selector:
-            chosen = select_nodes(self._clusters, body.selector)
-        else:
-            cluster, node = find_node(self._clusters, body.node or "")
-            chosen = [(cluster, [node])]
+        with self._access.to(body.verb) as clusters:
+            fault = self._known_fault(body.fault or "") if body.verb is Verb.HEAL else ""
+            if body.selector:
+                chosen = select_nodes(clusters, body.selector)
+            else:
+                cluster, node = find_node(clusters, body.node or "")
+                chosen = [(cluster, [node])]
         replies = []
         for cluster, nodes in chosen:
             asked = Request(
@@ -164,7 +190,9 @@ class OperatorService:
         return replies
 
     async def pause(self, body: PauseBody, by: str) -> list[Reply]:
-        clusters, pool = self._find_pool(body.pool) if body.pool else (self._clusters, "")
+        action = ("pause" if body.paused else "resume") + "-all" * body.all
+        with self._access.to(action) as reach:
+            clusters, pool = self._find_pool(reach, body.pool) if body.pool else (reach, "")
         stop, replies = "" if body.paused else body.stop or "", []
         for cluster in clusters:
             if stop and all(view.stop != stop for view in await cluster.workflows.pools()):
@@ -187,9 +215,10 @@ class OperatorService:
         except ValueError as error:
             raise BadRequestError(str(error)) from None
 
-    def _find_pool(self, name: str) -> tuple[Sequence[Cluster], str]:
-        (clusters, pool), specs = narrow(self._clusters, name), self._policies.specs
-        if pool not in specs:
+    def _find_pool(self, clusters: Sequence[Cluster], name: str) -> tuple[Sequence[Cluster], str]:
+        (clusters, pool), specs = narrow(clusters, name), self._policies.specs
+        clusters = [cluster for cluster in clusters if cluster.has_pool(pool)]
+        if pool not in specs or not clusters:
             raise NotFoundError(f'There is no pool "{one_line(pool)}"{did_you_mean(pool, specs)}.')
         if len(clusters) > 1:
             selects = specs[pool].node_selector.matches

@@ -19,9 +19,11 @@ from nodeward.policies.coordinator import rollouts
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.spec.budgets import NVLINK_DOMAIN, has_nvlink_domain
+from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster, narrow, select_nodes
 from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.server.fleet import usual_rack_label
+from nodeward.server.narrowing import has_rollout
 from nodeward.views.models import Reply, RolloutPlan, RolloutView, View
 from nodeward.views.planned import rollout_view
 from nodeward.views.rollout_plan import Scope, plan_of
@@ -61,16 +63,18 @@ class RolloutChange(View):
 
 
 class RolloutService:
-    def __init__(self, clusters: Sequence[Cluster]) -> None:
-        self._clusters = clusters
+    def __init__(self, access: Access) -> None:
+        self._access = access
 
     async def plan(self, body: RolloutBody) -> RolloutPlan:
-        cluster, state, scope = await self._scope(body)
+        with self._access.to("rollout-plan") as clusters:
+            cluster, state, scope = await self._scope(clusters, body)
         pods = await _pods_of(cluster, [*scope.pools])
         return plan_of(state, scope, _order(cluster, state, scope, pods), pods)
 
     async def start(self, body: RolloutBody, by: str) -> Reply:
-        cluster, state, scope = await self._scope(body)
+        with self._access.to("rollout-start") as clusters:
+            cluster, state, scope = await self._scope(clusters, body)
         if body.racks is None:
             order = _order(cluster, state, scope, await _pods_of(cluster, [*scope.pools]))
         elif len({*(order := Order(body.racks)).nodes} & scope.pools.keys()) != len(order.nodes):
@@ -78,17 +82,19 @@ class RolloutService:
         return await _send(cluster, RolloutRequest("start", scope.name, by, scope.settings, order))
 
     async def status(self, name: str) -> RolloutView:
-        _, state, name = await self._find(name)
+        with self._access.to(LOOK) as clusters:
+            _, state, name = await self._find(clusters, name)
         return rollout_view(state, state.rollouts[name])
 
     async def change(self, body: RolloutChange, by: str) -> Reply:
-        cluster, _, name = await self._find(body.name)
+        with self._access.to(f"rollout-{body.verb}") as clusters:
+            cluster, _, name = await self._find(clusters, body.name)
         return await _send(cluster, RolloutRequest(body.verb, name, by, id=body.id))
 
-    async def _find(self, given: str) -> tuple[Cluster, State, str]:
-        clusters, name = narrow(self._clusters, given)
+    async def _find(self, clusters: Sequence[Cluster], given: str) -> tuple[Cluster, State, str]:
+        clusters, name = narrow(clusters, given)
         states = [(cluster, (await cluster.workflows.replica.read()).state) for cluster in clusters]
-        found = [(cluster, state, name) for cluster, state in states if name in state.rollouts]
+        found = [(c, state, name) for c, state in states if has_rollout(c, state, name)]
         if not found:
             hint = did_you_mean(name, (known for _, state in states for known in state.rollouts))
             raise NotFoundError(f'There is no rollout "{one_line(name)}"{hint}.')
@@ -96,8 +102,10 @@ class RolloutService:
             raise BadRequestError(f"Say which: {listing([f'{c.name}/{name}' for c, *_ in found])}.")
         return found[0]
 
-    async def _scope(self, body: RolloutBody) -> tuple[Cluster, State, Scope]:
-        clusters, name = narrow(self._clusters, body.name)
+    async def _scope(
+        self, clusters: Sequence[Cluster], body: RolloutBody
+    ) -> tuple[Cluster, State, Scope]:
+        clusters, name = narrow(clusters, body.name)
         chosen = select_nodes(clusters, body.selector)
         if len(chosen) > 1:
             which = listing([f"{cluster.name}/{name}" for cluster, _ in chosen])

@@ -11,6 +11,8 @@ from fastapi import Request
 from pydantic import SecretStr
 
 from nodeward.config.models import Config
+from nodeward.config.roles import EVERYTHING
+from nodeward.server.access import Caller
 
 COOKIE = "nodeward-session"
 LIFETIME = 12 * 3600
@@ -21,15 +23,18 @@ def seal(name: str, token: SecretStr, now: float) -> str:
     return f"{claim}.{_signature(claim, token)}"
 
 
-def signed_in_name(request: Request, config: Config) -> str:
-    """The name in the request's cookie, or nothing if it is missing, forged or expired."""
+def signed_in(request: Request, config: Config) -> Caller | None:
+    """Whom the request's cookie names, unless it is missing, forged or expired."""
     claim, _, signature = request.cookies.get(COOKIE, "").rpartition(".")
     expires, _, quoted = claim.partition(".")
     name = unquote(quoted)
-    for token in (config.personal_tokens.get(name), config.api_token):
+    personal = config.personal_tokens.get(name)
+    # The role is that of the token which signed it, whatever name was given.
+    token_and_grant = [(personal.token, personal)] if personal else []
+    for token, grant in (*token_and_grant, (config.api_token, EVERYTHING)):
         if token and hmac.compare_digest(signature.encode(), _signature(claim, token).encode()):
-            return name if time.time() < int(expires) else ""
-    return ""
+            return Caller(name, [grant]) if time.time() < int(expires) else None
+    return None
 
 
 def _signature(claim: str, token: SecretStr) -> str:

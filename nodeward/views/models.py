@@ -45,6 +45,8 @@ class PoolView(View):
     # The stop is a pause of every pool, which only a resume of all of them lifts.
     stopped_with_all: bool = False
     blind: list[BlindView] = []
+    # What the caller's role allows here, whether or not it applies now.
+    may: list[str] = []
 
 
 class ApprovalView(View):
@@ -72,7 +74,7 @@ class IncidentView:
     ticket_url: str | None = None
     ticket_error: str | None = None
     approval: ApprovalView | None = None
-    # The buttons that apply now.
+    # The buttons that apply now, and that the caller's role allows.
     actions: list[Verb] = field(default_factory=list)
     # Changes with each person's command. A command that cites it yields to one that came first.
     turn: int = 0
@@ -200,6 +202,8 @@ class NodeView(View):
     ticket: TicketView | None = None
     chapters: list[Chapter] = []
     workflow_url: str | None = None
+    # What the caller's role allows here, whether or not it applies now.
+    may: list[str] = []
 
 
 class Reply(View):

@@ -35,7 +35,7 @@ class WorldWorkflows:
     async def read(self):
         return Reading(self.world.state, True, None)
 
-    async def status(self):
+    async def status(self, news=()):
         if self.down:
             raise ServiceError(self.down)
         shown = self.world.status()
@@ -66,7 +66,9 @@ def with_extras(show=OperatorService.show):
 
     async def shown(service, name):
         view = await show(service, name)
-        return view.model_copy(update=service._clusters[0].workflows.extras.get(view.node))
+        return view.model_copy(
+            update=service._access.reach("look")[0].workflows.extras.get(view.node)
+        )
 
     return patch.object(OperatorService, "show", shown)
 
