@@ -25,6 +25,10 @@ class RefusedError(NodewardError):
     """The caller's token or role does not allow this, or the state of things does not."""
 
 
+class EngineDownError(ServiceError):
+    """A command found no engine, or one that cannot answer now."""
+
+
 class ThrottledError(ServiceError):
     """A service did nothing, and asks to be left alone for a while."""
 

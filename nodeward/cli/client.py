@@ -14,8 +14,16 @@ from nodeward.adapters.http import why_unreachable
 from nodeward.config.certificates import trusting
 from nodeward.config.fields import is_loopback
 from nodeward.config.loading import load_access
-from nodeward.errors import BadRequestError, ServiceError
+from nodeward.errors import (
+    BadRequestError,
+    EngineDownError,
+    NotFoundError,
+    RefusedError,
+    ServiceError,
+)
 from nodeward.model.wording import one_line
+
+_ERRORS = {401: RefusedError, 403: RefusedError, 404: NotFoundError}
 
 
 class Engine:
@@ -54,12 +62,15 @@ class Engine:
     def show(self, node: str) -> Any:
         return self._call("GET", f"nodes/{quote(node, safe='')}")
 
-    def awaiting_approval(self, selector: str) -> list[Any]:
-        incidents = self._call("GET", f"status?selector={quote(selector, safe='')}")["incidents"]
-        return [self.show(f"{i['cluster']}/{i['node']}") for i in incidents if i["approval"]]
+    def awaiting_approval(self, selector: str, verb: str) -> list[Any]:
+        chosen = {*self.selection(selector, verb)}
+        waiting = (
+            f"{i['cluster']}/{i['node']}" for i in self.status()["incidents"] if i["approval"]
+        )
+        return [self.show(name) for name in waiting if name in chosen]
 
-    def selection(self, selector: str) -> Any:
-        return self._call("GET", f"selection?selector={quote(selector, safe='')}")
+    def selection(self, selector: str, verb: str) -> Any:
+        return self._call("GET", f"selection?{urlencode({'selector': selector, 'verb': verb})}")
 
     def rollout(self, name: str) -> Any:
         return self._call("GET", f"rollouts/{quote(name, safe='')}")
@@ -90,14 +101,22 @@ class Engine:
                 raise ServiceError(
                     f"{self._shown}: {why}. --ca-file names a private CA."
                 ) from error
-            raise ServiceError(
+            if method == "POST" and isinstance(
+                error, httpx.ReadTimeout | httpx.ReadError | httpx.RemoteProtocolError
+            ):
+                raise EngineDownError(
+                    f"{self._shown} did not answer ({why}). The command may have been applied: "
+                    "check `nodeward status`."
+                ) from error
+            raise EngineDownError(
                 f"No engine answers at {self._shown} ({why}). Is `nodeward serve` running?"
             ) from error
         except ValueError as error:
-            raise ServiceError(f"{self._shown} does not answer as nodeward does.") from error
+            raise EngineDownError(f"{self._shown} does not answer as nodeward does.") from error
         if reply.is_error:
             detail = answer.get("detail", answer) if isinstance(answer, dict) else answer
-            raise ServiceError(one_line(str(detail), 1000))
+            otherwise = EngineDownError if reply.is_server_error else BadRequestError
+            raise _ERRORS.get(reply.status_code, otherwise)(one_line(str(detail), 1000))
         return answer
 
 

@@ -5,176 +5,103 @@ from typing import Annotated
 
 import typer
 
-from nodeward.cli import display, replies
-from nodeward.cli.client import Engine
-from nodeward.cli.options import (
-    DEFAULT_CONFIG,
-    Actor,
-    AsJson,
-    CaFile,
-    ConfigFile,
-    Node,
-    NodeOrNone,
-    Selector,
-    Token,
-    Url,
-    Why,
-    Yes,
-)
-from nodeward.cli.replies import print_replies, print_view
-from nodeward.errors import BadRequestError
+from nodeward.cli import display
+from nodeward.cli.options import Node, NodeOrNone, Selector, Why, Yes
+from nodeward.cli.replies import Call, changes, confirm_nodes, looks
+from nodeward.errors import BadRequestError, RefusedError
 
 
-def status(
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    as_json: AsJson = False,
-) -> None:
+@looks
+def status(call: Call) -> None:
     """Show pools, budgets and open incidents."""
-    print_view(
-        Engine(config, url, token, ca_file=ca_file).status(), display.status, as_json=as_json
-    )
+    call.show(call.engine.status(), display.status)
 
 
-def show(
-    node: Node,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    as_json: AsJson = False,
-) -> None:
+@looks
+def show(call: Call, node: Node) -> None:
     """Show one node's timeline and evidence, and what happens next."""
-    print_view(
-        Engine(config, url, token, ca_file=ca_file).show(node), display.node, as_json=as_json
-    )
+    call.show(call.engine.show(node), display.node)
 
 
+@changes
 def heal(
+    call: Call,
     fault: Annotated[str, typer.Option(metavar="TYPE", help="Such as GPUDeviceLost.")],
     node: NodeOrNone = "",
     selector: Selector = "",
     yes: Yes = False,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    actor: Actor = "",
-    as_json: AsJson = False,
 ) -> None:
     """Start an incident by hand, or take over a node that somebody else cordoned."""
-    engine = Engine(config, url, token, actor, ca_file)
-    answers = replies.command(engine, "heal", node, selector, yes=yes, fault=fault)
-    print_replies(answers, as_json=as_json)
+    call.command("heal", node, selector, yes=yes, fault=fault)
 
 
+@changes
 def maintenance(
+    call: Call,
     duration: Annotated[str, typer.Option("--for", help="Such as 4h. 0s ends it now.")],
     node: NodeOrNone = "",
-    reason: Why = "",
     selector: Selector = "",
     yes: Yes = False,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    actor: Actor = "",
-    as_json: AsJson = False,
 ) -> None:
     """Ignore these nodes' faults while you work on them by other means."""
-    engine = Engine(config, url, token, actor, ca_file)
-    asked = {"duration": duration, "reason": reason}
-    answers = replies.command(engine, "maintenance", node, selector, yes=yes, **asked)
-    print_replies(answers, as_json=as_json)
+    call.command("maintenance", node, selector, yes=yes, duration=duration)
 
 
+@changes
 def take_out(
-    reason: Why,
-    node: NodeOrNone = "",
-    selector: Selector = "",
-    yes: Yes = False,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    actor: Actor = "",
-    as_json: AsJson = False,
+    call: Call, reason: Why, node: NodeOrNone = "", selector: Selector = "", yes: Yes = False
 ) -> None:
     """Cordon and drain a node for a technician. Its faults are only recorded until bring-back."""
-    engine = Engine(config, url, token, actor, ca_file)
-    answers = replies.command(engine, "take-out", node, selector, yes=yes, reason=reason)
-    print_replies(answers, as_json=as_json)
+    call.command("take-out", node, selector, yes=yes, reason=reason)
 
 
 def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
+    @changes
     def command(
-        node: NodeOrNone = "",
-        selector: Selector = "",
-        yes: Yes = False,
-        config: ConfigFile = DEFAULT_CONFIG,
-        url: Url = "",
-        token: Token = "",
-        ca_file: CaFile = None,
-        actor: Actor = "",
-        as_json: AsJson = False,
+        call: Call, node: NodeOrNone = "", selector: Selector = "", yes: Yes = False
     ) -> None:
-        engine = Engine(config, url, token, actor, ca_file)
-        print_replies(replies.command(engine, verb, node, selector, yes=yes), as_json=as_json)
+        call.command(verb, node, selector, yes=yes)
 
     return _named(command, verb, summary)
 
 
 def _approval_command(verb: str, summary: str) -> Callable[..., None]:
+    @changes
     def command(
+        call: Call,
         node: NodeOrNone = "",
         selector: Selector = "",
         yes: Yes = False,
         request: Annotated[str, typer.Option("--id", help="Answer only this request.")] = "",
-        config: ConfigFile = DEFAULT_CONFIG,
-        url: Url = "",
-        token: Token = "",
-        ca_file: CaFile = None,
-        actor: Actor = "",
-        as_json: AsJson = False,
     ) -> None:
-        engine = Engine(config, url, token, actor, ca_file)
         if bool(node) == bool(selector) or (selector and request):
             raise BadRequestError("Give either a node, with --id if you like, or a selector.")
-        views = [engine.show(node)] if node else engine.awaiting_approval(selector)
+        views = [call.engine.show(node)] if node else call.engine.awaiting_approval(selector, verb)
         pending = [view for view in views if (view["incident"] or {}).get("approval")]
         if not pending:
-            raise BadRequestError(f"No approval is pending for {node or selector}.")
+            raise RefusedError(f"No approval is pending for {node or selector}.")
         names = [f"{view['cluster']}/{view['node']}" for view in pending]
-        for view in () if as_json else pending:
+        for view in () if call.as_json else pending:
             display.show(display.node(view))
         if selector:
-            replies.confirm_nodes(verb, names, yes=yes)
+            confirm_nodes(verb, names, yes=yes)
         answers = []
         for name, view in zip(names, pending, strict=True):
             asked = request or view["incident"]["approval"]["id"]
-            answers += engine.post("commands", verb=verb, node=name, approval=asked)
-        print_replies(answers, as_json=as_json)
+            answers += call.post("commands", verb=verb, node=name, approval=asked)
+        call.finish(answers)
 
     return _named(command, verb, summary)
 
 
 def _pause_command(verb: str, summary: str) -> Callable[..., None]:
+    @changes
     def command(
+        call: Call,
         pool: Annotated[str, typer.Argument(metavar="[POOL]", help="A policy's name.")] = "",
         every: Annotated[bool, typer.Option("--all", help="Every pool.")] = False,
-        config: ConfigFile = DEFAULT_CONFIG,
-        url: Url = "",
-        token: Token = "",
-        ca_file: CaFile = None,
-        actor: Actor = "",
-        as_json: AsJson = False,
     ) -> None:
-        engine = Engine(config, url, token, actor, ca_file)
-        print_replies(
-            engine.post("pause", paused=verb == "pause", pool=pool, all=every), as_json=as_json
-        )
+        call.finish(call.post("pause", paused=verb == "pause", pool=pool, all=every))
 
     return _named(command, verb, summary)
 

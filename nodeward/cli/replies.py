@@ -1,33 +1,65 @@
-"""How the operator commands ask before they act, and print the engine's answers."""
+"""What the operator commands share: their options, asking first, and printing the answers."""
 
+import inspect
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import typer
 
-from nodeward.cli import display
+from nodeward.cli import display, options
 from nodeward.cli.client import Engine
+from nodeward.errors import EngineDownError, NodewardError, NotFoundError, RefusedError
 from nodeward.model.wording import counted, listing
 
+Command = Callable[..., None]
 
-def print_view(data: Any, render: Callable[[Any], Any], *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(json.dumps(data, indent=2))
-    else:
-        display.show(render(data))
+_REFUSED = 4
+# Scripts rely on these names and exit codes.
+_KINDS = {
+    NotFoundError: ("not-found", 3),
+    RefusedError: ("refused", _REFUSED),
+    EngineDownError: ("engine-down", 5),
+}
 
 
-def print_replies(replies: list[dict[str, Any]], *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(json.dumps(replies, indent=2))
-    else:
-        for reply in replies:
-            line = f"{reply['cluster']}/{reply['subject']}: {reply['message']}"
-            typer.echo(line, err=not reply["accepted"])
-    # A selector usually also matches healthy nodes, for which there is nothing to do.
-    raise typer.Exit(0 if any(reply["accepted"] for reply in replies) else 1)
+def kind_of(error: NodewardError) -> tuple[str, int]:
+    return _KINDS.get(type(error), ("failed", 1))
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run of a command, with the options that all of them take."""
+
+    engine: Engine
+    as_json: bool
+    reason: str
+
+    def post(self, route: str, **body: object) -> Any:
+        return self.engine.post(route, **{"reason": self.reason, **body})
+
+    def show(self, data: Any, render: Callable[[Any], Any]) -> None:
+        if self.as_json:
+            typer.echo(json.dumps(data, indent=2))
+        else:
+            display.show(render(data))
+
+    def command(self, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> NoReturn:
+        if selector and not node:
+            confirm_nodes(verb, self.engine.selection(selector, verb), yes=yes)
+        self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
+
+    def finish(self, replies: list[dict[str, Any]]) -> NoReturn:
+        if self.as_json:
+            typer.echo(json.dumps(replies, indent=2))
+        else:
+            for reply in replies:
+                line = f"{reply['cluster']}/{reply['subject']}: {reply['message']}"
+                typer.echo(line, err=not reply["accepted"])
+        # A selector usually also matches healthy nodes, for which there is nothing to do.
+        raise typer.Exit(0 if any(reply["accepted"] for reply in replies) else _REFUSED)
 
 
 def confirm_nodes(verb: str, nodes: list[str], *, yes: bool) -> None:
@@ -37,7 +69,39 @@ def confirm_nodes(verb: str, nodes: list[str], *, yes: bool) -> None:
         typer.confirm("Go on?", abort=True, err=True)
 
 
-def command(engine: Engine, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> Any:
-    if selector and not node:
-        confirm_nodes(verb, engine.selection(selector), yes=yes)
-    return engine.post("commands", verb=verb, node=node, selector=selector, **more)
+def _call(
+    *,
+    reason: options.Why = "",
+    actor: options.Actor = "",
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    url: options.Url = "",
+    token: options.Token = "",
+    ca_file: options.CaFile = None,
+    as_json: options.AsJson = False,
+) -> Call:
+    return Call(Engine(config, url, token, actor, ca_file), as_json, reason)
+
+
+def changes(command: Command) -> Command:
+    """Give the command a `Call` as its first argument, and the options for that."""
+    return _with_options(command)
+
+
+def looks(command: Command) -> Command:
+    """The same, without --reason and --as."""
+    return _with_options(command, "reason", "actor")
+
+
+def _with_options(command: Command, *left_out: str) -> Command:
+    """Typer reads a function's signature, so the shared options are added to that."""
+    _, *own = inspect.signature(command).parameters.values()
+    taken = {*left_out, *(parameter.name for parameter in own)}
+    shared = [p for p in inspect.signature(_call).parameters.values() if p.name not in taken]
+
+    def run(**given: Any) -> None:
+        command(_call(**{p.name: given.pop(p.name) for p in shared}), **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return run

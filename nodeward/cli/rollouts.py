@@ -9,19 +9,8 @@ import typer
 from rich.live import Live
 
 from nodeward.cli import display
-from nodeward.cli.client import Engine
-from nodeward.cli.options import (
-    DEFAULT_CONFIG,
-    Actor,
-    AsJson,
-    CaFile,
-    ConfigFile,
-    Token,
-    Url,
-    Why,
-    Yes,
-)
-from nodeward.cli.replies import print_replies, print_view
+from nodeward.cli.options import Yes
+from nodeward.cli.replies import Call, changes, looks
 from nodeward.errors import BadRequestError
 
 app = typer.Typer(help="Take many nodes through a runbook, a few at a time.", no_args_is_help=True)
@@ -30,7 +19,9 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The rollout's name, o
 
 
 @app.command()
+@changes
 def start(
+    call: Call,
     name: Name,
     selector: Annotated[str, typer.Option("--selector", "-l", help="The nodes to take.")],
     runbook: Annotated[
@@ -44,18 +35,10 @@ def start(
     ] = None,
     max_failed: Annotated[int, typer.Option(metavar="N", help="Stop when so many fail.")] = 3,
     racks_at_once: Annotated[int, typer.Option(metavar="N", help="How many racks at a time.")] = 1,
-    reason: Why = "",
     yes: Yes = False,
     plan_only: Annotated[bool, typer.Option("--plan", help="Only show the plan.")] = False,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    actor: Actor = "",
-    as_json: AsJson = False,
 ) -> None:
     """Show the plan, ask, and start."""
-    engine = Engine(config, url, token, actor, ca_file)
     asked = {
         "name": name,
         "selector": selector,
@@ -64,58 +47,45 @@ def start(
         "maxPerHour": max_per_hour,
         "maxFailed": max_failed,
         "racksAtOnce": racks_at_once,
-        "reason": reason,
     }
-    plan = engine.post("rollouts/plan", **asked)
-    if plan_only or not as_json:
-        print_view(plan, display.rollout_plan, as_json=as_json)
+    plan = call.post("rollouts/plan", **asked)
+    if plan_only or not call.as_json:
+        call.show(plan, display.rollout_plan)
     if plan_only:
         return
     if not (yes or sys.stdin.isatty()):
         raise BadRequestError("Nothing is started, since nobody can be asked. Add --yes.")
     if not yes:
         typer.confirm("Start it?", abort=True, err=True)
-    print_replies([engine.post("rollouts/start", racks=plan["racks"], **asked)], as_json=as_json)
+    call.finish([call.post("rollouts/start", racks=plan["racks"], **asked)])
 
 
 @app.command()
+@looks
 def status(
+    call: Call,
     name: Name,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow it while it runs.")] = False,
-    config: ConfigFile = DEFAULT_CONFIG,
-    url: Url = "",
-    token: Token = "",
-    ca_file: CaFile = None,
-    as_json: AsJson = False,
 ) -> None:
     """Show its progress. With --watch, the exit code is 1 unless it ends with no failed node."""
-    engine = Engine(config, url, token, ca_file=ca_file)
-    view = engine.rollout(name)
+    view = call.engine.rollout(name)
     if not watch:
-        print_view(view, display.rollout, as_json=as_json)
+        call.show(view, display.rollout)
         return
     with Live(transient=True, auto_refresh=False) as live:
         while view["phase"] == "running":
-            if not as_json:
+            if not call.as_json:
                 live.update(display.rollout(view), refresh=True)
             time.sleep(2)
-            view = engine.rollout(name)
-    print_view(view, display.rollout, as_json=as_json)
+            view = call.engine.rollout(name)
+    call.show(view, display.rollout)
     raise typer.Exit(view["phase"] != "done" or bool(view["failed"]))
 
 
 def _change(verb: str) -> Callable[..., None]:
-    def command(
-        name: Name,
-        config: ConfigFile = DEFAULT_CONFIG,
-        url: Url = "",
-        token: Token = "",
-        ca_file: CaFile = None,
-        actor: Actor = "",
-        as_json: AsJson = False,
-    ) -> None:
-        engine = Engine(config, url, token, actor, ca_file)
-        print_replies([engine.post("rollouts/change", name=name, verb=verb)], as_json=as_json)
+    @changes
+    def command(call: Call, name: Name) -> None:
+        call.finish([call.post("rollouts/change", name=name, verb=verb)])
 
     return command
 

@@ -16,13 +16,9 @@ LOOK = "look"
 # The role that each action needs. One that is not listed needs an admin.
 _NEEDS = {
     LOOK: Role.VIEWER,
+    **{verb: Role.OPERATOR for verb in Verb if verb is not Verb.RELEASE},
     **dict.fromkeys(
-        (
-            *(Verb.HEAL, Verb.REPAIRED, Verb.RETRY, Verb.ABORT, Verb.APPROVE, Verb.DENY),
-            *(Verb.MAINTENANCE, Verb.TAKE_OUT, Verb.BRING_BACK, Verb.GO_NOW),
-            *("pause", "resume", "rollout-plan", "rollout-pause", "rollout-cancel"),
-        ),
-        Role.OPERATOR,
+        ("pause", "resume", "rollout-plan", "rollout-pause", "rollout-cancel"), Role.OPERATOR
     ),
 }
 # These touch every pool of a cluster, so a role in some of its pools is not enough.

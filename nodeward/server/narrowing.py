@@ -1,14 +1,18 @@
 """Removes from a view what the caller may not see, and the buttons that they may not press."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 
 from nodeward.policies.coordinator import rollouts
 from nodeward.policies.coordinator.state import State
+from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster
-from nodeward.views.models import IncidentView, Status
-from nodeward.views.sentences import text
+from nodeward.views.models import IncidentView, NodeView, RolloutSummary, RolloutView, Status
 
 Places = Mapping[str, Mapping[str, Cluster]]
+
+_NAME = re.compile(r"\w+(?:[.-]+\w+)*")
 
 
 def keep_own_pools(status: Status, cluster: Cluster, state: State) -> None:
@@ -21,15 +25,45 @@ def keep_own_pools(status: Status, cluster: Cluster, state: State) -> None:
     # The first warning says why a status is incomplete. Most others may name any pool or node.
     status.warnings = status.warnings[: len(status.incomplete)]
     status.warnings += (blind.message for pool in status.pools for blind in pool.blind)
-    for incident in status.incidents:
-        hide_slot_holders(incident, state)
 
 
-def hide_slot_holders(view: IncidentView, state: State) -> None:
-    """A limit across the cluster may be used up by nodes of other pools."""
-    incident = state.incidents.get(view.node)
-    if incident and incident.reason and incident.reason.code == view.reason == "NoFreeSlot":
-        view.waiting_for = text(incident.reason)
+def _hider(access: Access) -> Callable[[str], str]:
+    """A sentence may name any node, such as one that has the cluster's last slot."""
+    own = access.reach(LOOK)
+
+    def word(found: re.Match[str]) -> str:
+        name = found[0]
+        is_node = any(name in cluster.inventory.nodes for cluster in access.whole_fleet)
+        is_own = is_node and any(name in c.inventory.nodes and c.has_node(name) for c in own)
+        return "another node" if is_node and not is_own else name
+
+    return cache(partial(_NAME.sub, word))
+
+
+def hide_other_nodes(view: Status | NodeView | RolloutView, access: Access) -> None:
+    if not access.caller.is_narrowed():
+        return
+    hide = _hider(access)
+    waiting: list[IncidentView | RolloutSummary | None] = []
+    match view:
+        case Status():
+            waiting = [*view.incidents, *view.rollouts]
+        case RolloutView():
+            waiting, view.steps = [view], {node: hide(step) for node, step in view.steps.items()}
+        case NodeView():
+            waiting = [view.incident]
+            _hide_in_node(view, hide)
+    for one in filter(None, waiting):
+        one.waiting_for = one.waiting_for and hide(one.waiting_for)
+
+
+def _hide_in_node(view: NodeView, hide: Callable[[str], str]) -> None:
+    for entry in view.timeline:
+        entry.text = hide(entry.text)
+    for chapter in view.chapters:
+        chapter.lines = [*map(hide, chapter.lines)]
+    if view.ticket:
+        view.ticket.body = hide(view.ticket.body)
 
 
 def has_rollout(cluster: Cluster, state: State, name: str) -> bool:

@@ -1,7 +1,9 @@
 """What people can ask and command, whether through the API, the fleet page or the chat."""
 
+import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -13,8 +15,11 @@ from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.faults.catalog import MONITOR_BROKEN, known_fault
 from nodeward.model.fields import Duration
 from nodeward.model.incidents import Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.coordinator.replies import outcome_of_resume
+from nodeward.policies.coordinator.state import State
 from nodeward.policies.messages import Request
 from nodeward.server import narrowing
 from nodeward.server.access import ADMIN, LOOK, Access, Caller
@@ -26,6 +31,8 @@ from nodeward.views.models import NodeView, Reply, Status, View
 from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
 from nodeward.views.status import node_view
+
+_READ_FOR = 3.0
 
 
 class CommandBody(View):
@@ -63,6 +70,7 @@ class PauseBody(View):
     all: bool = False
     # For a resume: the stop that the caller saw.
     stop: Id | None = None
+    reason: Words = ""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -90,6 +98,7 @@ class OperatorService:
             pool.may = narrowing.allowed_in_pool(places, pool.cluster, pool.name)
         for incident in whole.incidents:
             narrowing.keep_allowed_actions(incident, places)
+        narrowing.hide_other_nodes(whole, self._access)
         return whole
 
     async def _status(self, clusters: Sequence[Cluster]) -> Status:
@@ -153,8 +162,7 @@ class OperatorService:
         view.may = narrowing.allowed_on_node(places, cluster.name, node)
         if view.incident:
             narrowing.keep_allowed_actions(view.incident, places)
-            if cluster.only_pools:
-                narrowing.hide_slot_holders(view.incident, reading.state)
+        narrowing.hide_other_nodes(view, self._access)
         return view
 
     async def command(self, body: CommandBody, by: str) -> list[Reply]:
@@ -193,19 +201,8 @@ class OperatorService:
         action = ("pause" if body.paused else "resume") + "-all" * body.all
         with self._access.to(action) as reach:
             clusters, pool = self._find_pool(reach, body.pool) if body.pool else (reach, "")
-        stop, replies = "" if body.paused else body.stop or "", []
-        for cluster in clusters:
-            if stop and all(view.stop != stop for view in await cluster.workflows.pools()):
-                accepted, message = False, "That stop is over, or another has joined it."
-            else:
-                await cluster.workflows.pause(Pause(body.paused, by, pool, stop))
-                accepted, message = True, "Paused." if body.paused else "Resumed."
-                if not body.paused and (pool or not stop):
-                    message = "Resumed, and the breaker is reset."
-            replies.append(
-                Reply(cluster=cluster.name, subject=pool or "*", accepted=accepted, message=message)
-            )
-        return replies
+        asked = Pause(body.paused, by, pool, "" if body.paused else body.stop or "", body.reason)
+        return list(await asyncio.gather(*(_pause(cluster, asked) for cluster in clusters)))
 
     def _known_fault(self, name: str) -> str:
         known = {fault: 1 for spec in self._policies.specs.values() for fault in spec.conditions}
@@ -229,3 +226,27 @@ class OperatorService:
         if len(clusters) > 1:
             raise BadRequestError(f"Say which: {listing([f'{c.name}/{pool}' for c in clusters])}.")
         return clusters, pool
+
+
+async def _pause(cluster: Cluster, asked: Pause) -> Reply:
+    """It is a signal, so that it is stored while no worker runs, and a signal has no answer."""
+    if asked.paused:
+        accepted, said = True, [Reason("PauseAccepted")]
+    elif state := await _current_state(cluster):
+        accepted, said = outcome_of_resume(state, asked)
+    else:
+        accepted, said = True, [Reason("ResumeStored")]
+    if accepted:
+        await cluster.workflows.pause(asked)
+    message = " ".join(map(text, said))
+    return Reply(
+        cluster=cluster.name, subject=asked.pool or "*", accepted=accepted, message=message
+    )
+
+
+async def _current_state(cluster: Cluster) -> State | None:
+    with suppress(ServiceError, TimeoutError):
+        async with asyncio.timeout(_READ_FOR):
+            reading = await cluster.workflows.replica.read()
+            return reading.state if reading.current else None
+    return None

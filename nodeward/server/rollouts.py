@@ -23,7 +23,7 @@ from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster, narrow, select_nodes
 from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.server.fleet import usual_rack_label
-from nodeward.server.narrowing import has_rollout
+from nodeward.server.narrowing import has_rollout, hide_other_nodes
 from nodeward.views.models import Reply, RolloutPlan, RolloutView, View
 from nodeward.views.planned import rollout_view
 from nodeward.views.rollout_plan import Scope, plan_of
@@ -60,6 +60,7 @@ class RolloutChange(View):
     verb: Literal["pause", "resume", "cancel"]
     # With this, a button does nothing to a later rollout of the same name.
     id: Id = ""
+    reason: Words = ""
 
 
 class RolloutService:
@@ -84,12 +85,16 @@ class RolloutService:
     async def status(self, name: str) -> RolloutView:
         with self._access.to(LOOK) as clusters:
             _, state, name = await self._find(clusters, name)
-        return rollout_view(state, state.rollouts[name])
+        view = rollout_view(state, state.rollouts[name])
+        hide_other_nodes(view, self._access)
+        return view
 
     async def change(self, body: RolloutChange, by: str) -> Reply:
         with self._access.to(f"rollout-{body.verb}") as clusters:
             cluster, _, name = await self._find(clusters, body.name)
-        return await _send(cluster, RolloutRequest(body.verb, name, by, id=body.id))
+        return await _send(
+            cluster, RolloutRequest(body.verb, name, by, id=body.id, reason=body.reason)
+        )
 
     async def _find(self, clusters: Sequence[Cluster], given: str) -> tuple[Cluster, State, str]:
         clusters, name = narrow(clusters, given)

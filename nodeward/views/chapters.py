@@ -1,12 +1,12 @@
 """The sections about a node that a ticket, a card, the fleet page and `show` share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.faults.bundle import Card, DiagnosticBundle
 from nodeward.model.incidents import Evidence, Past
 from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Findings
-from nodeward.views.models import Chapter
+from nodeward.views.models import Chapter, GpuView, HardwareView
 
 JOBS, HARDWARE, PAST = "Jobs at stake", "Hardware", "Past incidents"
 IN_THE_WAY = "Pods that forceDrain deletes"
@@ -36,26 +36,55 @@ def past_chapter(past: Sequence[Past]) -> list[Chapter]:
 def hardware_chapter(
     bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence]
 ) -> list[Chapter]:
+    named, cards = _named_and_cards(bundles, evidence)
+    hardware = hardware_view(bundles, evidence)
+    lines = [f"Faulty: {card}" for card in cards if card.is_among(named)]
+    lines += [
+        f"Faulty: {', '.join(filter(None, (gpu, named[gpu])))}" for gpu in _unlisted(named, cards)
+    ]
+    facts = {
+        "Xids": ", ".join(map(str, hardware.xids)),
+        "Model": hardware.model,
+        "Driver": hardware.driver,
+        "Provider ID": hardware.provider_id,
+    }
+    lines += [f"{label}: {value}" for label, value in facts.items() if value]
+    return chapter(HARDWARE, lines if named else lines + [str(card) for card in cards])
+
+
+def hardware_view(
+    bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence]
+) -> HardwareView:
+    named, cards = _named_and_cards(bundles, evidence)
+    return HardwareView(
+        model=next((bundle.model for bundle in bundles if bundle.model), None),
+        driver=next((bundle.driver for bundle in bundles if bundle.driver), None),
+        provider_id=next((bundle.provider_id for bundle in bundles if bundle.provider_id), None),
+        xids=sorted({int(e.xid) for e in evidence if e.xid}),
+        gpus=[
+            GpuView(
+                id=card.uuid,
+                index=card.index or None,
+                pci=card.pci or None,
+                model=card.model or None,
+                serial=card.serial or None,
+                suspect=card.is_among(named),
+            )
+            for card in (*cards, *map(Card, _unlisted(named, cards)))
+        ],
+    )
+
+
+def _named_and_cards(
+    bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence]
+) -> tuple[dict[str, str], list[Card]]:
     """The first bundle is preferred: a lost GPU is missing from the later ones."""
     named = {e.gpu: e.hardware for e in evidence if e.gpu}
-    cards = next((bundle.cards for bundle in bundles if bundle.cards), [])
-    suspects = [card for card in cards if card.is_among(named)]
-    lines = [f"Faulty: {card}" for card in suspects]
-    lines += [
-        f"Faulty: {', '.join(filter(None, (gpu, hardware)))}"
-        for gpu, hardware in named.items()
-        if not any(card.is_among([gpu]) for card in suspects)
-    ]
-    if xids := sorted({e.xid for e in evidence if e.xid}, key=int):
-        lines.append(f"Xids: {', '.join(xids)}")
-    for label, values in (
-        ("Model", (bundle.model for bundle in bundles)),
-        ("Driver", (bundle.driver for bundle in bundles)),
-        ("Provider ID", (bundle.provider_id for bundle in bundles)),
-    ):
-        if value := next(filter(None, values), ""):
-            lines.append(f"{label}: {value}")
-    return chapter(HARDWARE, lines if named else lines + [str(card) for card in cards])
+    return named, next((bundle.cards for bundle in bundles if bundle.cards), [])
+
+
+def _unlisted(named: Iterable[str], cards: Sequence[Card]) -> list[str]:
+    return [gpu for gpu in named if not any(card.is_among([gpu]) for card in cards)]
 
 
 def evidence_chapters(bundles: Sequence[DiagnosticBundle]) -> list[Chapter]:

@@ -191,6 +191,38 @@ class TicketView(View):
     url: str | None = None
 
 
+class JobView(View):
+    name: str
+    # What it has on this node, with the names of the first few pods.
+    pods: int
+    pod_names: list[str]
+    gpus: int
+    # What its whole gang holds, here and elsewhere.
+    gang_gpus: int
+    gang_nodes: int
+    broken: bool
+    may_finish_until: datetime | None
+
+
+class GpuView(View):
+    # Its UUID, or else what the alert called it.
+    id: str
+    index: str | None
+    pci: str | None
+    model: str | None
+    serial: str | None
+    # The incident's evidence names it.
+    suspect: bool
+
+
+class HardwareView(View):
+    model: str | None
+    driver: str | None
+    provider_id: str | None
+    xids: list[int]
+    gpus: list[GpuView]
+
+
 class NodeView(View):
     cluster: str
     node: str
@@ -200,6 +232,9 @@ class NodeView(View):
     next_steps: list[str] = []
     timeline: list[TimelineEntry] = []
     ticket: TicketView | None = None
+    # The jobs that a drain would end. None: they were not listed, or the node is drained.
+    jobs: list[JobView] | None = None
+    hardware: HardwareView | None = None
     chapters: list[Chapter] = []
     workflow_url: str | None = None
     # What the caller's role allows here, whether or not it applies now.

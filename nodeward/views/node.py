@@ -1,8 +1,10 @@
 """What a remediation adds to the coordinator's view of its node."""
 
+from nodeward.model.wording import as_time
+from nodeward.policies.drain.jobs import Job
 from nodeward.policies.remediation.state import RemediationState
 from nodeward.views import chapters
-from nodeward.views.models import NodeView, TicketView, timeline
+from nodeward.views.models import JobView, NodeView, TicketView, timeline
 from nodeward.views.tickets import ticket_event
 
 
@@ -10,7 +12,11 @@ def with_remediation(view: NodeView, state: RemediationState) -> NodeView:
     entries = {(e.at, e.text): e for e in view.timeline + timeline(state.timeline())}
     view, past = view.model_copy(), view.chapters
     view.timeline = sorted(entries.values(), key=lambda entry: entry.at)
-    view.chapters = chapters.findings_chapters(state.findings, past)
+    found = state.findings
+    view.chapters = chapters.findings_chapters(found, past)
+    view.hardware = chapters.hardware_view(found.bundles, found.evidence)
+    if found.jobs is not None and not found.jobs_trouble:
+        view.jobs = [*map(_job, found.jobs)]
     if state.ticket:
         ticket = ticket_event(state.ticket, past)
         view.ticket = TicketView(
@@ -21,3 +27,16 @@ def with_remediation(view: NodeView, state: RemediationState) -> NodeView:
             url=state.filing.url or None,
         )
     return view
+
+
+def _job(job: Job) -> JobView:
+    return JobView(
+        name=job.name,
+        pods=job.pods,
+        pod_names=job.named,
+        gpus=job.gpus,
+        gang_gpus=max(job.all_gpus, job.gpus),
+        gang_nodes=job.nodes,
+        broken=job.broken,
+        may_finish_until=as_time(job.spared_until) if job.spared_until else None,
+    )

@@ -10,6 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import SecretStr, ValidationError
 
 from nodeward.config.models import Config
+from nodeward.config.roles import Role
 from nodeward.model.rollouts import Order, RolloutRequest
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.machine import RolloutReceived
@@ -17,7 +18,7 @@ from nodeward.server import sessions
 from nodeward.server.app import create_app
 from nodeward.server.buttons import Buttons
 from nodeward.server.clusters import Cluster
-from nodeward.server.routes import RULES
+from nodeward.server.routes import RULES, Rule
 from tests.builders import LOST, spec
 from tests.policies.coordinator.world import World
 from tests.server.page.site import WorldWorkflows
@@ -158,11 +159,11 @@ async def test_a_narrowed_caller_sees_no_other_name():
         assert (reply.status_code, reply.text) == (403, missing.text)
 
 
-async def test_a_route_that_cannot_narrow_is_closed_to_a_narrowed_caller(fleet):
-    for route, rule in RULES.items():
-        if rule and not rule.narrows:
-            assert await fleet.code("admin-of-far", route.partition(" ")[2]) == 403
-            assert await fleet.code("viewer", route.partition(" ")[2]) != 403
+async def test_a_route_that_does_not_narrow_is_closed_to_a_narrowed_caller(fleet, monkeypatch):
+    monkeypatch.setitem(RULES, "GET /api/v1/new", Rule(Role.VIEWER))
+    fleet.app.get("/api/v1/new")(lambda: "served")
+    assert await fleet.code("admin-of-far", "new") == 403
+    assert await fleet.code("viewer", "new") == 200
 
 
 async def test_a_narrowed_caller_changes_nothing_outside(fleet):

@@ -16,6 +16,7 @@ class Pause:
     pool: str = ""
     # A resume that cites a stop lifts that one, and no other.
     stop: str = ""
+    reason: str = ""
 
 
 def stop_of(state: State, name: str) -> str:
@@ -35,17 +36,27 @@ def is_spend_unknown(stop: Stop | None) -> bool:
     return stop is not None and stop.reason.code == "SpendUnknown"
 
 
+def is_outdated(state: State, asked: Pause) -> bool:
+    return bool(asked.stop) and not asked.paused and asked.stop != stop_of(state, asked.pool)
+
+
 def pause(state: State, asked: Pause, now: float) -> None:
-    if asked.stop and not asked.paused and asked.stop != stop_of(state, asked.pool):
+    if is_outdated(state, asked):
         return
     action = Action.PAUSED if asked.paused else Action.RESUMED
-    reason = Reason("PauseChanged", pool=asked.pool, action=action)
+    reason = Reason("PauseChanged", pool=asked.pool, action=action).with_why(asked.reason)
     state.audit(now, action, reason, asked.by, pool=asked.pool)
     stop = None
     if asked.paused:
-        stop = state.new_stop(Reason("PausedBy", by=asked.by, since=now), now)
+        paused = Reason("PausedBy", by=asked.by, since=now)
+        stop = state.new_stop(paused.with_why(asked.reason), now)
     else:
-        state.set_outcome(stop_of(state, asked.pool), Reason("ResumedBy", by=asked.by))
+        resumed = Reason("ResumedBy", by=asked.by)
+        state.set_outcome(stop_of(state, asked.pool), resumed.with_why(asked.reason))
+    set_stops(state, asked, stop, now)
+
+
+def set_stops(state: State, asked: Pause, stop: Stop | None, now: float) -> None:
     everything = not (asked.pool or asked.paused or asked.stop)
     if not asked.pool:
         state.all_paused = stop

@@ -25,14 +25,17 @@ class FormSent:
 
 def pass_on(assignment: Assignment, sent: FormSent, out: Commands) -> None:
     given = sent.form if isinstance(sent.form, dict) else {"by": sent.form}
-    by, approval = (_text(given.get(key)) for key in ("by", "request"))
+    by, approval = (_text(given.get(key), 100) for key in ("by", "request"))
+    why = _text(given.get("reason"), 300)
     if by in ("", "your name"):
         out.add(AnswerUpdate(sent.update, Reason("FormLacksName"), refused=True))
     elif sent.verb in (Verb.APPROVE, Verb.DENY) and not approval:
         out.add(AnswerUpdate(sent.update, Reason("FormLacksRequest"), refused=True))
     else:
         node, incident = assignment.node, assignment.incident
-        request = Request(sent.verb, [node], f"{by} (Temporal UI)", "", approval, 0, incident)
+        request = Request(
+            sent.verb, [node], f"{by} (Temporal UI)", "", approval, 0, incident, reason=why
+        )
         summary = f"Pass {sent.verb} on to the coordinator"
         out.start(TASK_PREFIX + sent.update, activities.PASS_ON, request, summary)
 
@@ -43,5 +46,5 @@ def answer(task: str, ended: ActivityEnded, node: str, out: Commands) -> None:
     out.add(AnswerUpdate(task.removeprefix(TASK_PREFIX), got.reason, refused=not got.accepted))
 
 
-def _text(value: object) -> str:
-    return one_line(value, 100) if isinstance(value, str) else ""
+def _text(value: object, most: int) -> str:
+    return one_line(value, most) if isinstance(value, str) else ""

@@ -18,7 +18,6 @@ from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import serve
-from nodeward.views import status
 
 TOKEN, PERSONAL = "the-shared-token", "a-personal-token"
 NO_TOKENS = {"apiToken": None, "personalTokens": {}}
@@ -42,9 +41,6 @@ class WorldWorkflows:
         if self.behind:
             shown.incomplete, shown.warnings = ["lab"], [self.behind]
         return shown
-
-    async def pools(self):
-        return status.pool_views(self.world.state, self.world.now)
 
     async def recent_records(self):
         return recent_records(self.world.state)

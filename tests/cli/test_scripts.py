@@ -1,0 +1,101 @@
+"""What a script sees of the commands: exit codes, JSON, and the reason that it gave."""
+
+import asyncio
+import json
+import sys
+
+import httpx
+import pytest
+
+from nodeward.cli.main import main
+from nodeward.faults.bundle import Card, DiagnosticBundle
+from nodeward.policies.drain.jobs import Job
+from nodeward.programs.process import free_port
+from nodeward.views.models import NodeView
+from nodeward.views.node import with_remediation
+from tests.policies.remediation.workflow import START, Workflow
+from tests.server.test_roles import Fleet
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nodeward", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def call(run, monkeypatch):
+    fleet, loop = Fleet(), asyncio.new_event_loop()
+
+    def request(method, url, json, headers, **_):
+        return loop.run_until_complete(fleet.http.request(method, url, json=json, headers=headers))
+
+    def call(*arguments, token="admin"):
+        code, output = run(*arguments, "--url", "127.0.0.1:1", "--token", token, "--json")
+        return code, json.loads(output)
+
+    monkeypatch.setattr(httpx, "request", request)
+    yield call
+    loop.close()
+
+
+def test_each_kind_of_error_has_its_exit_code_and_is_json(call):
+    for arguments, token, expected in (
+        (("show", "absent"), "admin", (3, "not-found")),
+        (("pause", "lab/a"), "viewer", (4, "refused")),
+        (("status",), "wrong", (4, "refused")),
+        (("pause",), "admin", (1, "failed")),
+        (("show",), "admin", (2, "usage")),
+    ):
+        code, answer = call(*arguments, token=token)
+        assert (code, answer["error"]) == expected
+        assert answer["message"]
+    code, (reply,) = call("retry", "lab-a1")
+    assert (code, reply["accepted"]) == (4, False)
+
+
+def test_an_engine_that_is_down_has_its_own_exit_code(run):
+    code, output = run("status", "--json", "--url", f"127.0.0.1:{free_port()}")
+    assert (code, json.loads(output)["error"]) == (5, "engine-down")
+
+
+def test_status_shows_the_reason_of_a_pause_and_of_a_rollouts_pause(call):
+    call("rollout", "start", "far/r", "-l", "gpu", "--yes", "--reason", "new kernel")
+    call("rollout", "pause", "r", "--reason", "too slow")
+    assert call("pause", "lab/a", "--reason", "power work")[0] == 0
+    _, status = call("status")
+    assert "(reason: power work)" in status["pools"][0]["paused"]
+    assert status["rollouts"][0]["reason"] == "new kernel"
+    assert "(reason: too slow)" in status["rollouts"][0]["waitingFor"]
+
+    call("pause", "--all")
+    code, (reply,) = call("resume", "lab/b")
+    assert (code, reply["message"][:33]) == (4, "Not resumed. Every pool is paused")
+
+
+def test_the_version_is_printed_and_commands_are_completed(run, monkeypatch):
+    assert run("--version")[1].startswith("nodeward 0.")
+    monkeypatch.setenv("_NODEWARD_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", "nodeward abort --re")
+    monkeypatch.setenv("COMP_CWORD", "2")
+    assert run()[1].split() == ["--reason"]
+
+
+def test_a_node_has_its_jobs_and_hardware_as_fields():
+    state = Workflow().machine.state
+    state.jobs = [Job("ml/train", ["train-0"], 1, 8, all_gpus=64, nodes=8)]
+    state.bundles = [DiagnosticBundle(START, driver="570", cards=[Card("a", "0"), Card("b", "1")])]
+    state.evidence[0].gpu, state.evidence[0].xid = "1", "79"
+    shown = with_remediation(NodeView(cluster="lab", node="n0"), state).model_dump()
+    assert [(j["name"], j["gpus"], j["gangGpus"]) for j in shown["jobs"]] == [("ml/train", 8, 64)]
+    hardware = shown["hardware"]
+    assert [(gpu["id"], gpu["suspect"]) for gpu in hardware["gpus"]] == [("a", False), ("b", True)]
+    assert (hardware["driver"], hardware["xids"]) == ("570", [79])
+
+    state.jobs, state.jobs_trouble = [], "No answer."
+    assert with_remediation(NodeView(cluster="lab", node="n0"), state).jobs is None
