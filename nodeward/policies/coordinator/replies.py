@@ -7,7 +7,7 @@ from nodeward.policies.coordinator import gates, pauses
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.state import State
 
-_LEAVES_THE_NODE = ("AbortAccepted", "FaultsDismissed", "NeverTakenOut")
+_LEAVES_THE_NODE = ("AbortAccepted", "FaultsDismissed")
 _PROMISES_RELEASE = ("ReleaseAccepted", "RepairAccepted")
 _PROMISES_WORK = ("HealAccepted", "RetryAccepted", "TakeOutAccepted", "GoNowAccepted")
 _MOST_STOPS = 3
