@@ -11,6 +11,7 @@ from nodeward.adapters.history.check import check_history
 from nodeward.adapters.metrics.cluster_label import cluster_label_problems
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
+from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.schedulers.kubernetes.resources import check_resources
 from nodeward.adapters.temporal.connection import connect, ping
 from nodeward.app.alert_path import check_alert_path, check_ports, running_state
@@ -25,11 +26,13 @@ from nodeward.faults.gpus import TEMPERATURE
 from nodeward.faults.health import expected_gpus
 from nodeward.faults.readings import NO_TEMPERATURE
 from nodeward.model.nodes import Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import counted, did_you_mean, listing
 from nodeward.policies.spec.policy import Spec
 from nodeward.views.changed_defaults import CHANGED_DEFAULTS, REDFISH_DEFAULT, amd_is_acted_on
 from nodeward.views.models import Coverage
+from nodeward.views.sentences import text
 
 
 @dataclass(frozen=True)
@@ -137,8 +140,16 @@ async def _check_cluster(
     findings = await _try(name, adapters.scheduler.check(steps), "It answers, and allows enough.")
     if findings[0].level == "error" and "RBAC" not in findings[0].message:
         return findings
+    if any(spec.checks for spec in policies.values()) and not extras_of(adapters.scheduler).checks:
+        findings.append(Finding("warning", name, text(Reason("ChecksNeedKubernetes"))))
     for step, driver in adapters.drivers.items():
         findings += await _try(f"{name} {step}", driver.check(), "Its driver is set up.")
+    for action, runner in adapters.actions.items():
+        # A policy applies to every cluster, but only some of them can run a pod.
+        if not runner.action.pod_template or extras_of(adapters.scheduler).operations:
+            findings += await _try(f"{name} {action}", runner.check(), "The action could run.")
+        else:
+            findings.append(Finding("warning", f"{name} {action}", "Its pod needs Kubernetes."))
     try:
         nodes = await list_nodes(adapters.scheduler)
         (cluster,) = (one for one in config.clusters if one.name == name)

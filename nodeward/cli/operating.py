@@ -55,6 +55,17 @@ def take_out(
     call.command("take-out", node, selector, yes=yes, reason=reason)
 
 
+@changes
+def run_checks(
+    call: Call,
+    node: NodeOrNone = "",
+    check: Annotated[str, typer.Option(metavar="NAME", help="Left out: every check.")] = "",
+    selector: Selector = "",
+    yes: Yes = False,
+) -> None:
+    call.command("test", node, selector, yes=yes, check=check)
+
+
 def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
     @changes
     def command(
@@ -117,6 +128,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     heal,
     maintenance,
     take_out,
+    _named(run_checks, "test", "Run active checks once the node is idle. Nothing is evicted."),
     _on_nodes("bring-back", "The technician is done: verify the node, then release it."),
     _on_nodes("go-now", "Let the node go ahead outside the maintenance windows."),
     _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),

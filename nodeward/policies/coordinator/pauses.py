@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from nodeward.model.audit import Action
 from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator import check_results
 from nodeward.policies.coordinator.state import State, Stop
 
 
@@ -70,3 +71,5 @@ def set_stops(state: State, asked: Pause, stop: Stop | None, now: float) -> None
             pool.paused = stop
             if not asked.paused:
                 pool.reset_breaker(now)
+            if not (asked.paused or asked.stop):
+                check_results.resume(state, name)
