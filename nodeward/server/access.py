@@ -14,7 +14,7 @@ from nodeward.server.clusters import Cluster
 LOOK = "look"
 
 # The role that each action needs. One that is not listed needs an admin.
-_NEEDS = {
+_NEEDS: dict[str, Role] = {
     LOOK: Role.VIEWER,
     **{verb: Role.OPERATOR for verb in Verb if verb is not Verb.RELEASE},
     **dict.fromkeys(

@@ -18,7 +18,7 @@ from nodeward.views.sentences import text
 
 _BY_PEOPLE = (
     *("Approved", "Denied", "AbortedBy", "HealRequested", "RetryRequested", "ReportedRepaired"),
-    *("ReleasedUnverified", "TakenOutBy", "BroughtBackBy", "WindowSkippedBy"),
+    *("ReleasedUnverified", "TakenOutBy", "BroughtBackBy", "WindowSkippedBy", "CheckRequested"),
 )
 _COMMANDS = (Action.COMMAND, Action.PAUSED, Action.RESUMED, Action.ROLLOUT_CHANGED)
 _MOST_SHOWN = 10

@@ -9,7 +9,10 @@ from nodeward.policies.coordinator.state import State
 
 _LEAVES_THE_NODE = ("AbortAccepted", "FaultsDismissed")
 _PROMISES_RELEASE = ("ReleaseAccepted", "RepairAccepted")
-_PROMISES_WORK = ("HealAccepted", "RetryAccepted", "TakeOutAccepted", "GoNowAccepted")
+_PROMISES_WORK = (
+    *("HealAccepted", "RetryAccepted", "GoNowAccepted"),
+    *("TakeOutAccepted", "CheckAccepted"),
+)
 _MOST_STOPS = 3
 
 
