@@ -26,7 +26,7 @@ from nodeward.policies.coordinator.machine import Coordinator
 from nodeward.policies.coordinator.node_changes import Fleet
 from nodeward.policies.coordinator.state import SCHEMA, State, read_state
 from nodeward.policies.records import Recorder
-from nodeward.views.temporal_ui import show_cluster
+from nodeward.views.temporal_ui import mark_commands, show_cluster
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,8 @@ class ClusterDecider(Decider[Coordinator]):
             log.error("Deciding about a node has failed.", exc_info=state.errors.pop())
         unsaved, state.unsaved = state.unsaved, set()
         changes = cached.recorder.changes(state, unsaved)
-        commands, shown = refusals + commands, show_cluster(state)
+        commands = [*refusals, *mark_commands(state.audit_entries, asked.now), *commands]
+        shown = show_cluster(state)
         decision = decision_of(cached, asked, changes, commands, state.audit_entries, shown)
         return replace(decision, roll_call=state.roll_call)
 

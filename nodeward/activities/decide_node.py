@@ -23,7 +23,7 @@ from nodeward.policies.remediation.state import SCHEMA, RemediationState
 from nodeward.policies.remediation.timings import clock
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.views.sentences import text
-from nodeward.views.temporal_ui import show_remediation
+from nodeward.views.temporal_ui import by_people, mark_notes, show_remediation
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,7 @@ class NodeDecider(Decider[Remediation]):
         self, cached: Cached[Remediation] | None, asked: DecideInput
     ) -> tuple[Cached[Remediation], Decision]:
         events = list(asked.events.values())
+        marked = by_people(cached.machine.state) if cached else []
         if not cached:
             state, missed = await self._first_state(events)
             cached = Cached(Remediation(state), Recorder(SCHEMA, {}), state.pending)
@@ -82,6 +83,7 @@ class NodeDecider(Decider[Remediation]):
         if machine.state is not state:
             # The next incident begins with records of its own.
             cached = Cached(machine, Recorder(SCHEMA, {}), machine.state.pending)
+        commands = [*mark_notes(state, marked, asked.now), *commands]
         changes, shown = cached.recorder.changes(machine.state), show_remediation(state)
         return cached, decision_of(cached, asked, changes, commands, state.audit_entries, shown)
 

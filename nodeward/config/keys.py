@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, SecretStr
 from pydantic.fields import FieldInfo
 
 from nodeward.config.fields import Address, PublicUrl, Url
+from nodeward.config.roles import PersonalToken
 from nodeward.model.fields import Duration, Name, Share, format_duration
 from nodeward.policies.spec.windows import TimeOfDay
 
@@ -97,6 +98,8 @@ def _value(annotation: Any, marks: Iterable[Any] = ()) -> Value:
         return Value("choice", choices=tuple(getattr(one, "value", one) for one in inside))
     readers = [mark.func for mark in marks if isinstance(mark, BeforeValidator)]
     if _is_model(annotation):
+        if annotation is PersonalToken:
+            return Value("either", parts=(Value("secret"), Value("block", model=annotation)))
         names = [info.alias or name for name, info in annotation.model_fields.items()]
         short = tuple(name for name in names if isinstance(_read(readers, name), dict))
         switch = (True, False) if isinstance(_read(readers, "true"), dict) else ()

@@ -50,7 +50,9 @@ def blocks_of(model: type[BaseModel], path: str) -> Iterator[tuple[str, list[Key
 
 
 def _below(path: str, key: Key) -> str:
-    return f"{path}.{key.name}".removeprefix(".") + ("[]" if key.value.kind == "list" else "")
+    return f"{path}.{key.name}".removeprefix(".") + {"list": "[]", "map": ".NAME"}.get(
+        key.value.kind, ""
+    )
 
 
 def _kinds(value: Value) -> set[str]:

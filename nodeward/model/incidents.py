@@ -118,6 +118,7 @@ class Command:
     by: str
     at: float
     approval: str = ""
+    why: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,5 +15,9 @@ class Reason:
     def __init__(self, code: str, cause: "Reason | None" = None, **params: Any) -> None:
         self.code, self.cause, self.params = code, cause, params
 
+    def with_why(self, why: str) -> "Reason":
+        """Add a person's own words, if they gave any."""
+        return Reason(self.code, self.cause, **self.params, why=why) if why else self
+
     def caused_by(self, cause: "Reason | None") -> "Reason":
         return Reason(self.code, cause, **self.params)

@@ -83,6 +83,7 @@ class RolloutRequest:
     order: Order = field(default_factory=Order)
     # For a button: the rollout that its card showed.
     id: str = ""
+    reason: str = ""
 
 
 def progress(counts: dict[str, int]) -> str:

@@ -64,6 +64,7 @@ class Assignment:
     attempt: int = 0
     commands: list[Command] = field(default_factory=list)
     aborted_by: str = ""
+    aborted_why: str = ""
     alarm: Reason | None = None
     notes: list[Note] = field(default_factory=list)
     # What the coordinator last heard, so that a remediation can tell when to repeat itself.

@@ -49,6 +49,7 @@ FIELDS: dict[str, Callable[[Params], str]] = {
     "main_faults": lambda p: listing(p["faults"], most=3) or "held by nodeward",
     "caveat": lambda p: f": {p['detail']}" if p["detail"] else "",
     "trouble": lambda p: f" ({p['detail']})" if p["detail"] else "",
+    "why": lambda p: f" (reason: {why})" if (why := p.get("why")) else "",
     "pool_or_all": lambda p: f"Pool {p['pool']}" if p["pool"] else "Every pool",
     "owner": lambda p: f"of pool {p['owner']}" if p["owner"] else "outside every pool",
     "paused": lambda p: "is paused" if p["paused"] else "has a tripped breaker",

@@ -99,12 +99,16 @@ async def test_the_temporal_uis_own_forms_approve_abort_and_retry(rig, browser):
             await handle.execute_update("approve", args=form)
         assert complaint in str(refusal.value.cause)
 
+    form = {"by": "night shift", "request": asked, "reason": "idle"}
+    approved = "night shift (Temporal UI) approved the reboot (reason: idle)."
     async with await browser.new_context() as context:
         link = Links(temporal_ui=rig.temporal.ui_url).workflow(rig.name, machine.name)
         page = await open_workflow(context, link)
-        await send_update(page, "approve", {"by": "night shift", "request": asked})
+        await send_update(page, "approve", form)
         await rig.until(lambda: machine.reboots)
-    assert "night shift (Temporal UI) approved the reboot" in await rig.timeline(machine)
+        await page.goto(link)
+        await page.get_by_text(approved).first.wait_for()
+    assert approved in await rig.timeline(machine)
 
     assert "Aborted" in await handle.execute_update("abort", "night shift")
     await rig.waits(machine, phase="aborted")
@@ -112,6 +116,16 @@ async def test_the_temporal_uis_own_forms_approve_abort_and_retry(rig, browser):
     assert "tried again" in await handle.execute_update("retry", {"by": "day shift"})
     await rig.command("repaired", machine)
     await rig.released(machine)
+
+    async def summaries(workflow):
+        events = (await workflow.fetch_history()).events
+        return " ".join(event.user_metadata.summary.data.decode() for event in events)
+
+    marks = await summaries(handle)
+    assert marks.count(approved) == marks.count("Aborted by night shift") == 1
+    assert f"night shift (Temporal UI), on {machine.name}: abort" in await summaries(
+        await rig.workflow()
+    )
 
 
 async def test_it_works_where_it_may_not_register_search_attributes(rig, monkeypatch, caplog):

@@ -117,6 +117,6 @@ async def test_a_storm_is_one_digest_and_a_resume_lifts_only_its_own_trip(rig, s
 
     await press(slack, rig, digest, "pause")
     await card_with(slack, "resume", "Paused by")
-    assert "That stop is over" in await press(slack, rig, resume)
+    assert "Not resumed" in await press(slack, rig, resume)
     assert (await rig.status())["pools"][0]["paused"]
     assert len(slack.threads) == 3, [thread.text for thread in slack.threads]

@@ -137,4 +137,4 @@ async def test_a_wrong_policy_stops_start_up_with_no_traceback(rig):
 
 async def test_commands_say_when_no_engine_answers(rig):
     await rig.prepare(0)
-    assert f"No engine answers at {rig.url}" in await rig.cli("status", status=1)
+    assert f"No engine answers at {rig.url}" in await rig.cli("status", status=5)

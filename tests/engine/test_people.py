@@ -61,8 +61,8 @@ async def test_the_commands_show_and_end_an_incident_with_no_tracker(rig):
     assert "[red]bank 3" in shown
     assert "\x1b" not in shown
 
-    assert "no open incident" in await rig.cli("repaired", healthy.name, status=1)
-    assert f'did you mean "{rig.name}-' in await rig.cli("show", f"{machine.name}x", status=1)
+    assert "no open incident" in await rig.cli("repaired", healthy.name, status=4)
+    assert f'did you mean "{rig.name}-' in await rig.cli("show", f"{machine.name}x", status=3)
     await rig.cli("repaired", "--selector", f"pool={rig.name}", "--as", "night shift")
     await rig.released(machine, reboots=0)
     assert "night shift says that it is repaired" in await rig.timeline(machine)
@@ -79,7 +79,7 @@ async def test_an_approval_is_for_one_request(rig):
     await rig.waits(machine, "on-call denied the reboot", phase="needs-person")
     await rig.command("retry", machine)
     await rig.waits(machine, phase="awaiting-approval")
-    assert "is over" in await rig.cli("approve", machine.name, "--id", first["id"], status=1)
+    assert "is over" in await rig.cli("approve", machine.name, "--id", first["id"], status=4)
     assert not machine.reboots
 
     await rig.cli("approve", machine.name)

@@ -296,4 +296,5 @@ def _only_reported(found: Assessment) -> Reason:
 
 
 def _aborted(incident: Incident) -> Reason:
-    return Reason("Aborted", by=incident.aborted_by, node=incident.node)
+    aborted = Reason("Aborted", by=incident.aborted_by, node=incident.node)
+    return aborted.with_why(incident.aborted_why)

@@ -45,15 +45,16 @@ def seek_approval(state: State, incident: Incident, now: float) -> float:
 
 
 def answer_for_cordon(
-    state: State, incident: Incident, by: str, now: float, *, approved: bool
+    state: State, incident: Incident, by: str, why: str, now: float, *, approved: bool
 ) -> None:
     incident.cordon_approval = None
     if approved:
         incident.cordon_approved_until = now + _timeout(state, incident)
-        state.note(incident, now, Action.APPROVED, Reason("Approved", by=by, step=Step.CORDON), by)
+        action, answer = Action.APPROVED, Reason("Approved", by=by, step=Step.CORDON)
     else:
-        incident.abort(by)
-        state.note(incident, now, Action.DENIED, Reason("Denied", by=by, step=Step.CORDON), by)
+        incident.abort(by, why)
+        action, answer = Action.DENIED, Reason("Denied", by=by, step=Step.CORDON)
+    state.note(incident, now, action, answer.with_why(why), by)
 
 
 def _timeout(state: State, incident: Incident) -> float:

@@ -6,6 +6,7 @@ When each node was last checked is kept on the node, so none of this grows with 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nodeward.model.audit import Action
 from nodeward.model.checks import NEW_FOR, PERIODIC
 from nodeward.model.fields import MINUTE, share_of
 from nodeward.model.incidents import Phase
@@ -62,6 +63,8 @@ def request(
         return False, refusal or Reason("CannotCheckNow", node=node)
     names = [asked.check] if asked.check else known
     _begin(state, node, Kind.CHECK, names, now, by=asked.by)
+    note = Reason("CheckRequested", by=asked.by).with_why(asked.reason)
+    state.note(state.incidents[node], now, Action.COURSE_CHANGED, note, asked.by)
     return True, Reason("CheckAccepted", checks=names, node=node)
 
 

@@ -14,6 +14,7 @@ from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.gates import left_alone
 from nodeward.policies.coordinator.holds import adopt
 from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.replies import with_caveat
 from nodeward.policies.coordinator.state import Maintenance, State
 from nodeward.policies.messages import Answer, Request
 
@@ -29,16 +30,17 @@ def request(
         accepted, reason = False, refusal or Reason("InternalError", detail="see the log")
         if not refusal:
             with state.isolating(node, now):
-                accepted, reason = _request(
-                    state, asked, node, (nodes or state.nodes).get(node), now
-                )
+                facts = (nodes or state.nodes).get(node)
+                accepted, reason = _request(state, asked, node, facts, now)
+                reason = with_caveat(state, reason, node, facts)
         if accepted and incident and asked.verb is not Verb.MAINTENANCE:
             number = state.next_number(now)
             incident.last_command = Command(number, asked.verb, asked.by, now, asked.approval)
         # A selector matches many healthy nodes, for which there was nothing to decide.
         if accepted or incident:
             action = Action.COMMAND if accepted else Action.COMMAND_REFUSED
-            state.audit(now, action, Reason("Command", reason, verb=asked.verb), asked.by, node)
+            command = Reason("Command", reason, verb=asked.verb).with_why(asked.reason)
+            state.audit(now, action, command, asked.by, node)
         answers.append(Answer(node, accepted, reason))
     return answers
 
@@ -70,10 +72,16 @@ def _out_of_date(incident: Incident | None, asked: Request) -> Reason | None:
 
 
 def give_command(
-    state: State, incident: Incident, verb: Verb, by: str, now: float, approval: str = ""
+    state: State,
+    incident: Incident,
+    verb: Verb,
+    by: str,
+    now: float,
+    approval: str = "",
+    why: str = "",
 ) -> None:
     """Pass a command to the remediation, starting one if need be."""
-    incident.commands.append(Command(state.next_number(now), verb, by, now, approval))
+    incident.commands.append(Command(state.next_number(now), verb, by, now, approval, why))
     incident.aborted_by = ""
     incident.launched = incident.unsent = True
 
@@ -90,10 +98,11 @@ def _request(
     if asked.verb is Verb.TAKE_OUT:
         return _take_out(state, asked, node, facts, now)
     if asked.verb is Verb.MAINTENANCE:
+        was_set = node in state.maintenance
         state.maintenance[node] = Maintenance(now + asked.seconds, asked.by, asked.reason)
         if asked.seconds:
             return True, Reason("MaintenanceSet", until=now + asked.seconds)
-        return True, Reason("MaintenanceEnded")
+        return True, Reason("MaintenanceEnded" if was_set else "NotInMaintenance")
     incident = state.incidents.get(node)
     is_held = node in state.found_holds and state.nodes[node].cordoned
     if is_held and asked.verb in (Verb.REPAIRED, Verb.RELEASE):
@@ -106,27 +115,28 @@ def _on_incident(
 ) -> tuple[bool, Reason]:
     match asked.verb:
         case Verb.ABORT:
-            incident.abort(asked.by)
+            incident.abort(asked.by, asked.reason)
             incident.commands = []
-            state.note(incident, now, Action.ABORTED, Reason("AbortedBy", by=asked.by), asked.by)
+            aborted = Reason("AbortedBy", by=asked.by).with_why(asked.reason)
+            state.note(incident, now, Action.ABORTED, aborted, asked.by)
             if not incident.running:
                 incident.permit = 0
             return True, Reason("AbortAccepted")
         case Verb.RETRY:
-            return _retry(state, incident, asked.by, now)
+            return _retry(state, incident, asked, now)
         case Verb.APPROVE | Verb.DENY:
             return _answer(state, incident, asked, now)
         case Verb.GO_NOW:
-            return _go_now(state, incident, asked.by, now)
+            return _go_now(state, incident, asked, now)
         case Verb.BRING_BACK:
-            return _bring_back(state, incident, asked.by, now)
+            return _bring_back(state, incident, asked, now)
     if incident.planned and incident.work_outcome is Outcome.NOT_BEGUN:
         planned.skip(state, incident, Reason("WorkEndedBy", by=asked.by), now)
     if not incident.hold:
-        outcome = Reason("FaultsDismissedBy", by=asked.by)
+        outcome = Reason("FaultsDismissedBy", by=asked.by).with_why(asked.reason)
         close(state, incident, repair_of_everything(incident, now), outcome, now, asked.by)
         return True, Reason("FaultsDismissed")
-    give_command(state, incident, asked.verb, asked.by, now)
+    give_command(state, incident, asked.verb, asked.by, now, why=asked.reason)
     if asked.verb is Verb.RELEASE:
         return True, Reason("ReleaseAccepted")
     # Verification needs the evidence, so nodeward tries to handle it again.
@@ -161,14 +171,17 @@ def _take_out(
     return True, Reason("TakeOutAccepted", node=node)
 
 
-def _bring_back(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
+def _bring_back(
+    state: State, incident: Incident, asked: Request, now: float
+) -> tuple[bool, Reason]:
     if not incident.taken_out:
         return False, Reason("NotTakenOut", node=incident.node)
-    planned.withdraw(state, incident, Reason("BroughtBackBy", by=by), now)
+    brought_back = Reason("BroughtBackBy", by=asked.by).with_why(asked.reason)
+    planned.withdraw(state, incident, brought_back, now)
     # Nobody can have repaired a node that was never handed over.
     if incident.phase is not Phase.TAKEN_OUT:
         return True, Reason("NeverTakenOut")
-    give_command(state, incident, Verb.REPAIRED, by, now)
+    give_command(state, incident, Verb.REPAIRED, asked.by, now)
     return True, Reason("RepairAccepted")
 
 
@@ -176,12 +189,13 @@ def _waits_for_window(incident: Incident) -> bool:
     return incident.reason is not None and incident.reason.code == "OutsideMaintenanceWindow"
 
 
-def _go_now(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
+def _go_now(state: State, incident: Incident, asked: Request, now: float) -> tuple[bool, Reason]:
     pool = state.pool_of(incident.node)
     if not (pool and pool.shut(now)):
         return False, Reason("NoWindowInTheWay")
     incident.skips_window = True
-    state.note(incident, now, Action.COURSE_CHANGED, Reason("WindowSkippedBy", by=by), by)
+    note = Reason("WindowSkippedBy", by=asked.by).with_why(asked.reason)
+    state.note(incident, now, Action.COURSE_CHANGED, note, asked.by)
     return True, Reason("GoNowAccepted")
 
 
@@ -202,7 +216,7 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
         return True, Reason("AlreadyHealing", fault=asked.fault)
     incident = add_evidence(state, node, by_hand, now)
     incident.asked_by_hand = True
-    note = Reason("HealRequested", by=asked.by, fault=asked.fault)
+    note = Reason("HealRequested", by=asked.by, fault=asked.fault).with_why(asked.reason)
     state.note(incident, now, Action.COURSE_CHANGED, note, asked.by)
     if again:
         # Starting over is a new heal, so it is charged like one.
@@ -211,19 +225,24 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
     return True, Reason("HealAccepted", fault=asked.fault)
 
 
-def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
+def _retry(state: State, incident: Incident, asked: Request, now: float) -> tuple[bool, Reason]:
     if not _is_with_a_person(incident):
         return False, Reason("NothingStuck", incident.reason, phase=incident.phase)
-    take_back(state, incident, Verb.RETRY, by, now)
+    take_back(state, incident, Verb.RETRY, asked.by, now, asked.reason)
+    if not incident.hold:
+        note = Reason("RetryRequested", by=asked.by).with_why(asked.reason)
+        state.note(incident, now, Action.COURSE_CHANGED, note, asked.by)
     return True, Reason("RetryAccepted")
 
 
-def take_back(state: State, incident: Incident, verb: Verb, by: str, now: float) -> None:
+def take_back(
+    state: State, incident: Incident, verb: Verb, by: str, now: float, why: str = ""
+) -> None:
     incident.aborted_by, incident.alarm, incident.cordoned_again = "", None, []
     incident.cordon_unanswered = False
     if incident.hold:
         incident.attempt = state.next_number(now)
-        give_command(state, incident, verb, by, now)
+        give_command(state, incident, verb, by, now, why=why)
 
 
 def _answer(state: State, incident: Incident, asked: Request, now: float) -> tuple[bool, Reason]:
@@ -236,9 +255,9 @@ def _answer(state: State, incident: Incident, asked: Request, now: float) -> tup
         return False, Reason("ApprovalOutdated", given=asked.approval, id=pending.id)
     approved = asked.verb is Verb.APPROVE
     if incident.hold:
-        give_command(state, incident, asked.verb, asked.by, now, pending.id)
+        give_command(state, incident, asked.verb, asked.by, now, pending.id, asked.reason)
     else:
-        answer_for_cordon(state, incident, asked.by, now, approved=approved)
+        answer_for_cordon(state, incident, asked.by, asked.reason, now, approved=approved)
     return True, Reason(
         "AnswerAccepted", step=pending.step, answer="approved" if approved else "denied"
     )

@@ -28,6 +28,7 @@ class Incident:
     faults: list[str] = field(default_factory=list)
     asked_by_hand: bool = False
     aborted_by: str = ""
+    aborted_why: str = ""
     # An abort covers the faults that were known then, and no later one.
     aborted_for: list[str] = field(default_factory=list)
     shared_cause: str = ""
@@ -137,8 +138,8 @@ class Incident:
     def set_phase(self, phase: Phase, reason: Reason | None) -> None:
         self.phase, self.reason = phase, reason
 
-    def abort(self, by: str) -> None:
-        self.aborted_by, self.aborted_for = by, self.known_faults
+    def abort(self, by: str, why: str = "") -> None:
+        self.aborted_by, self.aborted_why, self.aborted_for = by, why, self.known_faults
 
     def launch(self) -> None:
         if not self.launched:

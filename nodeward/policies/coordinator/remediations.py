@@ -147,6 +147,7 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         attempt=incident.attempt,
         commands=list(incident.commands),
         aborted_by=incident.aborted_by,
+        aborted_why=incident.aborted_why,
         alarm=incident.alarm,
         notes=list(incident.notes),
         heard=incident.progress is not None,

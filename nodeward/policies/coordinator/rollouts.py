@@ -48,7 +48,7 @@ def request(state: State, asked: RolloutRequest, now: float) -> Answer:
     }[asked.verb]
     if not rollout.is_open or rollout.phase is phase:
         return Answer(asked.name, False, Reason("RolloutUnchanged", phase=rollout.phase))
-    change(state, rollout, phase, why, now, asked.by)
+    change(state, rollout, phase, why.with_why(asked.reason), now, asked.by)
     if phase is Phase.RUNNING:
         return Answer(asked.name, True, why)
     finishing = [i.node for i in active(state, rollout) if i.planned]

@@ -73,11 +73,13 @@ def apply_answer(state: RemediationState, command: Command, now: float) -> None:
     if not asked or asked.id != command.approval or command.at > asked.expires:
         return
     if command.verb is Verb.APPROVE:
-        state.note(now, Action.APPROVED, Reason("Approved", by=by, step=asked.step), by)
+        approved = Reason("Approved", by=by, step=asked.step).with_why(command.why)
+        state.note(now, Action.APPROVED, approved, by)
         state.approved_until[asked.step] = command.at + state.assignment.timeouts.approval
         state.approval = None
     else:
-        _stop(state, Action.DENIED, Reason("Denied", by=by, step=asked.step), now, by)
+        denied = Reason("Denied", by=by, step=asked.step).with_why(command.why)
+        _stop(state, Action.DENIED, denied, now, by)
 
 
 def _stop(state: RemediationState, action: Action, why: Reason, now: float, by: str = "") -> None:

@@ -117,7 +117,8 @@ def _check_before_beginning(state: RemediationState, now: float) -> None:
 
 def _abort(state: RemediationState, by: str, now: float) -> None:
     if not state.aborted:
-        state.aborted, aborted = True, Reason("AbortedBy", by=by)
+        state.aborted = True
+        aborted = Reason("AbortedBy", by=by).with_why(state.assignment.aborted_why)
         transitions.hand_to_person(state, aborted, Phase.ABORTED)
         state.follow(Step.AWAIT_PERSON)
         tickets.update(state, aborted, now)
@@ -128,22 +129,27 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
         approvals.apply_answer(state, command, now)
         return
     state.aborted, state.released_by, state.approved_until = False, "", {}
-    state.setbacks, by = 0, command.by
+    state.setbacks, by, why = 0, command.by, command.why
     state.was_rechecked |= command.verb is Verb.RELEASE
     # A fault since the ticket was last seen open may have come after the repair.
     at = min(command.at, state.ticket_seen_at) if by == state.repair_reported_by else command.at
     repair = Repair(at, sorted(state.faults), by_hand=True)
     match command.verb:
         case Verb.REPAIRED:
-            state.note(now, Action.COURSE_CHANGED, Reason("ReportedRepaired", by=by), by)
+            state.note(
+                now, Action.COURSE_CHANGED, Reason("ReportedRepaired", by=by).with_why(why), by
+            )
             state.repair, state.second_look, state.begun = _up_to_boot(state, repair), False, True
             state.follow(*RETURN_TO_SERVICE)
         case Verb.RELEASE:
             state.repair, state.verified, state.released_by = repair, repair.faults, by
+            state.released_why = why
             state.follow(Step.UNCORDON)
             state.enter(Phase.RELEASING)
         case Verb.RETRY:
-            state.note(now, Action.COURSE_CHANGED, Reason("RetryRequested", by=by), by)
+            state.note(
+                now, Action.COURSE_CHANGED, Reason("RetryRequested", by=by).with_why(why), by
+            )
             if state.step is Step.AWAIT_PERSON:
                 _retry(state)
         case Verb.HEAL:

@@ -122,6 +122,7 @@ class RemediationState:
     # The faults that verification has looked for, or that a person has released it with.
     verified: list[str] = field(default_factory=list)
     released_by: str = ""
+    released_why: str = ""
 
     # The ID of the planned work that it has taken up, and how far that has come.
     work: str = ""

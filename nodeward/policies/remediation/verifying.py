@@ -95,6 +95,7 @@ def uncordoned(run: Runner, asked: UncordonInput, outcome: Outcome) -> None:
         reason = outcome.reason or Reason("Uncordoned")
         if asked.forced:
             reason = Reason("ReleasedUnverified", reason, by=state.released_by)
+            reason = reason.with_why(state.released_why)
         transitions.close(state, Action.RELEASED, reason, now)
     elif outcome.result is not Result.REFUSED or asked.forced:
         why = outcome.reason or Reason("Detail", detail=outcome.detail)
