@@ -44,6 +44,8 @@ class PoolView(View):
     # The stop is a pause of every pool, which only a resume of all of them lifts.
     stopped_with_all: bool = False
     blind: list[BlindView] = []
+    # What the caller's role allows here, whether or not it applies now.
+    may: list[str] = []
 
 
 class ApprovalView(View):
@@ -71,7 +73,7 @@ class IncidentView:
     ticket_url: str | None = None
     ticket_error: str | None = None
     approval: ApprovalView | None = None
-    # The buttons that apply now.
+    # The buttons that apply now, and that the caller's role allows.
     actions: list[Verb] = field(default_factory=list)
     # Changes with each person's command. A command that cites it yields to one that came first.
     turn: int = 0
@@ -188,6 +190,38 @@ class TicketView(View):
     url: str | None = None
 
 
+class JobView(View):
+    name: str
+    # What it has on this node, with the names of the first few pods.
+    pods: int
+    pod_names: list[str]
+    gpus: int
+    # What its whole gang holds, here and elsewhere.
+    gang_gpus: int
+    gang_nodes: int
+    broken: bool
+    may_finish_until: datetime | None
+
+
+class GpuView(View):
+    # Its UUID, or else what the alert called it.
+    id: str
+    index: str | None
+    pci: str | None
+    model: str | None
+    serial: str | None
+    # The incident's evidence names it.
+    suspect: bool
+
+
+class HardwareView(View):
+    model: str | None
+    driver: str | None
+    provider_id: str | None
+    xids: list[int]
+    gpus: list[GpuView]
+
+
 class NodeView(View):
     cluster: str
     node: str
@@ -197,8 +231,13 @@ class NodeView(View):
     next_steps: list[str] = []
     timeline: list[TimelineEntry] = []
     ticket: TicketView | None = None
+    # The jobs that a drain would end. None: they were not listed, or the node is drained.
+    jobs: list[JobView] | None = None
+    hardware: HardwareView | None = None
     chapters: list[Chapter] = []
     workflow_url: str | None = None
+    # What the caller's role allows here, whether or not it applies now.
+    may: list[str] = []
 
 
 class Reply(View):

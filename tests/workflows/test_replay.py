@@ -42,7 +42,7 @@ async def test_a_changed_rule_changes_nothing_that_was_recorded(change, monkeypa
     assert after == before
 
     busy, tripped = (coordinator.SCHEMA.read(records)[0] for _, records in after[:2])
-    assert len(busy.spend) == 9
+    assert len(busy.spend) == 10
     assert [i.reason.code for i in busy.incidents.values() if i.phase is Phase.QUEUED]
     assert tripped.pools["gpu"].tripped
     climbed = remediation.SCHEMA.read(after[2][1])[0]

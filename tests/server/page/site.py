@@ -18,7 +18,6 @@ from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import serve
-from nodeward.views import status
 
 TOKEN, PERSONAL = "the-shared-token", "a-personal-token"
 NO_TOKENS = {"apiToken": None, "personalTokens": {}}
@@ -35,16 +34,13 @@ class WorldWorkflows:
     async def read(self):
         return Reading(self.world.state, True, None)
 
-    async def status(self):
+    async def status(self, news=()):
         if self.down:
             raise ServiceError(self.down)
         shown = self.world.status()
         if self.behind:
             shown.incomplete, shown.warnings = ["lab"], [self.behind]
         return shown
-
-    async def pools(self):
-        return status.pool_views(self.world.state, self.world.now)
 
     async def recent_records(self):
         return recent_records(self.world.state)
@@ -66,7 +62,9 @@ def with_extras(show=OperatorService.show):
 
     async def shown(service, name):
         view = await show(service, name)
-        return view.model_copy(update=service._clusters[0].workflows.extras.get(view.node))
+        return view.model_copy(
+            update=service._access.reach("look")[0].workflows.extras.get(view.node)
+        )
 
     return patch.object(OperatorService, "show", shown)
 
