@@ -224,7 +224,10 @@ def _jobs(pods: Iterable[Pod], hung: Sequence[str] = ()) -> str:
 def _result_of(run: Run, asked: TestInput) -> CheckResult:
     test, figures = asked.test, Figures()
     verdict: Verdict
-    if run.state != "ended" or (test.image and run.detail):
+    if run.state == "overdue" and asked.check != VERIFY_TEST:
+        # A bad GPU or link often hangs a test.
+        verdict, detail = "failed", "it was still running when its time was up"
+    elif run.state != "ended" or (test.image and run.detail):
         verdict, detail = "not-run", f"the active test could not run: {run.detail}"
     elif test.image:
         found = judge_diag(run.output, run.exit_code, test.level, asked.gpus.cards)

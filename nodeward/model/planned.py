@@ -64,3 +64,7 @@ class Work:
     checks: list[str] = field(default_factory=list)
     # The node was out for a fault already, so reports count it as an incident.
     after_fault: bool = False
+    # Who had aborted the node's incident. That holds again if the work is called off.
+    aborted_by: str = ""
+    # It may take a node that somebody else has cordoned. Their cordon stays.
+    takes_over: bool = False

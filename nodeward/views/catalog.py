@@ -151,9 +151,14 @@ WAITS = {
     "SlotKeptForFaults": "{limit} is {value}{scope}, and the last slot is kept for a faulty node.",
     "PlannedWorkAwaitsPrometheus": "Prometheus. Planned work needs it for verification ({detail}).",
     "IsTakenOut": "{by} took it out{caveat}. `nodeward bring-back {node}` verifies and releases "
-    "it.",
-    "AwaitingProvider": "The maintenance by {by} to end{trouble}. The node is empty, and is "
-    "verified and released when the notice goes.",
+    "it. {cause}",
+    "MayNotBeEmpty": "Take care: its pods were evicted, but not all were seen to end. {cause}",
+    "TakeOutStuck": "A person. {cause} `nodeward retry {node}` tries the drain again, and "
+    "`nodeward bring-back {node}` calls the take-out off.",
+    "NoticeHeldUp": "The cloud has announced maintenance on {nodes}, and nodeward does not drain "
+    "them: each is NotReady, cordoned by somebody else, in maintenance, opted out or in a dry run.",
+    "AwaitingProvider": "The maintenance by {by} to end{trouble}. The node is drained, and is "
+    "verified and released when the notice goes. {cause}",
     "AwaitingCanary": "The canary, {node}. {cause}",
     "AwaitingNode": "{node}: {cause}",
     "RolloutRateSpent": "It takes {value} nodes an hour. The next turn is at {until}.",
@@ -282,7 +287,7 @@ EVENTS = {
     "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
     "WorkEndedBy": "{by} ended its planned work.",
     "BroughtBackBy": "{by} brings it back{why}.",
-    "NoticeGoesFirst": "The cloud's maintenance goes first. The rollout gets another turn.",
+    "NoticeGoesFirst": "The cloud's maintenance goes first. The other planned work waits.",
     "NoLongerAsks": "The node no longer asks for a reboot.",
     "NoticeOver": "The cloud's notice is gone.",
     "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
@@ -377,7 +382,9 @@ ANSWERS = {
     "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
     "taken-out before you work on it. {cause}",
     "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
-    "NeverTakenOut": "It was not out yet, so that is called off. A fault that it has is repaired.",
+    "RunbookUnderWay": "Nothing is done: an action has run, and its runbook is not finished. Try "
+    "again when `nodeward show {node}` says verifying.",
+    "NeverTakenOut": "It was not out yet, so that is called off. It goes on as it was before.",
     "NoWindowInTheWay": "No maintenance window holds it back.",
     "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply. {cause}",
     "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",

@@ -13,6 +13,7 @@ from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.notices import held_up
 from nodeward.policies.coordinator.pauses import stop_of
 from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
@@ -48,6 +49,8 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
     status.rollouts, status.maintenance = rollout_summaries(state), maintenance_views(state)
     status.warnings += stopped_by_themselves(state)
+    if nodes := held_up(state, now):
+        status.warnings.append(text(Reason("NoticeHeldUp", nodes=nodes)))
     status.warnings += mend_ports_first(state.rules, with_a_port_down(state))
     status.warnings += map(text, blindness(state, now))
     status.warnings += map(text, check_warnings(state))
@@ -174,7 +177,7 @@ def _incident(
 ) -> IncidentView | None:
     facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
     faults.update(incident.faults, incident.hold.faults if incident.hold else ())
-    if not (faults or incident.alarm):
+    if not (faults or incident.alarm or incident.hold):
         return None
     reason = usage.explain(incident.node, incident.reason)
     if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):

@@ -158,6 +158,8 @@ class Site(World):
     def _drain(self, name):
         if name in self.blocked:
             return Outcome(Result.FAILED, "a budget blocks it")
+        if not self.inventory.nodes[name].ready:
+            return Outcome(Result.STRANDED, "it is NotReady")
         was_busy = name in self.busy
         self.busy.discard(name)
         self.done += [("evict", name)] * was_busy

@@ -3,9 +3,10 @@
 The oracle reads what was done to the machines, and what people were told.
 """
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import WITH_A_PERSON, Verb
@@ -53,8 +54,9 @@ class Planned(RuleBasedStateMachine):
     @rule(node=NODES)
     def take_out_or_bring_back(self, node):
         verb = Verb.BRING_BACK if node in self.taken_out else Verb.TAKE_OUT
-        assert self.site.ask(verb, node, reason="a visit").accepted
-        self.taken_out ^= {node}
+        answer = self.site.ask(verb, node, reason="a visit")
+        assert answer.accepted or answer.reason.code == "RunbookUnderWay"
+        self.taken_out ^= {node} if answer.accepted else set()
 
     @rule(node=NODES, verb=st.sampled_from([Verb.ABORT, Verb.REPAIRED, Verb.TEST]))
     def command(self, node, verb):
@@ -101,11 +103,11 @@ class Planned(RuleBasedStateMachine):
         assert self.flashed >= {*site.rollout().done}
 
 
-TestPlanned = Planned.TestCase
-TestPlanned.settings = settings(
-    max_examples=25,
-    stateful_step_count=20,
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
+@pytest.mark.parametrize(
+    "walks", [6, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
 )
+def test_no_promise_is_broken(walks):
+    usual = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
+    run_state_machine_as_test(
+        Planned, settings=settings(max_examples=walks, stateful_step_count=20, **usual)
+    )

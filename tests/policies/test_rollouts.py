@@ -193,6 +193,14 @@ def test_a_fault_that_an_action_cures_before_the_drain_evicts_nothing():
     assert [step for step, _ in site.done] == ["cordon", "warn", "release"]
 
 
+def test_a_node_that_is_given_back_untouched_needs_no_check():
+    site = Site(1, checks=[{"name": "burn", "podTemplate": "burn", "after": ["Rollout"]}])
+    site.roll()
+    site.roll("cancel")
+    site.run()
+    assert [step for step, _ in site.done] == ["cordon", "release"]
+
+
 def test_it_has_a_rate_of_its_own():
     site = Site(3)
     site.roll(max_per_hour=2)

@@ -8,8 +8,9 @@ from nodeward.model.notices import Notice
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import State
 from tests.builders import ECC, LOST, spec
+from tests.policies.coordinator.world import START
 from tests.policies.site import Site
-from tests.policies.test_rollouts import AT_NIGHT
+from tests.policies.test_rollouts import AT_NIGHT, FIRMWARE
 
 
 def take_out(site, node="n0"):
@@ -78,6 +79,7 @@ def test_a_blocked_drain_says_so_and_opens_no_ticket():
     take_out(site)
     site.run()
     assert (site.view("n0").phase, site.ticketed) == (Phase.NEEDS_PERSON, set())
+    assert "bring-back n0" in site.waiting_for("n0")
     site.blocked = set()
     site.ask(Verb.RETRY, "n0")
     site.run()
@@ -160,6 +162,40 @@ def test_calling_it_off_repeats_no_reboot(begin):
     assert [step for step, _ in site.done] == ["cordon", "reboot", "release"]
 
 
+@pytest.mark.parametrize("aborted", [False, True])
+def test_calling_it_off_leaves_a_node_with_the_person_that_it_waited_for(aborted):
+    site = Site(1)
+    (firing,) = site.fire("n0", fault=LOST if aborted else ECC)
+    if aborted:
+        site.ask(Verb.ABORT, "n0")
+    site.run()
+    site.resolve(firing)
+    phase = site.view("n0").phase
+    site.pause()
+    take_out(site)
+    site.run()
+    site.ask(Verb.BRING_BACK, "n0")
+    site.pause(False)
+    site.run()
+    assert (site.view("n0").phase, site.done) == (phase, [("cordon", "n0")])
+
+
+def test_it_warns_when_the_pods_were_not_seen_to_end():
+    site = Site(1)
+    site.change("n0", ready=False)
+    take_out(site)
+    site.run()
+    assert site.view("n0").phase is Phase.TAKEN_OUT
+    assert "not all were seen to end" in site.waiting_for("n0")
+
+
+def test_it_does_not_come_between_an_action_and_its_reboot():
+    site = Site(1, runbooks=[FIRMWARE])
+    site.roll(runbook="firmware")
+    site.run(until=lambda: site.count("flash"))
+    assert take_out(site).reason.code == "RunbookUnderWay"
+
+
 def test_it_evicts_nothing_outside_the_windows():
     site = Site(1, maintenanceWindows=AT_NIGHT, outsideWindows="drain")
     site.busy = {"n0"}
@@ -240,6 +276,23 @@ def test_a_reboot_by_somebody_else_does_not_clear_a_notice():
     site.change("n0", boot_id="other")
     site.run()
     assert site.count("powerCycle") == {"n0": 1}
+
+
+def test_a_notice_takes_the_last_of_the_room_only_near_its_deadline():
+    site = Site(3, budget={"maxUnavailable": 1})
+    announce(site, 5 * HOUR)
+    assert site.view("n0").reason == "RoomKeptForFaults"
+    while not site.held:
+        site.wait(min(site.state.pending.timers) - site.now)
+    assert site.now == START + 3 * HOUR
+
+
+@pytest.mark.parametrize("provider", ["aws", "gcp"])
+def test_only_the_cordon_of_awss_own_agent_is_taken_over(provider):
+    site = Site(1)
+    site.change("n0", cordoned=True, notice=Notice("e1", provider, "stop"))
+    warned = any("announced maintenance on n0" in line for line in site.status().warnings)
+    assert (site.held, warned) == ((["n0"], False) if provider == "aws" else ([], True))
 
 
 def test_jobs_get_no_more_time_than_the_deadline_leaves():

@@ -5,7 +5,7 @@ from math import inf
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence
-from nodeward.model.planned import PLANNED, Kind
+from nodeward.model.planned import PLANNED
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step, worst
 from nodeward.policies.coordinator.incident import Incident
@@ -57,7 +57,7 @@ class Assessment:
     def may_take_over(self) -> bool:
         by_policy = self.spec is not None and self.spec.cordoned_by_others == "heal"
         if work := self.incident.planned:
-            return work.kind is Kind.TAKE_OUT
+            return work.takes_over
         return self.incident.asked_by_hand or by_policy
 
     @property

@@ -6,6 +6,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import WITH_A_PERSON, Command, Evidence, Phase, Verb
 from nodeward.model.planned import Outcome
 from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import ALL_REMEDIES
 from nodeward.policies.coordinator import checks, planned
 from nodeward.policies.coordinator.alerts import add_evidence
 from nodeward.policies.coordinator.approvals import answer_for_cordon
@@ -165,21 +166,31 @@ def _take_out(
         return False, Reason("PoolInDryRun", pool=facts.pool)
     if refusal := left_alone(facts.opted_out, facts.busy):
         return False, refusal
-    incident = planned.take_out(state, node, asked.by, asked.reason, now)
-    if incident.aborted_by or incident.alarm or incident.cordon_unanswered:
-        take_back(state, incident, Verb.RETRY, asked.by, now)
+    if (incident := state.incidents.get(node)) and _is_between_actions(incident):
+        return False, Reason("RunbookUnderWay", node=node)
+    planned.take_out(state, node, asked.by, asked.reason, now)
     return True, Reason("TakeOutAccepted", node=node)
+
+
+def _is_between_actions(incident: Incident) -> bool:
+    """What follows an action may be what applies it, such as the reboot after a flash."""
+    if not (progress := incident.progress) or _is_with_a_person(incident):
+        return False
+    has_begun = progress.phase is Phase.RUNNING_ACTION or Action.ACTION_RUN in progress.done
+    return has_begun and any(s.is_action or s in ALL_REMEDIES for s in progress.next_steps)
 
 
 def _bring_back(
     state: State, incident: Incident, asked: Request, now: float
 ) -> tuple[bool, Reason]:
-    if not incident.taken_out:
+    if not (work := incident.taken_out):
         return False, Reason("NotTakenOut", node=incident.node)
     brought_back = Reason("BroughtBackBy", by=asked.by).with_why(asked.reason)
     planned.withdraw(state, incident, brought_back, now)
     # Nobody can have repaired a node that was never handed over.
     if incident.phase is not Phase.TAKEN_OUT:
+        if work.aborted_by:
+            incident.abort(work.aborted_by)
         return True, Reason("NeverTakenOut")
     give_command(state, incident, Verb.REPAIRED, asked.by, now)
     return True, Reason("RepairAccepted")

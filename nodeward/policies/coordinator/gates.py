@@ -9,14 +9,14 @@ from math import inf
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Phase
-from nodeward.model.planned import Kind, Outcome, Stage
+from nodeward.model.planned import Kind, Outcome, Stage, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage
 
-_BEFORE_DEADLINE = 2 * HOUR
+BEFORE_DEADLINE = 2 * HOUR
 _DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
 
 
@@ -96,7 +96,7 @@ def planned_cordon_gate(
         return Reason("OutsideMaintenanceWindow", until=opens)
     if reason := metrics_gate(found, Step.CORDON, state.metrics_trouble):
         return reason
-    for scope in usage.scopes(node):
+    for scope in () if _cannot_wait(work, now) else usage.scopes(node):
         ahead = sum(scope in usage.scopes(other) for other in promised)
         reason = None if node in scope.unavailable else scope.keeps_room()
         if reason := reason or (scope.keeps_slot(ahead) if drains else None):
@@ -104,11 +104,15 @@ def planned_cordon_gate(
     return None
 
 
+def _cannot_wait(work: Work, until: float) -> bool:
+    return 0 < work.deadline <= until + BEFORE_DEADLINE
+
+
 def _window_opens(state: State, found: Assessment, now: float) -> float:
     """When the window opens that the node must wait for, or 0. A cloud's deadline cannot wait."""
     incident, work = found.incident, found.incident.planned
     opens = state.pools[state.nodes[incident.node].pool].shut(now)
-    is_too_late = work and 0 < work.deadline < opens + _BEFORE_DEADLINE
+    is_too_late = work and _cannot_wait(work, opens)
     return 0.0 if incident.skips_window or is_too_late else opens
 
 
@@ -229,7 +233,7 @@ def budget_gate(
         if history and (cool_at := history.last_heal_ended + cooling * MINUTE) > now:
             limit = "minNodeCoolingMinutes"
             return Reason("NodeCooling", limit=limit, value=cooling, until=cool_at), cool_at
-    keeps_one = work and work.kind is not Kind.TAKE_OUT
+    keeps_one = work and work.kind is not Kind.TAKE_OUT and not _cannot_wait(work, now)
     full = (scope.keeps_slot(0) if keeps_one else scope.no_slot() for scope in scopes)
     return next(filter(None, full), None), inf
 

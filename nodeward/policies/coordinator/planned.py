@@ -27,20 +27,21 @@ def under_way(state: State) -> list[Incident]:
     )
 
 
-def not_free(state: State, node: str, facts: NodeFacts) -> Reason | None:
+def not_free(state: State, node: str, facts: NodeFacts, work: Work | None = None) -> Reason | None:
     """Why planned work may not take this node now."""
     incident = state.incidents.get(node)
     if facts.held_for or (incident and (incident.hold or incident.phase is not Phase.REPORTED)):
         return Reason("HasIncident")
-    return _is_off_limits(state, node, facts)
+    return _is_off_limits(state, node, facts, work)
 
 
-def _is_off_limits(state: State, node: str, facts: NodeFacts) -> Reason | None:
+def _is_off_limits(state: State, node: str, facts: NodeFacts, work: Work | None) -> Reason | None:
     if not (pool := state.pools.get(facts.pool)) or pool.spec.dry_run:
         return Reason("InNoLivePool")
     if facts.opted_out or facts.busy or node in state.maintenance:
         return Reason("IsLeftAlone")
-    return Reason("IsOutOfService") if facts.unavailable else None
+    is_out = not facts.ready if work and work.takes_over else facts.unavailable
+    return Reason("IsOutOfService") if is_out else None
 
 
 def begin(state: State, node: str, work: Work, now: float) -> Incident:
@@ -86,7 +87,12 @@ def take_out(state: State, node: str, by: str, reason: str, now: float) -> Incid
         incident.commands = []
     after_fault = bool(incident and incident.hold and not PLANNED.issuperset(incident.hold.faults))
     work = Work(Kind.TAKE_OUT, new_id(state, now), by, DRAIN_ONLY, reason=reason, stays_out=True)
-    return begin(state, node, replace(work, after_fault=after_fault), now)
+    work = replace(work, after_fault=after_fault, takes_over=True)
+    if incident:
+        work = replace(work, aborted_by=incident.aborted_by)
+        incident.aborted_by, incident.alarm, incident.cordoned_again = "", None, []
+        incident.cordon_unanswered = False
+    return begin(state, node, work, now)
 
 
 def withdraw(state: State, incident: Incident, why: Reason, now: float) -> None:
@@ -121,7 +127,10 @@ def give_way(state: State, incident: Incident, facts: NodeFacts | None, now: flo
     elif not (
         incident.hold
         or (incident.work and incident.work.kind is Kind.NEW)
-        or (facts and (facts.held_for or not _is_off_limits(state, incident.node, facts)))
+        or (
+            facts
+            and (facts.held_for or not _is_off_limits(state, incident.node, facts, incident.work))
+        )
     ):
         withdraw(state, incident, Reason("NodeNoLongerFree"), now)
 

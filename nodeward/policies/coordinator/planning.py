@@ -14,6 +14,7 @@ from nodeward.policies.coordinator import (
     rollouts,
 )
 from nodeward.policies.coordinator.facts import NodeFacts
+from nodeward.policies.coordinator.gates import BEFORE_DEADLINE
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.turns import Turns
 from nodeward.policies.machine import Commands
@@ -40,8 +41,11 @@ def plan(state: State, nodes: Mapping[str, NodeFacts], out: Commands) -> None:
     checks.plan(state, nodes, out)
     # What these wait for depends on each other, which no round keeps track of.
     for incident in planned.under_way(state):
-        if not incident.hold:
+        deadline = incident.work.deadline if incident.work and not incident.permit else 0.0
+        if deadline or not incident.hold:
             state.mark_dirty(incident.node)
+        if deadline - BEFORE_DEADLINE > now:
+            out.wake(deadline - BEFORE_DEADLINE, "A cloud's deadline")
     _look_for_idle(state, next_up, out)
 
 

@@ -99,7 +99,7 @@ def active(state: State, rollout: Rollout) -> list[Incident]:
         and work.kind is Kind.ROLLOUT
         and work.id.startswith(f"{rollout.id}/")
         and f"{rollout.name}/{incident.node}" not in state.rollout_results
-        and (incident.planned or (incident.hold and not incident.faults))
+        and (incident.planned or (incident.hold and not (incident.faults or incident.aborted_by)))
     ]
 
 

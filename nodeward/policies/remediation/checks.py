@@ -1,7 +1,7 @@
 """Active checks in a remediation: which are due, and what follows from each result.
 
-A node runs one because it was asked to, is new, or must prove a repair. Only in the last case does
-a check that cannot run keep it out of service.
+A node runs one because it was asked to, is new, or must prove a repair. In the first case, a check
+that cannot run does not keep it out of service.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from nodeward.model.checks import FAILED, PERIODIC, VERIFY_TEST, CheckResult, Ve
 from nodeward.model.incidents import Phase
 from nodeward.model.nodes import Gpus
 from nodeward.model.planned import Kind, Stage, Work
+from nodeward.model.planned import Outcome as WorkOutcome
 from nodeward.model.reasons import Reason
 from nodeward.policies.machine import SHORT_WAIT, Activity
 from nodeward.policies.remediation import activities, transitions
@@ -149,6 +150,9 @@ def gpus_expected(state: RemediationState) -> Gpus | None:
 
 def _conclude(run: Runner, check: Check, verdict: Verdict, detail: str) -> None:
     state, now, name = run.state, run.now, check.name
+    if verdict == "not-run" and check.new_nodes and state.assignment.checks.is_new:
+        # It takes no job untested. If the check is at fault, that soon stops it, with one ticket.
+        verdict = "failed"
     result, must_pass = CheckResult(name, verdict, now, detail), _must_pass(state, check)
     if name == VERIFY_TEST and must_pass and verdict != "passed":
         failure = Reason("VerificationFailed", detail=detail)
@@ -228,7 +232,11 @@ def _is_asked_for(state: RemediationState, check: Check) -> bool:
 def _must_pass(state: RemediationState, check: Check) -> bool:
     if check.name == VERIFY_TEST:
         return not _has_no_fault(state)
-    return _has_failed_before(state, check) or not state.faults.keys().isdisjoint(check.after)
+    # A rollout that was called off has changed nothing.
+    faults = state.faults.keys() - (
+        {Kind.ROLLOUT} if state.work_outcome is WorkOutcome.DROPPED else set()
+    )
+    return _has_failed_before(state, check) or not faults.isdisjoint(check.after)
 
 
 def _cannot_skip(state: RemediationState, check: Check) -> bool:

@@ -6,7 +6,7 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Step
 from nodeward.policies.remediation import activities, runner
 from nodeward.policies.remediation.runner import Runner
-from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.state import RemediationState, SetAside
 
 _DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
 
@@ -20,7 +20,12 @@ def follow(state: RemediationState, now: float) -> None:
             return
         state.work, state.work_outcome = work.id, Outcome.NOT_BEGUN
         if work.stays_out:
+            if Step.AWAIT_PERSON in state.steps and not state.set_aside:
+                state.set_aside = SetAside(
+                    state.trouble, state.trouble_phase, state.steps, state.stuck
+                )
             state.begun, state.second_look, state.released_by = True, False, ""
+            state.aborted = False
             state.follow(Step.DRAIN, Step.AWAIT_RETURN)
     track(state)
     if work.stage is Stage.WITHDRAWN and not (state.work_outcome or _is_acting(state)):
@@ -29,7 +34,11 @@ def follow(state: RemediationState, now: float) -> None:
 
 
 def _drop(state: RemediationState, now: float) -> None:
-    if state.touched:
+    before, state.set_aside = state.set_aside, None
+    if before:
+        state.trouble, state.trouble_phase, state.stuck = before.trouble, before.phase, before.stuck
+        state.follow(*before.steps)
+    elif state.touched:
         # A take-out has interrupted other work, none of which may be done twice.
         state.repair = state.repair or Repair(now, [])
         state.follow(*RETURN_TO_SERVICE)
@@ -61,13 +70,19 @@ def track(state: RemediationState) -> None:
 def await_return(run: Runner) -> None:
     state, work = run.state, run.state.assignment.work
     state.return_permit()
+    trouble = state.set_aside.trouble if state.set_aside else None
+    warning = trouble if trouble and trouble.code == "ActionInDoubt" else None
+    if state.stranded or state.hung:
+        warning = Reason("MayNotBeEmpty", warning)
     if work and work.kind is Kind.TAKE_OUT:
-        node = state.assignment.node
-        state.enter(
-            Phase.TAKEN_OUT, Reason("IsTakenOut", by=work.by, detail=work.reason, node=node)
+        taken = Reason(
+            "IsTakenOut", warning, by=work.by, detail=work.reason, node=state.assignment.node
         )
+        state.enter(Phase.TAKEN_OUT, taken)
     elif work:
-        state.enter(Phase.TAKEN_OUT, Reason("AwaitingProvider", by=work.by, detail=work.reason))
+        state.enter(
+            Phase.TAKEN_OUT, Reason("AwaitingProvider", warning, by=work.by, detail=work.reason)
+        )
     run.wait("time")
 
 

@@ -45,6 +45,16 @@ class Wait:
     summary: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """The wait for a person that a take-out has interrupted."""
+
+    trouble: Reason | None
+    phase: Phase
+    steps: list[Step]
+    stuck: list[Step]
+
+
 @dataclass(slots=True)
 class RemediationState:
     assignment: Assignment
@@ -127,6 +137,7 @@ class RemediationState:
     # The ID of the planned work that it has taken up, and how far that has come.
     work: str = ""
     work_outcome: Outcome = Outcome.NOT_BEGUN
+    set_aside: SetAside | None = None
 
     # Why a person is needed, how to show that, and the steps that `retry` goes back to.
     trouble: Reason | None = None
@@ -209,7 +220,9 @@ class RemediationState:
     @property
     def needs_cordon(self) -> bool:
         """Whether the GPU's taint must give way. DCGM and tests claim every GPU of the node."""
-        hold, tests = self.assignment.hold, self.step is Step.VERIFY and self.assignment.verify.test
+        hold, named = self.assignment.hold, self.assignment.checks.named
+        follows = any(not self.faults.keys().isdisjoint(check.after) for check in named)
+        tests = self.step is Step.VERIFY and (self.assignment.verify.test or follows)
         return bool(hold and hold.tainted and (self.whole_node or self.gpu_is_free or tests))
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Question
+from nodeward.model.planned import Kind
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
 from nodeward.model.wording import one_line
@@ -87,6 +88,8 @@ def await_person(run: Runner) -> None:
     state, now = run.state, run.now
     state.return_permit()
     reason = Reason("AwaitingPerson", state.trouble, node=state.assignment.node)
+    if state.stays_out and Kind.TAKE_OUT in state.faults:
+        reason = Reason("TakeOutStuck", state.trouble, node=state.assignment.node)
     state.enter(state.trouble_phase, reason)
     if state.deadline and state.deadline <= now:
         state.deadline = None

@@ -97,11 +97,18 @@ def test_one_low_figure_is_not_enough():
     assert (fleet.held, fleet.opened) == (["n1"], ["n1"])
 
 
-def test_a_check_that_cannot_run_keeps_no_node_out_and_shows_until_it_can():
+def test_a_new_node_takes_no_job_untested():
     fleet = Fleet(NEW, nodes=3)
     fleet.join("a", tainted=True)
     fleet.get_ready("a")
     fleet.end("a", Result.UNKNOWN, "no such template")
+    assert (fleet.held, fleet.opened) == (["a"], ["a"])
+
+
+def test_a_check_that_cannot_run_keeps_no_serving_node_out_and_shows_until_it_can():
+    fleet = Fleet(NEW, nodes=3)
+    fleet.test("n1")
+    fleet.end("n1", Result.UNKNOWN, "no such template")
     assert (fleet.held, fleet.opened) == ([], [])
     assert "no such template" in fleet.status().warnings[0]
     fleet.test("n0")
