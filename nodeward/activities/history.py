@@ -1,4 +1,4 @@
-"""Moves finished records from the coordinator to the history database."""
+"""Moves finished records from the coordinator to the history database, and asks it about GPUs."""
 
 from temporalio import activity
 from temporalio.client import Client
@@ -9,7 +9,9 @@ from nodeward.adapters.history.service import History
 from nodeward.adapters.temporal.archive import archive
 from nodeward.errors import ServiceError
 from nodeward.model.records import Archive, IncidentRecords
+from nodeward.model.suspects import Strike
 from nodeward.policies.coordinator.finished import ArchiveInput
+from nodeward.policies.coordinator.gpu_strikes import StrikesInput
 from nodeward.views.status import past_incident
 
 
@@ -28,6 +30,11 @@ class HistoryActivities:
             [past for one in finished if (past := past_incident(one))],
         )
         await archive(self._client, Archive(self._cluster, asked.number, records))
+
+    @activity.defn(name="findGpuStrikes")
+    async def find_strikes(self, asked: StrikesInput) -> list[Strike]:
+        ids = {one for its in asked.gpus.values() for one in its}
+        return await self._history.strikes(ids, asked.since)
 
     @activity.defn(name=names.STORE_RECORDS)
     async def store(self, batch: Archive) -> None:

@@ -1,12 +1,14 @@
 """The little that is kept of an incident for reports. It is built from audit entries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from nodeward.model.audit import Action, Entry
-from nodeward.model.incidents import Past
-from nodeward.model.planned import PLANNED
+from nodeward.model.incidents import Evidence, Past
+from nodeward.model.planned import PLANNED, WORK_FAILED
 from nodeward.model.reasons import Reason
+from nodeward.model.suspects import Strike, Suspect
 
 # What a report calls each gate that is no limit of the policy.
 _GATES = {
@@ -24,7 +26,7 @@ _ENDS_A_WAIT = (
     Action.JOBS_AWAITED,
 )
 _ENDINGS = (Action.RELEASED, Action.CLOSED)
-_MOST_WAITS, _MOST_GPUS = 50, 16
+_MOST_WAITS, _MOST_GPUS, _MOST_XIDS = 50, 16, 16
 
 COUNTED = frozenset(
     {
@@ -39,6 +41,13 @@ COUNTED = frozenset(
         Action.RELEASED,
     }
 )
+
+
+class GroupBy(StrEnum):
+    POOL = "pool"
+    CLUSTER = "cluster"
+    FAULT = "fault"
+    MODEL = "model"
 
 
 @dataclass(slots=True)
@@ -59,16 +68,58 @@ class Record:
     opened_at: float = 0.0
     cordoned_at: float = 0.0
     ended_at: float = 0.0
-    # How many GPUs the node has, if that is known, and those that its alerts named.
+    # How many GPUs the node has, if that is known, and those that a fault singled out.
     cards: int = 0
     gpus: list[str] = field(default_factory=list)
     done: dict[Action, int] = field(default_factory=dict)
     waits: list[Wait] = field(default_factory=list)
     firing: int = 0
+    pool: str = ""
+    model: str = ""
+    # Many nodes had a fault at the same time, so it says little of this one.
+    in_storm: bool = False
+    # The rest is for `history` and for tickets. Reports do not load it.
+    suspects: tuple[Suspect, ...] = ()
+    driver: str = ""
+    readings: tuple[str, ...] = ()
+    ticket: str = ""
+    outcome: Reason | None = None
+    # The strikes that its GPUs have from other nodes, and whether those are still to be read.
+    earlier: tuple[Strike, ...] = ()
+    must_look_up: bool = False
 
     @property
     def is_planned(self) -> bool:
         return bool(self.faults) and PLANNED.issuperset(self.faults)
+
+    @property
+    def gpu_ids(self) -> set[str]:
+        return {one for suspect in self.named for one in suspect.ids}
+
+    @property
+    def named(self) -> Sequence[Suspect]:
+        """An older release kept only the names."""
+        return self.suspects or [Suspect(gpu, faults=self.faults) for gpu in self.gpus]
+
+    def strikes(self) -> list[Strike]:
+        return [
+            Strike(sorted(gpu.ids), self.cluster, self.node, self.opened_at, gpu.faults, gpu.xids)
+            for gpu in self.suspects
+            if gpu.strike
+        ]
+
+    def see(self, evidence: Evidence) -> None:
+        """Evidence goes when its alert resolves, so what it says of its GPU is kept here."""
+        gpu = next((one for one in self.suspects if one.name == evidence.gpu), None)
+        if not gpu:
+            if not evidence.gpu or len(self.suspects) >= _MOST_GPUS:
+                return
+            self.suspects = (*self.suspects, gpu := Suspect(evidence.gpu))
+        known = gpu.ids if gpu.faults else set()
+        gpu.serial, gpu.hardware = gpu.serial or evidence.serial, gpu.hardware or evidence.hardware
+        gpu.faults = sorted({*gpu.faults, evidence.fault})
+        gpu.xids = sorted({*gpu.xids, evidence.xid} - {""})[:_MOST_XIDS]
+        self.must_look_up |= gpu.ids != known
 
     def hear(self, entry: Entry) -> None:
         action = entry.action
@@ -93,6 +144,7 @@ class Record:
     def queue(self, reason: Reason | None, at: float) -> None:
         """From now on it waits at the gate that `reason` names, or at none."""
         limit = limit_of(reason) if reason else ""
+        self.in_storm |= limit == "breaker"
         if self.waits and not (last := self.waits[-1]).until:
             if last.limit == limit:
                 return
@@ -113,6 +165,8 @@ class Raised:
     pool: str
     breaker: bool
     key: str = ""
+    # Filled in when it is read for a report.
+    cluster: str = ""
 
 
 @dataclass(slots=True)
@@ -129,7 +183,7 @@ class IncidentRecords:
     def hear(self, entry: Entry) -> None:
         """An entry that is about no incident."""
         if entry.action is Action.ALARM_RAISED:
-            self.alarms.append(Raised(entry.at, entry.pool, is_trip(entry)))
+            self.alarms.append(Raised(entry.at, entry.pool, is_trip(entry), cluster=entry.cluster))
 
 
 @dataclass(slots=True)
@@ -139,6 +193,12 @@ class Archive:
     cluster: str
     number: int
     records: IncidentRecords
+
+
+def latest_of_each(records: Iterable[Record]) -> list[Record]:
+    """An open record has an end of 0, so a finished one replaces it."""
+    by_end = sorted(records, key=lambda record: record.ended_at)
+    return list({(r.cluster, r.node, r.incident): r for r in by_end}.values())
 
 
 def count(done: dict[Action, int], action: Action) -> None:
@@ -164,6 +224,8 @@ def records_from(entries: Iterable[Entry]) -> IncidentRecords:
     recorded = IncidentRecords()
     known: dict[tuple[str, str], Record] = {}
     latest: dict[tuple[str, str], Record] = {}
+    # The incidents that are planned work so far, each with its kind.
+    planned: dict[tuple[str, str], list[str]] = {}
     for entry in entries:
         recorded.since = recorded.since or entry.at
         place, last = (entry.cluster, entry.node), latest.get((entry.cluster, entry.node))
@@ -179,8 +241,25 @@ def records_from(entries: Iterable[Entry]) -> IncidentRecords:
             record = Record(entry.cluster, entry.node, entry.incident, opened_at=entry.at)
             known[entry.cluster, entry.incident] = latest[place] = record
             recorded.records.append(record)
+        _follow_work(planned, record, entry)
+        record.pool = entry.pool or record.pool
         record.hear(entry)
         passed = entry.action is Action.FAULT_RESOLVED and not (entry.faults or record.cordoned_at)
         if passed or entry.action in _ENDINGS:
             record.end(entry.at)
+    for key, kind in planned.items():
+        known[key].faults, known[key].gpus = kind, []
     return recorded
+
+
+def _follow_work(planned: dict[tuple[str, str], list[str]], record: Record, entry: Entry) -> None:
+    """As in the engine: an alert during planned work does not make it a repair."""
+    key, kinds = (entry.cluster, entry.incident), [f for f in entry.faults if f in PLANNED]
+    if entry.action is Action.PLANNED and (key in planned or not record.cordoned_at):
+        planned[key] = kinds[-1:]
+    has_failed = entry.reason.code == WORK_FAILED
+    gave_way = entry.faults and not kinds
+    is_repaired = gave_way and (entry.action is Action.PERMITTED or not record.cordoned_at)
+    if has_failed or is_repaired or entry.action is Action.TICKET_OPENED:
+        planned.pop(key, None)
+    record.faults += [WORK_FAILED] * has_failed

@@ -1,7 +1,7 @@
 """Every read and write. Each write can be repeated, by any number of processes at once."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -9,13 +9,15 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, Select, Table, func, or_, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from nodeward.adapters.history.summaries import summary_of
 from nodeward.adapters.history.tables import (
     alarms,
     batches,
     cursors,
-    incident_gpus,
+    gpu_ids,
     incidents,
     outcomes,
+    summaries,
 )
 from nodeward.model.incidents import Past
 from nodeward.model.records import Archive, IncidentRecords, Raised, Record
@@ -23,6 +25,8 @@ from nodeward.model.records import Archive, IncidentRecords, Raised, Record
 Value = TypeVar("Value")
 
 _RECORD, _RAISED, _PAST = TypeAdapter(Record), TypeAdapter(Raised), TypeAdapter(Past)
+# Of one node's or GPU's incidents, the latest so many are read.
+_MOST = 1000
 
 
 def store(connection: Connection, batch: Archive, run_id: str) -> None:
@@ -44,13 +48,19 @@ def store(connection: Connection, batch: Archive, run_id: str) -> None:
     _insert(connection, batches, [summary])
     # After a reset an incident can end twice. Every replica must keep the same ending.
     _insert(connection, incidents, records, greatest="ended_at")
-    _insert(connection, incident_gpus, [r | {"gpu": gpu} for r in records for gpu in r["gpus"]])
+    _insert(connection, summaries, [r | {"summary": summary_of(r)} for r in records], "ended_at")
+    named = zip(records, given.records, strict=True)
+    _insert(connection, gpu_ids, [r | {"gpu": gpu} for r, its in named for gpu in its.gpu_ids])
     _insert(connection, outcomes, [row(past) for past in given.past])
     _insert(connection, alarms, [row(alarm) for alarm in given.alarms])
 
 
-def records(connection: Connection, cluster: str, since: float) -> IncidentRecords:
-    ended = select(incidents.c.body).filter_by(cluster=cluster).where(incidents.c.ended_at >= since)
+def records(
+    connection: Connection, cluster: str, since: float
+) -> tuple[IncidentRecords, list[str]]:
+    """The incidents come as summaries, to be read outside the database's thread."""
+    ended = select(summaries.c.summary).filter_by(cluster=cluster)
+    ended = ended.where(summaries.c.ended_at >= since).order_by(summaries.c.ended_at)
     raised = select(alarms.c.body).filter_by(cluster=cluster).where(alarms.c.at >= since)
     # One batch can have been held by two workflows.
     short = (
@@ -60,12 +70,27 @@ def records(connection: Connection, cluster: str, since: float) -> IncidentRecor
         .distinct()
     )
     begin = select(func.min(batches.c.since)).where(batches.c.cluster == cluster)
-    return IncidentRecords(
+    rest = IncidentRecords(
         since=connection.scalar(begin) or 0.0,
-        records=_read(connection, _RECORD, ended.order_by(incidents.c.ended_at)),
         alarms=_read(connection, _RAISED, raised.order_by(alarms.c.at)),
         left_out=sum(connection.scalars(short)),
     )
+    return rest, list(connection.scalars(ended).all())
+
+
+def of_node(connection: Connection, cluster: str, node: str) -> list[Record]:
+    query = select(incidents.c.body).filter_by(cluster=cluster, node=node)
+    return _read(connection, _RECORD, query.order_by(incidents.c.opened_at.desc()).limit(_MOST))
+
+
+def of_gpus(connection: Connection, ids: Collection[str], since: float) -> list[Record]:
+    same = (gpu_ids.c[key] == incidents.c[key] for key in ("cluster", "node", "incident"))
+    query = (
+        select(incidents.c.body, incidents.c.opened_at)
+        .where(*same, gpu_ids.c.gpu.in_(sorted(ids)), incidents.c.ended_at >= since)
+        .distinct()
+    )
+    return _read(connection, _RECORD, query.order_by(incidents.c.opened_at.desc()).limit(_MOST))
 
 
 def past(

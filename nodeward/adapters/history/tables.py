@@ -18,7 +18,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-VERSION = 1
+VERSION = 2
 VERSION_TABLE = "nodeward_schema"
 
 _LONGEST_KEY = 400
@@ -50,9 +50,18 @@ incidents = Table(
     Column("opened_at", Double, nullable=False),
     Column("ended_at", Double, nullable=False),
     Column("body", Text, nullable=False),
-    Index("incidents_by_end", "cluster", "ended_at"),
 )
-incident_gpus = Table("incident_gpus", metadata, *_keys("gpu", "cluster", "node", "incident"))
+# What reports read. It is apart from the bodies, which are several times as large.
+summaries = Table(
+    "summaries",
+    metadata,
+    *_keys("cluster", "node", "incident"),
+    Column("ended_at", Double, nullable=False),
+    Column("summary", Text, nullable=False),
+    Index("summaries_by_end", "cluster", "ended_at"),
+)
+# Each UUID and serial number that an incident names, as `gpu_id` spells it.
+gpu_ids = Table("gpu_ids", metadata, *_keys("gpu", "cluster", "node", "incident"))
 # How each incident that held its node ended: a `Past`.
 outcomes = Table(
     "outcomes",

@@ -43,5 +43,10 @@ def batch(cluster, number, *incidents, node="gpu-1", uid="u1", at=NOW - 600, sin
     return Archive(cluster, number, records)
 
 
+async def records(history, cluster, since=0):
+    await history.catch_up(cluster)
+    return await history.stored(cluster, since)
+
+
 async def incidents(history, cluster):
-    return sorted(found.incident for found in (await history.records(cluster, 0)).records)
+    return sorted(found.incident for found in (await records(history, cluster)).records)

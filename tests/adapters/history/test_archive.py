@@ -7,9 +7,7 @@ from contextlib import closing
 from datetime import datetime
 from types import SimpleNamespace
 
-import httpx
 import pytest
-from fastapi import FastAPI
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.worker import Worker
@@ -23,12 +21,12 @@ from nodeward.errors import ServiceError
 from nodeward.model.records import IncidentRecords
 from nodeward.programs.process import free_port
 from nodeward.server.clusters import Cluster
-from nodeward.server.report import report_api
+from nodeward.server.report import report_on
 from nodeward.worker import RUNNER
 from nodeward.workflows.archive import ArchiveWorkflow
 from tests.rig import until
 
-from .kit import DAY, NOW, batch, config_in, incidents, record
+from .kit import DAY, NOW, batch, config_in, incidents, record, records
 from .postgres import PASSWORD
 
 
@@ -62,17 +60,12 @@ async def delete(client, cluster, number):
     )
 
 
-async def report(history, cluster, recent, folder):
+async def report(history, cluster, recent):
     async def recent_records():
         return recent
 
     served = Cluster(cluster, None, SimpleNamespace(recent_records=recent_records), history=history)
-    app = FastAPI()
-    app.include_router(report_api(config_in(folder, apiToken="t"), [served]))
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
-        headers = {"Authorization": "Bearer t"}
-        answer = await http.get("http://127.0.0.1/api/v1/report", headers=headers)
-    return answer.raise_for_status().json()["figures"]
+    return (await report_on([served], 0, 0, 10, None)).figures.model_dump(mode="json")
 
 
 async def test_a_repeat_starts_nothing_and_a_reused_number_loses_nothing(replica, client, cluster):
@@ -99,7 +92,7 @@ async def test_an_outage_loses_nothing(replica, postgres, client, cluster):
         await until(lambda: history.trouble)
         assert PASSWORD not in history.trouble
         with pytest.raises(ServiceError, match="history database cannot be used"):
-            await history.records(cluster, 0)
+            await records(history, cluster)
         await postgres.start()
         await handle(client, cluster, 2).result()
     assert not history.trouble
@@ -107,7 +100,7 @@ async def test_an_outage_loses_nothing(replica, postgres, client, cluster):
     alone = await replica(postgres.url(cluster), address=f"127.0.0.1:{free_port()}")
     assert {p.incident for p in await alone.past(cluster, "gpu-1", "")} == {"before", "during"}
     with pytest.raises(ServiceError, match="Temporal"):
-        await alone.records(cluster, 0)
+        await records(alone, cluster)
 
 
 async def test_records_outlive_their_workflows(replica, url, client, cluster):
@@ -167,7 +160,7 @@ async def test_an_unreadable_batch_fails_reports_and_keeps_out_no_other(replica,
     await listed(client, cluster, 2)
     history = await replica()
     with pytest.raises(ServiceError, match=f"{name} cannot be read"):
-        await history.records(cluster, 0)
+        await records(history, cluster)
     assert len(await history.past(cluster, "gpu-1", "")) == 1
 
 
@@ -203,23 +196,21 @@ async def test_installations_that_share_a_folder_do_not_mix(replica, cluster):
     assert await incidents(await replica(), cluster) == []
 
 
-async def test_a_report_counts_each_incident_once(replica, client, cluster, tmp_path):
+async def test_a_report_counts_each_incident_once(replica, client, cluster):
     given = batch(cluster, 1, "both", "just-ended", "stored")
     await archive(client, given)
     still_open = [record(cluster, name, ended_at=0.0) for name in ("just-ended", "open")]
     recent = IncidentRecords(NOW, [record(cluster, "both"), *still_open], given.records.alarms[:1])
-    figures = await report(await replica(), cluster, recent, tmp_path)
+    figures = await report(await replica(), cluster, recent)
     assert (figures["incidents"], figures["stillOpen"], figures["alarms"]) == (4, 1, 3)
 
 
 @pytest.mark.parametrize("oldest", [1, 7, None])
-async def test_a_report_claims_no_time_whose_batches_had_expired(
-    replica, client, cluster, tmp_path, oldest
-):
+async def test_a_report_claims_no_time_whose_batches_had_expired(replica, client, cluster, oldest):
     begin = NOW - 400 * DAY
     if oldest:
         await archive(client, batch(cluster, oldest, "a", since=begin))
         await listed(client, cluster, 1)
-    figures = await report(await replica(), cluster, IncidentRecords(begin), tmp_path)
+    figures = await report(await replica(), cluster, IncidentRecords(begin))
     expected = begin if oldest == 1 else time.time() - await retention(client)
     assert datetime.fromisoformat(figures["start"]).timestamp() == pytest.approx(expected, abs=60)

@@ -19,7 +19,7 @@ from nodeward.adapters.history.database import Database
 from nodeward.errors import ServiceError
 from nodeward.model.records import IncidentRecords
 
-from .kit import DAY, NOW, batch, config_in, incidents
+from .kit import DAY, NOW, batch, config_in, incidents, records
 from .postgres import PASSWORD
 
 MIGRATE = """
@@ -41,16 +41,16 @@ async def test_a_batch_counts_once_however_often_it_is_written(replica, url, clu
     await asyncio.gather(*(h.store(given, run) for h in (one, other) for run in ("x", "x", "y")))
     await one.store(batch("another", 1, "c", since=1.0), "z")
 
-    found = await other.records(cluster, 0)
+    found = await records(other, cluster)
     assert found == IncidentRecords(NOW - DAY, given.records.records, given.records.alarms, [], 3)
-    assert await other.records(cluster, NOW) == IncidentRecords(NOW - DAY)
+    assert await records(other, cluster, NOW) == IncidentRecords(NOW - DAY)
 
 
 async def test_the_later_ending_and_the_earlier_beginning_are_kept(replica, url, cluster):
     history = await replica(url)
     for number, ago in enumerate((500, 100, 900, 700)):
         await history.store(batch(cluster, number, "a", at=NOW - ago, since=NOW - ago), f"r{ago}")
-    found = await history.records(cluster, 0)
+    found = await records(history, cluster)
     assert (found.since, [r.opened_at for r in found.records]) == (NOW - 900, [NOW - 100])
 
 
@@ -61,7 +61,7 @@ async def test_odd_text_comes_back_as_it_was(replica, url, cluster):
     given.records.records[0].gpus = odd
     await history.store(given, "x")
     assert await incidents(history, cluster) == sorted(odd)
-    assert {alarm.key for alarm in (await history.records(cluster, 0)).alarms} == set(odd)
+    assert {alarm.key for alarm in (await records(history, cluster)).alarms} == set(odd)
     assert {past.node for past in await history.past(cluster, "n\0", "\udfff")} == {"n\0"}
 
 
