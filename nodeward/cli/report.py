@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +12,25 @@ from nodeward.cli.client import Engine
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Token, Url
 from nodeward.errors import BadRequestError
 from nodeward.model.fields import parse_duration
+from nodeward.model.records import GroupBy
+from nodeward.model.suspects import gpu_id
 
 
 def report(
     since: Annotated[
         str, typer.Option(show_default=False, help="Such as 30d, or 2026-01-31 (UTC).")
     ] = "",
+    until: Annotated[
+        str, typer.Option(show_default=False, help="In the same forms. Default: now.")
+    ] = "",
+    by: Annotated[GroupBy | None, typer.Option(help="Also give the figures in groups.")] = None,
     worst: Annotated[int, typer.Option(min=0, help="How many nodes and GPUs to list.")] = 10,
+    evidence: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Write a file for the vendor of each of the worst GPUs."
+        ),
+    ] = None,
     audit_log: Annotated[
         list[Path] | None,
         typer.Option(
@@ -31,31 +44,60 @@ def report(
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
-    """Show repair times, GPU-hours lost and repeat offenders."""
+    """Show repair times, GPU-hours lost and the worst nodes and GPUs."""
     from nodeward.cli import reporting
     from nodeward.model.wording import as_time
-    from nodeward.reports.totals import Report
+    from nodeward.reports.report import Report
 
     if as_json and as_csv:
         raise BadRequestError("Give --json or --csv, not both.")
-    start = _start(since) if since else 0.0
+    if evidence and audit_log:
+        raise BadRequestError("--evidence needs the engine's database. Leave out --audit-log.")
+    start = _moment("--since", since) if since else 0.0
+    end = _moment("--until", until) if until else inf
+    if end <= start:
+        raise BadRequestError("--until must be later than --since.")
     if audit_log:
-        found = reporting.from_logs(audit_log, start, worst, gpus_per_node)
+        found = reporting.from_logs(audit_log, (start, end), worst, by, gpus_per_node)
     else:
-        answer = Engine(config, url, token).report(since=as_time(start).isoformat(), worst=worst)
+        engine = Engine(config, url, token)
+        given = {"until": until and as_time(end).isoformat(), "by": by}
+        query = {key: value for key, value in given.items() if value}
+        answer = engine.report(since=as_time(start).isoformat(), worst=worst, **query)
         found = Report.model_validate(answer)
+        if evidence:
+            _export(engine, [one.gpu or "" for one in found.figures.worst_gpus], evidence)
     reporting.print_report(found, as_json=as_json, as_csv=as_csv)
 
 
-def _start(since: str) -> float:
+def _export(engine: Engine, gpus: list[str], folder: Path) -> None:
+    from nodeward.reports.history import IncidentHistory, as_evidence
+
+    # An identity has only letters, digits and hyphens, so it is safe as a file's name.
+    files = {folder / f"gpu-{gpu_id(gpu)}.txt": gpu for gpu in gpus if gpu_id(gpu)}
+    for file, gpu in files.items():
+        text = as_evidence(IncidentHistory.model_validate(engine.history("gpus", gpu)))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, "utf-8")
+        except OSError as error:
+            raise BadRequestError(f"{file}: cannot be written: {error.strerror}") from None
+    typer.echo(
+        f"Of the {len(gpus)} worst GPUs, {len(files)} have a UUID or a serial number. "
+        f"Each of those has a file in {folder}.",
+        err=True,
+    )
+
+
+def _moment(flag: str, text: str) -> float:
     try:
-        return max(0.0, time.time() - parse_duration(since))
+        return max(0.0, time.time() - parse_duration(text))
     except ValueError:
         pass
     try:
-        when = datetime.fromisoformat(since)
+        when = datetime.fromisoformat(text)
     except ValueError:
         raise BadRequestError(
-            f'--since: "{since}" is neither a duration such as 30d nor a date such as 2026-01-31'
+            f'{flag}: "{text}" is neither a duration such as 30d nor a date such as 2026-01-31'
         ) from None
     return max(0.0, (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp())

@@ -18,10 +18,11 @@ from nodeward.adapters.temporal.upgrades import migration
 from nodeward.cli import display
 from nodeward.errors import BadRequestError
 from nodeward.model.audit import Entry
-from nodeward.model.records import records_from
+from nodeward.model.records import GroupBy, records_from
 from nodeward.model.wording import counted, moment, one_line
 from nodeward.reports import tables as sheets
-from nodeward.reports.totals import Figures, Report, Totals
+from nodeward.reports.report import Report, report_of
+from nodeward.reports.totals import Figures, Totals
 
 # What a spreadsheet would run as a formula, or turn into a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@]|[\d\s.,:/eE%+-]+\Z")
@@ -33,9 +34,10 @@ def print_report(found: Report, *, as_json: bool, as_csv: bool) -> None:
     elif as_csv:
         csv.writer(sys.stdout).writerows(map(_as_text, row) for row in _rows(found))
     else:
-        figures = found.figures
+        figures, groups = found.figures, [(group.name, group.figures) for group in found.groups]
         parts = [
             sheets.totals([("", figures)]),
+            sheets.groups(f"By {found.by}", groups),
             sheets.queues([("", figures)]),
             sheets.repairs(figures),
             sheets.planned(figures),
@@ -57,11 +59,20 @@ def show(sentences: Sequence[str], tables: Sequence[sheets.Sheet]) -> None:
         for column, heading in zip(table.columns, sheet.headings, strict=True):
             column.header, column.no_wrap = Text(one_line(heading)), False
         table.show_header = any(sheet.headings)
-        parts += ["", table]
+        parts += ["", table] if parts else [table]
     display.show(Group(*parts))
 
 
-def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: int) -> Report:
+def from_logs(
+    files: Sequence[Path],
+    period: tuple[float, float],
+    worst: int,
+    by: GroupBy | None,
+    gpus_per_node: int,
+) -> Report:
+    start, end = period
+    if by is GroupBy.MODEL:
+        raise BadRequestError("An audit log does not name GPU models. Leave out --audit-log.")
     adapter, entries, others = TypeAdapter(Entry), [], 0
     # Files may overlap, and a worker that dies may write a line twice.
     for line in dict.fromkeys(line for file in files for line in _lines(file)):
@@ -81,6 +92,8 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
     entries.sort(key=lambda entry: entry.at)
     if start > entries[-1].at:
         raise BadRequestError(f"--since: the log ends before that, at {moment(entries[-1].at)}.")
+    if end < entries[0].at:
+        raise BadRequestError(f"--until: the log begins after that, at {moment(entries[0].at)}.")
     recorded = records_from(entries)
     coverage = [
         f"From {counted(len(entries), 'audit line')}, with {gpus_per_node} GPUs a node. "
@@ -88,8 +101,8 @@ def from_logs(files: Sequence[Path], start: float, worst: int, gpus_per_node: in
     ]
     if others:
         coverage.append(f"Left out, as not from an audit log: {counted(others, 'line')}.")
-    totals = Totals(recorded, max(start, recorded.since), entries[-1].at, gpus_per_node)
-    return Report(figures=totals.figures(worst), coverage=coverage)
+    totals = Totals(recorded, max(start, recorded.since), min(end, entries[-1].at), gpus_per_node)
+    return report_of(totals, coverage, worst, by)
 
 
 def _lines(file: Path) -> Iterator[str]:
@@ -105,6 +118,12 @@ def _rows(found: Report) -> Iterator[list[Any]]:
     yield ["table", "cluster", "name", "gpu", "figure", "value"]
     for sentence in found.coverage:
         yield ["coverage", "", "", "", "", sentence]
+    for group in found.groups:
+        figures = group.figures.model_dump(mode="json", exclude={"start", "end"})
+        planned = {"plannedGpuHours": sum(work.gpu_hours_lost for work in group.figures.planned)}
+        for key, value in (figures | planned).items():
+            if not isinstance(value, list):
+                yield [f"by {found.by}", "", group.name, "", key, value]
     for key, value in found.figures.model_dump(mode="json").items():
         if not isinstance(value, list):
             yield ["totals", "", "", "", key, value]

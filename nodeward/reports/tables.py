@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nodeward.reports.totals import Figures, Offender
+from nodeward.reports.offenders import Offender
+from nodeward.reports.totals import Figures
 
 TOTALS = {
     "incidents": "Incidents",
@@ -44,6 +45,20 @@ def totals(columns: Sequence[tuple[str, Figures]]) -> Sheet:
     return Sheet(["", *(name for name, _ in columns)], rows)
 
 
+def groups(heading: str, each: Sequence[tuple[str, Figures]]) -> Sheet:
+    keys = ("incidents", "reboots", "tickets", "gpu_hours_lost", "hours_faulty_in_service")
+    rows = [
+        [
+            name,
+            *(amount(getattr(figures, key)) for key in keys),
+            amount(sum(work.gpu_hours_lost for work in figures.planned)),
+        ]
+        for name, figures in each
+    ]
+    names = ["Incidents", "Reboots", "Tickets", "GPU-hours lost", "Node-hours faulty in service"]
+    return Sheet([heading, *names, "GPU-hours of planned work"], rows)
+
+
 def queues(columns: Sequence[tuple[str, Figures]]) -> Sheet:
     each = [
         {
@@ -76,11 +91,11 @@ def offenders(heading: str, worst: Sequence[Offender]) -> Sheet:
         [
             f"{one.cluster + '/' if several else ''}{one.node} {one.gpu or ''}".strip(),
             *map(amount, (one.incidents, one.reboots, one.tickets, one.gpu_hours_lost)),
-            ", ".join(one.faults),
+            one.why,
         ]
         for one in worst
     ]
-    return Sheet([heading, "Incidents", "Reboots", "Tickets", "GPU-hours lost", "Faults"], rows)
+    return Sheet([heading, "Incidents", "Reboots", "Tickets", "GPU-hours lost", "Why"], rows)
 
 
 def amount(number: float) -> str:

@@ -1,6 +1,6 @@
 """Adds up the records of incidents, real or rehearsed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import accumulate
@@ -8,8 +8,11 @@ from statistics import median
 
 from nodeward.model.audit import Action
 from nodeward.model.fields import HOUR
+from nodeward.model.planned import PLANNED
 from nodeward.model.records import IncidentRecords, Record
 from nodeward.model.wording import as_time
+from nodeward.reports.offenders import Offender, worst_gpus, worst_nodes
+from nodeward.reports.series import Held, Overlaps, Series, series
 from nodeward.views.models import View
 
 Span = tuple[float, float]
@@ -30,17 +33,6 @@ class Repairs(View):
     released: int
     median_hours: float | None
     longest_hours: float | None
-
-
-class Offender(View):
-    cluster: str
-    node: str
-    gpu: str | None = None
-    incidents: int
-    reboots: int
-    tickets: int
-    gpu_hours_lost: float
-    faults: list[str]
 
 
 class PlannedWork(View):
@@ -81,46 +73,67 @@ class Figures(View):
     planned: list[PlannedWork] = []
 
 
-class Report(View):
-    figures: Figures
-    # What the figures cover, and what they do not.
-    coverage: list[str]
-
-
 class Totals:
-    """Each incident that was open in the period counts whole. Hours are cut to the period."""
+    """Each incident that was open in the period counts with all its steps. Hours are cut to it."""
 
     def __init__(
         self, recorded: IncidentRecords, start: float, end: float, gpus_per_node: int = 0
     ) -> None:
         """`gpus_per_node` is for the records that do not say."""
         self.start, self.end, self._gpus_per_node = start, end, gpus_per_node
-        in_period = [
-            r for r in recorded.records if r.opened_at <= end and (r.ended_at or end) >= start
-        ]
-        self.records = [record for record in in_period if not record.is_planned]
-        self._planned = [r for r in in_period if r.is_planned and r.cordoned_at]
+        self.records: list[Record] = []
+        self.planned: list[Record] = []
+        for record in recorded.records:
+            if record.opened_at <= end and (record.ended_at or end) >= start:
+                if not record.is_planned:
+                    self.records.append(record)
+                elif 0 < record.cordoned_at <= end:
+                    self.planned.append(record)
         self.alarms = [alarm for alarm in recorded.alarms if start <= alarm.at <= end]
+        self._faulty_held = self._held(self.records)
+
+    def of(self, part: IncidentRecords) -> "Totals":
+        return Totals(part, self.start, self.end, self._gpus_per_node)
 
     def held(self) -> list[Span]:
-        return [self._cut(r.cordoned_at, r.ended_at) for r in self.records if r.cordoned_at]
+        return [(since, until) for since, until, _ in self._faulty_held]
 
     def waiting(self) -> list[Span]:
         return [self._cut(wait.since, wait.until) for r in self.records for wait in r.waits]
 
+    def series(self) -> Series:
+        opened = [record.opened_at for record in self.records]
+        return series(self.start, self.end, opened, self._faulty_held, self._held(self.planned))
+
     def figures(self, worst: int = 10) -> Figures:
-        records = self.records
-        done: Counter[Action] = Counter()
+        records, held, end = self.records, self._faulty_held, self.end
+        done: defaultdict[Action, int] = defaultdict(int)
+        # By fault: how many incidents had it, and how long each took that was released.
+        had: defaultdict[str, int] = defaultdict(int)
+        took: defaultdict[str, list[float]] = defaultdict(list)
+        released = still_open = 0
+        exposed, release = 0.0, Action.RELEASED
         for record in records:
-            done.update(record.done)
-        exposed = (self._cut(r.opened_at, r.cordoned_at or r.ended_at) for r in records)
+            for action, times in record.done.items():
+                done[action] += times
+            is_over = 0 < record.ended_at <= end
+            is_released = is_over and release in record.done
+            released += is_released
+            still_open += not is_over
+            since, until = self._cut(record.opened_at, record.cordoned_at or record.ended_at)
+            exposed += until - since
+            for fault in record.faults:
+                had[fault] += 1
+                if is_released:
+                    took[fault].append(record.ended_at - record.opened_at)
+        queued, seconds_queued = self._queues()
         return Figures(
             start=as_time(self.start),
-            end=as_time(self.end),
+            end=as_time(end),
             incidents=len(records),
-            cordoned=len(self.held()),
-            released=sum(Action.RELEASED in record.done for record in records),
-            still_open=sum(not record.ended_at for record in records),
+            cordoned=len(held),
+            released=released,
+            still_open=still_open,
             plugin_restarts=done[Action.PLUGIN_RESTARTED],
             gpu_resets=done[Action.GPU_RESET],
             reboots=done[Action.REBOOT_REQUESTED],
@@ -131,28 +144,36 @@ class Totals:
             alarms=len(self.alarms),
             approvals_asked=done[Action.APPROVAL_ASKED],
             breaker_trips=sum(alarm.breaker for alarm in self.alarms),
-            peak_unavailable=max((count for _, count in at_once(self.held())), default=0),
-            gpu_hours_lost=self._lost(records),
-            hours_queued=_hours(self.waiting()),
-            hours_faulty_in_service=_hours(exposed),
-            queued=self._queues(),
-            repairs=self._repairs(),
-            worst_nodes=self._offenders((r, "") for r in records)[:worst],
-            worst_gpus=self._offenders((r, gpu) for r in records for gpu in r.gpus)[:worst],
+            peak_unavailable=Overlaps(held).peak(self.start, end),
+            gpu_hours_lost=_gpu_hours(held),
+            hours_queued=_in_hours(seconds_queued),
+            hours_faulty_in_service=_in_hours(exposed),
+            queued=queued,
+            repairs=_repairs(had, took),
+            worst_nodes=worst_nodes(records, worst, self._lost) if worst else [],
+            worst_gpus=worst_gpus(records, worst, self._lost) if worst else [],
             planned=self._planned_work(),
         )
 
     def _cut(self, since: float, until: float) -> Span:
-        since = max(since, self.start)
-        return since, max(since, min(until or self.end, self.end))
+        # This runs several times for each record, and `min` and `max` take three times as long.
+        since = self.start if since < self.start else since  # noqa: FURB136
+        until = until if 0 < until < self.end else self.end
+        return since, (since if until < since else until)  # noqa: FURB136
+
+    def _held(self, records: Sequence[Record]) -> list[Held]:
+        return [
+            (*self._cut(r.cordoned_at, r.ended_at), r.cards or self._gpus_per_node)
+            for r in records
+            if 0 < r.cordoned_at <= self.end
+        ]
 
     def _lost(self, records: Sequence[Record]) -> float:
-        spans = ((r, *self._cut(r.cordoned_at, r.ended_at)) for r in records if r.cordoned_at)
-        return _in_hours(sum((b - a) * (r.cards or self._gpus_per_node) for r, a, b in spans))
+        return _gpu_hours(self._held(records))
 
     def _planned_work(self) -> list[PlannedWork]:
-        kinds = sorted({record.faults[0] for record in self._planned})
-        by_kind = {kind: [r for r in self._planned if r.faults[0] == kind] for kind in kinds}
+        kinds = sorted({record.faults[0] for record in self.planned})
+        by_kind = {kind: [r for r in self.planned if r.faults[0] == kind] for kind in kinds}
         return [
             PlannedWork(
                 kind=kind,
@@ -163,7 +184,8 @@ class Totals:
             for kind, its in by_kind.items()
         ]
 
-    def _queues(self) -> list[Queue]:
+    def _queues(self) -> tuple[list[Queue], float]:
+        """Each limit's queue, and the seconds in all of them."""
         waited: defaultdict[str, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
         for number, record in enumerate(self.records):
             for wait in record.waits:
@@ -179,45 +201,21 @@ class Totals:
             )
             for limit, each in waited.items()
         )
-        return sorted(queues, key=lambda queue: (-queue.hours, queue.limit))
+        in_all = sum(sum(each.values()) for each in waited.values())
+        return sorted(queues, key=lambda queue: (-queue.hours, queue.limit)), in_all
 
-    def _repairs(self) -> list[Repairs]:
-        by_fault: defaultdict[str, list[Record]] = defaultdict(list)
-        for record in self.records:
-            for fault in record.faults:
-                by_fault[fault].append(record)
-        rows = []
-        for fault, its in sorted(by_fault.items(), key=lambda item: (-len(item[1]), item[0])):
-            took = [r.ended_at - r.opened_at for r in its if Action.RELEASED in r.done]
-            rows.append(
-                Repairs(
-                    fault=fault,
-                    incidents=len(its),
-                    released=len(took),
-                    median_hours=_in_hours(median(took)) if took else None,
-                    longest_hours=_in_hours(max(took)) if took else None,
-                )
-            )
-        return rows
 
-    def _offenders(self, named: Iterable[tuple[Record, str]]) -> list[Offender]:
-        by_name: defaultdict[tuple[str, str, str], list[Record]] = defaultdict(list)
-        for record, gpu in named:
-            by_name[record.cluster, record.node, gpu].append(record)
-        offenders = (
-            Offender(
-                cluster=cluster,
-                node=node,
-                gpu=gpu or None,
-                incidents=len(its),
-                reboots=sum(r.done.get(Action.REBOOT_REQUESTED, 0) for r in its),
-                tickets=sum(r.done.get(Action.TICKET_OPENED, 0) for r in its),
-                gpu_hours_lost=self._lost(its),
-                faults=sorted({fault for r in its for fault in r.faults}),
-            )
-            for (cluster, node, gpu), its in sorted(by_name.items())
+def _repairs(had: dict[str, int], took: defaultdict[str, list[float]]) -> list[Repairs]:
+    return [
+        Repairs(
+            fault=fault,
+            incidents=had[fault],
+            released=len(took[fault]),
+            median_hours=_in_hours(median(took[fault])) if took[fault] else None,
+            longest_hours=_in_hours(max(took[fault])) if took[fault] else None,
         )
-        return sorted(offenders, key=lambda one: (-one.incidents, -one.gpu_hours_lost))
+        for fault in sorted(had.keys() - PLANNED, key=lambda fault: (-had[fault], fault))
+    ]
 
 
 def at_once(spans: Iterable[Span]) -> list[tuple[float, int]]:
@@ -230,8 +228,8 @@ def at_once(spans: Iterable[Span]) -> list[tuple[float, int]]:
     return list(zip(times, accumulate(changes[at] for at in times), strict=True))
 
 
-def _hours(spans: Iterable[Span]) -> float:
-    return _in_hours(sum(until - since for since, until in spans))
+def _gpu_hours(held: Iterable[Held]) -> float:
+    return _in_hours(sum([(until - since) * gpus for since, until, gpus in held]))
 
 
 def _in_hours(seconds: float) -> float:

@@ -3,66 +3,88 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query
 from fastapi.security import HTTPBearer
 from pydantic import AwareDatetime
 
-from nodeward.config.models import Config
 from nodeward.errors import BadRequestError
-from nodeward.model.records import IncidentRecords
+from nodeward.model.records import GroupBy, IncidentRecords, Record, latest_of_each
 from nodeward.model.wording import counted, moment
-from nodeward.reports.totals import Report, Totals
+from nodeward.reports.report import Report, report_of, without_collection
+from nodeward.reports.totals import Totals
+from nodeward.server.access import LOOK
 from nodeward.server.clusters import Cluster
-from nodeward.server.guards import admit_operator
+from nodeward.server.routes import CallersAccess
 
 
-def report_api(config: Config, clusters: Sequence[Cluster]) -> APIRouter:
-    async def caller(request: Request) -> None:
-        admit_operator(request, config)
-
-    guards = [Depends(HTTPBearer(auto_error=False)), Depends(caller)]
-    router = APIRouter(prefix="/api/v1", dependencies=guards)
+def report_api() -> APIRouter:
+    router = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
     @router.get("/report")
     async def report(
-        since: AwareDatetime | None = None, worst: Annotated[int, Query(ge=0)] = 10
+        access: CallersAccess,
+        since: AwareDatetime | None = None,
+        until: AwareDatetime | None = None,
+        by: GroupBy | None = None,
+        worst: Annotated[int, Query(ge=0)] = 10,
     ) -> Report:
-        """Repair times, GPU-hours lost and repeat offenders, as far back as the records go."""
-        asked = max(0.0, since.timestamp()) if since else 0.0
-        if asked > time.time():
+        """Repair times, GPU-hours lost, the worst nodes and GPUs, and a series over time."""
+        start, now = max(0.0, since.timestamp()) if since else 0.0, time.time()
+        if start > now:
             raise BadRequestError("since is in the future.")
-        each = await asyncio.gather(*(_records_of(cluster, asked) for cluster in clusters))
-        named = {cluster.name: stored for cluster, stored in zip(clusters, each, strict=True)}
-        return await asyncio.to_thread(_report, named, asked, worst)
+        if until and until.timestamp() <= start:
+            raise BadRequestError("until must be later than since.")
+        end = min(until.timestamp(), now) if until else 0.0
+        with access.to(LOOK) as clusters:
+            return await report_on(clusters, start, end, worst, by)
 
     return router
 
 
-async def _records_of(cluster: Cluster, since: float) -> IncidentRecords:
+async def report_on(
+    clusters: Sequence[Cluster], start: float, end: float, worst: int, by: GroupBy | None
+) -> Report:
+    """An `end` of 0 is now."""
+    recent = await asyncio.gather(*(cluster.workflows.recent_records() for cluster in clusters))
     # Records move from the coordinator to the database, so in this order none slips between.
-    recent = await cluster.workflows.recent_records()
-    if cluster.history is None:
-        return recent
-    stored = await cluster.history.records(cluster.name, since)
-    merged = await asyncio.to_thread(_merge, recent, stored)
-    merged.since = max(merged.since, await cluster.history.expired_before(cluster.name))
-    return merged
+    await asyncio.gather(*(c.history.catch_up(c.name) for c in clusters if c.history))
+    with without_collection():
+        each = {
+            cluster.name: await _with_stored(cluster, its, start)
+            for cluster, its in zip(clusters, recent, strict=True)
+        }
+        return await asyncio.to_thread(_report, each, start, end or time.time(), worst, by)
 
 
-def _merge(recent: IncidentRecords, stored: IncidentRecords) -> IncidentRecords:
-    # An open record has an end of 0, so a finished one replaces it.
-    by_end = sorted(recent.records + stored.records, key=lambda record: record.ended_at)
+def may_see(cluster: Cluster, record: Record) -> bool:
+    """By the pool that the node was in then. An older release did not record that."""
+    return cluster.has_pool(record.pool) if record.pool else cluster.has_node(record.node)
+
+
+async def _with_stored(cluster: Cluster, recent: IncidentRecords, since: float) -> IncidentRecords:
+    stored, expired = IncidentRecords(), 0.0
+    if cluster.history:
+        stored = await cluster.history.stored(cluster.name, since)
+        expired = await cluster.history.expired_before(cluster.name)
+    # Only these can be in both.
+    shared = {record.incident for record in recent.records}
+    records = [record for record in stored.records if record.incident not in shared]
+    records += latest_of_each(recent.records + [r for r in stored.records if r.incident in shared])
+    alarms = dict.fromkeys(replace(a, cluster=cluster.name) for a in stored.alarms + recent.alarms)
     return IncidentRecords(
-        since=min((part.since for part in (recent, stored) if part.since), default=0.0),
-        records=list({(record.incident, record.node): record for record in by_end}.values()),
-        alarms=list(dict.fromkeys(stored.alarms + recent.alarms)),
+        since=max(expired, min((one.since for one in (recent, stored) if one.since), default=0.0)),
+        records=[r for r in records if may_see(cluster, r)] if cluster.only_pools else records,
+        alarms=[alarm for alarm in alarms if cluster.has_pool(alarm.pool)],
         left_out=max(recent.left_out, stored.left_out),
     )
 
 
-def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) -> Report:
+def _report(
+    by_cluster: dict[str, IncidentRecords], asked: float, end: float, worst: int, by: GroupBy | None
+) -> Report:
     whole, coverage = IncidentRecords(), []
     for name, stored in by_cluster.items():
         whole.records += stored.records
@@ -76,4 +98,4 @@ def _report(by_cluster: dict[str, IncidentRecords], asked: float, worst: int) ->
             missing = counted(stored.left_out, "incident")
             coverage.append(f"A storm in {name} left no room for the records of {missing}.")
     start = max(asked, min(stored.since for stored in by_cluster.values()))
-    return Report(figures=Totals(whole, start, time.time()).figures(worst), coverage=coverage)
+    return report_of(Totals(whole, min(start, end), end), coverage, worst, by)

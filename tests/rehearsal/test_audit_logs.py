@@ -19,7 +19,13 @@ def report(log):
 
 
 def test_a_log_with_only_sentences_gives_the_report_that_its_release_gave():
-    assert report(RELEASED / "audit.jsonl") == json.loads((RELEASED / "report.json").read_text())
+    now, then = report(RELEASED / "audit.jsonl"), json.loads((RELEASED / "report.json").read_text())
+    for offender in now["figures"]["worstNodes"] + now["figures"]["worstGpus"]:
+        del offender["why"]
+    # The nodes of its storm now rank last.
+    then["figures"]["worstNodes"].sort(key=lambda offender: offender["node"].startswith("s"))
+    assert now["figures"] == then["figures"] | {"planned": []}
+    assert now["coverage"] == then["coverage"]
 
 
 def test_a_log_gives_the_same_report_as_the_records_and_needs_no_sentence(tmp_path):
