@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from math import exp, lgamma
 
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.reasons import Reason
@@ -15,8 +16,10 @@ from nodeward.policies.spec.budgets import Threshold
 
 Faulted = Mapping[str, Collection[str]]
 
-# A trait counts as shared when this many of the faulty nodes have it.
-_MOST = 0.8
+# A label is named if this share of the faulty nodes have it, and chance would seldom give that.
+_MOST, _BY_CHANCE = 0.8, 0.1
+# So many nodes with one fault are a storm for their GPUs' history, even if no breaker trips.
+_A_STORM = 4
 
 
 def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
@@ -29,8 +32,9 @@ def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float)
     incidents.suspects = {
         node: found for node, found in incidents.suspects.items() if node in faulted
     }
-    trip = _verdict(state, pool, pool.spec.breaker, faulted, state.sizes.get(name, 0), now)
+    trip = _verdict(state, name, pool.spec.breaker, faulted, state.sizes.get(name, 0), now)
     causes = {} if trip else _check_groups(state, name, faulted, now)
+    _mark_storms(state, faulted, is_trip=bool(trip))
     about_to_act = (
         m.cordon_at <= now and not m.incident.charged for m in incidents.members.values()
     )
@@ -38,6 +42,17 @@ def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float)
         pool.tripped = state.new_stop(trip, now) if trip else None
         for group, cause in causes.items():
             pool.shared_causes[group] = replace(cause, stop=state.new_stop(cause.stop.reason, now))
+
+
+def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
+    """The first nodes of a storm meet no tripped breaker, and are part of it all the same."""
+    counts = Counter(fault for faults in faulted.values() for fault in faults)
+    for node, faults in faulted.items():
+        incident = state.incidents.get(node)
+        is_new = incident and not incident.record.in_storm
+        if incident and is_new and (is_trip or all(counts[f] >= _A_STORM for f in faults)):
+            incident.record.in_storm = True
+            state.unsaved.add(node)
 
 
 def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float) -> Faulted:
@@ -73,7 +88,7 @@ def _check_groups(state: State, name: str, faulted: Faulted, now: float) -> dict
                 groups[state.nodes[node].group(breaker.label)][node] = faults
         for group, members in sorted(groups.items()):
             size = state.sizes.get(group_name(name, group), 0)
-            reason = _verdict(state, pool, breaker, members, size, now)
+            reason = _verdict(state, name, breaker, members, size, now)
             if reason and group not in pool.shared_causes and group not in causes:
                 common = _common(members.values(), len(members)) or sorted(
                     {fault for faults in members.values() for fault in faults}
@@ -113,20 +128,41 @@ def end_shared_causes(state: State, pool: Pool, incidents: PoolIncidents) -> Non
 
 
 def _verdict(
-    state: State, pool: Pool, threshold: Threshold, faulted: Faulted, size: int, now: float
+    state: State, name: str, threshold: Threshold, faulted: Faulted, size: int, now: float
 ) -> Reason | None:
     if len(faulted) <= threshold.limit(size):
         return None
     traits = ([f"{k}={v}" for k, v in state.nodes[node].traits.items()] for node in faulted)
-    shared = _common(faulted.values(), len(faulted)) + _common(list(traits), len(faulted))
+    counts, nodes = Counter(trait for its in traits for trait in its), state.sizes.get(name, 0)
+    shared = _common(faulted.values(), len(faulted)) + [
+        trait
+        for trait, count in sorted(counts.items())
+        if count >= _MOST * len(faulted)
+        and _chance(count, len(faulted), state.sizes.get(group_name(name, trait), nodes), nodes)
+        <= _BY_CHANCE
+    ]
     return Reason(
         "TooManyFaults",
         faulted=len(faulted),
         size=size,
-        within=pool.spec.breaker.within,
+        within=state.pools[name].spec.breaker.within,
         at=now,
         most=threshold.max_faulted,
         shared=shared,
+    )
+
+
+def _chance(count: int, faulted: int, having: int, nodes: int) -> float:
+    """That `count` or more of `faulted` nodes, picked at random, are among the `having`."""
+    if not count <= having < nodes or faulted > nodes:
+        return 1.0
+
+    def log_ways(among: int, picked: int) -> float:
+        return lgamma(among + 1) - lgamma(picked + 1) - lgamma(among - picked + 1)
+
+    return sum(
+        exp(log_ways(having, k) + log_ways(nodes - having, faulted - k) - log_ways(nodes, faulted))
+        for k in range(max(count, faulted - nodes + having), min(faulted, having) + 1)
     )
 
 
