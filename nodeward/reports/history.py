@@ -14,6 +14,7 @@ from nodeward.views.sentences import text
 _STEPS = {
     Action.PLUGIN_RESTARTED: "device plugin restart",
     Action.GPU_RESET: "GPU reset",
+    Action.ACTION_RUN: "site action",
     Action.REBOOT_REQUESTED: "reboot",
     Action.POWER_CYCLE_REQUESTED: "power cycle",
     Action.REPLACE_REQUESTED: "replacement",

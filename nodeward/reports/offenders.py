@@ -1,7 +1,7 @@
 """The nodes and the GPUs that fail most, and whether the node or the GPU is to blame."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from heapq import nlargest, nsmallest
 from typing import TypeVar
 
@@ -29,42 +29,38 @@ class Offender(View):
 
 
 def worst_nodes(records: Sequence[Record], most: int, lost: Lost) -> list[Offender]:
-    by_node: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in records:
-        by_node[record.cluster, record.node].append(record)
-    ranked = (by_node[key] for key in _rank(by_node, most, lost))
-    return [_offender(its, None, lost, _blame_in_node(its)) for its in ranked]
+    ranked = _rank([(record.cluster, record.node) for record in records], records, most, lost)
+    return [_offender(its, None, lost, _blame_in_node(its)) for _, its in ranked]
 
 
 def worst_gpus(records: Sequence[Record], most: int, lost: Lost) -> list[Offender]:
-    by_name: defaultdict[str, list[Record]] = defaultdict(list)
-    for record in records:
-        for name in record.gpus:
-            by_name[name].append(record)
-    by_gpu: defaultdict[tuple[str, ...], list[Record]] = defaultdict(list)
-    names: dict[tuple[str, ...], str] = {}
-    for name, its in by_name.items():
-        if identity := gpu_id(name):
-            by_gpu[identity,] += its
-            names[identity,] = name
-        else:
-            # An index or a PCI address means a GPU only within one node.
-            for record in its:
-                by_gpu[record.cluster, record.node, name].append(record)
-    return [
-        _offender(by_gpu[key], names.get(key, key[-1]), lost, _blame_in_gpu(by_gpu[key]))
-        for key in _rank(by_gpu, most, lost)
+    names = [name for record in records for name in record.gpus]
+    named = [record for record in records for _ in record.gpus]
+    ids = {name: gpu_id(name) for name in set(names)}
+    # An index or a PCI address means a GPU only within one node.
+    keys = [
+        ids[name] or f"{r.cluster}\0{r.node}\0{name}" for name, r in zip(names, named, strict=True)
     ]
+    spelled = dict(zip(keys, names, strict=True))
+    ranked = _rank(keys, named, most, lost)
+    return [_offender(its, spelled[key], lost, _blame_in_gpu(its)) for key, its in ranked]
 
 
-def _rank(groups: Mapping[Key, list[Record]], most: int, lost: Lost) -> list[Key]:
-    """By the incidents outside storms, then by all, then by GPU-hours, which cost more to find."""
-    own = {key: len([r for r in its if not r.in_storm]) for key, its in groups.items()}
-    least = min(nlargest(most, own.values()), default=0)
+def _rank(
+    keys: Sequence[Key], records: Sequence[Record], most: int, lost: Lost
+) -> list[tuple[Key, list[Record]]]:
+    """By the incidents outside storms, then by all, then by GPU-hours. Each record has a key."""
+    own = Counter([key for key, record in zip(keys, records, strict=True) if not record.in_storm])
+    top = nlargest(most, own.values())
+    least = top[-1] if len(top) == most else 0
+    candidates: defaultdict[Key, list[Record]] = defaultdict(list)
+    for key, record in zip(keys, records, strict=True):
+        if own.get(key, 0) >= least:
+            candidates[key].append(record)
     return nsmallest(
         most,
-        (key for key, count in own.items() if count >= least),
-        key=lambda key: (-own[key], -len(groups[key]), -lost(groups[key]), key),
+        candidates.items(),
+        key=lambda one: (-own[one[0]], -len(one[1]), -lost(one[1]), one[0]),
     )
 
 

@@ -36,9 +36,14 @@ class Overlaps:
     """How many nodes are held at once."""
 
     def __init__(self, held: Sequence[Held]) -> None:
+        self.held = held
         self._starts = sorted([one[0] for one in held])
         self._ends = ends = sorted([one[1] for one in held])
-        self._at_starts = [n - bisect_right(ends, at) for n, at in enumerate(self._starts, 1)]
+        self._at_starts, ended = [], 0
+        for begun, at in enumerate(self._starts, 1):
+            while ended < len(ends) and ends[ended] <= at:
+                ended += 1
+            self._at_starts.append(begun - ended)
 
     def peak(self, since: float, until: float) -> int:
         at_first = bisect_right(self._starts, since) - bisect_right(self._ends, since)
@@ -47,19 +52,20 @@ class Overlaps:
 
 
 def series(
-    start: float, end: float, opened: Sequence[float], held: Sequence[Held], planned: Sequence[Held]
+    start: float, end: float, opened: Sequence[float], faulty: Overlaps, planned: Sequence[Held]
 ) -> Series:
-    """`held` and `planned` are cut to the period."""
+    """The times that nodes were held are cut to the period."""
     step = int(HOUR if end - start <= 7 * DAY else DAY * ceil((end - start) / DAY / _MOST_POINTS))
     first = int(start // step)
     steps = range(first, max(first + 1, ceil(end / step)))
-    begun = Counter([min(int(at // step), steps[-1]) for at in opened if at >= start])
-    lost, spent, overlaps = _per_step(held, step), _per_step(planned, step), Overlaps(held)
+    begun = Counter([at // step for at in opened if at >= start])
+    begun[steps[-1]] += begun[steps.stop]
+    lost, spent = _per_step(faulty.held, step), _per_step(planned, step)
     points = [
         Point(
             start=as_time(n * step),
             incidents=begun[n],
-            peak_unavailable=overlaps.peak(n * step, (n + 1) * step),
+            peak_unavailable=faulty.peak(n * step, (n + 1) * step),
             gpu_hours_lost=round(lost.get(n, 0) / HOUR, 4),
             planned_gpu_hours=round(spent.get(n, 0) / HOUR, 4),
         )

@@ -90,23 +90,23 @@ class Totals:
                 elif 0 < record.cordoned_at <= end:
                     self.planned.append(record)
         self.alarms = [alarm for alarm in recorded.alarms if start <= alarm.at <= end]
-        self._faulty_held = self._held(self.records)
+        self._faulty = Overlaps(self._held(self.records))
 
     def of(self, part: IncidentRecords) -> "Totals":
         return Totals(part, self.start, self.end, self._gpus_per_node)
 
     def held(self) -> list[Span]:
-        return [(since, until) for since, until, _ in self._faulty_held]
+        return [(since, until) for since, until, _ in self._faulty.held]
 
     def waiting(self) -> list[Span]:
         return [self._cut(wait.since, wait.until) for r in self.records for wait in r.waits]
 
     def series(self) -> Series:
         opened = [record.opened_at for record in self.records]
-        return series(self.start, self.end, opened, self._faulty_held, self._held(self.planned))
+        return series(self.start, self.end, opened, self._faulty, self._held(self.planned))
 
     def figures(self, worst: int = 10) -> Figures:
-        records, held, end = self.records, self._faulty_held, self.end
+        records, held, end = self.records, self._faulty.held, self.end
         done: defaultdict[Action, int] = defaultdict(int)
         # By fault: how many incidents had it, and how long each took that was released.
         had: defaultdict[str, int] = defaultdict(int)
@@ -144,7 +144,7 @@ class Totals:
             alarms=len(self.alarms),
             approvals_asked=done[Action.APPROVAL_ASKED],
             breaker_trips=sum(alarm.breaker for alarm in self.alarms),
-            peak_unavailable=Overlaps(held).peak(self.start, end),
+            peak_unavailable=self._faulty.peak(self.start, end),
             gpu_hours_lost=_gpu_hours(held),
             hours_queued=_in_hours(seconds_queued),
             hours_faulty_in_service=_in_hours(exposed),
@@ -162,10 +162,11 @@ class Totals:
         return since, (since if until < since else until)  # noqa: FURB136
 
     def _held(self, records: Sequence[Record]) -> list[Held]:
+        cut, end, usual = self._cut, self.end, self._gpus_per_node
         return [
-            (*self._cut(r.cordoned_at, r.ended_at), r.cards or self._gpus_per_node)
+            cut(r.cordoned_at, r.ended_at) + (r.cards or usual,)  # noqa: RUF005 - it is faster
             for r in records
-            if 0 < r.cordoned_at <= self.end
+            if 0 < r.cordoned_at <= end
         ]
 
     def _lost(self, records: Sequence[Record]) -> float:

@@ -7,6 +7,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic_core import from_json
+
 from nodeward.model.audit import Action
 from nodeward.model.records import Record, Wait
 
@@ -26,7 +28,7 @@ def read_summaries(cluster: str, summaries: Sequence[str]) -> list[Record]:
     """Records of one kind share their `faults` and `done`, so do not change them."""
     kinds: dict[str, tuple[str, str, list[str], dict[Action, int]]] = {}
     records = []
-    for row in json.loads(f"[{','.join(summaries)}]"):
+    for row in _parse(f"[{','.join(summaries)}]"):
         node, incident, opened, cordoned, ended, cards, gpus, waits, in_storm, kind = row
         if kind not in kinds:
             pool, model, faults, done = json.loads(kind)
@@ -41,3 +43,11 @@ def read_summaries(cluster: str, summaries: Sequence[str]) -> list[Record]:
             )
         )  # fmt: skip
     return records
+
+
+def _parse(text: str) -> Any:
+    try:
+        return from_json(text, cache_strings=False)
+    except ValueError:
+        # The faster parser refuses half of a surrogate pair, which outside text may have.
+        return json.loads(text)

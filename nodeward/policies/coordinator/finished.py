@@ -34,6 +34,7 @@ _OF_ONE_GPU = {fault.name for fault in GPU_FAULTS} - {
 }
 _TREATED = (
     Action.GPU_RESET,
+    Action.ACTION_RUN,
     Action.REBOOT_REQUESTED,
     Action.POWER_CYCLE_REQUESTED,
     Action.REPLACE_REQUESTED,
