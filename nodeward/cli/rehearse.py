@@ -41,6 +41,10 @@ def rehearse(
         typer.Option(metavar="FILE", help="A policy, or the word default. Repeat to compare."),
     ] = None,
     pool: Annotated[str, typer.Option(help="Which policy, in a file of several.")] = "",
+    action: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An action of your config that a policy names."),
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")
@@ -67,7 +71,10 @@ def rehearse(
     from nodeward.rehearsal.traces.reading import Reading, read_file, read_prometheus
     from nodeward.reports import tables as sheets
 
-    assumed, contenders = _assumed(assumptions), _contenders(policy or [_DEFAULT], pool)
+    assumed, contenders = (
+        _assumed(assumptions),
+        _contenders(policy or [_DEFAULT], pool, action or []),
+    )
     names = Mapping(mapping, [contender.spec for contender in contenders], otherwise)
     how = Reading(
         date_order=date_order,
@@ -91,6 +98,8 @@ def rehearse(
     else:
         tables = [sheets.totals(result.columns), sheets.queues(result.columns)]
         show([result.headline, *result.notes], [*tables, result.skipped, result.assumptions])
+        for verdict in result.verdicts:
+            show(["", *verdict.sentences], [])
     if html:
         from nodeward.rehearsal.page import page
 
@@ -101,7 +110,7 @@ def rehearse(
             raise BadRequestError(f"{html}: cannot be written: {error.strerror}") from None
 
 
-def _contenders(files: list[str], pool: str) -> list["Contender"]:
+def _contenders(files: list[str], pool: str, actions: list[str]) -> list["Contender"]:
     from nodeward.rehearsal.result import Contender
 
     stems, contenders = [Path(file).stem for file in files], []
@@ -110,7 +119,7 @@ def _contenders(files: list[str], pool: str) -> list["Contender"]:
             # Its selector is not used.
             specs = {"gpu": Spec.model_validate({"nodeSelector": {"matchLabels": {"gpu": "true"}}})}
         else:
-            specs = load_policies([Path(file)])
+            specs = load_policies([Path(file)], dict.fromkeys(actions, False))
         name = pool if len(specs) > 1 else next(iter(specs))
         if name not in specs:
             raise BadRequestError(f"{file} has {listing(list(specs), 20)}. Pick one with --pool.")

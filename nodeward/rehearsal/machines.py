@@ -33,6 +33,8 @@ class Machines:
         self._clock, self._assumed, self._spec, self._send = clock, assumed, spec, send
         self.inventory = Inventory()
         self.faults: defaultdict[str, dict[str, Fault]] = defaultdict(dict)
+        # What each fault's luck is drawn from, and that of each node's latest fault.
+        self._lots: dict[str, str] = {}
         self._latest: dict[str, str] = {}
         self._draws: Counter[tuple[str, str]] = Counter()
         self._numbers = itertools.count(1)
@@ -48,7 +50,11 @@ class Machines:
             labels = IN_POOL | {label: group_of[name] for label, group_of in groups.items()}
             node = Node(name, name, labels=labels, boot_id="boot-0", whole_gpus=gpus)
             self.inventory.put(name, replace(node, usable_gpus=gpus.resources))
+        alike: Counter[str] = Counter()
         for fault in faults:
+            # No name has a part in it, so the luck does not depend on how a trace spells them.
+            alike[kind := f"{fault.type} {fault.start:.3f}"] += 1
+            self._lots[fault.key] = f"{kind} {alike[kind]}"
             self._clock.at(fault.start, lambda fault=fault: self._begin(fault))  # type: ignore[misc]
 
     def node(self, name: str) -> Node:
@@ -84,7 +90,7 @@ class Machines:
             if (
                 not broken
                 and fault.type not in but
-                and self._assumed.luck(fault.key, "cure") < cures
+                and self._assumed.luck(self._lots[fault.key], "cure") < cures
             ):
                 self._end(fault)
 
@@ -110,7 +116,7 @@ class Machines:
 
     def _begin(self, fault: Fault) -> None:
         self.faults[fault.node][fault.key] = fault
-        self._latest[fault.node] = fault.key
+        self._latest[fault.node] = self._lots[fault.key]
         acted_on = self._spec.condition(fault.type).acts
         # In the trace somebody repaired a long fault. Here it lasts until a remedy ends it.
         # An Xid's alert ends by itself, and says nothing of the GPU.
@@ -139,9 +145,10 @@ class Machines:
 
     def _groups(self, names: list[str], label: str, faults: Sequence[Fault]) -> dict[str, str]:
         """Each node's rack. Nodes that the trace puts in none fill its racks up, and then more."""
-        group_of = {fault.node: fault.labels[label] for fault in faults if fault.labels.get(label)}
+        group_of = {f.node: f.labels[label].casefold() for f in faults if f.labels.get(label)}
         size, taken = self._assumed.rack_size, Counter(group_of.values())
         groups = itertools.chain(sorted(taken), (f"#{number}" for number in itertools.count(1)))
         places = (group for group in groups for _ in range(size - taken[group]))
-        rest = sorted({*names} - {*group_of}, key=lambda name: self._assumed.luck(name, "rack"))
+        lots = {name: self._assumed.luck(number, "rack") for number, name in enumerate(names)}
+        rest = sorted((name for name in names if name not in group_of), key=lots.__getitem__)
         return group_of | dict(zip(rest, places, strict=False))

@@ -11,6 +11,7 @@ from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.run import rehearse
 from nodeward.rehearsal.traces.trace import Trace
+from nodeward.rehearsal.verdict import Runs, Verdict, verdict
 from nodeward.reports.tables import Sheet
 from nodeward.reports.totals import Figures, Totals
 
@@ -31,6 +32,8 @@ class Result:
     totals: list[Totals]
     columns: list[tuple[str, Figures]]
     notes: list[str]
+    # Each further policy against the first.
+    verdicts: list[Verdict]
 
     @property
     def headline(self) -> str:
@@ -58,6 +61,7 @@ class Result:
                 "skipped": [{"name": n, "reason": why, "count": c} for (n, why), c in skipped],
             },
             "notes": self.notes,
+            "verdicts": [one.model_dump(mode="json") for one in self.verdicts],
             "assumptions": self.assumed.model_dump(),
             "policies": [
                 {"policy": label, **figures.model_dump(mode="json")}
@@ -85,7 +89,22 @@ def compare(trace: Trace, contenders: Sequence[Contender], assumed: Assumptions)
         notes += _not_acted_on(contender, trace)
     totals = [rehearse(trace.faults, c.pool, c.spec, assumed).totals for c in contenders]
     columns = [(c.label, one.figures()) for c, one in zip(contenders, totals, strict=True)]
-    return Result(trace, assumed, totals, columns, notes)
+    verdicts = []
+    if len(contenders) > 1:
+        first, *others = (
+            _over_seeds(trace, contender, figures, assumed)
+            for contender, (_, figures) in zip(contenders, columns, strict=True)
+        )
+        verdicts = [verdict(first, other, assumed) for other in others]
+        notes.append(f"The tables are for seed {assumed.seed}.")
+    return Result(trace, assumed, totals, columns, notes, verdicts)
+
+
+def _over_seeds(trace: Trace, one: Contender, first: Figures, assumed: Assumptions) -> Runs:
+    seeds = range(assumed.seed + 1, assumed.seed + assumed.seeds)
+    further = (assumed.model_copy(update={"seed": seed}) for seed in seeds)
+    runs = (rehearse(trace.faults, one.pool, one.spec, its) for its in further)
+    return Runs(one.label, one.spec, [first, *(run.totals.figures(0) for run in runs)])
 
 
 def _not_acted_on(contender: Contender, trace: Trace) -> Iterator[str]:

@@ -43,17 +43,16 @@ class Mapping:
     def apply(self, trace: Trace) -> Trace:
         """The faults that have a type, in the order of their starts."""
         mapped, seen = Trace([], Counter(trace.skipped), list(trace.notes)), set()
-        for fault in sorted(trace.faults, key=lambda fault: (fault.start, fault.key)):
-            found = self._type_of(fault) or self._otherwise
+        for fault in sorted(map(self._canonical, trace.faults), key=_order):
             if fault.xid and int(fault.xid) in APPLICATION_XIDS:
                 mapped.skipped[fault.name, f"Xid {fault.xid} is an application's error"] += 1
-            elif found in ("", _IGNORE):
-                mapped.skipped[fault.name, "ignored" if found else "not in the mapping"] += 1
+            elif fault.type in ("", _IGNORE):
+                mapped.skipped[fault.name, "ignored" if fault.type else "not in the mapping"] += 1
             elif fault.key in seen:
                 mapped.skipped[fault.name, "the same as another row"] += 1
             else:
                 seen.add(fault.key)
-                mapped.faults.append(replace(fault, type=found))
+                mapped.faults.append(fault)
         names = {_normalised(fault.name) for fault in mapped.faults}
         if self._file == DEFAULT_MAPPING and names & self._given.keys():
             mapped.notes.append("The default mapping of its fault names is model-labelled.")
@@ -74,6 +73,10 @@ class Mapping:
         text = read_text(self._file).rstrip()
         return "\n".join([text, *(heading + lines if lines else [])])
 
+    def _canonical(self, fault: Fault) -> Fault:
+        found = self._type_of(fault) or self._otherwise
+        return replace(fault, type=found, node=_normalised(fault.node), gpu=_normalised(fault.gpu))
+
     def _type_of(self, fault: Fault) -> str:
         name, code = _normalised(fault.name), int(fault.xid or 0)
         if {spec.xid_overrides.get(code) for spec in self._specs} == {""}:
@@ -83,6 +86,12 @@ class Mapping:
             or fault_of(fault.labels, self._specs)[0]
             or self._own.get(name, "")
         )
+
+
+def _order(fault: Fault) -> tuple[object, ...]:
+    """Not the order of the rows. Of two rows for one fault, the longer comes first and is kept."""
+    labels = sorted((key, value.casefold()) for key, value in fault.labels.items())
+    return fault.start, fault.type, fault.xid, -fault.lasted, fault.node, fault.gpu, labels
 
 
 def _normalised(name: str) -> str:

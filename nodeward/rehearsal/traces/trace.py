@@ -34,7 +34,7 @@ class Fault:
     @property
     def key(self) -> str:
         """As an alert's: its series, a dot, and its start."""
-        series = f"{self.node}|{self.name}|{self.gpu}|{self.xid}".replace(".", "|")
+        series = f"{self.node}|{self.type}|{self.gpu}|{self.xid}".replace(".", "|")
         return f"{series}.{round(self.start * 1000):x}"
 
     def alert(self) -> Alert:
