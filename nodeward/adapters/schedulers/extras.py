@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol, runtime_checkable
 
+from nodeward.model.checks import CheckResult
 from nodeward.model.nodes import Gpus, Node
 from nodeward.model.reasons import Reason
 from nodeward.policies.drain.budgets import KnownBudgets
@@ -16,7 +17,7 @@ from nodeward.policies.drain.pods import Pod
 class TaskPod:
     """A program to run once on a held node."""
 
-    kind: Literal["test", "collect", "reset"]
+    kind: Literal["test", "collect", "reset", "action"]
     # The same key finds the same run again, after a crash.
     key: str
     until: float
@@ -27,6 +28,12 @@ class TaskPod:
     gpu: str = ""
     # What a test is to be given.
     gpus: Gpus = field(default_factory=Gpus)
+    # For an action: more arguments, and whether a kubelet must not run it again after a boot.
+    args: tuple[str, ...] = ()
+    this_boot_only: bool = False
+    may_start: bool = True
+    # The node was not drained, and its pods must stay.
+    beside_pods: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +41,26 @@ class Run:
     """A program's state. Only one that has `ended` says anything about the hardware.
 
     `stalled`: it cannot start, which may pass. `broken`: it will never start. `stopped`: the
-    kubelet or a person ended it. `overdue`: it ran until its time was up.
+    kubelet or a person ended it. `overdue`: it ran until its time was up. Only an action can be
+    `refused` (no pod was made) or `absent` (it has no pod, and may not start one).
     """
 
-    state: Literal["waiting", "stalled", "broken", "running", "stopped", "overdue", "ended"]
+    state: Literal[
+        "waiting",
+        "stalled",
+        "broken",
+        "running",
+        "stopped",
+        "overdue",
+        "ended",
+        "refused",
+        "absent",
+    ]
     detail: str = ""
     exit_code: int = 0
     output: str = ""
+    # Tells one version of a program that has ended well from another.
+    program: str = field(default="", compare=False)
 
 
 class NodeOperations(Protocol):
@@ -48,6 +68,9 @@ class NodeOperations(Protocol):
 
     async def run(self, node: Node, task_pod: TaskPod) -> Run:
         """Start the task pod unless it exists, and return its state."""
+
+    async def check_template(self, name: str) -> list[str]:
+        """What would stop a task pod from being made from this template."""
 
     async def restart_plugin(self, node: Node, since: float) -> Run:
         """Restart the device plugin, unless it has started after `since`."""
@@ -66,6 +89,14 @@ class NodeOperations(Protocol):
 
     async def unshield(self, name: str) -> bool:
         """Let autoscalers remove the held node again. False: it was not protected."""
+
+
+class Checks(Protocol):
+    async def record(self, node: Node, result: CheckResult) -> None:
+        """Keep the result on the node, in the place of that check's last one."""
+
+    async def job_waiting_for(self, node: Node) -> str:
+        """The name of a job that has no node yet and could run on this one, or nothing."""
 
 
 class Requeue(Enum):
@@ -111,6 +142,7 @@ class Extras:
     follow_budgets: Callable[[KnownBudgets], Awaitable[None]] | None = None
     # Each worker runs this for as long as it lives.
     background: Callable[[], Coroutine[None, None, None]] | None = None
+    checks: Checks | None = None
 
 
 @runtime_checkable

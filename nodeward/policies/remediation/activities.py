@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from nodeward.faults.bundle import DiagnosticBundle
+from nodeward.model.checks import VERIFY_TEST
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Question, Repair
 from nodeward.model.nodes import Gpus
@@ -18,8 +19,9 @@ from nodeward.policies.drain.pods import Pod, not_left_in_place
 from nodeward.policies.machine import Activity
 from nodeward.policies.matching.node_faults import Heeded
 from nodeward.policies.messages import Answer, Request
+from nodeward.policies.spec.checks import ActiveTest
 from nodeward.policies.spec.drains import Drain, PodRule
-from nodeward.policies.spec.policy import ActiveTest, Collector
+from nodeward.policies.spec.policy import Collector
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class Target:
     hung: list[str] = field(default_factory=list)
     # Only this GPU's pods must leave. It is never set for a step that ends the boot.
     one_gpu: OneGpu | None = None
+    # As `Assignment.attempt`.
+    attempt: int = 0
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)
@@ -66,6 +70,8 @@ class Result(StrEnum):
     # Going on would cost more than the engine may decide alone.
     TOO_COSTLY = "too-costly"
     FAILED = "failed"
+    # A check has ended well, with a figure far below that of its peers.
+    SLOW = "slow"
     # A service did not let the step see or act. That is no evidence of a fault.
     UNKNOWN = "unknown"
 
@@ -83,7 +89,7 @@ class Outcome:
     requeued: list[str] = field(default_factory=list)
     # Why it was refused.
     reason: Reason | None = None
-    # The drain has evicted or requeued something, whatever its result.
+    # Whatever the result, the drain has evicted or requeued something, or the action may have run.
     disrupted: bool = False
     one_gpu: OneGpu | None = None
 
@@ -142,11 +148,30 @@ class RemedyInput:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionInput:
+    target: Target
+    action: Step
+    faults: list[str]
+    gpus: list[str]
+    is_rung: bool = False
+    # The node has just booted, and must be Ready first.
+    after_boot: bool = False
+    # As `RebootInput.stranded`.
+    stranded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class TestInput:
     target: Target
     key: str
     test: ActiveTest
     gpus: Gpus
+    check: str = VERIFY_TEST
+    slow_percent: int = 0
+    # It ends when a job waits for the node.
+    gives_way: bool = False
+    # The node was not drained.
+    beside_pods: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +182,10 @@ class RebootInput:
     timeout: float
     # The kubelet is dead, so pods that are evicted and cannot be seen to end do not count.
     stranded: bool
+    # The actions that it applies. A boot from before their end does not count as this remedy.
+    applies: list[Step] = field(default_factory=list)
+    # A reset may have made the workflow forget this remedy, and go past its boot to an action.
+    may_be_forgotten: bool = False
 
     @property
     def rung(self) -> int:
@@ -240,6 +269,7 @@ READ_AGAIN = Activity("readAgain", list[Question], Outcome, 30, 0, must_finish=T
 COLLECT = Activity("collectEvidence", CollectInput, DiagnosticBundle)
 RESTART_PLUGIN = Activity("restartDevicePlugin", RemedyInput, Outcome)
 RESET_GPU = Activity("resetGpu", RemedyInput, Outcome)
+RUN_ACTION = Activity("runAction", ActionInput, Outcome, must_finish=True)
 REBOOT = Activity("reboot", RebootInput, Outcome, must_finish=True)
 AWAIT_BOOT = Activity("awaitBoot", AwaitBootInput, Outcome)
 WITHDRAW_REBOOT = Activity("withdrawReboot", Target, Outcome, must_finish=True)
@@ -248,7 +278,7 @@ VERIFY = Activity("verify", VerifyInput, Outcome)
 TEST = Activity("testNode", TestInput, Outcome)
 UNCORDON = Activity("uncordon", UncordonInput, Outcome, must_finish=True)
 
-DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name)
+DISRUPTIVE = (DRAIN.name, FORCE_DRAIN.name, RESTART_PLUGIN.name, RESET_GPU.name, RUN_ACTION.name)
 
 WATCH_TICKET = Activity("watchTicket", Watch, TicketChange)
 SILENCE = Activity("silence", str, str, 5 * MINUTE)

@@ -14,8 +14,10 @@ from nodeward.model.runbooks import MILD_REMEDIES, REMEDIES, Step
 from nodeward.model.wording import one_line
 from nodeward.policies.machine import Activity, ActivityEnded
 from nodeward.policies.remediation import (
+    actions,
     activities,
     approvals,
+    checks,
     draining,
     gpu_scope,
     planned,
@@ -41,7 +43,7 @@ def enter_next(run: Runner) -> None:
         target = run.target_until(run.now + timeouts.reset_gpu)
         run.start(activities.CLEAN_UP, target, "Undo what the last step set up")
     elif state.step and gpu_scope.prepare(run):
-        _ENTER[state.step](run)
+        (actions.run_action if state.step.is_action else _ENTER[state.step])(run)
 
 
 def activity_failed(run: Runner, ended: ActivityEnded) -> None:
@@ -144,11 +146,14 @@ ON_RESULT: dict[Activity[Any], Callable[[Runner, Any, Any], None]] = {
     activities.FORCE_DRAIN: draining.forced,
     activities.RESTART_PLUGIN: remedies.mild_applied,
     activities.RESET_GPU: remedies.mild_applied,
+    activities.RUN_ACTION: actions.action_ended,
     activities.REBOOT: remedies.reboot_sent,
     activities.AWAIT_BOOT: remedies.boot_awaited,
     activities.WITHDRAW_REBOOT: _withdrawn,
     activities.CLEAN_UP: _cleaned_up,
     activities.VERIFY: verifying.verified,
-    activities.TEST: verifying.tested,
+    activities.TEST: checks.ended,
+    checks.AWAIT_GPUS: checks.joined,
+    checks.AWAIT_IDLE: checks.idle_awaited,
     activities.UNCORDON: verifying.uncordoned,
 }

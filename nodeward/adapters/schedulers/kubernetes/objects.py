@@ -23,6 +23,7 @@ from nodeward.adapters.schedulers.unreadable import (
     read_mark,
 )
 from nodeward.config.models import Kubernetes
+from nodeward.faults.amd import is_uncounted_amd
 from nodeward.faults.conditions import MOST_TEXT, may_show_fault
 from nodeward.model.nodes import (
     Gpus,
@@ -44,6 +45,7 @@ BMC = "nodeward.dev/bmc"
 REBOOT_POD = "nodeward.dev/reboot-pod"
 TASK_POD = "nodeward.dev/chore"
 STAND_DOWN = "nodeward.dev/stand-down"
+CHECKED = "checks.nodeward.dev/"
 SWITCH = "nodeward-pause"
 
 # To an autoscaler, a drained node looks like one that nobody needs.
@@ -52,7 +54,7 @@ AUTOSCALER_MARKS = (
     "karpenter.sh/do-not-disrupt",
 )
 _SHARED_MARKS = (*AUTOSCALER_MARKS, gpu_operator.WAS_CORDONED)
-_MOST_CONDITIONS = 100
+_MOST_CONDITIONS, _LONGEST_RESULT = 100, 8000
 
 _MARKS: dict[str, tuple[str, TypeAdapter[Any]]] = {
     HOLD: ("hold", TypeAdapter(Hold)),
@@ -98,6 +100,12 @@ def _metadata(raw: Json) -> Json:
             key: as_name(annotations[key]) for key in _SHARED_MARKS if key in annotations
         },
         "released_at": _time_or_unknown(annotations.get(RELEASED_AT)),
+        "created_at": _time_or_unknown(raw["metadata"].get("creationTimestamp")),
+        "checks": {
+            key.removeprefix(CHECKED): text[:_LONGEST_RESULT]
+            for key, text in annotations.items()
+            if key.startswith(CHECKED)
+        },
         "taints": tuple(raw.get("spec", {}).get("taints", ())),
     }
 
@@ -156,7 +164,7 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     usable |= {devices.DRA: dra} if dra else {}
     rdma = [devices.counts(room, settings.rdma_resources) for room in rooms]
     shape, had = devices.recall(labels, before, time.time())
-    promising = {} if devices.is_uncounted_amd(labels, settings.gpu_resources) else labels
+    promising = {} if is_uncounted_amd(labels, settings.gpu_resources) else labels
     whole = devices.whole(promising, [usable, fitted], had, hami)
     check_gpus(Gpus(usable, 0, rdma[0]))
     # A plugin that has stopped looks the same at first. After 5 minutes, its capacity is 0 too.

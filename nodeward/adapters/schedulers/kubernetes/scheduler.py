@@ -19,6 +19,7 @@ from nodeward.adapters.schedulers.kubernetes import evictions, gpu_operator, vol
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.boots import announced_boots
 from nodeward.adapters.schedulers.kubernetes.budgets import follow_budgets
+from nodeward.adapters.schedulers.kubernetes.checks import KubernetesChecks, without_startup_taint
 from nodeward.adapters.schedulers.kubernetes.device_taints import DeviceTaints
 from nodeward.adapters.schedulers.kubernetes.events import EVENTS, event_of
 from nodeward.adapters.schedulers.kubernetes.feed import Feed, items
@@ -42,6 +43,7 @@ from nodeward.config.models import Kubernetes
 from nodeward.errors import ServiceError
 from nodeward.faults.catalog import ALLOCATABLE_LOW
 from nodeward.faults.health import FailedCheck, as_offered
+from nodeward.model.actions import ActionIntent
 from nodeward.model.audit import Entry
 from nodeward.model.fields import MINUTE
 from nodeward.model.nodes import Hold, Node, RebootIntent
@@ -89,8 +91,13 @@ class KubernetesScheduler:
         self._device_taints = DeviceTaints(api, self.inventory)
         self._operations = KubernetesOperations(api, settings, self.read, self._device_taints)
         self._gangs = KubernetesGangs(api, self.inventory, settings.gpu_resources, locks)
+        self._checks = KubernetesChecks(api, settings.gpu_resources)
         self.extras = Extras(
-            self._operations, self._gangs, partial(follow_budgets, api), self._keep_taints
+            self._operations,
+            self._gangs,
+            partial(follow_budgets, api),
+            self._keep_taints,
+            checks=self._checks,
         )
 
     async def follow(self) -> None:
@@ -149,11 +156,18 @@ class KubernetesScheduler:
         marks = {HOLD: None, REBOOT: None, **unshielded(node)}
         if node.cordoned:
             marks[RELEASED_AT] = as_time(time.time()).isoformat(timespec="seconds")
-        return await self._patch(node, marks, spec | gpu_operator.taints(node, booting=False))
+        spec |= gpu_operator.taints(node, booting=False)
+        return await self._patch(
+            node, marks, without_startup_taint(node, spec) if node.cordoned else spec
+        )
 
     async def record_reboot(self, node: Node, intent: RebootIntent | None) -> bool:
         spec = gpu_operator.taints(node, booting=bool(intent and intent.boot_id == node.boot_id))
         return await self._patch(node, {REBOOT: intent and to_json(intent).decode()}, spec)
+
+    async def record_actions(self, node: Node, intents: list[ActionIntent]) -> bool:
+        hold = node.hold and to_json(replace(node.hold, actions=intents)).decode()
+        return await self._patch(node, {HOLD: hold}, {})
 
     async def pods(self, name: str) -> Sequence[Pod]:
         found = await items(self.api, _PODS, _on_node(name))
@@ -192,6 +206,7 @@ class KubernetesScheduler:
         return await lacking(self.api, steps, self._settings.namespace)
 
     async def close(self) -> None:
+        self._checks.close()
         await self.api.close()
 
     async def _keep_taints(self) -> None:
@@ -289,6 +304,7 @@ def _hold_for(node: Node, cordon: Cordon, first_seen: float) -> Hold:
         aborted_by=cordon.aborted_by,
         foreign_cordon=node.cordoned
         and (node.hold is None or node.hold.foreign_cordon or node.only_taints),
+        actions=node.action_intents(cordon.incident),
         restore=earlier.restore if earlier else {k: v for k, v in marks.items() if v != "true"},
     )
 
