@@ -7,6 +7,7 @@ from math import comb
 from statistics import mean
 from typing import Any
 
+from nodeward.model.fields import format_duration
 from nodeward.model.wording import counted, listing
 from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
@@ -16,8 +17,8 @@ from nodeward.views.models import View
 
 # A sign test: the winner of so many seeds must be this unlikely from the toss of a coin.
 _BY_CHANCE, _FEWEST_SEEDS = 0.05, 6
-# Costs that are closer than this share are a tie.
-_TIE = 0.001
+# As shares of the cost: a tie in one seed, and a lead that is not worth more seeds.
+_TIE, _SLIGHT = 0.001, 0.01
 # A rehearsal does not use these.
 _UNUSED = {"node_selector", "dry_run"}
 
@@ -73,19 +74,19 @@ def verdict(one: Runs, other: Runs, assumed: Assumptions) -> Verdict:
         f"{amount(max(costs) - min(costs))} GPU-hours ({1 - min(costs) / (max(costs) or 1):.1%})"
     )
     score = f"It costs {saved} less on average, and less in {won} of {counted(seeds, 'seed')}"
+    matters = is_clear or min(costs) < max(costs) * (1 - _SLIGHT)
     if is_clear:
         said = [f"Verdict: {best.label} does better than {worst.label}."]
         said += [f"{score}. That is beyond chance."]
-    elif any(wins):
+    elif matters:
         said = [f"Verdict: {best.label} is ahead of {worst.label}, but that may be chance."]
         said += [f"{score}. To be sure, try --seeds {max(_FEWEST_SEEDS, 3 * seeds)}."]
     else:
-        said = [f"Verdict: {one.label} and {other.label} do equally well on this trace."]
-    said += _why(best, worst, weight) if any(wins) else []
+        said = [f"Verdict: {one.label} and {other.label} do equally well, to within 1%."]
+    said += _why(best, worst, weight) if matters else []
     shown = [f"{d.key} ({' against '.join(map(_shown, d.values))})" for d in differences]
-    said.append(
-        f"{one.label} and {other.label} differ in {listing(shown, 8) or 'no key that is rehearsed'}."
-    )
+    keys = listing(shown, 8) or "no key that is rehearsed"
+    said.append(f"{one.label} and {other.label} differ in {keys}.")
     return Verdict(
         policies=(one.label, other.label),
         differences=differences,
@@ -103,7 +104,7 @@ def _why(best: Runs, worst: Runs, weight: float) -> Iterator[str]:
 
     yield f"Its nodes are out of service for {both(lambda f: f.gpu_hours_lost)} GPU-hours."
     yield (
-        f"Its faulty nodes go on taking jobs for {both(lambda f: f.hours_faulty_in_service)} hours. "
+        f"Its faulty nodes still take jobs for {both(lambda f: f.hours_faulty_in_service)} hours. "
         f"Each such hour counts as {weight:.3g} GPU-hours, since it wastes a whole job."
     )
 
@@ -119,18 +120,17 @@ def _why(best: Runs, worst: Runs, weight: float) -> Iterator[str]:
 def _keys(spec: Spec, other: Spec) -> dict[str, Any]:
     """With the defaults written out, so that a key that only repeats one is no difference."""
     keys = spec.model_dump(mode="json", by_alias=True, exclude=_UNUSED)
-    conditions = (spec.condition(fault) for fault in sorted({*spec.conditions, *other.conditions}))
-    keys["unhealthyConditions"] = {
-        one.type: one.model_dump(mode="json", by_alias=True)
-        if one.acts
-        else _idle(one.enable_check)
-        for one in conditions
+    faults = sorted({*spec.conditions, *other.conditions})
+    return keys | {"unhealthyConditions": {fault: _condition(spec, fault) for fault in faults}}
+
+
+def _condition(spec: Spec, fault: str) -> str | dict[str, Any]:
+    if not (condition := spec.condition(fault)).acts:
+        return "only reported" if condition.enable_check else "ignored"
+    return condition.model_dump(mode="json", by_alias=True) | {
+        "durationTime": format_duration(condition.act_after),
+        "runbook": spec.runbook(fault).name,
     }
-    return keys
-
-
-def _idle(is_checked: bool) -> str:
-    return "only reported" if is_checked else "ignored"
 
 
 def _differences(key: str, one: Any, other: Any) -> Iterator[Difference]:
@@ -143,5 +143,5 @@ def _differences(key: str, one: Any, other: Any) -> Iterator[Difference]:
 
 def _shown(value: Any) -> str:
     if value is None or isinstance(value, dict):
-        return "set" if value else "not set"
+        return "on" if value else "not set"
     return value if isinstance(value, str) else json.dumps(value)
