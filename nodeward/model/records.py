@@ -1,10 +1,12 @@
 """The little that is kept of an incident for reports. It is built from audit entries."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nodeward.model.audit import Action, Entry
+from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence, Past
 from nodeward.model.planned import PLANNED, WORK_FAILED
 from nodeward.model.reasons import Reason
@@ -27,6 +29,10 @@ _ENDS_A_WAIT = (
 )
 _ENDINGS = (Action.RELEASED, Action.CLOSED)
 _MOST_WAITS, _MOST_GPUS, _MOST_XIDS = 50, 16, 16
+# So many nodes of a pool with one fault at once are a storm, even if no breaker trips.
+A_STORM = 4
+# An audit log does not give the breaker's `within`, so this is its default.
+_STORM_WITHIN = 10 * MINUTE
 
 COUNTED = frozenset(
     {
@@ -250,7 +256,21 @@ def records_from(entries: Iterable[Entry]) -> IncidentRecords:
             record.end(entry.at)
     for key, kind in planned.items():
         known[key].faults, known[key].gpus = kind, []
+    _mark_storms([r for r in recorded.records if r.cordoned_at and not r.is_planned])
     return recorded
+
+
+def _mark_storms(records: Iterable[Record]) -> None:
+    alike: defaultdict[tuple[str, ...], list[Record]] = defaultdict(list)
+    for record in records:
+        (its := alike[record.cluster, record.pool, *record.faults[:1]]).append(record)
+        last = its[-A_STORM:]
+        if (
+            len({one.node for one in last if one.opened_at + _STORM_WITHIN > record.opened_at})
+            == A_STORM
+        ):
+            for one in last:
+                one.in_storm = True
 
 
 def _follow_work(planned: dict[tuple[str, str], list[str]], record: Record, entry: Entry) -> None:

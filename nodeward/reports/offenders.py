@@ -34,16 +34,19 @@ def worst_nodes(records: Sequence[Record], most: int, lost: Lost) -> list[Offend
 
 
 def worst_gpus(records: Sequence[Record], most: int, lost: Lost) -> list[Offender]:
-    names = [name for record in records for name in record.gpus]
+    ids = {name: gpu_id(name) for name in {name for record in records for name in record.gpus}}
+
+    def key_of(record: Record, name: str) -> str:
+        # An index or a PCI address means a GPU only within one node.
+        return ids[name] or f"{record.cluster}\0{record.node}\0{name}"
+
+    keys = [key_of(record, name) for record in records for name in record.gpus]
     named = [record for record in records for _ in record.gpus]
-    ids = {name: gpu_id(name) for name in set(names)}
-    # An index or a PCI address means a GPU only within one node.
-    keys = [
-        ids[name] or f"{r.cluster}\0{r.node}\0{name}" for name, r in zip(names, named, strict=True)
+    return [
+        _offender(its, name, lost, _blame_in_gpu(its))
+        for key, its in _rank(keys, named, most, lost)
+        for name in [name for name in its[-1].gpus if key_of(its[-1], name) == key][:1]
     ]
-    spelled = dict(zip(keys, names, strict=True))
-    ranked = _rank(keys, named, most, lost)
-    return [_offender(its, spelled[key], lost, _blame_in_gpu(its)) for key, its in ranked]
 
 
 def _rank(

@@ -2,16 +2,23 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
 
 from nodeward.model.planned import PLANNED
-from nodeward.model.records import GroupBy, IncidentRecords, Record
+from nodeward.model.records import GroupBy, IncidentRecords, Raised, Record
 from nodeward.reports.series import Series
 from nodeward.reports.totals import Figures, Totals
 from nodeward.views.models import View
 
 UNKNOWN = "(unknown)"
+_NAMES: dict[GroupBy, Callable[[Any], str]] = {
+    GroupBy.POOL: lambda one: one.pool and f"{one.cluster}/{one.pool}",
+    GroupBy.CLUSTER: attrgetter("cluster"),
+    GroupBy.MODEL: attrgetter("model"),
+}
 
 
 class Group(View):
@@ -53,20 +60,18 @@ def without_collection() -> Iterator[None]:
 
 
 def _groups(totals: Totals, by: GroupBy) -> list[Group]:
-    parts: defaultdict[str, IncidentRecords] = defaultdict(IncidentRecords)
-    # A rollout has no fault.
-    for record in totals.records + (totals.planned if by is not GroupBy.FAULT else []):
-        for name in _groups_of(record, by):
-            parts[name or UNKNOWN].records.append(record)
-    for alarm in totals.alarms if by in (GroupBy.POOL, GroupBy.CLUSTER) else ():
-        pool = alarm.pool and f"{alarm.cluster}/{alarm.pool}"
-        parts[(pool if by is GroupBy.POOL else alarm.cluster) or UNKNOWN].alarms.append(alarm)
-    return [Group(name=name, figures=totals.of(part).figures(0)) for name, part in parts.items()]
-
-
-def _groups_of(record: Record, by: GroupBy) -> list[str]:
+    records: defaultdict[str, list[Record]] = defaultdict(list)
+    alarms: defaultdict[str, list[Raised]] = defaultdict(list)
     if by is GroupBy.FAULT:
-        return [fault for fault in record.faults if fault not in PLANNED] or [""]
-    if by is GroupBy.POOL:
-        return [record.pool and f"{record.cluster}/{record.pool}"]
-    return [record.model if by is GroupBy.MODEL else record.cluster]
+        for record in totals.records:
+            for fault in record.faults or [UNKNOWN]:
+                records[fault].append(record)
+    else:
+        name_of = _NAMES[by]
+        for record in totals.records + totals.planned:
+            records[name_of(record) or UNKNOWN].append(record)
+        for alarm in totals.alarms if by is not GroupBy.MODEL else ():
+            alarms[name_of(alarm) or UNKNOWN].append(alarm)
+    names = {*records, *alarms} - (PLANNED if by is GroupBy.FAULT else set())
+    parts = {name: IncidentRecords(0, records[name], alarms[name]) for name in names}
+    return [Group(name=name, figures=totals.of(part).figures(0)) for name, part in parts.items()]

@@ -51,12 +51,17 @@ async def report_on(
     recent = await asyncio.gather(*(cluster.workflows.recent_records() for cluster in clusters))
     # Records move from the coordinator to the database, so in this order none slips between.
     await asyncio.gather(*(c.history.catch_up(c.name) for c in clusters if c.history))
-    with without_collection():
+
+    async def add_up() -> Report:
         each = {
             cluster.name: await _with_stored(cluster, its, start)
             for cluster, its in zip(clusters, recent, strict=True)
         }
         return await asyncio.to_thread(_report, each, start, end or time.time(), worst, by)
+
+    # The records are freed by the time that the collector runs again.
+    with without_collection():
+        return await add_up()
 
 
 def may_see(cluster: Cluster, record: Record) -> bool:
@@ -71,8 +76,10 @@ async def _with_stored(cluster: Cluster, recent: IncidentRecords, since: float) 
         expired = await cluster.history.expired_before(cluster.name)
     # Only these can be in both.
     shared = {record.incident for record in recent.records}
-    records = [record for record in stored.records if record.incident not in shared]
-    records += latest_of_each(recent.records + [r for r in stored.records if r.incident in shared])
+    records, twice = list[Record](), [*recent.records]
+    for record in stored.records:
+        (twice if record.incident in shared else records).append(record)
+    records += latest_of_each(twice)
     alarms = dict.fromkeys(replace(a, cluster=cluster.name) for a in stored.alarms + recent.alarms)
     return IncidentRecords(
         since=max(expired, min((one.since for one in (recent, stored) if one.since), default=0.0)),

@@ -41,6 +41,8 @@ STEPS = {
     Step.COLLECT: ({}, {"collector": {"podTemplate": "logs"}}, Action.RELEASED),
     Step.RESTART_PLUGIN: ({}, {"rule": {"runbook": "restart-plugin"}}, Action.PLUGIN_RESTARTED),
     Step.RESET_GPU: ({}, {"rule": {"runbook": "reset"}}, Action.GPU_RESET),
+    # A trace does not say which job has which GPU, so the whole node is drained.
+    Step.FIND_GPU_PODS: ({}, {"rule": {"scope": "gpu"}}, Action.GPU_RESET),
     Step.TEST: ({}, {"verify": {"test": {"image": "dcgm"}}}, Action.TESTED),
     Step.REBOOT: ({}, {}, Action.REBOOT_REQUESTED),
     Step.POWER_CYCLE: ({"rebootCures": 0, "powerCycleCures": 1}, {}, Action.POWER_CYCLE_REQUESTED),
@@ -56,7 +58,8 @@ STEPS = {
 }
 
 
-@pytest.mark.parametrize("step", Step)
+# Only planned work awaits a return, and a trace has none.
+@pytest.mark.parametrize("step", [step for step in Step if step is not Step.AWAIT_RETURN])
 def test_every_step_can_be_rehearsed(step):
     assert step in STEPS, "Give its activities stand-ins in rehearsal/steps.py, and list it here."
     assume, policy, action = STEPS[step]

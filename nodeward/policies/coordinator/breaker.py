@@ -7,6 +7,7 @@ from math import exp, lgamma
 
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.reasons import Reason
+from nodeward.model.records import A_STORM
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.facts import group_name
 from nodeward.policies.coordinator.gates import explaining_group
@@ -18,8 +19,6 @@ Faulted = Mapping[str, Collection[str]]
 
 # A label is named if this share of the faulty nodes have it, and chance would seldom give that.
 _MOST, _BY_CHANCE = 0.8, 0.1
-# So many nodes with one fault are a storm for their GPUs' history, even if no breaker trips.
-_A_STORM = 4
 
 
 def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
@@ -50,7 +49,7 @@ def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
     for node, faults in faulted.items():
         incident = state.incidents.get(node)
         is_new = incident and not incident.record.in_storm
-        if incident and is_new and (is_trip or all(counts[f] >= _A_STORM for f in faults)):
+        if incident and is_new and (is_trip or all(counts[f] >= A_STORM for f in faults)):
             incident.record.in_storm = True
             state.unsaved.add(node)
 
