@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from nodeward.adapters.cautions import cautions
+from nodeward.adapters.cautions import cautions, nobody_is_told
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -135,6 +135,7 @@ class OperatorService:
         for settings in self._policies.config.clusters:
             if settings.name in nodes:
                 whole.warnings += cautions(settings, nodes[settings.name])
+        whole.warnings += nobody_is_told(self._policies.config)
         whole.warnings = list(dict.fromkeys(whole.warnings))
         if len(failures) == len(clusters):
             raise failures[0]
