@@ -42,7 +42,7 @@ STEPS = {
     Step.RESTART_PLUGIN: ({}, {"rule": {"runbook": "restart-plugin"}}, Action.PLUGIN_RESTARTED),
     Step.RESET_GPU: ({}, {"rule": {"runbook": "reset"}}, Action.GPU_RESET),
     # A trace does not say which job has which GPU, so the whole node is drained.
-    Step.FIND_GPU_PODS: ({}, {"rule": {"scope": "gpu"}}, Action.GPU_RESET),
+    Step.FIND_GPU_PODS: ({}, {"rules": {PCIE: {"scope": "gpu"}}}, Action.GPU_RESET),
     Step.TEST: ({}, {"verify": {"test": {"image": "dcgm"}}}, Action.TESTED),
     Step.REBOOT: ({}, {}, Action.REBOOT_REQUESTED),
     Step.POWER_CYCLE: ({"rebootCures": 0, "powerCycleCures": 1}, {}, Action.POWER_CYCLE_REQUESTED),

@@ -43,7 +43,7 @@ def awaited(state: State, out: Commands) -> set[str]:
     return {one.node for one in incidents if _is_due(one) and not one.running}
 
 
-def looked_up(state: State, ended: ActivityEnded) -> None:
+def looked_up(state: State, _: Commands, ended: ActivityEnded) -> None:
     asked: StrikesInput = ended.input
     # The database lacks the incidents that are open or have only just ended.
     recent = [one.record for one in state.finished.values() if one.record]
