@@ -166,11 +166,22 @@ def test_this_is_no_strike_against_a_gpu(cause):
     assert (site.count(Step.REBOOT)["n0"], site.strikes()) == (1, [])
 
 
-def test_a_fault_that_passes_by_itself_is_no_strike():
-    site = WithDatabase()
-    site.pause()
+def test_a_fault_that_passes_before_any_remedy_is_no_strike():
+    site = WithDatabase(budget={"maxHealNodesPerHour": 0})
     site.resolve(*site.fire("n0", gpu=UUID))
-    assert (len(site.state.finished), site.strikes()) == (1, [])
+    site.run()
+    assert (site.count("release"), site.strikes()) == ({"n0": 1}, [])
+
+
+def test_a_person_who_asks_for_a_heal_is_obeyed_whatever_the_gpus_past():
+    site = WithDatabase()
+    site.stored = elsewhere(UUID)
+    site.pause()
+    site.fire("n0", gpu=UUID)
+    site.ask(Verb.HEAL, "n0", fault=LOST)
+    site.pause(False)
+    site.run()
+    assert (site.count(Step.REBOOT), site.ticketed) == ({"n0": 1}, set())
 
 
 def test_a_fault_of_the_whole_node_is_rebooted_whatever_one_gpus_past():
