@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Mapping:
     def apply(self, trace: Trace) -> Trace:
         """The faults that have a type, in the order of their starts."""
         mapped, seen = Trace([], Counter(trace.skipped), list(trace.notes)), set()
-        for fault in sorted(map(self._canonical, trace.faults), key=_order):
+        for fault in sorted(self._canonical(trace.faults), key=_order):
             if fault.xid and int(fault.xid) in APPLICATION_XIDS:
                 mapped.skipped[fault.name, f"Xid {fault.xid} is an application's error"] += 1
             elif fault.type in ("", _IGNORE):
@@ -73,9 +73,13 @@ class Mapping:
         text = read_text(self._file).rstrip()
         return "\n".join([text, *(heading + lines if lines else [])])
 
-    def _canonical(self, fault: Fault) -> Fault:
-        found = self._type_of(fault) or self._otherwise
-        return replace(fault, type=found, node=_normalised(fault.node), gpu=_normalised(fault.gpu))
+    def _canonical(self, faults: Sequence[Fault]) -> Iterator[Fault]:
+        """With their types, and one spelling for each node and each GPU."""
+        names = sorted({name for fault in faults for name in (fault.node, fault.gpu)})
+        spelled = {_normalised(name): name for name in names}
+        for fault in faults:
+            node, gpu = spelled[_normalised(fault.node)], spelled[_normalised(fault.gpu)]
+            yield replace(fault, type=self._type_of(fault) or self._otherwise, node=node, gpu=gpu)
 
     def _type_of(self, fault: Fault) -> str:
         name, code = _normalised(fault.name), int(fault.xid or 0)
@@ -91,7 +95,14 @@ class Mapping:
 def _order(fault: Fault) -> tuple[object, ...]:
     """Not the order of the rows. Of two rows for one fault, the longer comes first and is kept."""
     labels = sorted((key, value.casefold()) for key, value in fault.labels.items())
-    return fault.start, fault.type, fault.xid, -fault.lasted, fault.node, fault.gpu, labels
+    return (
+        fault.start,
+        fault.type,
+        fault.xid,
+        -fault.lasted,
+        _normalised(f"{fault.node} {fault.gpu}"),
+        labels,
+    )
 
 
 def _normalised(name: str) -> str:
