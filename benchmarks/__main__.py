@@ -16,6 +16,7 @@ NAMES = (
     "storm",
     "rollout",
     "rehearsal",
+    "report",
     "rules",
 )
 

@@ -176,6 +176,7 @@ def _worker(
             NodeDecider(client).decide,
             history.archive,
             history.store,
+            history.find_strikes,
             coordination.cordon,
             coordination.cordon_burst,
             coordination.deliver,

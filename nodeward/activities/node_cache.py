@@ -26,6 +26,7 @@ _SHARED_LABELS = (
     "row",
     "zone",
     "gpu.product",
+    "gpu.product-name",
     "cuda.driver-version.full",
 )
 

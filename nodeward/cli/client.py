@@ -78,6 +78,9 @@ class Engine:
     def report(self, **query: object) -> Any:
         return self._call("GET", f"report?{urlencode(query)}")
 
+    def history(self, kind: str, name: str) -> Any:
+        return self._call("GET", f"history/{kind}/{quote(name, safe='')}")
+
     def post(self, route: str, **body: object) -> Any:
         return self._call("POST", route, {key: value for key, value in body.items() if value != ""})
 

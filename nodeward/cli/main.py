@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nodeward.cli import demo, installation, operating, rehearse, report, rollouts
+from nodeward.cli import demo, history, installation, operating, rehearse, report, rollouts
 from nodeward.cli.replies import kind_of
 from nodeward.errors import NodewardError
 
@@ -23,6 +23,7 @@ for command in installation.COMMANDS:
     app.command(rich_help_panel="Run it")(command)
 for command in operating.COMMANDS:
     app.command(rich_help_panel="Operate it")(command)
+app.command(rich_help_panel="Operate it")(history.history)
 app.command(rich_help_panel="Operate it")(report.report)
 app.add_typer(rollouts.app, name="rollout", rich_help_panel="Operate it")
 

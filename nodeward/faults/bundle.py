@@ -51,6 +51,12 @@ class DiagnosticBundle:
     # What could not be collected, and why.
     gaps: list[str] = field(default_factory=list)
 
+    def about(self, gpus: Collection[str]) -> "DiagnosticBundle":
+        """The little that a GPU's history keeps."""
+        cards = [card for card in self.cards if card.is_among(gpus)]
+        readings = self.readings[:12] if len(cards) == 1 else []
+        return DiagnosticBundle(self.at, driver=self.driver, cards=cards, readings=readings)
+
 
 def bundle_of(
     node: Node, series: Sequence[Series], gpus: Collection[str], now: float
@@ -83,6 +89,10 @@ def last_lines(output: str) -> list[str]:
     return lines if len(output) <= MOST_OUTPUT else ["(only the end is kept)", *lines[1:]]
 
 
+def serial_of(labels: Mapping[str, str]) -> str:
+    return _first(labels, _SERIAL_LABELS)
+
+
 def _first(labels: Mapping[str, str], names: Sequence[str]) -> str:
     return one_line(next(filter(None, map(labels.get, names)), ""), 80)
 
@@ -93,7 +103,7 @@ def _card(gpu: str, labels: Mapping[str, str]) -> Card:
         _first(labels, ["gpu", "gpu_id"]),
         _first(labels, ["pci_bus_id"]),
         _first(labels, ["modelName", "model_name", "card_model"]),
-        _first(labels, _SERIAL_LABELS),
+        serial_of(labels),
     )
 
 

@@ -70,6 +70,7 @@ class Evidence:
     resolved: bool = False
     # The driver says that a reset of the GPU is not enough.
     needs_reboot: bool = False
+    serial: str = ""
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]

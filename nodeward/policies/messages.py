@@ -6,6 +6,7 @@ repeated, or overtaken by a newer one, does no harm. Times are seconds since the
 
 from dataclasses import dataclass, field
 
+from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action
 from nodeward.model.checks import CheckResult
@@ -130,6 +131,8 @@ class Progress:
     # As `RemediationState.needs_cordon`.
     needs_cordon: bool = False
     checked: list[CheckResult] = field(default_factory=list)
+    # What was read of the faulty GPUs, for their history.
+    bundle: DiagnosticBundle | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

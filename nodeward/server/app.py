@@ -19,6 +19,7 @@ from nodeward.server.clusters import Cluster
 from nodeward.server.fleet import fleet_api
 from nodeward.server.fleet_page import fleet_page
 from nodeward.server.headers import SafeHeaders
+from nodeward.server.history import history_api
 from nodeward.server.limits import ALERTS_PATH, Limits
 from nodeward.server.metrics import Metrics
 from nodeward.server.receiver import Receipt, Receiver
@@ -41,7 +42,8 @@ def create_app(
     app.router.dependencies.append(Depends(enforcer(config, clusters, policies)))
     app.include_router(operator_api())
     app.include_router(fleet_api(config))
-    app.include_router(report_api(config, clusters))
+    app.include_router(report_api())
+    app.include_router(history_api())
     app.include_router(fleet_page(config))
     receiver = Receiver(clusters, config, policies, metrics)
     refusals = Refusals(metrics, receiver.show_refusal)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.config.live import LivePolicies
 from nodeward.config.models import Config
+from nodeward.faults.bundle import serial_of
 from nodeward.faults.catalog import MONITOR_BROKEN
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing, one_line
@@ -69,6 +70,7 @@ class Router:
             incoming.summary if node else "",
             hardware_of(labels),
             needs_reboot=labels.get("recovery_action") == "reboot",
+            serial=serial_of(labels),
         )
         if node:
             return home, alert

@@ -236,6 +236,8 @@ EVENTS = {
     "FollowingRunbook": "{faults} is being handled by the runbook {runbook}.",
     "NeedsHardware": "{faults} needs hardware work. A reboot does not cure it.",
     "AwaitingHardware": "{faults} needs hardware work.",
+    "GpuFailedElsewhere": "The GPU {gpu} also failed in {node} ({faults}, at {at}), so a reboot "
+    "will not fix it. Replace it. `nodeward history --gpu {gpu}` shows its past.",
     "RepeatOffender": "Reboots do not help: this is the node's incident number {count} within "
     "{within}.",
     "Tested": "{detail}",

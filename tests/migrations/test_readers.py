@@ -29,6 +29,7 @@ UNREPLAYABLE = "NODEWARD_TEST_UNREPLAYABLE"
 INCIDENT = """id opened_at phase evidence uid faulty_boot pool faults aborted_by aborted_for hold
     shared_cause permit charged attempt commands cordon_approval cordon_approved_until calls record
     launched running"""
+RECORD = "cluster node incident faults opened_at cordoned_at ended_at cards gpus done waits firing"
 PROGRESS = "phase next_steps wants_permit returned_permit last_command approval ticket filing done"
 HISTORY = "uid last_incident cured spent_alerts strikes last_heal_ended"
 CASE = """phase steps plan deadline ladder runbook answered faults evidence done boot_id begun
@@ -87,6 +88,8 @@ async def coordinator(recorded):
 
 def read_facts(state):
     new = to_jsonable_python(state)
+    for one in (*new["incidents"].values(), *new["finished"].values()):
+        one["record"] = pick(one["record"], RECORD)
     parts = new["threads"], new["in_digest"], new["outbox"]["refs"], new["spend"].values()
     return facts_of(new, "last_command", *parts) | {
         "stops": {name: stop_of(state, name) for name in ("", *state.pools)},

@@ -130,6 +130,7 @@ def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
 def put_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
     incident = state.open_incident(node, now)
     incident.evidence[evidence.key], incident.unsent = evidence, True
+    incident.record.see(evidence)
     if not incident.launched:
         # `node_changes` fills this in, once it has the node's facts.
         incident.faulty_boot = ""
@@ -166,6 +167,7 @@ def _evidence(alert: Alert, now: float) -> Evidence:
         latched=bool(alert.xid),
         hardware=alert.hardware,
         needs_reboot=alert.needs_reboot,
+        serial=alert.serial,
     )
 
 

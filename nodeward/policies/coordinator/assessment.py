@@ -8,6 +8,7 @@ from nodeward.model.incidents import Evidence
 from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step, worst
+from nodeward.policies.coordinator.gpu_strikes import failed_elsewhere
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.spec.drains import DrainPlan
@@ -146,6 +147,8 @@ def _is_acted_on(evidence: Evidence, condition: Condition) -> bool:
 def repeat_offence(state: State, found: Assessment) -> Reason | None:
     """Why another reboot is pointless, or nothing. A person who asks for one is obeyed."""
     incident, history = found.incident, state.histories.get(found.incident.node)
+    if reason := failed_elsewhere(incident, {evidence.fault for evidence in found.due}):
+        return reason
     if not history or not found.spec or incident.asked_by_hand or history.uid != incident.uid:
         return None
     if incident.planned:

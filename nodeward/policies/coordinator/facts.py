@@ -62,7 +62,9 @@ class NodeFacts:
     @property
     def sized_in(self) -> list[str]:
         """A node that has never served is neither in service nor missing from it."""
-        return [] if self.untested else self.counted_in
+        # Every trait is counted, so that the breaker can tell which of them are rare.
+        traits = (group_name(self.pool, self.group(label)) for label in self.traits)
+        return [*{*self.counted_in, *traits}] if self.pool and not self.untested else []
 
     @property
     def unavailable(self) -> bool:

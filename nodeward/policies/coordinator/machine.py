@@ -17,6 +17,7 @@ from nodeward.policies.coordinator import (
     cordons,
     engines,
     finished,
+    gpu_strikes,
     holds,
     node_changes,
     pauses,
@@ -39,6 +40,7 @@ _WHEN_SENT = {
     updates.TASK: updates.updated,
     paging.TASK: paging.sent,
     finished.TASK: finished.archived,
+    gpu_strikes.TASK: gpu_strikes.looked_up,
 }
 
 
@@ -80,6 +82,7 @@ class Coordinator:
             node_changes.sync(state, fleet, now)
         for event in events:
             self._apply(event, fleet, out)
+        gpu_strikes.look_up(state, out)
         # While cordons are being written, the fleet shows some that the state does not have yet.
         if out.is_free("cordon", "Decide on the cordons again"):
             self._round(fleet, out)
@@ -173,8 +176,9 @@ class Coordinator:
         # Another round follows the cordons. Assignments and chat messages wait for that one.
         if not state.watch_trouble and self._decide_and_cordon(fleet, out):
             return
+        awaited = gpu_strikes.awaited(state, out)
         if out.is_free("deliver") and (
-            deliveries := remediations.take_deliveries(state, _DELIVERIES_AT_ONCE, out.now)
+            deliveries := remediations.take_deliveries(state, _DELIVERIES_AT_ONCE, out.now, awaited)
         ):
             whom = listing([delivery.assignment.node for delivery in deliveries], most=3)
             out.start("deliver", activities.DELIVER, deliveries, f"Assignments for {whom}")

@@ -1,5 +1,6 @@
 """The coordinator sends assignments to the remediations, and applies their progress."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from nodeward.model.audit import Action
@@ -22,7 +23,9 @@ class Delivery:
     start: bool
 
 
-def take_deliveries(state: State, most: int, now: float) -> list[Delivery]:
+def take_deliveries(
+    state: State, most: int, now: float, but: Collection[str] = ()
+) -> list[Delivery]:
     """The next assignments to send. Permits go first: their slots are already spent."""
     deliveries = []
     for node in list(state.dismissals)[:most]:
@@ -33,7 +36,7 @@ def take_deliveries(state: State, most: int, now: float) -> list[Delivery]:
         deliveries.append(Delivery(assignment, start=False))
     if deliveries:
         return deliveries
-    waiting = [incident for incident in _unsent(state) if incident.node in state.nodes]
+    waiting = [i for i in _unsent(state) if i.node in state.nodes and i.node not in but]
     waiting.sort(key=lambda i: (not (i.permit or i.commands), i.seniority))
     for incident in waiting[:most]:
         state.unsaved.add(incident.node)

@@ -37,6 +37,7 @@ class Alert:
     # How long a node condition had stood when it was last written.
     age: float = 0.0
     needs_reboot: bool = False
+    serial: str = ""
 
 
 @dataclass(slots=True)

@@ -108,7 +108,9 @@ def _check_before_beginning(state: RemediationState, now: float) -> None:
         transitions.booted(state, assignment.current_boot, at, now, by_us=False)
     elif assignment.repeat_offender and assignment.due:
         why = assignment.repeat_offender
-        if Step.REPLACE in state.ladder and Step.REPLACE in assignment.remedies:
+        # Replacing the machine would pass a bad GPU on, and nobody would be told.
+        may_replace = why.code != "GpuFailedElsewhere" and Step.REPLACE in assignment.remedies
+        if may_replace and Step.REPLACE in state.ladder:
             state.ladder = [Step.REPLACE]
             transitions.climb(state, why, now)
         else:

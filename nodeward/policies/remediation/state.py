@@ -358,6 +358,7 @@ class RemediationState:
             done=dict(self.done),
             needs_cordon=self.needs_cordon,
             checked=list(self.checks.results.values()),
+            bundle=self.bundles[0].about({e.gpu for e in self.evidence}) if self.bundles else None,
         )
 
 
