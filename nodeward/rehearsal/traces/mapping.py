@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,17 +43,16 @@ class Mapping:
     def apply(self, trace: Trace) -> Trace:
         """The faults that have a type, in the order of their starts."""
         mapped, seen = Trace([], Counter(trace.skipped), list(trace.notes)), set()
-        for fault in sorted(trace.faults, key=lambda fault: (fault.start, fault.key)):
-            found = self._type_of(fault) or self._otherwise
+        for fault in sorted(self._canonical(trace.faults), key=_order):
             if fault.xid and int(fault.xid) in APPLICATION_XIDS:
                 mapped.skipped[fault.name, f"Xid {fault.xid} is an application's error"] += 1
-            elif found in ("", _IGNORE):
-                mapped.skipped[fault.name, "ignored" if found else "not in the mapping"] += 1
+            elif fault.type in ("", _IGNORE):
+                mapped.skipped[fault.name, "ignored" if fault.type else "not in the mapping"] += 1
             elif fault.key in seen:
                 mapped.skipped[fault.name, "the same as another row"] += 1
             else:
                 seen.add(fault.key)
-                mapped.faults.append(replace(fault, type=found))
+                mapped.faults.append(fault)
         names = {_normalised(fault.name) for fault in mapped.faults}
         if self._file == DEFAULT_MAPPING and names & self._given.keys():
             mapped.notes.append("The default mapping of its fault names is model-labelled.")
@@ -74,6 +73,14 @@ class Mapping:
         text = read_text(self._file).rstrip()
         return "\n".join([text, *(heading + lines if lines else [])])
 
+    def _canonical(self, faults: Sequence[Fault]) -> Iterator[Fault]:
+        """With their types, and one spelling for each node and each GPU."""
+        names = sorted({name for fault in faults for name in (fault.node, fault.gpu)})
+        spelled = {_normalised(name): name for name in names}
+        for fault in faults:
+            node, gpu = spelled[_normalised(fault.node)], spelled[_normalised(fault.gpu)]
+            yield replace(fault, type=self._type_of(fault) or self._otherwise, node=node, gpu=gpu)
+
     def _type_of(self, fault: Fault) -> str:
         name, code = _normalised(fault.name), int(fault.xid or 0)
         if {spec.xid_overrides.get(code) for spec in self._specs} == {""}:
@@ -83,6 +90,19 @@ class Mapping:
             or fault_of(fault.labels, self._specs)[0]
             or self._own.get(name, "")
         )
+
+
+def _order(fault: Fault) -> tuple[object, ...]:
+    """Not the order of the rows. Of two rows for one fault, the longer comes first and is kept."""
+    labels = sorted((key, value.casefold()) for key, value in fault.labels.items())
+    return (
+        fault.start,
+        fault.type,
+        fault.xid,
+        -fault.lasted,
+        _normalised(f"{fault.node} {fault.gpu}"),
+        labels,
+    )
 
 
 def _normalised(name: str) -> str:
