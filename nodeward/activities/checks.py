@@ -236,6 +236,7 @@ def _result_of(run: Run, asked: TestInput) -> CheckResult:
         verdict = "not-run" if run.exit_code in NOT_STARTED else "failed"
         detail = f"the test {test.pod_template} failed: {ending(run)}"
     else:
-        verdict, detail = "passed", f"The test {test.pod_template} passed."
+        verdict, is_named = "passed", asked.check != VERIFY_TEST
+        detail = "" if is_named else f"The test {test.pod_template} passed."
         figures = printed_in(run.output)
     return CheckResult(asked.check, verdict, time.time(), detail, figures, run.program)

@@ -53,9 +53,9 @@ class Checked(Cluster):
     async def inspect(self, _):
         return None
 
-    async def check(self):
+    async def check(self, seconds=5):
         test = ActiveTest(podTemplate="own")
-        asked = activities.TestInput(target(5), "key", test, Gpus(), "nccl", 80, True, True)
+        asked = activities.TestInput(target(seconds), "key", test, Gpus(), "nccl", 80, True, True)
         return await perform(checks.CheckActivities(self, self).test, asked)
 
 
@@ -83,6 +83,11 @@ async def test_one_that_runs_gives_way_and_has_no_result(cluster, arrive):
     cluster.kubelet = lambda _: arrive(cluster) or status("Running")
     assert ((await cluster.check()).result, cluster.results) == (Result.NOT_EMPTY, [])
     assert "priorityClassName" not in cluster.made[0]["spec"]
+
+
+async def test_one_that_hangs_has_failed(cluster):
+    cluster.kubelet = lambda _: status("Running", running={})
+    assert (await cluster.check(0.2)).result is Result.FAILED
 
 
 @pytest.mark.parametrize(
