@@ -109,8 +109,10 @@ def _times(records):
             times[target["name"]]["cordoned" if spec["unschedulable"] else "uncordoned"].append(at)
     for machine in records.machines:
         seen = times[machine.name]
-        if not seen["cordoned"]:
-            seen.update(cordoned=machine.cordons, uncordoned=machine.uncordons)
+        # An API server that is killed may have made a change that it never logged.
+        seen["uncordoned"] += machine.uncordons
+        if len(machine.cordons) > len(seen["cordoned"]):
+            seen["cordoned"] = machine.cordons
     return times
 
 
