@@ -57,7 +57,7 @@ def generated(cluster: str) -> Iterator[Record]:
             pool=f"pool-{node % 5}",
             model=f"model-{node % 3}",
             suspects=(Suspect(gpu, f"165{number:010}", "PCI 00000000:03:00.0", faults, ["79"]),),
-            readings=("GPU 3 DCGM_FI_DEV_GPU_TEMP: 41 at first, 78 at most, 40 at last",) * 12,
+            readings=("GPU 3 DCGM_FI_DEV_GPU_TEMP: 41 at first, 78 at most, 40 at the end",) * 12,
         )
 
 

@@ -10,7 +10,7 @@ groups:
           summary: "The breaker of {{ $labels.cluster }}/{{ $labels.pool }} has tripped."
           description: >-
             Too many nodes are faulty at once, so no more of them are cordoned or rebooted.
-            `nodeward status` says what they have in common, and `nodeward resume` goes on.
+            `nodeward status` says what they have in common. Fix the cause, then run `nodeward resume`.
 
       - alert: NodewardIncidentStuck
         expr: |-
@@ -54,7 +54,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The coordinator of {{ $labels.cluster }} cannot decide, so no fault is handled."
+          summary: "The coordinator of {{ $labels.cluster }} keeps failing, so no fault is handled."
           description: "Alerts are stored meanwhile. `nodeward status` and the workers' log give the error."
 
       - alert: NodewardBlind
@@ -73,15 +73,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The alert rules for {{ $labels.cluster }} do not match nodeward's release or config."
-          description: "Load the output of `nodeward rules` in their place, made with the engine's config."
+          description: "Replace them with the output of `nodeward rules`, run with the engine's config."
 
       - alert: NodewardAbsent
         expr: absent(nodeward_coordinator_up)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Prometheus hears from no nodeward process."
-          description: "Every replica is down, or none is scraped."
+          summary: "Prometheus has no metrics from any nodeward process."
+          description: "Every replica is down, or none is scraped. Check the replicas and the scrape config."
 
       - alert: NodewardUnmatchedAlerts
         expr: max by (cluster) (nodeward_unmatched_alerts) > 0

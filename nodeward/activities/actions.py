@@ -33,7 +33,7 @@ _MOST_OUTPUT = 800
 _NOTE_WITHIN = 300.0
 # A shell or a container adds the number of the signal to this.
 _KILLED = 128
-_LOST = "nodeward lost sight of it, as when a worker stops, and does not run it again"
+_LOST = "nodeward lost track of it (for example, a worker stopped), and does not run it again"
 _RESULTS: dict[Standing, Result] = {
     "done": Result.DONE,
     "failed": Result.FAILED,
@@ -121,7 +121,9 @@ class ActionActivities(StepActivities):
         if isinstance(node, Outcome) or not action.disturbs_jobs:
             return node
         if action.reboots and not node.boot_id:
-            return Outcome(Result.UNKNOWN, "the node reports no boot ID, which would be the proof")
+            return Outcome(
+                Result.UNKNOWN, "the node reports no boot ID, so a reboot cannot be confirmed"
+            )
         pods = await self._scheduler.pods(target.node)
         given_up = asked.stranded and not node.ready
         if left := [str(p) for p in target.in_the_way(pods) if not (given_up and p.terminating)]:

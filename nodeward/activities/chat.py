@@ -44,7 +44,7 @@ class ChatActivities:
                 if self._chat:
                     await self._post(self._chat, update, result)
         except ServiceError as error:
-            log.warning("The chat is behind: %s", error)
+            log.warning("The chat could not be updated: %s", error)
             result.error = str(error)
             if isinstance(error, ThrottledError):
                 result.retry_after = error.retry_after

@@ -110,7 +110,7 @@ class CheckActivities(StepActivities):
         if node.ready and not gpus:
             return "it offers no GPU"
         if node.labels.get("nvidia.com/mig.config.state") in ("pending", "rebooting"):
-            return "its GPUs are being sliced"
+            return "its GPUs are being partitioned"
         try:
             failed = unfit(node, gpus) or await self._scheduler.inspect(node.name)
         except ServiceError as error:
@@ -226,7 +226,7 @@ def _result_of(run: Run, asked: TestInput) -> CheckResult:
     verdict: Verdict
     if run.state == "overdue" and asked.check != VERIFY_TEST:
         # A bad GPU or link often hangs a test.
-        verdict, detail = "failed", "it was still running when its time was up"
+        verdict, detail = "failed", "it was still running at its timeout"
     elif run.state != "ended" or (test.image and run.detail):
         verdict, detail = "not-run", f"the active test could not run: {run.detail}"
     elif test.image:

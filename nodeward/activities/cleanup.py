@@ -22,9 +22,9 @@ class Cleanup:
         while True:
             try:
                 for done in await self.sweep(time.time()):
-                    log.warning("Left behind by a step that never ended, and undone: %s", done)
+                    log.warning("Cleaned up after a step that did not finish: %s", done)
             except ServiceError as error:
-                log.warning("What a step may have left behind cannot be looked for. %s", error)
+                log.warning("Cannot check for changes left by unfinished steps. %s", error)
             await asyncio.sleep(_LOOK_EVERY)
 
     async def sweep(self, now: float) -> list[str]:

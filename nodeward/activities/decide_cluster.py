@@ -82,7 +82,9 @@ class ClusterDecider(Decider[Coordinator]):
         state = cached.machine.state
         commands = cached.machine.decide(decode_events(events), fleet, asked.now)
         while state.errors:
-            log.error("Deciding about a node has failed.", exc_info=state.errors.pop())
+            log.error(
+                "The coordinator failed while it processed a node.", exc_info=state.errors.pop()
+            )
         unsaved, state.unsaved = state.unsaved, set()
         changes = cached.recorder.changes(state, unsaved)
         commands = [*refusals, *mark_commands(state.audit_entries, asked.now), *commands]

@@ -74,7 +74,7 @@ class NodeDecider(Decider[Remediation]):
         except Exception as error:
             if not before:
                 raise
-            log.exception("%s goes to a person.", state.assignment.node)
+            log.exception("%s now needs a person.", state.assignment.node)
             state = machine.state = before
             cached.pending = state.pending
             commands = machine.give_up(decode_events(events), repr(error), asked.now)

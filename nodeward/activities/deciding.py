@@ -93,7 +93,7 @@ class Decider(ABC, Generic[Machine]):
         except Exception as error:
             # Raising would hide it: no query is answered while a local activity is retried.
             trace = None if asked.failing_since else error
-            log.error("%s cannot decide: %r", key, error, exc_info=trace)  # noqa: TRY400
+            log.error("%s cannot process its events: %r", key, error, exc_info=trace)  # noqa: TRY400
             return self._failed(asked, _describe(error))
         part = cached.parts[asked.part]
         if not any(isinstance(command, Complete) for command in part.commands):
@@ -128,7 +128,11 @@ class Decider(ABC, Generic[Machine]):
         if ending := self._end_failing_run(asked):
             return replace(ending, failure=failure)
         updates = {key: event.update for key, event in asked.events.items() if event.update}
-        refusal = text(Reason("CommandNotApplied", detail=f"nodeward cannot decide ({error})."))
+        refusal = text(
+            Reason(
+                "CommandNotApplied", detail=f"nodeward failed to decide the next step ({error})."
+            )
+        )
         commands: list[Command] = [show_failure(error)]
         commands += [AnswerUpdate(update, refusal, refused=True) for update in updates.values()]
         return Decision(asked.revision, asked.run, [*updates], commands=commands, failure=failure)

@@ -184,7 +184,7 @@ class DrainActivities(StepActivities):
                 lambda said: reporter.say(Reason("Requeueing", detail=said)),
             )
             if how is Requeue.LAST_RETRY and pod.job not in drain.asked.last_retries:
-                warning = f"{text}, so evicting it may end it for good."
+                warning = f"{text}, so it may not restart after an eviction."
                 return Outcome(Result.TOO_COSTLY, warning, pods=[pod])
             drain.requeues.tried(pod, text if how is Requeue.BLOCKED else "", time.monotonic())
             if how is not Requeue.BLOCKED:
@@ -237,7 +237,7 @@ class DrainActivities(StepActivities):
 
     def _describe(self, drain: _Drain, blockers: Sequence[str]) -> str:
         node = self._scheduler.inventory.nodes.get(drain.asked.target.node)
-        parts = [listing(blockers, most=8, separator="; ") or "pods are leaving"]
+        parts = [listing(blockers, most=8, separator="; ") or "pods are terminating"]
         if drain.budgets.trouble:
             parts.append(f"the disruption budgets cannot be read ({drain.budgets.trouble})")
         if node and not node.ready:

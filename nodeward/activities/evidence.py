@@ -41,7 +41,7 @@ class EvidenceActivities:
                 bundle.output = last_lines(run.output)
                 if run.detail or run.exit_code:
                     why = run.detail or f"it ended with status {run.exit_code}"
-                    bundle.gaps.append(f"The collector fell short: {why}.")
+                    bundle.gaps.append(f"The diagnostics collector did not complete: {why}.")
         return bundle
 
     async def _run_collector(self, node: Node, collector: Collector, asked: CollectInput) -> Run:
@@ -68,5 +68,5 @@ class EvidenceActivities:
                     asked.node, metrics_for(asked.faults), start, end
                 )
         except (ServiceError, TimeoutError) as error:
-            return [], [f"None could be read: {str(error) or 'Prometheus is slow'}."]
+            return [], [f"The readings could not be fetched: {str(error) or 'Prometheus is slow'}."]
         return series, [] if series else ["Prometheus has no readings of this node."]

@@ -63,7 +63,11 @@ class JobActivities(StepActivities):
                 if self._extras.gangs:
                     await self._requeue_broken(self._extras.gangs, check, done)
             except ServiceError as error:
-                log.warning("%s: its broken gangs wait for the drain. %s", check.node, error)
+                log.warning(
+                    "%s: its broken gang jobs are not requeued until the drain. %s",
+                    check.node,
+                    error,
+                )
             return done
 
         async with heartbeating():

@@ -31,7 +31,7 @@ class PagingActivities:
                     await pager.resolve(key)
         except ServiceError as error:
             if str(error) != update.page.error:
-                log.warning("The pager is behind: %s", error)
+                log.warning("The pager could not be updated: %s", error)
             wait = error.retry_after if isinstance(error, ThrottledError) else 0.0
             return PageResult(pager.fingerprint, str(error), wait)
         return PageResult(pager.fingerprint)

@@ -151,7 +151,7 @@ class RebootActivities(StepActivities):
                 return None
             if asked.may_be_forgotten:
                 return Outcome(Result.DONE, at=earlier.at, boot_id=earlier.boot_id)
-            return Outcome(Result.FAILED, "the node has had it once already")
+            return Outcome(Result.FAILED, "it was already tried once on this node")
         repeatable = earlier.rung == asked.rung and self._drivers[asked.remedy].repeatable
         expired = time.time() > earlier.at + asked.timeout
         if not covered and (expired or repeatable):
@@ -167,7 +167,9 @@ class RebootActivities(StepActivities):
     async def _guard(self, asked: RebootInput, node: Node) -> Outcome | None:
         target = asked.target
         if not node.boot_id:
-            return Outcome(Result.UNKNOWN, "the node reports no boot ID, which would be the proof")
+            return Outcome(
+                Result.UNKNOWN, "the node reports no boot ID, so a reboot cannot be confirmed"
+            )
         twins = self._request(node, node.boot_id, target.deadline).twins
         twin = twins.get("bmc") or twins.get("provider_id")
         if twin and asked.remedy is not Step.REBOOT:

@@ -100,13 +100,15 @@ class TaskPodActivities(StepActivities):
         if isinstance(node, Outcome):
             return node
         if has_amd_gpus(node):
-            return Outcome(Result.FAILED, "only an NVIDIA GPU can be reset alone, and it has AMD's")
+            return Outcome(
+                Result.FAILED, "only an NVIDIA GPU can be reset alone, and the node has AMD GPUs"
+            )
         # The first try's pod may have been cleaned up, and no new one has time to run.
         if activity.info().attempt > 1 and time.time() > target.deadline:
             return Outcome(Result.FAILED, "it did not end in time")
         while agents := await operations.stand_down(node, target.deadline):
             if time.time() > target.deadline:
-                return Outcome(Result.FAILED, f"{listing(agents)} did not stand down")
+                return Outcome(Result.FAILED, f"{listing(agents)} did not stop")
             reporter.say(Reason("AwaitingOperatorPods", pods=list(agents)))
             await asyncio.sleep(0.5)
         node = await self._empty_node(target)

@@ -39,8 +39,8 @@ from nodeward.policies.remediation.proof import checked, failed_check, other_hos
 _BEFORE_THE_LOSS = (MINUTE, HOUR, DAY)
 _ASK_AGAIN_AFTER = 3.0
 _PLUGIN_FORGETS = (
-    "the device plugin had marked a GPU unhealthy and forgets that at a restart, "
-    "and no Prometheus is configured to check the GPU"
+    "the device plugin had marked a GPU unhealthy, a restart clears that mark, and no Prometheus "
+    "is configured to check the GPU"
 )
 
 

@@ -33,7 +33,9 @@ async def route_problem(alertmanager: HttpService) -> str | None:
         if alerts == []:
             return f"Alertmanager has no {HEARTBEAT}. Check `alerting` in Prometheus's config."
         if all(alert["status"]["state"] == "suppressed" for alert in alerts):
-            return f"Alertmanager silences or inhibits {HEARTBEAT}. Let it through."
+            return (
+                f"Alertmanager silences or inhibits {HEARTBEAT}. Remove that silence or inhibition."
+            )
         names = {receiver["name"] for alert in alerts for receiver in alert["receivers"]}
         status = await _get(alertmanager, "alertmanager", "api/v2/status")
         receivers = yaml.safe_load(status["config"]["original"])["receivers"]

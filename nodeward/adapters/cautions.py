@@ -45,8 +45,8 @@ def _uncounted_amd(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
 def _older_detector(nodes: Collection[Node]) -> list[str]:
     names = sorted(node.name for node in nodes if has_older_detector(node.conditions))
     message = (
-        f"The GPU problem detector on {listing(names)} is an older release's, and trusts single "
-        "samples. Apply deploy/node-problem-detector again."
+        f"The GPU problem detector on {listing(names)} is from an older release, and reports a "
+        "fault after a single sample. Apply deploy/node-problem-detector again."
     )
     return [message] if names else []
 

@@ -37,7 +37,7 @@ class Hook:
             async with asyncio.timeout(_TIMING.call):
                 await self._client.send("POST", body=body)
         except TimeoutError:
-            raise ServiceError(f"{self._url.host} does not finish its answer") from None
+            raise ServiceError(f"{self._url.host} did not send a complete response") from None
 
     async def check(self) -> list[str]:
         """It only connects: a receiver may act on any request."""
@@ -46,7 +46,7 @@ class Hook:
             async with asyncio.timeout(_TIMING.request):
                 _, writer = await asyncio.open_connection(host, port)
         except OSError as error:
-            return [f"{host}:{port} takes no connection: {error.strerror or 'timed out'}"]
+            return [f"cannot connect to {host}:{port}: {error.strerror or 'timed out'}"]
         writer.close()
         return []
 

@@ -65,7 +65,7 @@ async def _check_route(config: Config, state: State | None) -> Verdict:
     if state and state.heartbeat and not lacking:
         if slow := slow_heartbeat(state.heartbeat, now):
             return "warning", text(slow)
-        return "ok", f"Their heartbeat reached the engine at {moment(state.heartbeat.at)}."
+        return "ok", f"The heartbeat alert reached the engine at {moment(state.heartbeat.at)}."
     if config.prometheus and await has_no_alertmanager(config.prometheus):
         return (
             "error",
@@ -76,7 +76,10 @@ async def _check_route(config: Config, state: State | None) -> Verdict:
         return "error", problem or text(lacking)
     if problem is None:
         return "warning", (
-            "Nothing shows yet that Alertmanager has a route to nodeward. Check again while "
+            "It is not confirmed that Alertmanager has a route to nodeward. Check again while "
             f"`nodeward serve` runs{'' if config.alertmanager else ', or set alertmanager.url'}."
         )
-    return "ok", "Alertmanager has a route for them. `nodeward status` will show if they arrive."
+    return (
+        "ok",
+        "Alertmanager has a route for the alerts. `nodeward status` will show if they arrive.",
+    )

@@ -47,7 +47,9 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
     from_files = policies
     policies, problems = await check_resources(config, policies)
     wanted = wanted_fingerprint(config, from_files, policies.values())
-    findings = [Finding("ok", "config", f"It is valid, and so is: {', '.join(policies)}.")]
+    findings = [
+        Finding("ok", "config", f"The config and these policies are valid: {', '.join(policies)}.")
+    ]
     findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
     if any(cluster.kubernetes for cluster in config.clusters):
         findings += [Finding("ok", "drains", said) for said in CHANGED_DEFAULTS]
@@ -62,7 +64,11 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
     else:
         data = config.embedded_temporal.data_dir
         findings.append(
-            Finding("ok", "temporal", f"`nodeward serve` runs one, with its data in {data}.")
+            Finding(
+                "ok",
+                "temporal",
+                f"`nodeward serve` runs an embedded Temporal, with its data in {data}.",
+            )
         )
     level, message = await check_history(config)
     findings.append(Finding(level, "history", message))
@@ -120,11 +126,17 @@ async def _check_alerts(config: Config, adapters: Adapters, wanted: str) -> list
 async def _check_metrics(adapters: Adapters) -> list[Finding]:
     if adapters.metrics:
         return await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
-    return [Finding("warning", "prometheus", "None is set: verification reads no GPU.")]
+    return [
+        Finding(
+            "warning",
+            "prometheus",
+            "No Prometheus is set, so verification cannot check GPU readings.",
+        )
+    ]
 
 
 async def _check_services(services: Services) -> list[Finding]:
-    findings = [Finding("warning", "tickets", "No tracker is set, so they stay in the engine.")]
+    findings = [Finding("warning", "tickets", "No tracker is set, so tickets stay in the engine.")]
     if services.tracker:
         findings = await _try("tickets", services.tracker.check(), "The tracker answers.")
     if services.chat:
@@ -132,7 +144,7 @@ async def _check_services(services: Services) -> list[Finding]:
     if services.pager:
         findings += await _try("paging", services.pager.check(), "It answers. Nobody was paged.")
     if services.inboxes:
-        findings += await _try("jobOwners", services.inboxes.check(), "Each place answers.")
+        findings += await _try("jobOwners", services.inboxes.check(), "Each destination answers.")
     if services.silences:
         findings += await _try("alertmanager", services.silences.check(), "It answers.")
     return findings
@@ -142,7 +154,11 @@ async def _check_cluster(
     config: Config, adapters: Adapters, policies: Mapping[str, Spec]
 ) -> list[Finding]:
     name, steps = adapters.cluster, {step for spec in policies.values() for step in spec.steps}
-    findings = await _try(name, adapters.scheduler.check(steps), "It answers, and allows enough.")
+    findings = await _try(
+        name,
+        adapters.scheduler.check(steps),
+        "It answers, and nodeward has the permissions it needs.",
+    )
     if findings[0].level == "error" and "RBAC" not in findings[0].message:
         return findings
     if any(spec.checks for spec in policies.values()) and not extras_of(adapters.scheduler).checks:
@@ -154,7 +170,9 @@ async def _check_cluster(
     for action, runner in adapters.actions.items():
         # A policy applies to every cluster, but only some of them can run a pod.
         if not runner.action.pod_template or extras_of(adapters.scheduler).operations:
-            findings += await _try(f"{name} {action}", runner.check(), "The action could run.")
+            findings += await _try(
+                f"{name} {action}", runner.check(), "The action is ready to run."
+            )
         else:
             findings.append(Finding("warning", f"{name} {action}", "Its pod needs Kubernetes."))
     try:
@@ -191,7 +209,10 @@ def _check_pools(cluster: str, nodes: list[Node], policies: Mapping[str, Spec]) 
             findings.append(Finding("warning", subject, "It is a dry run, so no node is touched."))
         if shared := [node.name for node in members if len(pools[node.name]) > 1]:
             rivals = listing(sorted({other for node in shared for other in pools[node]} - {name}))
-            message = f"{rivals} also selects {listing(shared)}, so neither acts there."
+            message = (
+                f"{rivals} also selects {listing(shared)}, so neither policy acts there. Change a "
+                "nodeSelector."
+            )
             findings.append(Finding("error", subject, message))
         if unknown := [
             n.name for n in members if not expected_gpus(n.whole_gpus, spec.verify.gpus)
@@ -208,7 +229,8 @@ def _lacking_labels(spec: Spec, nodes: list[Node]) -> Iterator[str]:
         if label not in known:
             yield (
                 f"None of its nodes has the topology label {label}{did_you_mean(label, known)}, "
-                "so no limit or breaker works by it. Label the nodes, or correct the policy."
+                "so limits and breakers for that label have no effect. Label the nodes, or "
+                "correct the policy."
             )
 
 
@@ -260,8 +282,8 @@ async def _check_coverage(
     unseen = [row.fault for row in rows if row.turn_on and not row.shown_on]
     if config.shipped_rules and (unseen := [f for f in unseen if spec.condition(f).acts]):
         warnings.append(
-            f"It acts on {listing(unseen)}, which no sampled node can show. "
-            "The notes under the table say how to turn them on."
+            f"It acts on {listing(unseen)}, which no sampled node can report. The notes under the "
+            "table say how to enable them."
         )
     table = Finding(
         "ok", subject, f"Fault types, by a sample of {counted(len(nodes), 'node')}:", rows

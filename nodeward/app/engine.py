@@ -58,7 +58,7 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
         temporal = temporal or _borrow_embedded(config)
         if not config.prometheus:
             log.warning(
-                "No prometheus is configured: verification uses the scheduler's view alone."
+                "No Prometheus is configured, so verification uses only what the scheduler reports."
             )
 
         ui = config.links.temporal_ui or (embedded.ui_url if embedded else "")

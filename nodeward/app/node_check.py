@@ -55,7 +55,7 @@ async def check_in_cluster(
     if batch and batch.hosts and batch.hosts.ssh:
         logging_in = _log_in(batch.hosts.ssh, name, folder, batch.timeout)
         findings.append(await _try(f"{subject} hosts.ssh", logging_in))
-    nothing = "No `ssh`, BMC or cloud driver is set for it, so nothing was tried."
+    nothing = "No `ssh`, BMC or cloud driver is set for this node, so nothing was tested."
     return findings or [Finding("warning", subject, nothing)]
 
 

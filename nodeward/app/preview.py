@@ -80,7 +80,7 @@ def _handling(spec: Spec, condition: Condition) -> str:
     parts = [
         f"cordon{asked} after {hold}",
         f"after {act}: {steps}",
-        rungs and f"failing that: {rungs}",
+        rungs and f"if that fails: {rungs}",
     ]
     parts.append(f"drain mode {condition.drain}" if condition.drain else "")
     parts.append(f"approveAbove {condition.approve_above.gpus}" if condition.approve_above else "")

@@ -53,7 +53,7 @@ class Engine:
         self._headers = {"X-Nodeward-As": quote(actor or _login_name())}
         if token := token.strip():
             if not (token.isascii() and token.isprintable()):
-                raise BadRequestError("A token is one word of ASCII characters.")
+                raise BadRequestError("The token must be ASCII, with no spaces.")
             self._headers["Authorization"] = f"Bearer {token}"
 
     def status(self) -> Any:
@@ -102,7 +102,7 @@ class Engine:
             why = why_unreachable(error)
             if "certificate" in why:
                 raise ServiceError(
-                    f"{self._shown}: {why}. --ca-file names a private CA."
+                    f"{self._shown}: {why}. For a private CA, pass --ca-file."
                 ) from error
             if method == "POST" and isinstance(
                 error, httpx.ReadTimeout | httpx.ReadError | httpx.RemoteProtocolError
@@ -115,7 +115,9 @@ class Engine:
                 f"No engine answers at {self._shown} ({why}). Is `nodeward serve` running?"
             ) from error
         except ValueError as error:
-            raise EngineDownError(f"{self._shown} does not answer as nodeward does.") from error
+            raise EngineDownError(
+                f"{self._shown} answered, but it is not a nodeward engine. Check the URL."
+            ) from error
         if reply.is_error:
             detail = answer.get("detail", answer) if isinstance(answer, dict) else answer
             otherwise = EngineDownError if reply.is_server_error else BadRequestError

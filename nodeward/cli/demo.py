@@ -12,7 +12,9 @@ from nodeward.errors import BadRequestError, ServiceError
 
 
 def demo(
-    keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up until Ctrl-C.")] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep the lab running until Ctrl-C.")
+    ] = False,
     scheduler: Annotated[
         Literal["kubernetes", "slurm"], typer.Option(help="Slurm must be installed already.")
     ] = "kubernetes",
@@ -21,7 +23,7 @@ def demo(
     ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Break some simulated GPUs, and watch what is done about it. Your config is never read."""
+    """Break some simulated GPUs, and watch nodeward fix them. Your config is never read."""
     from rich.console import Console
 
     from nodeward.cli.running import run_until_signal
@@ -39,12 +41,16 @@ def demo(
 def inject(
     node: str,
     lab: Annotated[str, typer.Option(envvar="NODEWARD_LAB", help="What `demo --keep` printed.")],
-    fault: Annotated[str, typer.Argument(help="Such as GPUDeviceLost or RDMALinkDown.")] = "",
-    incurable: Annotated[bool, typer.Option("--incurable", help="No reboot cures it.")] = False,
+    fault: Annotated[
+        str, typer.Argument(help="The fault type, such as GPUDeviceLost or RDMALinkDown.")
+    ] = "",
+    incurable: Annotated[
+        bool, typer.Option("--incurable", help="Make the fault survive a reboot.")
+    ] = False,
     repair: Annotated[bool, typer.Option("--repair", help="Replace the broken parts.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Break or repair a simulated machine in the lab that `demo --keep` left up."""
+    """Break or repair a simulated machine in the lab that `demo --keep` left running."""
     if bool(fault) == repair:
         raise BadRequestError("Give either a fault type or --repair.")
     action = "repair" if repair else f"faults/{quote(fault, safe='')}"

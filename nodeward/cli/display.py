@@ -134,7 +134,7 @@ def node(data: dict[str, Any]) -> RenderableType:
         parts: list[RenderableType] = [title + phase(incident["phase"])]
         facts = {
             "Faults": ", ".join(incident["faults"]),
-            "Waiting for": _waiting(incident),
+            "Status": _waiting(incident),
             "Next": ", ".join(data["nextSteps"]),
             "Approval": (incident["approval"] or {}).get("id"),
         }
@@ -170,7 +170,7 @@ def rollout_plan(data: dict[str, Any]) -> RenderableType:
 def rollout(data: dict[str, Any]) -> RenderableType:
     facts = {
         "Progress": _progress(data),
-        "Waiting for" if data["phase"] == "running" else "Why": data["waitingFor"],
+        "Status" if data["phase"] == "running" else "Why": data["waitingFor"],
         "Started": f"{_time(data['since'])} UTC, by {data['by']}",
         "Reason": data["reason"],
         "Runbook": data["runbook"],
@@ -204,7 +204,9 @@ def _state(pool: dict[str, Any]) -> Text:
 
 
 def _waiting(incident: dict[str, Any]) -> str:
-    undelivered = incident["ticketError"] and f" The tracker is behind: {incident['ticketError']}."
+    undelivered = (
+        incident["ticketError"] and f" The ticket could not be updated: {incident['ticketError']}."
+    )
     return f"{incident['waitingFor'] or ''}{undelivered or ''}"
 
 

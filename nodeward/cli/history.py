@@ -15,7 +15,9 @@ def history(
     gpu: Annotated[
         str,
         typer.Option(
-            metavar="UUID_OR_SERIAL", show_default=False, help="Follow one GPU through all nodes."
+            metavar="UUID_OR_SERIAL",
+            show_default=False,
+            help="Show this GPU's history across all nodes.",
         ),
     ] = "",
     evidence: Annotated[

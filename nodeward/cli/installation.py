@@ -24,18 +24,19 @@ def init(
     for file, purpose in write_starter_files(config, force=force):
         typer.echo(f"Wrote {file}: {purpose}")
     if context := in_use()[0]:
-        typer.echo(f"The cluster is that of the context {context}, which kubectl uses now.")
-    typer.echo("Edit the first two, then run `nodeward check`.")
+        typer.echo(f"The config uses kubectl's current context, {context}.")
+    typer.echo("Edit the first two files, then run `nodeward check`.")
 
 
 def check(
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
     node: Annotated[
-        str, typer.Option(help="Only log in to this node's BMC and SSH. It changes nothing.")
+        str,
+        typer.Option(help="Only test the login to this node's BMC and SSH. Nothing is changed."),
     ] = "",
 ) -> None:
-    """Validate the config and policies, and try each service and permission."""
+    """Validate the config and policies, and test each service and permission."""
     import asyncio
 
     from nodeward.app import checks, node_check
@@ -70,14 +71,16 @@ def check(
 
 def serve(
     config: ConfigFile = DEFAULT_CONFIG,
-    no_worker: Annotated[bool, typer.Option("--no-worker", help="Run the receiver alone.")] = False,
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Run only the receiver, without a worker.")
+    ] = False,
 ) -> None:
     """Run the receiver and a worker. With no temporal section, run Temporal too."""
     run_from(config, receiver=True, worker=not no_worker)
 
 
 def worker(config: ConfigFile = DEFAULT_CONFIG, probes: Probes = "") -> None:
-    """Run a worker alone."""
+    """Run only a worker, without the receiver."""
     run_from(config, receiver=False, worker=True, probes=probes)
 
 

@@ -26,7 +26,9 @@ def show(call: Call, node: Node) -> None:
 @changes
 def heal(
     call: Call,
-    fault: Annotated[str, typer.Option(metavar="TYPE", help="Such as GPUDeviceLost.")],
+    fault: Annotated[
+        str, typer.Option(metavar="TYPE", help="The fault type, such as GPUDeviceLost.")
+    ],
     node: NodeOrNone = "",
     selector: Selector = "",
     yes: Yes = False,
@@ -38,7 +40,9 @@ def heal(
 @changes
 def maintenance(
     call: Call,
-    duration: Annotated[str, typer.Option("--for", help="Such as 4h. 0s ends it now.")],
+    duration: Annotated[
+        str, typer.Option("--for", help="How long, such as 4h. Use 0s to end the maintenance now.")
+    ],
     node: NodeOrNone = "",
     selector: Selector = "",
     yes: Yes = False,
@@ -59,7 +63,9 @@ def take_out(
 def run_checks(
     call: Call,
     node: NodeOrNone = "",
-    check: Annotated[str, typer.Option(metavar="NAME", help="Left out: every check.")] = "",
+    check: Annotated[
+        str, typer.Option(metavar="NAME", help="The check to run. Default: every check.")
+    ] = "",
     selector: Selector = "",
     yes: Yes = False,
 ) -> None:
@@ -83,10 +89,12 @@ def _approval_command(verb: str, summary: str) -> Callable[..., None]:
         node: NodeOrNone = "",
         selector: Selector = "",
         yes: Yes = False,
-        request: Annotated[str, typer.Option("--id", help="Answer only this request.")] = "",
+        request: Annotated[
+            str, typer.Option("--id", help="Answer only the approval request with this ID.")
+        ] = "",
     ) -> None:
         if bool(node) == bool(selector) or (selector and request):
-            raise BadRequestError("Give either a node, with --id if you like, or a selector.")
+            raise BadRequestError("Give either a node (optionally with --id) or a selector.")
         views = [call.engine.show(node)] if node else call.engine.awaiting_approval(selector, verb)
         pending = [view for view in views if (view["incident"] or {}).get("approval")]
         if not pending:
@@ -109,7 +117,9 @@ def _pause_command(verb: str, summary: str) -> Callable[..., None]:
     @changes
     def command(
         call: Call,
-        pool: Annotated[str, typer.Argument(metavar="[POOL]", help="A policy's name.")] = "",
+        pool: Annotated[
+            str, typer.Argument(metavar="[POOL]", help="The pool, which is the name of its policy.")
+        ] = "",
         every: Annotated[bool, typer.Option("--all", help="Every pool.")] = False,
     ) -> None:
         call.finish(call.post("pause", paused=verb == "pause", pool=pool, all=every))
@@ -128,15 +138,17 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     heal,
     maintenance,
     take_out,
-    _named(run_checks, "test", "Run active checks once the node is idle. Nothing is evicted."),
-    _on_nodes("bring-back", "The technician is done: verify the node, then release it."),
-    _on_nodes("go-now", "Let the node go ahead outside the maintenance windows."),
-    _on_nodes("repaired", "The hardware work is done: verify the node, then release it."),
+    _named(run_checks, "test", "Run active checks when the node is idle. No job is evicted."),
+    _on_nodes("bring-back", "End a take-out: verify the node, then release it."),
+    _on_nodes("go-now", "Let work on the node start outside the maintenance windows."),
+    _on_nodes("repaired", "Report that the repair is done: verify the node, then release it."),
     _on_nodes("retry", "Try the stuck step again."),
-    _on_nodes("abort", "Stop, and hand the node to a person. A cordon stays."),
-    _on_nodes("release", "Return the node to service on your word, with no verification."),
+    _on_nodes(
+        "abort", "Stop all automatic work on the node. If it is cordoned, it stays cordoned."
+    ),
+    _on_nodes("release", "Return the node to service without verification."),
     _approval_command("approve", "Show the node's pending request, and approve it."),
     _approval_command("deny", "Show the node's pending request, and deny it."),
     _pause_command("pause", "Stop every cordon, eviction and reboot."),
-    _pause_command("resume", "Go on after a pause, and reset the breaker."),
+    _pause_command("resume", "End a pause, and reset the breaker."),
 )

@@ -27,7 +27,7 @@ CaFile = Annotated[
         envvar="NODEWARD_CA_FILE",
         metavar="FILE",
         show_default=False,
-        help="The private CA behind the engine's certificate.",
+        help="The CA certificate to trust, if the engine's certificate is from a private CA.",
     ),
 ]
 Probes = Annotated[
@@ -40,7 +40,10 @@ Probes = Annotated[
     ),
 ]
 Actor = Annotated[
-    str, typer.Option("--as", show_default=False, help="Who acts. Default: the login name.")
+    str,
+    typer.Option(
+        "--as", show_default=False, help="Your name, for the audit log. Default: the login name."
+    ),
 ]
 Node = Annotated[str, typer.Argument(metavar="NODE", help="A node's name, or cluster/node.")]
 NodeOrNone = Annotated[
@@ -51,7 +54,10 @@ Selector = Annotated[
     str,
     typer.Option("--selector", "-l", show_default=False, help="Act on every node that matches."),
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 Why = Annotated[
-    str, typer.Option("--reason", metavar="TEXT", show_default=False, help="Why, for the record.")
+    str,
+    typer.Option(
+        "--reason", metavar="TEXT", show_default=False, help="Your reason, for the audit log."
+    ),
 ]

@@ -33,35 +33,49 @@ def _reading(meaning: str, **more: Any) -> Any:
 
 def rehearse(
     source: Annotated[
-        str, typer.Argument(metavar="TRACE", help="A JSON or CSV file, or a Prometheus's URL.")
+        str, typer.Argument(metavar="TRACE", help="A JSON or CSV file, or a Prometheus URL.")
     ],
     *,
     policy: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A policy, or the word default. Repeat to compare."),
+        typer.Option(
+            metavar="FILE", help="A policy file, or the word default. Repeat to compare policies."
+        ),
     ] = None,
-    pool: Annotated[str, typer.Option(help="Which policy, in a file of several.")] = "",
+    pool: Annotated[str, typer.Option(help="The policy to use, if the file has several.")] = "",
     action: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="An action of your config that a policy names."),
+        typer.Option(metavar="NAME", help="The name of a custom action that a policy uses."),
     ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")
     ] = None,
-    mapping: Annotated[Path | None, _reading("Your own mapping.", metavar="FILE")] = None,
+    mapping: Annotated[
+        Path | None,
+        _reading("A file that maps the trace's fault names to fault types.", metavar="FILE"),
+    ] = None,
     print_mapping: Annotated[
-        bool, typer.Option("--print-mapping", help="Print the mapping to edit, and stop.")
+        bool,
+        typer.Option(
+            "--print-mapping", help="Print the mapping, so that you can edit it, and exit."
+        ),
     ] = False,
-    otherwise: Annotated[str, _reading("The type of unmapped faults.", metavar="TYPE")] = "",
-    date_order: Annotated[DateOrder | None, _reading("For a CSV's 01/02/2026.")] = None,
-    time_zone: Annotated[str, _reading("For a CSV's times that name none.")] = "UTC",
+    otherwise: Annotated[
+        str, _reading("The fault type for faults that the mapping does not list.", metavar="TYPE")
+    ] = "",
+    date_order: Annotated[
+        DateOrder | None, _reading("How to read a CSV date such as 01/02/2026.")
+    ] = None,
+    time_zone: Annotated[str, _reading("The time zone of CSV times that have none.")] = "UTC",
     day_zero: Annotated[
         datetime | None, _reading("The date of the public trace's day 0.", formats=["%Y-%m-%d"])
     ] = None,
-    node_label: Annotated[list[str] | None, _reading("The label with an alert's node.")] = None,
-    last: Annotated[str, _reading("How far back to read a Prometheus.")] = "365d",
-    step: Annotated[str, _reading("How finely to read a Prometheus.")] = "1m",
+    node_label: Annotated[
+        list[str] | None, _reading("The alert label that holds the node's name.")
+    ] = None,
+    last: Annotated[str, _reading("How far back to query Prometheus.")] = "365d",
+    step: Annotated[str, _reading("The step (resolution) of the Prometheus query.")] = "1m",
     **assumptions: Any,
 ) -> None:
     """Run a policy over recorded faults, with no server, and show what it would have done."""

@@ -66,7 +66,7 @@ def confirm_nodes(verb: str, nodes: list[str], *, yes: bool) -> None:
     """Say what a selector matches. Only a person at a terminal is asked, so scripts go on."""
     typer.echo(f"{verb} applies to {counted(len(nodes), 'node')}: {listing(nodes, 50)}", err=True)
     if not yes and sys.stdin.isatty():
-        typer.confirm("Go on?", abort=True, err=True)
+        typer.confirm("Continue?", abort=True, err=True)
 
 
 def _call(

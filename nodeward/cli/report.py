@@ -18,26 +18,38 @@ from nodeward.model.suspects import gpu_id
 
 def report(
     since: Annotated[
-        str, typer.Option(show_default=False, help="Such as 30d, or 2026-01-31 (UTC).")
+        str,
+        typer.Option(
+            show_default=False, help="The start of the period, such as 30d or 2026-01-31 (UTC)."
+        ),
     ] = "",
     until: Annotated[
-        str, typer.Option(show_default=False, help="In the same forms. Default: now.")
+        str,
+        typer.Option(
+            show_default=False,
+            help="The end of the period, in the same form as --since. Default: now.",
+        ),
     ] = "",
-    by: Annotated[GroupBy | None, typer.Option(help="Also give the figures in groups.")] = None,
-    worst: Annotated[int, typer.Option(min=0, help="How many nodes and GPUs to list.")] = 10,
+    by: Annotated[GroupBy | None, typer.Option(help="Also group the figures by this.")] = None,
+    worst: Annotated[
+        int, typer.Option(min=0, help="How many of the worst nodes and GPUs to list.")
+    ] = 10,
     evidence: Annotated[
         Path | None,
         typer.Option(
-            metavar="FOLDER", help="Write a file for the vendor of each of the worst GPUs."
+            metavar="FOLDER",
+            help="Write an evidence file for each of the worst GPUs, to send to the vendor.",
         ),
     ] = None,
     audit_log: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="FILE", help="Read a saved audit log, not the engine. Repeat for more."
+            metavar="FILE", help="Read a saved audit log instead of the engine. Can be repeated."
         ),
     ] = None,
-    gpus_per_node: Annotated[int, typer.Option(min=1, help="An audit log does not say.")] = 8,
+    gpus_per_node: Annotated[
+        int, typer.Option(min=1, help="GPUs per node, for --audit-log, which does not record it.")
+    ] = 8,
     config: ConfigFile = DEFAULT_CONFIG,
     url: Url = "",
     token: Token = "",

@@ -100,7 +100,7 @@ def from_logs(
         "An incident that began before the log did counts from its first line."
     ]
     if others:
-        coverage.append(f"Left out, as not from an audit log: {counted(others, 'line')}.")
+        coverage.append(f"Skipped {counted(others, 'line')} not in the audit log format.")
     totals = Totals(recorded, max(start, recorded.since), min(end, entries[-1].at), gpus_per_node)
     return report_of(totals, coverage, worst, by)
 

@@ -13,7 +13,7 @@ from nodeward.cli.options import Yes
 from nodeward.cli.replies import Call, changes, looks
 from nodeward.errors import BadRequestError
 
-app = typer.Typer(help="Take many nodes through a runbook, a few at a time.", no_args_is_help=True)
+app = typer.Typer(help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The rollout's name, or cluster/name.")]
 
@@ -23,22 +23,32 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The rollout's name, o
 def start(
     call: Call,
     name: Name,
-    selector: Annotated[str, typer.Option("--selector", "-l", help="The nodes to take.")],
+    selector: Annotated[
+        str, typer.Option("--selector", "-l", help="A label selector for the nodes.")
+    ],
     runbook: Annotated[
-        str, typer.Option(show_default="drain, reboot, verify", help="One of the policy's.")
+        str,
+        typer.Option(
+            show_default="drain, reboot, verify", help="The name of a runbook in the policy."
+        ),
     ] = "",
     max_unavailable: Annotated[
-        str, typer.Option(metavar="N", help="How many of them go at once: a count or a share.")
+        str,
+        typer.Option(
+            metavar="N", help="How many nodes to work on at once: a count or a percentage."
+        ),
     ] = "10%",
     max_per_hour: Annotated[
-        int | None, typer.Option(metavar="N", help="How many get their turn in any hour.")
+        int | None, typer.Option(metavar="N", help="How many nodes may start per hour.")
     ] = None,
-    max_failed: Annotated[int, typer.Option(metavar="N", help="Stop when so many fail.")] = 3,
+    max_failed: Annotated[
+        int, typer.Option(metavar="N", help="Stop when this many nodes have failed.")
+    ] = 3,
     racks_at_once: Annotated[int, typer.Option(metavar="N", help="How many racks at a time.")] = 1,
     yes: Yes = False,
     plan_only: Annotated[bool, typer.Option("--plan", help="Only show the plan.")] = False,
 ) -> None:
-    """Show the plan, ask, and start."""
+    """Show the plan, ask for confirmation, and start the rollout."""
     asked = {
         "name": name,
         "selector": selector,
@@ -54,7 +64,9 @@ def start(
     if plan_only:
         return
     if not (yes or sys.stdin.isatty()):
-        raise BadRequestError("Nothing is started, since nobody can be asked. Add --yes.")
+        raise BadRequestError(
+            "Nothing was started: there is no terminal to ask for confirmation. Add --yes."
+        )
     if not yes:
         typer.confirm("Start it?", abort=True, err=True)
     call.finish([call.post("rollouts/start", racks=plan["racks"], **asked)])
@@ -65,9 +77,12 @@ def start(
 def status(
     call: Call,
     name: Name,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow it while it runs.")] = False,
+    watch: Annotated[
+        bool,
+        typer.Option("--watch", "-w", help="Keep showing the progress while the rollout runs."),
+    ] = False,
 ) -> None:
-    """Show its progress. With --watch, the exit code is 1 unless it ends with no failed node."""
+    """Show a rollout's progress. With --watch, exit with 1 unless it ends with no failed node."""
     view = call.engine.rollout(name)
     if not watch:
         call.show(view, display.rollout)
@@ -91,8 +106,8 @@ def _change(verb: str) -> Callable[..., None]:
 
 
 for _verb, _summary in {
-    "pause": "Give no more turns. A node whose action or reboot has not begun goes back to work.",
-    "resume": "Go on after a pause, or after it has stopped by itself.",
-    "cancel": "Pause it for good. No incident is touched.",
+    "pause": "Start no more nodes. A node whose action or reboot has not begun returns to service.",
+    "resume": "Continue a rollout that was paused, or that stopped by itself.",
+    "cancel": "Stop a rollout permanently. Incidents are not affected.",
 }.items():
     app.command(_verb, help=_summary)(_change(_verb))

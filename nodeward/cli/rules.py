@@ -32,7 +32,7 @@ def rules(
     ] = "",
     label: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="A label for the PrometheusRule. Repeat for more."),
+        typer.Option(metavar="KEY=VALUE", help="A label for the PrometheusRule. Can be repeated."),
     ] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,

@@ -26,7 +26,7 @@ def _known_placeholders(arguments: list[str]) -> list[str]:
 
 def _fixed_program(arguments: list[str]) -> list[str]:
     if PLACEHOLDER.search(arguments[0]):
-        raise ValueError("the first item is the program, so nothing may be filled into it")
+        raise ValueError("the first item is the program, so it must not contain a placeholder")
     return arguments
 
 

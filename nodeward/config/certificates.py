@@ -27,7 +27,9 @@ def presenting(section: str, cert_file: Path, key_file: Path) -> ssl.SSLContext:
     """A server's context. Making one also proves that the key belongs to the certificate."""
 
     def refuse_to_prompt() -> NoReturn:
-        raise ConfigError(f"{section}.keyFile: {key_file} is encrypted. Give it with no passphrase")
+        raise ConfigError(
+            f"{section}.keyFile: {key_file} is encrypted. Use a key with no passphrase"
+        )
 
     trusting(f"{section}.certFile", cert_file)
     read_pem(f"{section}.keyFile", key_file)

@@ -24,7 +24,7 @@ def _header_value(value: Any) -> str:
 
 def _username(name: str) -> str:
     if not name or ":" in name:
-        raise ValueError("a user name may not be empty, or hold a colon")
+        raise ValueError("a user name must not be empty or contain a colon")
     return name
 
 

@@ -21,7 +21,9 @@ def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
     try:
         return (folder / path.expanduser()).absolute()
     except RuntimeError:
-        raise ValueError(f'"{path}" names no home folder. Yours is ~/') from None
+        raise ValueError(
+            f'"{path}" refers to an unknown home folder. For your own, write ~/'
+        ) from None
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -60,7 +62,7 @@ def _url(url: str) -> str:
 
 def _public_url(url: str) -> str:
     if urlsplit(url := _url(url)).username is not None:
-        raise ValueError("it is shown to people, so it may hold no user or password")
+        raise ValueError("this URL is shown to people, so it must not contain a user or password")
     return url
 
 

@@ -60,7 +60,9 @@ def load_policies(
                 document.place(("metadata", "name")),
             )
             if policy.name in specs:
-                raise ConfigError(f'{place}: "{policy.name}" is taken by {places[policy.name]}')
+                raise ConfigError(
+                    f'{place}: the name "{policy.name}" is already used by {places[policy.name]}'
+                )
             specs[policy.name], places[policy.name] = policy.spec, document.place()
     return specs
 

@@ -360,7 +360,10 @@ class Config(Access):
         for name, personal in self.personal_tokens.items():
             is_limited = personal.role is not Role.ADMIN or personal.is_narrowed
             if is_limited and tokens.count(personal.token) > 1:
-                raise ValueError(f"the token of {name} is used twice, so its role would not hold")
+                raise ValueError(
+                    f"the token of {name} is used twice, so its role cannot be enforced. Give "
+                    "each person a different token"
+                )
         return self
 
     @model_validator(mode="after")

@@ -62,7 +62,7 @@ def _ssh_host(template: str) -> str:
     if template == ADDRESS:
         return template
     if ADDRESS in template:
-        raise ValueError(f"{ADDRESS} is a whole address, so write nothing around it")
+        raise ValueError(f"{ADDRESS} is a complete address, so add nothing before or after it")
     if NODE not in _host_template(template):
         raise ValueError(f"it must name {NODE} or be {ADDRESS}, or one machine gets every reboot")
     return template
@@ -147,8 +147,8 @@ def _like(pattern: str, example: str) -> AfterValidator:
 def _check_allowed(patterns: list[str], *, from_node: bool, key: str) -> None:
     if from_node and not patterns:
         raise ValueError(
-            "the address would come from the node, which can say anything. "
-            f"Set allowedAddresses, or set {key} to a name with {NODE} in it"
+            "the address would come from the node, which cannot be trusted. Set "
+            f"allowedAddresses, or set {key} to a name with {NODE} in it"
         )
     if patterns and not from_node:
         raise ValueError(
@@ -261,17 +261,19 @@ class Ipmi(Bmc):
 
 
 class Ec2(Section):
-    region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-\d+", "a region, such as us-east-1")]
+    region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-\d+", "write a region, such as us-east-1")]
     """The cluster's region. No instance in another one is touched."""
 
 
 class Gce(Section):
-    project: Annotated[str, _like(r"[a-z][a-z0-9.:-]+", "the project's ID, not its name or number")]
+    project: Annotated[
+        str, _like(r"[a-z][a-z0-9.:-]+", "write the project's ID, not its name or number")
+    ]
     """The ID of the nodes' project. No instance in another one is touched."""
 
 
 class Azure(Section):
-    subscription: Annotated[str, _like(r"[0-9a-fA-F-]{36}", "the subscription's ID, a UUID")]
+    subscription: Annotated[str, _like(r"[0-9a-fA-F-]{36}", "write the subscription's ID, a UUID")]
     """The ID of the nodes' subscription. No machine in another one is touched."""
 
 

@@ -37,7 +37,9 @@ class Grant(Section):
         # A blank key counts as left out, so removing a list's last entry would grant everything.
         for key in ("clusters", "pools"):
             if isinstance(given, dict) and given.get(key, ...) is None:
-                raise ValueError(f"{key} is empty. Name some, or remove the key to allow all")
+                raise ValueError(
+                    f"{key} is empty. List at least one, or remove the key to allow all"
+                )
         return given
 
     @property

@@ -62,11 +62,11 @@ class Slack(Section):
     def _can_receive_clicks(self) -> Self:
         if not self.signing_secret and not self.app_token:
             raise ValueError(
-                "no click could be heard. Give signingSecret (Slack calls the engine over HTTP) "
-                "or appToken (Socket Mode)"
+                "nodeward cannot receive button clicks. Set signingSecret (Slack calls the "
+                "engine over HTTP) or appToken (Socket Mode)"
             )
         if self.bot_token.get_secret_value().startswith("xapp-"):
-            raise ValueError("botToken holds an app-level token. The bot's begins with xoxb-")
+            raise ValueError("botToken holds an app-level token. A bot token begins with xoxb-")
         if self.app_token and self.app_token.get_secret_value().startswith("xoxb-"):
             raise ValueError("appToken holds a bot token. The app-level one begins with xapp-")
         return self

@@ -120,7 +120,9 @@ def _readings(cards: Sequence[Card], series: Sequence[Series], last_heard: float
             text = f"GPU {card.index or card.uuid} {metric}: {values[0]:.12g}"
             if moved:
                 peak_at, peak = max(samples, key=lambda sample: sample[1])
-                text += f" at first, {peak:.12g} at most ({moment(peak_at)}), {last:.12g} at last"
+                text += (
+                    f" at first, {peak:.12g} at most ({moment(peak_at)}), {last:.12g} at the end"
+                )
             if stopped:
                 text += f", and nothing after {moment(ended)}"
             lines.append((not stopped, not moved, not last, text))

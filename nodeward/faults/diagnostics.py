@@ -128,16 +128,18 @@ def judge_diag(output: str, exit_code: int, level: int, cards: int) -> Diagnosis
     if error := body.get("runtime_error") or report.get("runtime_error"):
         return _diagnosis("not-run", f"The diagnostic could not run: {error}", serials)
     if rechecks := [result for result in results if result.in_doubt]:
-        return _diagnosis("not-run", f"No verdict, as the {_describe(rechecks, serials)}", serials)
+        return _diagnosis(
+            "not-run", f"No result, because the {_describe(rechecks, serials)}", serials
+        )
 
     whole_node = "DCGM GPU Diagnostic" in report
     gpus = {r.gpu for r in results if r.gpu and not (whole_node and r.excused)}
     gpus |= {str(entity.get("entity_id")) for entity in _gpu_entities(report)}
     count = max(len(gpus), len(_list(report.get("GPU Device IDs"))))
     if gap := _first_unpassed_test(results, level, gpus, max(count, cards), whole_node):
-        return _diagnosis("not-run", f"No verdict, as {gap}", serials)
+        return _diagnosis("not-run", f"No result, because {gap}", serials)
     if 0 < count < cards:
-        return _diagnosis("not-run", f"No verdict, as it saw {count} of {cards} GPUs", serials)
+        return _diagnosis("not-run", f"No result, because it saw {count} of {cards} GPUs", serials)
     explained = exit_code in _A_TEST_FAILED and any(r.complains for r in results)
     if exit_code and not explained:
         return _diagnosis("not-run", f"No test failed, but {_exit(exit_code)}", serials)

@@ -56,9 +56,7 @@ def unfit(node: Node, expected: Gpus | None) -> FailedCheck | None:
     if not node.ready:
         return FailedCheck("the node is not Ready")
     if expected is None:
-        return FailedCheck(
-            "nothing says how many GPUs it should have (set verify.gpus)", unknown=True
-        )
+        return FailedCheck("the expected number of GPUs is unknown (set verify.gpus)", unknown=True)
     shortage = lacks(node.usable_gpus, expected.resources) or lacks(node.usable_rdma, expected.rdma)
     return FailedCheck(shortage) if shortage else None
 

@@ -71,7 +71,9 @@ class HostReadings:
                 return FailedCheck(f"{fault} still shows: {reading}")
         for fault in faults:
             for doubt in self._doubts(fault, fault in seen_otherwise):
-                return FailedCheck(f"nothing shows {fault} gone yet: {doubt}", unknown=True)
+                return FailedCheck(
+                    f"it is not yet confirmed that {fault} is gone: {doubt}", unknown=True
+                )
         return None
 
     def port_not_back(self) -> str:
@@ -99,7 +101,7 @@ class HostReadings:
             if lacking := self._lacking(own):
                 yield f"Prometheus lacks fresh readings of {listing(lacking)} that name this node"
             if own.looks_back:
-                yield "the policy's expr still reaches back to before the repair"
+                yield "the policy's expr still covers time before the repair"
         if fault != RDMA_LINK_DOWN and PORT_STATE in symptoms_of([fault]):
             # A link that is down neither flaps nor counts errors.
             yield from filter(None, [self.shows(RDMA_LINK_DOWN)])

@@ -100,8 +100,8 @@ def built_like(node: Node, other: Node) -> bool:
 
 def fewer_than_peers(node: Node, usual: Mapping[str, int]) -> str:
     short = lacks(node.usable_gpus, usual)
-    advice = "If it was built so, give it a pool with its own verify.gpus"
-    return short and f"{short}, judging by the nodes of its kind. {advice}"
+    advice = "If that is correct for this node, give it a pool with its own verify.gpus"
+    return short and f"{short}, compared with nodes of the same kind. {advice}"
 
 
 def by_its_peers(node: Node, recorded: Gpus, nodes: Iterable[Node]) -> Gpus:

@@ -105,12 +105,16 @@ class Readings:
                     unclear = f"{gpu} has shown no full PCIe link, which may be because it is idle"
                     return FailedCheck(unclear, unknown=True)
                 if shown is None:
-                    unclear = f"{series.metric} on {gpu} has too few possible values that agree"
-                    return FailedCheck(f"{unclear} to show {kind.name} gone", unknown=True)
+                    unclear = f"{series.metric} on {gpu} has too few valid readings that agree"
+                    return FailedCheck(
+                        f"{unclear} to confirm that {kind.name} is gone", unknown=True
+                    )
             needed = self._needed(kind.name)
             if needed and kind.name not in seen_otherwise and not self.show_gone(kind.name):
                 lacking = f"Prometheus lacks fresh {needed[0]} readings"
-                return FailedCheck(f"{lacking}, which would show {kind.name} gone", unknown=True)
+                return FailedCheck(
+                    f"{lacking}, which are needed to confirm that {kind.name} is gone", unknown=True
+                )
         return None
 
     def show_gone(self, fault: str) -> bool:
@@ -153,7 +157,7 @@ class Readings:
         """After Xid 119, DCGM reads no GPU until the next boot, so a reset must lead to one."""
         had_xid = {XID_WARNING, NEEDS_RESET} & {*faults}
         if had_xid and not self.rebooted:
-            return FailedCheck("its GPUs give no readings. After Xid 119, only a boot ends that")
+            return FailedCheck("its GPUs give no readings. After Xid 119, only a reboot fixes that")
         return FailedCheck(f"{NO_TEMPERATURE} of it", unknown=True)
 
     def _verdicts(self, fault: str) -> dict[tuple[Symptom, str], tuple[bool | None, Series]]:

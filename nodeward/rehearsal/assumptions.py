@@ -23,7 +23,7 @@ class Assumptions(Section):
     )
     gpus_per_node: int = _assume(8, "GPUs in each node.", ge=1)
     rack_size: int = _assume(16, "Nodes in a rack or zone that the trace does not name.", ge=1)
-    seed: int = _assume(1, "Picks the luck.")
+    seed: int = _assume(1, "The random seed.")
     seeds: int = _assume(6, "How many seeds a comparison tries, from that one on.", ge=1, le=1000)
     spread: float = _assume(0.5, "How times scatter: a log-normal's sigma. 0: none.", ge=0, le=3)
     passes_within: Duration = _assume("30m", "A fault recorded as shorter goes away by itself.")

@@ -21,7 +21,9 @@ async def _service(access: CallersAccess) -> OperatorService:
 
 async def _name(access: CallersAccess) -> str:
     if not access.caller.name:
-        raise BadRequestError("Say who acts: use a personal token, or the header X-Nodeward-As.")
+        raise BadRequestError(
+            "Your name is missing. Use a personal token, or send the header X-Nodeward-As."
+        )
     return access.caller.name
 
 

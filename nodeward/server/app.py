@@ -100,7 +100,7 @@ def _describe(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, ClientDisconnect):
-        return 400, "The sender hung up before the end of the body."
+        return 400, "The client closed the connection before the end of the body."
     if isinstance(error, RequestValidationError):
         problems = (
             str(p.get("ctx", {}).get("error") or f"{'.'.join(map(str, p['loc']))}: {p['msg']}")

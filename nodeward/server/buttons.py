@@ -71,14 +71,16 @@ class Buttons:
                 replies = await self._obey(click, by)
                 answer = " ".join(f"{reply.subject}: {reply.message}" for reply in replies)
             else:
-                log.warning("%s pressed %s, and is no approver.", by, one_line(click.action, 40))
+                log.warning(
+                    "%s pressed %s, but is not in slack.approvers.", by, one_line(click.action, 40)
+                )
                 answer = (
                     "Nothing was done: you are not among nodeward's approvers (slack.approvers)."
                 )
         except ValueError:
             answer = "Nothing was done: this is not one of nodeward's buttons."
         except NodewardError as error:
-            answer = f"Your click may not have counted. {error}"
+            answer = f"Your click may not have been applied. {error}"
         try:
             await chat.whisper(click, answer)
         except ServiceError as error:

@@ -120,7 +120,9 @@ def find_node(clusters: Sequence[Cluster], name: str) -> tuple[Cluster, str]:
     )
     found = [c for c in clusters if node in c.inventory.nodes and c.has_node(node)]
     if len(found) > 1:
-        raise BadRequestError(f"Say which: {listing([f'{c.name}/{node}' for c in found])}.")
+        raise BadRequestError(
+            f"Ambiguous name. Use one of: {listing([f'{c.name}/{node}' for c in found])}."
+        )
     if not found:
         hint = did_you_mean(node[:253], (n for cluster in clusters for n in cluster.nodes))
         raise NotFoundError(f'There is no node "{one_line(node)}"{hint}.')

@@ -11,7 +11,7 @@ LONGEST_ID, LONGEST_SELECTOR, _LONGEST_REASON = 1000, 4000, 300
 
 def _printable(given: str) -> str:
     if not given.isprintable():
-        raise ValueError("A name or an ID may hold no control character")
+        raise ValueError("A name or an ID must not contain control characters")
     return given
 
 

@@ -21,7 +21,7 @@ _GOOD_FOR = 2 * MINUTE
 
 _GAUGES = {
     "coordinator_up": ("Whether Temporal and a worker answered for this cluster.", ()),
-    "coordinator_stuck": ("Whether the coordinator fails whenever it tries to decide.", ()),
+    "coordinator_stuck": ("Whether the coordinator fails every time it processes events.", ()),
     "blind": ("Whether faults may be missed, for this reason.", ("reason",)),
     "unmatched_alerts": ("Alerts that name no known fault or node.", ()),
     "incidents": ("Open incidents.", ("pool", "phase")),

@@ -53,8 +53,8 @@ async def of_node(clusters: Sequence[Cluster], name: str) -> IncidentHistory:
 async def of_gpu(clusters: Sequence[Cluster], name: str, *, is_narrowed: bool) -> IncidentHistory:
     if not (asked := gpu_id(name)):
         raise BadRequestError(
-            f'"{one_line(name, 80)}" is no UUID or serial number, so it names no one GPU. '
-            "`nodeward history NODE` lists the UUIDs of a node's faulty GPUs."
+            f'"{one_line(name, 80)}" is not a UUID or a serial number, so it does not identify a '
+            "GPU. `nodeward history NODE` lists the UUIDs of a node's faulty GPUs."
         )
     recent, history = await _recent(clusters), clusters[0].history
     # The database also has the clusters that have left the config.

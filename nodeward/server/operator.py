@@ -229,7 +229,9 @@ class OperatorService:
             ]
             clusters = with_nodes or clusters
         if len(clusters) > 1:
-            raise BadRequestError(f"Say which: {listing([f'{c.name}/{pool}' for c in clusters])}.")
+            raise BadRequestError(
+                f"Ambiguous name. Use one of: {listing([f'{c.name}/{pool}' for c in clusters])}."
+            )
         return clusters, pool
 
 

@@ -103,6 +103,8 @@ def _report(
             )
         if stored.left_out:
             missing = counted(stored.left_out, "incident")
-            coverage.append(f"A storm in {name} left no room for the records of {missing}.")
+            coverage.append(
+                f"{name} had too many incidents at once, so the records of {missing} were not kept."
+            )
     start = max(asked, min(stored.since for stored in by_cluster.values()))
     return report_of(Totals(whole, min(start, end), end), coverage, worst, by)

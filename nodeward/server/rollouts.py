@@ -104,7 +104,9 @@ class RolloutService:
             hint = did_you_mean(name, (known for _, state in states for known in state.rollouts))
             raise NotFoundError(f'There is no rollout "{one_line(name)}"{hint}.')
         if len(found) > 1:
-            raise BadRequestError(f"Say which: {listing([f'{c.name}/{name}' for c, *_ in found])}.")
+            raise BadRequestError(
+                f"Ambiguous name. Use one of: {listing([f'{c.name}/{name}' for c, *_ in found])}."
+            )
         return found[0]
 
     async def _scope(
@@ -114,14 +116,14 @@ class RolloutService:
         chosen = select_nodes(clusters, body.selector)
         if len(chosen) > 1:
             which = listing([f"{cluster.name}/{name}" for cluster, _ in chosen])
-            raise BadRequestError(f"A rollout stays in one cluster. Say which: {which}.")
+            raise BadRequestError(f"A rollout must stay in one cluster. Use one of: {which}.")
         cluster, names = chosen[0]
         state = (await cluster.workflows.replica.read()).state
         nodes = [cluster.inventory.nodes[n] for n in names if n in cluster.inventory.nodes]
         pools = {node.name: pool for node in nodes if (pool := _live_pool(state, node))}
         if not pools:
             raise BadRequestError(
-                f"nodeward may touch none of {listing(names)}: each has opted out, is in a dry "
+                f"nodeward may not act on {listing(names)}: each has opted out, is in a dry "
                 "run, or is not selected by exactly one policy."
             )
         if refusal := rollouts.why_not_started(state, name, len(pools)):

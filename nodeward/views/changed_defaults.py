@@ -47,8 +47,8 @@ def mend_ports_first(rules: Rules, nodes: Iterable[str]) -> list[str]:
     """`nodes` have a port down. Once the older rules are gone, it is too late to say this."""
     names = sorted({*nodes}) if OLDER_RELEASE in (rules.loaded or ()) else []
     message = (
-        f"Deal with {RDMA_LINK_DOWN} on {listing(names)} before you load the new rules. They do "
-        "not know a port that is already down, so its alert would resolve."
+        f"Fix {RDMA_LINK_DOWN} on {listing(names)} before you load the new rules. They do not "
+        "detect a port that is already down, so its alert would resolve."
     )
     return [message] if names else []
 

@@ -8,7 +8,7 @@ from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Findings
 from nodeward.views.models import Chapter, GpuView, HardwareView
 
-JOBS, HARDWARE, PAST = "Jobs at stake", "Hardware", "Past incidents"
+JOBS, HARDWARE, PAST = "Affected jobs", "Hardware", "Past incidents"
 IN_THE_WAY = "Pods that forceDrain deletes"
 
 

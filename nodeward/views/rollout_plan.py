@@ -45,9 +45,12 @@ class Scope:
                 hint = did_you_mean(wanted, (runbook.name for runbook in spec.runbooks))
                 return f'The policy {name} has no runbook "{one_line(wanted)}"{hint}.'
             if not (runbook := runbook_of(spec, wanted)):
-                return f"The runbook {wanted} opens a ticket or replaces, and a rollout may not."
+                return (
+                    f"The runbook {wanted} opens a ticket or replaces the node, which a rollout "
+                    "may not do."
+                )
             if Step.RESET_GPU in runbook.steps:
-                return f"The runbook {wanted} resets one GPU, and a rollout names none."
+                return f"The runbook {wanted} resets one GPU, but a rollout does not name a GPU."
             if lacking := [
                 s for s in runbook.steps if s in REMEDIES and s not in state.setup.remedies
             ]:
@@ -68,14 +71,20 @@ def plan_of(state: State, scope: Scope, order: Order, pods: Mapping[str, list[Po
     each = max(_usual_time(specs[name], runbook) for name, runbook in runbooks.items())
     seconds = _duration(order, settings, at_once, each)
     how = [f"Pool {name}: {', '.join(runbook.steps)}." for name, runbook in runbooks.items()]
-    how.append(f"{order.nodes[0]} is the canary, if it is free. Then {at_once} go at a time.")
+    how.append(
+        f"{order.nodes[0]} is the canary (it goes first), if it is free. Then {at_once} go at a "
+        "time."
+    )
     if room < settings.max_unavailable:
-        how.append(f"It can go no faster: {text(set_by)}.")
+        how.append(f"The policy limits its speed: {text(set_by)}.")
     elif widest < settings.max_unavailable and len(order.racks) > settings.racks_at_once:
         how.append(
             f"It takes {counted(settings.racks_at_once, 'rack')} at a time (--racks-at-once)."
         )
-    how.append(f"It stops if the canary fails, or {counted(settings.max_failed, 'node')} in all.")
+    how.append(
+        f"It stops if the canary fails, or after {counted(settings.max_failed, 'node')} failed in "
+        "total."
+    )
     minutes = ceil(seconds / MINUTE)
     time = f"About {format_duration(minutes * MINUTE)}, if each node takes {format_duration(each)}."
     racks = [listing(rack, most=8) for rack in order.racks]
@@ -88,8 +97,8 @@ def plan_of(state: State, scope: Scope, order: Order, pods: Mapping[str, list[Po
         minutes=minutes,
         chapters=[
             *chapter(heading, _at_most(racks, "rack")),
-            *chapter("Not now", list(_not_now(state, scope))),
-            *chapter("Jobs at stake", _jobs(scope, specs, pods)),
+            *chapter("Not included now", list(_not_now(state, scope))),
+            *chapter("Affected jobs", _jobs(scope, specs, pods)),
             *chapter("Steps", how),
             *chapter("Time", [time, *_delays(state, specs, runbooks)]),
         ],
@@ -114,10 +123,13 @@ def _duration(order: Order, settings: Settings, at_once: int, each: float) -> fl
 
 def _not_now(state: State, scope: Scope) -> Iterator[str]:
     if scope.left_out:
-        yield f"Left out, as opted out, in a dry run or in no pool: {listing(scope.left_out)}."
+        yield (
+            "Left out, because they have opted out, are in a dry run or are in no pool: "
+            f"{listing(scope.left_out)}."
+        )
     taken = (node for node in scope.nodes if node.name in scope.pools)
     if out := [n.name for n in taken if n.cordoned or not n.ready or n.name in state.maintenance]:
-        yield f"Out of service or in maintenance, and taken once they are back: {listing(out)}."
+        yield f"Out of service or in maintenance, and included when they are back: {listing(out)}."
 
 
 def _jobs(scope: Scope, specs: dict[str, Spec], pods: Mapping[str, list[Pod]]) -> list[str]:
@@ -140,7 +152,7 @@ def _delays(state: State, specs: dict[str, Spec], runbooks: dict[str, Runbook]) 
         if stop := gates.stopped(state, name):
             yield text(stop)
         if spec.maintenance_windows:
-            yield f"Pool {name} is touched only in its maintenance windows, which takes longer."
+            yield f"Work in pool {name} starts only in its maintenance windows, which takes longer."
         if spec.drain_for([Kind.ROLLOUT]).may_wait:
             yield f"Jobs in pool {name} get time to finish or to checkpoint, which takes longer."
         asked = spec.condition(Kind.ROLLOUT).needs_approval

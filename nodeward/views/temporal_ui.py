@@ -60,7 +60,9 @@ def show_cluster(state: State) -> SetVisibility:
 
 
 def show_failure(error: str) -> SetVisibility:
-    return SetVisibility(f"**It cannot decide, and keeps trying.**\n\n{_as_prose(error)}", {})
+    return SetVisibility(
+        f"**It fails to process its events, and keeps trying.**\n\n{_as_prose(error)}", {}
+    )
 
 
 def by_people(state: RemediationState) -> list[Note]:

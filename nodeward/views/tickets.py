@@ -60,5 +60,5 @@ def _node_details(notice: Notice, report: NodeReport, past: Sequence[Chapter]) -
 
 def _describe(evidence: Evidence) -> str:
     kind = CATALOGUE.get(evidence.fault)
-    meaning = kind.meaning if kind else "a fault of your own"
+    meaning = kind.meaning if kind else "a custom fault type"
     return f"{evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"

@@ -49,7 +49,7 @@ async def serve(tmp_path):
         (201, None, ""),
         (404, None, ""),
         (409, None, ""),
-        (403, {"reason": "NamespaceTerminating"}, "goes with its namespace"),
+        (403, {"reason": "NamespaceTerminating"}, "will be removed with its namespace"),
         (403, None, "cannot be evicted (403: said the server)"),
         (429, {"message": "The disruption budget keep needs 1"}, "PodDisruptionBudget keep"),
         (429, None, "cannot be evicted (429"),

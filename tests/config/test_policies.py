@@ -128,7 +128,11 @@ def test_a_tencent_manifest_loads(load):
         ("spec:", "spec:\n  dryRun:", "dryRun: it must be true or false, not empty"),
         ("spec:", "spec:\n  dryRun: !!bool flase", "this is not YAML"),
         ("kind: NodeHealer", "kind: Pod", "Allowed: NodeHealer"),
-        ("  nodeHealingPolicy", f"---\n{POLICY}---\n  nodeHealingPolicy", '"gpu" is taken by'),
+        (
+            "  nodeHealingPolicy",
+            f"---\n{POLICY}---\n  nodeHealingPolicy",
+            '"gpu" is already used by',
+        ),
         (POLICY, "# nothing\n", "holds no policy"),
         (POLICY, "a: &a [*a]", "refers to itself"),
     ],

@@ -79,7 +79,7 @@ async def test_receivers_and_workers_heal_a_node_under_their_own_accounts(rig, r
     findings, _, job = await asyncio.gather(
         check, receiver.until_probes_pass(), rig.pod(sick, "job")
     )
-    assert "and allows enough" in findings
+    assert "has the permissions it needs" in findings
     await worker.until_probes_pass()
     rig.url = receiver.url
     await rig.fire(alert(LOST, sick))

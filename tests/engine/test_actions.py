@@ -24,7 +24,7 @@ async def test_a_command_and_a_pod_run_around_the_reboot(rig):
         await add_template(rig, "tune")
         machine = await rig.add_machine(kubelet_port=kubelet.port)
         await rig.start(0, config={"actions": actions}, **policy("flash", "reboot", "tune"))
-        assert (await rig.cli("check")).count("The action could run") == 2
+        assert (await rig.cli("check")).count("The action is ready to run") == 2
         await rig.fire(alert(LOST, machine))
         await rig.released(machine)
     flash, tune = (line["text"] for line in rig.audit if line["action"] == "action-run")

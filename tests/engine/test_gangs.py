@@ -35,7 +35,7 @@ async def test_volcano_restarts_a_gang_once_and_its_last_retry_is_a_persons_to_s
         await rig.fire(*(alert(PCIE, machine) for machine in (worn, own_way, guarded)))
         await rig.released(own_way)
         await rig.waits(guarded, "PodDisruptionBudget", phase="draining")
-        asked = await rig.waits(worn, "no retry to spare", phase="awaiting-approval")
+        asked = await rig.waits(worn, "no retries left", phase="awaiting-approval")
         assert last() and kept()
         await rig.command("approve", worn, approval=asked["approval"]["id"])
         await rig.released(worn)

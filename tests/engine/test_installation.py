@@ -89,7 +89,7 @@ async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig)
     await until(lambda: rig.prometheus_has(f'ALERTS{{Hostname="{hot.name}"}}'))
     output = await rig.cli("check")
     for words in (
-        "GPUDeviceLost: cordon after 0s; after 0s: drain, reboot, verify, uncordon; failing that",
+        "GPUDeviceLost: cordon after 0s; after 0s: drain, reboot, verify, uncordon; if that fails",
         "RDMALinkDown: only reported",
         "timeouts: {cordon: 5m, drain: 30m,",
         f"{hot.name} (GPUTempError): Dry run: it would cordon, ticket, drain (once approved),",
@@ -119,7 +119,7 @@ async def test_check_names_what_to_fix(rig):
 async def test_init_writes_files_that_load_and_never_overwrites(tmp_path):
     assert (await run_cli(tmp_path, "init"))[0] == 0
     code, output = await run_cli(tmp_path, "check")
-    assert "It is valid" in output
+    assert "these policies are valid" in output
     assert (code, ".kube/config: no such kubeconfig" in output) == (1, True)
 
     (tmp_path / "policy.yaml").write_text("mine")

@@ -163,7 +163,7 @@ async def test_a_gateway_gets_the_token_and_the_tenant(ca, tmp_path, monkeypatch
         silences = AlertmanagerSilences(Alertmanager.model_validate(keys), {"lab": "lab"}, ["node"])
         with pytest.raises(ServiceError, match=r"0\.22 or later"):
             await silences.keep("lab", "n1", ["n1"], [])
-        with pytest.raises(ServiceError, match="does not answer as Alertmanager does"):
+        with pytest.raises(ServiceError, match="it is not an Alertmanager API"):
             await silences.remove_all()
         await silences.close()
     paths = ["/under/api/v1/query", "/under/api/v2/status", "/under/api/v2/silences"]

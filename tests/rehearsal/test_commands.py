@@ -122,7 +122,7 @@ def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
     shown = nodeward("report", *logs, "--since", "2024-01-01T01:00")
     assert re.search(r"Reboots +1\b", shown)
     assert re.search(rf"{ECC} +1 +1 +48.1 h", shown)
-    assert "not from an audit log: 1 line" in shown
+    assert "Skipped 1 line not in the audit log format" in shown
     with pytest.raises(BadRequestError, match="neither a duration"):
         nodeward("report", *logs, "--since", "01/02/2024")
 

@@ -105,7 +105,10 @@ async def test_with_two_clusters_an_alert_must_be_unambiguous(rig):
     assert not (await rig.status())["incidents"]
     await rig.fire(alert(LOST, machine, cluster=f"{rig.name}b"))
     assert (await rig.waits(machine, phase="reported"))["cluster"] == f"{rig.name}b"
-    assert "Say which" in (await rig.call("GET", f"nodes/{machine.name}")).json()["detail"]
+    assert (
+        "Ambiguous name. Use one of"
+        in (await rig.call("GET", f"nodes/{machine.name}")).json()["detail"]
+    )
 
 
 async def test_a_flapping_alert_resolves_under_its_latest_start(rig):

@@ -36,7 +36,7 @@ async def test_a_port_that_is_down_is_named_until_the_new_rules_are_loaded(loade
     async def firing():
         return [({"alertname": fault, "node": "n0"}, 0.0)]
 
-    world, rules, step = World(), Rules("r1", (loaded,)), f"Deal with {DOWN} on n0 before"
+    world, rules, step = World(), Rules("r1", (loaded,)), f"Fix {DOWN} on n0 before"
     world.node_cache.set_monitoring("", rules)
     world.fire("n0", fault=fault)
     assert sum(step in warning for warning in world.status().warnings) == said

@@ -3,13 +3,13 @@ route:
   routes:
     - receiver: nodeward
       matchers: ['remediation="nodeward"']
-      # One group for the fleet, so that the breaker sees a storm whole.
+      # One group for the fleet, so that the breaker sees all alerts of a storm together.
       group_by: [remediation]
       group_wait: 5s
       group_interval: 10s
       repeat_interval: 30m
       routes:
-        # It always fires. When it stops coming, nodeward says that it is blind.
+        # This alert always fires. If it stops arriving, nodeward warns that faults may be missed.
         - matchers: ['alertname="NodewardHeartbeat"']
           repeat_interval: 1m
 

@@ -55,7 +55,9 @@ def filled(arguments: Sequence[str], values: Mapping[str, str]) -> list[str]:
         if not (value := values[found[1]]):
             raise NotSentError(f"it needs {found[0]}, and the incident names none")
         if not _PLAIN.fullmatch(value):
-            raise NotSentError(f'{found[0]} would be "{one_line(value, 60)}", which is no name')
+            raise NotSentError(
+                f'{found[0]} would be "{one_line(value, 60)}", which is not a valid name'
+            )
         return value
 
     return [PLACEHOLDER.sub(value_of, argument) for argument in arguments]

@@ -74,7 +74,9 @@ class History:
         try:
             records = await asyncio.wait_for(self.of_gpus(ids, since), _STRIKES_WITHIN)
         except (ServiceError, TimeoutError):
-            log.warning("The history database did not answer. Repairs go on without GPUs' past.")
+            log.warning(
+                "The history database did not answer. Repairs continue without the GPUs' history."
+            )
             self._skip_strikes_until = time.monotonic() + _SKIP_STRIKES_FOR
             return []
         return [strike for record in records for strike in record.strikes()]

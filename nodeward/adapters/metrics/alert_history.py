@@ -29,7 +29,7 @@ def alert_history(url: str, start: float, end: float, step: float) -> list[Any]:
     except PrometheusApiClientException as error:
         raise ServiceError(f"Prometheus refused: {one_line(str(error), 200)}") from None
     except (ValueError, KeyError, TypeError):
-        raise ServiceError("The URL does not answer as Prometheus does") from None
+        raise ServiceError("The URL answers, but it is not a Prometheus API") from None
     except requests.RequestException as error:
         # Its text would quote the URL, which may hold a password.
         raise ServiceError(f"Prometheus does not answer: {type(error).__name__}") from None

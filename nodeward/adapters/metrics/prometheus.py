@@ -115,8 +115,8 @@ class PrometheusMetrics:
         found = await self._query(f"count by ({each}) ({{{_named(TEMPERATURE)}}})", {})
         if not found:
             return [
-                "it has no GPU temperature, so no node could pass. Scrape your GPUs' exporter: "
-                "NVIDIA's dcgm-exporter, or AMD's device-metrics-exporter"
+                "it has no GPU temperature, so no node could pass verification. Scrape your "
+                "GPUs' exporter: NVIDIA's dcgm-exporter, or AMD's device-metrics-exporter"
             ]
         named = (raw["metric"] for raw in found)
         if not any(one.keys() & {*self._node_labels} or self._node_of(one) for one in named):
@@ -139,7 +139,7 @@ class PrometheusMetrics:
         except PrometheusApiClientException as error:
             raise ServiceError(f"Prometheus refused: {one_line(str(error), 200)}") from None
         except (ValueError, KeyError, TypeError):
-            raise ServiceError("prometheus.url does not answer as Prometheus does") from None
+            raise ServiceError("prometheus.url answers, but it is not a Prometheus API") from None
         except OSError as error:
             # That covers the client's errors, the timeout, and a caFile that has gone.
             raise ServiceError(f"Prometheus does not answer: {why_unreachable(error)}") from None

@@ -49,7 +49,7 @@ class IpmiRebooter:
         if not ended.status:
             return
         if _NO_SESSION in ended.output or _REFUSED.search(ended.output):
-            raise _not_sent(f"{host} did not take power {action}", ended)
+            raise _not_sent(f"{host} did not accept power {action}", ended)
         raise ServiceError(f"{host} did not confirm power {action}: {ended}")
 
     async def probe(self, request: RebootRequest) -> str:

@@ -63,7 +63,9 @@ async def cutting(scheduler: Scheduler, name: str) -> AsyncIterator[float]:
             if not await _change_note(scheduler, name, at):
                 raise ServiceError("the node has no reboot intent")  # noqa: TRY301
         except ServiceError as error:
-            raise NotSentYetError(f"the power cut cannot be noted on the node: {error}") from None
+            raise NotSentYetError(
+                f"the power cut cannot be recorded on the node: {error}"
+            ) from None
         yield at
     except NotSentError:
         # A note that stays is cleared by `restore_power`, or ends with the next boot.

@@ -22,7 +22,7 @@ _LOG_OUT_WITHIN = 5.0
 _SESSIONS = "/redfish/v1/SessionService/Sessions"
 _WRONG_SET_UP = ("CERTIFICATE_VERIFY_FAILED", "Name or service not known")
 _UNKNOWN_NAME = (
-    ". An iDRAC answers so to a host name that it does not know: add this one to its "
+    ". An iDRAC gives this answer for a host name that it does not know: add this one to its "
     "WebServer.ManualDNSEntry, or use its IP address"
 )
 
@@ -102,7 +102,10 @@ class RedfishClient:
             url = self._root.join(given)
             if _origin(url) == _origin(self._root):
                 return url
-        raise ServiceError(f"{self.host} points elsewhere for its {what}, which is not followed")
+        raise ServiceError(
+            f"{self.host} points to another server for its {what}. nodeward does not follow that "
+            "link"
+        )
 
     def quote(self, text: str) -> str:
         """The BMC's error message, which may repeat the request."""
@@ -126,7 +129,7 @@ class RedfishClient:
         reply = await self.get(url)
         if reply.status == 200 and isinstance(reply.body, dict):
             return reply.body
-        said = "it is no Redfish reply" if reply.status == 200 else self.complaint(reply)
+        said = "it is not a Redfish reply" if reply.status == 200 else self.complaint(reply)
         if reply.status == 400 and url == self._root and not as_ip(self.host):
             said = said.rstrip(".") + _UNKNOWN_NAME
         where = self.quote(url.path)
@@ -138,7 +141,7 @@ class RedfishClient:
             if reply.status not in (301, 302, 303, 307, 308):
                 return reply
             url = self.link(reply.headers.get("Location"), "redirect")
-        raise ServiceError(f"{self.host} redirects again and again")
+        raise ServiceError(f"{self.host} redirects too many times")
 
     async def call(self, method: str, url: httpx.URL, body: object = None) -> Reply:
         reply = await self._once(method, url, body, self._credentials)
@@ -167,7 +170,7 @@ class RedfishClient:
         except ServiceError as error:
             raise NotSentError(str(error)) from None
         if reply.status in (429, 500, 502, 503, 504) or "SessionLimitExceeded" in str(reply.body):
-            raise NotSentYetError(f"{self.host} gives no session now: {self.complaint(reply)}")
+            raise NotSentYetError(f"{self.host} cannot open a session now: {self.complaint(reply)}")
         token = reply.headers.get("X-Auth-Token", "")
         if reply.status >= 300 or not token:
             raise self._refused()

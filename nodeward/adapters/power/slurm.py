@@ -31,7 +31,9 @@ class SlurmRebooter:
             raise NotSentYetError("the node is no longer drained by nodeward")
         if state_of(node) & _SWITCHED_OFF:
             state = node.shared_marks["State"]
-            raise NotSentError(f"Slurm reboots no node that is {state}. Power it up, then retry")
+            raise NotSentError(
+                f"Slurm does not reboot a node that is {state}. Power it up, then retry"
+            )
         if "REBOOT_ISSUED" in state_of(node):
             raise NotSentYetError("Slurm waits for an earlier reboot, until its ResumeTimeout")
         try:

@@ -70,7 +70,9 @@ class SshClient:
         if ended.status != _SSH_FAILED:
             return ended
         said = _ending(ended.output) or _ending(logged)
-        raise ServiceError(f"the link to {host} ended, as it does when a machine goes down: {said}")
+        raise ServiceError(
+            f"the connection to {host} closed, as expected when a machine goes down: {said}"
+        )
 
     async def log_in(self, host: str, limit: float, options: Sequence[str] = ()) -> None:
         """Log in and open no session, so that not even a forced command runs."""

@@ -114,7 +114,9 @@ class AlertmanagerSilences:
         try:
             yield reply.json()
         except (ValueError, KeyError, TypeError):
-            raise ServiceError("alertmanager.url does not answer as Alertmanager does") from None
+            raise ServiceError(
+                "alertmanager.url answers, but it is not an Alertmanager API"
+            ) from None
 
     async def _call(self, method: str, route: str, body: object = None) -> httpx.Response:
         try:

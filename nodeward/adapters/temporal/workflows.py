@@ -205,7 +205,7 @@ class Workflows:
 
     def not_deciding(self, failure: Failure | None) -> str:
         if failure is None:
-            return f"The coordinator of {self.cluster} has not caught up yet."
+            return f"The coordinator of {self.cluster} is still processing earlier events."
         return (
             f"The coordinator of {self.cluster} is stuck since {moment(failure.since)}: "
             f"{failure.error}. Alerts are stored, and no fault is handled. See the worker's log."

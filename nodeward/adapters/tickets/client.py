@@ -116,7 +116,7 @@ class Client:
                 if not (reply.has_redirect_location and repeatable):
                     return self._accepted(reply)
                 url = self._own(url.join(reply.headers["Location"]))
-        raise NotDoneError(f"{self.host} redirects again and again. Check its url")
+        raise NotDoneError(f"{self.host} redirects too many times. Check its url")
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -124,7 +124,8 @@ class Client:
     def _own(self, url: httpx.URL) -> httpx.URL:
         if (url.scheme, url.netloc) != (self._url.scheme, self._url.netloc):
             raise NotDoneError(
-                f"{self.host} points to another server, which gets no token. Check its url"
+                f"{self.host} points to another server, and nodeward does not send the token "
+                "there. Check its url"
             )
         return url
 
@@ -169,7 +170,9 @@ class Client:
     def _throttled(self) -> ThrottledError:
         wait = self.wait
         return ThrottledError(
-            f"{self.host} limits our rate, and asks for {format_duration(math.ceil(wait))}", wait
+            f"{self.host} is rate-limiting nodeward, and asks it to wait "
+            f"{format_duration(math.ceil(wait))}",
+            wait,
         )
 
     def _accepted(self, reply: httpx.Response) -> httpx.Response:

@@ -126,7 +126,7 @@ class GitHubBackend:
         repository = await self._describe()
         await self.client.get(f"{self._repository}/issues", per_page=1)
         if repository["archived"]:
-            problems.append(f"{settings.repository} is archived, so it takes no issues")
+            problems.append(f"{settings.repository} is archived, so no issue can be opened in it")
         if (settings.labels or settings.assignees) and not repository["permissions"]["push"]:
             problems.append(
                 f"the account cannot push to {settings.repository}, "

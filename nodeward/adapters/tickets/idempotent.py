@@ -81,7 +81,7 @@ class IdempotentTracker:
             raise ServiceError(f"{host} took longer than {format_duration(limit)}") from None
         except (ValueError, LookupError, TypeError, AttributeError, httpx.InvalidURL):
             raise ServiceError(
-                f"{host} does not answer as {self._backend.name} does. Check its url"
+                f"{host} answers, but it is not a {self._backend.name} API. Check its url"
             ) from None
 
 
@@ -189,8 +189,8 @@ class _Delivery:
                     await backend.comment(ticket.ref, plain(aside or news) or event.event, footer)
         except RefusedError as error:
             if insist and self._now() < event.at + _RETRY_COMMENT_FOR:
-                raise ServiceError(f"{ticket.ref} takes no comment: {error}") from None
-            log.warning("%s takes no comment, so one is left out: %s", ticket.ref, error)
+                raise ServiceError(f"{ticket.ref} does not accept comments: {error}") from None
+            log.warning("%s does not accept comments, so one is left out: %s", ticket.ref, error)
 
     def _require_lag_passed(self, what: str, since: float, lag: float, looked_at: float) -> None:
         left = since + lag - looked_at

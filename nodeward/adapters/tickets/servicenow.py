@@ -89,7 +89,9 @@ class ServiceNowBackend:
         journal = self._settings.journal
         _, shown = await self._row(ref, f"sys_id,{journal}")
         if journal not in shown:
-            raise RefusedError(f"the account cannot read {journal}, so it might repeat itself")
+            raise RefusedError(
+                f"the account cannot read {journal}, so nodeward might post a comment twice"
+            )
         return footer in shown[journal]
 
     async def comment(self, ref: str, text: str, footer: str) -> None:

@@ -27,13 +27,13 @@ class WebhookTracker:
             async with asyncio.timeout(self._timing.call):
                 await self._client.send("POST", body=body)
         except TimeoutError:
-            return Posted(filing, f"{self._url.host} does not finish its answer")
+            return Posted(filing, f"{self._url.host} did not send a complete response")
         except ServiceError as error:
             return Posted(filing, str(error), self._client.wait)
         return Posted(replace(filing, unsure_since=0.0))
 
     async def standing(self, ref: str) -> TicketStatus:
-        raise ServiceError("a webhook cannot say where a ticket stands")
+        raise ServiceError("a webhook cannot report a ticket's status")
 
     async def locate(self, key: str) -> TicketRef:
         return TicketRef()
@@ -44,7 +44,7 @@ class WebhookTracker:
             async with asyncio.timeout(self._timing.request):
                 _, writer = await asyncio.open_connection(host, port)
         except OSError as error:
-            return [f"{host}:{port} takes no connection: {error.strerror or 'timed out'}"]
+            return [f"cannot connect to {host}:{port}: {error.strerror or 'timed out'}"]
         writer.close()
         return []
 

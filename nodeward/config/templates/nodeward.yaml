@@ -1,6 +1,6 @@
 # ${NAME} reads the environment, and relative paths start at this file.
 
-# To listen on another address than loopback, set both tokens.
+# To listen on an address other than loopback, set both tokens.
 listen: 127.0.0.1:8080
 # webhookToken: ${NODEWARD_WEBHOOK_TOKEN}   # what Alertmanager sends
 # apiToken: ${NODEWARD_API_TOKEN}           # what the operator commands send
@@ -8,10 +8,10 @@ listen: 127.0.0.1:8080
 # Without this, `nodeward serve` runs a Temporal of its own, with its data in ./nodeward-data.
 # temporal: {address: 127.0.0.1:7233, namespace: default}
 
-# The Prometheus that scrapes dcgm-exporter. Without it, verification reads no GPU.
+# The Prometheus that scrapes dcgm-exporter. Without it, verification cannot check GPU readings.
 # prometheus: {url: "http://127.0.0.1:9090"}
 
-# If faults come only from node conditions or from alerts of your own, expect no heartbeat:
+# If faults come only from node conditions or your own alerts, turn off the heartbeat check:
 # shippedRules: false
 
 clusters:
@@ -32,7 +32,7 @@ policies: [policy.yaml]
 # Without this, tickets stay in the engine, and `nodeward show NODE` has them.
 # tickets: {webhook: {url: "https://tickets.example.com/nodeward"}}   # or jira, github, servicenow
 
-# Without this, nobody is woken when a node needs a person.
+# Without this, nobody is paged when a node needs a person.
 # paging: {pagerduty: {routingKey: "${PAGERDUTY_KEY}"}}   # or webhook
 
 # Without this, approvals are given with `nodeward approve`, or on the fleet page.

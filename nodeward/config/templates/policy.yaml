@@ -13,7 +13,7 @@ spec:
 
   # A fault type that is not listed is only reported. With `approve: [drain]` on a line, no job is
   # evicted for that fault until a person runs `nodeward approve NODE`.
-  # `cordonAfter: 0s` keeps new jobs off at once. `drain: finish` lets running jobs end first.
+  # `cordonAfter: 0s` stops new jobs at once. `drain: finish` lets running jobs end first.
   unhealthyConditions:
 @CONDITIONS@
 
@@ -24,10 +24,10 @@ spec:
     minNodeCoolingMinutes: 30   # between two heals of one node
     maxUnavailable: 20%         # cordoned or NotReady, whoever caused it
 
-  # So many faults at once are a broken monitor or a shared cause: stop until `nodeward resume`.
+  # This many faults at once suggest a broken monitor or a shared cause. Stop until `nodeward resume`.
   breaker: {maxFaulted: 30%, within: 10m}
 
-  # A person decides before jobs that hold more GPUs than this, fleet-wide, are evicted.
+  # Ask for approval before evicting jobs that hold more GPUs than this, counted over all nodes.
   approveAbove: {gpus: 64}
 
   drain:

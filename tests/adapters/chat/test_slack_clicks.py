@@ -123,7 +123,7 @@ async def test_socket_mode_outlasts_an_outage_and_reconnects_and_leaves_nothing(
         await until(lambda: len(heard) == 3 and len(slack.sockets) == 1)
     await until(lambda: not slack.sockets and asyncio.all_tasks() <= tasks)
     assert [(c.action, c.thread) for c in heard] == [("approve", thread)] + [("deny", thread)] * 2
-    assert caplog.text.count("are not heard") == 1
+    assert caplog.text.count("are not being received") == 1
     assert not any(word in caplog.text for word in ("ticket=", slack.app_token, slack.bot_token))
 
 
@@ -160,7 +160,7 @@ async def test_a_socket_address_that_fails_is_given_up_and_never_logged(slack, c
     async with serving(always(text=answer)) as url:
         chat = chat_for(slack.socket_settings | {"apiUrl": url}, timeout=0.1)
         async with listening(chat, print):
-            await until(lambda: "takes no connection" in caplog.text)
+            await until(lambda: "Cannot connect to Slack's Socket Mode" in caplog.text)
     assert "spent" not in caplog.text
 
 

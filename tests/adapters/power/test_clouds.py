@@ -188,7 +188,7 @@ async def test_the_note_ends_if_the_stop_never_came_or_the_instance_is_gone(ec2,
 async def test_no_stop_without_a_note_and_no_note_without_a_stop(ec2):
     driver = ec2.driver(CYCLE)
     ec2.cluster.failures["intent"], ec2.failures["stop"] = [ServiceError("down")], [400]
-    assert "cannot be noted" in await not_sent(driver, ec2.request(), passes=True)
+    assert "cannot be recorded" in await not_sent(driver, ec2.request(), passes=True)
     assert ec2.asked() == []
     await not_sent(driver, ec2.request())
     ec2.state = "stopped"
@@ -261,7 +261,7 @@ async def test_a_replacement_keeps_the_groups_size(cloud, scope):
         ("ec2", {"group": None}, "in no Auto Scaling group"),
         ("ec2", {"lifecycle": "Standby"}, "not in service"),
         ("ec2", {"suspended": ["Launch"]}, "Launch process suspended"),
-        ("ec2", {"desired": 1}, "desired capacity without it"),
+        ("ec2", {"desired": 1}, "desired capacity without this instance"),
         slow("gce", {"group": None}, "in no managed instance group"),
         slow("gce", {"is_member": False}, "in no managed instance group"),
         slow("gce", {"model": "FLEX_START"}, "granted only once"),

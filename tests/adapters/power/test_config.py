@@ -24,7 +24,7 @@ def load(model, **keys):
     [
         (Ssh, {"host": "login.example.com"}, "must name {node}"),
         (Ssh, {"host": "{address}"}, "Set allowedAddresses"),
-        (Ssh, {"host": "{address}.example.com"}, "nothing around it"),
+        (Ssh, {"host": "{address}.example.com"}, "nothing before or after it"),
         (Ssh, {"host": {"node": None}}, "put quotes"),
         (Ssh, {"host": "{name}.example.com"}, "{name} is unknown"),
         (Ssh, {"host": "root@{node}"}, "host name alone"),

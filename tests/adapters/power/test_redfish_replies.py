@@ -90,7 +90,7 @@ async def test_a_reply_cannot_lead_the_password_elsewhere(bmc, other, where, how
         "redirect": {SYSTEMS: [reply(307, Location=url)]},
         "target": {SYSTEM: [system(target=url)]},
     }[how]
-    assert "points elsewhere" in await not_sent(bmc.driver())
+    assert "points to another server" in await not_sent(bmc.driver())
     assert "/elsewhere" not in bmc.seen + other.seen
 
 
@@ -111,10 +111,10 @@ async def test_a_whole_url_on_the_same_bmc_is_followed(bmc):
 @pytest.mark.parametrize(
     ("path", "answer", "complaint"),
     [
-        (ROOT, reply(200, "a login page"), "no Redfish reply"),
+        (ROOT, reply(200, "a login page"), "not a Redfish reply"),
         (ROOT, reply(200, {"Systems": 7}), "names no list of systems"),
         (ROOT, reply(200, {"padding": "x" * 2**20}), "more than 1 MiB"),
-        (ROOT, reply(308, Location=ROOT), "again and again"),
+        (ROOT, reply(308, Location=ROOT), "too many times"),
         (ROOT, reply(308, Location="https://[odd"), HOST),
         (SYSTEMS, reply(200, {"Members": []}), "names no system"),
         (

@@ -116,7 +116,7 @@ async def test_the_lock_of_a_dead_worker_runs_out(temporal):
         ({"gridengine": {"hosts": {"prefix": ["sudo"]}}}, "engine's own machine"),
         ({"slurm": {"environment": {"-i": "x"}}}, "not the name of an environment variable"),
         ({"yarn": {**YARN, "excludeFile": "/etc/excluded.xml"}}, "only a plain list"),
-        ({"yarn": {**YARN, "url": "http://me:secret@rm"}}, "no user or password"),
+        ({"yarn": {**YARN, "url": "http://me:secret@rm"}}, "must not contain a user or password"),
     ],
 )
 def test_a_config_that_could_not_work_is_refused(keys, complaint, tmp_path):

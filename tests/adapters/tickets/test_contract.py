@@ -221,7 +221,7 @@ async def test_a_ticket_that_cannot_be_closed_says_so_and_blocks_nothing(service
 async def test_a_ticket_that_takes_no_comments_blocks_only_for_a_while(service, outbox):
     ticket, service.may_comment = await outbox.send(), False
     event = outbox.event("updated")
-    assert "takes no comment" in (await outbox.post(event)).error
+    assert "does not accept comments" in (await outbox.post(event)).error
     outbox.time += 15 * 60
     assert await outbox.deliver(event) == []
     await outbox.send("closed")
@@ -334,9 +334,9 @@ async def test_an_answer_from_something_else_is_an_error(service, outbox):
 
     await outbox.send()
     service.meddler = login_page
-    assert "does not answer as" in (await outbox.post(outbox.event("updated"))).error
+    assert "answers, but it is not a" in (await outbox.post(outbox.event("updated"))).error
     service.answer(200, body={"result": 1})
-    with pytest.raises(ServiceError, match="does not answer as"):
+    with pytest.raises(ServiceError, match="answers, but it is not a"):
         await outbox.standing()
 
 

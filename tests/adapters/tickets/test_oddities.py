@@ -237,7 +237,7 @@ async def test_a_redirect_that_never_ends_is_an_error(service, outbox):
         raise web.HTTPFound(request.url)
 
     service.meddler = circle
-    assert "redirects again and again" in (await outbox.post(outbox.event())).error
+    assert "redirects too many times" in (await outbox.post(outbox.event())).error
 
 
 @on(GitHub)

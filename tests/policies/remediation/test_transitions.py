@@ -175,7 +175,7 @@ def test_a_pod_that_keeps_coming_back_goes_to_a_person():
 def test_a_repeat_offender_with_a_dead_kubelet_is_not_power_cycled():
     state = opened(repeat_offender=detail("third"))
     state.advance()
-    transitions.stranded(state, "pods are leaving", 5)
+    transitions.stranded(state, "pods are terminating", 5)
     assert state.steps == [Step.TICKET, Step.AWAIT_PERSON]
 
 

@@ -74,7 +74,7 @@ def bad_night():
     ]
     site.workflows.extras["gpu-042"] = {
         "chapters": [
-            Chapter(heading="Jobs at stake", lines=jobs),
+            Chapter(heading="Affected jobs", lines=jobs),
             Chapter(heading="Past incidents", lines=["9 days ago: GPUDeviceLost, cured by reboot"]),
         ],
         "workflow_url": "http://127.0.0.1:8233/",

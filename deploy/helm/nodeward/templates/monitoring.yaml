@@ -52,13 +52,13 @@ spec:
     receiver: nodeward
     matchers:
       - {name: remediation, matchType: "=", value: nodeward}
-    # One group for the fleet, so that the breaker sees a storm whole.
+    # One group for the fleet, so that the breaker sees all alerts of a storm together.
     groupBy: [remediation]
     groupWait: 5s
     groupInterval: 10s
     repeatInterval: 30m
     routes:
-      # It always fires. When it stops coming, nodeward says that it is blind.
+      # This alert always fires. If it stops arriving, nodeward warns that faults may be missed.
       - receiver: nodeward
         matchers:
           - {name: alertname, matchType: "=", value: NodewardHeartbeat}

@@ -121,7 +121,9 @@ class Api:
         booked = max(self._posts_booked_until, now)
         wait = booked - now - (self._timing.burst - 1) * gap
         if wait > self._timing.longest_sleep:
-            raise ThrottledError("Slack takes about one post a second, and others are ahead", wait)
+            raise ThrottledError(
+                "Slack allows about one post a second, and other posts are queued first", wait
+            )
         self._posts_booked_until = booked + gap
         if wait > 0:
             await asyncio.sleep(wait)
@@ -147,13 +149,13 @@ class Api:
 
     def _not_slack(self, method: str, status: int) -> str:
         return (
-            f"{self._host} answered {method} with {status}, but not as Slack does. "
-            "Check slack.apiUrl and the proxy"
+            f"{self._host} answered {method} with {status}, but the reply is not from Slack's "
+            "API. Check slack.apiUrl and the proxy"
         )
 
 
 def _throttled(method: str, wait: float) -> ThrottledError:
-    return ThrottledError(f"Slack wants no {method} for {math.ceil(wait)}s", wait)
+    return ThrottledError(f"Slack has rate-limited {method} for {math.ceil(wait)}s", wait)
 
 
 def _word(given: object) -> str:

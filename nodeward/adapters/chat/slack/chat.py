@@ -139,7 +139,7 @@ class SlackChat:
                     return str(ts)
             if not (cursor := _nested(page, "response_metadata", "next_cursor")):
                 return None
-        log.warning("A Slack message may appear twice: there are too many to look through")
+        log.warning("A Slack message may appear twice: the channel has too many messages to search")
         return None
 
     async def _members(self, group: str) -> list[object]:

@@ -62,14 +62,14 @@ def require_signature(headers: Mapping[str, str]) -> None:
 
 def read_callback(body: bytes, headers: Mapping[str, str], secret: SecretStr | None) -> list[Click]:
     if secret is None:
-        raise ForgedError("no slack.signingSecret is set, so no callback is believed")
+        raise ForgedError("no slack.signingSecret is set, so callbacks are refused")
     require_signature(headers)
     if not _is_signed(body, headers, secret):
         raise ForgedError(_FORGED)
     try:
         payload = json.loads(parse_qs(body.decode())["payload"][0])
     except (KeyError, ValueError, RecursionError):
-        raise BadRequestError("a Slack callback has JSON in the form field payload") from None
+        raise BadRequestError("a Slack callback must have JSON in the form field payload") from None
     return clicks_in(payload)
 
 
@@ -79,7 +79,7 @@ def clicks_in(payload: object) -> list[Click]:
     try:
         given = _Payload.model_validate(payload)
     except ValidationError:
-        raise BadRequestError("a Slack click names a user and a list of actions") from None
+        raise BadRequestError("a Slack click must name a user and a list of actions") from None
     user, container = given.user, given.container
     return [
         Click(

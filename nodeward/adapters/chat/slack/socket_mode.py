@@ -68,14 +68,14 @@ async def listen(
                 await _connect(connections[-1], timing.timeout)
             except ServiceError as error:
                 if str(error) != trouble:
-                    log.warning("Clicks in Slack are not heard: %s", error)
+                    log.warning("Clicks in Slack are not being received: %s", error)
                 trouble = str(error)
                 await _end(connections)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
                 continue
             if trouble:
-                log.info("Clicks in Slack are heard again")
+                log.info("Clicks in Slack are being received again")
             pause, trouble = timing.reconnect, ""
             # Slack warns before it hangs up, so the old connection serves until the new is open.
             await _end(connections, spare=1)
@@ -97,7 +97,8 @@ async def _connect(connection: _Connection, seconds: float) -> None:
         await asyncio.wait_for(connection.connect(), seconds)  # type: ignore[no-untyped-call]
     except TimeoutError:
         raise ServiceError(
-            "Slack's Socket Mode address takes no connection. Let WebSockets out to *.slack.com"
+            "Cannot connect to Slack's Socket Mode address. Allow outgoing WebSockets to "
+            "*.slack.com"
         ) from None
 
 

@@ -138,7 +138,7 @@ def _why_not_replaced(instance: Instance, group: dict[str, Any], suspended: set[
     if "Launch" in suspended:
         return f"{name} has its Launch process suspended"
     if sum(weights.values()) >= group["DesiredCapacity"]:
-        return f"{name} has its desired capacity without it"
+        return f"{name} already has its desired capacity without this instance"
     return ""
 
 

@@ -57,7 +57,7 @@ class Checkup:
             run.failure = await self._count_gpus(node) or await self._check(node.name)
         except ServiceError as error:
             run.failure = FailedCheck(
-                f"the checks on the node gave no verdict ({error})", unknown=True
+                f"the checks on the node gave no result ({error})", unknown=True
             )
         run.again_at = time.monotonic() + _TRY_AGAIN_AFTER
 

@@ -131,7 +131,9 @@ class BatchScheduler(ABC):
             await self._apply_hold(node, hold)
             after = await self.read(node.name)
         if not (after and after.cordoned and after.is_held_for(cordon.incident)):
-            raise ServiceError("the scheduler took the order, but does not show the node as held")
+            raise ServiceError(
+                "the scheduler accepted the command, but does not show the node as held"
+            )
         return Cordoned(
             node.name, after.hold, was_open=not node.cordoned, mark_only=cordon.mark_only
         )

@@ -114,7 +114,7 @@ class GridEngineScheduler(BatchScheduler):
         )
         if ended.status:
             known = MARKS in await self._complexes()
-            raise ServiceError(str(ended) if known else f"the hold has no place. {_HOW_TO_ADD}")
+            raise ServiceError(str(ended) if known else f"the hold cannot be stored. {_HOW_TO_ADD}")
 
     async def _undo_hold(self, node: Node, hold: Hold, left: Marks) -> None:
         if not node.keep_cordoned:

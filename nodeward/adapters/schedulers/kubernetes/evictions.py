@@ -24,7 +24,7 @@ async def evict(api: Api, pod: Pod, *, dry_run: bool = False) -> str:
         return ""
     for cause in (reply.body.get("details") or {}).get("causes") or []:
         if cause.get("reason") == "NamespaceTerminating":
-            return f"pod {pod} goes with its namespace, which is being deleted"
+            return f"pod {pod} will be removed with its namespace, which is being deleted"
         if budget := re.search(r"disruption budget (\S+)", cause.get("message", "")):
             return f"pod {pod} is protected by PodDisruptionBudget {budget[1]}"
     return f"pod {pod} cannot be evicted ({reply.status}: {reply.message})"

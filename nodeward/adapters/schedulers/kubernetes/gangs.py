@@ -68,7 +68,7 @@ class KubernetesGangs:
                     try:
                         await self.discover()
                     except ServiceError as error:
-                        log.debug("The gang schedulers cannot be looked for: %s", error)
+                        log.debug("Cannot check which gang schedulers are installed: %s", error)
             finally:
                 if following:
                     following.cancel()
@@ -171,7 +171,9 @@ class KubernetesGangs:
         for name in sorted(budget.name for budget in budgets if any(map(budget.covers, gang))):
             lease = f"budget/{pod.namespace}/{name}"
             if not await self._locks.lease(lease, pod.job, _UNCOUNTED_FOR):
-                return f"PodDisruptionBudget {name} has yet to count a gang that was just requeued"
+                return (
+                    f"PodDisruptionBudget {name} has not yet counted a gang that was just requeued"
+                )
         return ""
 
     def _claimed(self, pod: Pod, counted: bool, node: str) -> int:

@@ -209,8 +209,8 @@ def read_switch(raw: Json) -> str:
     data, namespace = raw.get("data") or {}, raw["metadata"]["namespace"]
     why = f" ({one_line(data['reason'], 200)})" if data.get("reason") else ""
     return (
-        f"nodeward is paused by the ConfigMap {SWITCH}{why}. "
-        f"`kubectl -n {namespace} delete configmap {SWITCH}` goes on."
+        f"nodeward is paused by the ConfigMap {SWITCH}{why}. To resume, run `kubectl -n "
+        f"{namespace} delete configmap {SWITCH}`."
     )
 
 

@@ -97,7 +97,7 @@ class KubernetesOperations:
     async def plugin_state(self, node: Node) -> Run:
         pods = await self._plugins(node)
         if any("deletionTimestamp" in pod["metadata"] for pod in pods):
-            return Run("waiting", "the old one is ending")
+            return Run("waiting", "the old pod is terminating")
         runs = (task_pods.standing(pod)[0] for pod in pods)
         return next((run for run in runs if run.state != "running"), Run("running"))
 

@@ -85,7 +85,7 @@ def _instead_of_command(
     if _runs_alone(job, pod):
         return Requeue.EVICT, ""
     if job.get("status", {}).get("retryCount", 0) + 1 >= (job["spec"].get("maxRetry") or 3):
-        return Requeue.LAST_RETRY, f"{name} has no retry to spare (maxRetry)"
+        return Requeue.LAST_RETRY, f"{name} has no retries left (maxRetry)"
     present = (one for one in gang if "deletionTimestamp" not in one["metadata"])
     failed = (one for one in present if one["status"].get("phase") == "Failed")
     if any(_restarts_at_once(job, one, "PodFailed", _exit_code(one)) for one in failed):

@@ -152,9 +152,9 @@ def _busy(node: Node, state: set[str], reason: str) -> str:
     if taken_over is not None and reason.startswith(taken_over):
         return ""
     return (
-        f'Somebody has given the drain a reason of their own ("{one_line(reason, 100)}"), and may '
-        f"be working on the node. `scontrol update nodename={node.name} state=drain "
-        f'reason="{OURS} go on"` hands it back.'
+        f'Somebody has set their own drain reason ("{one_line(reason, 100)}"), and may be working '
+        f"on the node. To return it to nodeward, run `scontrol update nodename={node.name} "
+        f'state=drain reason="{OURS} go on"`.'
     )
 
 

@@ -200,7 +200,7 @@ class YarnScheduler(BatchScheduler):
         return await super().evict(pod)
 
     async def _requeue(self, job: Pod) -> str:
-        return f"YARN moves no container, so {job.owner} is left to finish it"
+        return f"YARN cannot move a container, so {job.owner} is left to finish it"
 
     async def _kill(self, job: Pod) -> str:
         settings = self._settings
