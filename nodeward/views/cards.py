@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 from nodeward import names
 from nodeward.model.incidents import Phase, Verb
@@ -42,18 +43,26 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
             f"{title(thread.title)} (closed)", text(thread.outcome) or "This is over.", links=places
         )
     facts = {
-        "Node": f"{cluster}/{node}, {'cordoned' if incident.cordoned else 'not cordoned'}",
+        "Node": f"{cluster}/{node}, {_standing(incident)}",
         "Phase": incident.phase,
         "GPU": listing(sorted({e.gpu for e in view.evidence if e.gpu}), most=2),
         "Next": ", ".join(view.next_steps),
         **{f"Budget left in {pool.name}": _left(pool) for pool in pools},
         "Workflow": "" if "Workflow" in places else _workflow_id(view),
-        "Ticket": incident.ticket_error and f"The tracker is behind: {incident.ticket_error}",
+        "Ticket": f"The tracker is behind: {incident.ticket_error}"
+        if incident.ticket_error
+        else "Open" * incident.ticket_open,
     }
     told = [part for part in view.chapters if part.heading in _ON_A_CARD]
     if all(part.heading != chapters.PAST for part in told):
         told += chapters.chapter(chapters.PAST, ["None on record."])
     buttons = [_node_button(verb, incident) for verb in incident.actions]
+    if incident.awaits_resume:
+        buttons += [
+            _resume_button(cluster, "" if pool.stopped_with_all else pool.name, pool.stop)
+            for pool in pools
+            if pool.stop
+        ]
     if incident.phase not in (Phase.REPORTED, Phase.DRY_RUN):
         buttons += [_pause_button(pool) for pool in pools if not pool.paused]
     return Card(
@@ -102,14 +111,7 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
         reasons += [
             f"{group}: {text(cause.stop.reason)}." for group, cause in pool.shared_causes.items()
         ]
-    where = {"pool": f"{state.cluster}/{name}"} if name else {"all": True}
-    resume = Button(
-        "resume",
-        "Resume",
-        json.dumps({"paused": False, **where, "stop": stop_of(state, name)}),
-        "primary",
-        "The faults that are known now will be acted on, within the budgets.",
-    )
+    resume = _resume_button(state.cluster, name, stop_of(state, name))
     return Card(
         title(thread.title), " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume]
     )
@@ -151,6 +153,12 @@ def closed_card(thread: Thread) -> Card:
     return Card(f"Over: {title(thread.title)}", text(thread.outcome))
 
 
+def _standing(incident: IncidentView) -> str:
+    if incident.cordoned:
+        return "cordoned"
+    return "not cordoned: it still takes jobs" if incident.takes_jobs else "not cordoned"
+
+
 def _workflow_id(view: NodeView) -> str:
     held = view.incident and view.incident.cordoned
     cluster = view.cluster
@@ -181,25 +189,39 @@ def _node_button(verb: Verb, incident: IncidentView) -> Button:
             "incident": incident.id,
             "turn": incident.turn,
             "approval": asked and asked.id,
+            **({"fault": incident.fault_to_heal} if verb is Verb.HEAL else {}),
         }
     )
     step = asked.step if asked else ""
-    match verb:
-        case Verb.APPROVE:
-            return Button(verb, f"Approve {step}", value, "primary", f"Go ahead: {step} {node}?")
-        case Verb.DENY:
-            return Button(verb, "Deny", value, "danger")
-        case Verb.ABORT:
-            return Button(verb, "Abort", value, "danger", f"Stop, and leave {node} to a person?")
-        case Verb.REPAIRED:
-            return Button(verb, "Repaired", value, "primary", f"Verify {node}, then release it?")
-        case Verb.BRING_BACK:
-            return Button(verb, "Bring back", value, "primary", f"Verify {node}, then release it?")
-        case Verb.GO_NOW:
-            return Button(
-                verb, "Go now", value, confirm=f"Let {node} go ahead outside the windows?"
-            )
-    return Button(verb, "Retry", value, confirm=f"Try the stuck step on {node} again?")
+    steps = ", ".join(incident.retry_steps) or "go on with its runbook"
+    questions = {
+        Verb.APPROVE: f"Go ahead: {step} {node}?",
+        Verb.ABORT: f"Stop, and leave {node} to a person?",
+        Verb.REPAIRED: f"Verify {node}, then release it?",
+        Verb.BRING_BACK: f"Verify {node}, then release it?",
+        Verb.GO_NOW: f"Let {node} go ahead outside the windows?",
+        Verb.RETRY: f"Retry {node}? It will {steps}.",
+        Verb.HEAL: f"Heal {node} of {incident.fault_to_heal}? That may evict jobs and reboot it.",
+        Verb.RELEASE: f"Let {node} take jobs, with no verification?",
+    }
+    label = f"Approve {step}" if verb is Verb.APPROVE else verb.replace("-", " ").capitalize()
+    button = Button(verb, label, value, confirm=questions.get(verb, ""))
+    if verb in (Verb.APPROVE, Verb.REPAIRED, Verb.BRING_BACK):
+        return replace(button, style="primary")
+    is_harsh = verb in (Verb.DENY, Verb.ABORT, Verb.RELEASE)
+    return replace(button, style="danger") if is_harsh else button
+
+
+def _resume_button(cluster: str, pool: str, stop: str) -> Button:
+    where = {"pool": f"{cluster}/{pool}"} if pool else {"all": True}
+    return Button(
+        "resume",
+        "Resume",
+        json.dumps({"paused": False, **where, "stop": stop}),
+        "primary",
+        f"The faults that are known now in {pool or 'every pool'} will be acted on, within the "
+        "budgets.",
+    )
 
 
 def _pause_button(pool: PoolView, at: int = 0) -> Button:

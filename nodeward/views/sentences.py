@@ -1,14 +1,39 @@
-"""Turns a reason into words."""
+"""Turns a reason into words, for a terminal and a chat, or for the fleet page."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
-from nodeward.model.fields import format_duration
+from nodeward.model.fields import DAY, HOUR, MINUTE, format_duration
+from nodeward.model.incidents import Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.wording import listing, moment
 from nodeward.views.catalog import SENTENCES, TITLES
 
 Params = dict[str, Any]
+
+# Like a locale: the time of the request, while the fleet page is being answered.
+ON_PAGE_AT = ContextVar[float | None]("on_page_at", default=None)
+
+# What the page has in a command's place. A command that is not listed is quoted there too.
+_ON_PAGE = {
+    **{
+        verb: f"“{verb.replace('-', ' ').capitalize()}”"
+        for verb in (*Verb, "pause", "resume")
+        if verb != Verb.MAINTENANCE
+    },
+    "maintenance": "“End maintenance”",
+    "rollout resume": "“Resume”",
+    "rollout cancel": "“Cancel”",
+    "rollout status": "the rollout's card",
+    "show": "the node's page",
+    "status": "the fleet page",
+}
+_COMMAND = re.compile(r"(^|\. )?`nodeward ((?:rollout )?[\w-]+)[^`]*`")
+_TIME = re.compile(r"(until|since|at) \{(until|since|at)\}")
 
 
 def _steps(params: Params) -> str:
@@ -67,6 +92,9 @@ class _Fields:
             return (text if name == "cause" else title)(self._reason.cause)
         if name == "because":
             return f": {text(self._reason.cause)}" if self._reason.cause else ""
+        if " " in name:
+            word, key = name.split()
+            return _relative(word, self._reason.params[key])
         if name in FIELDS:
             return FIELDS[name](self._reason.params)
         value = self._reason.params[name]
@@ -81,11 +109,55 @@ def title(reason: Reason | None) -> str:
     return _fill(TITLES, reason)
 
 
+@contextmanager
+def off_page() -> Iterator[None]:
+    """For what the page only quotes, such as a ticket."""
+    before = ON_PAGE_AT.set(None)
+    try:
+        yield
+    finally:
+        ON_PAGE_AT.reset(before)
+
+
+@cache
+def for_page(template: str) -> str:
+    """This changes a template, before any outside text is in it."""
+
+    def button(found: re.Match[str]) -> str:
+        start, words = found[1], _ON_PAGE.get(found[2])
+        if not words:
+            return found[0]
+        return words if start is None else start + words[0].upper() + words[1:]
+
+    return _TIME.sub(r"{\1 \2}", _COMMAND.sub(button, template))
+
+
+def _relative(word: str, at: float) -> str:
+    """`word` is the preposition that the template has before the time."""
+    left = at - (ON_PAGE_AT.get() or 0.0)
+    if left > 0 and word != "since":
+        return f"in {_span(left)}" if word == "at" else f"for another {_span(left)}"
+    if word == "until":
+        return f"until {moment(at)}"
+    return f"{'since ' * (word == 'since')}{_span(max(0.0, -left))} ago"
+
+
+def _span(seconds: float) -> str:
+    """As the page's own `span` writes it."""
+    if seconds >= 2 * DAY:
+        return f"{seconds // DAY:.0f} days"
+    hours, minutes = seconds // HOUR, seconds % HOUR // MINUTE
+    parts = (hours and f"{hours:.0f} h", minutes and f"{minutes:.0f} min")
+    return " ".join(part for part in parts if part) or f"{seconds // 1:.0f} s"
+
+
 def _fill(templates: dict[str, str], reason: Reason | None) -> str:
     if reason is None:
         return ""
     try:
-        return templates[reason.code].format_map(_Fields(reason)).strip()
+        template = templates[reason.code]
+        template = template if ON_PAGE_AT.get() is None else for_page(template)
+        return template.format_map(_Fields(reason)).strip()
     except KeyError:
         # Another release has written it.
         return f"{reason.code} {reason.params}"

@@ -8,10 +8,9 @@ from nodeward.model.incidents import Evidence, Past, Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import worst
 from nodeward.model.wording import as_time, counted, listing, moment
-from nodeward.policies.coordinator import engines, gates
+from nodeward.policies.coordinator import engines, gates, offers
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
-from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.pauses import stop_of
 from nodeward.policies.coordinator.state import Finished, State
@@ -97,6 +96,7 @@ def _found_holds(state: State) -> Iterator[IncidentView]:
                 reason=reason.code,
                 since=as_time(found.hold.since),
                 cordoned=True,
+                actions=offers.named(reason),
             )
 
 
@@ -174,6 +174,8 @@ def _incident(
     reason = usage.explain(incident.node, incident.reason)
     if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):
         reason = Reason("WatchBroken", detail=state.watch_trouble)
+    said, actions = offers.offer(incident, reason, now)
+    cordoned = bool(facts and facts.cordoned and not (incident.hold and incident.hold.tainted))
     view = IncidentView(
         cluster=state.cluster,
         node=incident.node,
@@ -181,17 +183,22 @@ def _incident(
         pool=(facts.pool if facts else "") or None,
         faults=sorted(faults),
         phase=incident.phase,
-        waiting_for=text(reason) or None,
+        waiting_for=text(said) or None,
         reason=reason.code if reason else incident.phase.title().replace("-", ""),
         since=as_time(incident.opened_at),
-        cordoned=bool(facts and facts.cordoned and not (incident.hold and incident.hold.tainted)),
-        actions=actions_for(incident, now),
+        cordoned=cordoned,
+        takes_jobs=bool(facts and facts.ready and not cordoned),
+        actions=actions,
+        fault_to_heal=offers.fault_to_heal(said),
+        awaits_resume=offers.names_a_resume(said),
         turn=incident.turn,
         planned=incident.planned is not None,
     )
     if progress := incident.progress:
         view.ticket, view.ticket_error = progress.ticket or None, progress.ticket_error or None
         view.ticket_url = progress.filing.url or None
+        view.ticket_open = bool(progress.ticket) and not progress.ticket_is_closed
+        view.retry_steps = tuple(progress.stuck)
     if asked := incident.open_approval(now):
         view.approval = ApprovalView(id=asked.id, step=asked.step, expires=as_time(asked.expires))
     return view

@@ -168,6 +168,11 @@ def _up_to_boot(state: RemediationState, repair: Repair) -> Repair:
 
 
 def _retry(state: RemediationState) -> None:
+    if state.repair and state.repair.by_hand and state.stuck[:1] != [Step.VERIFY]:
+        # That repair has not helped. While it stood, it would explain all the evidence away.
+        state.repair, state.boot_id = None, state.assignment.current_boot
+        if state.runbook and Step.AWAIT_PERSON not in state.stuck:
+            state.ladder = state.runbook.rungs
     state.follow(*(state.stuck or [Step.AWAIT_PERSON]))
     if Step.AWAIT_PERSON in state.stuck:
         state.trouble_phase = Phase.AWAITING_REPAIR

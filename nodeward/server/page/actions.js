@@ -1,157 +1,178 @@
-// The buttons. Each sends back what was on the screen when it was pressed, so that the engine can
-// refuse a command that is out of date.
+// The buttons of nodes and pools. Each sends back what was on the screen when it was pressed, so
+// that the engine can refuse a command that is out of date.
 
-import { h, patch, sentence } from "./dom.js";
-import { call, fetchNode } from "./engine.js";
-import { chapter } from "./parts.js";
-import { page, refresh } from "./store.js";
-import { idOf, stepName } from "./words.js";
+import { ask, choice, field, lookAhead, reasonField, send } from "./dialog.js";
+import { h } from "./dom.js";
+import { may, page } from "./store.js";
+import { count, idOf, stepName } from "./words.js";
 
-// The second half of a double tap must not confirm the first.
-const ARMED_AFTER = 400;
-const SHOWN_FOR = 12_000;
-
+const MOST_LISTED = 200;
+const VERIFIED = "It is verified, and takes jobs again if it passes.";
 const COSTS = {
+  cordon: "It takes no new job. The jobs on it go on.",
   drain: "The jobs on it are evicted.",
   reboot: "It is restarted, and whatever still runs on it ends.",
   powerCycle: "Its power is cut and restored, and whatever still runs on it ends.",
   replace: "The machine is given up for another, with all that is on its disks.",
 };
 
-function wording(verb, { node, approval }) {
-  const step = stepName(approval?.step ?? "step");
-  const known = {
-    approve: [`Approve ${step}`, `Approve the ${step} of ${node}?`, COSTS[approval?.step]],
-    deny: ["Deny", `Deny the ${step} of ${node}?`, "It is not done, and the node waits for a person."],
-    retry: ["Retry", `Retry ${node}?`, "The stuck step is tried again. That may evict jobs or reboot it."],
-    abort: ["Abort", `Abort the work on ${node}?`, "Nothing more is done to it, and a cordon stays."],
-    repaired: ["Repaired", `Is ${node} repaired?`, "It is verified, and takes jobs again if it passes."],
-    "bring-back": ["Bring back", `Is the work on ${node} done?`, "It is verified, and takes jobs again if it passes."],
-    "go-now": ["Go now", `Let ${node} go now?`, "It does not wait for a maintenance window. That may evict jobs or reboot it."],
+function retryEffect({ retrySteps }) {
+  if (!retrySteps?.length) return "nodeward goes on from where it stopped. That may evict jobs or reboot it.";
+  return `These steps follow: ${retrySteps.map(stepName).join(", ")}.`;
+}
+
+function faultField({ faultToHeal }) {
+  return choice("Fault", "fault", page.session.choices.faults.map((fault) => [fault, fault]), faultToHeal);
+}
+
+/** For each command: its label, its question, its effect, and the fields before the reason. */
+function commands(who, incident = {}) {
+  const { approval } = incident;
+  const step = stepName(approval?.step ?? "next step");
+  const stays = incident.cordoned ? " It stays cordoned." : incident.takesJobs ? " It still takes jobs." : "";
+  const duration = { required: true, value: "4h", hint: "such as 30m, 4h or 2d" };
+  return {
+    approve: [approval ? `Approve ${step}` : "Approve", `Approve the ${step} of ${who}?`, COSTS[approval?.step]],
+    deny: ["Deny", `Deny the ${step} of ${who}?`, "It is not done, and the node waits for a person."],
+    repaired: ["Repaired", `Verify and release ${who}?`, VERIFIED],
+    retry: ["Retry", `Retry ${who}?`, retryEffect(incident)],
+    abort: ["Abort", `Abort the work on ${who}?`, `Nothing more is done to it.${stays}`],
+    "go-now": ["Go now", `Let ${who} go now?`, "It does not wait for a maintenance window. That may evict jobs or reboot it."],
+    heal: ["Heal", `Heal ${who}?`, "The fault's runbook begins, within the budgets. That may evict jobs and reboot it.", () => faultField(incident)],
+    test: ["Test", `Test ${who}?`, "It is cordoned, and checked once its jobs have ended. No job is evicted for that.", () => field("Check", "check", { hint: "leave it empty for all" })],
+    "take-out": ["Take out", `Take ${who} out?`, "It is cordoned and its jobs are evicted. Work on it only once it shows “Taken out”."],
+    "bring-back": ["Bring back", `Bring ${who} back?`, VERIFIED],
+    maintenance: ["Maintenance", `Put ${who} in maintenance?`, "Its faults are ignored for that long. It is not cordoned for this.", () => field("For", "duration", duration)],
+    release: ["Release", `Release ${who} without a check?`, "It is not verified. It takes jobs, even if it is still faulty."],
   };
-  const [label, question, effect] = known[verb] ?? [verb, `${verb} ${node}?`];
-  return { label, question, effect };
+}
+
+function wording(verb, who, incident) {
+  const [label, question, effect, own] = commands(who, incident)[verb] ?? [verb, `${verb} ${who}?`];
+  return { label, question, effect, fields: [own?.(), reasonField(verb === "take-out")] };
+}
+
+export function button(label, subject, onclick, primary = false) {
+  const attributes = { onclick, "data-key": `${label} ${subject}`, "aria-label": `${label}: ${subject}` };
+  return h(primary ? "button.primary" : "button", attributes, label);
+}
+
+export const buttons = (...all) => all.flat().some(Boolean) && h("div.buttons", all);
+
+function nodeButton(verb, view, incident) {
+  const node = idOf(view);
+  const seen = incident && { incident: incident.id, turn: incident.turn, approval: incident.approval?.id };
+  const onclick = () =>
+    ask({
+      ...wording(verb, view.node, incident),
+      about: incident && `${node} · ${incident.faults.join(", ")}`,
+      node: incident && ["approve", "retry", "go-now", "heal"].includes(verb) && node,
+      send: (given) => send("commands", { verb, node, ...seen, ...given }, node),
+    });
+  return button(commands("", incident)[verb]?.[0] ?? verb, node, onclick, verb === "approve");
 }
 
 export function incidentButtons(incident) {
-  const node = idOf(incident);
-  const button = (verb) => {
-    const words = wording(verb, incident);
-    const body = { verb, node, incident: incident.id, turn: incident.turn };
-    if (incident.approval) body.approval = incident.approval.id;
-    const onclick = () =>
-      ask({
-        ...words,
-        about: `${node} · ${incident.faults.join(", ")}`,
-        node: ["approve", "retry", "go-now"].includes(verb) && node,
-        send: () => send("commands", body, node),
-      });
-    const attributes = { onclick, "data-key": `${verb} ${node}`, "aria-label": `${words.label}: ${node}` };
-    return h(verb === "approve" ? "button.primary" : "button", attributes, words.label);
+  const pool = incident.awaitsResume && poolOf(incident);
+  return buttons(pool && resumeButton(pool), incident.actions.map((verb) => nodeButton(verb, incident, incident)));
+}
+
+export const poolOf = ({ cluster, pool }) => page.status?.pools.find((p) => p.cluster === cluster && p.name === pool);
+
+/** The commands that apply to the node, and that its incident's card does not offer. */
+export function otherButtons(view) {
+  const { incident, maintenance } = view;
+  const isTakenOut = maintenance && !maintenance.until;
+  const applies = {
+    heal: !maintenance,
+    test: !maintenance && !incident,
+    "take-out": !maintenance,
+    maintenance: !isTakenOut,
+    release: incident && !isTakenOut && incident.phase !== "releasing",
   };
-  return incident.actions.length > 0 && h("div.buttons", incident.actions.map(button));
+  const offered = (verb) => applies[verb] && view.may.includes(verb) && !incident?.actions.includes(verb);
+  const node = idOf(view);
+  const end = {
+    label: "End maintenance",
+    question: `End the maintenance of ${view.node}?`,
+    effect: "Its faults are acted on again.",
+    send: (given) => send("commands", { verb: "maintenance", node, duration: "0s", ...given }, node),
+  };
+  return buttons(
+    Object.keys(applies).filter(offered).map((verb) => nodeButton(verb, view, incident ?? undefined)),
+    maintenance?.until && offered("maintenance") && button(end.label, node, () => ask(end)),
+  );
+}
+
+export const selectorField = () => field("Nodes", "selector", { required: true, hint: "a label selector, such as rack=r7" });
+
+export function manyNodesButton() {
+  const options = Object.entries(commands("")).filter(([verb]) => may(verb)).map(([verb, [label]]) => [verb, label]);
+  const onclick = () =>
+    ask({
+      label: "List the nodes",
+      question: "Give many nodes a command",
+      fields: [selectorField(), choice("Command", "verb", options)],
+      send: confirmMany,
+    });
+  return options.length > 0 && button("Many nodes…", "fleet", onclick);
+}
+
+async function confirmMany({ verb, selector }) {
+  const nodes = await lookAhead(selector, "GET", `api/v1/selection?${new URLSearchParams({ selector, verb })}`);
+  let [lines, bodies] = [nodes, [{ selector }]];
+  if (verb === "approve" || verb === "deny") {
+    // Each answer names its request, so only those that are listed here are answered.
+    const asking = page.incidents.filter((one) => one.approval && nodes.includes(idOf(one)));
+    lines = asking.map((one) => `${idOf(one)}: ${stepName(one.approval.step)}`);
+    bodies = asking.map((one) => ({ node: idOf(one), approval: one.approval.id }));
+    if (!asking.length) throw new Error("None of these nodes waits for an approval.");
+  }
+  const more = lines.length > MOST_LISTED ? [`and ${count(lines.length - MOST_LISTED, "more node")}`] : [];
+  const words = wording(verb, count(lines.length, "node"));
+  ask({
+    ...words,
+    effect: words.effect && `For each node: ${words.effect}`,
+    chapters: [{ heading: selector, lines: [...lines.slice(0, MOST_LISTED), ...more] }],
+    send: (given) => send("commands", bodies.map((body) => ({ verb, ...body, ...given })), selector),
+  });
+}
+
+function pauseButton(label, subject, scope) {
+  const onclick = () =>
+    ask({
+      label,
+      question: `Pause ${subject}?`,
+      effect: "No cordon, eviction or reboot begins until somebody resumes.",
+      send: (given) => send("pause", { paused: true, ...scope, ...given }, subject),
+    });
+  return button(label, subject, onclick);
+}
+
+function resumeButton(pool) {
+  const id = `${pool.cluster}/${pool.name}`;
+  const all = pool.stoppedWithAll;
+  const label = all ? "Resume all pools" : "Resume";
+  const onclick = () =>
+    ask({
+      label,
+      question: all ? "End the pause of all pools?" : `Resume ${id}?`,
+      about: !all && pool.breaker && `The breaker tripped: ${pool.breaker}. It is reset.`,
+      effect: [
+        "Waiting nodes are cordoned, drained and rebooted, within the budgets.",
+        all && " A pool that has a pause or a tripped breaker of its own stays stopped.",
+      ],
+      send: (given) => send("pause", { paused: false, stop: pool.stop, ...(all ? { all } : { pool: id }), ...given }, id),
+    });
+  return pool.stop && pool.may.includes(all ? "resume-all" : "resume") && button(label, id, onclick);
 }
 
 export function poolButtons(pool) {
   const id = `${pool.cluster}/${pool.name}`;
-  const all = pool.stoppedWithAll;
-  const pause = {
-    label: "Pause",
-    question: `Pause ${id}?`,
-    effect: "No cordon, eviction or reboot begins until somebody resumes.",
-    send: () => send("pause", { paused: true, pool: id }, id),
-  };
-  const resume = {
-    label: all ? "Resume all pools" : "Resume",
-    question: all ? "Resume every pool?" : `Resume ${id}?`,
-    about: [pool.paused, pool.breaker && `The breaker tripped: ${pool.breaker}.`].filter(Boolean).join(" "),
-    effect: "The breaker is reset. Waiting nodes are cordoned, drained and rebooted, within the budgets.",
-    send: () => send("pause", { paused: false, stop: pool.stop, ...(all ? { all } : { pool: id }) }, id),
-  };
-  const button = ({ label }, onclick) =>
-    h("button", { onclick, "data-key": `${label} ${id}`, "aria-label": `${label}: ${id}` }, label);
-  return h(
-    "div.buttons",
-    // Stopping harms nothing, so it takes one tap.
-    !pool.paused && button(pause, () => (page.session.name ? pause.send() : ask(pause))),
-    pool.stop && button(resume, () => ask(resume)),
-  );
+  return buttons(!pool.paused && pool.may.includes("pause") && pauseButton("Pause", id, { pool: id }), resumeButton(pool));
 }
 
-const ROLLOUT_EFFECTS = {
-  Pause: "No more nodes get a turn. A node whose action or reboot has not begun goes back to work.",
-  Resume: "More nodes are cordoned and drained, and follow its runbook.",
-  Cancel: "No more nodes get a turn, and it cannot be resumed. No incident is touched.",
-};
-
-export function rolloutButtons(rollout) {
-  const name = `${rollout.cluster}/${rollout.name}`;
-  const button = (action) => {
-    const body = { name, verb: action.toLowerCase(), id: rollout.id };
-    const label = `${action} rollout`;
-    const effect = ROLLOUT_EFFECTS[action];
-    const onclick = () =>
-      ask({ label, question: `${label} ${name}?`, effect, send: () => send("rollouts/change", body, name) });
-    return h("button", { onclick, "data-key": `${label} ${name}`, "aria-label": `${label}: ${name}` }, action);
-  };
-  return h("div.buttons", button(rollout.phase === "paused" ? "Resume" : "Pause"), button("Cancel"));
-}
-
-function ask({ label, question, about, effect, node, send }) {
-  const dialog = document.querySelector("#confirm");
-  const stakes = h("div.stakes", node && h("p.muted", "Looking up what is at stake…"));
-  const name =
-    !page.session.name && h("input", { required: true, pattern: ".*\\S.*", value: page.statedName });
-  const yes = h("button.primary", { disabled: true }, label);
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (name) page.statedName = name.value.trim();
-    dialog.close();
-    send();
-  };
-  const cancel = h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel");
-  dialog.replaceChildren(
-    h(
-      "form",
-      { onsubmit },
-      h("h2", { id: "question" }, question),
-      about && h("p.muted", sentence(about)),
-      effect && h("p", effect),
-      stakes,
-      name && h("label", "Your name, for the record", name),
-      h("div.buttons", cancel, yes),
-    ),
-  );
-  dialog.showModal();
-  setTimeout(() => (yes.disabled = false), ARMED_AFTER);
-  if (!node) return;
-  fetchNode(node).then(
-    (view) => patch(stakes, view.chapters.map(chapter)),
-    (error) => patch(stakes, [h("p.note.person", `What is at stake is unknown. ${error.message}`)]),
-  );
-}
-
-async function send(route, body, subject) {
-  const sending = tell("queued", subject, "Sending…");
-  try {
-    const replies = await call("POST", `api/v1/${route}`, body, page.statedName);
-    for (const { cluster, subject, accepted, message } of [replies].flat()) {
-      const about = subject === "*" ? cluster : `${cluster}/${subject}`;
-      const shown = tell(accepted ? "verifying" : "person", accepted ? about : `Not done: ${about}`, message);
-      if (accepted) setTimeout(() => shown.remove(), SHOWN_FOR);
-    }
-  } catch (error) {
-    // A command that got no answer may still have arrived.
-    const refused = error.status >= 400 && error.status < 500;
-    tell("person", `${refused ? "Not done" : "It may or may not be done"}: ${subject}`, error.message);
-  }
-  sending.remove();
-  refresh();
-}
-
-export function tell(tone, title, message) {
-  const close = h("button.quiet", { "aria-label": "Dismiss", onclick: () => reply.remove() }, "×");
-  const reply = h(`div.reply.${tone}`, h("p", h("b", title), " ", sentence(message)), close);
-  document.querySelector("#replies").append(reply);
-  return reply;
+export function pauseAllButton({ pools }) {
+  const applies = pools.length > 1 && pools.some((pool) => !pool.stoppedWithAll);
+  return applies && may("pause-all") && pauseButton("Pause all pools", "all pools", { all: true });
 }

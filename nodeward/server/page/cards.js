@@ -4,7 +4,7 @@ import { incidentButtons, poolButtons } from "./actions.js";
 import { h, outside, sentence } from "./dom.js";
 import { badge, labelOf, stateOf } from "./states.js";
 import { page } from "./store.js";
-import { ago, count, expiry, idOf, link, number, stepName } from "./words.js";
+import { ago, count, idOf, link, number } from "./words.js";
 
 const BUDGETS = {
   maxHealConcurrency: "Healing now",
@@ -15,10 +15,15 @@ const BUDGETS = {
 
 export const phaseBadge = (incident) => badge(stateOf(incident), labelOf(incident));
 
-export function waiting({ waitingFor, approval, ticketError }) {
+export function ticketState({ ticketOpen, ticketUrl, ticketError }) {
+  const words = ticketOpen && !ticketError ? "Ticket open" : "Ticket";
+  return outside(ticketUrl, words) ?? (ticketOpen && !ticketError && words);
+}
+
+export function waiting({ waitingFor, takesJobs, planned, ticketError }) {
   return [
     waitingFor && h("p", h("span.muted", "Waiting for: "), sentence(waitingFor)),
-    approval && h("p.muted", `The request to ${stepName(approval.step)} ${expiry(approval.expires)}.`),
+    takesJobs && !planned && h("p.note.repair", "The node is not cordoned, so it still takes jobs."),
     ticketError && h("p.note.queued", `The ticket is not delivered: ${ticketError}.`),
   ];
 }
@@ -27,14 +32,14 @@ export function incidentCard(incident) {
   const id = idOf(incident);
   const rack = page.nodes.get(id)?.rack.name;
   const facts = [incident.pool, rack, incident.cordoned && "cordoned", ago(incident.since)];
-  const ticket = outside(incident.ticketUrl, "Ticket");
+  const ticket = ticketState(incident);
   const name = page.several ? id : incident.node;
   return h(
     `article.card.incident.${stateOf(incident)}`,
     { "data-key": `incident ${id}`, "data-anchor": true },
     h(
       "div.head",
-      h("h3", h("a", { href: link("node", id), "data-key": `open ${id}` }, name)),
+      h("h3", h("a.opens", { href: link("node", id), "data-key": `open ${id}` }, name)),
       phaseBadge(incident),
     ),
     h("p.faults", incident.faults.join(", ")),

@@ -1,6 +1,8 @@
 // The line to the engine. Every address is relative, so a proxy may add a prefix.
 
 const TIMEOUT = 25_000;
+// A plan asks each node for its jobs, and a report may wait for the database.
+const SLOW = /^api\/v1\/(rollouts\/plan|report|history)/;
 let clockError = 0;
 
 /** The engine's time: a phone's clock may be wrong, and approvals expire. */
@@ -15,7 +17,7 @@ export class Refusal extends Error {
 }
 
 export async function call(method, route, body, name = "") {
-  const headers = { "X-Nodeward-Page": "1", "Content-Type": "application/json" };
+  const headers = { "X-Nodeward-Page": "1", "X-Nodeward-Text": "page", "Content-Type": "application/json" };
   if (name) headers["X-Nodeward-As"] = encodeURIComponent(name);
   let reply, text;
   try {
@@ -24,7 +26,7 @@ export async function call(method, route, body, name = "") {
       headers,
       body: body && JSON.stringify(body),
       redirect: "manual",
-      signal: AbortSignal.timeout(TIMEOUT),
+      signal: AbortSignal.timeout(SLOW.test(route) ? 3 * TIMEOUT : TIMEOUT),
     });
     text = await reply.text();
   } catch {
@@ -46,9 +48,10 @@ export async function call(method, route, body, name = "") {
   return answer;
 }
 
-export async function fetchNode(id) {
-  const parts = id.split("/");
-  // The browser would resolve these to another route.
-  if (parts.some((part) => /^\.*$/.test(part))) throw new Refusal("That is no node's name.", 404);
-  return call("GET", `api/v1/nodes/${parts.map(encodeURIComponent).join("/")}`);
+export function pathTo(kind, id) {
+  // The browser would resolve a part such as ".." to another route. With a space, it names nothing.
+  const parts = id.split("/").map((part) => (/^\.*$/.test(part) ? `${part} ` : part));
+  return `api/v1/${kind}/${parts.map(encodeURIComponent).join("/")}`;
 }
+
+export const fetchNode = (id) => call("GET", pathTo("nodes", id));

@@ -1,19 +1,22 @@
 // Draws the view that the address names, and says how far it can be trusted.
 
-import { tell } from "./actions.js";
+import { dismiss, tell } from "./dialog.js";
 import { focusOn, keepingPlace, patch } from "./dom.js";
 import { call } from "./engine.js";
+import { gpuView } from "./history.js";
 import { rackView, stateView } from "./map.js";
 import { nodeView } from "./node.js";
 import { headline, overview } from "./overview.js";
-import { changes, forget, page, refresh, route } from "./store.js";
+import { reportView } from "./report.js";
+import { rolloutView } from "./rollouts.js";
+import { changes, forget, leaveView, page, refresh, route } from "./store.js";
 import { span } from "./words.js";
 
 const STALE_AFTER = 30_000;
 // A finger that has just scrolled is about to tap. One that rests must not freeze the page.
 const STILL_FOR = 700;
 const PRESSED_AT_MOST = 10_000;
-const VIEWS = { node: nodeView, rack: rackView, state: stateView };
+const VIEWS = { node: nodeView, rollout: rolloutView, rack: rackView, state: stateView, gpu: gpuView, report: reportView };
 
 const $ = (id) => document.getElementById(id);
 const view = $("view");
@@ -23,6 +26,8 @@ function draw() {
   const { session } = page;
   if (session) document.body.classList.remove("out");
   say("who", session?.name ?? "");
+  say("role", session?.role === "admin" ? "" : (session?.role ?? ""));
+  $("report").hidden = !session;
   $("sign-out").hidden = !session?.canSignOut;
   const kind = Object.keys(VIEWS).find((name) => route().get(name));
   patch(view, session ? [kind ? VIEWS[kind](route().get(kind)) : overview()] : []);
@@ -67,17 +72,19 @@ history.scrollRestoration = "manual";
 addEventListener("hashchange", ({ oldURL }) => {
   places.set(new URL(oldURL).hash, [scrollY, document.activeElement.dataset.key]);
   $("confirm").close();
-  // What was read on an earlier visit may be hours old.
-  page.node = null;
+  dismiss();
+  leaveView();
   draw();
   const [top, key] = (!route().has("node") && places.get(location.hash)) || [0];
   scrollTo(0, top);
   focusOn(view, key ?? "title");
-  if (route().has("node")) refresh();
+  if (route().has("node") || route().has("rollout")) refresh();
 });
 
 function showSignIn() {
   $("confirm").close();
+  dismiss();
+  say("refusal", page.ended);
   document.body.classList.add("out");
   draw();
 }
@@ -87,6 +94,7 @@ $("sign-in").addEventListener("submit", async (event) => {
   say("refusal", "");
   try {
     await call("POST", "session", Object.fromEntries(new FormData(event.target)));
+    page.ended = "";
     await refresh();
     if (page.session) event.target.reset();
     else say("refusal", page.trouble || "The browser did not keep the cookie. Allow cookies here.");
@@ -99,7 +107,6 @@ $("sign-out").addEventListener("click", async () => {
   try {
     await call("DELETE", "session");
     forget();
-    $("replies").replaceChildren();
     showSignIn();
     // A proxy may still vouch for the person.
     refresh();

@@ -1,21 +1,28 @@
 // One node: what broke, what it will cost, and what has been done.
 
-import { incidentButtons } from "./actions.js";
-import { phaseBadge, poolCard, waiting } from "./cards.js";
+import { incidentButtons, otherButtons, poolOf } from "./actions.js";
+import { phaseBadge, poolCard, ticketState, waiting } from "./cards.js";
 import { h, outside, sentence } from "./dom.js";
-import { alsoBadges, back, chapter, section, some, title } from "./parts.js";
-import { maintenanceText } from "./planned.js";
+import { now } from "./engine.js";
+import { events, gpuLink, nodeHistory, pastOf } from "./history.js";
+import { alsoBadges, answered, back, chapter, section, some, title } from "./parts.js";
 import { badge, stateOf } from "./states.js";
 import { page } from "./store.js";
-import { ago, idOf, link, moment, stepName } from "./words.js";
+import { ago, idOf, link, moment, span, stepName } from "./words.js";
+
+// The page has a fuller list of its own.
+const PAST = "Past incidents";
+
+export function maintenanceText({ until, by, reason }) {
+  const how = until ? `In maintenance for another ${span(Date.parse(until) - now())}` : "Taken out";
+  return `${how}, by ${by}${reason && `: ${reason}`}`;
+}
 
 const isUnknown = (cluster) => page.status?.incomplete.includes(cluster);
 
 function standing({ cluster, incident, nextSteps, ticket, workflowUrl }) {
-  const links = [
-    outside(ticket?.url ?? incident?.ticketUrl, "Ticket"),
-    outside(workflowUrl, "Workflow in Temporal"),
-  ];
+  const itsTicket = (incident && ticketState(incident)) || outside(ticket?.url, "Ticket");
+  const links = [itsTicket && h("span", itsTicket), outside(workflowUrl, "Workflow in Temporal")];
   const steps = nextSteps.map((step) => h("li", stepName(step)));
   const linked = links.some(Boolean) && h("p.links", links);
   if (!incident && isUnknown(cluster)) {
@@ -33,28 +40,21 @@ function standing({ cluster, incident, nextSteps, ticket, workflowUrl }) {
 }
 
 function evidenceRow({ fault, since, gpu, xid, by, summary }) {
-  const card = /^\d+$/.test(gpu) ? `GPU ${gpu}` : gpu;
-  const details = [card, xid && `Xid ${xid}`, by && `from ${by}`];
+  const details = [gpu && gpuLink(gpu), xid && `Xid ${xid}`, by && `from ${by}`].filter(Boolean);
   return h(
     "div.row",
     h("b", fault),
     h("span.muted", { title: `${moment(since)} UTC` }, ago(since)),
     summary && h("p", summary),
-    details.some(Boolean) && h("p.muted", details.filter(Boolean).join(" · ")),
+    details.length > 0 && h("p.muted", details.map((detail, at) => [at > 0 && " · ", detail])),
   );
 }
 
-function timeline({ incident, timeline }) {
-  const entry = ({ at, text }) =>
-    h(
-      "div.event",
-      { "data-key": `event ${at}`, "data-anchor": true },
-      h("time.muted", `${moment(at)} UTC`),
-      h("p", sentence(text)),
-    );
-  const entries = h("div.card", some("timeline", [...timeline].reverse(), 30, entry));
-  const heading = incident ? "Timeline, newest first" : "The last incident, newest first";
-  return timeline.length > 0 && section("timeline", heading, 0, entries);
+function timeline({ incident, timeline }, hasPast) {
+  const entries = h("div.card", events("timeline", timeline));
+  const heading = incident ? "Timeline, newest first" : "The last repair, newest first";
+  // An incident that is over is among the past ones, with its timeline, if those can be read.
+  return timeline.length > 0 && (incident || !hasPast) && section("timeline", heading, 0, entries);
 }
 
 function ticketCard({ key, open, title, body }) {
@@ -63,15 +63,19 @@ function ticketCard({ key, open, title, body }) {
 }
 
 export function nodeView(id) {
-  const { view, missing } = page.node?.id === id ? page.node : {};
+  const { view, missing } = page.subject?.id === id ? page.subject : {};
   const frame = (...children) => h("div.node", { "data-key": `node ${id}` }, back(), children);
   if (!view) {
-    const waitingText = page.trouble ? "It cannot be read now." : "Reading…";
-    return frame(h("div.badges", title(id)), h("p.card.muted", missing ?? waitingText));
+    // A node that is gone may still have a past.
+    const past = missing && pastOf(id).view && nodeHistory(pastOf(id));
+    return frame(h("div.badges", title(id)), answered({ missing }), past);
   }
-  const { incident, evidence, chapters, cluster } = view;
+  const { incident, evidence, cluster } = view;
+  const chapters = view.chapters.filter(({ heading }) => heading !== PAST);
+  const past = pastOf(idOf(view), incident);
+  const others = otherButtons(view);
   const known = page.nodes.get(idOf(view));
-  const pool = page.status?.pools.find((p) => p.cluster === cluster && p.name === incident?.pool);
+  const pool = incident && poolOf(incident);
   const rack = known?.rack.name && h("a", { href: link("rack", known.rack.id) }, known.rack.name);
   const state = incident ? phaseBadge(incident) : known && !isUnknown(cluster) && badge(known.state, known.label);
   const rows = h("div.card.rows", some("evidence", evidence, 8, evidenceRow));
@@ -91,9 +95,16 @@ export function nodeView(id) {
         view.maintenance?.until && h("p.note.queued", `${maintenanceText(view.maintenance)}. Its faults are not acted on.`),
         section("now", "Now", 0, standing(view)),
         evidence.length > 0 && section("evidence", "Evidence", 0, rows),
+        others && section("commands", incident ? "Other commands" : "Commands", 0, others),
         chapters.length > 0 && section("chapters", "About this node", 0, h("div.card", chapters.map(chapter))),
       ),
-      h("div", timeline(view), view.ticket && ticketCard(view.ticket), pool && section("pool", "Pool", 0, poolCard(pool))),
+      h(
+        "div",
+        timeline(view, !past.missing && past.view?.incidents[0]?.timeline.length !== 0),
+        nodeHistory(past),
+        view.ticket && ticketCard(view.ticket),
+        pool && section("pool", "Pool", 0, poolCard(pool)),
+      ),
     ),
   );
 }

@@ -1,13 +1,15 @@
 // The first screen: whether anybody is needed, then the incidents, the pools and the map.
 
+import { buttons, manyNodesButton, pauseAllButton } from "./actions.js";
 import { incidentCard, poolCard } from "./cards.js";
 import { h, sentence } from "./dom.js";
 import { fleetMap } from "./map.js";
+import { maintenanceText } from "./node.js";
 import { nodeList, section, some, title } from "./parts.js";
-import { plannedWork } from "./planned.js";
+import { newRolloutButton, rolloutList } from "./rollouts.js";
 import { isHealing, labelOf, needsPerson } from "./states.js";
 import { choose, page } from "./store.js";
-import { ago, count, idOf, number } from "./words.js";
+import { ago, count, idOf, link, number } from "./words.js";
 
 export function headline() {
   const { status, incidents, trouble } = page;
@@ -47,7 +49,7 @@ function figures() {
 }
 
 function searchBox() {
-  const label = "Find a node, fault or pool";
+  const label = "Find a node, fault, pool or GPU";
   return h("input", {
     type: "search",
     placeholder: label,
@@ -66,12 +68,34 @@ function incidentLists() {
     items.length > 0 && section(key, heading, items.length, some(key, items, 8, incidentCard));
   const nodes = words.length ? [...page.nodes.values()].filter((node) => matches(node.id)) : [];
   const nothing = words.length ? "Nothing matches." : "No fault is known on any node.";
+  const gpu = words.length === 1 && h("a", { href: link("gpu", page.search.trim()) }, "Look for a GPU with this UUID or serial number.");
+  const hits = new Set(found);
+  // A search never hides a node that needs a person.
+  const alsoNeeded = page.incidents.filter((incident) => needsPerson(incident) && !hits.has(incident));
   return [
     list("needed", "Needs a person", found.filter(needsPerson)),
     list("others", "Healing or waiting", found.filter((incident) => !needsPerson(incident))),
     nodes.length > 0 && section("found", "Nodes", nodes.length, nodeList("found", nodes, 10)),
-    page.status && !found.length && !nodes.length && section("none", "Incidents", 0, h("p.card.muted", nothing)),
+    page.status && !found.length && !nodes.length && section("none", "Incidents", 0, h("p.card.muted", nothing, " ", gpu)),
+    list("also", "No match, but needs a person", alsoNeeded),
   ];
+}
+
+function inMaintenance({ maintenance }) {
+  const row = (one) =>
+    h(
+      "a.row",
+      { href: link("node", idOf(one)), "data-key": `maintenance ${idOf(one)}` },
+      h("b", page.several ? idOf(one) : one.node),
+      h("p", maintenanceText(one)),
+    );
+  const rows = h("div.card.rows", some("maintenance", maintenance, 5, row));
+  return maintenance.length > 0 && section("maintenance", "In maintenance", maintenance.length, rows);
+}
+
+function fleetCommands(status) {
+  const all = buttons(pauseAllButton(status), newRolloutButton(), manyNodesButton());
+  return all && section("commands", "Commands", 0, all);
 }
 
 function unmatched(alerts) {
@@ -93,7 +117,7 @@ export function overview() {
     h(
       "div.columns",
       h("div", searchBox(), incidentLists(), status && unmatched(status.unmatched)),
-      h("div", status && plannedWork(status), pools, fleet && fleetMap()),
+      h("div", status && [fleetCommands(status), rolloutList(status), inMaintenance(status)], pools, fleet && fleetMap()),
     ),
   );
 }

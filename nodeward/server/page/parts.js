@@ -5,6 +5,13 @@ import { STATES, badge } from "./states.js";
 import { choose, page } from "./store.js";
 import { link, number } from "./words.js";
 
+/** What was asked of the engine: `draw(view)` once it has come, and until then why not. */
+export function answered({ view, missing, again }, draw) {
+  if (view && !missing) return draw(view);
+  const text = missing ?? (page.trouble ? "It cannot be read now." : "Reading…");
+  return h("p.card.muted", sentence(text), missing && again && h("button.quiet", { onclick: again }, "Try again"));
+}
+
 export function section(key, title, total, ...children) {
   const heading = h("h2", { "data-anchor": true }, title, total > 0 && h("span.total", number(total)));
   return h("section", { id: key, "data-key": key }, heading, children);

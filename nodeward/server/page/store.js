@@ -1,6 +1,6 @@
 // What the page knows, and the loop that keeps it fresh.
 
-import { call, fetchNode } from "./engine.js";
+import { call, pathTo } from "./engine.js";
 import { summarise } from "./states.js";
 
 const EVERY = 5000;
@@ -12,14 +12,18 @@ export const page = {
   // The engine's answers, and what `summarise` makes of the first two.
   status: null,
   fleet: null,
-  node: null,
+  // The node or the rollout that the address names.
+  subject: null,
   ...summarise(),
   // When all of it was last read, and why it has not been since.
   readAt: 0,
   trouble: "",
+  // Why the sign-in form is back.
+  ended: "",
   // The reader's choices.
   search: "",
   shown: {},
+  pointedAt: null,
 };
 
 /** Emits "read" for updates from the engine, "chosen" for the reader's choice, and "refused". */
@@ -33,14 +37,46 @@ export function choose(choices) {
   emit("chosen");
 }
 
+export const may = (action) => page.session.may.includes(action);
+
+const lookedUp = new Map();
+
+/** What is too costly to poll. It is read on each visit, and again when `version` changes. */
+export function lookUp(path, version = "", key = path) {
+  const known = lookedUp.get(key);
+  if (known?.version === version) return known;
+  const found = { version, view: known?.view, again: () => lookedUp.delete(key) && emit("chosen") };
+  lookedUp.set(key, found);
+  call("GET", path)
+    .then((view) => (found.view = view))
+    .catch((error) => (found.missing = error.message))
+    .then(() => emit("read"));
+  return found;
+}
+
+/** What was read on an earlier visit may be hours old. */
+export function leaveView() {
+  lookedUp.clear();
+  page.subject = null;
+}
+
 let timer;
 let round = 0;
 
 export function forget() {
   round += 1;
   clearTimeout(timer);
-  Object.assign(page, summarise(), { session: null, status: null, fleet: null, node: null });
-  Object.assign(page, { readAt: 0, trouble: "" });
+  Object.assign(page, summarise(), { session: null, status: null, fleet: null });
+  Object.assign(page, { readAt: 0, trouble: "", ended: "" });
+  leaveView();
+}
+
+export function signInEnded(consequence = "") {
+  const { session, ended } = page;
+  const how = session?.canSignOut ? "Sign in again." : "Reload the page, or sign in with a token.";
+  forget();
+  page.ended = session ? ["Your sign-in has ended.", consequence, how].filter(Boolean).join(" ") : ended;
+  emit("refused");
 }
 
 export async function refresh() {
@@ -64,20 +100,20 @@ export async function refresh() {
     page[part] = answer;
     Object.assign(page, summarise(page.status, page.fleet));
   };
-  if (!page.session) await read(call("GET", "session"), (session) => (page.session = session));
-  const id = route().get("node");
+  // A role or a policy may change, so this is read each time. Only the first is waited for.
+  const session = read(call("GET", "session"), (session) => (page.session = session));
+  if (!page.session) await session;
+  const kind = ["node", "rollout"].find((name) => route().get(name));
   if (page.session) {
     await Promise.all([
       read(call("GET", "api/v1/status"), keep("status")),
       read(call("GET", "api/v1/fleet"), keep("fleet")),
-      id && read(readNode(id), (node) => (page.node = node)),
+      kind && read(readSubject(kind, route().get(kind)), (subject) => (page.subject = subject)),
+      session,
     ]);
   }
   if (mine !== round) return;
-  if (errors.some((error) => error.status === 401)) {
-    forget();
-    return emit("refused");
-  }
+  if (errors.some((error) => error.status === 401)) return signInEnded();
   page.trouble = errors[0]?.message ?? "";
   if (!errors.length) page.readAt = Date.now();
   emit("read");
@@ -85,11 +121,11 @@ export async function refresh() {
   timer = setTimeout(refresh, Math.min(Math.max(EVERY, 4 * (Date.now() - began)), AT_LEAST_EVERY));
 }
 
-async function readNode(id) {
+async function readSubject(kind, id) {
   try {
-    return { id, view: await fetchNode(id) };
+    return { id, view: await call("GET", pathTo(`${kind}s`, id)) };
   } catch (error) {
-    if (error.status === 404 || error.status === 400) return { id, missing: error.message };
+    if ([400, 403, 404].includes(error.status)) return { id, missing: error.message };
     throw error;
   }
 }

@@ -5,6 +5,7 @@ import { now } from "./engine.js";
 const numbers = new Intl.NumberFormat("en");
 
 export const number = (value) => numbers.format(value);
+export const amount = (value) => number(value < 100 ? Math.round(value * 10) / 10 : Math.round(value));
 export const count = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
 export const inOrder = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -19,15 +20,17 @@ export function span(milliseconds) {
 
 export const ago = (time) => `${span(now() - Date.parse(time))} ago`;
 
-export function expiry(time) {
-  const left = Date.parse(time) - now();
-  return left > 0 ? `expires in ${span(left)}` : "has expired";
-}
-
-/** UTC, as in the engine's own sentences. */
+/** In UTC. */
 export const moment = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 
-const STEPS = { powerCycle: "power cycle", awaitRepair: "wait for a repair" };
+const STEPS = {
+  powerCycle: "power cycle",
+  forceDrain: "forced drain",
+  resetGpu: "GPU reset",
+  restartDevicePlugin: "device plugin restart",
+  awaitRepair: "wait for a person",
+  awaitReturn: "wait for its return",
+};
 export const stepName = (step) => STEPS[step] ?? step;
 
 export const idOf = (view) => `${view.cluster}/${view.node}`;

@@ -1,0 +1,109 @@
+"""What a card says that a node waits for, and the buttons that go with those words.
+
+A card offers the commands that its text names. Only Abort is offered without being named.
+"""
+
+from collections.abc import Iterator
+
+from nodeward.faults.catalog import NOT_READY
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.planned import PLANNED, WORK_FAILED
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator.commands import is_with_a_person
+from nodeward.policies.coordinator.incident import Incident
+
+# A test compares these with the commands in each reason's wording.
+NAMED = {
+    "AwaitingApproval": [Verb.APPROVE, Verb.DENY],
+    "AwaitingPerson": [Verb.REPAIRED, Verb.RETRY],
+    "Aborted": [Verb.REPAIRED, Verb.RETRY],
+    "AbortedAndUncordoned": [Verb.RETRY, Verb.RELEASE],
+    "VerificationStuck": [Verb.REPAIRED, Verb.RETRY, Verb.HEAL],
+    "TakeOutStuck": [Verb.BRING_BACK, Verb.RETRY],
+    "IsTakenOut": [Verb.BRING_BACK],
+    "BeingTakenOut": [Verb.BRING_BACK],
+    "OutsideMaintenanceWindow": [Verb.GO_NOW],
+    "CheckAwaitsJobs": [Verb.RELEASE],
+    **{code: [Verb.RETRY] for code in ("AwaitingRetry", "CordonNotApproved", "ActionInDoubt")},
+    **{
+        code: [Verb.REPAIRED]
+        for code in ("AwaitingParts", "FaultCleared", "GroupBreakerTripped", "HoldNotAdopted")
+    },
+    **{
+        code: [Verb.HEAL]
+        for code in (
+            *("OnlyReported", "FiringAfterRelease", "CordonedByOthers"),
+            *("SeveralNotReady", "PrometheusDown"),
+        )
+    },
+}
+NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped", "AwaitingStoppedCheck")
+_NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING, Phase.AWAITING_APPROVAL)
+
+
+def offer(
+    incident: Incident, reason: Reason | None, now: float
+) -> tuple[Reason | None, list[Verb]]:
+    if incident.open_approval(now):
+        return reason, [Verb.APPROVE, Verb.DENY]
+    if incident.commands:
+        return Reason("CommandPending") if named(reason) else reason, []
+    if is_with_a_person(incident):
+        reason = _with_way_on(incident, reason)
+        return reason, named(reason)
+    verbs = [verb for verb in named(reason) if verb not in (Verb.APPROVE, Verb.DENY)]
+    if incident.taken_out:
+        is_named = Verb.BRING_BACK in verbs
+        reason = reason if is_named else Reason("BeingTakenOut", reason, node=incident.node)
+        return reason, named(reason)
+    return reason, verbs if incident.phase in _NOTHING_TO_ABORT else [*verbs, Verb.ABORT]
+
+
+def named(reason: Reason | None) -> list[Verb]:
+    return [*dict.fromkeys(verb for one in _chain(reason) for verb in NAMED.get(one.code, ()))]
+
+
+def names_a_resume(reason: Reason | None) -> bool:
+    return any(one.code in NAME_A_RESUME for one in _chain(reason))
+
+
+def fault_to_heal(reason: Reason | None) -> str | None:
+    """The fault that the text proposes a heal for."""
+    for one in _chain(reason):
+        if Verb.HEAL in NAMED.get(one.code, ()):
+            faults = one.params.get("faults") or [NOT_READY]
+            return str(one.params.get("fault") or faults[0])
+    return None
+
+
+def _chain(reason: Reason | None) -> Iterator[Reason]:
+    while reason:
+        yield reason
+        reason = reason.cause
+
+
+def _with_way_on(incident: Incident, reason: Reason | None) -> Reason:
+    """Name only the commands that would change something, and always at least one."""
+    node, progress, trouble = incident.node, incident.progress, reason
+    match reason:
+        case Reason("TicketNotDone"):
+            return reason.caused_by(_with_way_on(incident, reason.cause))
+        case Reason("AbortedAndUncordoned" | "CordonNotApproved"):
+            return reason
+        case Reason("AwaitingPerson"):
+            trouble = reason.cause
+        case Reason("Aborted"):
+            trouble = Reason("AbortedBy", **reason.params)
+    if incident.taken_out:
+        return Reason("TakeOutStuck", trouble, node=node)
+    if not incident.hold:
+        return Reason("AwaitingRetry", trouble, node=node)
+    if progress and not incident.aborted_by:
+        if progress.for_parts or progress.stuck[:1] == [Step.AWAIT_PERSON]:
+            return Reason("AwaitingParts", trouble, node=node)
+        faults = [fault for fault in incident.faults if fault not in (*PLANNED, WORK_FAILED)]
+        if faults and progress.stuck[:1] == [Step.VERIFY]:
+            return Reason("VerificationStuck", trouble, node=node, fault=faults[0])
+    is_usual = reason and reason.code in ("Aborted", "AwaitingPerson")
+    return reason if reason and is_usual else Reason("AwaitingPerson", trouble, node=node)

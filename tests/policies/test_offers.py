@@ -1,0 +1,167 @@
+"""A card offers the commands that its text names, and they lead back to service."""
+
+import json
+import os
+import random
+import re
+
+import pytest
+
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.links import Links
+from nodeward.model.reasons import Reason
+from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator.offers import NAME_A_RESUME, NAMED
+from nodeward.policies.notifications.threads import Thread
+from nodeward.views.cards import incident_card
+from nodeward.views.catalog import EVENTS, WAITS
+from nodeward.views.node import with_remediation
+from nodeward.views.status import node_view, pool_views
+from tests.builders import ECC, HOT, LOST
+from tests.policies.site import Site
+
+BRAKES = {"abort", "pause"}
+# The first that is offered is what a person who wants the node back would press.
+FORWARD = [Verb.APPROVE, Verb.BRING_BACK, Verb.HEAL, Verb.RETRY, Verb.REPAIRED, Verb.RELEASE]
+
+
+def commands_in(text):
+    return {*re.findall(r"`nodeward ([\w-]+)", text or "")} & {*Verb, "resume"}
+
+
+def card_of(site, node="n0"):
+    view = node_view(site.state, node, site.now)
+    if machine := site.remediations.get(node):
+        view = with_remediation(view, machine.state)
+    thread = Thread("incident", node, Reason("NodeIncident", node=node, faults=[]))
+    return incident_card(view, thread, pool_views(site.state, site.now), Links())
+
+
+def press(site, verb):
+    view = site.view("n0")
+    seen = {"approval": view.approval.id if view.approval else "", "fault": view.fault_to_heal or ""}
+    answer = site.ask(verb, "n0", incident=view.id, turn=view.turn, **seen)
+    assert answer.accepted, (verb, view, answer)
+
+
+def check_card(site):
+    if view := site.view("n0"):
+        card = card_of(site)
+        assert {button.action for button in card.buttons} - BRAKES == commands_in(card.summary)
+        on_page = {*view.actions, *["resume"] * view.awaits_resume}
+        assert on_page - BRAKES == commands_in(view.waiting_for)
+
+
+def test_each_wait_has_a_button_for_each_command_in_its_wording():
+    said = {code: commands_in(text) for code, text in (WAITS | EVENTS).items()}
+    # These are only ever in a timeline, or in an alarm about many nodes.
+    elsewhere = {code for code in said if code.endswith("Alarm")} | {"CordonedAgain"}
+    for code in said.keys() - elsewhere:
+        offered = {*NAMED.get(code, ()), *["resume"] * (code in NAME_A_RESUME)}
+        assert offered == said[code], code
+
+
+@pytest.mark.parametrize("aborted_at", ["the queue", "the approval", "the verification"])
+def test_retry_goes_back_to_the_runbook_when_a_repair_by_hand_has_not_helped(aborted_at):
+    site = Site(2, rule={"approve": ["reboot"] * (aborted_at == "the approval")})
+    site.broken.add("n0")
+    site.pause(aborted_at == "the queue", pool="other")
+    if aborted_at == "the queue":
+        site.fire("n1")
+    site.fire("n0", xid="79")
+    if aborted_at != "the queue":
+        site.run(until=lambda: site.doing("n0") == "verify")
+    for verb in (Verb.ABORT, Verb.REPAIRED):
+        site.ask(verb, "n0")
+        site.run()
+    rebooted = site.count(Step.REBOOT)["n0"]
+    assert site.view("n0").retry_steps == ("drain", "reboot", "verify", "uncordon")
+    assert "It will drain, reboot" in card_of(site).buttons[1].confirm
+
+    site.broken.clear()
+    press(site, Verb.RETRY)
+    site.run()
+    if aborted_at == "the approval":
+        press(site, Verb.APPROVE)
+        site.run()
+    assert (site.count(Step.REBOOT)["n0"], site.view("n0")) == (rebooted + 1, None)
+
+
+def test_when_retry_would_only_verify_the_card_says_so_and_offers_a_heal():
+    site = Site(1)
+    site.broken.add("n0")
+    site.fire("n0", xid="79")
+    site.run()
+    view, card = site.view("n0"), card_of(site)
+    assert (view.retry_steps, view.actions[-1]) == (("verify", "uncordon"), Verb.HEAL)
+    assert json.loads(card.buttons[2].value)["fault"] == LOST
+    assert card.facts["Ticket"] == "Open"
+
+
+def test_a_node_that_waits_for_parts_is_offered_no_retry():
+    site = Site(1)
+    site.fire("n0", fault=ECC)
+    site.run()
+    assert site.view("n0").actions == [Verb.REPAIRED]
+    check_card(site)
+
+
+def test_a_card_says_what_runs_on_the_node():
+    site = Site(1, rule={"approve": ["cordon", "reboot"]})
+    site.fire("n0")
+    assert "still takes jobs" in card_of(site).facts["Node"]
+    press(site, Verb.APPROVE)
+    site.run()
+    card = card_of(site)
+    assert (site.view("n0").approval.step, card.facts["Node"]) == (Step.REBOOT, "lab/n0, cordoned")
+    assert ["No job runs on the node. It is drained."] in [part.lines for part in card.chapters]
+
+
+def walk(seed):
+    dice = random.Random(seed)
+    asks = dice.sample(["cordon", "drain", "reboot"], dice.choice([0, 0, 1, 2]))
+    site = Site(1, rule={"approve": asks}, rules={HOT: {"enableHealing": False}})
+    for trouble in (site.broken, site.blocked):
+        trouble.update(["n0"] * (dice.random() < 0.4))
+    for _ in range(14):
+        throw, view = dice.random(), site.view("n0")
+        if not view and throw < 0.8:
+            site.fire("n0", fault=dice.choice([LOST, LOST, ECC, HOT]))
+        elif not view or throw < 0.03:
+            site.ask(Verb.TAKE_OUT, "n0", reason="a fan")
+        elif throw < 0.4 and view.actions:
+            press(site, dice.choice(view.actions))
+        elif throw < 0.45:
+            site.pause(dice.random() < 0.5)
+        elif throw < 0.5:
+            site.change("n0", cordoned=False)
+        elif throw < 0.55:
+            site.wait(86400)
+        elif throw < 0.75:
+            site.step("n0")
+        else:
+            site.run()
+        check_card(site)
+    return site
+
+
+def test_no_state_is_a_dead_end(seeds=range(6)):
+    """Once the machine is well, the buttons on its card bring it back."""
+    for seed in seeds:
+        site = walk(seed)
+        site.broken.clear(), site.blocked.clear(), site.pause(False)
+        for _ in range(12):
+            site.run()
+            check_card(site)
+            if not (view := site.view("n0")) or view.phase is Phase.REPORTED:
+                break
+            if verb := next((verb for verb in FORWARD if verb in view.actions), None):
+                press(site, verb)
+            else:
+                site.wait(86400)
+        assert not site.held, (seed, site.view("n0"))
+
+
+@pytest.mark.slow
+def test_no_state_is_a_dead_end_in_many_walks():
+    test_no_state_is_a_dead_end(range(int(os.environ.get("WALKS", "150"))))
