@@ -103,6 +103,9 @@ class Progress:
     outcome: Reason | None = None
     # It waits for hardware work, and has no step to try again.
     for_parts: bool = False
+    # The steps that `retry` would take, while it waits for a person.
+    stuck: list[Step] = field(default_factory=list, kw_only=True)
+    ticket_is_closed: bool = field(default=False, kw_only=True)
     # As `RemediationState.committed`.
     committed: bool = False
     # The ID of the planned work that it knows of, and how far that has come.

@@ -21,6 +21,7 @@ from nodeward.server.fleet_page import fleet_page
 from nodeward.server.headers import SafeHeaders
 from nodeward.server.limits import ALERTS_PATH, Limits
 from nodeward.server.metrics import Metrics
+from nodeward.server.page_needs import choose_wording
 from nodeward.server.receiver import Receipt, Receiver
 from nodeward.server.refusals import Refusals
 from nodeward.server.report import report_api
@@ -39,6 +40,7 @@ def create_app(
     app = create_probes(require_ready, metrics)
     # This applies to every route that is added from here on.
     app.router.dependencies.append(Depends(enforcer(config, clusters, policies)))
+    app.router.dependencies.append(Depends(choose_wording))
     app.include_router(operator_api())
     app.include_router(fleet_api(config))
     app.include_router(report_api(config, clusters))

@@ -26,6 +26,8 @@ _VERBS = (
     Verb.REPAIRED,
     Verb.BRING_BACK,
     Verb.GO_NOW,
+    Verb.HEAL,
+    Verb.RELEASE,
 )
 _FINISH_WITHIN = 5.0
 

@@ -16,6 +16,7 @@ from nodeward.server import sessions
 from nodeward.server.access import Caller
 from nodeward.server.guards import LONGEST_NAME, admit_operator, require_own_page
 from nodeward.server.headers import unless_unchanged
+from nodeward.server.page_needs import Choices, choices_for
 from nodeward.server.routes import CallersAccess
 from nodeward.views.models import View
 
@@ -36,6 +37,7 @@ class Session(View):
     # The highest role, and what it may change somewhere. Each pool and node has a `may` of its own.
     role: Role
     may: list[str]
+    choices: Choices | None = None
 
 
 def fleet_page(config: Config) -> APIRouter:
@@ -62,7 +64,9 @@ def fleet_page(config: Config) -> APIRouter:
 
     @router.get("/session")
     async def session(request: Request, access: CallersAccess) -> Session:
-        return _session(access.caller, can_sign_out=bool(sessions.signed_in(request, config)))
+        known = _session(access.caller, can_sign_out=bool(sessions.signed_in(request, config)))
+        known.choices = choices_for(access)
+        return known
 
     @router.post("/session")
     async def sign_in(request: Request, response: Response, body: SignIn) -> Session:

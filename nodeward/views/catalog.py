@@ -161,12 +161,20 @@ WAITS = {
     # People
     "AwaitingPerson": "A person. {cause} `nodeward repaired {node}` verifies and releases it, "
     "and `nodeward retry {node}` tries the step again.",
+    "AwaitingParts": "A repair. {cause} `nodeward repaired {node}` then verifies and releases it.",
+    "AwaitingRetry": "A person. {cause} `nodeward retry {node}` goes on.",
+    "VerificationStuck": "A person. {cause} After a repair, `nodeward repaired {node}` verifies "
+    "and releases it. `nodeward retry {node}` only verifies again, and "
+    "`nodeward heal {node} --fault {fault}` starts over.",
+    "TakeOutStuck": "A person. {cause} `nodeward retry {node}` goes on with the take-out, and "
+    "`nodeward bring-back {node}` ends it.",
+    "BeingTakenOut": "{cause} `nodeward bring-back {node}` calls the take-out off.",
     "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which releases '
     "nothing.",
     "Aborted": "A person: aborted by {by}. `nodeward retry {node}` goes on, and "
     "`nodeward repaired {node}` verifies and releases.",
     "AbortedAndUncordoned": "A person. It was aborted, then uncordoned. "
-    "`nodeward release {node}` ends the incident.",
+    "`nodeward retry {node}` cordons it again, and `nodeward release {node}` ends the incident.",
     "KeepsBeingUncordoned": "Something uncordoned this node {times} times within an hour, so "
     "nodeward has stopped fighting it. The node takes jobs although it is not verified.",
     "InternalError": "nodeward itself failed while it handled this node: {detail}. "

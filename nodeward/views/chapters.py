@@ -17,13 +17,17 @@ def chapter(heading: str, lines: Sequence[str]) -> list[Chapter]:
     return [Chapter(heading=heading, lines=list(lines))] if lines else []
 
 
-def findings_chapters(found: Findings, middle: list[Chapter]) -> list[Chapter]:
+def findings_chapters(
+    found: Findings, middle: list[Chapter], *, is_over: bool = False
+) -> list[Chapter]:
     """What is at stake and what is broken, then `middle`, then the raw evidence."""
     parts = chapter(IN_THE_WAY, [str(pod) for pod in found.in_the_way])
     if found.jobs is not None:
         trouble = found.jobs_trouble and f"The jobs could not be listed. {found.jobs_trouble}"
         parts += chapter(JOBS, [*map(str, found.jobs)] or [trouble or "No job is on the node."])
-    parts += hardware_chapter(found.bundles, found.evidence)
+    parts += hardware_chapter(
+        found.bundles, found.evidence, "Had the last fault" if is_over else "Faulty"
+    )
     return parts + middle + evidence_chapters(found.bundles)
 
 
@@ -34,13 +38,13 @@ def past_chapter(past: Sequence[Past]) -> list[Chapter]:
 
 
 def hardware_chapter(
-    bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence]
+    bundles: Sequence[DiagnosticBundle], evidence: Sequence[Evidence], mark: str
 ) -> list[Chapter]:
     named, cards = _named_and_cards(bundles, evidence)
     hardware = hardware_view(bundles, evidence)
-    lines = [f"Faulty: {card}" for card in cards if card.is_among(named)]
+    lines = [f"{mark}: {card}" for card in cards if card.is_among(named)]
     lines += [
-        f"Faulty: {', '.join(filter(None, (gpu, named[gpu])))}" for gpu in _unlisted(named, cards)
+        f"{mark}: {', '.join(filter(None, (gpu, named[gpu])))}" for gpu in _unlisted(named, cards)
     ]
     facts = {
         "Xids": ", ".join(map(str, hardware.xids)),

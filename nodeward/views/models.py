@@ -79,6 +79,14 @@ class IncidentView:
     turn: int = 0
     # It is out, or about to be, for planned work and not for a fault.
     planned: bool = False
+    # It is Ready, and not cordoned.
+    takes_jobs: bool = False
+    ticket_open: bool = False
+    # For the buttons: the steps that `retry` would take, and the fault to give to `heal`.
+    retry_steps: tuple[str, ...] = ()
+    fault_to_heal: str | None = None
+    # It waits until its pool is resumed.
+    awaits_resume: bool = False
 
 
 class Chapter(View):

@@ -1,6 +1,6 @@
 """What a remediation adds to the coordinator's view of its node."""
 
-from nodeward.model.wording import as_time
+from nodeward.model.wording import as_time, counted
 from nodeward.policies.drain.jobs import Job
 from nodeward.policies.remediation.state import RemediationState
 from nodeward.views import chapters
@@ -13,7 +13,9 @@ def with_remediation(view: NodeView, state: RemediationState) -> NodeView:
     view, past = view.model_copy(), view.chapters
     view.timeline = sorted(entries.values(), key=lambda entry: entry.at)
     found = state.findings
-    view.chapters = chapters.findings_chapters(found, past)
+    view.chapters = chapters.findings_chapters(found, past, is_over=state.closed)
+    if state.approval and state.drained:
+        view.chapters[:0] = chapters.chapter(chapters.JOBS, _left_running(state))
     view.hardware = chapters.hardware_view(found.bundles, found.evidence)
     if found.jobs is not None and not found.jobs_trouble:
         view.jobs = [*map(_job, found.jobs)]
@@ -27,6 +29,16 @@ def with_remediation(view: NodeView, state: RemediationState) -> NodeView:
             url=state.filing.url or None,
         )
     return view
+
+
+def _left_running(state: RemediationState) -> list[str]:
+    if hung := len(state.hung):
+        jobs = f"The node is drained, but for {counted(hung, 'evicted pod')} that did not end."
+    else:
+        jobs = "No job runs on the node. It is drained."
+    if not state.assignment.drain.leave_in_place:
+        return [jobs]
+    return [jobs, "Any pod that drain.leaveInPlace names still runs."]
 
 
 def _job(job: Job) -> JobView:

@@ -9,9 +9,10 @@ from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Member, NodeReport, Notice
 from nodeward.views.chapters import chapter, findings_chapters
 from nodeward.views.models import Chapter
-from nodeward.views.sentences import text, title
+from nodeward.views.sentences import off_page, text, title
 
 
+@off_page()
 def ticket_event(notice: Notice, past: Sequence[Chapter] = ()) -> TicketEvent:
     if notice.report:
         details = _node_details(notice, notice.report, past)

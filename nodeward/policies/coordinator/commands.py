@@ -43,21 +43,6 @@ def request(
     return answers
 
 
-def actions_for(incident: Incident, now: float) -> list[Verb]:
-    """The buttons to offer."""
-    if incident.open_approval(now):
-        return [Verb.APPROVE, Verb.DENY]
-    if incident.commands or incident.phase in (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING):
-        return []
-    if incident.taken_out:
-        return [Verb.BRING_BACK, *[Verb.RETRY] * _is_with_a_person(incident)]
-    if not _is_with_a_person(incident):
-        return [*[Verb.GO_NOW] * _waits_for_window(incident), Verb.ABORT]
-    # Waiting for parts is the one wait that a retry does not shorten.
-    for_parts = incident.progress and incident.progress.for_parts and not incident.aborted_by
-    return [*([Verb.REPAIRED] if incident.hold else []), *([] if for_parts else [Verb.RETRY])]
-
-
 def _out_of_date(incident: Incident | None, asked: Request) -> Reason | None:
     """A button refers to what its card showed, and the first command about that wins."""
     if asked.incident and (incident is None or incident.id != asked.incident):
@@ -170,10 +155,6 @@ def _bring_back(state: State, incident: Incident, by: str, now: float) -> tuple[
     return True, Reason("RepairAccepted")
 
 
-def _waits_for_window(incident: Incident) -> bool:
-    return incident.reason is not None and incident.reason.code == "OutsideMaintenanceWindow"
-
-
 def _go_now(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
     pool = state.pool_of(incident.node)
     if not (pool and pool.shut(now)):
@@ -183,7 +164,7 @@ def _go_now(state: State, incident: Incident, by: str, now: float) -> tuple[bool
     return True, Reason("GoNowAccepted")
 
 
-def _is_with_a_person(incident: Incident) -> bool:
+def is_with_a_person(incident: Incident) -> bool:
     stopped = incident.aborted_by or incident.alarm or incident.cordon_unanswered
     return bool(stopped) or incident.phase in WITH_A_PERSON
 
@@ -193,7 +174,7 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
         f"by-hand/{asked.fault}", asked.fault, now, now, now, by=asked.by, latched=True
     )
     incident = state.incidents.get(node)
-    again = incident is not None and _is_with_a_person(incident)
+    again = incident is not None and is_with_a_person(incident)
     is_healing = incident and incident.charged and asked.fault in incident.faults
     # Without Prometheus, or in a partition, even a heal that has begun waits for a person to ask.
     if is_healing and not (again or state.metrics_trouble or state.is_cut_off(node)):
@@ -210,7 +191,7 @@ def _heal(state: State, asked: Request, node: str, now: float) -> tuple[bool, Re
 
 
 def _retry(state: State, incident: Incident, by: str, now: float) -> tuple[bool, Reason]:
-    if not _is_with_a_person(incident):
+    if not is_with_a_person(incident):
         return False, Reason("NothingStuck", incident.reason, phase=incident.phase)
     take_back(state, incident, Verb.RETRY, by, now)
     return True, Reason("RetryAccepted")

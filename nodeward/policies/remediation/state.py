@@ -346,6 +346,8 @@ class RemediationState:
             self.notes[-1].at if self.notes else 0.0,
             self.notes[-1].reason if self.closed else None,
             for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
+            stuck=list(self.stuck) if self.step is Step.AWAIT_PERSON else [],
+            ticket_is_closed=self.ticket_status.state != "open",
             committed=self.committed,
             work=self.work,
             work_outcome=self.work_outcome,

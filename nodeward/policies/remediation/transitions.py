@@ -15,6 +15,7 @@ from nodeward.model.runbooks import (
     Runbook,
     Step,
     severity,
+    worst,
 )
 from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
@@ -191,6 +192,10 @@ def verification_failed(
         isolate(state, failure, now)
     elif unknown or second_look or (state.repair and state.repair.by_hand):
         escalate(state, failure, now, Phase.AWAITING_REPAIR)
+        runbook = state.runbook or worst(state.runbooks.values())
+        if runbook and not (unknown or second_look or runbook.fatal or state.has_no_fault):
+            # The repair by hand has not helped, so a retry goes back to the runbook.
+            state.stuck = runbook.after_cordon
     else:
         climb(state, failure, now, Phase.AWAITING_REPAIR)
 
