@@ -39,7 +39,10 @@ def card_of(site, node="n0"):
 
 def press(site, verb):
     view = site.view("n0")
-    seen = {"approval": view.approval.id if view.approval else "", "fault": view.fault_to_heal or ""}
+    seen = {
+        "approval": view.approval.id if view.approval else "",
+        "fault": view.fault_to_heal or "",
+    }
     answer = site.ask(verb, "n0", incident=view.id, turn=view.turn, **seen)
     assert answer.accepted, (verb, view, answer)
 

@@ -10,8 +10,8 @@ from nodeward.model.incidents import WITH_A_PERSON, Phase
 from nodeward.model.planned import Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import rollouts
-from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.offers import offer
 from nodeward.policies.coordinator.pauses import is_spend_unknown, stop_of
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.notifications.threads import Thread, ThreadKind
@@ -101,7 +101,7 @@ def _mark_incidents(state: State, now: float) -> list[str]:
         # A remediation that was ended and begun again counts its calls from zero.
         thread.called = min(thread.called, thread.calls)
         thread.due = (
-            _checksum(actions_for(incident, now), incident.turn, asked and asked.id),
+            _checksum(offer(incident, incident.reason, now)[1], incident.turn, asked and asked.id),
             _checksum(
                 incident.phase,
                 incident.reason,
