@@ -82,6 +82,7 @@ WAITS = {
     "AwaitingPermit": "A permit to {step}.",
     "AwaitingApproval": "An approval to {step}, until {until}: "
     "`nodeward approve {node} --id {id}` or `nodeward deny {node}`. {cause}",
+    "ApprovalIsOver": "The next step. The request for approval was answered, or has expired.",
     "AboveApprovalLimit": "The jobs that it ends hold {gpus} GPUs, above approveAbove ({most}).",
     "LastRetry": "{detail}",
     "AwaitingCollector": "The collector to end, until {until}.",

@@ -169,7 +169,7 @@ def _incident(
 ) -> IncidentView | None:
     facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
     faults.update(incident.faults, incident.hold.faults if incident.hold else ())
-    if not (faults or incident.alarm):
+    if not (faults or incident.alarm or incident.hold):
         return None
     reason = usage.explain(incident.node, incident.reason)
     if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):

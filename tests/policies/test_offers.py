@@ -66,13 +66,15 @@ def test_each_wait_has_a_button_for_each_command_in_its_wording():
 
 @pytest.mark.parametrize("aborted_at", ["the queue", "the approval", "the verification"])
 def test_retry_goes_back_to_the_runbook_when_a_repair_by_hand_has_not_helped(aborted_at):
-    site = Site(2, rule={"approve": ["reboot"] * (aborted_at == "the approval")})
+    asks = ["reboot"] * (aborted_at == "the approval")
+    site = Site(2, rule={"approve": asks}, budget={"maxHealConcurrency": 1})
     site.broken.add("n0")
-    site.pause(aborted_at == "the queue", pool="other")
     if aborted_at == "the queue":
         site.fire("n1")
     site.fire("n0", xid="79")
-    if aborted_at != "the queue":
+    if aborted_at == "the queue":
+        assert site.view("n0").reason == "NoFreeSlot"
+    else:
         site.run(until=lambda: site.doing("n0") == "verify")
     for verb in (Verb.ABORT, Verb.REPAIRED):
         site.ask(verb, "n0")
@@ -118,6 +120,15 @@ def test_a_card_says_what_runs_on_the_node():
     card = card_of(site)
     assert (site.view("n0").approval.step, card.facts["Node"]) == (Step.REBOOT, "lab/n0, cordoned")
     assert ["No job runs on the node. It is drained."] in [part.lines for part in card.chapters]
+
+
+def test_a_held_node_is_listed_even_with_no_fault():
+    site = Site(1)
+    site.ask(Verb.TAKE_OUT, "n0", reason="a fan")
+    site.ask(Verb.BRING_BACK, "n0")
+    site.ask(Verb.ABORT, "n0")
+    site.run()
+    assert (site.held, site.view("n0").actions) == (["n0"], [Verb.REPAIRED, Verb.RETRY])
 
 
 def walk(seed):

@@ -38,8 +38,8 @@ NAMED = {
         )
     },
 }
-NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped", "AwaitingStoppedCheck")
-_NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING, Phase.AWAITING_APPROVAL)
+NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped")
+_NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING)
 
 
 def offer(
@@ -49,10 +49,12 @@ def offer(
         return reason, [Verb.APPROVE, Verb.DENY]
     if incident.commands:
         return Reason("CommandPending") if named(reason) else reason, []
+    if Verb.APPROVE in named(reason):
+        reason = Reason("ApprovalIsOver")
     if is_with_a_person(incident):
         reason = _with_way_on(incident, reason)
         return reason, named(reason)
-    verbs = [verb for verb in named(reason) if verb not in (Verb.APPROVE, Verb.DENY)]
+    verbs = named(reason)
     if incident.taken_out:
         is_named = Verb.BRING_BACK in verbs
         reason = reason if is_named else Reason("BeingTakenOut", reason, node=incident.node)
