@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from contextlib import asynccontextmanager
 from unittest.mock import patch
 
@@ -13,14 +14,29 @@ from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.finished import recent_records
-from nodeward.policies.coordinator.machine import CommandReceived
+from nodeward.policies.coordinator.machine import CommandReceived, RolloutReceived
 from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import serve
+from tests.policies import site as policies
 
 TOKEN, PERSONAL = "the-shared-token", "a-personal-token"
+ROLES = ("viewer", "operator")
 NO_TOKENS = {"apiToken": None, "personalTokens": {}}
+
+
+class LiveWorld(policies.Site):
+    """It has real remediations, and the server's time. As Temporal does, it keeps closed ones."""
+
+    def __init__(self, *given, **more):
+        self.last_remediations = {}
+        super().__init__(*given, **more)
+        self.now = time.time() - 600
+
+    def _decide_for(self, node, events):
+        self.last_remediations[node] = self.remediations[node]
+        super()._decide_for(node, events)
 
 
 class WorldWorkflows:
@@ -43,15 +59,23 @@ class WorldWorkflows:
         return shown
 
     async def recent_records(self):
-        return recent_records(self.world.state)
+        recent = recent_records(self.world.state)
+        # What the database would have.
+        recent.records += (one.record for one in self.world.finished.values() if one.record)
+        return recent
 
     async def remediation(self, node):
-        return None
+        machine = getattr(self.world, "last_remediations", {}).get(node)
+        return machine and machine.state
 
     async def request(self, asked):
         self.world.answers = []
         self.world.tell(CommandReceived("update", asked))
         return self.world.answers
+
+    async def change_rollout(self, asked):
+        self.world.tell(RolloutReceived("update", asked))
+        return self.world.answers[-1]
 
     async def pause(self, asked):
         self.world.tell(asked)
@@ -74,7 +98,10 @@ class Site:
         self.world, self.workflows = world, WorldWorkflows(world)
         config = {
             "apiToken": TOKEN,
-            "personalTokens": {"day-shift": PERSONAL},
+            "personalTokens": {
+                "day-shift": PERSONAL,
+                **{role: {"token": f"a-token-of-{role}", "role": role} for role in ROLES},
+            },
             "clusters": [{"name": "lab", "kubernetes": {}}],
             "policies": ["policy.yaml"],
         }

@@ -13,11 +13,12 @@ async def sign_in(page, url, token=TOKEN, name="on-call"):
     await page.keyboard.press("Enter")
 
 
-async def visit(page, site, fragment=""):
+async def visit(page, site, fragment="", token=TOKEN):
     """Open the page as somebody who has signed in before."""
     headers = {"Origin": site.url, "X-Nodeward-Page": "1"}
-    data = {"token": TOKEN, "name": "on-call"}
+    data = {"token": token, "name": "on-call"}
     await page.request.post(f"{site.url}/session", data=data, headers=headers)
+    await page.goto("about:blank")
     await page.goto(f"{site.url}/{fragment}")
     await shows(page, "#age", "Live")
 
@@ -46,6 +47,18 @@ async def posted(page):
     async with page.expect_request(lambda request: request.method == "POST") as sent:
         yield body
     body.update((await sent.value).post_data_json)
+
+
+async def press(page, label, **fields):
+    """Press a button, and fill in its dialog."""
+    await page.tap(f"main button:text-is('{label}')")
+    await fill(page, **fields)
+
+
+async def fill(page, **fields):
+    for name, value in fields.items():
+        chosen = name in ("fault", "verb", "runbook")
+        await (page.select_option if chosen else page.fill)(f"dialog [name={name}]", value)
 
 
 async def confirm(page):

@@ -10,7 +10,7 @@ from nodeward.views.models import Chapter, TicketView
 from tests.policies.coordinator.world import World
 from tests.server.page.scenes import large_fleet
 from tests.server.page.site import NO_TOKENS, PERSONAL, Site, ask_approval, said
-from tests.server.page.steps import confirm, next_poll, posted, shows, sign_in, visit
+from tests.server.page.steps import confirm, next_poll, press, shows, sign_in, visit
 
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
@@ -66,7 +66,7 @@ async def test_a_button_sends_what_was_seen_and_shows_a_refusal(page, start):
     await shows(page, ".reply", "Not done: lab/n1")
 
     await page.tap("main >> text=Deny")
-    await page.keyboard.press("Enter")  # The focus begins on Cancel.
+    await page.keyboard.press("Enter")  # The focus begins on Close.
     await page.tap("main >> text=Approve drain")
     assert (await confirm(page))["approval"] == "second"
     await shows(page, ".reply", "The drain is approved.")
@@ -74,17 +74,17 @@ async def test_a_button_sends_what_was_seen_and_shows_a_refusal(page, start):
     assert [(c.verb, c.by) for c in incident.commands] == [(Verb.APPROVE, "on-call")]
 
 
-async def test_a_pause_takes_one_tap_and_a_resume_names_the_stop(page, start):
+async def test_a_pause_has_a_reason_and_a_resume_names_the_stop(page, start):
     site = await start()
     await visit(page, site)
-    async with posted(page) as body:
-        await page.tap("button:text-is('Pause')")
-    assert body == {"paused": True, "pool": "lab/gpu"}
+    await press(page, "Pause", reason="a fire drill")
+    assert await confirm(page) == {"paused": True, "pool": "lab/gpu", "reason": "a fire drill"}
 
     for label, scope in (("Resume", {"pool": "lab/gpu"}), ("Resume all pools", {"all": True})):
         await shows(page, ".pool button", label)
         stop = (await site.workflows.status()).pools[0].stop
         await page.tap(".pool button")
+        assert "is reset" not in await page.inner_text("dialog")
         assert await confirm(page) == {"paused": False, "stop": stop, **scope}
         await shows(page, ".pool", "Active")
         site.world.pause(pool="")
@@ -96,7 +96,7 @@ async def test_with_no_token_the_page_asks_who_acts(page, start):
     await page.goto(site.url)
     await shows(page, "#age", "Live")
     await page.tap("button:text-is('Pause')")
-    await page.fill("dialog input", "Zoë")
+    await page.get_by_label("Your name", exact=True).fill("Zoë")
     await confirm(page)
     await shows(page, ".pool", "paused by Zoë")
 
@@ -236,7 +236,7 @@ async def test_it_says_when_it_is_stale_and_rests_while_hidden(page, start):
 
     await page.context.clear_cookies()
     await next_poll(page)
-    await shows(page, "#sign-in", "Sign in")
+    await shows(page, "#sign-in", "Your sign-in has ended.")
 
 
 async def test_it_gives_no_all_clear_while_the_incidents_are_out_of_date(page, start):
