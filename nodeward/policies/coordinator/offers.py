@@ -45,8 +45,10 @@ _NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING)
 def offer(
     incident: Incident, reason: Reason | None, now: float
 ) -> tuple[Reason | None, list[Verb]]:
-    if incident.open_approval(now):
-        return reason, [Verb.APPROVE, Verb.DENY]
+    if asked := incident.open_approval(now):
+        if Verb.APPROVE not in named(reason):
+            reason = asked.waiting_for(incident.node, reason)
+        return reason, named(reason)
     if incident.commands:
         return Reason("CommandPending") if named(reason) else reason, []
     if Verb.APPROVE in named(reason):

@@ -1,15 +1,27 @@
 """Made-up fleets to look at."""
 
+import random
 import time
 from dataclasses import replace
 
-from nodeward.model.incidents import Phase
+from nodeward.model.audit import Action
+from nodeward.model.fields import DAY, HOUR
+from nodeward.model.incidents import Note, Phase, Verb
+from nodeward.model.reasons import Reason
+from nodeward.model.records import Record, Wait
+from nodeward.model.rollouts import Order, RolloutRequest, Settings
 from nodeward.model.runbooks import Step
+from nodeward.model.suspects import Suspect
+from nodeward.policies.coordinator.machine import RolloutReceived
+from nodeward.policies.coordinator.state import Finished
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.views.models import Chapter
 from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, spec
 from tests.policies.coordinator.world import World
 from tests.server.page.site import Site, ask_approval, said
+
+
+BAD_GPU = "GPU-5a1c0e6e-8f3b-4c7d-9a21-0b6f4d2e7c13"
 
 
 def large_fleet(nodes=5000, faulty=0):
@@ -22,10 +34,31 @@ def large_fleet(nodes=5000, faulty=0):
     return world
 
 
+def a_months_incidents(now):
+    dice = random.Random(1)
+    for number in range(90):
+        began, fault = now - dice.uniform(1, 30) * DAY, dice.choice([LOST, LOST, NVLINK, ECC, PCIE])
+        ended = began + HOUR * (dice.uniform(8, 22) if fault == ECC else dice.uniform(0.3, 1))
+        node = (
+            dice.choice(["gpu-042", "gpu-118"]) if number < 4 else f"gpu-{dice.randrange(384):03}"
+        )
+        remedy = Action.TICKET_OPENED if fault == ECC else Action.REBOOT_REQUESTED
+        record = Record("lab", node, str(number), [fault], began, began, ended, 8, pool="training")
+        record.done, record.outcome = {remedy: 1, Action.RELEASED: 1}, Reason("Uncordoned")
+        record.timeline = (Note(began, Reason("Cordoned")), Note(ended, record.outcome))
+        record.waits = [Wait("maxHealConcurrency", began, began + 600)] * (number % 9 == 0)
+        if number < 4:
+            record.gpus, record.suspects = [BAD_GPU], (Suspect(BAD_GPU, xids=["79"]),)
+        yield Finished(ended, record)
+
+
 def bad_night():
     """A site with a node in most states."""
     world = World(0)
     world.now = time.time() - 3000
+    world.state.records_begin = world.now - 31 * DAY
+    world.finished = dict(enumerate(a_months_incidents(world.now)))
+    world.save()
     for number in range(384):
         pool = "training" if number < 288 else "inference"
         world.add(f"gpu-{number:03}", pool=pool, rack=f"rack-{number // 16 + 1:02}")
@@ -36,20 +69,29 @@ def bad_night():
         inference=spec("inference", budget=budget | {"maxHealConcurrency": 2}),
     )
 
-    def reach(node, fault, phase, waiting_for, **evidence):
-        world.fire(node, fault=fault, **evidence)
+    def reach(node, fault, phase, waiting_for, **progress):
+        world.fire(node, fault=fault)
         free = world.assignment[node].permit if phase.startswith(("await", "needs")) else 0
-        world.report(node, phase, reason=said(waiting_for), returned_permit=free)
+        reason = (
+            Reason("AwaitingPerson", said(waiting_for), node=node) if free else said(waiting_for)
+        )
+        world.report(node, phase, reason=reason, returned_permit=free, **progress)
         world.wait(420)
 
-    reach("gpu-203", ECC, Phase.AWAITING_REPAIR, "A repair: the GPU must be replaced.")
-    blocked = "A person. The drain is blocked by the disruption budget of ml/ranker."
+    reach(
+        "gpu-203",
+        ECC,
+        Phase.AWAITING_REPAIR,
+        "The GPU must be replaced.",
+        ticket="t",
+        for_parts=True,
+    )
+    blocked = "The drain is blocked by the disruption budget of ml/ranker."
     reach("gpu-118", PCIE, Phase.NEEDS_PERSON, blocked)
-    world.fire("gpu-042", xid="79", gpu="3", summary="GPU 3 has fallen off the bus.")
+    world.fire("gpu-042", xid="79", gpu=BAD_GPU, summary="GPU 3 has fallen off the bus.")
     ask_approval(
         world,
         "gpu-042",
-        reason=said("An approval to drain."),
         next_steps=[Step.DRAIN, Step.REBOOT, Step.VERIFY, Step.UNCORDON],
         returned_permit=world.assignment["gpu-042"].permit,
     )
@@ -66,6 +108,10 @@ def bad_night():
     stray = Unmatched(world.alert("", ""), "NodeDiskFull", "no policy knows this fault")
     world.send(unmatched=[stray])
     world.pause(pool="inference")
+    world.ask(Verb.MAINTENANCE, "gpu-300", seconds=4 * HOUR, reason="a new switch")
+    order = Order([[f"gpu-{number:03}" for number in range(16)]])
+    asked = RolloutRequest("start", "kernel-6.8", "on-call", Settings(reason="a CVE"), order)
+    world.tell(RolloutReceived("update", asked))
 
     site = Site(world)
     jobs = [

@@ -38,9 +38,13 @@ async def take_pictures(browser):
         page = await browser.new_page(**DESKTOP)
         await visit(page, site)
         await page.screenshot(path=IMAGES / "fleet-desktop.png")
+        await visit(page, site, "#report=30")
+        await shows(page, ".plot", "GPU-hours")
+        await page.screenshot(path=IMAGES / "fleet-report.png")
         page = await browser.new_page(**PHONE, color_scheme="dark")
         with with_extras():
             await visit(page, site, "#node=lab/gpu-042")
+            await shows(page, ".past", "GPU")
             await page.screenshot(path=IMAGES / "fleet-phone.png")
 
 

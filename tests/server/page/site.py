@@ -32,7 +32,8 @@ class LiveWorld(policies.Site):
     def __init__(self, *given, **more):
         self.last_remediations = {}
         super().__init__(*given, **more)
-        self.now = time.time() - 600
+        self.now = self.state.records_begin = time.time() - 600
+        self.save()
 
     def _decide_for(self, node, events):
         self.last_remediations[node] = self.remediations[node]
@@ -131,4 +132,5 @@ def said(detail):
 
 def ask_approval(world, node, approval="a1", step=Step.DRAIN, **more):
     asked = Approval(approval, step, world.now + 4 * 3600)
-    world.report(node, Phase.AWAITING_APPROVAL, approval=asked, **more)
+    reason = asked.waiting_for(node, more.pop("reason", None))
+    world.report(node, Phase.AWAITING_APPROVAL, approval=asked, reason=reason, **more)

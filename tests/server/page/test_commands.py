@@ -22,6 +22,7 @@ async def catch_up(page, site):
     await next_poll(page)
 
 
+@pytest.mark.slow
 async def test_retry_after_a_failed_repair_does_what_its_dialog_says(page, start):
     site = await start(world := LiveWorld(1, rule={"approve": ["reboot"]}))
     world.broken.add("n0")
@@ -94,6 +95,7 @@ async def test_neither_a_search_nor_an_error_hides_an_approval(page, start):
     assert "bearer" not in await page.inner_text("body")
 
 
+@pytest.mark.slow
 async def test_a_role_sees_only_its_own_buttons(page, start):
     site = await start(world := LiveWorld(3))
     world.fire("n0")
