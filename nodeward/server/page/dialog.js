@@ -88,7 +88,10 @@ export function ask({ label, question, about, effect, node, chapters, fields = [
 export async function lookAhead(subject, ...request) {
   tell("queued", subject, "Looking…");
   try {
-    return await call(...request);
+    const answer = await call(...request);
+    // It may take long, and must not put another question under a finger.
+    if (document.querySelector("#confirm").open) throw new Error("Another dialog was opened meanwhile.");
+    return answer;
   } finally {
     dismiss();
   }

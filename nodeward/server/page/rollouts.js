@@ -39,10 +39,13 @@ export function newRolloutButton() {
         h(
           "details",
           h("summary", "Limits"),
-          field("Nodes out at once", "maxUnavailable", { placeholder: "10%" }),
-          field("Racks at once", "racksAtOnce", { ...whole, placeholder: "1" }),
-          field("Nodes an hour", "maxPerHour", { ...whole, placeholder: "no limit" }),
-          field("Stop when so many fail", "maxFailed", { ...whole, placeholder: "3" }),
+          h(
+            "div.limits",
+            field("Nodes at once", "maxUnavailable", { placeholder: "10%" }),
+            field("Racks at once", "racksAtOnce", { ...whole, placeholder: "1" }),
+            field("Nodes an hour", "maxPerHour", { ...whole, placeholder: "no limit" }),
+            field("Failures to stop", "maxFailed", { ...whole, placeholder: "3" }),
+          ),
         ),
       ],
       send: showPlan,
