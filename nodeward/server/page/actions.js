@@ -4,7 +4,7 @@
 import { ask, choice, field, lookAhead, reasonField, send } from "./dialog.js";
 import { h } from "./dom.js";
 import { may, page } from "./store.js";
-import { count, idOf, stepName } from "./words.js";
+import { count, faultNames, idOf, stepName } from "./words.js";
 
 const MOST_LISTED = 200;
 const VERIFIED = "It is verified, and takes jobs again if it passes.";
@@ -65,7 +65,7 @@ function nodeButton(verb, view, incident) {
   const onclick = () =>
     ask({
       ...wording(verb, view.node, incident),
-      about: incident && `${node} · ${incident.faults.join(", ")}`,
+      about: incident && `${node} · ${faultNames(incident.faults)}`,
       node: incident && ["approve", "retry", "go-now", "heal"].includes(verb) && node,
       send: (given) => send("commands", { verb, node, ...seen, ...given }, node),
     });

@@ -4,7 +4,7 @@ import { incidentButtons, poolButtons } from "./actions.js";
 import { h, outside, sentence } from "./dom.js";
 import { badge, labelOf, stateOf } from "./states.js";
 import { page } from "./store.js";
-import { ago, count, idOf, link, number } from "./words.js";
+import { ago, count, faultNames, idOf, link, number } from "./words.js";
 
 const BUDGETS = {
   maxHealConcurrency: "Healing now",
@@ -42,7 +42,7 @@ export function incidentCard(incident) {
       h("h3", h("a.opens", { href: link("node", id), "data-key": `open ${id}` }, name)),
       phaseBadge(incident),
     ),
-    h("p.faults", incident.faults.join(", ")),
+    h("p.faults", faultNames(incident.faults)),
     waiting(incident),
     h(
       "div.foot",

@@ -4,7 +4,7 @@ import { h, outside, sentence } from "./dom.js";
 import { pathTo } from "./engine.js";
 import { answered, back, section, some, title } from "./parts.js";
 import { lookUp } from "./store.js";
-import { ago, count, idOf, link, moment, span } from "./words.js";
+import { ago, count, faultNames, idOf, link, moment, span } from "./words.js";
 
 const STEPS = {
   "plugin-restarted": "device plugin restart",
@@ -49,13 +49,13 @@ function pastCard(past, withNode) {
     { "data-key": key },
     h(
       "summary",
-      h("b", past.faults.join(", ")),
+      h("b", faultNames(past.faults)),
       h("p.muted", facts.filter(Boolean).join(" · ")),
       h("p", sentence(past.endedAt ? past.outcome || "Over." : "Still open.")),
     ),
     links.some(Boolean) && h("p.links", links),
     h("ul.lines", past.gpus.map(gpuLine), lines.map((line) => h("li", line))),
-    past.timeline.length ? h("div", events(key, past.timeline)) : h("p.muted", "No timeline was kept."),
+    past.timeline.length ? h("div", events(key, past.timeline)) : past.endedAt && h("p.muted", "No timeline was kept."),
   );
 }
 

@@ -8,13 +8,13 @@ import { events, gpuLink, nodeHistory, pastOf } from "./history.js";
 import { alsoBadges, answered, back, chapter, section, some, title } from "./parts.js";
 import { badge, stateOf } from "./states.js";
 import { page } from "./store.js";
-import { ago, idOf, link, moment, span, stepName } from "./words.js";
+import { ago, faultNames, idOf, link, moment, span, stepName } from "./words.js";
 
 // The page has a fuller list of its own.
 const PAST = "Past incidents";
 
 export function maintenanceText({ until, by, reason }) {
-  const how = until ? `In maintenance for another ${span(Date.parse(until) - now())}` : "Taken out";
+  const how = until ? `In maintenance for another ${span(Date.parse(until) - now())}` : "Take-out";
   return `${how}, by ${by}${reason && `: ${reason}`}`;
 }
 
@@ -32,7 +32,7 @@ function standing({ cluster, incident, nextSteps, ticket, workflowUrl }) {
   if (!incident) return h("div.card.incident.healthy", h("p", "No open incident."), linked);
   return h(
     `div.card.incident.${stateOf(incident)}`,
-    h("p.faults", incident.faults.join(", ")),
+    h("p.faults", faultNames(incident.faults)),
     waiting(incident),
     steps.length > 0 && h("div.next", h("span.muted", "Next:"), h("ol", steps)),
     h("div.foot", linked, incidentButtons(incident)),
@@ -43,7 +43,7 @@ function evidenceRow({ fault, since, gpu, xid, by, summary }) {
   const details = [gpu && gpuLink(gpu), xid && `Xid ${xid}`, by && `from ${by}`].filter(Boolean);
   return h(
     "div.row",
-    h("b", fault),
+    h("b", faultNames([fault])),
     h("span.muted", { title: `${moment(since)} UTC` }, ago(since)),
     summary && h("p", summary),
     details.length > 0 && h("p.muted", details.map((detail, at) => [at > 0 && " · ", detail])),

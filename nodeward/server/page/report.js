@@ -7,7 +7,7 @@ import { gpuLink } from "./history.js";
 import { answered, back, section, some, title } from "./parts.js";
 import { plot } from "./plot.js";
 import { lookUp, page, route } from "./store.js";
-import { amount, count, idOf, link, moment, span } from "./words.js";
+import { amount, count, faultNames, idOf, link, moment, span } from "./words.js";
 
 const DAY = 86_400_000;
 const PERIODS = { 1: "24 hours", 7: "7 days", 30: "30 days", 365: "1 year" };
@@ -63,7 +63,7 @@ function controls(period, by) {
   return h(
     "div.controls",
     tabs("Period", PERIODS, period, (key) => address(key, by)),
-    tabs("Groups", GROUPS, by, (key) => address(period, key)),
+    tabs("By", GROUPS, by, (key) => address(period, key)),
     h(
       "details",
       { open: Boolean(first) },
@@ -88,8 +88,8 @@ function offenders(key, heading, items) {
       "div.row",
       h("b", one.gpu ? gpuLink(one.gpu) : node),
       h("span.muted", facts.join(" · ")),
-      h("p.muted", one.gpu && ["in ", node, " · "], one.faults.join(", ")),
-      one.why && h("p", one.why),
+      h("p", one.why || one.faults.join(", ")),
+      one.gpu && h("p.muted", "Last in ", node),
     );
   };
   return items.length > 0 && section(key, heading, 0, h("div.card.rows", some(key, items, 5, row)));
@@ -101,11 +101,11 @@ function body({ figures, coverage, by, groups, series }) {
   const group = ({ name, figures: its }) => [name, ...[its.incidents, its.tickets, its.gpuHoursLost].map(amount)];
   const repair = (one) => [one.fault, amount(one.incidents), hours(one.medianHours), hours(one.longestHours)];
   const queue = (one) => [one.limit, amount(one.incidents), hours(one.hours), hours(one.longestHours)];
-  const work = (one) => [one.kind, ...[one.nodes, one.reboots, one.gpuHoursLost].map(amount)];
+  const work = (one) => [faultNames([one.kind]), ...[one.nodes, one.reboots, one.gpuHoursLost].map(amount)];
   const plots = series?.points.length > 0 && [
     plot("New incidents", series, ["incidents", "", "person"]),
     plot("Faulty nodes out of service", series, ["peakUnavailable", "", "repair"]),
-    plot("GPU-hours lost", series, ["gpuHoursLost", "to faults", "rebooting"], ["plannedGpuHours", "to planned work", "watched"]),
+    plot("GPU-hours lost", series, ["gpuHoursLost", "to faults", "rebooting"], ["plannedGpuHours", "to planned work", "cordoned"]),
   ];
   return [
     h("p.muted", `From ${moment(figures.start).slice(0, 16)} to ${moment(figures.end).slice(0, 16)} UTC`),

@@ -33,5 +33,9 @@ const STEPS = {
 };
 export const stepName = (step) => STEPS[step] ?? step;
 
+// Planned work stands in a fault's place. "Taken out" is kept for a node that is safe to work on.
+const WORK = { TakenOut: "Take-out", ActiveCheck: "Active check", ProviderMaintenance: "The cloud's maintenance" };
+export const faultNames = (faults) => faults.map((fault) => WORK[fault] ?? fault).join(", ");
+
 export const idOf = (view) => `${view.cluster}/${view.node}`;
 export const link = (kind, id) => `#${kind}=${encodeURIComponent(id).replaceAll("%2F", "/")}`;

@@ -54,7 +54,7 @@ def a_months_incidents(now):
 
 def bad_night():
     """A site with a node in most states."""
-    world = World(0)
+    world = World(0, setup={"remedies": [Step.REBOOT]})
     world.now = time.time() - 3000
     world.state.records_begin = world.now - 31 * DAY
     world.finished = dict(enumerate(a_months_incidents(world.now)))
