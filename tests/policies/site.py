@@ -132,6 +132,12 @@ class Site(World):
                 return self._refusal(asked.target, Step.DRAIN) or self._drain(name)
             case "reboot":
                 return self._refusal(asked.target, asked.remedy) or self._touch(asked.remedy, name)
+            case "runAction":
+                return self._refusal(asked.target, asked.action) or self._touch(asked.action, name)
+            case "testNode":
+                return self._check(name)
+            case "awaitIdle":
+                self.busy.discard(name)
             case "awaitBoot":
                 self.inventory.put(name, replace(node, boot_id=f"boot-{self.now}"))
                 return Outcome(Result.BOOTED, at=self.now, boot_id=f"boot-{self.now}")
@@ -157,11 +163,17 @@ class Site(World):
         self.done += [("evict", name)] * was_busy
         return Outcome(Result.DONE, disrupted=was_busy)
 
+    def _check(self, name):
+        if name in self.busy:
+            return Outcome(Result.NOT_EMPTY, "a job")
+        self._touch("check", name)
+        return Outcome(Result.FAILED if name in self.broken else Result.DONE, "checked")
+
     def _touch(self, step, name):
         assert self.inventory.nodes[name].cordoned
-        assert name not in self.busy
+        assert name not in self.busy or step == "warn"
         self.done.append((step, name))
-        return Outcome(Result.DONE, at=self.now)
+        return Outcome(Result.DONE, at=self.now, disrupted=True)
 
     def _release(self, node):
         self.inventory.put(node.name, replace(node, hold=None, cordoned=node.stays_cordoned))

@@ -44,6 +44,7 @@ _STALLED = (
 )
 # The reasons that it gives for a whole pod when the machine goes down, or is short of resources.
 _STOPPED = ("Terminated", "NodeShutdown", "Shutdown", "NodeLost", "Evicted")
+_PRIORITY = ("priorityClassName", "priority", "preemptionPolicy")
 
 
 def pod_name(node: str, task_pod: TaskPod) -> str:
@@ -101,6 +102,11 @@ def manifest(node: Node, task_pod: TaskPod, template: Json, *, one_share: bool =
         spec.pop("nodeName", None)
     else:
         spec["nodeName"] = node.name
+    if task_pod.beside_pods:
+        # With a priority, the scheduler would end other pods to make room for it.
+        spec = {key: value for key, value in spec.items() if key not in _PRIORITY}
+        # A job may be waiting for its GPUs.
+        spec["terminationGracePeriodSeconds"] = 2
     first = spec["containers"][0]
     if task_pod.args:
         first["args"] = [*first.get("args", []), *task_pod.args]
@@ -134,7 +140,7 @@ def standing(pod: Json) -> tuple[Run, str]:
         if detail.get("reason") in (*_BROKEN, *_STALLED):
             return Run("broken" if detail["reason"] in _BROKEN else "stalled", _said(detail)), ""
     if status.get("phase") == "Succeeded":
-        return Run("ended"), first
+        return Run("ended", program=_program(pod)), first
     if status.get("phase") == "Failed":
         return _failed(status, [(name, detail) for name, _, detail in states])
     if status.get("phase") == "Running":
@@ -142,6 +148,13 @@ def standing(pod: Json) -> tuple[Run, str]:
     waits = [detail for _, state, detail in states if state == "waiting"]
     waits += [c for c in status.get("conditions", []) if c.get("reason") == "Unschedulable"]
     return Run("waiting", _said(waits[0]) if waits else f"it is {status.get('phase')}"), ""
+
+
+def _program(pod: Json) -> str:
+    """Changes when the template is given another image or command."""
+    keys = ("image", "command", "args")
+    what = [[container.get(key) for key in keys] for container in pod["spec"]["containers"]]
+    return hashlib.sha256(repr(what).encode()).hexdigest()[:8]
 
 
 def _failed(status: Json, containers: list[tuple[str, Json]]) -> tuple[Run, str]:
