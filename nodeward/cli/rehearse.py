@@ -98,6 +98,8 @@ def rehearse(
     else:
         tables = [sheets.totals(result.columns), sheets.queues(result.columns)]
         show([result.headline, *result.notes], [*tables, result.skipped, result.assumptions])
+        for verdict in result.verdicts:
+            show(["", *verdict.sentences], [])
     if html:
         from nodeward.rehearsal.page import page
 
