@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from nodeward.model.audit import Action, Entry
 from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Evidence, Past
+from nodeward.model.incidents import Evidence, Note, Past
 from nodeward.model.planned import PLANNED, WORK_FAILED
 from nodeward.model.reasons import Reason
 from nodeward.model.suspects import Strike, Suspect
@@ -91,6 +91,7 @@ class Record:
     readings: tuple[str, ...] = ()
     ticket: str = ""
     outcome: Reason | None = None
+    timeline: tuple[Note, ...] = ()
     # The strikes that its GPUs have from other nodes, and whether those are still to be read.
     earlier: tuple[Strike, ...] = ()
     must_look_up: bool = False

@@ -120,6 +120,8 @@ class Progress:
     # The steps that `retry` would take, while it waits for a person.
     stuck: list[Step] = field(default_factory=list, kw_only=True)
     ticket_is_closed: bool = field(default=False, kw_only=True)
+    # Its own part of the timeline, once it has closed.
+    notes: list[Note] = field(default_factory=list, kw_only=True)
     # As `RemediationState.committed`.
     committed: bool = False
     # The ID of the planned work that it knows of, and how far that has come.

@@ -8,7 +8,7 @@ from nodeward.model.records import Record
 from nodeward.model.suspects import Suspect
 from nodeward.model.wording import as_time, counted, moment, one_line
 from nodeward.reports.tables import Sheet
-from nodeward.views.models import View
+from nodeward.views.models import TimelineEntry, View, timeline
 from nodeward.views.sentences import text
 
 _STEPS = {
@@ -50,6 +50,8 @@ class PastIncident(View):
     driver: str
     gpus: list[PastGpu]
     readings: list[str]
+    # Empty while it is open, and for an incident that an older release ended.
+    timeline: list[TimelineEntry]
 
 
 class IncidentHistory(View):
@@ -83,6 +85,7 @@ def _incident(record: Record, gpu_ids: Collection[str]) -> PastIncident:
         driver=record.driver,
         gpus=[*map(_gpu, gpus)],
         readings=list(record.readings) if len(gpus) == len(record.named) else [],
+        timeline=timeline([*record.timeline]),
     )
 
 

@@ -15,6 +15,7 @@ from nodeward.reports.history import IncidentHistory, history_of
 from nodeward.server.access import LOOK
 from nodeward.server.clusters import Cluster, find_node, narrow
 from nodeward.server.fields import LONGEST_ID
+from nodeward.server.narrowing import hide_other_nodes
 from nodeward.server.report import may_see
 from nodeward.server.routes import CallersAccess
 
@@ -28,13 +29,17 @@ def history_api() -> APIRouter:
     async def node_history(name: Name, access: CallersAccess) -> IncidentHistory:
         """A node's incidents, even if it is gone. `name` may be `cluster/node`."""
         with access.to(LOOK) as clusters:
-            return await of_node(clusters, name)
+            found = await of_node(clusters, name)
+        hide_other_nodes(found, access)
+        return found
 
     @router.get("/history/gpus/{name:path}")
     async def gpu_history(name: Name, access: CallersAccess) -> IncidentHistory:
         """A GPU's incidents in every node and cluster. `name` is its UUID or serial number."""
         with access.to(LOOK) as clusters:
-            return await of_gpu(clusters, name, is_narrowed=access.caller.is_narrowed())
+            found = await of_gpu(clusters, name, is_narrowed=access.caller.is_narrowed())
+        hide_other_nodes(found, access)
+        return found
 
     return router
 

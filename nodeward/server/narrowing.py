@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from nodeward.policies.coordinator import rollouts
 from nodeward.policies.coordinator.state import State
+from nodeward.reports.history import IncidentHistory
 from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster
 from nodeward.views.models import IncidentView, NodeView, RolloutSummary, RolloutView, Status
@@ -40,7 +41,9 @@ def _hider(access: Access) -> Callable[[str], str]:
     return cache(partial(_NAME.sub, word))
 
 
-def hide_other_nodes(view: Status | NodeView | RolloutView, access: Access) -> None:
+def hide_other_nodes(
+    view: Status | NodeView | RolloutView | IncidentHistory, access: Access
+) -> None:
     if not access.caller.is_narrowed():
         return
     hide = _hider(access)
@@ -50,6 +53,9 @@ def hide_other_nodes(view: Status | NodeView | RolloutView, access: Access) -> N
             waiting = [*view.incidents, *view.rollouts]
         case RolloutView():
             waiting, view.steps = [view], {node: hide(step) for node, step in view.steps.items()}
+        case IncidentHistory():
+            for entry in (entry for past in view.incidents for entry in past.timeline):
+                entry.text = hide(entry.text)
         case NodeView():
             waiting = [view.incident]
             _hide_in_node(view, hide)

@@ -337,6 +337,7 @@ EVENTS = {
     "TicketClosedEarly": "This may be news to whoever closed it. {cause}",
     "TicketAbandoned": "{cause} nodeward no longer follows this ticket.",
     # Endings
+    "NotesLeftOut": "{count} entries are left out here. The audit log has them.",
     "FaultPassed": "The fault passed, and nothing was done.",
     "ReportForgotten": "Its alert was not repeated for a day, so the report is dropped.",
     "FaultsDismissedBy": "{by} put its faults aside.",

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from types import NoneType
 
 from nodeward.faults.bundle import DiagnosticBundle
@@ -12,6 +12,7 @@ from nodeward.faults.health import gpu_model
 from nodeward.faults.hosts import HOST_FAULTS
 from nodeward.model.audit import Action
 from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Note
 from nodeward.model.planned import Stage
 from nodeward.model.reasons import Reason
 from nodeward.model.records import IncidentRecords, Record
@@ -22,6 +23,8 @@ from nodeward.policies.machine import Activity, ActivityEnded, Commands
 
 TASK = "archive"
 _BATCH, _GATHER_FOR = 2000, 5.0
+# A batch must fit in one of Temporal's payloads.
+_NOTES_AT_EACH_END, _NOTES_IN_A_BATCH = 25, 2000
 # Another replica finds an archived batch by listing workflows, and that list lags.
 _KEEP_FOR = 2 * MINUTE
 _OF_THE_HOST = frozenset(fault.name for fault in HOST_FAULTS)
@@ -55,12 +58,25 @@ ARCHIVE = Activity("archiveRecords", ArchiveInput, NoneType, timeout=30, heartbe
 def finish_record(state: State, incident: Incident, outcome: Reason, now: float) -> None:
     incident.record.end(now)
     record = replace(record_of(state, incident), outcome=outcome)
+    record.timeline = _timeline(incident, outcome, now)
     if incident.hold and not record.is_planned:
         record.faults = sorted({*record.faults, *incident.hold.faults})
     state.finished[f"{incident.node}/{incident.id}"] = Finished(
         now, record, uid=incident.uid, outcome=outcome if incident.hold else None
     )
     state.set_outcome(incident.id, outcome)
+
+
+def _timeline(incident: Incident, outcome: Reason, now: float) -> tuple[Note, ...]:
+    """Of a long one, the beginning and the end."""
+    notes = incident.notes + (incident.progress.notes if incident.progress else [])
+    notes.sort(key=lambda note: note.at)
+    if not notes or notes[-1].reason != outcome:
+        notes.append(Note(now, outcome))
+    if (left_out := len(notes) - 2 * _NOTES_AT_EACH_END) > 1:
+        gap = Note(notes[_NOTES_AT_EACH_END].at, Reason("NotesLeftOut", count=left_out))
+        notes[_NOTES_AT_EACH_END:-_NOTES_AT_EACH_END] = [gap]
+    return tuple(notes)
 
 
 def recent_records(state: State) -> IncidentRecords:
@@ -82,6 +98,8 @@ def archive_next(state: State, out: Commands) -> None:
     batch = dict(islice((item for item in state.finished.items() if not item[1].archived), _BATCH))
     if not (batch and out.is_free(TASK)):
         return
+    notes = accumulate(len(one.record.timeline) if one.record else 0 for one in batch.values())
+    batch = dict(islice(batch.items(), sum(count <= _NOTES_IN_A_BATCH for count in notes)))
     # Other clusters learn of a GPU's strike only from the database.
     is_urgent = any(one.record and one.record.strikes() for one in batch.values())
     if (due := min(one.at for one in batch.values()) + _GATHER_FOR) > out.now and not is_urgent:

@@ -353,6 +353,7 @@ class RemediationState:
             for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
             stuck=list(self.stuck) if self.step is Step.AWAIT_PERSON else [],
             ticket_is_closed=self.ticket_status.state != "open",
+            notes=list(self.notes) if self.closed else [],
             committed=self.committed,
             work=self.work,
             work_outcome=self.work_outcome,
