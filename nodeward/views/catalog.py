@@ -389,6 +389,7 @@ ANSWERS = {
     "`nodeward show {node}` has the result.",
     "CannotCheckNow": "It is out of service, in maintenance or has an incident. See "
     "`nodeward show {node}`.",
+    "ChecksResumed": "The checks that were stopped run again.",
     "NoChecks": "The policy {pool} has no checks, and no verify.test.",
     "UnknownCheck": 'Its policy has no check "{detail}". It has: {checks}.',
     "ChecksNeedKubernetes": "Active checks need Kubernetes, so none runs in this cluster.",

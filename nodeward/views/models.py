@@ -43,6 +43,7 @@ class PoolView(View):
     stop: str | None = None
     # The stop is a pause of every pool, which only a resume of all of them lifts.
     stopped_with_all: bool = False
+    stopped_checks: list[str] = []
     blind: list[BlindView] = []
     # What the caller's role allows here, whether or not it applies now.
     may: list[str] = []

@@ -12,7 +12,7 @@ from nodeward.policies.coordinator import engines, gates, offers
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.incident import Incident
-from nodeward.policies.coordinator.pauses import stop_of
+from nodeward.policies.coordinator.pauses import ONLY_CHECKS, stop_of, stopped_checks
 from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
@@ -149,6 +149,7 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         "maxHealNodesPerDay": (used.heals_within(DAY, now), budgets.max_heal_nodes_per_day),
         "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.size)),
     }
+    checks = stopped_checks(pool)
     return PoolView(
         cluster=state.cluster,
         name=name,
@@ -157,7 +158,8 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         paused=text(gates.paused(state, name)) or None,
         breaker=text(pool.tripped.reason) if pool.tripped else None,
         dry_run=pool.spec.dry_run,
-        stop=stop_of(state, "") or stop_of(state, name) or None,
+        stop=stop_of(state, "") or stop_of(state, name) or (ONLY_CHECKS if checks else None),
+        stopped_checks=checks,
         stopped_with_all=bool(state.all_paused),
         blind=[
             BlindView(reason=why.code, title=title(why), message=text(why))

@@ -11,7 +11,9 @@ from nodeward.model.incidents import Phase, Verb
 from nodeward.model.links import Links
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
+from nodeward.policies.coordinator import finished
 from nodeward.policies.coordinator.offers import NAME_A_RESUME, NAMED
+from nodeward.policies.coordinator.pauses import ONLY_CHECKS
 from nodeward.policies.notifications.threads import Thread
 from nodeward.views.cards import incident_card
 from nodeward.views.catalog import EVENTS, WAITS
@@ -129,6 +131,25 @@ def test_a_held_node_is_listed_even_with_no_fault():
     site.ask(Verb.ABORT, "n0")
     site.run()
     assert (site.held, site.view("n0").actions) == (["n0"], [Verb.REPAIRED, Verb.RETRY])
+
+
+def test_a_button_for_stopped_checks_lifts_no_later_pause():
+    site = Site(1)
+    site.pause()
+    site.pause(False, stop=ONLY_CHECKS)
+    assert site.status().pools[0].paused
+
+
+def test_a_long_timeline_keeps_its_ends_and_a_storms_are_archived_in_parts(monkeypatch):
+    monkeypatch.setattr(finished, "_NOTES_AT_EACH_END", 2)
+    monkeypatch.setattr(finished, "_NOTES_IN_A_BATCH", 5)
+    site = Site(2)
+    site.fire("n0", "n1")
+    site.run()
+    site.wait(10)
+    codes = [[note.reason.code for note in one.record.timeline] for one in site.finished.values()]
+    assert codes == [["FaultSeen", "Cordoned", "NotesLeftOut", "Verified", "Uncordoned"]] * 2
+    assert site.state.archives == 2
 
 
 def walk(seed):

@@ -38,7 +38,7 @@ NAMED = {
         )
     },
 }
-NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped")
+NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped", "AwaitingStoppedCheck")
 _NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING)
 
 

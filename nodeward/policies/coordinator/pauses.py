@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from nodeward.model.audit import Action
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import check_results
-from nodeward.policies.coordinator.state import State, Stop
+from nodeward.policies.coordinator.state import Pool, State, Stop
+
+# The ID of the stop, where only checks are stopped.
+ONLY_CHECKS = "checks"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +41,7 @@ def is_spend_unknown(stop: Stop | None) -> bool:
 
 
 def is_outdated(state: State, asked: Pause) -> bool:
-    return bool(asked.stop) and not asked.paused and asked.stop != stop_of(state, asked.pool)
+    return not asked.paused and asked.stop not in ("", stop_of(state, asked.pool) or ONLY_CHECKS)
 
 
 def pause(state: State, asked: Pause, now: float) -> None:
@@ -55,6 +58,8 @@ def pause(state: State, asked: Pause, now: float) -> None:
         resumed = Reason("ResumedBy", by=asked.by)
         state.set_outcome(stop_of(state, asked.pool), resumed.with_why(asked.reason))
     set_stops(state, asked, stop, now)
+    for name in restarts_checks(state, asked):
+        check_results.resume(state, name)
 
 
 def set_stops(state: State, asked: Pause, stop: Stop | None, now: float) -> None:
@@ -71,5 +76,14 @@ def set_stops(state: State, asked: Pause, stop: Stop | None, now: float) -> None
             pool.paused = stop
             if not asked.paused:
                 pool.reset_breaker(now)
-            if not (asked.paused or asked.stop):
-                check_results.resume(state, name)
+
+
+def restarts_checks(state: State, asked: Pause) -> list[str]:
+    """The pools whose stopped checks this runs again. A button for another stop runs none."""
+    if asked.paused or asked.stop not in ("", ONLY_CHECKS):
+        return []
+    return [n for n, pool in state.pools.items() if asked.pool in ("", n) and stopped_checks(pool)]
+
+
+def stopped_checks(pool: Pool) -> list[str]:
+    return sorted(name for name, tally in pool.checks.items() if tally.stopped)

@@ -58,6 +58,8 @@ def outcome_of_resume(state: State, asked: pauses.Pause) -> tuple[bool, list[Rea
         done.append(Reason("PauseLiftedInPart" if left else "PauseLifted"))
     if _trips(after) < _trips(state):
         done.append(Reason("BreakerReset"))
+    if pauses.restarts_checks(state, asked):
+        done.append(Reason("ChecksResumed"))
     if not done:
         return not left, [Reason("NotResumed" if left else "NothingToResume"), *left]
     return True, done + left

@@ -159,7 +159,7 @@ function resumeButton(pool) {
       question: all ? "End the pause of all pools?" : `Resume ${id}?`,
       about: !all && pool.breaker && `The breaker tripped: ${pool.breaker}. It is reset.`,
       effect: [
-        "Waiting nodes are cordoned, drained and rebooted, within the budgets.",
+        pool.stop === "checks" ? "Its stopped checks run again." : "Waiting nodes are cordoned, drained and rebooted, within the budgets.",
         all && " A pool that has a pause or a tripped breaker of its own stays stopped.",
       ],
       send: (given) => send("pause", { paused: false, stop: pool.stop, ...(all ? { all } : { pool: id }), ...given }, id),

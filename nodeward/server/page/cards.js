@@ -87,6 +87,7 @@ export function poolCard(pool) {
     ),
     pool.breaker && h("p.note.person", sentence(`The breaker tripped: ${pool.breaker}.`)),
     pool.paused && h("p.note.queued", sentence(pool.paused)),
+    pool.stoppedChecks.map((check) => h("p.note.person", `The check ${check} is stopped, because it fails on many nodes.`)),
     blind && h("p.note.person", `Faults may be missed: ${blind}.`),
     h("div.gauges", Object.entries(pool.budgets).map(gauge)),
   );

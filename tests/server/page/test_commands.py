@@ -2,9 +2,12 @@
 
 import pytest
 
+from nodeward.model.checks import Tally
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from tests.builders import HOT, LOST, spec
+from tests.policies.checks.fleet import NCCL, Fleet
 from tests.policies.coordinator.world import World
 from tests.server.page.site import LiveWorld, ask_approval
 from tests.server.page.steps import confirm, fill, next_poll, press, shows, visit
@@ -119,6 +122,26 @@ async def test_resuming_all_pools_says_which_stays_paused(page, start):
     await press(page, "Resume all pools")
     await confirm(page)
     await shows(page, ".reply", "Pool other is paused")
+
+
+@pytest.mark.slow
+async def test_a_check_is_run_and_a_stopped_one_is_resumed(page, start):
+    site = await start(world := Fleet(NCCL, nodes=2))
+    tally = Tally(stopped=Reason("CheckStopped", nodes=[], detail="", check="nccl", pool="gpu"))
+    world.state.pools["gpu"].checks["nccl"] = tally
+    world.state.mark_all_dirty()
+    world.save()
+    await visit(page, site)
+    await press(page, "Resume")
+    await confirm(page)
+    await shows(page, ".reply", "run again")
+    assert not tally.stopped
+
+    await visit(page, site, N0)
+    await press(page, "Test", check="nccl")
+    await confirm(page)
+    await shows(page, "#now", "Active check")
+    assert world.held == ["n0"]
 
 
 @pytest.mark.slow
