@@ -174,6 +174,8 @@ WAITS = {
     "VerificationStuck": "A person. {cause} After a repair, `nodeward repaired {node}` verifies "
     "and releases it. `nodeward retry {node}` only verifies again, and "
     "`nodeward heal {node} --fault {fault}` starts over.",
+    "RepairDidNotHelp": "A person. {cause} `nodeward repaired {node}` verifies it again, and "
+    "`nodeward retry {node}` goes back to the runbook: {steps}.",
     "TakeOutStuck": "A person. {cause} `nodeward retry {node}` goes on with the take-out, and "
     "`nodeward bring-back {node}` ends it.",
     "BeingTakenOut": "{cause} `nodeward bring-back {node}` calls the take-out off.",

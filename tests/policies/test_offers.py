@@ -83,6 +83,7 @@ def test_retry_goes_back_to_the_runbook_when_a_repair_by_hand_has_not_helped(abo
         site.run()
     rebooted = site.count(Step.REBOOT)["n0"]
     assert site.view("n0").retry_steps == ("drain", "reboot", "verify", "uncordon")
+    assert "back to the runbook: drain, reboot" in site.waiting_for("n0")
     assert "It will drain, reboot" in card_of(site).buttons[1].confirm
 
     site.broken.clear()

@@ -17,6 +17,7 @@ from nodeward.policies.coordinator.incident import Incident
 NAMED = {
     "AwaitingApproval": [Verb.APPROVE, Verb.DENY],
     "AwaitingPerson": [Verb.REPAIRED, Verb.RETRY],
+    "RepairDidNotHelp": [Verb.REPAIRED, Verb.RETRY],
     "Aborted": [Verb.REPAIRED, Verb.RETRY],
     "AbortedAndUncordoned": [Verb.RETRY, Verb.RELEASE],
     "VerificationStuck": [Verb.REPAIRED, Verb.RETRY, Verb.HEAL],
@@ -109,5 +110,8 @@ def _with_way_on(incident: Incident, reason: Reason | None) -> Reason:
         faults = [fault for fault in incident.faults if fault not in (*PLANNED, WORK_FAILED)]
         if faults and progress.stuck[:1] == [Step.VERIFY]:
             return Reason("VerificationStuck", trouble, node=node, fault=faults[0])
+        has_failed = trouble and trouble.code in ("VerificationFailed", "StillFiring")
+        if has_failed and progress.stuck[:1] not in ([], [Step.VERIFY]):
+            return Reason("RepairDidNotHelp", trouble, node=node, steps=[*progress.stuck])
     is_usual = reason and reason.code in ("Aborted", "AwaitingPerson")
     return reason if reason and is_usual else Reason("AwaitingPerson", trouble, node=node)
