@@ -181,23 +181,23 @@ def walk(seed):
     return site
 
 
-def test_no_state_is_a_dead_end(seeds=range(6)):
+SEEDS = range(int(os.environ.get("WALKS", "100")))
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 9)) for n in SEEDS]
+)
+def test_no_state_is_a_dead_end(seed):
     """Once the machine is well, the buttons on its card bring it back."""
-    for seed in seeds:
-        site = walk(seed)
-        site.broken.clear(), site.blocked.clear(), site.pause(False)
-        for _ in range(12):
-            site.run()
-            check_card(site)
-            if not (view := site.view("n0")) or view.phase is Phase.REPORTED:
-                break
-            if verb := next((verb for verb in FORWARD if verb in view.actions), None):
-                press(site, verb)
-            else:
-                site.wait(86400)
-        assert not site.held, (seed, site.view("n0"))
-
-
-@pytest.mark.slow
-def test_no_state_is_a_dead_end_in_many_walks():
-    test_no_state_is_a_dead_end(range(int(os.environ.get("WALKS", "150"))))
+    site = walk(seed)
+    site.broken.clear(), site.blocked.clear(), site.pause(False)
+    for _ in range(12):
+        site.run()
+        check_card(site)
+        if not (view := site.view("n0")) or view.phase is Phase.REPORTED:
+            break
+        if verb := next((verb for verb in FORWARD if verb in view.actions), None):
+            press(site, verb)
+        else:
+            site.wait(86400)
+    assert not site.held, site.view("n0")

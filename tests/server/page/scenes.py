@@ -20,7 +20,6 @@ from tests.builders import ECC, HOT, LOST, NVLINK, PCIE, spec
 from tests.policies.coordinator.world import World
 from tests.server.page.site import Site, ask_approval, said
 
-
 BAD_GPU = "GPU-5a1c0e6e-8f3b-4c7d-9a21-0b6f4d2e7c13"
 
 
