@@ -114,6 +114,26 @@ def test_a_node_that_waits_for_parts_is_offered_no_retry():
     check_card(site)
 
 
+def test_a_repeat_offender_is_offered_no_retry():
+    site = Site(1)
+    for _ in range(3):
+        site.fire("n0")
+        site.run()
+    assert site.view("n0").actions == [Verb.REPAIRED]
+
+
+def test_a_retry_after_a_failed_repair_has_the_whole_ladder():
+    site = Site(1)
+    site.broken.add("n0")
+    site.fire("n0", xid="79")
+    site.run()
+    for verb in (Verb.REPAIRED, Verb.RETRY):
+        site.change("n0", boot_id=f"before {verb}")
+        press(site, verb)
+        site.run()
+    assert site.count(Step.REBOOT) == site.count(Step.POWER_CYCLE) == {"n0": 2}
+
+
 def test_a_card_says_what_runs_on_the_node():
     site = Site(1, rule={"approve": ["cordon", "reboot"]})
     site.fire("n0")

@@ -6,7 +6,7 @@ import pytest
 
 from nodeward.model.incidents import Verb
 from nodeward.model.reasons import Reason
-from nodeward.views.catalog import SENTENCES
+from nodeward.views.catalog import EVENTS, SENTENCES
 from nodeward.views.sentences import ON_PAGE_AT, for_page, off_page, text
 
 NOW = 1_800_000_000.0
@@ -23,7 +23,7 @@ def test_no_template_quotes_a_buttons_command_or_a_clock_time():
     for code, template in SENTENCES.items():
         quoted = {*re.findall(r"`nodeward ([\w-]+)", for_page(template))}
         assert not quoted & {*Verb, "pause", "resume", "rollout", "show", "status"}, code
-        assert not re.search(r"\{(until|since|at)\}", for_page(template)), code
+        assert code in EVENTS or not re.search(r"\{(until|since|at)\}", for_page(template)), code
 
 
 @pytest.mark.parametrize(

@@ -334,6 +334,7 @@ class RemediationState:
             proven = replace(
                 self.repair, faults=[f for f in self.repair.faults if f in self.verified]
             )
+        needs_hands = self.fatal or self.stuck == [Step.DRAIN, Step.AWAIT_PERSON]
         return Progress(
             self.assignment.node,
             self.assignment.incident,
@@ -351,7 +352,7 @@ class RemediationState:
             self.calls,
             self.notes[-1].at if self.notes else 0.0,
             self.notes[-1].reason if self.closed else None,
-            for_parts=self.step is Step.AWAIT_PERSON and self.drained and self.fatal,
+            for_parts=self.step is Step.AWAIT_PERSON and self.drained and needs_hands,
             stuck=list(self.stuck) if self.step is Step.AWAIT_PERSON else [],
             ticket_is_closed=self.ticket_status.state != "open",
             notes=list(self.notes) if self.closed else [],
