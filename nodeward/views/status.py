@@ -12,6 +12,7 @@ from nodeward.policies.coordinator import engines, gates, offers
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
 from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.notices import held_up
 from nodeward.policies.coordinator.pauses import ONLY_CHECKS, stop_of, stopped_checks
 from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
@@ -47,6 +48,8 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
     status.rollouts, status.maintenance = rollout_summaries(state), maintenance_views(state)
     status.warnings += stopped_by_themselves(state)
+    if nodes := held_up(state, now):
+        status.warnings.append(text(Reason("NoticeHeldUp", nodes=nodes)))
     status.warnings += mend_ports_first(state.rules, with_a_port_down(state))
     status.warnings += map(text, blindness(state, now))
     status.warnings += map(text, check_warnings(state))

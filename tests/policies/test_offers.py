@@ -128,7 +128,6 @@ def test_a_retry_after_a_failed_repair_has_the_whole_ladder():
     site.fire("n0", xid="79")
     site.run()
     for verb in (Verb.REPAIRED, Verb.RETRY):
-        site.change("n0", boot_id=f"before {verb}")
         press(site, verb)
         site.run()
     assert site.count(Step.REBOOT) == site.count(Step.POWER_CYCLE) == {"n0": 2}

@@ -105,6 +105,8 @@ class Site:
             },
             "clusters": [{"name": "lab", "kubernetes": {}}],
             "policies": ["policy.yaml"],
+            # Nothing is sent there. With no tracker, the status would have a warning.
+            "tickets": {"webhook": {"url": "http://127.0.0.1/tickets"}},
         }
         world.policies.refused, world.policies.config = "", Config.model_validate(config | settings)
         world.inventory.loaded.set()
