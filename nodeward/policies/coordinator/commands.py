@@ -159,7 +159,7 @@ def _take_out(
 
 def _is_between_actions(incident: Incident) -> bool:
     """What follows an action may be what applies it, such as the reboot after a flash."""
-    if not (progress := incident.progress) or _is_with_a_person(incident):
+    if not (progress := incident.progress) or is_with_a_person(incident):
         return False
     has_begun = progress.phase is Phase.RUNNING_ACTION or Action.ACTION_RUN in progress.done
     return has_begun and any(s.is_action or s in ALL_REMEDIES for s in progress.next_steps)

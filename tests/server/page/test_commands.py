@@ -59,6 +59,7 @@ async def test_retry_after_a_failed_repair_does_what_its_dialog_says(page, start
     await shows(page, ".past .event", "on-call approved the reboot (reason: it is empty)")
 
 
+@pytest.mark.slow
 async def test_a_fault_that_was_never_cordoned_is_shown_while_it_lasts_and_after(page, start):
     site = await start(world := LiveWorld(1, rule={"durationTime": "1h"}))
     alerts = world.fire("n0", fault=HOT)
