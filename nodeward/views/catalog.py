@@ -181,8 +181,6 @@ WAITS = {
     "`nodeward heal {node} --fault {fault}` starts over.",
     "RepairDidNotHelp": "A person. {cause} `nodeward repaired {node}` verifies it again, and "
     "`nodeward retry {node}` goes back to the runbook: {steps}.",
-    "TakeOutStuck": "A person. {cause} `nodeward retry {node}` goes on with the take-out, and "
-    "`nodeward bring-back {node}` ends it.",
     "BeingTakenOut": "{cause} `nodeward bring-back {node}` calls the take-out off.",
     "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which releases '
     "nothing.",

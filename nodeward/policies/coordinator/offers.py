@@ -96,7 +96,7 @@ def _with_way_on(incident: Incident, reason: Reason | None) -> Reason:
             return reason.caused_by(_with_way_on(incident, reason.cause))
         case Reason("AbortedAndUncordoned" | "CordonNotApproved"):
             return reason
-        case Reason("AwaitingPerson"):
+        case Reason("AwaitingPerson" | "TakeOutStuck"):
             trouble = reason.cause
         case Reason("Aborted"):
             trouble = Reason("AbortedBy", **reason.params)
