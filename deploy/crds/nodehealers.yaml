@@ -58,16 +58,16 @@ spec:
             type: object
             properties:
               nodeSelector:
-                description: The nodes of the pool, by their labels. It may not be empty.
+                description: Selects the pool's nodes. It must not be empty.
                 type: object
                 properties:
                   matchLabels:
-                    description: Labels that must all be there, with these values.
+                    description: The labels that must all match.
                     type: object
                     additionalProperties:
                       type: string
                   matchExpressions:
-                    description: Tests of labels that must all hold as well.
+                    description: More label tests, which must all pass.
                     type: array
                     items:
                       type: object
@@ -77,7 +77,7 @@ spec:
                           type: string
                           minLength: 1
                         operator:
-                          description: How the label is tested. `NotIn` also holds where the label is missing.
+                          description: '`NotIn` also matches if the label is missing.'
                           type: string
                           enum:
                           - In
@@ -85,7 +85,7 @@ spec:
                           - Exists
                           - DoesNotExist
                         values:
-                          description: Required for `In` and `NotIn`, and refused for the others.
+                          description: Required for `In` and `NotIn`. Not allowed otherwise.
                           type: array
                           items:
                             type: string
@@ -93,31 +93,31 @@ spec:
                       - key
                       - operator
               dryRun:
-                description: 'Plan and report only: change no node, and open no ticket. Default: false.'
+                description: 'Only plan and report. No node is changed, and no ticket is opened. Default: false.'
                 type: boolean
               unhealthyConditions:
-                description: 'The faults to act on, and how. Types that the list omits are only reported. Left out: the 12 basic GPU fault types.'
+                description: 'The faults to act on. Other types are only reported. Default: the 12 basic GPU fault types.'
                 type: array
                 items:
                   type: object
                   properties:
                     runbook:
-                      description: 'What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of `runbooks`. Left out: the type''s own.'
+                      description: '`heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of `runbooks`. The default depends on the type.'
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     matchers:
-                      description: Selectors over an alert's labels. An alert that matches any one of them is this fault.
+                      description: An alert whose labels match any of these selectors is this fault.
                       type: array
                       items:
                         type: object
                         properties:
                           matchLabels:
-                            description: Labels that must all be there, with these values.
+                            description: The labels that must all match.
                             type: object
                             additionalProperties:
                               type: string
                           matchExpressions:
-                            description: Tests of labels that must all hold as well.
+                            description: More label tests, which must all pass.
                             type: array
                             items:
                               type: object
@@ -127,7 +127,7 @@ spec:
                                   type: string
                                   minLength: 1
                                 operator:
-                                  description: How the label is tested. `NotIn` also holds where the label is missing.
+                                  description: '`NotIn` also matches if the label is missing.'
                                   type: string
                                   enum:
                                   - In
@@ -135,7 +135,7 @@ spec:
                                   - Exists
                                   - DoesNotExist
                                 values:
-                                  description: Required for `In` and `NotIn`, and refused for the others.
+                                  description: Required for `In` and `NotIn`. Not allowed otherwise.
                                   type: array
                                   items:
                                     type: string
@@ -143,57 +143,57 @@ spec:
                               - key
                               - operator
                     expr:
-                      description: 'For a type of your own: PromQL that gives a series for each node that has the fault. `nodeward rules` prints its alert rule, and verification evaluates it.'
+                      description: 'For your own type: PromQL that returns a series for each faulty node. `nodeward rules` and verification use it.'
                       type: string
                       maxLength: 4000
                     type:
-                      description: A fault type, such as `GPUDeviceLost`, or a name of your own with a `runbook`, and `expr` or `matchers`.
+                      description: A fault type, such as `GPUDeviceLost`. Your own type needs a `runbook`, and `expr` or `matchers`.
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     enableCheck:
                       description: '`false` ignores the fault. Default: true.'
                       type: boolean
                     enableHealing:
-                      description: '`false` reports the fault, and touches nothing. Default: true.'
+                      description: '`false` only reports the fault. Default: true.'
                       type: boolean
                     durationTime:
-                      description: 'How long the fault must last, from the alert''s `startsAt`, before the node is disturbed. Left out: the type''s own, or `5m` for a type of yours.'
+                      description: How long the fault must last, from the alert's `startsAt`, before the node is disturbed. The default depends on the type, and is `5m` for your own.
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                     cordonAfter:
-                      description: Cordon this soon, ahead of `durationTime`. If the fault then passes, the node is verified and released.
+                      description: Cordon after this time, without waiting for `durationTime`. If the fault then clears, the node is verified and released.
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                     priority:
-                      description: 'Among the nodes that wait, the higher goes first, and then the older. Default: 50.'
+                      description: 'Waiting nodes go by highest priority, then by age. Default: 50.'
                       type: integer
                       minimum: 0
                       maximum: 100
                     approve:
-                      description: 'The steps that wait for a person''s approval: `forceDrain`, or any that a runbook may list but `awaitRepair`. Naming a remedy covers the harsher ones too. An action must be named itself.'
+                      description: 'The steps that need approval: `forceDrain`, or any runbook step except `awaitRepair`. A remedy includes the harsher remedies. List each action by name.'
                       type: array
                       items:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     approveAbove:
-                      description: Takes the place of the policy's `approveAbove` for this fault.
+                      description: Overrides the policy's `approveAbove` for this fault.
                       type: object
                       properties:
                         gpus:
-                          description: A person is asked if the jobs to be ended hold more GPUs than this, over all their nodes.
+                          description: Approval is needed if the affected jobs hold more GPUs than this, on all their nodes.
                           type: integer
                           minimum: 0
                       required:
                       - gpus
                     drain:
-                      description: Takes the place of `drain.mode` for this fault. Of several faults, the most urgent wins.
+                      description: Overrides `drain.mode` for this fault. With several faults, the most urgent mode applies.
                       type: string
                       enum:
                       - evict
                       - checkpoint
                       - finish
                     scope:
-                      description: '`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named. Default: "node".'
+                      description: '`gpu` evicts only the pods on the faulty GPU, and resets it. If that fails or is uncertain, the whole node is drained. The runbook must have `resetGpu`, and defaults to `reset`. Default: "node".'
                       type: string
                       enum:
                       - node
@@ -201,7 +201,7 @@ spec:
                   required:
                   - type
               runbooks:
-                description: Runbooks of your own, beside the built-in ones or in their place.
+                description: Your own runbooks.
                 type: array
                 items:
                   type: object
@@ -226,61 +226,61 @@ spec:
                   - name
                   - steps
               nodeHealingPolicy:
-                description: The pool's budgets. A limit of 0 lets nothing through.
+                description: The pool's budgets. A limit of 0 allows nothing.
                 type: object
                 properties:
                   maxHealConcurrency:
-                    description: 'The most nodes between their permit and their release. One that waits for a person holds no slot. Default: 3.'
+                    description: 'The most nodes that are healed at once, from permit to release. A node that waits for a person does not count. Default: 3.'
                     type: integer
                     minimum: 0
                   maxHealNodesPerHour:
-                    description: 'The most heals that may begin in any hour. An incident counts once, at its first permit, even if its node is only drained. Default: 5.'
+                    description: 'The most heals that may start in any hour. An incident counts once, at its first permit, even for only a drain. Default: 5.'
                     type: integer
                     minimum: 0
                   maxHealNodesPerDay:
-                    description: 'The most heals that may begin in any 24 hours. Default: 20.'
+                    description: 'The most heals that may start in any 24 hours. Default: 20.'
                     type: integer
                     minimum: 0
                   maxUnavailable:
-                    description: 'No node is cordoned once this many, rounded up, are cordoned or NotReady, whoever caused it. Left out: the larger of 20% and `maxHealConcurrency`.'
+                    description: 'Cordoning stops when this many nodes (rounded up) are cordoned or NotReady, for any reason. Default: the larger of 20% and `maxHealConcurrency`.'
                     x-kubernetes-int-or-string: true
                     minimum: 0
                     pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
                   minAvailable:
-                    description: No node is cordoned if fewer than this would stay in service. A percentage is rounded up.
+                    description: A cordon must leave this many nodes (rounded up) in service.
                     x-kubernetes-int-or-string: true
                     minimum: 0
                     pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
                   minNodeCoolingMinutes:
-                    description: 'The minutes from the end of a node''s heal to its next permit. Default: 30.'
+                    description: 'Minutes between a node''s heal and its next permit. Default: 30.'
                     type: number
                     minimum: 0
                     maximum: 10080
                   topology:
-                    description: 'Limits on each rack or zone of the pool. A limit that is left out does not apply. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`.'
+                    description: 'Limits for each rack or zone. An unset limit does not apply. Without an entry for `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`.'
                     type: array
                     items:
                       type: object
                       properties:
                         maxHealConcurrency:
-                          description: The most nodes between their permit and their release. One that waits for a person holds no slot.
+                          description: The most nodes that are healed at once, from permit to release. A node that waits for a person does not count.
                           type: integer
                           minimum: 0
                         maxHealNodesPerHour:
-                          description: The most heals that may begin in any hour. An incident counts once, at its first permit, even if its node is only drained.
+                          description: The most heals that may start in any hour. An incident counts once, at its first permit, even for only a drain.
                           type: integer
                           minimum: 0
                         maxHealNodesPerDay:
-                          description: The most heals that may begin in any 24 hours.
+                          description: The most heals that may start in any 24 hours.
                           type: integer
                           minimum: 0
                         maxUnavailable:
-                          description: No node is cordoned once this many are cordoned or NotReady, whoever caused it. A percentage is rounded up.
+                          description: Cordoning stops when this many nodes (rounded up) are cordoned or NotReady, for any reason.
                           x-kubernetes-int-or-string: true
                           minimum: 0
                           pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
                         minAvailable:
-                          description: No node is cordoned if fewer than this would stay in service. A percentage is rounded up.
+                          description: A cordon must leave this many nodes (rounded up) in service.
                           x-kubernetes-int-or-string: true
                           minimum: 0
                           pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
@@ -291,7 +291,7 @@ spec:
                       required:
                       - label
               breaker:
-                description: Stops new cordons and permits when too many nodes fault at once, until `nodeward resume`.
+                description: Stops new cordons and permits when too many nodes fail, until `nodeward resume`.
                 type: object
                 properties:
                   maxFaulted:
@@ -300,11 +300,11 @@ spec:
                     minimum: 0
                     pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
                   within:
-                    description: 'How long a node''s fault counts towards this breaker and those of `topology`. Default: "10m".'
+                    description: 'How long a fault counts, also for `topology`. Default: "10m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   topology:
-                    description: A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one ticket. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has the default one.
+                    description: A breaker for each rack or row. Its nodes are cordoned but not drained, and share one ticket. Without an entry for `nvidia.com/gpu.clique`, each NVLink domain has one with the defaults.
                     type: array
                     items:
                       type: object
@@ -315,7 +315,7 @@ spec:
                           minimum: 0
                           pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
                         label:
-                          description: The node label that names a rack or row. Nodes without it are in none.
+                          description: The node label that names a rack or row. Nodes without it belong to no group.
                           type: string
                           minLength: 1
                         verifyWhenCleared:
@@ -324,13 +324,13 @@ spec:
                       required:
                       - label
               maintenanceWindows:
-                description: 'When drains and remedies get their permits. A heal that has begun may run past the end. Left out: always.'
+                description: 'When drains and remedies may start. A heal may run past the window''s end. Default: always.'
                 type: array
                 items:
                   type: object
                   properties:
                     days:
-                      description: 'The days on which it opens. Default: ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"].'
+                      description: 'The days on which the window opens. Default: ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"].'
                       type: array
                       items:
                         type: string
@@ -348,50 +348,50 @@ spec:
                       type: string
                       pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
                     end:
-                      description: When it closes. A time that is not after `start` lies in the next day.
+                      description: When it closes. If this is not after `start`, it means the next day.
                       type: string
                       pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
                     timeZone:
-                      description: The IANA time zone of those days and times, such as `Europe/Berlin` or `UTC`.
+                      description: An IANA time zone, such as `Europe/Berlin` or `UTC`.
                       type: string
                   required:
                   - start
                   - end
                   - timeZone
               outsideWindows:
-                description: '`drain` lets a faulty node be drained at any time, and only its remedy waits for a window. Default: "wait".'
+                description: 'With `drain`, a faulty node is drained at any time. Only its remedy waits for a window. Default: "wait".'
                 type: string
                 enum:
                 - wait
                 - drain
               plannedWork:
-                description: What applies to rollouts and to a cloud's maintenance.
+                description: Settings for rollouts and cloud maintenance.
                 type: object
                 properties:
                   approve:
-                    description: 'The steps that wait for a person''s approval. Left out: each step that needs one for every fault that can lead to it.'
+                    description: The steps that need approval. By default, a step needs it if it does for every fault that can lead to that step.
                     type: array
                     items:
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   drain:
-                    description: Takes the place of `drain.mode` for planned work.
+                    description: Overrides `drain.mode` for planned work.
                     type: string
                     enum:
                     - evict
                     - checkpoint
                     - finish
                   rebootWhen:
-                    description: Nodes with these labels ask for a reboot, and get one in the rollout `reboot-POOL`. A node asks again by losing the labels and getting them back.
+                    description: Nodes with these labels are rebooted in the rollout `reboot-POOL`. For another reboot, remove the labels and add them again.
                     type: object
                     properties:
                       matchLabels:
-                        description: Labels that must all be there, with these values.
+                        description: The labels that must all match.
                         type: object
                         additionalProperties:
                           type: string
                       matchExpressions:
-                        description: Tests of labels that must all hold as well.
+                        description: More label tests, which must all pass.
                         type: array
                         items:
                           type: object
@@ -401,7 +401,7 @@ spec:
                               type: string
                               minLength: 1
                             operator:
-                              description: How the label is tested. `NotIn` also holds where the label is missing.
+                              description: '`NotIn` also matches if the label is missing.'
                               type: string
                               enum:
                               - In
@@ -409,7 +409,7 @@ spec:
                               - Exists
                               - DoesNotExist
                             values:
-                              description: Required for `In` and `NotIn`, and refused for the others.
+                              description: Required for `In` and `NotIn`. Not allowed otherwise.
                               type: array
                               items:
                                 type: string
@@ -424,23 +424,23 @@ spec:
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               repeatOffender:
-                description: When a node has faulted too often for another reboot to be worth it.
+                description: Stops rebooting a node that fails too often.
                 type: object
                 properties:
                   incidents:
-                    description: 'The incident with this number gets a ticket, not a reboot. `repaired` clears the count. Default: 3.'
+                    description: 'A node gets a ticket instead of a reboot when it reaches this many incidents. `repaired` resets the count. Default: 3.'
                     type: integer
                     minimum: 2
                   within:
-                    description: 'How far back a node''s earlier incidents count. Only those that got a permit do. Default: "7d".'
+                    description: 'How far back incidents count. Only those that got a permit count. Default: "7d".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               flapping:
-                description: When a fault that keeps coming back for a short time is a fault of its own.
+                description: Detects short faults that keep coming back.
                 type: object
                 properties:
                   times:
-                    description: 'A fault that passes this often, each time before it is acted on, is `FaultFlapping`. Default: 5.'
+                    description: 'A fault that clears this many times before nodeward acts becomes `FaultFlapping`. Default: 5.'
                     type: integer
                     minimum: 2
                     maximum: 100
@@ -449,23 +449,23 @@ spec:
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               timeouts:
-                description: How long each wait lasts, and so when the next thing is tried.
+                description: How long each step may take.
                 type: object
                 properties:
                   cordon:
-                    description: 'A faulty node that could not be cordoned for this long raises an alarm. Default: "5m".'
+                    description: 'Raise an alarm if a faulty node stays uncordoned this long. Default: "5m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   drain:
-                    description: 'After this, `drain.whenBlocked` decides. A ticket names the pods and budgets in the way. Default: "30m".'
+                    description: 'How long a drain may take before `drain.whenBlocked` applies. Default: "30m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   deadKubelet:
-                    description: 'After this, a NotReady node whose pods are all evicted goes to a power cycle or a replacement, or else to a ticket. It is also how long an evicted pod may outlive its grace period (`drain.hungPods`), up to half of `timeouts.drain`. Default: "5m".'
+                    description: 'After this, a NotReady node whose pods are all evicted is power-cycled or replaced, or else gets a ticket. It also limits `drain.hungPods`, up to half of `timeouts.drain`. Default: "5m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   resetGpu:
-                    description: 'How long a GPU reset or a restart of the device plugin may take before the next rung of the ladder, which is usually a reboot. Default: "5m".'
+                    description: 'How long a GPU reset or a device plugin restart may take before the ladder''s next rung. Default: "5m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   reboot:
@@ -473,15 +473,15 @@ spec:
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   verify:
-                    description: 'How long verification may take before the next rung. A stable spell that has begun may run to its end. Default: "15m".'
+                    description: 'How long verification may take before the next rung. A `stableFor` period that has started may finish. Default: "15m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   join:
-                    description: 'How long a new node may take to get Ready with its GPUs. After that, its check has failed. Default: "1h".'
+                    description: 'A new node fails its check if it is not Ready with its GPUs in this time. Default: "1h".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   approval:
-                    description: 'A request with no answer for this long goes to a ticket. An approval lapses after it too. Default: "4h".'
+                    description: 'An unanswered request becomes a ticket after this time. An approval expires after it too. Default: "4h".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   reminder:
@@ -493,42 +493,42 @@ spec:
                 type: object
                 properties:
                   mode:
-                    description: '`evict` ends jobs now. `checkpoint` first asks them to save, and `finish` lets them run on. Default: "evict".'
+                    description: '`evict` ends jobs now. `checkpoint` first asks them to save. `finish` waits for them. Default: "evict".'
                     type: string
                     enum:
                     - evict
                     - checkpoint
                     - finish
                   finishWithin:
-                    description: 'In the mode `finish`, how long a job may run on before it is evicted. Default: "12h".'
+                    description: 'How long `finish` waits before it evicts a job. Default: "12h".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   checkpointWithin:
-                    description: 'In the mode `checkpoint`, how long a job has to answer before it is evicted. Default: "15m".'
+                    description: 'How long `checkpoint` waits for a job''s answer before it evicts the job. Default: "15m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   jobs:
-                    description: Other modes for some jobs. The first rule that covers a job decides.
+                    description: Other modes for some jobs. The first matching rule applies.
                     type: array
                     items:
                       type: object
                       properties:
                         namespaces:
-                          description: Covers only the pods in these namespaces. Give this, `selector`, or both.
+                          description: Matches pods in these namespaces. Set this, `selector`, or both.
                           type: array
                           items:
                             type: string
                         selector:
-                          description: Covers only the pods that have these labels.
+                          description: Matches pods with these labels.
                           type: object
                           properties:
                             matchLabels:
-                              description: Labels that must all be there, with these values.
+                              description: The labels that must all match.
                               type: object
                               additionalProperties:
                                 type: string
                             matchExpressions:
-                              description: Tests of labels that must all hold as well.
+                              description: More label tests, which must all pass.
                               type: array
                               items:
                                 type: object
@@ -538,7 +538,7 @@ spec:
                                     type: string
                                     minLength: 1
                                   operator:
-                                    description: How the label is tested. `NotIn` also holds where the label is missing.
+                                    description: '`NotIn` also matches if the label is missing.'
                                     type: string
                                     enum:
                                     - In
@@ -546,7 +546,7 @@ spec:
                                     - Exists
                                     - DoesNotExist
                                   values:
-                                    description: Required for `In` and `NotIn`, and refused for the others.
+                                    description: Required for `In` and `NotIn`. Not allowed otherwise.
                                     type: array
                                     items:
                                       type: string
@@ -554,18 +554,18 @@ spec:
                                 - key
                                 - operator
                         mode:
-                          description: How these jobs leave, whatever the fault's `drain` and `drain.mode` say.
+                          description: Overrides the fault's `drain` and `drain.mode` for these jobs.
                           type: string
                           enum:
                           - evict
                           - checkpoint
                           - finish
                         within:
-                          description: 'How long they are given. Left out: `finishWithin` or `checkpointWithin`, by the mode.'
+                          description: Overrides `finishWithin` or `checkpointWithin` for these jobs.
                           type: string
                           pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                         faults:
-                          description: 'Applies only to these faults. Left out: to all.'
+                          description: Limits the rule to these faults.
                           type: array
                           items:
                             type: string
@@ -573,27 +573,27 @@ spec:
                       required:
                       - mode
                   leaveInPlace:
-                    description: Pods that belong to the node, as a DaemonSet's do. They are neither evicted nor waited for, and a remedy goes ahead while they run.
+                    description: Pods to treat like DaemonSet pods. They are not evicted, and do not delay a remedy.
                     type: array
                     items:
                       type: object
                       properties:
                         namespaces:
-                          description: Covers only the pods in these namespaces. Give this, `selector`, or both.
+                          description: Matches pods in these namespaces. Set this, `selector`, or both.
                           type: array
                           items:
                             type: string
                         selector:
-                          description: Covers only the pods that have these labels.
+                          description: Matches pods with these labels.
                           type: object
                           properties:
                             matchLabels:
-                              description: Labels that must all be there, with these values.
+                              description: The labels that must all match.
                               type: object
                               additionalProperties:
                                 type: string
                             matchExpressions:
-                              description: Tests of labels that must all hold as well.
+                              description: More label tests, which must all pass.
                               type: array
                               items:
                                 type: object
@@ -603,7 +603,7 @@ spec:
                                     type: string
                                     minLength: 1
                                   operator:
-                                    description: How the label is tested. `NotIn` also holds where the label is missing.
+                                    description: '`NotIn` also matches if the label is missing.'
                                     type: string
                                     enum:
                                     - In
@@ -611,7 +611,7 @@ spec:
                                     - Exists
                                     - DoesNotExist
                                   values:
-                                    description: Required for `In` and `NotIn`, and refused for the others.
+                                    description: Required for `In` and `NotIn`. Not allowed otherwise.
                                     type: array
                                     items:
                                       type: string
@@ -619,25 +619,25 @@ spec:
                                 - key
                                 - operator
                   hungPods:
-                    description: 'Whether to go on to a reboot when an evicted pod is still there `timeouts.deadKubelet` after its grace period, or wait for it until `timeouts.drain`. Default: "proceed".'
+                    description: 'For an evicted pod that still exists `timeouts.deadKubelet` after its grace period: `proceed` goes on to the reboot, and `wait` waits until `timeouts.drain`. Default: "proceed".'
                     type: string
                     enum:
                     - proceed
                     - wait
                   podsWithoutOwner:
-                    description: 'Whether to wait for a pod that has no controller, or evict it. Nothing recreates it. Default: "wait".'
+                    description: 'What to do with a pod that has no controller. Nothing recreates it after an eviction. Default: "wait".'
                     type: string
                     enum:
                     - wait
                     - evict
                   podsWithEmptyDir:
-                    description: 'Whether to wait for a pod that would lose an emptyDir. GPU jobs mount `/dev/shm` that way. Default: "evict".'
+                    description: 'What to do with a pod that would lose an emptyDir. GPU jobs often use one for `/dev/shm`. Default: "evict".'
                     type: string
                     enum:
                     - wait
                     - evict
                   whenBlocked:
-                    description: 'After `timeouts.drain`, open a ticket, or delete the pods in the way, whatever protects them. A fault''s `approve: [forceDrain]` asks a person for that instead. Default: "ticket".'
+                    description: 'After `timeouts.drain`, `force` deletes the remaining pods, even protected ones. A fault''s `approve: [forceDrain]` asks a person instead. Default: "ticket".'
                     type: string
                     enum:
                     - ticket
@@ -647,7 +647,7 @@ spec:
                 type: object
                 properties:
                   gpus:
-                    description: A person is asked if the jobs to be ended hold more GPUs than this, over all their nodes.
+                    description: Approval is needed if the affected jobs hold more GPUs than this, on all their nodes.
                     type: integer
                     minimum: 0
                 required:
@@ -657,66 +657,66 @@ spec:
                 type: object
                 properties:
                   stableFor:
-                    description: 'How long every check must hold before the node is released. Default: "2m".'
+                    description: 'How long all checks must pass before the release. Default: "2m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                   gpus:
-                    description: 'The allocatable GPUs that each node must have, or 0 for nodes with none. Left out: learned from the node''s labels and its past.'
+                    description: 'The allocatable GPUs that each node must have, or 0 for none. Default: learned from the node''s labels and history.'
                     type: integer
                     minimum: 0
                   test:
-                    description: A test that runs in a pod on the cordoned node, once the other checks pass.
+                    description: A test pod that runs after the other checks pass.
                     type: object
                     properties:
                       image:
-                        description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or `podTemplate`.
+                        description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`.
                         type: string
                         minLength: 1
                       level:
-                        description: 'That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer. Default: 2.'
+                        description: 'The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
                         type: integer
                         minimum: 1
                         maximum: 4
                       podTemplate:
-                        description: A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass.
+                        description: A PodTemplate in nodeward's namespace with your own test. Exit status 0 passes.
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                       timeout:
-                        description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
+                        description: 'The time limit, including the image pull. A test that times out has no verdict. Default: "1h".'
                         type: string
                         pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
               checks:
-                description: Active checks, on Kubernetes. With any, `CheckFailed` is acted on unless it is listed.
+                description: Active checks, on Kubernetes only. They turn on healing of `CheckFailed`, unless `unhealthyConditions` lists it.
                 type: array
                 items:
                   type: object
                   properties:
                     image:
-                      description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or `podTemplate`.
+                      description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`.
                       type: string
                       minLength: 1
                     level:
-                      description: 'That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer. Default: 2.'
+                      description: 'The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
                       type: integer
                       minimum: 1
                       maximum: 4
                     podTemplate:
-                      description: A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass.
+                      description: A PodTemplate in nodeward's namespace with your own test. Exit status 0 passes.
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     timeout:
-                      description: 'How long the test may take, with its image''s pull. After that, it has given no verdict. Default: "1h".'
+                      description: 'The time limit, including the image pull. A test that times out has no verdict. Default: "1h".'
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                     name:
-                      description: What `nodeward test --check` calls it.
+                      description: The name for `nodeward test --check`.
                       type: string
                       pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     newNodes:
-                      description: 'Hold each node that joins the pool, until it has passed. Default: false.'
+                      description: 'Hold each new node of the pool until it passes. Default: false.'
                       type: boolean
                     every:
-                      description: Run it this often on each node, when that is idle and no job waits for it.
+                      description: How often to run it on each node. The node must be idle, with no job waiting for it.
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                     after:
@@ -726,7 +726,7 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     slowPercent:
-                      description: 'A figure under this percentage of its peers'' median fails. 0 only keeps the figures. Default: 80.'
+                      description: 'A result below this percentage of the peers'' median fails. 0 only records the results. Default: 80.'
                       type: integer
                       minimum: 0
                       maximum: 100
@@ -734,26 +734,26 @@ spec:
                   required:
                   - name
               maxPeriodicChecks:
-                description: 'The most nodes that are out of service for a periodic check. A percentage is rounded up. Default: "2%".'
+                description: 'The most nodes (rounded up) in periodic checks at once. Default: "2%".'
                 x-kubernetes-int-or-string: true
                 minimum: 0
                 pattern: ^([0-9]{1,9}|(100(\.0{1,3})?|[0-9]{1,2}(\.[0-9]{1,3})?) ?%)$
               collector:
-                description: A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval.
+                description: Your pod that collects evidence on the node before a remedy, a ticket or an approval.
                 type: object
                 properties:
                   podTemplate:
-                    description: A PodTemplate in nodeward's namespace. The end of its output is kept, so print no secret.
+                    description: A PodTemplate in nodeward's namespace. The end of its output is stored, so print no secrets.
                     type: string
                     pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                   timeout:
-                    description: 'The longest that it may delay the next step. Its failing stops nothing. Default: "3m".'
+                    description: 'How long it may delay the next step. If it fails, the heal continues. Default: "3m".'
                     type: string
                     pattern: ^(0|([0-9]+(\.[0-9]+)? ?(ms|[wdhms]) ?)+)$
                 required:
                 - podTemplate
               xids:
-                description: 'Gives an Xid another fault type, or `ignore`, as in `{109: ignore}`.'
+                description: 'Maps an Xid to a fault type or `ignore`: `{109: ignore}`.'
                 type: object
                 additionalProperties:
                   type: string
@@ -769,7 +769,7 @@ spec:
                   - aks
                   - nvsentinel
               cordonedByOthers:
-                description: 'Whether to wait for a faulty node that somebody else has cordoned, or take it over and heal it. Their cordon stays afterwards. Default: "wait".'
+                description: '`heal` takes over a faulty node that somebody else has cordoned. Their cordon stays afterwards. Default: "wait".'
                 type: string
                 enum:
                 - wait

@@ -48,28 +48,27 @@ _Command = Annotated[_Filled, AfterValidator(_fixed_program)]
 
 class SshAction(Ssh):
     command: _Command
-    """The program on the node, and its arguments. Each item reaches its shell as one word."""
+    """The program on the node, and its arguments. Each item is one shell word."""
 
 
 class SiteAction(Section):
     command: _Command | None = None
-    """A program on the engine's machine and its arguments, run with no shell in the config's
-    folder. `{node}`, `{cluster}`, `{fault}` and `{gpu}` are filled in. Give exactly one of this,
-    `ssh` and `podTemplate`."""
+    """A program and its arguments. It runs in the config's folder, without a shell. Placeholders:
+    `{node}`, `{cluster}`, `{fault}`, `{gpu}`. Set exactly one of this, `ssh` and `podTemplate`."""
     ssh: SshAction | None = None
-    """Log in to the node, and run a command there."""
+    """Run a command on the node over SSH."""
     pod_template: Name | None = None
     """A PodTemplate in nodeward's namespace, to run on the node. Kubernetes only."""
     args: _Filled | None = None
-    """With `podTemplate`: added to the `args` of its first container, and filled in likewise."""
+    """Added to the `args` of the `podTemplate`'s first container. The same placeholders work."""
     timeout: Duration = Field(default=30 * MINUTE, gt=0)
-    """After this it is stopped, and the node goes to a person."""
+    """After this time, the action is stopped and a person is called."""
     safe_to_repeat: bool = False
-    """Run it again where a crash has left its outcome unknown. The first run may not have ended."""
+    """Run it again if a crash left its outcome unknown. The first run may still be running."""
     disturbs_jobs: bool = True
-    """With `false`, it needs no drain before it, and runs beside the node's jobs."""
+    """With `false`, it runs without a drain."""
     reboots: bool = False
-    """It reboots the node, and is done only when a new boot ID appears within its `timeout`."""
+    """The action reboots the node. It succeeds only if a new boot ID appears within `timeout`."""
 
     @property
     def arguments(self) -> list[str]:

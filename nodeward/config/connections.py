@@ -51,20 +51,20 @@ Headers = dict[
 
 class ReceiverTls(Section):
     cert_file: LocalPath
-    """The server's certificate, as PEM. A renewed one is picked up without a restart."""
+    """The server's certificate, as PEM. A renewal needs no restart."""
     key_file: LocalPath
     """Its private key, as PEM with no passphrase."""
 
 
 class TemporalTls(Section):
     ca_file: LocalPath | None = None
-    """The only CAs to trust, as PEM. Left out: the system's."""
+    """The only CAs to trust, as PEM. Default: the system's."""
     cert_file: LocalPath | None = None
-    """The client's certificate for mTLS, as PEM. Give it with `keyFile`."""
+    """The client's certificate for mTLS, as PEM. Set it with `keyFile`."""
     key_file: LocalPath | None = None
     """Its private key, as PEM with no passphrase."""
     server_name: str | None = None
-    """The name on the server's certificate, where it is not the host in `address`."""
+    """The name on the server's certificate, if it differs from the host in `address`."""
 
     @model_validator(mode="after")
     def _is_a_pair(self) -> Self:
@@ -75,9 +75,9 @@ class TemporalTls(Section):
 
 class TemporalSecurity(Section):
     api_key: Token | None = None
-    """Sent as a bearer token, as Temporal Cloud takes it. It implies TLS."""
+    """An API key, as for Temporal Cloud. It turns on TLS."""
     tls: Annotated[TemporalTls | None, BeforeValidator(_switch_or_block)] = None
-    """Connect over TLS. `true` trusts the system's CAs. Left out, it is on only with `apiKey`."""
+    """Connect over TLS. `true` trusts the system's CAs. Default: on only with `apiKey`."""
 
     @model_validator(mode="after")
     def _keeps_the_key_secret(self) -> Self:
@@ -88,7 +88,7 @@ class TemporalSecurity(Section):
 
 class BasicAuth(Section):
     username: Annotated[str, AfterValidator(_username)]
-    """The account's name. It may hold no colon."""
+    """The user name, without a colon."""
     password: Annotated[SecretStr, BeforeValidator(_secret)]
     """The account's password."""
 
@@ -97,11 +97,11 @@ class HttpService(Section):
     url: Url
     """The server's address, with any path prefix, and without `/api/...`."""
     token: Token | None = None
-    """A bearer token, sent with each call."""
+    """A bearer token."""
     basic_auth: BasicAuth | None = None
-    """A user name and a password, in place of `token`."""
+    """Use this or `token`."""
     ca_file: LocalPath | None = None
-    """The only CAs to trust, as PEM. Left out: the usual public ones."""
+    """The only CAs to trust, as PEM. Default: the usual public ones."""
     headers: Headers = {}
     """Sent with each call, such as Mimir's `X-Scope-OrgID`."""
 

@@ -21,4 +21,4 @@ def _postgres_url(given: Any) -> str:
 class HistoryDatabase(Section):
     url: Annotated[SecretStr, BeforeValidator(_postgres_url)] | None = None
     """A PostgreSQL database for this installation alone, as `postgresql://user:password@host/name`.
-    Left out: SQLite, in `embeddedTemporal.dataDir`."""
+    Default: SQLite, in `embeddedTemporal.dataDir`."""

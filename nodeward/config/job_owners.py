@@ -13,11 +13,11 @@ from nodeward.model.fields import Section
 
 class Destination(Section):
     namespaces: Annotated[list[str], Field(min_length=1), BeforeValidator(one_or_many)]
-    """The namespaces that may name it. `*` matches any text."""
+    """The namespaces that may choose this entry. `*` matches any text."""
     slack_channel: ChannelId | None = None
-    """The ID of a channel that the bot of the `slack` section is in."""
+    """The ID of a Slack channel. The bot must be a member."""
     webhook: Webhook | None = None
-    """An address to post to, in place of a channel."""
+    """An address to post to, instead of a channel."""
 
     def allows(self, namespace: str) -> bool:
         return any(fnmatchcase(namespace, pattern) for pattern in self.namespaces)

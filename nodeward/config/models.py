@@ -54,15 +54,15 @@ class Temporal(TemporalSecurity):
     address: Address
     """The frontend's gRPC address."""
     namespace: str = "default"
-    """The Temporal namespace of nodeward's workflows. It must exist."""
+    """The Temporal namespace. It must exist."""
 
 
 class EmbeddedTemporal(Section):
     data_dir: LocalPath = Field(default=Path("nodeward-data"), validate_default=True)
-    """The folder of its database, which holds every incident and the spent budgets. Beside a
-    read-only config, the default gives way to `$NODEWARD_DATA`, which the image sets."""
+    """Stores all incidents and budget usage. If the config is read-only, the default is
+    `$NODEWARD_DATA`, which the image sets."""
     ui_port: Port | None = None
-    """The port of its web UI, on loopback. Left out: 8233 if that is free, or else any."""
+    """The port of its web UI, on loopback. Default: 8233, or any free port if that is taken."""
 
     @field_validator("data_dir")
     @classmethod
@@ -75,15 +75,14 @@ class EmbeddedTemporal(Section):
 
 class Prometheus(HttpService):
     node_labels: Labels = _NODE_LABELS
-    """The labels of its series that may name the node, in order."""
+    """The series labels that may name the node, in order."""
 
 
 class Kubernetes(Section):
     kubeconfig: LocalPath | None = None
-    """The file with the cluster's address and credentials. Left out: the pod's service account,
-    and never `~/.kube/config`."""
+    """The kubeconfig file. Default: the pod's service account, never `~/.kube/config`."""
     context: str | None = None
-    """The kubeconfig's context. Left out: its current one."""
+    """The kubeconfig's context. Default: its current one."""
     namespace: Name = "nodeward"
     """Holds the `nodeward-pause` ConfigMap, and the pods for tests, evidence and GPU resets."""
     gpu_resources: list[str] = [
@@ -97,11 +96,12 @@ class Kubernetes(Section):
         "nvidia.com/hostdev*",
         "vpc.amazonaws.com/efa",
     ]
-    """The resources that count as RDMA devices. Those that a node had must be back too."""
+    """The resources that count as RDMA devices. A node must have them back after a heal."""
     reset_image: str = _BUSYBOX
-    """The image of the pod that resets a GPU. It needs `sh` and `nsenter`."""
+    """The image for GPU resets. It needs `sh` and `nsenter`."""
     node_healers: bool = False
-    """Also take policies from this cluster's NodeHealer resources. One cluster at most."""
+    """Also read policies from this cluster's NodeHealer resources. Only one cluster may set
+    this."""
     healing_tasks: bool = False
     """Show this cluster's open incidents as HealingTask resources."""
 
@@ -114,9 +114,9 @@ class RebootPod(Section):
     command: Arguments = ["nsenter", "-t", "1", "-m", "--", "systemctl", "reboot"]
     """Reboots the machine. It runs in the host's PID namespace."""
     priority_class_name: str = "system-node-critical"
-    """Lets a node that is short of memory or pods admit this one. `""` sets none."""
+    """Lets the pod start on a node that is short of memory or pod slots. `""` sets none."""
     image_pull_secrets: list[Name] = []
-    """The secrets in that namespace with which to pull the image."""
+    """The image pull secrets in that namespace."""
 
 
 class _Driver(DriverChoice):
@@ -126,10 +126,10 @@ class _Driver(DriverChoice):
     common = ("timeout",)
 
     command: Arguments | None = None
-    """Your own program and its arguments, run with no shell in the config's folder. `{node}`,
-    `{cluster}` and `{providerID}` are filled in."""
+    """Your program and its arguments. It runs in the config's folder, without a shell.
+    Placeholders: `{node}`, `{cluster}`, `{providerID}`."""
     timeout: Duration = Field(default=60.0, gt=0)
-    """How long a `command`, `ssh`, `redfish`, `ipmi` or cloud driver has to send its request."""
+    """The time limit for a `command`, `ssh`, `redfish`, `ipmi` or cloud request."""
 
     @model_validator(mode="after")
     def _is_one_driver(self) -> Self:
@@ -151,28 +151,28 @@ class Reboot(_Driver):
     pod: RebootPod | None = None
     """Reboot with a privileged one-shot pod on the node. Kubernetes only."""
     ssh: Ssh | None = None
-    """Log in to the node, and run a reboot command there."""
+    """Reboot over SSH."""
     slurm: RebootBySlurm | None = None
     """Have slurmd run the `RebootProgram` of `slurm.conf`. Slurm only."""
     ec2: Ec2 | None = None
-    """Have EC2 reboot the instance."""
+    """Reboot the EC2 instance."""
     gce: Gce | None = None
-    """Have Compute Engine reset the instance, with no clean shutdown."""
+    """Reset the Compute Engine instance, without a clean shutdown."""
     azure: Azure | None = None
-    """Have Azure restart the machine."""
+    """Restart the Azure machine."""
 
 
 class PowerCycle(_Driver):
     redfish: Redfish | None = None
-    """Reset the machine through its BMC's Redfish API."""
+    """Use the BMC's Redfish API."""
     ipmi: Ipmi | None = None
-    """Power-cycle the machine through its BMC, with `ipmitool`."""
+    """Use `ipmitool`."""
     ec2: Ec2Stop | None = None
     """Stop the EC2 instance, and start it again."""
     gce: GceStop | None = None
     """Stop the Compute Engine instance, and start it again."""
     azure: AzureStop | None = None
-    """Have Azure stop the machine, and start it on another host."""
+    """Stop the Azure machine, and start it on another host."""
 
 
 class Replace(_Driver):
@@ -191,13 +191,13 @@ class Cluster(DriverChoice):
     common = ("name", "cluster_label", "node_names", "reboot", "power_cycle", "replace", "limits")
 
     name: Name
-    """Part of every workflow ID, so keep it."""
+    """Do not change it: it is part of every workflow ID."""
     cluster_label: str | None = Field(default=None, min_length=1)
-    """The value of the `cluster` label on its alerts and series. Those with another value are not
-    used, and those with no such label are. Left out: its `name`."""
+    """The value of the `cluster` label on its alerts and series. Those without the label are used
+    too. Default: `name`."""
     kubernetes: Kubernetes | None = None
-    """A Kubernetes cluster. Give exactly one of this, `slurm`, `gridengine`, `yarn` and the
-    schedulers that other packages add."""
+    """A Kubernetes cluster. Set exactly one scheduler: this, `slurm`, `gridengine`, `yarn`, or one
+    that another package adds."""
     slurm: Slurm | None = None
     """A Slurm cluster."""
     gridengine: GridEngine | None = None
@@ -205,18 +205,18 @@ class Cluster(DriverChoice):
     yarn: Yarn | None = None
     """A YARN cluster. It needs `reboot.ssh` or `reboot.command`."""
     node_names: Annotated[list[str], Field(min_length=1), BeforeValidator(one_or_many)] = ["*"]
-    """Patterns, such as `hpc-*`, that cover all its nodes. While it cannot be listed, an alert that
-    names no cluster waits if its node matches one."""
+    """Patterns that cover all its nodes, such as `hpc-*`. While its nodes cannot be listed, a
+    matching alert that names no cluster waits."""
     reboot: Annotated[
         Reboot, BeforeValidator(lambda v: {v: {}} if v in ("pod", "slurm") else v)
     ] = Field(default={}, validate_default=True)
-    """The one driver that reboots a node. Left out: `pod` on Kubernetes, and `slurm` on Slurm."""
+    """How to reboot a node. Set one driver. Default: `pod` on Kubernetes, `slurm` on Slurm."""
     power_cycle: PowerCycle | None = None
-    """The one driver that power-cycles a node. Left out, a ladder skips that rung."""
+    """How to power-cycle a node. Set one driver. Without it, ladders skip this rung."""
     replace: Replace | None = None
-    """The one driver that replaces a node, where a runbook says so."""
+    """How to replace a node. Set one driver."""
     limits: Limits = Limits()
-    """Limits across all the cluster's pools, on top of their own. One left out does not apply."""
+    """Extra limits across all pools of the cluster. An unset limit does not apply."""
 
     @property
     def label_value(self) -> str:
@@ -239,20 +239,20 @@ class PublicUrls(Section):
     """Where people's browsers find things, for the links in messages."""
 
     fleet_page: PublicUrl | None = None
-    """Where people's browsers find the fleet page."""
+    """The public URL of the fleet page."""
     temporal_ui: PublicUrl | None = None
-    """Where people's browsers find the Temporal UI."""
+    """The public URL of the Temporal UI."""
 
 
 class Access(Section):
     """All that an operator command needs from the config."""
 
     listen: Address = "127.0.0.1:8080"
-    """Where the webhooks, the API and the fleet page are served. Any address but loopback needs
-    `webhookToken`, and `apiToken` or `personalTokens`."""
+    """Serves the webhooks, the API and the fleet page. A non-loopback address needs `webhookToken`,
+    and `apiToken` or `personalTokens`."""
     api_token: Token | None = None
-    """The shared token for the commands, the API and the fleet page. Its users are admins, and
-    state their name."""
+    """A shared admin token for the commands, the API and the fleet page. Its users state their own
+    name."""
     tls: ReceiverTls | None = None
     """Serve everything at `listen` over HTTPS."""
 
@@ -266,55 +266,55 @@ class Access(Section):
 
 class Config(Access):
     webhook_token: Token | None = None
-    """The bearer token that Alertmanager must send with its alerts."""
+    """The bearer token that Alertmanager must send."""
     personal_tokens: dict[str, Annotated[PersonalToken, BeforeValidator(admin_unless_block)]] = {}
     """A token for each person or team, whose name is recorded. `name: token` makes an admin."""
     trusted_proxy: TrustedProxy | None = None
-    """A proxy that signs people in, and passes on their name in a header."""
+    """A sign-in proxy that sends the user's name in a header."""
     rack_label: str | None = None
-    """The node label by which the fleet page groups nodes. Left out: one whose last segment is
-    `rack`, else `rack-id`, else `zone`."""
+    """The node label that groups nodes on the fleet page. Default: a label whose last segment is
+    `rack`, `rack-id` or `zone`, in that order."""
     node_labels: Labels = [*_NODE_LABELS, "instance"]
-    """The labels of an alert that may name its node, in order. They must not name two nodes."""
+    """The alert labels that may name the node, in order. They must not name two different nodes."""
     temporal: Temporal | None = None
-    """Your own Temporal server, or Temporal Cloud. Left out, the engine runs an embedded one."""
+    """Your own Temporal server, or Temporal Cloud. Default: an embedded server."""
     embedded_temporal: EmbeddedTemporal = Field(default={}, validate_default=True)
-    """The Temporal that the engine runs itself when `temporal` is left out."""
+    """The server that runs when `temporal` is not set."""
     history: HistoryDatabase = HistoryDatabase()
-    """The database of finished incidents, which reports are made from."""
+    """The database of finished incidents, for reports."""
     prometheus: Prometheus | None = None
-    """Where the GPUs' readings come from. Left out, verification reads no GPU, and says so."""
+    """The source of GPU metrics. Without it, verification checks no GPU metrics."""
     alertmanager: Alertmanager | None = None
-    """For silences while a node reboots, and for `nodeward check` to see the route."""
+    """Used for silences during reboots, and by `nodeward check` to test the route."""
     shipped_rules: bool = True
-    """Prometheus evaluates `nodeward rules`, so their heartbeat must arrive. Set `false` if faults
-    come only from node conditions, or from alerts of your own."""
+    """Expect the heartbeat of `nodeward rules` from Prometheus. Set `false` if you use only node
+    conditions or your own alerts."""
     log_format: LogFormat = "text"
-    """Write the log as plain lines, or as one JSON object a line."""
+    """`json` writes one object per line."""
     thresholds: Thresholds = Thresholds()
     """The readings that count as a fault. After a change, load `nodeward rules` again."""
     clusters: list[Cluster] = Field(min_length=1)
-    """The clusters whose nodes are healed."""
+    """The clusters to heal."""
     policies: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
     """Policy files, or folders of them. Every policy applies to every cluster. Required, unless a
     cluster sets `kubernetes.nodeHealers`."""
     actions: SiteActions = {}
-    """Your own programs, by name. A policy may list them as steps, and cannot define one."""
+    """Your own programs, by name, which policies can use as steps."""
     tickets: Tickets = Tickets()
-    """The one tracker that gets the tickets. Left out, they stay in the engine."""
+    """The ticket tracker. Set only one. Without it, tickets stay in the engine."""
     slack: Slack | None = None
     """Post each incident to a Slack channel, and take approvals there."""
     paging: Paging | None = None
-    """The one pager that wakes a person when one is needed."""
+    """Where to page when a person is needed. Set only one."""
     job_owners: dict[Name, Destination] = {}
-    """By name, the places that a namespace may choose with the annotation `nodeward.dev/notify`,
-    to be told of its evicted jobs."""
+    """Where to report evicted jobs. A namespace chooses an entry with the annotation
+    `nodeward.dev/notify`."""
     links: PublicUrls = PublicUrls()
-    """The public addresses for the links in messages."""
+    """Public URLs for links in messages."""
     audit_log: LocalPath | None = None
-    """The file of the audit log, which may be rotated. Left out: standard output."""
+    """The audit log file. You can rotate it. Default: standard output."""
     dry_run: bool = False
-    """Make every policy a dry run, whatever it says itself."""
+    """Force a dry run for every policy."""
     folder: LocalPath = Field(default=Path(), validate_default=True, exclude=True)
     """Where the file lies. nodeward fills this in, and runs its commands there."""
 

@@ -10,23 +10,23 @@ from nodeward.model.fields import Section
 
 class PagerDuty(Section):
     routing_key: Token
-    """The integration key of a service's Events API v2 integration."""
+    """The service's Events API v2 integration key."""
     url: Url = "https://events.pagerduty.com/v2/enqueue"
-    """Where events are sent. For an account in the EU, the host is `events.eu.pagerduty.com`."""
+    """For an EU account, use the host `events.eu.pagerduty.com`."""
 
 
 class Webhook(Section):
     url: Url
     """Each message is posted here as JSON."""
     token: Token | None = None
-    """A bearer token, sent with each message."""
+    """A bearer token."""
 
 
 class Paging(Section):
     pagerduty: PagerDuty | None = None
     """Page through PagerDuty's Events API v2."""
     webhook: Webhook | None = None
-    """Post each page, and its end, to an address of your own."""
+    """Post each page and its resolution to your own URL."""
 
     @model_validator(mode="after")
     def _is_one_pager(self) -> Self:

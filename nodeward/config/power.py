@@ -167,18 +167,18 @@ _SshFile = Annotated[LocalPath, AfterValidator(_ssh_file)]
 
 class SshLogin(Section):
     user: _User
-    """The account to log in as."""
+    """The login account."""
     identity_file: _SshFile
     """Its private key, with no passphrase."""
     known_hosts: _SshFile
-    """The host keys to accept, or a `@cert-authority` line. It is never written to."""
+    """A file with the accepted host keys, or a `@cert-authority` line. It is only read."""
     port: Port = 22
     """The SSH server's port."""
 
 
 class SshToOneHost(SshLogin):
     host: Annotated[_Text, AfterValidator(_one_host)]
-    """The name or IP address of the machine that has the scheduler's commands."""
+    """The machine with the scheduler's commands."""
 
 
 class SshToEachNode(SshLogin):
@@ -190,9 +190,10 @@ class Ssh(SshLogin):
     host: Annotated[_Text, AfterValidator(_ssh_host)] = NODE
     """A host name with `{node}` in it, or `"{address}"` for the address that the node reports."""
     allowed_addresses: _Patterns = []
-    """The names or IP ranges that a node may report. Required with `"{address}"`, and only then."""
+    """The names or IP ranges that a node may report. Required with `"{address}"`, and not allowed
+    otherwise."""
     command: Arguments = ["sudo", "-n", "systemctl", "reboot"]
-    """Reboots the node. Each item reaches its shell as one word."""
+    """The reboot command. Each item is one shell word."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
@@ -204,11 +205,10 @@ class Bmc(Section):
     """What Redfish and IPMI have in common."""
 
     address: Annotated[_Text, AfterValidator(_host_template)] | None = None
-    """The BMC's host name, such as `"{node}-bmc.example.com"`. Left out: what the node gives in its
-    annotation `nodeward.dev/bmc`."""
+    """The BMC's host name, such as `"{node}-bmc.example.com"`. Default: the node's annotation
+    `nodeward.dev/bmc`."""
     allowed_addresses: _Patterns = []
-    """The names or IP ranges that a node may give for its BMC. Required without `address`, and
-    refused with it."""
+    """The names or IP ranges that the annotation may hold. Set either this or `address`."""
     user: _User
     """The account on the BMC."""
     password: Annotated[SecretStr, BeforeValidator(_password)]
@@ -224,15 +224,15 @@ class Redfish(Bmc):
     port: Port = 443
     """The BMC's HTTPS port."""
     ca_file: LocalPath | None = None
-    """The only CAs to trust, as PEM. Left out: the system's."""
+    """The only CAs to trust, as PEM. Default: the system's."""
     insecure_skip_verify: bool = False
-    """Accept any certificate. Whoever can intercept the link then gets the password."""
+    """Accept any certificate. Anyone who intercepts the connection can then read the password."""
     system: Annotated[_Text, AfterValidator(_system)] | None = None
-    """The ID under `/redfish/v1/Systems`, which may hold `{node}`. Left out: the only host."""
+    """The ID under `/redfish/v1/Systems`, which may hold `{node}`. Default: the only host."""
     reset_type: (
         Literal["ForceRestart", "PowerCycle", "FullPowerCycle", "GracefulRestart"] | None
     ) = None
-    """One reset to ask for. The two restarts cut no power. Left out: `ForceOff`, then `On`."""
+    """The reset to request. The two restarts do not cut power. Default: `ForceOff`, then `On`."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
@@ -247,9 +247,9 @@ class Ipmi(Bmc):
     port: Port = 623
     """The BMC's UDP port for IPMI 2.0."""
     cipher_suite: int = Field(default=17, ge=1, le=17)
-    """No other is tried, and older BMCs need 3. Suite 0 has no authentication, so it is refused."""
+    """The only cipher suite to try. Older BMCs need 3."""
     privilege: Literal["operator", "administrator"] = "operator"
-    """The privilege level that the session asks for."""
+    """The session's privilege level."""
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:
@@ -262,25 +262,26 @@ class Ipmi(Bmc):
 
 class Ec2(Section):
     region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-\d+", "a region, such as us-east-1")]
-    """The cluster's region. No instance in another one is touched."""
+    """Only instances in this region are touched."""
 
 
 class Gce(Section):
     project: Annotated[str, _like(r"[a-z][a-z0-9.:-]+", "the project's ID, not its name or number")]
-    """The ID of the nodes' project. No instance in another one is touched."""
+    """Only instances in this project ID are touched."""
 
 
 class Azure(Section):
     subscription: Annotated[str, _like(r"[0-9a-fA-F-]{36}", "the subscription's ID, a UUID")]
-    """The ID of the nodes' subscription. No machine in another one is touched."""
+    """Only machines in this subscription ID are touched."""
 
 
 class CloudStop(Section):
     allow_local_data_loss: bool = False
-    """Stop an instance that has local disks, which erases them. Otherwise it goes to a person."""
+    """Allow stopping an instance with local disks, which erases them. Otherwise a person is
+    called."""
     allow_capacity_loss: bool = False
-    """Stop an EC2 or Compute Engine instance that is in no reservation, though the cloud may then
-    have no GPUs to start it with. Otherwise it goes to a person."""
+    """Allow stopping an EC2 or Compute Engine instance that has no reservation. The cloud may have
+    no GPUs to restart it. Otherwise a person is called."""
 
 
 class Ec2Stop(CloudStop, Ec2):

@@ -34,19 +34,19 @@ def _network(text: str) -> str:
 
 class TrustedProxy(Section):
     header: Annotated[str, AfterValidator(_header)]
-    """The header that holds the person's name, such as `X-Forwarded-Email`."""
+    """The header with the user's name, such as `X-Forwarded-Email`."""
     addresses: Annotated[
         list[Annotated[str, AfterValidator(_network)]],
         Field(min_length=1),
         BeforeValidator(one_or_many),
     ]
-    """The proxy's IP addresses or networks. Whoever connects from one can claim any name."""
+    """The proxy's IP addresses or networks. Any client there can claim any name."""
     groups_header: Annotated[str, AfterValidator(_header)] | None = None
-    """The header that lists the person's groups, with commas, such as `X-Forwarded-Groups`. The
-    proxy must remove the one that a browser sends."""
+    """The header with the person's comma-separated groups, such as `X-Forwarded-Groups`. The proxy
+    must remove it from browsers' requests."""
     groups: dict[str, Grant] = {}
-    """The role of each group. A person has those of all their groups, and with none is refused.
-    Left out, everybody whom the proxy names is an admin."""
+    """The role of each group. A person gets the roles of all their groups, and is refused if there
+    is none. Without this key, everybody is an admin."""
 
     @model_validator(mode="after")
     def _has_both_or_neither(self) -> Self:

@@ -1,7 +1,8 @@
-"""A model as a page of the manual, with one table for each block."""
+"""A model as a page of the manual, with one table for each block. No table is printed twice."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,44 +10,99 @@ from pydantic import BaseModel
 from nodeward.config.keys import Key, Value, blocks_in, keys_of
 from nodeward.model.fields import format_duration
 
-_BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
-_HEAD = ["| key | value | default | meaning |", "| --- | --- | --- | --- |"]
+_BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+_KINDS = {"whole number": "integer", "switch": "boolean"}
+_HEAD = ["| key | value | meaning |", "| --- | --- | --- |"]
 _LEGEND = {
     "duration": "A *duration* is a number and a unit (`ms`, `s`, `m`, `h`, `d`, `w`): `1h30m`.",
     "share": "A *share* is a count of nodes, or a percentage of them: `3`, `20%`.",
     "name": "A *name* holds letters, digits, `.`, `_` and `-`.",
     "address": "An *address* is `host:port`.",
     "path": "A relative *path* starts at the config file.",
-    "secret": "A *secret* is never shown. Read it in with `${NAME}` or `${file:PATH}`.",
+    "secret": "A *secret* is never shown. Load it with `${NAME}` or `${file:PATH}`.",
     "time of day": 'A *time of day* runs from `"00:00"` to `"23:59"`.',
 }
 
 
+@dataclass
+class _Section:
+    path: str
+    keys: list[Key]
+    # The keys that its table shows. The others are in the table of `base`.
+    rows: list[Key]
+    base: "_Section | None"
+
+
 def reference_page(model: type[BaseModel], path: str, introduction: str) -> str:
     """`path` is where the model's keys lie in the file, or nothing for its top."""
-    blocks = list(blocks_of(model, path))
-    kinds = {kind for _, keys in blocks for key in keys for kind in _kinds(key.value)}
+    sections: list[_Section] = []
+    _add_sections(model, path, sections)
+    kinds = {kind for section in sections for key in section.keys for kind in _kinds(key.value)}
     lines = [introduction, "", *(f"- {text}" for kind, text in _LEGEND.items() if kind in kinds)]
-    for at, keys in blocks:
-        lines += ["", f"## {at or 'Top level'}", ""]
-        lines += _HEAD if keys else ["It has no keys."]
-        for key in keys:
-            cells = (
-                f"`{key.name}`",
-                _words(key.value, _below(at, key)),
-                _default(key),
-                key.meaning,
-            )
-            lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    for section in sections:
+        lines += ["", f"## {_title(section)}", ""]
+        if section.base:
+            shared = _series([f"`{k.name}`" for k in section.keys if k not in section.rows], "and")
+            link = f"[{_title(section.base)}]({_anchor(section.base)})"
+            lines += [f"It has {shared} as in {link}.", *([""] if section.rows else [])]
+        rows = [_cells(key, sections) for key in section.rows]
+        if len(rows) > 1:
+            lines += [*_HEAD, *map(_table_row, rows)]
+        elif rows:
+            lines.append("{} ({}): {}".format(*rows[0]))
+        elif not section.base:
+            lines.append("It has no keys.")
     return "\n".join(lines) + "\n"
 
 
 def blocks_of(model: type[BaseModel], path: str) -> Iterator[tuple[str, list[Key]]]:
-    keys = [key for key in keys_of(model) if not key.hidden]
+    keys = _shown_keys(model)
     yield path, keys
     for key in keys:
         for inner in blocks_in(key.value):
             yield from blocks_of(inner, _below(path, key))
+
+
+def _shown_keys(model: type[BaseModel]) -> list[Key]:
+    return [key for key in keys_of(model) if not key.hidden]
+
+
+def _add_sections(model: type[BaseModel], path: str, sections: list[_Section]) -> None:
+    """Skip a block that is already there. Refer to an earlier table for keys that it has too."""
+    keys = _shown_keys(model)
+    if any(section.keys == keys for section in sections):
+        return
+    base = max(sections, key=lambda section: sum(k in section.rows for k in keys), default=None)
+    rows = [key for key in keys if not base or key not in base.rows]
+    if len(keys) - len(rows) < 2:
+        # One row is easier to read again than to look up.
+        base, rows = None, keys
+    sections.append(_Section(path, keys, rows, base))
+    for key in rows:
+        for inner in blocks_in(key.value):
+            _add_sections(inner, _below(path, key), sections)
+
+
+def _title(section: _Section) -> str:
+    return section.path or "Top level"
+
+
+def _anchor(section: _Section) -> str:
+    words = _title(section).lower().split()
+    return "#" + "-".join("".join(filter(str.isalnum, word)) for word in words)
+
+
+def _cells(key: Key, sections: list[_Section]) -> tuple[str, ...]:
+    value = _words(key.value, sections)
+    if key.required:
+        value += ", required"
+    elif key.default not in (None, [], {}):
+        value += f", default `{_inline(key.default)}`"
+    return f"`{key.name}`", value, key.meaning
+
+
+def _table_row(cells: tuple[str, ...]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def _below(path: str, key: Key) -> str:
@@ -59,35 +115,27 @@ def _kinds(value: Value) -> set[str]:
     return {value.kind}.union(*map(_kinds, value.parts))
 
 
-def _words(value: Value, path: str) -> str:
-    parts = [_words(part, path) for part in value.parts]
+def _words(value: Value, sections: list[_Section]) -> str:
+    parts = [_words(part, sections) for part in value.parts]
     choices = [f"`{_inline(choice)}`" for choice in value.choices]
+    if value.model:
+        keys = _shown_keys(value.model)
+        section = next(section for section in sections if section.keys == keys)
+        return _series([f"[block]({_anchor(section)})", *choices], "or")
     match value.kind:
-        case "block":
-            anchor = "".join(letter for letter in path.lower() if letter.isalnum())
-            return " or ".join([f"[block](#{anchor})", *choices])
-        case "choice":
-            return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
-        case "either":
-            return " or ".join(parts)
-        case "switch":
-            return "`true` or `false`"
+        case "choice" | "either":
+            return _series(choices or parts, "or")
         case "map":
             return f"map to {parts[0]}"
         case "list":
-            full = "non-empty " if value.bounds.get("min_length") else ""
-            return f"{full}list of {parts[0]}" + (", or just one" if value.accepts_single else "")
+            return f"{parts[0]} or list" if value.accepts_single else f"list of {parts[0]}"
     show = format_duration if value.kind == "duration" else "{:.10g}".format
-    limits = [
-        f"{words} {show(value.bounds[b])}" for b, words in _BOUNDS.items() if b in value.bounds
-    ]
-    return ", ".join([value.kind, *limits])
+    limits = [f"{sign}{show(value.bounds[b])}" for b, sign in _BOUNDS.items() if b in value.bounds]
+    return f"{_KINDS.get(value.kind, value.kind)} {' and '.join(limits)}".strip()
 
 
-def _default(key: Key) -> str:
-    if key.required:
-        return "required"
-    return "" if key.default in (None, [], {}) else f"`{_inline(key.default)}`"
+def _series(words: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _inline(default: Any) -> str:

@@ -24,12 +24,12 @@ class Role(StrEnum):
 
 class Grant(Section):
     role: Literal[Role.VIEWER, Role.OPERATOR, Role.ADMIN]
-    """A viewer only looks. An operator also acts on nodes and single pools. An admin also pauses
-    and resumes all pools, releases without verification, and starts and resumes rollouts."""
+    """A viewer can only read. An operator can also act on nodes and single pools. An admin can also
+    pause and resume all pools, release without verification, and start and resume rollouts."""
     clusters: _Names | None = None
-    """The role applies only in these clusters. Left out: in all."""
+    """Limits the role to these clusters."""
     pools: _Names | None = None
-    """The role applies only in these pools. Left out: to all nodes."""
+    """Limits the role to these pools."""
 
     @model_validator(mode="before")
     @classmethod

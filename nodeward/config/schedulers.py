@@ -30,13 +30,13 @@ class Hosts(Section):
     ssh: SshToEachNode | None = None
     """The login on each node."""
     prefix: Arguments | None = None
-    """Arguments that go before each command."""
+    """Arguments before each command."""
     gpu_command: Arguments = ["nvidia-smi", "-L"]
     """Lists the node's GPUs, as `nvidia-smi -L` does."""
     check_command: Arguments | None = None
-    """Must end with status 0 for the node to be released."""
+    """Must exit with status 0 before the node is released."""
     check_timeout: Duration = Field(default=10 * MINUTE, gt=0)
-    """How long the check command may run."""
+    """The time limit for `checkCommand`."""
 
     @model_validator(mode="after")
     def _reaches_the_node(self) -> Self:
@@ -52,38 +52,38 @@ class Batch(Section):
     """Where the scheduler's own commands run, and how often."""
 
     ssh: SshToOneHost | None = None
-    """Where the scheduler's commands run. Left out: on the engine's machine."""
+    """Where the scheduler's commands run. Default: on the engine's machine."""
     prefix: Arguments | None = None
-    """Arguments that go before each command."""
+    """Arguments before each command."""
     environment: dict[Annotated[str, AfterValidator(_variable)], str] = {}
     """Variables for each command."""
     timeout: Duration = Field(default=15.0, gt=0)
-    """For one command, and for all the commands of one change to a node."""
+    """The time limit for one command, and for all commands of one change to a node."""
     poll_every: Duration = Field(default=5.0, gt=0)
-    """How often the nodes are listed, and the jobs on a node that drains."""
+    """How often to list the nodes, and the jobs on a draining node."""
     labels: dict[str, str] = {}
-    """Given to every node, so that one policy can select nodes of several schedulers."""
+    """Labels for every node, so that one policy can select nodes of several schedulers."""
     gpus_per_node: int = Field(default=0, ge=0)
-    """For the nodes of which the scheduler knows no GPU."""
+    """The GPU count of nodes for which the scheduler reports none."""
 
 
 class Slurm(Batch):
     hosts: Hosts | None = None
-    """How to run a command on a node."""
+    """How to run commands on nodes."""
 
 
 class GridEngine(Batch):
     hosts: Hosts
-    """How to run a command on a node."""
+    """How to run commands on nodes."""
     gpu_resource: Name = "gpu"
     """The host's consumable that counts its GPUs."""
 
 
 class Yarn(Batch):
     hosts: Hosts
-    """How to run a command on a node."""
+    """How to run commands on nodes."""
     url: PublicUrl
-    """The ResourceManager's web address. It stands in a command line, so it holds no password."""
+    """The ResourceManager's web address. It appears in a command line, so include no password."""
     exclude_file: Annotated[str, AfterValidator(_exclude_file)]
     """The ResourceManager's `yarn.resourcemanager.nodes.exclude-path`."""
     curl: Arguments = ["curl"]

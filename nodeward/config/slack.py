@@ -32,13 +32,13 @@ ChannelId = Annotated[str, AfterValidator(_channel)]
 
 class Slack(Section):
     bot_token: Token
-    """The app's bot token, which begins with `xoxb-`."""
+    """The bot token (`xoxb-…`)."""
     signing_secret: Token | None = None
-    """Proves that a click over HTTP comes from Slack. Give this, `appToken`, or both."""
+    """Verifies Slack's HTTP requests. Set this, `appToken`, or both."""
     app_token: Token | None = None
-    """An app-level token, which begins with `xapp-`. It turns on Socket Mode."""
+    """An app-level token (`xapp-…`). It turns on Socket Mode."""
     channel: ChannelId
-    """The ID of the channel to post in, such as `C0123ABCD`. Not its `#name`."""
+    """The channel ID, such as `C0123ABCD`, not its `#name`."""
     approvers: Annotated[
         list[Annotated[str, AfterValidator(_approver)]],
         Field(min_length=1),

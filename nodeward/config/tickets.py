@@ -46,16 +46,17 @@ class TicketWebhook(Section):
     url: Url
     """Each event is posted here as JSON, until the reply is a 2xx."""
     token: Token | None = None
-    """A bearer token, sent with each event."""
+    """A bearer token."""
 
 
 class Polled(Section):
     """What the trackers that can be read have in common."""
 
     poll_every: Duration = Field(default=5 * MINUTE, gt=0)
-    """How often a ticket is looked at, to learn whether it is done."""
+    """How often to check whether a ticket is done."""
     search_lag: Duration = Field(default=2 * MINUTE, gt=0)
-    """How long a new ticket may take to be found. Until then, no second one is created."""
+    """How long a new ticket may take to appear in searches. No second ticket is created in that
+    time."""
 
 
 class Jira(Polled):
@@ -64,20 +65,20 @@ class Jira(Polled):
     browse_url: _Site | None = None
     """Where people see issues, if `url` is a gateway for the API alone."""
     edition: Literal["cloud", "dataCenter"] = "cloud"
-    """Jira Cloud, or a Jira of your own."""
+    """Jira Cloud, or self-hosted Jira."""
     user: _User | None = None
-    """The email address that the token belongs to. Cloud needs it, and Data Center takes none."""
+    """The email address of the token's owner. Required on Cloud, and not allowed on Data Center."""
     token: Token
     """An API token on Cloud, or a personal access token on Data Center."""
     project: Annotated[str, _shaped(r"[A-Z]\w*", "write the project's key, such as HW")]
-    """The key of the project that gets the issues, such as `HW`."""
+    """The project key, such as `HW`."""
     issue_type: str = "Task"
     """The type of a new issue. Its create screen must have Description and Labels."""
     labels: Annotated[
         list[Annotated[str, _shaped(r"\S{1,255}", "a Jira label is one word")]],
         BeforeValidator(one_or_many),
     ] = []
-    """Put on each new issue, beside nodeward's own."""
+    """Extra labels for each new issue."""
     fields: Annotated[
         dict[str, JsonValue], _without("project", "issuetype", "summary", "description", "labels")
     ] = {}
@@ -108,24 +109,24 @@ class GitHub(Polled):
     repository: Annotated[
         str, _shaped(r"[\w-]+/(?!\.+$)[\w.-]+", "write owner/name, such as example/hardware")
     ]
-    """The repository that gets the issues, as `owner/name`."""
+    """The repository, as `owner/name`."""
     labels: _Names = []
-    """Put on each new issue. GitHub drops them unless the account may push."""
+    """Labels for each new issue. The account needs push access."""
     assignees: _Names = []
-    """Who is assigned to each new issue. These too need an account that may push."""
+    """Assignees for each new issue. The account needs push access."""
 
 
 class ServiceNow(Polled):
     url: _Site
     """The instance's address."""
     user: _User | None = None
-    """The account. Give this and `password`, or else `apiKey`."""
+    """The account. Set this and `password`, or `apiKey`."""
     password: Token | None = None
-    """The account's password. It may hold no space."""
+    """The password, without spaces."""
     api_key: Token | None = None
-    """An API key, in place of `user` and `password`."""
+    """An API key, instead of `user` and `password`."""
     table: Annotated[str, _shaped(r"\w+", "write the table's name, such as incident")] = "incident"
-    """Any table that extends `task`. All but `incident` need `doneStates` and `doneCodes` set."""
+    """A table that extends `task`. Except for `incident`, also set `doneStates` and `doneCodes`."""
     assignment_group: (
         Annotated[str, _shaped(r"[0-9a-f]{32}", "write the group's sys_id, not its name")] | None
     ) = None
@@ -148,7 +149,7 @@ class ServiceNow(Polled):
     dismissed_states: _States = ["8"]
     """The states that mean closed with no repair. Any other inactive record counts as that too."""
     reopen_state: _State = "2"
-    """The state that nodeward sets to reopen a record."""
+    """The state of a reopened record."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -166,13 +167,13 @@ class Tickets(DriverChoice):
     group = TRACKERS
 
     webhook: TicketWebhook | None = None
-    """Post tickets to a URL of your own. nodeward then never learns that one is done."""
+    """Post tickets to your own URL. nodeward cannot see when they are done."""
     jira: Jira | None = None
-    """File tickets as Jira issues."""
+    """Open Jira issues."""
     github: GitHub | None = None
-    """File tickets as GitHub issues."""
+    """Open GitHub issues."""
     servicenow: ServiceNow | None = None
-    """File tickets as ServiceNow records."""
+    """Open ServiceNow records."""
 
     @model_validator(mode="after")
     def _is_one_tracker(self) -> Self:

@@ -48,16 +48,33 @@ class Oven(Section):
 class Bakery(Oven):
     rest: Duration = 5400.0
     ovens: list[Oven]
+    spare: Oven | None = None
 
 
 def test_a_page_shows_values_as_they_are_written_and_meanings_are_inherited():
     page = reference_page(Bakery, "spec", "").splitlines()
-    assert "| `rest` | duration | `1h30m` | How long the dough rests. |" in page
-    assert "| `rest` | duration, more than 0s | `5m` | How long the dough rests. |" in page
-    assert r"| `load` | share | `20%` | Trays \| racks. |" in page
-    assert "| `ovens` | list of [block](#specovens) | required |  |" in page
-    assert '| `trays` | list of text | `["*", "{tray}", top-*]` |  |' in page
+    assert "| `rest` | duration, default `1h30m` | How long the dough rests. |" in page
+    assert "| `rest` | duration >0s, default `5m` | How long the dough rests. |" in page
+    assert r"| `load` | share, default `20%` | Trays \| racks. |" in page
+    assert "| `ovens` | list of [block](#specovens), required |  |" in page
+    assert '| `trays` | list of text, default `["*", "{tray}", top-*]` |  |' in page
     assert "## spec.ovens[]" in page
+
+
+def test_a_page_links_to_the_blocks_and_keys_that_it_has_already_shown():
+    page = reference_page(Bakery, "spec", "").splitlines()
+    assert "| `spare` | [block](#specovens) |  |" in page
+    assert "## spec.spare" not in page
+    assert "It has `load` and `trays` as in [spec](#spec)." in page
+
+
+@pytest.mark.parametrize("model", [Config, Policy])
+def test_a_page_describes_every_key(model):
+    lines = reference_page(model, "", "").splitlines()
+    for path, keys in blocks_of(model, ""):
+        for key in keys:
+            own = (line for line in lines if line.removeprefix("| ").startswith(f"`{key.name}` "))
+            assert any(key.meaning in line for line in own), f"{path}.{key.name}"
 
 
 def test_an_editor_accepts_every_example():

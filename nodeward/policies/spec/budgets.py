@@ -11,18 +11,18 @@ class Limits(Section):
     """Limits on any set of nodes. One that is left out does not apply."""
 
     max_heal_concurrency: int | None = Field(default=None, ge=0)
-    """The most nodes between their permit and their release. One that waits for a person holds no
-    slot."""
+    """The most nodes that are healed at once, from permit to release. A node that waits for a
+    person does not count."""
     max_heal_nodes_per_hour: int | None = Field(default=None, ge=0)
-    """The most heals that may begin in any hour. An incident counts once, at its first permit, even
-    if its node is only drained."""
+    """The most heals that may start in any hour. An incident counts once, at its first permit, even
+    for only a drain."""
     max_heal_nodes_per_day: int | None = Field(default=None, ge=0)
-    """The most heals that may begin in any 24 hours."""
+    """The most heals that may start in any 24 hours."""
     max_unavailable: Share | None = None
-    """No node is cordoned once this many are cordoned or NotReady, whoever caused it. A percentage
-    is rounded up."""
+    """Cordoning stops when this many nodes (rounded up) are cordoned or NotReady, for any
+    reason."""
     min_available: Share | None = None
-    """No node is cordoned if fewer than this would stay in service. A percentage is rounded up."""
+    """A cordon must leave this many nodes (rounded up) in service."""
 
     def unavailable_limit(self, size: int) -> int:
         return share_of(self.max_unavailable or "100%", size, round_up=True)
@@ -40,13 +40,13 @@ class Budgets(Limits):
     max_heal_nodes_per_hour: int = Field(default=5, ge=0)
     max_heal_nodes_per_day: int = Field(default=20, ge=0)
     max_unavailable: Share | None = None
-    """No node is cordoned once this many, rounded up, are cordoned or NotReady, whoever caused it.
-    Left out: the larger of 20% and `maxHealConcurrency`."""
+    """Cordoning stops when this many nodes (rounded up) are cordoned or NotReady, for any reason.
+    Default: the larger of 20% and `maxHealConcurrency`."""
     min_node_cooling_minutes: float = Field(default=30, ge=0, le=7 * 24 * 60)
-    """The minutes from the end of a node's heal to its next permit."""
+    """Minutes between a node's heal and its next permit."""
     topology: list[TopologyLimits] = []
-    """Limits on each rack or zone of the pool. A limit that is left out does not apply. With no
-    entry for `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`."""
+    """Limits for each rack or zone. An unset limit does not apply. Without an entry for
+    `nvidia.com/gpu.clique`, each NVLink domain has `maxHealConcurrency: 2`."""
 
     def unavailable_limit(self, size: int) -> int:
         if self.max_unavailable is None:
@@ -65,17 +65,17 @@ class Threshold(Section):
 
 class TopologyBreaker(Threshold):
     label: str = Field(min_length=1)
-    """The node label that names a rack or row. Nodes without it are in none."""
+    """The node label that names a rack or row. Nodes without it belong to no group."""
     verify_when_cleared: bool = False
     """Verify and release each node when its alert resolves, without waiting for `repaired`."""
 
 
 class Breaker(Threshold):
     within: Duration = 10 * MINUTE
-    """How long a node's fault counts towards this breaker and those of `topology`."""
+    """How long a fault counts, also for `topology`."""
     topology: list[TopologyBreaker] = []
-    """A milder breaker for each rack or row. Its nodes are cordoned but not drained, and share one
-    ticket. With no entry for `nvidia.com/gpu.clique`, each NVLink domain has the default one."""
+    """A breaker for each rack or row. Its nodes are cordoned but not drained, and share one ticket.
+    Without an entry for `nvidia.com/gpu.clique`, each NVLink domain has one with the defaults."""
 
 
 # GPU Feature Discovery names a node's NVLink domain in this label.

@@ -13,14 +13,14 @@ class ActiveTest(Section):
     """`dcgmi diag` from an image, or a pod of the operator's own."""
 
     image: str | None = Field(default=None, min_length=1)
-    """An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Give this or
-    `podTemplate`."""
+    """An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`."""
     level: int = Field(default=2, ge=1, le=4)
-    """That of `dcgmi diag -r`: 1 takes seconds, 2 a few minutes, 3 about 15, and 4 longer."""
+    """The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4
+    longer."""
     pod_template: Name | None = None
-    """A PodTemplate in nodeward's namespace with a test of your own. Status 0 is a pass."""
+    """A PodTemplate in nodeward's namespace with your own test. Exit status 0 passes."""
     timeout: Duration = Field(default=HOUR, gt=0)
-    """How long the test may take, with its image's pull. After that, it has given no verdict."""
+    """The time limit, including the image pull. A test that times out has no verdict."""
 
     @model_validator(mode="after")
     def _is_one_test(self) -> Self:
@@ -31,15 +31,15 @@ class ActiveTest(Section):
 
 class Check(ActiveTest):
     name: Name
-    """What `nodeward test --check` calls it."""
+    """The name for `nodeward test --check`."""
     new_nodes: bool = False
-    """Hold each node that joins the pool, until it has passed."""
+    """Hold each new node of the pool until it passes."""
     every: Duration | None = Field(default=None, gt=0)
-    """Run it this often on each node, when that is idle and no job waits for it."""
+    """How often to run it on each node. The node must be idle, with no job waiting for it."""
     after: list[Name] = []
     """Run it after the repair of these fault types, or after a `Rollout` or a `TakenOut`."""
     slow_percent: int = Field(default=80, ge=0, lt=100)
-    """A figure under this percentage of its peers' median fails. 0 only keeps the figures."""
+    """A result below this percentage of the peers' median fails. 0 only records the results."""
 
     @property
     def test(self) -> ActiveTest:

@@ -16,9 +16,9 @@ _WITHIN = {"finish": "finish_within", "checkpoint": "checkpoint_within"}
 
 class PodRule(Section):
     namespaces: list[str] = []
-    """Covers only the pods in these namespaces. Give this, `selector`, or both."""
+    """Matches pods in these namespaces. Set this, `selector`, or both."""
     selector: Selector | None = None
-    """Covers only the pods that have these labels."""
+    """Matches pods with these labels."""
 
     _IF_EMPTY: ClassVar[str] = "give namespaces or a selector"
 
@@ -37,38 +37,36 @@ class JobRule(PodRule):
     """The mode for some jobs, whatever the fault's own is."""
 
     mode: Mode
-    """How these jobs leave, whatever the fault's `drain` and `drain.mode` say."""
+    """Overrides the fault's `drain` and `drain.mode` for these jobs."""
     within: Duration | None = None
-    """How long they are given. Left out: `finishWithin` or `checkpointWithin`, by the mode."""
+    """Overrides `finishWithin` or `checkpointWithin` for these jobs."""
     faults: list[Name] = []
-    """Applies only to these faults. Left out: to all."""
+    """Limits the rule to these faults."""
 
     _IF_EMPTY: ClassVar[str] = "give namespaces or a selector. For every job, set drain.mode"
 
 
 class Drain(Section):
     mode: Mode = "evict"
-    """`evict` ends jobs now. `checkpoint` first asks them to save, and `finish` lets them run
-    on."""
+    """`evict` ends jobs now. `checkpoint` first asks them to save. `finish` waits for them."""
     finish_within: Duration = 12 * HOUR
-    """In the mode `finish`, how long a job may run on before it is evicted."""
+    """How long `finish` waits before it evicts a job."""
     checkpoint_within: Duration = 15 * MINUTE
-    """In the mode `checkpoint`, how long a job has to answer before it is evicted."""
+    """How long `checkpoint` waits for a job's answer before it evicts the job."""
     jobs: list[JobRule] = []
-    """Other modes for some jobs. The first rule that covers a job decides."""
+    """Other modes for some jobs. The first matching rule applies."""
     leave_in_place: list[PodRule] = []
-    """Pods that belong to the node, as a DaemonSet's do. They are neither evicted nor waited for,
-    and a remedy goes ahead while they run."""
+    """Pods to treat like DaemonSet pods. They are not evicted, and do not delay a remedy."""
     hung_pods: Literal["proceed", "wait"] = "proceed"
-    """Whether to go on to a reboot when an evicted pod is still there `timeouts.deadKubelet` after
-    its grace period, or wait for it until `timeouts.drain`."""
+    """For an evicted pod that still exists `timeouts.deadKubelet` after its grace period: `proceed`
+    goes on to the reboot, and `wait` waits until `timeouts.drain`."""
     pods_without_owner: Literal["wait", "evict"] = "wait"
-    """Whether to wait for a pod that has no controller, or evict it. Nothing recreates it."""
+    """What to do with a pod that has no controller. Nothing recreates it after an eviction."""
     pods_with_empty_dir: Literal["wait", "evict"] = "evict"
-    """Whether to wait for a pod that would lose an emptyDir. GPU jobs mount `/dev/shm` that way."""
+    """What to do with a pod that would lose an emptyDir. GPU jobs often use one for `/dev/shm`."""
     when_blocked: Literal["ticket", "force"] = "ticket"
-    """After `timeouts.drain`, open a ticket, or delete the pods in the way, whatever protects them.
-    A fault's `approve: [forceDrain]` asks a person for that instead."""
+    """After `timeouts.drain`, `force` deletes the remaining pods, even protected ones. A fault's
+    `approve: [forceDrain]` asks a person instead."""
 
     def for_faults(self, modes: Mapping[str, Mode | None]) -> "DrainPlan":
         """The rules for a node with these faults, each with its own mode if it has one."""
@@ -115,4 +113,4 @@ class DrainPlan(Drain):
 
 class Impact(Section):
     gpus: int = Field(ge=0)
-    """A person is asked if the jobs to be ended hold more GPUs than this, over all their nodes."""
+    """Approval is needed if the affected jobs hold more GPUs than this, on all their nodes."""

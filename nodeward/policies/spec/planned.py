@@ -8,13 +8,13 @@ from nodeward.policies.spec.unhealthy import Approvable
 
 class PlannedWork(Section):
     approve: list[Approvable] | None = None
-    """The steps that wait for a person's approval. Left out: each step that needs one for every
-    fault that can lead to it."""
+    """The steps that need approval. By default, a step needs it if it does for every fault that can
+    lead to that step."""
     drain: Mode | None = None
-    """Takes the place of `drain.mode` for planned work."""
+    """Overrides `drain.mode` for planned work."""
     reboot_when: Selector | None = None
-    """Nodes with these labels ask for a reboot, and get one in the rollout `reboot-POOL`. A node
-    asks again by losing the labels and getting them back."""
+    """Nodes with these labels are rebooted in the rollout `reboot-POOL`. For another reboot, remove
+    the labels and add them again."""
     provider_notices: bool = True
     """Drain a node before its cloud's maintenance, and clear the event if a driver can."""
     notice_lead: Duration = DAY

@@ -44,39 +44,38 @@ _IGNORE = "ignore"
 
 class RepeatOffender(Section):
     incidents: int = Field(default=3, ge=2)
-    """The incident with this number gets a ticket, not a reboot. `repaired` clears the count."""
+    """A node gets a ticket instead of a reboot when it reaches this many incidents. `repaired`
+    resets the count."""
     within: Duration = 7 * DAY
-    """How far back a node's earlier incidents count. Only those that got a permit do."""
+    """How far back incidents count. Only those that got a permit count."""
 
 
 class Flapping(Section):
     times: int = Field(default=5, ge=2, le=100)
-    """A fault that passes this often, each time before it is acted on, is `FaultFlapping`."""
+    """A fault that clears this many times before nodeward acts becomes `FaultFlapping`."""
     within: Duration = 6 * HOUR
     """How far back those times count."""
 
 
 class Timeouts(Section):
     cordon: Duration = Field(default=5 * MINUTE, gt=0)
-    """A faulty node that could not be cordoned for this long raises an alarm."""
+    """Raise an alarm if a faulty node stays uncordoned this long."""
     drain: Duration = Field(default=30 * MINUTE, gt=0)
-    """After this, `drain.whenBlocked` decides. A ticket names the pods and budgets in the way."""
+    """How long a drain may take before `drain.whenBlocked` applies."""
     dead_kubelet: Duration = Field(default=5 * MINUTE, gt=0)
-    """After this, a NotReady node whose pods are all evicted goes to a power cycle or a
-    replacement, or else to a ticket. It is also how long an evicted pod may outlive its grace
-    period (`drain.hungPods`), up to half of `timeouts.drain`."""
+    """After this, a NotReady node whose pods are all evicted is power-cycled or replaced, or else
+    gets a ticket. It also limits `drain.hungPods`, up to half of `timeouts.drain`."""
     reset_gpu: Duration = Field(default=5 * MINUTE, gt=0)
-    """How long a GPU reset or a restart of the device plugin may take before the next rung of the
-    ladder, which is usually a reboot."""
+    """How long a GPU reset or a device plugin restart may take before the ladder's next rung."""
     reboot: Duration = Field(default=20 * MINUTE, gt=0)
     """How long a reboot, a power cycle or a replacement may take before the next rung."""
     verify: Duration = Field(default=15 * MINUTE, gt=0)
-    """How long verification may take before the next rung. A stable spell that has begun may run to
-    its end."""
+    """How long verification may take before the next rung. A `stableFor` period that has started
+    may finish."""
     join: Duration = Field(default=HOUR, gt=0)
-    """How long a new node may take to get Ready with its GPUs. After that, its check has failed."""
+    """A new node fails its check if it is not Ready with its GPUs in this time."""
     approval: Duration = Field(default=4 * HOUR, gt=0)
-    """A request with no answer for this long goes to a ticket. An approval lapses after it too."""
+    """An unanswered request becomes a ticket after this time. An approval expires after it too."""
     reminder: Duration = Field(default=DAY, gt=0)
     """How often a waiting node's ticket is updated. A node that queues this long raises an
     alarm."""
@@ -84,48 +83,48 @@ class Timeouts(Section):
 
 class Verify(Section):
     stable_for: Duration = 2 * MINUTE
-    """How long every check must hold before the node is released."""
+    """How long all checks must pass before the release."""
     gpus: int | None = Field(default=None, ge=0)
-    """The allocatable GPUs that each node must have, or 0 for nodes with none. Left out: learned
-    from the node's labels and its past."""
+    """The allocatable GPUs that each node must have, or 0 for none. Default: learned from the
+    node's labels and history."""
     test: ActiveTest | None = None
-    """A test that runs in a pod on the cordoned node, once the other checks pass."""
+    """A test pod that runs after the other checks pass."""
 
 
 class Collector(Section):
     pod_template: Name
-    """A PodTemplate in nodeward's namespace. The end of its output is kept, so print no secret."""
+    """A PodTemplate in nodeward's namespace. The end of its output is stored, so print no
+    secrets."""
     timeout: Duration = Field(default=3 * MINUTE, gt=0)
-    """The longest that it may delay the next step. Its failing stops nothing."""
+    """How long it may delay the next step. If it fails, the heal continues."""
 
 
 class Spec(Section):
     node_selector: NodeSelector
-    """The nodes of the pool, by their labels. It may not be empty."""
+    """Selects the pool's nodes. It must not be empty."""
     dry_run: bool = False
-    """Plan and report only: change no node, and open no ticket."""
+    """Only plan and report. No node is changed, and no ticket is opened."""
     unhealthy_conditions: list[Condition] | None = None
-    """The faults to act on, and how. Types that the list omits are only reported. Left out: the 12
-    basic GPU fault types."""
+    """The faults to act on. Other types are only reported. Default: the 12 basic GPU fault
+    types."""
     runbooks: list[Runbook] = []
-    """Runbooks of your own, beside the built-in ones or in their place."""
+    """Your own runbooks."""
     node_healing_policy: Budgets = Budgets()
-    """The pool's budgets. A limit of 0 lets nothing through."""
+    """The pool's budgets. A limit of 0 allows nothing."""
     breaker: Breaker = Breaker()
-    """Stops new cordons and permits when too many nodes fault at once, until `nodeward resume`."""
+    """Stops new cordons and permits when too many nodes fail, until `nodeward resume`."""
     maintenance_windows: list[Window] = []
-    """When drains and remedies get their permits. A heal that has begun may run past the end. Left
-    out: always."""
+    """When drains and remedies may start. A heal may run past the window's end. Default: always."""
     outside_windows: Literal["wait", "drain"] = "wait"
-    """`drain` lets a faulty node be drained at any time, and only its remedy waits for a window."""
+    """With `drain`, a faulty node is drained at any time. Only its remedy waits for a window."""
     planned_work: PlannedWork = PlannedWork()
-    """What applies to rollouts and to a cloud's maintenance."""
+    """Settings for rollouts and cloud maintenance."""
     repeat_offender: RepeatOffender = RepeatOffender()
-    """When a node has faulted too often for another reboot to be worth it."""
+    """Stops rebooting a node that fails too often."""
     flapping: Flapping = Flapping()
-    """When a fault that keeps coming back for a short time is a fault of its own."""
+    """Detects short faults that keep coming back."""
     timeouts: Timeouts = Timeouts()
-    """How long each wait lasts, and so when the next thing is tried."""
+    """How long each step may take."""
     drain: Drain = Drain()
     """How jobs leave a node."""
     approve_above: Impact | None = None
@@ -133,18 +132,19 @@ class Spec(Section):
     verify: Verify = Verify()
     """What a node must show before it is released."""
     checks: list[Check] = []
-    """Active checks, on Kubernetes. With any, `CheckFailed` is acted on unless it is listed."""
+    """Active checks, on Kubernetes only. They turn on healing of `CheckFailed`, unless
+    `unhealthyConditions` lists it."""
     max_periodic_checks: Share = "2%"
-    """The most nodes that are out of service for a periodic check. A percentage is rounded up."""
+    """The most nodes (rounded up) in periodic checks at once."""
     collector: Collector | None = None
-    """A pod of yours that gathers evidence on the node before a remedy, a ticket or an approval."""
+    """Your pod that collects evidence on the node before a remedy, a ticket or an approval."""
     xids: dict[PositiveInt, Name] = {}
-    """Gives an Xid another fault type, or `ignore`, as in `{109: ignore}`."""
+    """Maps an Xid to a fault type or `ignore`: `{109: ignore}`."""
     condition_sources: list[Source] = list(SOURCES)
     """The monitors whose node conditions count as faults."""
     cordoned_by_others: Literal["wait", "heal"] = "wait"
-    """Whether to wait for a faulty node that somebody else has cordoned, or take it over and heal
-    it. Their cordon stays afterwards."""
+    """`heal` takes over a faulty node that somebody else has cordoned. Their cordon stays
+    afterwards."""
     machine_healing_template: dict[str, Any] | None = Field(default=None, exclude=True)
     """Tencent TKE names its runbook here. nodeward has its own, so the key is read and unused."""
 
@@ -331,18 +331,18 @@ class Metadata(Section):
     model_config = ConfigDict(extra="ignore")
 
     name: Name
-    """The name of the policy, and of its pool in each cluster. No two policies may share one."""
+    """A unique name for the policy, and for its pool in each cluster."""
 
 
 class Policy(Section):
     api_version: Literal["nodeward.dev/v1", "node.healing.tke.cloud.tencent.com/v1"]
-    """nodeward's own, or Tencent TKE's, whose manifests load unchanged."""
+    """The second value lets Tencent TKE's manifests load unchanged."""
     kind: Literal["NodeHealer"]
-    """Marks the document as a policy."""
+    """The document type."""
     metadata: Metadata
     """Only `name` is read."""
     spec: Spec
-    """Which nodes, which faults, and within which limits."""
+    """The policy's settings."""
     status: dict[str, Any] | None = Field(default=None, exclude=True)
     """What a manifest that was read back from a cluster carries. It is not used."""
 

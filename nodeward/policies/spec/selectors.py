@@ -17,9 +17,9 @@ class Expression(Section):
     key: str = Field(min_length=1)
     """The label's name."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How the label is tested. `NotIn` also holds where the label is missing."""
+    """`NotIn` also matches if the label is missing."""
     values: list[str] = []
-    """Required for `In` and `NotIn`, and refused for the others."""
+    """Required for `In` and `NotIn`. Not allowed otherwise."""
 
     @model_validator(mode="after")
     def _values_fit_the_operator(self) -> Self:
@@ -38,9 +38,9 @@ class Selector(Section):
     _IF_EMPTY: ClassVar[str] = "an empty matcher would match every alert. Give matchLabels"
 
     match_labels: dict[str, str] = {}
-    """Labels that must all be there, with these values."""
+    """The labels that must all match."""
     match_expressions: list[Expression] = []
-    """Tests of labels that must all hold as well."""
+    """More label tests, which must all pass."""
 
     @model_validator(mode="after")
     def _is_not_empty(self) -> Self:

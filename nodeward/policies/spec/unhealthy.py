@@ -22,38 +22,38 @@ Approvable = Annotated[
 
 class Condition(Section):
     runbook: Name | None = None
-    """What is done about it: `heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of
-    `runbooks`. Left out: the type's own."""
+    """`heal`, `isolate`, `reset`, `restart-plugin`, `cordon-only`, or one of `runbooks`. The
+    default depends on the type."""
     matchers: list[Selector] = []
-    """Selectors over an alert's labels. An alert that matches any one of them is this fault."""
+    """An alert whose labels match any of these selectors is this fault."""
     expr: Annotated[str, Field(max_length=4000), AfterValidator(valid_promql)] | None = None
-    """For a type of your own: PromQL that gives a series for each node that has the fault.
-    `nodeward rules` prints its alert rule, and verification evaluates it."""
+    """For your own type: PromQL that returns a series for each faulty node. `nodeward rules` and
+    verification use it."""
     type: Name
-    """A fault type, such as `GPUDeviceLost`, or a name of your own with a `runbook`, and `expr` or
+    """A fault type, such as `GPUDeviceLost`. Your own type needs a `runbook`, and `expr` or
     `matchers`."""
     enable_check: bool = True
     """`false` ignores the fault."""
     enable_healing: bool = True
-    """`false` reports the fault, and touches nothing."""
+    """`false` only reports the fault."""
     duration_time: Duration | None = None
-    """How long the fault must last, from the alert's `startsAt`, before the node is disturbed. Left
-    out: the type's own, or `5m` for a type of yours."""
+    """How long the fault must last, from the alert's `startsAt`, before the node is disturbed. The
+    default depends on the type, and is `5m` for your own."""
     cordon_after: Duration | None = None
-    """Cordon this soon, ahead of `durationTime`. If the fault then passes, the node is verified and
-    released."""
+    """Cordon after this time, without waiting for `durationTime`. If the fault then clears, the
+    node is verified and released."""
     priority: int = Field(default=50, ge=0, le=100)
-    """Among the nodes that wait, the higher goes first, and then the older."""
+    """Waiting nodes go by highest priority, then by age."""
     approve: list[Approvable] = []
-    """The steps that wait for a person's approval: `forceDrain`, or any that a runbook may list but
-    `awaitRepair`. Naming a remedy covers the harsher ones too. An action must be named itself."""
+    """The steps that need approval: `forceDrain`, or any runbook step except `awaitRepair`. A
+    remedy includes the harsher remedies. List each action by name."""
     approve_above: Impact | None = None
-    """Takes the place of the policy's `approveAbove` for this fault."""
+    """Overrides the policy's `approveAbove` for this fault."""
     drain: Mode | None = None
-    """Takes the place of `drain.mode` for this fault. Of several faults, the most urgent wins."""
+    """Overrides `drain.mode` for this fault. With several faults, the most urgent mode applies."""
     scope: Literal["node", "gpu"] = "node"
-    """`gpu` evicts only the pods on the faulty GPU, and resets it. In doubt, or if that fails, the
-    whole node is drained. Its runbook is `reset`, unless another with `resetGpu` is named."""
+    """`gpu` evicts only the pods on the faulty GPU, and resets it. If that fails or is uncertain,
+    the whole node is drained. The runbook must have `resetGpu`, and defaults to `reset`."""
 
     @property
     def act_after(self) -> float:

@@ -28,13 +28,13 @@ class Window(Section):
     """It opens on each of `days`. An `end` that is not after `start` lies in the next day."""
 
     days: list[Day] = Field(default=list(_DAYS), min_length=1)
-    """The days on which it opens."""
+    """The days on which the window opens."""
     start: TimeOfDay
     """When it opens."""
     end: TimeOfDay
-    """When it closes. A time that is not after `start` lies in the next day."""
+    """When it closes. If this is not after `start`, it means the next day."""
     time_zone: str
-    """The IANA time zone of those days and times, such as `Europe/Berlin` or `UTC`."""
+    """An IANA time zone, such as `Europe/Berlin` or `UTC`."""
 
     @model_validator(mode="after")
     def _zone_exists(self, info: ValidationInfo) -> Self:
