@@ -54,7 +54,7 @@ class Bakery(Oven):
 def test_a_page_shows_values_as_they_are_written_and_meanings_are_inherited():
     page = reference_page(Bakery, "spec", "").splitlines()
     assert "| `rest` | duration, default `1h30m` | How long the dough rests. |" in page
-    assert "| `rest` | duration >0s, default `5m` | How long the dough rests. |" in page
+    assert "`rest` (duration >0s, default `5m`): How long the dough rests." in page
     assert r"| `load` | share, default `20%` | Trays \| racks. |" in page
     assert "| `ovens` | list of [block](#specovens), required |  |" in page
     assert '| `trays` | list of text, default `["*", "{tray}", top-*]` |  |' in page
