@@ -217,7 +217,7 @@ spec:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
                     ladder:
-                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order, and actions before the last two. Left out: the harsher built-in ones but `replace`.'
+                      description: 'What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that are harsher, in that order, and actions before the last two. Default: the harsher built-in ones but `replace`.'
                       type: array
                       items:
                         type: string

@@ -114,7 +114,7 @@ class Runbook(Section):
     `verify`, `awaitRepair` and `replace`."""
     ladder: list[Rung] | None = None
     """What to try when the remedy fails: any of `reboot`, `powerCycle`, `replace` and `ticket` that
-    are harsher, in that order, and actions before the last two. Left out: the harsher built-in
+    are harsher, in that order, and actions before the last two. Default: the harsher built-in
     ones but `replace`."""
 
     @cached_property
