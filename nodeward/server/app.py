@@ -22,6 +22,7 @@ from nodeward.server.headers import SafeHeaders
 from nodeward.server.history import history_api
 from nodeward.server.limits import ALERTS_PATH, Limits
 from nodeward.server.metrics import Metrics
+from nodeward.server.page_needs import choose_wording
 from nodeward.server.receiver import Receipt, Receiver
 from nodeward.server.refusals import Refusals
 from nodeward.server.report import report_api
@@ -40,6 +41,7 @@ def create_app(
     app = create_probes(require_ready, metrics)
     # This applies to every route that is added from here on.
     app.router.dependencies.append(Depends(enforcer(config, clusters, policies)))
+    app.router.dependencies.append(Depends(choose_wording))
     app.include_router(operator_api())
     app.include_router(fleet_api(config))
     app.include_router(report_api())

@@ -5,38 +5,41 @@
 
 WAITS = {
     # Before a cordon
-    "SeveralPolicies": "The policies {pools} all select this node, so none acts on it.",
+    "SeveralPolicies": "The policies {pools} all select this node, so none acts on it. Change a "
+    "nodeSelector.",
     "NoPolicy": "No policy selects this node, so nothing more is done to it.",
-    "InMaintenance": "{by} has it in maintenance until {until}.",
+    "InMaintenance": "{by} put the node in maintenance until {until}.",
     "OptedOut": "The node has opted out (nodeward.dev/ignore).",
     "NodeBusy": "{detail}",
-    "OnlyReported": "The policy only reports {faults} (enableHealing). `nodeward heal` acts on it.",
+    "OnlyReported": "The policy only reports {faults} (enableHealing). Use `nodeward heal` to act "
+    "on it.",
     "SeenInDryRun": "{faults} was seen in a dry run. Its alert or a fresh reading must confirm it.",
     "FiringAfterRelease": "{faults} is still firing, but {by} released the node, so it takes jobs. "
     "`nodeward heal {node} --fault {fault}` acts on it.",
-    "FaultTooRecent": "{faults} must last its durationTime, until {until}.",
+    "FaultTooRecent": "Waiting until {until} to see whether {faults} lasts (durationTime).",
     "CordonedByOthers": "Somebody else cordoned this node, and may be working on it. "
     "`nodeward heal {node} --fault {fault}` takes it over.",
     "WebhookIncomplete": "The rest of a large webhook is still arriving.",
-    "TooManyUnavailable": "{limit} is {value}{scope}{cause}.",
+    "TooManyUnavailable": "Too many nodes are unavailable: {limit} is {value}{scope}{cause}.",
     "NodesUnavailable": ", and {count} of {size} nodes are cordoned or NotReady",
-    "CordonNotApproved": "A person. Nobody approved the cordon in time, so the node still takes "
-    "jobs. `nodeward retry {node}` asks again.",
-    "Cordoning": "The cordon is being written.",
+    "CordonNotApproved": "Action needed: Nobody approved the cordon in time, so the node still "
+    "takes jobs. `nodeward retry {node}` asks again.",
+    "Cordoning": "The node is being cordoned.",
     "CordonFailed": "The cordon failed: {detail}",
-    "CordonLost": "It lost its cordon, and must get it back. {cause}",
-    "NodeNotListed": "The worker's list of nodes lacks it. nodeward checks whether it exists.",
+    "CordonLost": "The node was uncordoned, and must be cordoned again. {cause}",
+    "NodeNotListed": "The node is not in the worker's list of nodes. nodeward checks whether it "
+    "exists.",
     "WatchBroken": "Nothing is decided while the list of nodes is out of date. {detail}",
-    "HoldNotAdopted": "The node has nodeward's hold, but no live policy or no record explains it, "
-    "so it stays cordoned. `nodeward repaired {node}` verifies and releases it.",
+    "HoldNotAdopted": "The node has nodeward's hold, but no live policy or no incident record, so "
+    "it stays cordoned. `nodeward repaired {node}` verifies and releases it.",
     "PoliciesConflict": "The engines have different policies, and neither is stricter in {keys}. "
     "Give them the same policy.",
     # Pauses and breakers
     "PausedByConfigMap": "{detail}",
-    "AllPaused": "Every pool is paused {cause}. `nodeward resume --all` goes on.",
-    "PoolPaused": "Pool {pool} is paused {cause}. `nodeward resume {pool}` goes on.",
+    "AllPaused": "Every pool is paused {cause}. Use `nodeward resume --all` to continue.",
+    "PoolPaused": "Pool {pool} is paused {cause}. Use `nodeward resume {pool}` to continue.",
     "PausedBy": "by {by} since {since}{why}",
-    "SpendUnknown": "because there is no record of the budget that was spent",
+    "SpendUnknown": "because the record of how much budget was used is missing",
     "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.",
     "TooManyFaults": "{faulted} of {size} nodes faulted within {within} at {at}, above maxFaulted "
     "{most}. They share {shared}",
@@ -52,12 +55,13 @@ WAITS = {
     "NeedsHardwareFirst": "{fault} is firing too, and a node with it is never rebooted.",
     "PrometheusDown": "No remedy starts while Prometheus is down, since none could be verified "
     "({detail}). `nodeward heal {node} --fault {fault}` starts it anyway.",
-    "OutsideMaintenanceWindow": "The next of the maintenanceWindows opens at {until}. "
-    "`nodeward go-now` lets one node go now.",
-    "BudgetIsZero": "{limit} is 0{scope}.",
-    "BudgetSpent": "{limit} is {value}{scope} and spent. More is free at {until}.",
-    "NodeCooling": "{limit} is {value:g}: cool at {until}.",
-    "NoFreeSlot": "{limit} is {value}{scope}{cause}.",
+    "OutsideMaintenanceWindow": "The next maintenance window (maintenanceWindows) opens at "
+    "{until}. Use `nodeward go-now` to start one node now.",
+    "BudgetIsZero": "The policy does not allow this: {limit} is 0{scope}.",
+    "BudgetSpent": "The limit is used up: {limit} is {value}{scope}. More is allowed at {until}.",
+    "NodeCooling": "The node was healed recently, and {limit} is {value:g}. It can be healed "
+    "again at {until}.",
+    "NoFreeSlot": "Waiting for a free slot: {limit} is {value}{scope}{cause}.",
     "SlotsTaken": ", taken by {nodes}{more}",
     "HasPermit": "It has its permit, and is about to {step}.",
     "RemediationStarting": "Its remediation is starting.",
@@ -65,67 +69,70 @@ WAITS = {
     "IncidentAborted": "The incident was aborted by {by}.",
     "UnknownIncident": "The coordinator does not know this incident.",
     "NoPermit": "The node holds no permit.",
-    "CommandPending": "A person's command comes first.",
-    "NoDrainNeeded": "No fault calls for a drain.",
+    "CommandPending": "An operator's command must be applied first.",
+    "NoDrainNeeded": "No fault needs a drain.",
     "DrainNeedsPerson": "The drain waits for a person.",
-    "NotVerified": "The coordinator has not heard that the node was verified.",
+    "NotVerified": "The coordinator has no record yet that the node was verified.",
     "AnotherFaultPending": "Another fault is pending: {evidence}.",
     "NodeGone": "The node was deleted or replaced.",
     "NotCordoned": "The node is no longer cordoned by nodeward.",
-    "ChangedSinceVerified": "Since it was verified: {detail}.",
+    "ChangedSinceVerified": "The node changed after it was verified: {detail}.",
     # Dry runs
     "DryRunWouldWait": "Dry run: it would wait. {cause}",
     "DryRunWouldStop": "Dry run: it would {steps}, then wait. {cause}",
     "DryRunWouldHeal": "Dry run: it would {steps}.{waits_for_jobs}{approve_above}",
     "GroupBreakerWouldTrip": "The breaker for {group} would trip.",
     # Steps
-    "AwaitingPermit": "A permit to {step}.",
-    "AwaitingApproval": "An approval to {step}, until {until}: "
-    "`nodeward approve {node} --id {id}` or `nodeward deny {node}`. {cause}",
-    "AboveApprovalLimit": "The jobs that it ends hold {gpus} GPUs, above approveAbove ({most}).",
+    "AwaitingPermit": "Waiting for a permit to {step}.",
+    "AwaitingApproval": "Waiting for an approval to {step}, until {until}. Use `nodeward approve "
+    "{node} --id {id}` or `nodeward deny {node}`. {cause}",
+    "ApprovalIsOver": "Waiting for the next step. The request for approval was answered, or has "
+    "expired.",
+    "AboveApprovalLimit": "The affected jobs hold {gpus} GPUs, above approveAbove ({most}).",
     "LastRetry": "{detail}",
-    "AwaitingCollector": "The collector to end, until {until}.",
-    "AwaitingJobs": "{jobs} to end.",
-    "JobsRunning": "Jobs: {detail}.",
-    "AwaitingScrape": "The exporter's next scrape, which may show the GPUs of {pods}.",
-    "Draining": "Pods to leave.",
-    "DrainBlocked": "The drain: {detail}.",
-    "Requeueing": "{detail}",
-    "ForcingDrain": "The pods in the way to be deleted.",
-    "ApplyingRemedy": "The {step} to be done.",
-    "AwaitingTaskPod": "The {kind} pod to end, until {until}: {detail}.",
-    "AwaitingDevicePlugin": "The device plugin's new pod to start: {detail}.",
-    "AwaitingOperatorPods": "The GPU Operator's pods to stand down: {pods}.",
-    "StartingAction": "The action {step} to start.",
-    "ActionAwaitsReady": "The node to be Ready for the action {step}, until {until}.",
-    "AwaitingAction": "The action {step} to end, until {until}{trouble}. "
-    "A command takes effect after that.",
-    "SendingRemedy": "The {step} request to be sent.",
-    "AwaitingRemedy": "The {step} to take effect, until {until}.",
-    "AwaitingBoot": "A new boot ID, until {until}{trouble}.",
-    "AwaitingDeletion": "The node to go, until {until}{trouble}.",
-    "AwaitingResolve": "{evidence} to resolve, until {until}.",
-    "Verifying": "Verification.",
-    "NotHealthyYet": "Verification, until {until}: {detail}.",
-    "AwaitingStablePeriod": "The node to stay healthy until {until} (stableFor).",
-    "VerificationAwaitsPrometheus": "Prometheus. Verification starts again when it answers. "
-    "{detail}",
-    "AwaitingGpus": "The new node to be Ready with its GPUs, until {until}{caveat}.",
-    "CheckAwaitsJobs": "Its jobs to end, since a check evicts nothing: {detail}. It is cordoned "
-    "until {until} at the latest. `nodeward release {node}` ends the wait.",
-    "AwaitingOtherChecks": "The check {check} has failed. Other nodes' results, for 5 minutes at "
-    "most, will tell whether the node or the check is at fault.",
-    "AwaitingStoppedCheck": "The check {check}, which is stopped because it fails on many nodes. "
-    "`nodeward resume {pool}` runs it again.",
-    "Testing": "The active test.",
-    "ServiceDown": "A service to come back. {detail}",
+    "AwaitingCollector": "Waiting for the diagnostics collector to end, until {until}.",
+    "AwaitingJobs": "Waiting for {jobs} to end.",
+    "JobsRunning": "Waiting for jobs: {detail}.",
+    "AwaitingScrape": "Waiting for the exporter's next scrape, which may show the GPUs of {pods}.",
+    "Draining": "Waiting for pods to leave the node.",
+    "DrainBlocked": "The drain is waiting: {detail}.",
+    "Requeueing": "Waiting for {detail}",
+    "ForcingDrain": "Deleting the pods that block the drain.",
+    "ApplyingRemedy": "Waiting for the {step} to finish.",
+    "AwaitingTaskPod": "Waiting for the {kind} pod to end, until {until}: {detail}.",
+    "AwaitingDevicePlugin": "Waiting for the device plugin's new pod to start: {detail}.",
+    "AwaitingOperatorPods": "Waiting for the GPU Operator's pods to stop: {pods}.",
+    "StartingAction": "Waiting for the action {step} to start.",
+    "ActionAwaitsReady": "Waiting for the node to be Ready for the action {step}, until {until}.",
+    "AwaitingAction": "Waiting for the action {step} to end, until {until}{trouble}. A command "
+    "sent now is applied after that.",
+    "SendingRemedy": "Sending the {step} request.",
+    "AwaitingRemedy": "Waiting for the {step} to take effect, until {until}.",
+    "AwaitingBoot": "Waiting for the node to come back with a new boot ID, until {until}{trouble}.",
+    "AwaitingDeletion": "Waiting for the node to be deleted, until {until}{trouble}.",
+    "AwaitingResolve": "Waiting for {evidence} to resolve, until {until}.",
+    "Verifying": "Verifying the node.",
+    "NotHealthyYet": "Waiting for the node to pass verification, until {until}: {detail}.",
+    "AwaitingStablePeriod": "The node must stay healthy until {until} (stableFor).",
+    "VerificationAwaitsPrometheus": "Waiting for Prometheus. Verification starts again when it "
+    "answers. {detail}",
+    "AwaitingGpus": "Waiting for the new node to be Ready with its GPUs, until {until}{caveat}.",
+    "CheckAwaitsJobs": "Waiting for the node's jobs to end, because a check evicts nothing: "
+    "{detail}. It is cordoned until {until} at the latest. `nodeward release {node}` ends the "
+    "wait.",
+    "AwaitingOtherChecks": "The check {check} has failed. Waiting up to 5 minutes for other "
+    "nodes' results, to see whether the node or the check is at fault.",
+    "AwaitingStoppedCheck": "Waiting for the check {check}, which is stopped because it fails on "
+    "many nodes. `nodeward resume {pool}` runs it again.",
+    "Testing": "Running the active test.",
+    "ServiceDown": "Waiting for a service that is unavailable. {detail}",
     # Why faults may be missed
     "PrometheusUnreachable": "{detail}. Its alerts may be missing. Faulty nodes are cordoned, and "
     "no remedy starts until it answers again. Check Prometheus, and prometheus.url.",
     "RulesMissing": "Prometheus does not evaluate nodeward's alert rules, or has no target, so it "
     "raises no fault. Load the output of `nodeward rules`. If you do not use them, set "
     "shippedRules: false.",
-    "RulesOutdated": "{cause} Load the output of `nodeward rules` in their place, made with this "
+    "RulesOutdated": "{cause} Replace them with the output of `nodeward rules`, run with this "
     "config.",
     "RulesOfOlderRelease": "Prometheus has the alert rules of an older release, which fire on one "
     "wrong sample and on old NVLink errors.",
@@ -139,48 +146,59 @@ WAITS = {
     "HeartbeatStopped": "The alert NodewardHeartbeat last came at {since}. Check that it fires in "
     "Prometheus, that Alertmanager has it with no silence, and that its route has "
     "repeat_interval: 1m. Alertmanager's log says why a webhook failed.",
-    "HeartbeatStoppedOrSlow": "The alert NodewardHeartbeat last came at {since}. Either the path "
-    "is broken, or Alertmanager repeats it too seldom. Give it the route that `nodeward init` "
-    "writes, and check Alertmanager's log.",
-    "HeartbeatHasNoRoute": "Alerts arrive, but a break would show only after {within}, because "
-    "NodewardHeartbeat has no route of its own in Alertmanager. Add the one that `nodeward init` "
-    "writes.",
+    "HeartbeatStoppedOrSlow": "The alert NodewardHeartbeat last came at {since}. Either alerts do "
+    "not reach nodeward, or Alertmanager does not repeat it often enough. Give it the route that "
+    "`nodeward init` writes, and check Alertmanager's log.",
+    "HeartbeatHasNoRoute": "Alerts arrive, but an outage would be noticed only after {within}, "
+    "because NodewardHeartbeat has no route of its own in Alertmanager. Add the one that "
+    "`nodeward init` writes.",
     # Planned work
-    "RoomKeptForFaults": "{limit} is {value}{scope}, and the last of that room is kept for a "
-    "faulty node.",
+    "RoomKeptForFaults": "{limit} is {value}{scope}, and what is left is kept for a faulty node.",
     "SlotKeptForFaults": "{limit} is {value}{scope}, and the last slot is kept for a faulty node.",
-    "PlannedWorkAwaitsPrometheus": "Prometheus. Planned work needs it for verification ({detail}).",
+    "PlannedWorkAwaitsPrometheus": "Waiting for Prometheus. Planned work needs it for "
+    "verification ({detail}).",
     "IsTakenOut": "{by} took it out{caveat}. `nodeward bring-back {node}` verifies and releases "
     "it. {cause}",
-    "MayNotBeEmpty": "Take care: its pods were evicted, but not all were seen to end. {cause}",
-    "TakeOutStuck": "A person. {cause} `nodeward retry {node}` tries the drain again, and "
-    "`nodeward bring-back {node}` calls the take-out off.",
+    "MayNotBeEmpty": "Warning: its pods were evicted, but some may still be running. {cause}",
+    "TakeOutStuck": "Action needed: {cause} `nodeward retry {node}` continues the take-out, and "
+    "`nodeward bring-back {node}` ends it.",
     "NoticeHeldUp": "The cloud has announced maintenance on {nodes}, and nodeward does not drain "
     "them: each is NotReady, cordoned by somebody else, in maintenance, opted out or in a dry run.",
-    "AwaitingProvider": "The maintenance by {by} to end{trouble}. The node is drained, and is "
-    "verified and released when the notice goes. {cause}",
-    "AwaitingCanary": "The canary, {node}. {cause}",
+    "AwaitingProvider": "Waiting for the maintenance by {by} to end{trouble}. The node is "
+    "drained. It is verified and released when the notice is removed. {cause}",
+    "AwaitingCanary": "Waiting for the canary, {node}. {cause}",
     "AwaitingNode": "{node}: {cause}",
-    "RolloutRateSpent": "It takes {value} nodes an hour. The next turn is at {until}.",
-    "NodesNotFree": "The nodes that are left ({which}). {cause} `nodeward rollout cancel {name}` "
-    "ends the rollout without them.",
+    "RolloutRateSpent": "The rollout is limited to {value} nodes an hour. The next one starts at "
+    "{until}.",
+    "NodesNotFree": "Waiting for the nodes that are left ({which}). {cause} `nodeward rollout "
+    "cancel {name}` ends the rollout without them.",
     "HasIncident": "Each has an open incident.",
     "IsOutOfService": "Each is NotReady, or cordoned by somebody else.",
     "IsLeftAlone": "Each is in maintenance, has opted out, or is used by another controller.",
     "InNoLivePool": "Each is in no pool, or in a dry run.",
     "LacksRunbook": "Their policy no longer has the rollout's runbook.",
-    "PaceSetBy": "{limit} is {value}{scope}, and one node's worth is kept for faults",
+    "PaceSetBy": "{limit} is {value}{scope}, and room for one node is kept for faults",
     # People
-    "AwaitingPerson": "A person. {cause} `nodeward repaired {node}` verifies and releases it, "
-    "and `nodeward retry {node}` tries the step again.",
-    "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which releases '
-    "nothing.",
-    "Aborted": "A person: aborted by {by}{why}. `nodeward retry {node}` goes on, and "
-    "`nodeward repaired {node}` verifies and releases.",
-    "AbortedAndUncordoned": "A person. It was aborted, then uncordoned. "
-    "`nodeward release {node}` ends the incident.",
+    "AwaitingPerson": "Action needed: {cause} `nodeward repaired {node}` verifies and releases "
+    "it, and `nodeward retry {node}` tries the step again.",
+    "AwaitingParts": "Waiting for a repair. {cause} After the repair, `nodeward repaired {node}` "
+    "verifies and releases it.",
+    "AwaitingRetry": "Action needed: {cause} Use `nodeward retry {node}` to continue.",
+    "VerificationStuck": "Action needed: {cause} After a repair, `nodeward repaired {node}` "
+    "verifies and releases it. `nodeward retry {node}` only verifies again, and `nodeward heal "
+    "{node} --fault {fault}` starts over.",
+    "RepairDidNotHelp": "Action needed: {cause} `nodeward repaired {node}` verifies it again, and "
+    "`nodeward retry {node}` goes back to the runbook: {steps}.",
+    "BeingTakenOut": "{cause} `nodeward bring-back {node}` cancels the take-out.",
+    "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which does not '
+    "release the node.",
+    "Aborted": "Action needed: The incident was aborted by {by}{why}. `nodeward retry {node}` "
+    "continues it, and `nodeward repaired {node}` verifies and releases the node.",
+    "AbortedAndUncordoned": "Action needed: The incident was aborted, and the node was then "
+    "uncordoned. `nodeward retry {node}` cordons it again, and `nodeward release {node}` ends the "
+    "incident.",
     "KeepsBeingUncordoned": "Something uncordoned this node {times} times within an hour, so "
-    "nodeward has stopped fighting it. The node takes jobs although it is not verified.",
+    "nodeward has stopped cordoning it. The node takes jobs although it is not verified.",
     "InternalError": "nodeward itself failed while it handled this node: {detail}. "
     "The worker's log has the traceback.",
 }
@@ -192,21 +210,21 @@ EVENTS = {
     "ConditionCleared": "{fault} has cleared.",
     "Cordoned": "Cordoned.",
     "CordonTakenOver": "Took over a node that was already cordoned.",
-    "CordonedAgain": "Somebody uncordoned the node. That proves nothing, so it is cordoned again: "
+    "CordonedAgain": "Somebody uncordoned the node. It is not verified, so it is cordoned again: "
     "use `nodeward repaired` or `nodeward abort`.",
     "CordonedAfterBoot": "The node was uncordoned as it booted, which the GPU Operator's driver "
     "manager does. A taint kept jobs off it, and it is cordoned again.",
     "StaleHoldRemoved": "The node was in service with an old nodeward.dev/hold, which is removed.",
     "Adopted": "Adopted: the node already carried nodeward's hold.",
     "PermitGranted": "Permit granted to {step}.",
-    "HeldBack": "Held back. {cause}",
+    "HeldBack": "Delayed. {cause}",
     "ApprovalAsked": "Asked for approval to {step}. {cause}",
     "ApprovalReminder": "Reminder: the approval to {step} expires at {until}.",
     "ApprovalExpired": "Nobody approved the {step} in time.",
     "Approved": "{by} approved the {step}{why}.",
     "Denied": "{by} denied the {step}{why}.",
     "JobsGivenTime": "{detail} Jobs are given time to end.",
-    "JobsUnknown": "The jobs could not be seen: {detail}.",
+    "JobsUnknown": "The jobs could not be listed: {detail}.",
     "GangRequeued": "{detail}",
     "Drained": "{detail}",
     "NodeIsDrained": "The node is drained.",
@@ -215,9 +233,9 @@ EVENTS = {
     "DrainNotForced": "The drain was not forced: {detail}.",
     "PodArrived": "A pod has arrived since the drain: {detail}. If it belongs on every node, "
     "add it to drain.leaveInPlace.",
-    "PodsHung": "Evicted, but still there well past the grace period: {pods}. A process may hang "
-    "in the GPU's driver, and only a new boot ends that.",
-    "KubeletDead": "The kubelet is dead: {detail}.",
+    "PodsHung": "Evicted, but still there long after the grace period: {pods}. A process may hang "
+    "in the GPU's driver, and only a reboot ends that.",
+    "KubeletDead": "The kubelet is down: {detail}.",
     "RemedyApplied": "{detail}",
     "RemedyFailed": "The {step} failed: {detail}.",
     "ActionRun": "Ran the action {step}{caveat}.",
@@ -234,12 +252,12 @@ EVENTS = {
     "VerifyingFirst": "{cause} Verifying first.",
     "RebootedSinceFault": "The node has been rebooted since the fault.",
     "ClearedWhileWaiting": "The fault cleared while the node waited.",
-    "ReadingsShowFaultGone": "Fresh readings show the fault gone.",
+    "ReadingsShowFaultGone": "Fresh readings show that the fault is gone.",
     "FaultReturned": "The fault is back.",
     "MoreFaults": "{faults} has been seen too.",
-    "WorseFault": "{cause} {faults} has come since, so a retry will now {steps}.",
+    "WorseFault": "{cause} {faults} has appeared since then, so a retry will now {steps}.",
     "FollowingRunbook": "{faults} is being handled by the runbook {runbook}.",
-    "NeedsHardware": "{faults} needs hardware work. A reboot does not cure it.",
+    "NeedsHardware": "{faults} needs hardware work. A reboot does not fix it.",
     "AwaitingHardware": "{faults} needs hardware work.",
     "GpuFailedElsewhere": "The GPU {gpu} also failed in {node} ({faults}, at {at}), so a reboot "
     "will not fix it. Replace it. `nodeward history --gpu {gpu}` shows its past.",
@@ -251,13 +269,14 @@ EVENTS = {
     "VerificationFailed": "Verification failed: {detail}.",
     "StillFiring": "Verification failed: {evidence} is firing.",
     "Uncordoned": "Uncordoned, and back in service.",
-    "ReleasedStillCordoned": "Released. A cordon that is not nodeward's stays.",
+    "ReleasedStillCordoned": "Released. The node stays cordoned, because somebody else cordoned "
+    "it too.",
     "ReleasedUnverified": "{by} released it with no verification{why}. {cause}",
     "NotReleased": "Not released. {cause}",
     "ReleaseFailed": "The node was not released: {cause}",
     "StillAwaitingPerson": "Reminder: the node still waits for a person.",
     "AbortedBy": "Aborted by {by}{why}.",
-    "AbortOutdated": "{faults} is new since the abort, which ends.",
+    "AbortOutdated": "{faults} appeared after the abort, so the abort no longer applies.",
     "WorkflowEnded": "Its workflow was ended in Temporal.",
     "HealRequested": "{by} asked for a heal of {fault}{why}.",
     "RetryRequested": "{by} asked for another try{why}.",
@@ -265,44 +284,44 @@ EVENTS = {
     "PauseChanged": "{pool_or_all} is {action}{why}.",
     "ResumedBy": "{by} resumed{why}.",
     # Planned work
-    "HasItsTurn": "It has its turn in the rollout {name}{trouble}.",
+    "HasItsTurn": "The rollout {name} has started on this node{trouble}.",
     "TakenOutBy": "{by} takes it out{caveat}.",
     "CheckRequested": "{by} asked for a check{why}.",
     "CheckIsDue": "It is due for a check{caveat}.",
     "NodeIsNew": "It is new, and takes no job until it has been checked{trouble}.",
     "CheckPassed": "The check {check} passed. {detail}",
     "CheckFailed": "The check {check} failed: {detail}",
-    "CheckNotRun": "The check {check} gave no verdict: {detail}",
+    "CheckNotRun": "The check {check} gave no result: {detail}",
     "CheckRunsAgain": "The check {check} runs once more, to confirm that {detail}.",
     "CheckSkipped": "The check {check} was not run: {detail}.",
-    "CheckGaveWay": "The periodic check gave way: {detail}.",
+    "CheckGaveWay": "The periodic check was cancelled: {detail}.",
     "CheckNotBegun": "It could not be cordoned in time, so it is not checked now.",
-    "CheckCannotRun": "The check {check} of pool {pool} gave no verdict on {node}, so nodes may go "
+    "CheckCannotRun": "The check {check} of pool {pool} gave no result on {node}, so nodes may go "
     "unchecked. The reason: {detail}",
     "StartupTaintStays": "{nodes} cannot take jobs: the taint nodeward.dev/untested is not removed "
     "in a dry run, in maintenance, or from a node that has opted out.",
-    "CheckStopped": "It failed on {nodes}, so the check itself is suspect. New and repaired nodes "
-    "wait for it, and the others serve. The last failure: {detail}",
+    "CheckStopped": "It failed on {nodes}, so the check itself may be broken. New and repaired "
+    "nodes wait for it, and the others stay in service. The last failure: {detail}",
     "NoticeGiven": "{by} has announced maintenance{trouble}.",
-    "FaultGoesFirst": "{faults} goes first. The planned work gets another turn afterwards.",
+    "FaultGoesFirst": "{faults} is handled first. The planned work is tried again afterwards.",
     "NodeNoLongerFree": "The node is no longer free, so the planned work waits for another turn.",
     "TakenOutFirst": "{by} takes it out, which ends its other planned work.",
     "WorkEndedBy": "{by} ended its planned work.",
     "BroughtBackBy": "{by} brings it back{why}.",
     "NoticeGoesFirst": "The cloud's maintenance goes first. The other planned work waits.",
     "NoLongerAsks": "The node no longer asks for a reboot.",
-    "NoticeOver": "The cloud's notice is gone.",
+    "NoticeOver": "The cloud's maintenance notice was removed.",
     "PlannedWorkFailed": "The planned work has failed, so this is now an ordinary incident.",
-    "WindowSkippedBy": "{by} lets it go ahead outside the maintenance windows{why}.",
+    "WindowSkippedBy": "{by} allowed the work to start outside the maintenance windows{why}.",
     "RolloutStarted": "{by} started the rollout {name}, of {size} nodes{caveat}.",
-    "RolloutPausedBy": "{by} paused the rollout {name}{why}. `nodeward rollout resume {name}` "
-    "goes on.",
+    "RolloutPausedBy": "{by} paused the rollout {name}{why}. Use `nodeward rollout resume {name}` "
+    "to continue.",
     "RolloutResumedBy": "{by} resumed the rollout {name}{why}.",
     "RolloutCancelledBy": "{by} cancelled the rollout {name}{why}.",
     "CanaryFailed": "The rollout {name} has stopped, because its canary {nodes} failed. Find the "
     "cause. `nodeward rollout resume {name}` then tries another node.",
     "RolloutStopped": "The rollout {name} has stopped, because {nodes} failed. Find the cause. "
-    "`nodeward rollout resume {name}` then goes on.",
+    "Then use `nodeward rollout resume {name}` to continue.",
     "RolloutDone": "The rollout {name} is over: {done} done, {failed} failed, {skipped} skipped.",
     # One GPU
     "GpuTainted": "Tainted {gpu}. The node is not cordoned, so its other GPUs take new jobs.",
@@ -315,14 +334,14 @@ EVENTS = {
     "GpuIsLost": "A GPU that is lost cannot be reset.",
     "NoGpuNamed": "The report of {faults} names no GPU.",
     "SeveralGpus": "Several GPUs are faulty: {gpus}.",
-    "RemedyOfTheNode": "A {step} comes next, which no job would survive.",
+    "RemedyOfTheNode": "A {step} comes next, which ends every job on the node.",
     "OneGpuNeedsKubernetes": "Only on Kubernetes can one GPU be reset alone.",
-    "OnlyNvidiaResets": "Only an NVIDIA GPU can be reset alone, and the node has AMD's.",
+    "OnlyNvidiaResets": "Only an NVIDIA GPU can be reset alone, and the node has AMD GPUs.",
     "GpusAreShared": "Its GPUs are sliced or shared, as by MIG, time-slicing, MPS or HAMi.",
     "GpuNotResetAlone": "{model} may not be reset while other GPUs run jobs.",
     "GpuNotFound": "{gpu} is not among the GPUs that the exporter or the ResourceSlices list.",
     "NoGpuReadings": "No fresh readings from Prometheus say which pod has which GPU.",
-    "GpuPodsUnreadable": "Which pod has which GPU cannot be read: {detail}.",
+    "GpuPodsUnreadable": "nodeward cannot read which pod has which GPU: {detail}.",
     "PodsNotPlaced": "No ResourceClaim or label of the exporter says which GPUs these pods have: "
     "{pods}.",
     "GpuPodsDoNotEnd": "The GPU's pods were evicted, and do not end.",
@@ -331,10 +350,12 @@ EVENTS = {
     "TicketReopened": "Ticket reopened.",
     "TicketReminder": "Reminder. {cause}",
     "TicketDone": "{by} closed ticket {ticket} as done.",
-    "TicketDismissed": 'Ticket {ticket} was closed as "{resolution}", which releases nothing.',
+    "TicketDismissed": 'Ticket {ticket} was closed as "{resolution}", which does not release the '
+    "node.",
     "TicketOpenAgain": "Ticket {ticket} is open again.",
-    "TicketDoneButAborted": "The incident is aborted, so that releases nothing.",
-    "TicketClosedEarly": "This may be news to whoever closed it. {cause}",
+    "TicketDoneButAborted": "The incident is aborted, so closing the ticket does not release the "
+    "node.",
+    "TicketClosedEarly": "The person who closed this ticket may not have seen this: {cause}",
     "TicketAbandoned": "{cause} nodeward no longer follows this ticket.",
     # For the owners of jobs
     "EvictedByDrain": "nodeward evicted the job's pods from node {node}. {cause}",
@@ -346,48 +367,50 @@ EVENTS = {
     "DrainedForWork": "This is for planned work ({work}). The job did not cause this. {cause}",
     "ProviderStartsAt": "The cloud starts that work at {until}, even if the job still runs.",
     "NotNotified": "No message was sent: the namespace's annotation nodeward.dev/notify names no "
-    "place that it may use. Ask the cluster's operators for a name.",
+    "destination that it may use. Ask the cluster's operators for a name.",
     # Endings
-    "FaultPassed": "The fault passed, and nothing was done.",
+    "NotesLeftOut": "{count} entries are left out here. The audit log has them.",
+    "FaultPassed": "The fault cleared by itself, and nothing was done.",
     "ReportForgotten": "Its alert was not repeated for a day, so the report is dropped.",
-    "FaultsDismissedBy": "{by} put its faults aside{why}.",
+    "FaultsDismissedBy": "{by} dismissed its faults{why}.",
     "NodeDeleted": "The node was deleted.",
     "NodeReplaced": "The node was replaced by another of the same name.",
     "AlreadyOver": "The incident is already over.",
     "Superseded": "A new incident has taken its place.",
     "DigestReplaced": "A newer digest has taken its place.",
-    "Over": "This is over.",
+    "Over": "This has ended.",
     # Alarms
     "AlarmRaised": "{title}. {cause}",
-    "AlarmEnded": "{title}. This is over.",
+    "AlarmEnded": "Resolved: {title}.",
     "PausedAlarm": "{cause}",
-    "BreakerAlarm": "{cause}. Nothing new is begun until `nodeward resume {pool}`.",
+    "BreakerAlarm": "{cause}. No new work starts until you use `nodeward resume {pool}`.",
     "FacilityAlarm": "{cause}. They are cordoned, and neither drained nor ticketed one by one. "
     "`nodeward repaired --selector {group}` verifies and releases them, and "
     "`nodeward resume {pool}` handles each on its own.",
     "PartitionAlarm": "Check their network and their power. Their jobs may still run, so none is "
     "drained or power-cycled. `nodeward heal NODE --fault NodeNotReady` heals one anyway.",
     "NotCordonedAlarm": "They still take jobs.",
-    "LongWaitAlarm": "Each line says for what.",
+    "LongWaitAlarm": "Each line says what the node is waiting for.",
 }
 
 ANSWERS = {
     "Command": "{verb}{why}: {cause}",
     "NoIncident": "It has no open incident.",
     "IncidentOver": "That incident is over.",
-    "AnotherCommandFirst": "{by} came first, with {command}.",
+    "AnotherCommandFirst": "{by} already sent another command: {command}.",
     "MaintenanceSet": "Its faults are ignored until {until}.",
     "MaintenanceEnded": "Maintenance is over.",
     "NotInMaintenance": "It was not in maintenance.",
-    "EndMaintenanceFirst": "Nothing is done: {by} has it in maintenance until {until}. "
+    "EndMaintenanceFirst": "Nothing was done: {by} put the node in maintenance until {until}. "
     "`nodeward maintenance {node} --for 0s` ends that.",
     "TakeOutAccepted": "It will be cordoned and drained. Wait until `nodeward show {node}` says "
     "taken-out before you work on it. {cause}",
     "NotTakenOut": "It is not taken out. After a repair, run `nodeward repaired {node}`.",
-    "RunbookUnderWay": "Nothing is done: an action has run, and its runbook is not finished. Try "
+    "RunbookUnderWay": "Nothing was done: an action has run, and its runbook is not finished. Try "
     "again when `nodeward show {node}` says verifying.",
-    "NeverTakenOut": "It was not out yet, so that is called off. It goes on as it was before.",
-    "NoWindowInTheWay": "No maintenance window holds it back.",
+    "NeverTakenOut": "The node was not taken out yet, so the take-out is cancelled. It continues "
+    "as before.",
+    "NoWindowInTheWay": "The node is not waiting for a maintenance window.",
     "GoNowAccepted": "It will not wait for a window. Budgets and approvals still apply. {cause}",
     "RolloutAccepted": "Started. `nodeward rollout status {name}` shows its progress.",
     "RolloutStopAccepted": "{cause}{finishing}",
@@ -395,12 +418,13 @@ ANSWERS = {
     "NoSuchRollout": 'There is no rollout "{name}".',
     "RolloutExists": "The rollout {name} is {phase}, and is not over on every node. Choose another "
     "name, or cancel it and wait for its nodes.",
-    "TooManyRollouts": "{most} rollouts are open, which is the most. Cancel one first.",
+    "TooManyRollouts": "{most} rollouts are open, which is the maximum. Cancel one first.",
     "RolloutSize": "A rollout takes from 1 to {most} nodes, and this one has {size}.",
     "CheckAccepted": "It will be cordoned and checked ({checks}) once no job holds its GPUs. "
     "`nodeward show {node}` has the result. {cause}",
     "CannotCheckNow": "It is out of service, in maintenance or has an incident. See "
     "`nodeward show {node}`.",
+    "ChecksResumed": "The checks that were stopped run again.",
     "NoChecks": "The policy {pool} has no checks, and no verify.test.",
     "UnknownCheck": 'Its policy has no check "{detail}". It has: {checks}.',
     "ChecksNeedKubernetes": "Active checks need Kubernetes, so none runs in this cluster.",
@@ -416,10 +440,10 @@ ANSWERS = {
     "StaysCordoned": "It stays cordoned.",
     "StillTakesJobs": "The node still takes jobs.",
     "OthersCordonStays": "Somebody else has cordoned it too, and that cordon stays.",
-    "NotYet": "But no cordon, drain or reboot begins now. {cause}",
+    "NotYet": "No cordon, drain or reboot can start yet. {cause}",
     "PauseAccepted": "Paused.",
     "PauseLifted": "Resumed.",
-    "PauseLiftedInPart": "That pause is over, but work does not go on everywhere.",
+    "PauseLiftedInPart": "That pause has ended, but some work is still stopped.",
     "BreakerReset": "The breaker is reset.",
     "NothingToResume": "Nothing was paused, and no breaker had tripped.",
     "NotResumed": "Not resumed.",
@@ -429,8 +453,8 @@ ANSWERS = {
     "`nodeward status`.",
     "AlreadyAnswered": "{by} has already answered.",
     "NoApprovalOpen": "It is not waiting for an approval.",
-    "ApprovalOutdated": 'The request "{given}" is over. The open one is "{id}".',
-    "FormLacksName": 'Say who acts: send {{"by": "..."}} with your name in it.',
+    "ApprovalOutdated": 'The request "{given}" is no longer open. The open one is "{id}".',
+    "FormLacksName": 'Your name is missing: send {{"by": "..."}} with your name in it.',
     "FormLacksRequest": 'Add "request", with the ID that the current details show.',
     "CoordinatorTimedOut": "The coordinator did not answer. The command may have been applied: "
     "check `nodeward show {node}`.",

@@ -8,13 +8,12 @@ from nodeward.model.incidents import Evidence, Past, Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import worst
 from nodeward.model.wording import as_time, counted, listing, moment
-from nodeward.policies.coordinator import engines, gates
+from nodeward.policies.coordinator import engines, gates, offers
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
 from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
-from nodeward.policies.coordinator.commands import actions_for
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.notices import held_up
-from nodeward.policies.coordinator.pauses import stop_of
+from nodeward.policies.coordinator.pauses import ONLY_CHECKS, stop_of, stopped_checks
 from nodeward.policies.coordinator.state import Finished, State
 from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
@@ -61,15 +60,15 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     if engines.disagree(state):
         status.warnings.append(
             f"The engines {listing(sorted(state.engines))} have different policies or limits, and "
-            "the stricter ones hold. Give them the same files. An engine that has stopped is "
+            "the stricter ones apply. Give them the same files. An engine that has stopped is "
             "forgotten after 2 minutes."
         )
     if state.outbox.error:
         status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
     if state.channel.error:
-        status.warnings.append(f"The chat is behind: {state.channel.error}")
+        status.warnings.append(f"The chat could not be updated: {state.channel.error}")
     if error := paging.trouble(state):
-        status.warnings.append(f"The pager is behind: {error}. nodeward keeps trying.")
+        status.warnings.append(f"The pager could not be updated: {error}. nodeward keeps trying.")
     status.unmatched = [
         UnmatchedView(alert=one.name, since=as_time(one.alert.since), reason=one.reason)
         for one in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))
@@ -105,6 +104,7 @@ def _found_holds(state: State) -> Iterator[IncidentView]:
                 reason=reason.code,
                 since=as_time(found.hold.since),
                 cordoned=True,
+                actions=offers.named(reason),
             )
 
 
@@ -155,6 +155,7 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         "maxHealNodesPerDay": (used.heals_within(DAY, now), budgets.max_heal_nodes_per_day),
         "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.size)),
     }
+    checks = stopped_checks(pool)
     return PoolView(
         cluster=state.cluster,
         name=name,
@@ -163,7 +164,8 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         paused=text(gates.paused(state, name)) or None,
         breaker=text(pool.tripped.reason) if pool.tripped else None,
         dry_run=pool.spec.dry_run,
-        stop=stop_of(state, "") or stop_of(state, name) or None,
+        stop=stop_of(state, "") or stop_of(state, name) or (ONLY_CHECKS if checks else None),
+        stopped_checks=checks,
         stopped_with_all=bool(state.all_paused),
         blind=[
             BlindView(reason=why.code, title=title(why), message=text(why))
@@ -182,6 +184,8 @@ def _incident(
     reason = usage.explain(incident.node, incident.reason)
     if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):
         reason = Reason("WatchBroken", detail=state.watch_trouble)
+    said, actions = offers.offer(incident, reason, now)
+    cordoned = bool(facts and facts.cordoned and not (incident.hold and incident.hold.tainted))
     view = IncidentView(
         cluster=state.cluster,
         node=incident.node,
@@ -189,17 +193,22 @@ def _incident(
         pool=(facts.pool if facts else "") or None,
         faults=sorted(faults),
         phase=incident.phase,
-        waiting_for=text(reason) or None,
+        waiting_for=text(said) or None,
         reason=reason.code if reason else incident.phase.title().replace("-", ""),
         since=as_time(incident.opened_at),
-        cordoned=bool(facts and facts.cordoned and not (incident.hold and incident.hold.tainted)),
-        actions=actions_for(incident, now),
+        cordoned=cordoned,
+        takes_jobs=bool(facts and facts.ready and not cordoned),
+        actions=actions,
+        fault_to_heal=offers.fault_to_heal(said),
+        awaits_resume=offers.names_a_resume(said),
         turn=incident.turn,
         planned=incident.planned is not None,
     )
     if progress := incident.progress:
         view.ticket, view.ticket_error = progress.ticket or None, progress.ticket_error or None
         view.ticket_url = progress.filing.url or None
+        view.ticket_open = bool(progress.ticket) and not progress.ticket_is_closed
+        view.retry_steps = tuple(progress.stuck)
     if asked := incident.open_approval(now):
         view.approval = ApprovalView(id=asked.id, step=asked.step, expires=as_time(asked.expires))
     return view

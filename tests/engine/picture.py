@@ -18,5 +18,9 @@ async def test_take_the_picture(rig, browser):
         link = Links(temporal_ui=rig.temporal.ui_url).workflow(rig.name, machine.name)
         page = await open_workflow(context, link)
         await page.get_by_text("User Metadata").click()
-        await page.frame_locator("iframe").last.get_by_text("An approval to reboot").wait_for()
+        await (
+            page.frame_locator("iframe")
+            .last.get_by_text("Waiting for an approval to reboot")
+            .wait_for()
+        )
         await page.screenshot(path=IMAGES / "temporal-ui.png")

@@ -4,7 +4,7 @@ from tests.builders import ECC, LOST, PCIE, alert
 
 
 async def answer(rig, machine, step, verb="approve"):
-    asked = (await rig.waits(machine, f"An approval to {step}"))["approval"]
+    asked = (await rig.waits(machine, f"Waiting for an approval to {step}"))["approval"]
     await rig.command(verb, machine, approval=asked["id"])
 
 
@@ -13,16 +13,16 @@ async def test_each_step_waits_for_its_own_approval(rig):
     (machine,) = await rig.start(rule={"approve": steps})
     job = await rig.pod(machine, "job")
     await rig.fire(alert(ECC, machine))
-    await rig.waits(machine, "An approval to cordon")
+    await rig.waits(machine, "Waiting for an approval to cordon")
     assert not machine.cordoned
     await answer(rig, machine, "cordon")
     await answer(rig, machine, "ticket", "deny")
     await rig.waits(machine, "denied the ticket")
     await rig.command("retry", machine)
-    await rig.waits(machine, "An approval to ticket")
+    await rig.waits(machine, "Waiting for an approval to ticket")
     assert not rig.panel.tickets(machine)
     await answer(rig, machine, "ticket")
-    await rig.waits(machine, "An approval to drain")
+    await rig.waits(machine, "Waiting for an approval to drain")
     assert job()
     assert (await rig.status())["pools"][0]["budgets"]["maxHealNodesPerDay"]["used"] == 0
     await answer(rig, machine, "drain")
@@ -40,7 +40,7 @@ async def test_a_forced_drain_deletes_only_the_pods_that_a_person_saw(rig):
     database = await rig.pod(machine, "db")
     await rig.protect("db")
     await rig.fire(alert(LOST, machine))
-    await rig.waits(machine, "An approval to forceDrain")
+    await rig.waits(machine, "Waiting for an approval to forceDrain")
     assert (await rig.show(machine))["chapters"][0]["lines"] == [f"default/{rig.name}-db"]
     latecomer = await rig.pod(machine, "bare", owner=None)
     assert database()

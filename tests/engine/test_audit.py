@@ -37,7 +37,9 @@ async def test_every_step_is_on_record_and_no_secret_is(rig, slack, caplog, monk
 
     monkeypatch.setattr(PrometheusMetrics, "_query", nothing)
     await rig.waits(machine, phase="awaiting-repair")
-    await rig.until(lambda: slack.threads and "tracker is behind" in slack.threads[0].text)
+    await rig.until(
+        lambda: slack.threads and "ticket could not be updated" in slack.threads[0].text
+    )
     await rig.command("release", machine)
     await rig.released(machine)
 
@@ -90,10 +92,10 @@ async def test_the_temporal_uis_own_forms_approve_abort_and_retry(rig, browser):
     asked = (await rig.waits(machine, phase="awaiting-approval"))["approval"]["id"]
     handle = await rig.workflow(machine)
     for form, complaint in (
-        ([], "Say who acts"),
-        ([7], "Say who acts"),
+        ([], "Your name is missing"),
+        ([7], "Your name is missing"),
         (["night shift"], 'Add "request"'),
-        ([{"by": "night shift", "request": "older"}], "is over"),
+        ([{"by": "night shift", "request": "older"}], "is no longer open"),
     ):
         with pytest.raises(WorkflowUpdateFailedError) as refusal:
             await handle.execute_update("approve", args=form)

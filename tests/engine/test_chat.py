@@ -44,7 +44,7 @@ async def test_a_card_tells_the_cost_and_the_first_approver_decides(rig, slack):
     assert job()
 
     assert "drain is approved" in await press(slack, rig, approve, user="U0SECOND")
-    assert "U0SECOND) came first" in await press(slack, rig, deny)
+    assert "U0SECOND) already sent another command" in await press(slack, rig, deny)
     await rig.released(machine)
     await until(lambda: "back in service" in card.text and not card.buttons)
     assert slack.threads == [card]
@@ -74,7 +74,7 @@ async def test_over_socket_mode_a_card_reminds_expires_and_is_retried(rig, slack
     await rig.until(lambda: rig.has_limit(7))
     retry = card.buttons["retry"]
     assert "tried again" in await press(slack, rig, retry, socket=True)
-    assert "came first" in await press(slack, rig, retry, socket=True)
+    assert "already sent another command" in await press(slack, rig, retry, socket=True)
     await card_with(slack, "deny")
     await press(slack, rig, card, "deny", socket=True)
     await card_with(slack, "repaired", "denied the reboot")
@@ -90,7 +90,9 @@ async def test_a_broken_slack_delays_only_its_messages_and_none_is_doubled(rig, 
     await rig.fire(alert(LOST, waiting), alert(ECC, broken))
     await rig.waits(waiting, phase="awaiting-approval")
     assert "denied" in await rig.cli("deny", "--selector", f"pool={rig.name}")
-    assert any("The chat is behind" in warning for warning in (await rig.status())["warnings"])
+    assert any(
+        "The chat could not be updated" in warning for warning in (await rig.status())["warnings"]
+    )
 
     slack.lose_next_reply()
     slack.throttle(1, "conversations.history")

@@ -53,7 +53,7 @@ async def test_a_check_gives_way_to_a_job_and_waits_for_one(rig, kubelet):
     kubelet.program = lambda *_: None
     machine = await rig.add_machine(kubelet_port=kubelet.port)
     await rig.start(0, checks=[{"name": "nccl", "podTemplate": rig.name, "every": "1h"}])
-    await rig.waits(machine, "The test pod to end")
+    await rig.waits(machine, "Waiting for the test pod to end")
     await rig.until(lambda: kubelet.ran("test"))
 
     container = CONTAINERS["containers"][0] | {"resources": {"limits": {GPU: "8"}}}
@@ -61,7 +61,7 @@ async def test_a_check_gives_way_to_a_job_and_waits_for_one(rig, kubelet):
     await rig.create(PODS, {"metadata": {"name": rig.name}, "spec": spec})
     await rig.released(machine, reboots=0)
     await rig.until(lambda: rig.name in [p["metadata"]["name"] for p in rig.fleet.pods_on(machine)])
-    assert f"gave way: default/{rig.name} waits for GPUs" in await rig.timeline(machine)
+    assert f"was cancelled: default/{rig.name} waits for GPUs" in await rig.timeline(machine)
 
     kubelet.program = lambda *_: (0, "")
     await rig.cli("test", machine.name, "--check", "nccl")

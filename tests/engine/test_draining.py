@@ -104,7 +104,7 @@ async def test_a_hung_pod_is_rebooted_away_and_no_reset_is_tried_under_it(rig):
 
     await rig.released(machine)
     timeline = await rig.timeline(machine)
-    assert f"well past the grace period: default/{rig.name}-train" in timeline
+    assert f"long after the grace period: default/{rig.name}-train" in timeline
     assert "resetGpu" not in timeline
 
 

@@ -66,7 +66,7 @@ async def test_a_dead_kubelet_leads_to_the_power_button_or_to_a_person(rig):
 
     await rig.released(power_cycled, reboots=0)
     assert len(power_cycled.power_cycles) == 1
-    await rig.waits(by_hand, "The kubelet is dead", phase="needs-person")
+    await rig.waits(by_hand, "The kubelet is down", phase="needs-person")
     assert not by_hand.power_cycles
 
 

@@ -71,7 +71,7 @@ async def test_a_driver_upgrade_an_opt_out_and_maintenance_keep_the_engine_away(
 
     await rig.waits(upgrading, "GPU Operator is upgrading")
     await rig.waits(opted_out, "opted out")
-    await rig.waits(planned, "on-call has it in maintenance")
+    await rig.waits(planned, "on-call put the node in maintenance")
     assert not any(machine.cordons for machine in rig.machines)
 
     await rig.patch(upgrading, labels={UPGRADE: "upgrade-done"})

@@ -41,9 +41,9 @@ async def test_an_uncordon_is_undone_until_the_engine_stops_fighting(rig):
         await rig.until(lambda count=count: len(machine.cordons) == count)
 
     await rig.patch(machine, unschedulable=False)
-    await rig.waits(machine, "stopped fighting", phase="needs-person")
+    await rig.waits(machine, "stopped cordoning", phase="needs-person")
     await rig.until(
-        lambda: any("stopped fighting" in e["body"] for e in rig.panel.tickets(machine, "updated"))
+        lambda: any("stopped cordoning" in e["body"] for e in rig.panel.tickets(machine, "updated"))
     )
     assert not machine.cordoned
 
@@ -79,7 +79,9 @@ async def test_an_approval_is_for_one_request(rig):
     await rig.waits(machine, "on-call denied the reboot", phase="needs-person")
     await rig.command("retry", machine)
     await rig.waits(machine, phase="awaiting-approval")
-    assert "is over" in await rig.cli("approve", machine.name, "--id", first["id"], status=4)
+    assert "is no longer open" in await rig.cli(
+        "approve", machine.name, "--id", first["id"], status=4
+    )
     assert not machine.reboots
 
     await rig.cli("approve", machine.name)
@@ -125,7 +127,7 @@ async def test_after_an_abort_an_uncordon_is_not_fought_and_is_no_repair(rig):
     await rig.waits(machine, "maxHealConcurrency")
     await rig.command("abort", machine)
     await rig.patch(machine, unschedulable=False)
-    await rig.waits(machine, "aborted, then uncordoned", phase="aborted")
+    await rig.waits(machine, "aborted, and the node was then uncordoned", phase="aborted")
 
     await rig.command("release", machine)
     await rig.closed(machine)

@@ -95,7 +95,7 @@ async def test_a_collector_runs_before_the_reboot_and_a_repair_meets_the_own_tes
 
     burn[0] = None
     await rig.command("repaired", machine)
-    await rig.waits(machine, "The test pod to end")
+    await rig.waits(machine, "Waiting for the test pod to end")
     await rig.command("abort", machine)
     await rig.until(lambda: not task_pods_left(rig))
     burn[0] = 0, ""

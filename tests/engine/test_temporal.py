@@ -77,7 +77,7 @@ async def test_resetting_a_remediation_sends_no_second_reboot(rig):
     (machine,) = await rig.start(cluster={"reboot": {"command": rig.reboot_command}})
     machine.ignores_reboots = True
     await rig.fire(alert(LOST, machine))
-    await rig.waits(machine, "A new boot ID")
+    await rig.waits(machine, "come back with a new boot ID")
     handle = await rig.workflow(machine)
     await reset(rig, handle)
 
@@ -164,7 +164,7 @@ async def test_a_last_run_that_cannot_be_read_pauses_every_pool(rig, monkeypatch
     monkeypatch.setattr(decide_cluster, "_TRY_TO_RECOVER_FOR", 0.1)
     await (await rig.workflow()).terminate()
     await rig.fire(alert(LOST, machine))
-    await rig.waits(machine, "no record of the budget")
+    await rig.waits(machine, "the record of how much budget was used is missing")
     assert "is paused" in (await rig.until(rig.alarms))[0]["title"]
     assert not machine.cordons
 
@@ -179,7 +179,7 @@ async def test_an_empty_temporal_adopts_held_nodes_and_starts_paused(rig, small_
 
     rig.temporal = small_temporal
     await rig.start(0, budget={"maxHealConcurrency": 1})
-    await rig.waits(queued, "no record of the budget")
+    await rig.waits(queued, "the record of how much budget was used is missing")
     assert (await rig.waits(rebooting, "paused"))["id"] == incident
 
     await rig.cli("resume", "gpu")
@@ -204,7 +204,7 @@ async def test_a_temporal_that_is_emptied_under_a_running_engine(rig, small_temp
         return (await rig.post(alert(LOST, late))).is_success
 
     await until(accepted)
-    await rig.waits(late, "no record of the budget")
+    await rig.waits(late, "the record of how much budget was used is missing")
     await rig.pause(False)
     await rig.released(late)
 

@@ -24,7 +24,7 @@ async def test_closing_the_ticket_as_done_verifies_and_a_failure_reopens_it(rig)
         assert MODEL.replace(" ", "-") in ticket.body
 
         tracker.close(ticket, done=False, by="triage")
-        await rig.waits(machine, "which releases nothing", phase="awaiting-repair")
+        await rig.waits(machine, "which does not release the node", phase="awaiting-repair")
         tracker.close(ticket, done=True, by="technician")
         await until(lambda: ticket.open and any("7 of 8" in said for said in ticket.comments))
         assert machine.cordoned

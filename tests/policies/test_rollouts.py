@@ -41,7 +41,7 @@ def test_each_node_is_rebooted_once_and_the_repair_budget_is_not_spent():
     site = Site(6, budget={"maxHealNodesPerHour": 1}, repeatOffender={"incidents": 2})
     site.roll(max_unavailable=2)
     assert site.held == ["n0"]
-    assert site.rollout().waiting_for.startswith("The canary, n0.")
+    assert site.rollout().waiting_for.startswith("Waiting for the canary, n0.")
     site.run()
     assert site.count("reboot") == dict.fromkeys(site.nodes, 1)
     assert (most_held(site), site.held, site.ticketed) == (2, [], set())

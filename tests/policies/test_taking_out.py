@@ -186,7 +186,7 @@ def test_it_warns_when_the_pods_were_not_seen_to_end():
     take_out(site)
     site.run()
     assert site.view("n0").phase is Phase.TAKEN_OUT
-    assert "not all were seen to end" in site.waiting_for("n0")
+    assert "some may still be running" in site.waiting_for("n0")
 
 
 def test_it_does_not_come_between_an_action_and_its_reboot():

@@ -61,7 +61,7 @@ async def test_commands_and_approvals_under_polling_survive_a_restart(rig):
         await rig.fire(alert(NVLINK, approved))
         asked = (await rig.waits(approved, phase="awaiting-approval"))["approval"]
         await rig.command("approve", approved, approval=asked["id"])
-        await rig.waits(approved, "A new boot ID")
+        await rig.waits(approved, "come back with a new boot ID")
 
     before, after = await restart(rig, approved)
     assert after == before

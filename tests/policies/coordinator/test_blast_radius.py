@@ -134,7 +134,7 @@ def test_outside_a_window_a_node_is_cordoned_and_not_disturbed():
     world = World(maintenanceWindows=[{"start": "02:00", "end": "03:00", "timeZone": "Asia/Tokyo"}])
     world.fire("n0")
     assert (world.held, world.permitted) == (["n0"], [])
-    assert "maintenanceWindows opens at 2027-01-15 17:00:00 UTC" in world.waiting_for("n0")
+    assert "(maintenanceWindows) opens at 2027-01-15 17:00:00 UTC" in world.waiting_for("n0")
     world.wait(world.wake_at - world.now)
     assert world.permitted == ["n0"]
 

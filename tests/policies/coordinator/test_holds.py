@@ -69,7 +69,7 @@ def test_such_a_node_is_adopted_once_a_policy_selects_it():
     lose_the_records(world)
     world.set_policies(other=spec("other"))
     world.set_policies(gpu=spec())
-    assert "no record of the budget" in world.waiting_for("n0")
+    assert "the record of how much budget was used is missing" in world.waiting_for("n0")
 
 
 @pytest.mark.parametrize("paused", [False, True])

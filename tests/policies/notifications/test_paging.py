@@ -217,7 +217,7 @@ def test_a_pager_that_is_down_delays_nothing_and_then_hears_what_is_still_true()
     site.fire("n1")
     site.let(3 * MINUTE)
     assert len(site.calls) < 18
-    assert "The pager is behind: pager.test answered 503" in site.status().warnings[0]
+    assert "The pager could not be updated: pager.test answered 503" in site.status().warnings[0]
     site.answer(Verb.APPROVE, "n0")
     site.run()
     assert site.count("release") == {"n0": 1}
