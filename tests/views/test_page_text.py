@@ -29,7 +29,7 @@ def test_no_template_quotes_a_buttons_command_or_a_clock_time():
 @pytest.mark.parametrize(
     ("reason", "words"),
     [
-        (Reason("RolloutRateSpent", value=2, until=NOW + 56 * 60 + 5), "turn is in 56 min."),
+        (Reason("RolloutRateSpent", value=2, until=NOW + 56 * 60 + 5), "starts in 56 min."),
         (Reason("InMaintenance", by="x", until=NOW + 3900), "for another 1 h 5 min."),
         (Reason("InMaintenance", by="x", until=NOW - 60), "until 2027-01-15 07:59:00 UTC."),
         (Reason("PausedBy", by="x", since=NOW - 3 * 86400), "since 3 days ago"),
