@@ -642,6 +642,12 @@ spec:
                     enum:
                     - ticket
                     - force
+              approve:
+                description: The steps that need approval for every fault, beside each fault's own.
+                type: array
+                items:
+                  type: string
+                  pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
               approveAbove:
                 description: Ask a person before a drain ends jobs that hold many GPUs.
                 type: object

@@ -154,6 +154,8 @@ def read_documents(file: Path) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
+        if "but got '{'" in str(error.problem):
+            hint = '. Inside {...}, write "${NAME}" in quotes'
         raise ConfigError(f"{file}:{line}: this is not YAML: {error.problem}{hint}") from error
     except (
         yaml.YAMLError,

@@ -77,7 +77,9 @@ def bundle_of(
         cards=cards[:_MOST_CARDS],
         readings=_readings(suspects, series, last_heard)[:_MOST_READINGS],
         conditions=[
-            one_line(f"{c.type} is {c.status} since {moment(c.since)}: {c.reason} {c.message}")
+            one_line(
+                f"{c.type} is {c.status} since {moment(c.since)}: {c.reason} {c.message}"
+            ).rstrip(":")
             for c in node.conditions[:_MOST_CONDITIONS]
         ],
     )

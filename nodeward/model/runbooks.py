@@ -64,7 +64,7 @@ def action_or(*built_in: str) -> AfterValidator:
         allowed = [*built_in, *(actions or ())]
         if step in allowed or (step.is_action and actions is None):
             return step
-        own = ". The config's `actions` defines steps of your own" * step.is_action
+        own = ". Define it in the config's `actions`, or give `rehearse` --action" * step.is_action
         raise ValueError(
             f'"{step}" is not allowed{did_you_mean(step, allowed)}. '
             f"Allowed: {', '.join(allowed)}{own}"

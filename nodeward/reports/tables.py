@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nodeward.model.wording import counted
 from nodeward.reports.offenders import Offender
 from nodeward.reports.totals import Figures
 
@@ -62,7 +63,8 @@ def groups(heading: str, each: Sequence[tuple[str, Figures]]) -> Sheet:
 def queues(columns: Sequence[tuple[str, Figures]]) -> Sheet:
     each = [
         {
-            q.limit: f"{span(q.hours)} for {q.incidents}, longest {span(q.longest_hours)}"
+            q.limit: f"{span(q.hours)} for {counted(q.incidents, 'incident')}, "
+            f"longest {span(q.longest_hours)}"
             for q in figures.queued
         }
         for _, figures in columns

@@ -137,5 +137,8 @@ def select_nodes(clusters: Sequence[Cluster], text: str) -> list[tuple[Cluster, 
         if names := sorted(node.name for node in nodes if selector.matches(node.labels)):
             selected.append((cluster, names))
     if not selected:
-        raise NotFoundError(f'No node matches "{one_line(text)}".')
+        raise NotFoundError(
+            f'No node has labels that match "{one_line(text)}". To name nodes, write '
+            '"kubernetes.io/hostname in (a,b)".'
+        )
     return selected

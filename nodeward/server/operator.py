@@ -77,7 +77,7 @@ class PauseBody(View):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if bool(self.pool) == self.all:
-            raise ValueError("Give either a pool or all")
+            raise ValueError("Give either a pool or all (--all)")
         return self
 
 

@@ -243,6 +243,7 @@ def test_a_window_can_hold_back_the_reboot_of_a_node_that_it_lets_drain():
     ("policy", "asks"),
     [
         ({"rule": {"approve": ["reboot"]}}, True),
+        ({"approve": ["reboot"]}, True),
         ({"rules": {LOST: {"approve": ["reboot"]}}}, False),
         ({"plannedWork": {"approve": ["reboot"]}}, True),
         ({"rule": {"approve": ["reboot"]}, "plannedWork": {"approve": []}}, False),
@@ -257,6 +258,13 @@ def test_a_reboot_needs_the_approval_that_every_repair_needs(policy, asks):
         site.ask(Verb.APPROVE, "n0", approval=site.view("n0").approval.id)
         site.run()
     assert site.rollout().done == ["n0"]
+
+
+def test_a_policys_own_approve_covers_every_fault_and_the_harsher_remedies():
+    site = Site(1, approve=["resetGpu"])
+    site.fire("n0")
+    site.run()
+    assert (site.view("n0").approval.step, site.count("reboot")) == ("reboot", {})
 
 
 def test_a_deleted_node_is_skipped_and_somebody_elses_cordon_is_waited_for():

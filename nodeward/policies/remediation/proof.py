@@ -9,6 +9,7 @@ from nodeward.faults.hosts import RDMA_LINK_DOWN
 from nodeward.faults.readings import Readings
 from nodeward.model.fields import format_duration
 from nodeward.model.nodes import Node
+from nodeward.model.planned import PLANNED
 from nodeward.model.wording import counted, listing
 from nodeward.policies.matching.node_faults import still_shown
 from nodeward.policies.remediation.activities import VerifyInput
@@ -79,11 +80,11 @@ def checked(
     if gone:
         said.append(f"They show {listing(gone)} gone")
     if by_xid:
-        said.append(f"They hold no new Xid of {listing(by_xid)}")
+        said.append(f"They show no new Xid for {listing(by_xid)}")
     by_host = {fault: metrics for fault in asked.faults if (metrics := host.checked(fault))}
     for fault, metrics in by_host.items():
         said.append(f"Fresh readings of {listing(metrics)} show {fault} gone")
     by_the_node = DEVICE_LOST, ALLOCATABLE_LOW, FEWER_THAN_PEERS, NOT_READY
-    if unread := sorted({*asked.faults} - {*gone, *by_xid, *by_host, *by_the_node}):
+    if unread := sorted({*asked.faults} - {*gone, *by_xid, *by_host, *by_the_node, *PLANNED}):
         said.append(f"No reading was checked for {listing(unread)}")
     return ". ".join(said) + "."

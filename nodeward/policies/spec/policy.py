@@ -36,7 +36,7 @@ from nodeward.policies.spec.checks import ActiveTest, Check
 from nodeward.policies.spec.drains import Drain, DrainPlan, Impact
 from nodeward.policies.spec.planned import PlannedWork
 from nodeward.policies.spec.selectors import NodeSelector
-from nodeward.policies.spec.unhealthy import Condition
+from nodeward.policies.spec.unhealthy import Approvable, Condition
 from nodeward.policies.spec.windows import Window
 
 _IGNORE = "ignore"
@@ -127,6 +127,8 @@ class Spec(Section):
     """How long each step may take."""
     drain: Drain = Drain()
     """How jobs leave a node."""
+    approve: list[Approvable] = []
+    """The steps that need approval for every fault, beside each fault's own."""
     approve_above: Impact | None = None
     """Ask a person before a drain ends jobs that hold many GPUs."""
     verify: Verify = Verify()
@@ -211,7 +213,10 @@ class Spec(Section):
             # A policy that acts on a missing GPU does so however that is found.
             own: dict[str, Any] = {"type": FEWER_THAN_PEERS, "runbook": None, "matchers": []}
             unlisted[FEWER_THAN_PEERS] = lost.model_copy(update=own)
-        return unlisted | listed
+        return {
+            name: one.model_copy(update={"approve": sorted({*one.approve, *self.approve})})
+            for name, one in (unlisted | listed).items()
+        }
 
     @cached_property
     def gpu_faults(self) -> list[str]:

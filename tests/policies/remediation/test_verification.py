@@ -77,8 +77,8 @@ def test_another_faults_reading_keeps_the_node_out_and_climbs_no_rung():
     ("fault", "end"),
     [
         (HOT, f"1 GPU. They show {HOT} gone."),
-        (LOST, f"1 GPU. They hold no new Xid of {LOST}."),
-        (ECC, f"1 GPU. They hold no new Xid of {ECC}."),
+        (LOST, f"1 GPU. They show no new Xid for {LOST}."),
+        (ECC, f"1 GPU. They show no new Xid for {ECC}."),
         ("RDMALinkDown", "1 GPU. No reading was checked for RDMALinkDown."),
         ("OurOwnFault", "1 GPU. No reading was checked for OurOwnFault."),
     ],
