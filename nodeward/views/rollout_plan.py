@@ -72,7 +72,7 @@ def plan_of(state: State, scope: Scope, order: Order, pods: Mapping[str, list[Po
     seconds = _duration(order, settings, at_once, each)
     how = [f"Pool {name}: {', '.join(runbook.steps)}." for name, runbook in runbooks.items()]
     how.append(
-        f"{order.nodes[0]} is the canary (it goes first), if it is free. Then it takes {at_once} at a "
+        f"{order.nodes[0]} is the canary, and goes first if it is free. Then {at_once} at a "
         "time."
     )
     if room < settings.max_unavailable:
