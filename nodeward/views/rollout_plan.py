@@ -72,8 +72,7 @@ def plan_of(state: State, scope: Scope, order: Order, pods: Mapping[str, list[Po
     seconds = _duration(order, settings, at_once, each)
     how = [f"Pool {name}: {', '.join(runbook.steps)}." for name, runbook in runbooks.items()]
     how.append(
-        f"{order.nodes[0]} is the canary, and goes first if it is free. Then {at_once} at a "
-        "time."
+        f"{order.nodes[0]} is the canary, and goes first if it is free. Then {at_once} at a time."
     )
     if room < settings.max_unavailable:
         how.append(f"The policy limits its speed: {text(set_by)}.")

@@ -194,6 +194,7 @@ async def _complains(config, words):
     return any(words in finding.message for finding in await check(config, {}))
 
 
+@pytest.mark.slow
 async def test_a_file_keeps_its_name_and_a_storm_stays_bounded(rig, kubectl, monkeypatch):
     await rig.prepare(0, budget={"maxHealConcurrency": 7})
     config = configure(rig)

@@ -85,6 +85,7 @@ async def test_every_step_is_on_record_and_no_secret_is(rig, slack, caplog, monk
         assert secret not in written
 
 
+@pytest.mark.slow
 async def test_the_temporal_uis_own_forms_approve_abort_and_retry(rig, browser):
     (machine,) = await rig.start(rule={"approve": ["reboot"]})
     machine.ignores_reboots = True

@@ -8,6 +8,7 @@ from tests.builders import LOST, PCIE, alert
 from tests.gangs import COMMANDS, Kueue, Volcano, end_pod
 
 
+@pytest.mark.slow
 async def test_volcano_restarts_a_gang_once_and_its_last_retry_is_a_persons_to_spend(rig):
     volcano = Volcano(rig)
     async with volcano.installed():

@@ -43,7 +43,7 @@ async def test_a_heal_leaves_only_the_time_of_the_release(rig):
     assert [*after["metadata"]["annotations"]] == ["nodeward.dev/released-at"]
     assert after["spec"] == before["spec"]
     await rig.until(lambda: not rig.fleet.pods_on(machine))
-    assert "only what the scheduler reports" in await rig.timeline(machine)
+    assert "the scheduler's view alone" in await rig.timeline(machine)
     assert await (await rig.workflow(machine)).result() == "Uncordoned, and back in service."
 
 

@@ -34,6 +34,7 @@ async def test_the_embedded_temporal_keeps_incidents_and_budgets_across_a_kill(r
     await rig.released(broken, reboots=0)
 
 
+@pytest.mark.slow
 async def test_a_receiver_alone_stores_alerts_for_a_worker_that_comes_later(rig):
     (machine,) = await rig.prepare()
     await rig.spawn("serve", "--no-worker")
@@ -60,6 +61,7 @@ async def test_a_kill_just_after_the_reboot_command_sends_no_second_one(rig):
 
 
 @pytest.mark.usefixtures("alerting")
+@pytest.mark.slow
 async def test_check_passes_a_sound_installation(rig, alertmanager):
     services = rig.prometheus | {"alertmanager": {"url": alertmanager}, "shippedRules": True}
     await rig.prepare(config=services, cluster=rig.power_cycle)

@@ -48,6 +48,7 @@ async def test_an_uncordon_is_undone_until_the_engine_stops_fighting(rig):
     assert not machine.cordoned
 
 
+@pytest.mark.slow
 async def test_the_commands_show_and_end_an_incident_with_no_tracker(rig):
     machine, healthy = await rig.start(2, config={"tickets": None})
     await rig.fire({**alert(ECC, machine), "annotations": {"summary": "[red]bank 3\x1b[2J"}})

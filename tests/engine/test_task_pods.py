@@ -69,6 +69,7 @@ async def test_only_a_diagnostic_that_ran_and_passed_releases_a_node(rig, kubele
     await rig.until(lambda: not task_pods_left(rig))
 
 
+@pytest.mark.slow
 async def test_a_collector_runs_before_the_reboot_and_a_repair_meets_the_own_test(rig, kubelet):
     burn = [(1, "NCCL WARN unhandled cuda error")]
 

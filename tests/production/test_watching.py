@@ -105,6 +105,7 @@ async def test_a_worker_that_has_gone_is_missed(rig, monkeypatch):
     await until(lambda: is_up(False))
 
 
+@pytest.mark.slow
 async def test_when_temporal_goes_a_scrape_still_ends_and_the_whole_log_is_json(rig, ca):
     async def is_up():
         reply = await rig.http.get(f"{rig.url}/metrics")

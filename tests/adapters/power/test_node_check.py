@@ -21,7 +21,7 @@ async def check(driver, *, twin=False, **machine):
         scheduler.inventory.put("gpu-2", replace(scheduler.node, name="gpu-2"))
     scheduler.follow, before = asyncio.Event().wait, scheduler.node
     scheduler.inventory.loaded.set()
-    adapters = Adapters("lab", scheduler, None, {Step.POWER_CYCLE: driver}, None, None)
+    adapters = Adapters("lab", scheduler, None, {Step.POWER_CYCLE: driver}, None, None, {})
     cluster = Cluster.model_validate({"name": "lab", "kubernetes": {}})
     (finding,) = await check_in_cluster(cluster, adapters, NODE, None)
     assert scheduler.node == before

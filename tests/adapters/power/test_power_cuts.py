@@ -198,7 +198,10 @@ async def test_handover_restores_the_power_and_a_release_waits_for_it(bmc):
         require_power(bmc.cluster.node)
 
     drivers = dict.fromkeys((Step.REBOOT, Step.POWER_CYCLE), bmc.driver())
-    done, adapters = handover.Handover(), Adapters("lab", bmc.cluster, None, drivers, None, None)
+    done, adapters = (
+        handover.Handover(),
+        Adapters("lab", bmc.cluster, None, drivers, None, None, {}),
+    )
     await handover._undo(done, adapters, bmc.cluster.node)
     assert (done.undone, bmc.resets) == (["lab/gpu-1: powered it on again"], CYCLE)
     require_power(bmc.cluster.node)

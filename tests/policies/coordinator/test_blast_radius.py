@@ -144,7 +144,10 @@ def test_a_dry_run_plans_with_the_budgets_and_leaves_nothing_behind():
     world = World(dryRun=True, budget=budget, rule={"approve": ["reboot"]})
     first, *_ = world.fire("n0", "n1", "n2", xid="79")
     assert "would cordon, drain, reboot (once approved), verify" in world.waiting_for("n0")
-    assert "would cordon, then wait. maxHealConcurrency" in world.waiting_for("n1")
+    assert (
+        "would cordon, then wait. Waiting for a free slot: maxHealConcurrency"
+        in world.waiting_for("n1")
+    )
     assert "would wait. maxUnavailable" in world.waiting_for("n2")
     world.wait(HOUR)
     assert not (
