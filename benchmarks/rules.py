@@ -166,7 +166,13 @@ async def main(folder):
     figure("GPUs that were scraped", gpus, at_least=asked.nodes * GPUS)
     figure("alerts on this healthy fleet", raised, at_most=0)
     total = sum(map(median, groups.values()))
-    figure("share of its interval, summed over the groups", total, "%", at_most=20)
+    figure(
+        "share of its interval, for the slowest group",
+        max(map(median, groups.values())),
+        "%",
+        at_most=20,
+    )
+    figure("the same, summed over the groups", total, "%", at_most=20)
     # Other work on the machine stretches the times above, and hardly this.
     figure("CPU that the rules add, as a share of one core", cpu, "%")
     for (name, every), shares in groups.items():

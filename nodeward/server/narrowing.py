@@ -10,6 +10,7 @@ from nodeward.reports.history import IncidentHistory
 from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster
 from nodeward.views.models import IncidentView, NodeView, RolloutSummary, RolloutView, Status
+from nodeward.views.status import undelivered
 
 Places = Mapping[str, Mapping[str, Cluster]]
 
@@ -26,6 +27,7 @@ def keep_own_pools(status: Status, cluster: Cluster, state: State) -> None:
     # The first warning says why a status is incomplete. Most others may name any pool or node.
     status.warnings = status.warnings[: len(status.incomplete)]
     status.warnings += (blind.message for pool in status.pools for blind in pool.blind)
+    status.warnings += undelivered(state)
 
 
 def _hider(access: Access) -> Callable[[str], str]:

@@ -154,10 +154,14 @@ class OperatorService:
             raise ServiceError(cluster.workflows.not_deciding(reading.failure))
         known = cluster.inventory.nodes.get(node)
         past = PastIncidents(cluster.workflows, cluster.history)
-        view.chapters = await past.chapters(node, known.uid if known else "")
+        uid, is_narrowed = known.uid if known else "", self._access.caller.is_narrowed()
+        view.chapters = await past.chapters(node, uid, only_here=is_narrowed)
         remediation = await cluster.workflows.remediation(node)
         if remediation and (
-            view.incident is None or view.incident.id == remediation.assignment.incident
+            view.incident.id == remediation.assignment.incident
+            if view.incident
+            # The node may have been in another pool then, with another team's jobs.
+            else cluster.has_pool(remediation.assignment.pool)
         ):
             view = with_remediation(view, remediation)
             view.workflow_url = cluster.links.workflow(cluster.name, node) or None

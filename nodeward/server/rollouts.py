@@ -126,6 +126,8 @@ class RolloutService:
                 f"nodeward may not act on {listing(names)}: each has opted out, is in a dry "
                 "run, or is not selected by exactly one policy."
             )
+        if name in state.rollouts and not has_rollout(cluster, state, name):
+            raise BadRequestError(f"The name {name} is taken. Choose another.")
         if refusal := rollouts.why_not_started(state, name, len(pools)):
             raise BadRequestError(text(refusal))
         if not (most := share_of(body.max_unavailable, len(pools), round_up=True)):

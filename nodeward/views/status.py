@@ -63,12 +63,7 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
             "the stricter ones apply. Give them the same files. An engine that has stopped is "
             "forgotten after 2 minutes."
         )
-    if state.outbox.error:
-        status.warnings.append(f"An alarm has not reached the tracker: {state.outbox.error}.")
-    if state.channel.error:
-        status.warnings.append(f"The chat could not be updated: {state.channel.error}")
-    if error := paging.trouble(state):
-        status.warnings.append(f"The pager could not be updated: {error}. nodeward keeps trying.")
+    status.warnings += undelivered(state)
     status.unmatched = [
         UnmatchedView(alert=one.name, since=as_time(one.alert.since), reason=one.reason)
         for one in (*state.unmatched.values(), *islice(_listed(state), MOST_UNMATCHED))
@@ -86,6 +81,16 @@ def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
     ]
     status.warnings += after_upgrade(state.upgraded_at, now, news)
     return status
+
+
+def undelivered(state: State) -> Iterator[str]:
+    """Why people may not be told."""
+    if state.outbox.error:
+        yield f"An alarm has not reached the tracker: {state.outbox.error}."
+    if state.channel.error:
+        yield f"The chat could not be updated: {state.channel.error}"
+    if error := paging.trouble(state):
+        yield f"The pager could not be updated: {error}. nodeward keeps trying."
 
 
 def _found_holds(state: State) -> Iterator[IncidentView]:

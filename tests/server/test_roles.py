@@ -189,6 +189,18 @@ async def test_a_narrowed_caller_changes_nothing_outside(fleet):
     assert (bool(fleet.lab.state.all_paused), bool(fleet.far.state.all_paused)) == (False, True)
 
 
+async def test_a_narrowed_caller_cannot_take_the_name_of_another_pools_rollout(fleet):
+    await fleet.json("admin", "rollouts/start", {"name": "lab/old", "selector": "pool=b"})
+    fleet.lab.pause(pool="b")
+    reply = await fleet.call("admin-of-a", "rollouts/plan", {"name": "old", "selector": "gpu"})
+    assert (reply.status_code, "is taken" in reply.text) == (400, True)
+
+
+async def test_a_narrowed_caller_hears_that_the_chat_is_down(fleet):
+    fleet.lab.state.channel.error = "Slack does not answer"
+    assert "Slack does not answer" in (await fleet.call("admin-of-a", "status")).text
+
+
 async def test_each_of_a_persons_groups_gives_its_role_only_in_its_own_place(fleet):
     person = in_groups("staff, viewer,admin-of-a")
     fleet.lab.fire("lab-a1", "lab-b1")

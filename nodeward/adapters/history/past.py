@@ -17,12 +17,12 @@ class PastIncidents:
     def __init__(self, workflows: Workflows, history: History | None) -> None:
         self._workflows, self._history = workflows, history
 
-    async def chapters(self, node: str, uid: str) -> list[Chapter]:
+    async def chapters(self, node: str, uid: str, *, only_here: bool = False) -> list[Chapter]:
         elsewhere: list[Chapter] = []
         try:
             # Records move from the coordinator to the database, so in this order none is missed.
             state = (await self._workflows.replica.read()).state
-            if incident := state.incidents.get(node):
+            if not only_here and (incident := state.incidents.get(node)):
                 elsewhere = chapter(_ELSEWHERE, [*map(_describe, incident.record.earlier[::-1])])
             its = (one for one in state.finished.values() if one.record and one.record.node == node)
             found = [past for one in its if (past := past_incident(one)) and uid in ("", past.uid)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nodeward.model import rollouts
 from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Phase, Verb
+from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.incident import Incident
@@ -82,9 +82,10 @@ def _of_holds(state: State) -> Iterator[Need]:
 
 def _is_unanswered(incident: Incident) -> bool:
     """The phase alone does not say: it outlasts an answer until the next step has begun."""
-    last, progress = incident.last_command, incident.progress
+    progress = incident.progress
+    trouble = progress.reason.cause if progress and progress.reason else None
     # Whoever denies a step knows that the node waits.
-    if incident.commands or incident.aborted_by or (last and last.verb is Verb.DENY):
+    if incident.commands or incident.aborted_by or (trouble and trouble.code == "Denied"):
         return False
     if incident.alarm or incident.cordon_approval or incident.cordon_unanswered:
         return True

@@ -25,6 +25,7 @@ def review(state: RemediationState, now: float) -> None:
         state.outbox.refs.setdefault(assignment.ticket, assignment.filing)
     if assignment.aborted_by:
         _abort(state, assignment.aborted_by, now)
+        _prepare_retry(state, now)
     elif not state.rebooting:
         # During a reboot, commands wait until the node boots or times out. An abort does not.
         planned.follow(state, now)
@@ -126,6 +127,15 @@ def _abort(state: RemediationState, by: str, now: float) -> None:
         tickets.update(state, aborted, now)
 
 
+def _prepare_retry(state: RemediationState, now: float) -> None:
+    """A worse fault changes what a retry does, and the person must see that first."""
+    due = (evidence for evidence in state.unexplained if evidence in state.assignment.due)
+    runbook = worst(state.runbooks[evidence.fault] for evidence in due)
+    is_worse = runbook and state.runbook and runbook.rank > state.runbook.rank
+    if runbook and is_worse and Step.AWAIT_PERSON not in runbook.steps and not state.stays_out:
+        _upgrade(state, runbook, now)
+
+
 def _apply_command(state: RemediationState, command: Command, now: float) -> None:
     if command.verb in (Verb.APPROVE, Verb.DENY):
         approvals.apply_answer(state, command, now)
@@ -181,6 +191,9 @@ def _retry(state: RemediationState) -> None:
         state.repair, state.boot_id = None, state.assignment.current_boot
         if state.runbook and Step.AWAIT_PERSON not in state.stuck:
             state.ladder = state.runbook.rungs
+    if state.stuck[:1] == [Step.VERIFY]:
+        # The person was told that this only verifies again.
+        state.ladder = []
     state.follow(*(state.stuck or [Step.AWAIT_PERSON]))
     if Step.AWAIT_PERSON in state.stuck:
         state.trouble_phase = Phase.AWAITING_REPAIR

@@ -118,6 +118,8 @@ export function manyNodesButton() {
   return options.length > 0 && button("Many nodes…", "fleet", onclick);
 }
 
+const NOT_HELD = " A node that nodeward has not cordoned is not verified: its faults are dismissed.";
+
 async function confirmMany({ verb, selector }) {
   const nodes = await lookAhead(selector, "GET", `api/v1/selection?${new URLSearchParams({ selector, verb })}`);
   let [lines, bodies] = [nodes, [{ selector }]];
@@ -132,7 +134,7 @@ async function confirmMany({ verb, selector }) {
   const words = wording(verb, count(lines.length, "node"));
   ask({
     ...words,
-    effect: words.effect && `For each node: ${words.effect}`,
+    effect: words.effect && `For each node: ${words.effect}${verb === "repaired" ? NOT_HELD : ""}`,
     chapters: [{ heading: selector, lines: [...lines.slice(0, MOST_LISTED), ...more] }],
     send: (given) => send("commands", bodies.map((body) => ({ verb, ...body, ...given })), selector),
   });

@@ -11,7 +11,7 @@ from nodeward.model.tickets import TicketRef
 from nodeward.policies.coordinator.pauses import spend_unknown
 from nodeward.policies.notifications.paging import PageResult
 from nodeward.views.pages import page_text
-from tests.builders import ECC
+from tests.builders import ECC, LOST
 from tests.policies.site import Site
 
 
@@ -77,6 +77,17 @@ def test_an_approval_is_one_page_through_a_restart_and_its_expiry_until_it_is_an
     site.ask(Verb.RELEASE, "n0")
     site.let()
     assert (site.open, site.state.pages, site.state.paged) == ({}, {}, {})
+
+
+def test_a_denial_does_not_silence_the_next_question():
+    site = OnCall(3, rules={LOST: {"approve": ["reboot"]}, ECC: {"approve": ["ticket"]}})
+    site.fire("n0")
+    site.let()
+    site.answer(Verb.DENY, "n0")
+    site.let()
+    site.fire("n0", fault=ECC)
+    site.let(MINUTE)
+    assert (site.view("n0").phase, len(site.open)) == (Phase.AWAITING_APPROVAL, 1)
 
 
 def test_each_question_after_an_answer_is_a_new_page_and_a_denial_is_none():

@@ -1,0 +1,29 @@
+"""A retry takes the steps that the person was shown, and no harsher one."""
+
+from nodeward.model.incidents import Phase, Verb
+from tests.builders import LOST, PCIE
+from tests.policies.site import Site
+
+
+def test_a_worse_fault_after_an_abort_shows_in_its_steps():
+    site = Site(1, rules={PCIE: {"runbook": "reset"}})
+    site.fire("n0", fault=PCIE, gpu="0")
+    site.ask(Verb.ABORT, "n0")
+    site.run()
+    assert "reboot" not in site.view("n0").retry_steps
+    site.fire("n0", fault=LOST)
+    site.run()
+    assert (site.view("n0").phase, site.done) == (Phase.ABORTED, [("cordon", "n0")])
+    assert "reboot" in site.view("n0").retry_steps
+
+
+def test_one_that_only_verifies_again_climbs_no_rung():
+    site = Site(1)
+    site.fire("n0")
+    site.run(until=lambda: site.doing("n0") == "verify")
+    site.ask(Verb.ABORT, "n0")
+    assert site.view("n0").retry_steps == ("verify", "uncordon")
+    site.broken = {"n0"}
+    site.ask(Verb.RETRY, "n0")
+    site.run()
+    assert (site.count("powerCycle"), site.ticketed) == ({}, {"n0"})
