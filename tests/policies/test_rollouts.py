@@ -4,6 +4,7 @@ import pytest
 
 from nodeward.model.fields import HOUR
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.nodes import Gpus, Hold
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.finished import recent_records
 from nodeward.reports.totals import Totals
@@ -302,6 +303,15 @@ def test_it_replaces_no_node():
     site = Site(1, setup={"remedies": [Step.REPLACE]}, runbooks=runbooks)
     site.roll(runbook="new")
     assert site.held == []
+
+
+def test_a_cordon_whose_decision_was_lost_strands_no_node():
+    site = Site(2)
+    site.change("n1", cordoned=True, hold=Hold("lost", ["Rollout"], site.now, "boot", Gpus()))
+    site.roll()
+    site.run()
+    assert (site.rollout().phase, site.held) == ("done", [])
+    assert site.count("reboot") == {"n0": 1, "n1": 1}
 
 
 def test_a_name_is_free_again_only_when_its_rollout_is_over():

@@ -41,7 +41,9 @@ def hold_found(state: State, node: str, hold: Hold, now: float) -> None:
         return
     # A worker may have died between writing a cordon and recording it.
     has_its_fault = incident and (incident.has_raised or {*incident.known_faults} & {*hold.faults})
-    is_recent = history and hold.since >= state.records_begin
+    # Planned work leaves no alert behind, so nothing else would bear its hold out.
+    is_planned = hold.faults and PLANNED.issuperset(hold.faults)
+    is_recent = (history or is_planned) and hold.since >= state.records_begin
     if found.records_lost or has_its_fault or is_recent:
         adopt(state, node, now)
 
