@@ -1,5 +1,7 @@
 """A rollout reboots healthy nodes, so it takes little at a time and gives way to every fault."""
 
+from dataclasses import replace
+
 import pytest
 
 from nodeward.model.fields import HOUR
@@ -305,10 +307,12 @@ def test_it_replaces_no_node():
     assert site.held == []
 
 
-def test_a_cordon_whose_decision_was_lost_strands_no_node():
+def test_a_cordon_whose_decision_was_lost_counts_and_strands_no_node():
     site = Site(2)
-    site.change("n1", cordoned=True, hold=Hold("lost", ["Rollout"], site.now, "boot", Gpus()))
+    hold = Hold("lost", ["Rollout"], site.now, "boot", Gpus())
+    site.inventory.put("n1", replace(site.inventory.nodes["n1"], cordoned=True, hold=hold))
     site.roll()
+    assert site.held == site.rollout().active == ["n1"]
     site.run()
     assert (site.rollout().phase, site.held) == ("done", [])
     assert site.count("reboot") == {"n0": 1, "n1": 1}

@@ -68,6 +68,7 @@ class Turns:
             facts = self._nodes.get(incident.node)
             if not (incident.work_outcome or (facts and facts.asks_for_reboot)):
                 planned.withdraw(self._state, incident, Reason("NoLongerAsks"), self._now)
+        self._active += map(self._begin, self._cordoned_unrecorded())
         for rack in self._racks():
             if not self._fill(rack):
                 break
@@ -85,6 +86,23 @@ class Turns:
     @property
     def _is_rate_spent(self) -> bool:
         return 0 < self._rollout.settings.max_per_hour <= len(self._rollout.turns)
+
+    def _cordoned_unrecorded(self) -> list[str]:
+        """A decision can be lost after its cordons. Those nodes have their turn, and count."""
+        state, rollout = self._state, self._rollout
+        adopted = {
+            node
+            for node, incident in state.incidents.items()
+            if incident.hold
+            and incident.hold.faults == [Kind.ROLLOUT]
+            and not (incident.work or incident.launched or incident.evidence)
+            and (pool := state.pool_of(node))
+            and rollouts.runbook_of(pool.spec, rollout.settings.runbook)
+        }
+        if not adopted:
+            return []
+        order = state.rollout_orders[rollout.name].nodes
+        return list(self._pending([node for node in order if node in adopted]))
 
     def _racks(self) -> Iterator[list[str]]:
         """The racks that may have a turn now: those that have begun, and then the next ones."""
