@@ -148,7 +148,7 @@ def test_a_dry_run_plans_with_the_budgets_and_leaves_nothing_behind():
         "would cordon, then wait. Waiting for a free slot: maxHealConcurrency"
         in world.waiting_for("n1")
     )
-    assert "would wait. maxUnavailable" in world.waiting_for("n2")
+    assert "would wait. Too many nodes are unavailable: maxUnavailable" in world.waiting_for("n2")
     world.wait(HOUR)
     assert not (
         world.held
