@@ -9,12 +9,10 @@ from nodeward.faults.catalog import NOT_READY
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import WITH_A_PERSON
 from nodeward.policies.coordinator.alerts import add_evidence
-from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.flapping import count_flap, count_reboot
 from nodeward.policies.coordinator.state import Outage, State
 from nodeward.policies.matching.alerts import Alert
 from nodeward.policies.matching.node_faults import OUTAGE
-from nodeward.policies.spec.budgets import NVLINK_DOMAIN
 
 _TOGETHER_WITHIN = 2 * MINUTE
 
@@ -97,7 +95,7 @@ def _counts(state: State, node: str, outage: Outage) -> bool:
 
 def _shared(outages: dict[str, Outage], state: State) -> set[str]:
     """Two of one rack, or three at one time. Two at one time too, unless their racks differ."""
-    racks = {node: _rack(state.nodes[node]) for node in outages}
+    racks = {node: state.nodes[node].rack for node in outages}
     sizes = Counter(racks.values())
     nodes = sorted(outages, key=lambda node: outages[node].since)
     times = [outages[node].since for node in nodes]
@@ -109,8 +107,3 @@ def _shared(outages: dict[str, Outage], state: State) -> set[str]:
         if count > 2 or may_be_neighbours or (racks[node] and sizes[racks[node]] > 1):
             shared.add(node)
     return shared
-
-
-def _rack(facts: NodeFacts) -> str:
-    labels = sorted(label for label in facts.traits if label.rpartition("/")[2] == "rack")
-    return next(map(facts.group, labels or {NVLINK_DOMAIN} & facts.traits.keys()), "")
