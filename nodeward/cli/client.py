@@ -1,25 +1,22 @@
-"""The HTTP client that the operator commands use to call a running engine."""
+"""How the operator commands call a running engine."""
 
 import getpass
+import json
 import os
 import re
 import ssl
+from base64 import b64encode
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
-import httpx
-
-from nodeward.adapters.http import why_unreachable
+from nodeward.cli.transport import exchange
 from nodeward.config.certificates import trusting
-from nodeward.config.fields import is_loopback
-from nodeward.config.loading import load_access
 from nodeward.errors import (
     BadRequestError,
     EngineDownError,
     NotFoundError,
     RefusedError,
-    ServiceError,
 )
 from nodeward.model.wording import one_line
 
@@ -42,31 +39,33 @@ class Engine:
             # The config's token is for the config's engine, and is not sent to another.
             token = token or os.environ.get("NODEWARD_API_TOKEN", "")
         else:
+            from nodeward.config.access import load_access
+
             access = load_access(config, ["listen", "tls", *([] if token else ["apiToken"])])
-            url = access.url
-            if access.tls and not self._trust:
-                self._trust = _trust_only(access.tls.cert_file)
-            token = token or (access.api_token.get_secret_value() if access.api_token else "")
+            url, token = access.url, token or access.token
+            if access.cert_file and not self._trust:
+                self._trust = _trust_only(access.cert_file)
         scheme = "https" if self._trust else "http"
-        self._url = (url if "://" in url else f"{scheme}://{url}").rstrip("/")
-        self._shown = re.sub(r"//.*@", "//", self._url)
+        self._url, login = _without_login(url if "://" in url else f"{scheme}://{url}")
         self._headers = {"X-Nodeward-As": quote(actor or _login_name())}
         if token := token.strip():
             if not (token.isascii() and token.isprintable()):
                 raise BadRequestError("The token must be ASCII, with no spaces.")
             self._headers["Authorization"] = f"Bearer {token}"
+        if login:
+            self._headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
 
-    def status(self) -> Any:
-        return self._call("GET", "status")
+    def status(self, **query: object) -> Any:
+        given = urlencode({key: value for key, value in query.items() if value not in ("", None)})
+        return self._call("GET", f"status?{given}" if given else "status")
 
     def show(self, node: str) -> Any:
         return self._call("GET", f"nodes/{quote(node, safe='')}")
 
     def awaiting_approval(self, selector: str, verb: str) -> list[Any]:
         chosen = {*self.selection(selector, verb)}
-        waiting = (
-            f"{i['cluster']}/{i['node']}" for i in self.status()["incidents"] if i["approval"]
-        )
+        incidents = self.status(selector=selector)["incidents"]
+        waiting = (f"{i['cluster']}/{i['node']}" for i in incidents if i["approval"])
         return [self.show(name) for name in waiting if name in chosen]
 
     def selection(self, selector: str, verb: str) -> Any:
@@ -85,44 +84,31 @@ class Engine:
         return self._call("POST", route, {key: value for key, value in body.items() if value != ""})
 
     def _call(self, method: str, route: str, body: object = None) -> Any:
+        sent = None if body is None else json.dumps(body).encode()
+        code, raw = exchange(
+            method, self._url, f"/api/v1/{route}", self._headers, sent, self._trust
+        )
         try:
-            url = httpx.URL(f"{self._url}/api/v1/{route}")
-            reply = httpx.request(
-                method,
-                url,
-                json=body,
-                headers=self._headers,
-                timeout=60,
-                # Loading the CA bundle is most of a plain call's time.
-                verify=self._trust or url.scheme == "https",
-                trust_env=not is_loopback(url.host),
-            )
-            answer = reply.json()
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            why = why_unreachable(error)
-            if "certificate" in why:
-                raise ServiceError(
-                    f"{self._shown}: {why}. For a private CA, pass --ca-file."
-                ) from error
-            if method == "POST" and isinstance(
-                error, httpx.ReadTimeout | httpx.ReadError | httpx.RemoteProtocolError
-            ):
-                raise EngineDownError(
-                    f"{self._shown} did not answer ({why}). The command may have been applied: "
-                    "check `nodeward status`."
-                ) from error
-            raise EngineDownError(
-                f"No engine answers at {self._shown} ({why}). Is `nodeward serve` running?"
-            ) from error
+            answer = json.loads(raw)
         except ValueError as error:
             raise EngineDownError(
-                f"{self._shown} answered, but it is not a nodeward engine. Check the URL."
+                f"{self._url} answered, but it is not a nodeward engine. Check the URL."
             ) from error
-        if reply.is_error:
+        if code >= 300:
             detail = answer.get("detail", answer) if isinstance(answer, dict) else answer
-            otherwise = EngineDownError if reply.is_server_error else BadRequestError
-            raise _ERRORS.get(reply.status_code, otherwise)(one_line(str(detail), 1000))
+            otherwise = EngineDownError if code >= 500 else BadRequestError
+            raise _ERRORS.get(code, otherwise)(one_line(str(detail), 1000))
         return answer
+
+
+def _without_login(url: str) -> tuple[str, str]:
+    """The URL as it may be shown, and the `user:password` that it had for a proxy."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise BadRequestError("The URL is not valid. Write it as https://host:port.") from None
+    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else ""
+    return re.sub(r"//.*@", "//", url).rstrip("/"), login
 
 
 def _trust_only(cert_file: Path) -> ssl.SSLContext | None:

@@ -7,7 +7,7 @@ import httpx
 import typer
 
 from nodeward.cli.options import DEFAULT_CONFIG, ConfigFile
-from nodeward.config.fields import is_loopback
+from nodeward.config.addresses import is_loopback
 from nodeward.errors import BadRequestError, ServiceError
 
 

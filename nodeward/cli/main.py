@@ -1,58 +1,28 @@
-"""The table of commands."""
+"""Runs a command, and reports its error. What this imports, every command waits for."""
 
 import json
+import os
 import sys
-from typing import Annotated
 
 import typer
 
-from nodeward.cli import demo, history, installation, operating, rehearse, report, rollouts
+from nodeward.cli import shortcut
 from nodeward.cli.replies import kind_of
 from nodeward.errors import NodewardError
-
-app = typer.Typer(
-    help="Cordons, drains, reboots and verifies faulty GPU nodes, within budgets.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-
-for command in (demo.demo, demo.inject):
-    app.command(rich_help_panel="Try it")(command)
-app.command(rich_help_panel="Try it")(rehearse.rehearse)
-for command in installation.COMMANDS:
-    app.command(rich_help_panel="Run it")(command)
-for command in operating.COMMANDS:
-    app.command(rich_help_panel="Operate it")(command)
-app.command(rich_help_panel="Operate it")(history.history)
-app.command(rich_help_panel="Operate it")(report.report)
-app.add_typer(rollouts.app, name="rollout", rich_help_panel="Operate it")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"nodeward {version('nodeward')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
     as_json = "--json" in sys.argv
     try:
-        # In standalone mode, Typer itself prints what is wrong with the command line.
-        sys.exit(app(prog_name="nodeward", standalone_mode=not as_json))
+        sys.exit(_run(as_json=as_json))
+    except typer.Exit as ending:
+        sys.exit(int(ending.exit_code))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain when it flushes at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except typer.Abort:
         kind, code, message = "failed", 1, "Cancelled."
     except typer.TyperException as error:
@@ -65,3 +35,13 @@ def main() -> None:
     if not as_json or (sys.stderr.isatty() and not sys.stdout.isatty()):
         typer.echo(f"nodeward: {message}", err=True)
     sys.exit(code)
+
+
+def _run(*, as_json: bool) -> int | None:
+    if command := shortcut.find(sys.argv[1:]):
+        return command()
+    from nodeward.cli.commands import app
+
+    # In standalone mode, Typer itself prints what is wrong with the command line.
+    code: int | None = app(prog_name="nodeward", standalone_mode=not as_json)
+    return code

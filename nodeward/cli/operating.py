@@ -1,20 +1,56 @@
 """Commands that talk to a running engine."""
 
-from collections.abc import Callable
+import sys
 from typing import Annotated
 
 import typer
 
 from nodeward.cli import display
 from nodeward.cli.options import Node, NodeOrNone, Selector, Why, Yes
-from nodeward.cli.replies import Call, changes, confirm_nodes, looks
+from nodeward.cli.replies import Call, Command, changes, confirm_nodes, looks, named
 from nodeward.errors import BadRequestError, RefusedError
+
+_PAGE = 200
+
+
+def _filter(metavar: str, meaning: str) -> object:
+    return typer.Option(metavar=metavar, show_default=False, help=meaning)
 
 
 @looks
-def status(call: Call) -> None:
-    """Show pools, budgets and open incidents."""
-    call.show(call.engine.status(), display.status)
+def status(
+    call: Call,
+    cluster: Annotated[str, _filter("NAME", "Show only this cluster.")] = "",
+    pool: Annotated[str, _filter("NAME", "List only the incidents of this pool.")] = "",
+    phase: Annotated[str, _filter("A,B", "List only the incidents in these phases.")] = "",
+    fault: Annotated[str, _filter("TYPE", "List only the incidents with this fault.")] = "",
+    search: Annotated[str, _filter("WORDS", "Find these in the node, pool, phase or faults.")] = "",
+    selector: Annotated[
+        str, typer.Option("--selector", "-l", show_default=False, help="List only these nodes.")
+    ] = "",
+    limit: Annotated[
+        int | None, _filter("N", f"List at most N. Default: {_PAGE}, or all with --json.")
+    ] = None,
+    offset: Annotated[int | None, _filter("N", "Skip the first N.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="List every incident.")] = False,
+) -> None:
+    """Show pools, budgets and open incidents. Those that need a person come first."""
+    if not call.as_json:
+        limit, offset = _PAGE if limit is None else limit, offset or 0
+    answer = call.engine.status(
+        cluster=cluster,
+        pool=pool,
+        phase=phase,
+        fault=fault,
+        search=search,
+        selector=selector,
+        limit=None if every else limit,
+        offset=offset,
+    )
+    call.show(answer, display.status)
+    # A pipe into grep would hide that the list is not complete.
+    if sys.stderr.isatty() and not sys.stdout.isatty() and (rest := display.rest_of_pages(answer)):
+        typer.echo(rest, err=True)
 
 
 @looks
@@ -72,17 +108,17 @@ def run_checks(
     call.command("test", node, selector, yes=yes, check=check)
 
 
-def _on_nodes(verb: str, summary: str) -> Callable[..., None]:
+def _on_nodes(verb: str, summary: str) -> Command:
     @changes
     def command(
         call: Call, node: NodeOrNone = "", selector: Selector = "", yes: Yes = False
     ) -> None:
         call.command(verb, node, selector, yes=yes)
 
-    return _named(command, verb, summary)
+    return named(command, verb, summary)
 
 
-def _approval_command(verb: str, summary: str) -> Callable[..., None]:
+def _approval_command(verb: str, summary: str) -> Command:
     @changes
     def command(
         call: Call,
@@ -110,10 +146,10 @@ def _approval_command(verb: str, summary: str) -> Callable[..., None]:
             answers += call.post("commands", verb=verb, node=name, approval=asked)
         call.finish(answers)
 
-    return _named(command, verb, summary)
+    return named(command, verb, summary)
 
 
-def _pause_command(verb: str, summary: str) -> Callable[..., None]:
+def _pause_command(verb: str, summary: str) -> Command:
     @changes
     def command(
         call: Call,
@@ -124,21 +160,16 @@ def _pause_command(verb: str, summary: str) -> Callable[..., None]:
     ) -> None:
         call.finish(call.post("pause", paused=verb == "pause", pool=pool, all=every))
 
-    return _named(command, verb, summary)
+    return named(command, verb, summary)
 
 
-def _named(command: Callable[..., None], name: str, summary: str) -> Callable[..., None]:
-    command.__name__, command.__doc__ = name, summary
-    return command
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (
+COMMANDS: tuple[Command, ...] = (
     status,
     show,
     heal,
     maintenance,
     take_out,
-    _named(run_checks, "test", "Run active checks when the node is idle. No job is evicted."),
+    named(run_checks, "test", "Run active checks when the node is idle. No job is evicted."),
     _on_nodes("bring-back", "End a take-out: verify the node, then release it."),
     _on_nodes("go-now", "Let work on the node start outside the maintenance windows."),
     _on_nodes("repaired", "Report that the repair is done: verify the node, then release it."),

@@ -47,9 +47,12 @@ class Call:
             display.show(render(data))
 
     def command(self, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> NoReturn:
-        if selector and not node:
-            confirm_nodes(verb, self.engine.selection(selector, verb), yes=yes)
-        self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
+        if node or not selector:
+            self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
+        nodes = self.engine.selection(selector, verb)
+        confirm_nodes(verb, nodes, yes=yes)
+        # Not the selector: by now it may match a node that was not listed.
+        self.finish(self.post("commands", verb=verb, nodes=nodes, **more))
 
     def finish(self, replies: list[dict[str, Any]]) -> NoReturn:
         if self.as_json:
@@ -90,6 +93,11 @@ def changes(command: Command) -> Command:
 def looks(command: Command) -> Command:
     """The same, without --reason and --as."""
     return _with_options(command, "reason", "actor")
+
+
+def named(command: Command, name: str, summary: str) -> Command:
+    command.__name__, command.__doc__ = name, summary
+    return command
 
 
 def _with_options(command: Command, *left_out: str) -> Command:

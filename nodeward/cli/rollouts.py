@@ -2,23 +2,18 @@
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
-from rich.live import Live
 
 from nodeward.cli import display
 from nodeward.cli.options import Yes
-from nodeward.cli.replies import Call, changes, looks
+from nodeward.cli.replies import Call, Command, changes, looks, named
 from nodeward.errors import BadRequestError
-
-app = typer.Typer(help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The rollout's name, or cluster/name.")]
 
 
-@app.command()
 @changes
 def start(
     call: Call,
@@ -72,7 +67,6 @@ def start(
     call.finish([call.post("rollouts/start", racks=plan["racks"], **asked)])
 
 
-@app.command()
 @looks
 def status(
     call: Call,
@@ -87,27 +81,34 @@ def status(
     if not watch:
         call.show(view, display.rollout)
         return
+    from rich.live import Live
+    from rich.text import Text
+
     with Live(transient=True, auto_refresh=False) as live:
         while view["phase"] == "running":
             if not call.as_json:
-                live.update(display.rollout(view), refresh=True)
+                live.update(Text.from_ansi("\n".join(display.rollout(view))), refresh=True)
             time.sleep(2)
             view = call.engine.rollout(name)
     call.show(view, display.rollout)
     raise typer.Exit(view["phase"] != "done" or bool(view["failed"]))
 
 
-def _change(verb: str) -> Callable[..., None]:
+def _change(verb: str, summary: str) -> Command:
     @changes
     def command(call: Call, name: Name) -> None:
         call.finish([call.post("rollouts/change", name=name, verb=verb)])
 
-    return command
+    return named(command, verb, summary)
 
 
-for _verb, _summary in {
-    "pause": "Start no more nodes. A node whose action or reboot has not begun returns to service.",
-    "resume": "Continue a rollout that was paused, or that stopped by itself.",
-    "cancel": "Stop a rollout permanently. Incidents are not affected.",
-}.items():
-    app.command(_verb, help=_summary)(_change(_verb))
+COMMANDS: tuple[Command, ...] = (
+    start,
+    status,
+    _change(
+        "pause",
+        "Start no more nodes. A node whose action or reboot has not begun returns to service.",
+    ),
+    _change("resume", "Continue a rollout that was paused, or that stopped by itself."),
+    _change("cancel", "Stop a rollout permanently. Incidents are not affected."),
+)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from nodeward.config.documents import Document, KeyPath, read_documents
-from nodeward.config.models import Access, Config
+from nodeward.config.access import config_document
+from nodeward.config.documents import Document, read_documents
+from nodeward.config.models import Config
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError
 from nodeward.model.runbooks import Step
@@ -12,14 +13,7 @@ from nodeward.policies.spec.policy import Policy, Spec
 
 
 def load_config(file: Path) -> Config:
-    return validate(Config, _config_document(file).with_environment())
-
-
-def load_access(file: Path, keys: Sequence[str]) -> Access:
-    """Read only these keys, so that an operator's shell need not hold the engine's secrets."""
-    whole = _config_document(file)
-    wanted = {key: value for key, value in whole.data.items() if key in keys}
-    return validate(Access, Document(file, wanted, whole.lines).with_environment())
+    return validate(Config, config_document(file).with_environment())
 
 
 def policies_of(config: Config) -> dict[str, Spec]:
@@ -81,37 +75,12 @@ def policy_files(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _kind(document: Document) -> object:
-    return document.data.get("kind") if isinstance(document.data, dict) else None
-
-
 def _manifests(documents: list[Document]) -> Iterator[Document]:
     for document in documents:
-        kind = _kind(document)
+        kind = document.data.get("kind") if isinstance(document.data, dict) else None
         if kind in ("List", "NodeHealerList") and isinstance(document.data.get("items"), list):
             items = range(len(document.data["items"]))
             yield from _manifests([document.within("items", index) for index in items])
         # Tencent TKE keeps its runbook beside the policy.
         elif kind != "MachineHealingTemplate":
             yield document
-
-
-def _config_document(file: Path) -> Document:
-    """The file's documents as one. Each may set keys that no other sets."""
-    if not file.exists():
-        raise ConfigError(f"{file}: no such file. `nodeward init` writes one, or pass --config")
-    data: dict[str, object] = {}
-    lines: dict[KeyPath, int] = {}
-    for document in read_documents(file):
-        if not isinstance(document.data, dict):
-            raise ConfigError(f"{document.place()}: it must be a block of keys and values")
-        if _kind(document) == "NodeHealer":
-            raise ConfigError(
-                f"{document.place()}: this is a policy. Put it in a file of its own, "
-                "and name that file under policies in the config"
-            )
-        for key in data.keys() & document.data.keys():
-            raise ConfigError(f"{document.place((key,))}: already set on line {lines[key,]}")
-        data |= document.data
-        lines = document.lines | lines
-    return Document(file, data, lines)

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from fastapi import HTTPException, Request
 from pydantic import SecretStr
 
-from nodeward.config.fields import is_loopback
+from nodeward.config.addresses import is_loopback
 from nodeward.config.models import Config
 from nodeward.model.wording import one_line
 from nodeward.server.access import Caller

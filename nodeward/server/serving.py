@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import uvicorn
 from fastapi import FastAPI
 
+from nodeward.config.addresses import split_address
 from nodeward.config.certificates import presenting, read_pem
 from nodeward.config.connections import ReceiverTls
-from nodeward.config.fields import split_address
 from nodeward.errors import ConfigError
 from nodeward.server.connections import Connections
 
