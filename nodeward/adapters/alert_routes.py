@@ -7,9 +7,9 @@ import httpx
 import yaml
 
 from nodeward.adapters.http import headers_of
+from nodeward.config.addresses import is_loopback
 from nodeward.config.certificates import trusting
 from nodeward.config.connections import HttpService
-from nodeward.config.fields import is_loopback
 from nodeward.model.wording import listing, one_line
 from nodeward.policies.matching.heartbeat import HEARTBEAT
 

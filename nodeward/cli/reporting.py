@@ -11,11 +11,11 @@ from typing import Any
 
 import typer
 from pydantic import TypeAdapter, ValidationError
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from nodeward.adapters.temporal.upgrades import migration
-from nodeward.cli import display
 from nodeward.errors import BadRequestError
 from nodeward.model.audit import Entry
 from nodeward.model.records import GroupBy, records_from
@@ -54,13 +54,14 @@ def _period(figures: Figures) -> str:
 def show(sentences: Sequence[str], tables: Sequence[sheets.Sheet]) -> None:
     parts: list[RenderableType] = [Text(one_line(sentence, 1000)) for sentence in sentences]
     for sheet in (sheet for sheet in tables if sheet.rows):
-        rows = ([one_line(cell) for cell in row] for row in sheet.rows)
-        table = display.table([""] * len(sheet.headings), rows)
-        for column, heading in zip(table.columns, sheet.headings, strict=True):
-            column.header, column.no_wrap = Text(one_line(heading)), False
-        table.show_header = any(sheet.headings)
+        table = Table(box=None, pad_edge=False, show_header=any(sheet.headings))
+        for heading in sheet.headings:
+            table.add_column(Text(one_line(heading)), overflow="fold")
+        for row in sheet.rows:
+            table.add_row(*(Text(one_line(cell)) for cell in row))
         parts += ["", table] if parts else [table]
-    display.show(Group(*parts))
+    # In a pipe, a row stays on one line for grep.
+    Console(width=None if sys.stdout.isatty() else 1000).print(Group(*parts))
 
 
 def from_logs(

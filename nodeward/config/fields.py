@@ -1,6 +1,5 @@
 """The kinds of value that only the config has."""
 
-import ipaddress
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,8 @@ from pydantic import (
     ValidationInfo,
 )
 
+from nodeward.config.addresses import as_token, split_address
+
 
 def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
@@ -24,20 +25,6 @@ def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(
             f'"{path}" refers to an unknown home folder. For your own, write ~/'
         ) from None
-
-
-def split_address(address: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", address)
-    if not found or not 0 < int(found[3]) < 65536:
-        raise ValueError(f'"{address}" is not an address. Write host:port, such as 127.0.0.1:8080')
-    return found[1] or found[2] or "0.0.0.0", int(found[3])  # noqa: S104 - what ":8080" means
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _address(address: str) -> str:
@@ -66,13 +53,6 @@ def _public_url(url: str) -> str:
     return url
 
 
-def _token(token: Any) -> str:
-    # A token that came from a file through the environment often ends in a newline.
-    if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token.strip()):
-        raise ValueError("a token is one word of ASCII characters, and may not be empty")
-    return token.strip()
-
-
 def _label(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f'"{name}" is not a Prometheus label name')
@@ -95,7 +75,7 @@ LocalPath = Annotated[Path, AfterValidator(_relative_to_config)]
 Address = Annotated[str, AfterValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]
-Token = Annotated[SecretStr, BeforeValidator(_token)]
+Token = Annotated[SecretStr, BeforeValidator(as_token)]
 Labels = Annotated[list[Annotated[str, AfterValidator(_label)]], Field(min_length=1)]
 Arguments = Annotated[list[str], Field(min_length=1), BeforeValidator(_arguments)]
 Port = Annotated[int, Field(ge=1, le=65535)]

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from nodeward.config.actions import SiteActions
+from nodeward.config.addresses import DEFAULT_LISTEN, is_loopback, split_address, url_of
 from nodeward.config.connections import (
     Alertmanager,
     HttpService,
@@ -29,9 +30,7 @@ from nodeward.config.fields import (
     Port,
     PublicUrl,
     Token,
-    is_loopback,
     one_or_many,
-    split_address,
 )
 from nodeward.config.history import HistoryDatabase
 from nodeward.config.job_owners import Destination
@@ -247,7 +246,7 @@ class PublicUrls(Section):
 class Access(Section):
     """All that an operator command needs from the config."""
 
-    listen: Address = "127.0.0.1:8080"
+    listen: Address = DEFAULT_LISTEN
     """Serves the webhooks, the API and the fleet page. A non-loopback address needs `webhookToken`,
     and `apiToken` or `personalTokens`."""
     api_token: Token | None = None
@@ -258,10 +257,7 @@ class Access(Section):
 
     @property
     def url(self) -> str:
-        host, port = split_address(self.listen)
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104
-        scheme = "https" if self.tls else "http"
-        return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+        return url_of(self.listen, tls=bool(self.tls))
 
 
 class Config(Access):

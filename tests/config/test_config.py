@@ -2,7 +2,8 @@
 
 import pytest
 
-from nodeward.config.loading import load_access, load_config
+from nodeward.config.access import load_access
+from nodeward.config.loading import load_config
 from nodeward.errors import ConfigError
 
 CONFIG = """\

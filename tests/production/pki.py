@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from nodeward.config.fields import split_address
+from nodeward.config.addresses import split_address
 
 PEM = serialization.Encoding.PEM
 

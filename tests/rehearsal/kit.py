@@ -4,7 +4,7 @@ import json
 
 from typer.testing import CliRunner
 
-from nodeward.cli.main import app
+from nodeward.cli.commands import app
 from nodeward.policies.spec.policy import Spec
 from nodeward.rehearsal.assumptions import Assumptions
 from nodeward.rehearsal.run import rehearse

@@ -7,8 +7,8 @@ import yaml
 
 from nodeward.adapters.http import headers_of
 from nodeward.adapters.metrics.connection import TIMEOUT
+from nodeward.config.addresses import is_loopback
 from nodeward.config.certificates import trusting
-from nodeward.config.fields import is_loopback
 from nodeward.config.models import Config, Prometheus
 from nodeward.faults.gpus import TEMPERATURE
 from nodeward.model.wording import listing, one_line

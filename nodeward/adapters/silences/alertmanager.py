@@ -12,9 +12,9 @@ from urllib.parse import quote
 import httpx
 
 from nodeward.adapters.http import headers_of, why_unreachable
+from nodeward.config.addresses import is_loopback
 from nodeward.config.certificates import trusting
 from nodeward.config.connections import Alertmanager
-from nodeward.config.fields import is_loopback
 from nodeward.errors import ServiceError
 from nodeward.model.wording import one_line
 from nodeward.policies.matching.silences import LASTS, Matcher, silences_for

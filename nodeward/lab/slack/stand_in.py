@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urlsplit
 import aiohttp
 from aiohttp import web
 
-from nodeward.config.fields import is_loopback
+from nodeward.config.addresses import is_loopback
 from nodeward.lab.slack.messages import Button, Json, Message, RefusalError
 from nodeward.lab.slack.workspace import CHANNEL, Workspace
 

@@ -16,7 +16,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from nodeward.adapters.chat.base import MessageGoneError
-from nodeward.config.fields import is_loopback
+from nodeward.config.addresses import is_loopback
 from nodeward.config.slack import Slack
 from nodeward.errors import ServiceError, ThrottledError
 
