@@ -2,12 +2,14 @@
 
 COORDINATOR = "ClusterCoordinator"
 REMEDIATION = "NodeRemediation"
+FLEET = "FleetBudget"
 
 # The local activities that make each workflow's decisions.
 DECIDE_FOR_CLUSTER = "decideForCluster"
 DECIDE_FOR_NODE = "decideForNode"
+DECIDE_FOR_FLEET = "decideForFleet"
 
-# The query of both workflows.
+# The query of a coordinator and of a remediation.
 RECORDS = "records"
 
 # The coordinator's signals and updates.
@@ -22,6 +24,9 @@ ROLLOUT = "rollout"
 # A remediation's signals.
 ASSIGNMENT = "assignment"
 STEP_WAITS = "stepWaits"
+
+# The fleet's workflow: its ID, its task queue and its update.
+FLEET_ID, FLEET_QUEUE, REPORT = "fleet", "nodeward-v2-fleet", "report"
 
 # Search attributes: four keywords, and a list of them.
 SEARCH_BY = ("NodewardCluster", "NodewardPool", "NodewardNode", "NodewardPhase")

@@ -22,6 +22,7 @@ from nodeward.activities.decide_cluster import ClusterDecider
 from nodeward.activities.decide_node import NodeDecider
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
+from nodeward.activities.fleet import FleetActivities, FleetDecider
 from nodeward.activities.history import HistoryActivities
 from nodeward.activities.idle import IdleActivities
 from nodeward.activities.informing import Readiness, keep_informed
@@ -53,8 +54,10 @@ from nodeward.faults.thresholds import Thresholds
 from nodeward.model.links import Links
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import Setup
+from nodeward.policies.fleet.messages import FleetRules
 from nodeward.workflows.archive import ArchiveWorkflow
 from nodeward.workflows.coordinator import CoordinatorWorkflow
+from nodeward.workflows.fleet import FleetWorkflow
 from nodeward.workflows.remediation import RemediationWorkflow
 
 log = logging.getLogger(__name__)
@@ -81,6 +84,7 @@ class Installation:
     history: History
     # Names this process among the engines, and is the same after a restart.
     engine: str
+    fleet: FleetRules | None
 
 
 async def run_worker(
@@ -105,6 +109,7 @@ async def run_worker(
         silences=bool(shared.services.silences and shared.services.silences.enabled),
         has_tracker=tracker is not None,
         pager=shared.services.pager.fingerprint if shared.services.pager else "",
+        fleet=shared.fleet,
     )
     if adapters.metrics:
         with suppress(ServiceError, TimeoutError):
@@ -131,6 +136,20 @@ async def run_worker(
         finally:
             for task in tasks:
                 task.cancel()
+
+
+async def run_fleet_worker(temporal: Temporal) -> None:
+    """It is apart from the clusters' workers, so that it needs none of them to be up."""
+    client, _ = await _connect_when_up(temporal)
+    async with Worker(
+        client,
+        task_queue=names.FLEET_QUEUE,
+        workflows=[FleetWorkflow],
+        activities=[FleetDecider().decide],
+        workflow_runner=RUNNER,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+    ):
+        await asyncio.Event().wait()
 
 
 def _worker(
@@ -174,6 +193,7 @@ def _worker(
         activities=[
             decider.decide,
             NodeDecider(client).decide,
+            FleetActivities(client).report,
             history.archive,
             history.store,
             history.find_strikes,

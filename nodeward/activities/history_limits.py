@@ -42,8 +42,8 @@ def is_new_run_due(asked: DecideInput) -> bool:
         or asked.long_history_bytes > asked.base_size + _LONG_HISTORY_BYTES
         or asked.history_length > _LONG_HISTORY_EVENTS
     )
-    is_coordinator = activity.info().workflow_type == names.COORDINATOR
-    is_slow_to_replay = is_coordinator and asked.history_length > most_events(asked.base_size)
+    is_waited_for = activity.info().workflow_type in (names.COORDINATOR, names.FLEET)
+    is_slow_to_replay = is_waited_for and asked.history_length > most_events(asked.base_size)
     is_long = asked.long_history_bytes > 0 or is_slow_to_replay
     return asked.cancel_requested or (is_long and has_grown)
 

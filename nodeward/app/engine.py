@@ -28,7 +28,7 @@ from nodeward.server.clusters import Cluster, require_started
 from nodeward.server.metrics import Metrics
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import Certificate, listen, serve
-from nodeward.worker import Installation, run_worker
+from nodeward.worker import Installation, run_fleet_worker, run_worker
 
 log = logging.getLogger(__name__)
 
@@ -101,8 +101,10 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             policies.listeners.append(lambda: metrics.expect_work(policies.specs))
             name = _engine_name(config, address)
             shared = Installation(
-                temporal, policies, services, links, config.thresholds, history, name
+                temporal, policies, services, links, config.thresholds, history, name, config.fleet
             )
+            if shared.fleet:
+                jobs.append(run_fleet_worker(temporal))
             for c, served in zip(connections, clusters, strict=True):
                 jobs.append(
                     _for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster]))

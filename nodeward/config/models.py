@@ -44,7 +44,8 @@ from nodeward.config.slack import Slack
 from nodeward.config.tickets import Tickets
 from nodeward.faults.thresholds import Thresholds
 from nodeward.model.fields import Duration, Name, Section
-from nodeward.policies.spec.budgets import Limits
+from nodeward.policies.fleet.messages import FleetRules
+from nodeward.policies.spec.budgets import FleetBreaker, HealLimits, Limits
 
 _BUSYBOX = "busybox:1.37.0"
 _NODE_LABELS = ["node", "kubernetes_node", "Hostname", "hostname"]
@@ -295,6 +296,10 @@ class Config(Access):
     """The readings that count as a fault. After a change, load `nodeward rules` again."""
     clusters: list[Cluster] = Field(min_length=1)
     """The clusters to heal."""
+    limits: HealLimits | None = None
+    """Extra limits across all clusters. An unset limit does not apply."""
+    breaker: FleetBreaker | None = None
+    """An extra breaker across all clusters. It stops every pool that has a faulty node."""
     policies: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
     """Policy files, or folders of them. Every policy applies to every cluster. Required, unless a
     cluster sets `kubernetes.nodeHealers`."""
@@ -317,6 +322,13 @@ class Config(Access):
     """Force a dry run for every policy."""
     folder: LocalPath = Field(default=Path(), validate_default=True, exclude=True)
     """Where the file lies. nodeward fills this in, and runs its commands there."""
+
+    @property
+    def fleet(self) -> FleetRules | None:
+        if not (self.limits or self.breaker):
+            return None
+        limits = Limits.model_validate(self.limits.model_dump(by_alias=True) if self.limits else {})
+        return FleetRules([cluster.name for cluster in self.clusters], limits, self.breaker)
 
     @property
     def action_names(self) -> dict[str, bool]:

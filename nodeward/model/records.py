@@ -16,6 +16,7 @@ from nodeward.model.suspects import Strike, Suspect
 _GATES = {
     "BreakerTripped": "breaker",
     "GroupBreakerTripped": "breaker",
+    "WaitsForFleet": "limits (fleet)",
     "OutsideMaintenanceWindow": "maintenanceWindows",
     **dict.fromkeys(("PoolPaused", "AllPaused", "PausedByConfigMap"), "pause"),
 }

@@ -43,6 +43,8 @@ WAITS = {
     "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.",
     "TooManyFaults": "{faulted} of {size} nodes faulted within {within} at {at}, above maxFaulted "
     "{most}. They share {shared}",
+    "TooManyFaultsInFleet": "{faulted} of {size} nodes in all clusters faulted within {within} at "
+    "{at}, above the fleet's maxFaulted {most}",
     "SeveralNotReady": "Other nodes are not Ready too, so the network or the power may be at "
     "fault. Check those first. `nodeward heal {node} --fault NodeNotReady` heals this node anyway.",
     "GroupBreakerTripped": "The breaker for {group} tripped. {verifies} "
@@ -62,6 +64,11 @@ WAITS = {
     "NodeCooling": "The node was healed recently, and {limit} is {value:g}. It can be healed "
     "again at {until}.",
     "NoFreeSlot": "Waiting for a free slot: {limit} is {value}{scope}{cause}.",
+    "WaitsForFleet": "It needs a permit under the limits of the whole fleet. {cause}",
+    "FleetAsked": "It has asked for one.",
+    "FleetTurn": "It is the turn of {clusters}, which has waited longer.",
+    "FleetNotCounted": "{clusters} has not reported its use. nodeward stops waiting at {until}.",
+    "FleetUnreachable": "The workflow `fleet` does not answer ({detail}). Check Temporal.",
     "SlotsTaken": ", taken by {nodes}{more}",
     "HasPermit": "It has its permit, and is about to {step}.",
     "RemediationStarting": "Its remediation is starting.",

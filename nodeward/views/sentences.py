@@ -43,7 +43,8 @@ def _steps(params: Params) -> str:
 
 def _scope(params: Params) -> str:
     scope = params["scope"]
-    return {"": "", "cluster": " across the cluster"}.get(scope, f" for {scope}")
+    named = {"": "", "cluster": " across the cluster", "fleet": " across all clusters"}
+    return named.get(scope, f" for {scope}")
 
 
 def _approve_above(params: Params) -> str:

@@ -248,7 +248,8 @@ class Admission:
         if not (reason := reason or gates.stopped(state, incident.pool)):
             reason, free_at = gates.budget_gate(state, found, self._usage, now, step)
             self._wake(free_at)
-        if reason := reason or gates.metrics_gate(found, step, state.metrics_trouble):
+        reason = reason or gates.metrics_gate(found, step, state.metrics_trouble)
+        if reason := reason or gates.fleet_gate(state, incident):
             phase = Phase.OBSERVING if found.not_due and not found.due else Phase.QUEUED
             self._hold_back(incident, phase, reason)
         else:

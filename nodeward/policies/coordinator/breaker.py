@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from math import exp, lgamma
+from math import exp, inf, lgamma
 
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.reasons import Reason
@@ -26,7 +26,10 @@ def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float)
     pool = state.pools[name]
     if pool.tripped or state.partial:
         return
-    faulted = _faulted(state, pool, incidents.suspects.values(), now)
+    if (storm := state.fleet.grants.storm) and faulted_for_fleet(state, pool, incidents, now):
+        pool.tripped = state.new_stop(storm, now)
+        return
+    faulted = _faulted(state, pool, incidents.suspects.values(), now - pool.spec.breaker.within)
     # A fault that is no longer recent stays so until its incident changes.
     incidents.suspects = {
         node: found for node, found in incidents.suspects.items() if node in faulted
@@ -43,6 +46,15 @@ def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float)
             pool.shared_causes[group] = replace(cause, stop=state.new_stop(cause.stop.reason, now))
 
 
+def faulted_for_fleet(state: State, pool: Pool, incidents: PoolIncidents, now: float) -> int:
+    """A pool that the fleet's breaker has stopped counts its faults until somebody resumes it."""
+    if not (state.setup.fleet and (breaker := state.setup.fleet.breaker)) or pool.spec.dry_run:
+        return 0
+    is_stopped = pool.tripped and pool.tripped.reason.code == "TooManyFaultsInFleet"
+    oldest = -inf if is_stopped else now - breaker.within
+    return len(_faulted(state, pool, incidents.members.values(), oldest))
+
+
 def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
     """The first nodes of a storm meet no tripped breaker, and are part of it all the same."""
     counts = Counter(fault for faults in faulted.values() for fault in faults)
@@ -54,8 +66,7 @@ def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
             state.unsaved.add(node)
 
 
-def _faulted(state: State, pool: Pool, members: Iterable[Assessment], now: float) -> Faulted:
-    oldest = now - pool.spec.breaker.within
+def _faulted(state: State, pool: Pool, members: Iterable[Assessment], oldest: float) -> Faulted:
     faulted = {
         node: cordon.faults
         for node, cordon in state.recent_cordons.items()

@@ -119,6 +119,8 @@ def sweep(state: State, now: float) -> None:
     state.swept_at = now
     state.spend = {key: spend for key, spend in state.spend.items() if spend.at + DAY > now}
     longest = max((pool.spec.breaker.within for pool in state.pools.values()), default=0.0)
+    if state.setup.fleet and state.setup.fleet.breaker:
+        longest = max(longest, state.setup.fleet.breaker.within)
     state.recent_cordons = {n: c for n, c in state.recent_cordons.items() if c.at + longest > now}
     if state.retired:
         in_use = {incident.pool for incident in state.incidents.values() if incident.hold}

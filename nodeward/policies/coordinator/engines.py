@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from nodeward.policies.coordinator.state import Engine, Setup, State
+from nodeward.policies.fleet.messages import FleetRules
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.strictest import strictest, strictest_limits
 
@@ -16,6 +17,8 @@ from nodeward.policies.spec.strictest import strictest, strictest_limits
 _ANSWER_WITHIN = 15.0
 # An engine that is only restarting, or busy with a storm, must still count.
 _MOST_MISSED = 8
+# A coordinator does not know the size of the fleet, so it compares percentages at this one.
+_A_LARGE_FLEET = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,7 @@ def in_force(state: State, sizes: dict[str, int]) -> InForce | None:
             has_metrics=setup.has_metrics or other.setup.has_metrics,
             has_gangs=setup.has_gangs or other.setup.has_gangs,
             pager=setup.pager or other.setup.pager,
+            fleet=_strictest_fleet(setup.fleet, other.setup.fleet),
         )
         for name in sorted(policies | other.policies):
             keys = ["nodeSelector"]
@@ -95,3 +99,14 @@ def in_force(state: State, sizes: dict[str, int]) -> InForce | None:
                 policies[name] = other.policies[name]
             conflicts[name] = sorted({*conflicts.get(name, ()), *keys})
     return InForce(setup, policies, conflicts)
+
+
+def _strictest_fleet(one: FleetRules | None, other: FleetRules | None) -> FleetRules | None:
+    if not (one and other):
+        return one or other
+    breakers = [rules.breaker for rules in (one, other) if rules.breaker]
+    return FleetRules(
+        sorted({*one.clusters, *other.clusters}),
+        strictest_limits(one.limits, other.limits, _A_LARGE_FLEET),
+        min(breakers, key=lambda b: (b.limit(_A_LARGE_FLEET), -b.within), default=None),
+    )

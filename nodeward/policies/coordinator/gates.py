@@ -13,8 +13,10 @@ from nodeward.model.planned import Kind, Outcome, Stage, Work
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, severity
 from nodeward.policies.coordinator.assessment import Assessment, assess
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage
+from nodeward.policies.fleet.messages import Lease
 
 BEFORE_DEADLINE = 2 * HOUR
 _DRAINS = (Step.DRAIN, Step.FORCE_DRAIN)
@@ -236,6 +238,19 @@ def budget_gate(
     keeps_one = work and work.kind is not Kind.TAKE_OUT and not _cannot_wait(work, now)
     full = (scope.keeps_slot(0) if keeps_one else scope.no_slot() for scope in scopes)
     return next(filter(None, full), None), inf
+
+
+def fleet_gate(state: State, incident: Incident) -> Reason | None:
+    """It comes last, so that a lease is asked for only when it can be used."""
+    if not state.setup.fleet or lease_for(incident) in state.fleet.grants.leases:
+        return None
+    return Reason("WaitsForFleet")
+
+
+def lease_for(incident: Incident) -> Lease:
+    work = incident.planned
+    can_wait = bool(work and work.kind is not Kind.TAKE_OUT and not work.deadline)
+    return Lease(incident.node, incident.id, incident.must_be_charged, can_wait)
 
 
 def lasting(found: Assessment) -> Reason:

@@ -17,6 +17,7 @@ from nodeward.policies.coordinator import (
     cordons,
     engines,
     finished,
+    fleet_reports,
     gpu_strikes,
     holds,
     node_changes,
@@ -38,6 +39,7 @@ _CHECK_SLOTS_EVERY, _CHECK_ALL_EVERY = 10.0, 5 * MINUTE
 _ASK_AGAIN_AFTER = 2.0
 _WHEN_SENT = {
     updates.TASK: updates.updated,
+    fleet_reports.TASK: fleet_reports.answered,
     paging.TASK: paging.sent,
     finished.TASK: finished.archived,
     gpu_strikes.TASK: gpu_strikes.looked_up,
@@ -173,8 +175,10 @@ class Coordinator:
     def _round(self, fleet: Fleet, out: Commands) -> None:
         state = self.state
         state.watch_trouble = fleet.watch_trouble
+        is_cordoning = not state.watch_trouble and self._decide_and_cordon(fleet, out)
+        fleet_reports.report(state, self._rounds, out)
         # Another round follows the cordons. Assignments and chat messages wait for that one.
-        if not state.watch_trouble and self._decide_and_cordon(fleet, out):
+        if is_cordoning:
             return
         awaited = gpu_strikes.awaited(state, out)
         if out.is_free("deliver") and (

@@ -5,7 +5,7 @@ whenever its use has moved. After a pause, a trip or a new policy it is all of t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import inf
 
@@ -42,6 +42,10 @@ class WorkQueue:
     @property
     def next_look(self) -> float:
         return min(self._look_at.values(), default=inf)
+
+    @property
+    def waiting_for_slots(self) -> Iterable[Assessment]:
+        return self._contenders[Use.SLOT].values()
 
     def is_valid(self, now: float) -> bool:
         """Whether all that concerns every incident is as it was."""
@@ -143,4 +147,4 @@ def _stops(state: State, now: float) -> tuple[object, ...]:
         (pool.paused, pool.tripped, {**pool.shared_causes}, pool.shut(now))
         for pool in state.pools.values()
     )
-    return bool(state.switch), state.all_paused, bool(state.partial), *pools
+    return bool(state.switch), state.all_paused, bool(state.partial), state.setup.fleet, *pools

@@ -1,6 +1,7 @@
 """A round of decisions: breakers first, then the incidents that need a verdict, then alarms."""
 
 from dataclasses import dataclass
+from heapq import nsmallest
 from math import inf
 
 from nodeward.policies.coordinator.admission import Admission
@@ -8,13 +9,16 @@ from nodeward.policies.coordinator.alarms import keep_alarms
 from nodeward.policies.coordinator.breaker import (
     check_breaker,
     end_shared_causes,
+    faulted_for_fleet,
     mark_shared_cause,
 )
 from nodeward.policies.coordinator.closing import sweep
 from nodeward.policies.coordinator.cordons import Cordon
+from nodeward.policies.coordinator.gates import lease_for
 from nodeward.policies.coordinator.node_faults import next_shortage
 from nodeward.policies.coordinator.queue import WorkQueue
 from nodeward.policies.coordinator.state import State
+from nodeward.policies.fleet.messages import Lease
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +67,19 @@ class Rounds:
         if not admission.cordons:
             times.append(keep_alarms(state, queue.pools, now))
         return Decisions(admission.cordons, min(times), work)
+
+    def wanted_leases(self, most: int) -> list[Lease]:
+        """For the first of the incidents that only the fleet's limits hold back."""
+        waiting = (
+            found
+            for found in (self._queue.waiting_for_slots if self._queue else ())
+            if found.incident.reason and found.incident.reason.code == "WaitsForFleet"
+        )
+        first = nsmallest(most, waiting, key=lambda found: found.rank)
+        return [lease_for(found.incident) for found in first]
+
+    def faulted_for_fleet(self, now: float) -> int:
+        state, queue = self._state, self._queue
+        if not queue:
+            return 0
+        return sum(faulted_for_fleet(state, p, queue.pools[n], now) for n, p in state.pools.items())

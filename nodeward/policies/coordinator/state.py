@@ -19,6 +19,7 @@ from nodeward.policies.coordinator.dirty import DirtySet
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.incident import History, Incident
 from nodeward.policies.drain.jobs import Damage
+from nodeward.policies.fleet.messages import FleetLink, FleetRules
 from nodeward.policies.machine import Pending
 from nodeward.policies.matching.alerts import Alert, Unmatched
 from nodeward.policies.matching.heartbeat import Heartbeat, Rules
@@ -51,6 +52,7 @@ class Setup:
     has_tracker: bool = False
     # The fingerprint of the pager, if there is one.
     pager: str = ""
+    fleet: FleetRules | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +230,7 @@ class State:
     recent_cordons: dict[str, RecentCordon] = field(default_factory=dict)
     # The nodes of the burst of cordons that is being written, until a command overtakes it.
     burst: list[str] = field(default_factory=list)
+    fleet: FleetLink = field(default_factory=FleetLink)
 
     # By name, and what has become of their nodes by `name/node`.
     rollouts: dict[str, Rollout] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from nodeward.policies.spec.budgets import NVLINK_DOMAIN, NVLINK_LIMITS, Limits
 _CLUSTER = "*"
 # Incidents keep these reasons without their cause, and `BudgetUsage.explain` adds it. The cause is
 # the same for a whole queue and may change with every heal, so each record would repeat it.
-WITHOUT_CAUSE = ("NoFreeSlot", "TooManyUnavailable", "BreakerTripped")
+WITHOUT_CAUSE = ("NoFreeSlot", "TooManyUnavailable", "BreakerTripped", "WaitsForFleet")
 
 
 class Use(Enum):
@@ -141,6 +141,8 @@ class BudgetUsage:
         """The reason, with its present cause."""
         if not (reason and reason.code in WITHOUT_CAUSE and node in self._state.nodes):
             return reason
+        if reason.code == "WaitsForFleet":
+            return reason.caused_by(self._state.fleet.grants.refusal or Reason("FleetAsked"))
         if reason.code == "BreakerTripped":
             pool = self._state.pools.get(reason.params["pool"])
             return reason.caused_by(pool.tripped.reason) if pool and pool.tripped else reason

@@ -7,8 +7,8 @@ from pydantic import Field
 from nodeward.model.fields import MINUTE, Duration, Section, Share, share_of
 
 
-class Limits(Section):
-    """Limits on any set of nodes. One that is left out does not apply."""
+class HealLimits(Section):
+    """Limits on heals. One that is left out does not apply."""
 
     max_heal_concurrency: int | None = Field(default=None, ge=0)
     """The most nodes that are healed at once, from permit to release. A node that waits for a
@@ -18,6 +18,11 @@ class Limits(Section):
     for only a drain."""
     max_heal_nodes_per_day: int | None = Field(default=None, ge=0)
     """The most heals that may start in any 24 hours."""
+
+
+class Limits(HealLimits):
+    """Limits on any set of nodes. One that is left out does not apply."""
+
     max_unavailable: Share | None = None
     """Cordoning stops when this many nodes (rounded up) are cordoned or NotReady, for any
     reason."""
@@ -68,6 +73,11 @@ class TopologyBreaker(Threshold):
     """The node label that names a rack or row. Nodes without it belong to no group."""
     verify_when_cleared: bool = False
     """Verify and release each node when its alert resolves, without waiting for `repaired`."""
+
+
+class FleetBreaker(Threshold):
+    within: Duration = Field(default=10 * MINUTE, gt=0)
+    """How long a fault counts."""
 
 
 class Breaker(Threshold):

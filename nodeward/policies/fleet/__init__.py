@@ -1,0 +1,1 @@
+"""The limits and the breaker across all clusters."""

@@ -1,0 +1,122 @@
+"""The fleet's decisions: add up what the clusters use, and lease out what is left."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+from nodeward.model.fields import DAY, MINUTE
+from nodeward.model.reasons import Reason
+from nodeward.policies.coordinator.usage import Scope
+from nodeward.policies.fleet.messages import Grants, Lease, Report, Usage
+from nodeward.policies.machine import Pending
+from nodeward.policies.records import Schema
+
+# Every cluster reports within this time, so a new state waits no longer for one.
+_HEAR_ALL_WITHIN = MINUTE
+# A cluster that waits asks every few seconds. One that does not has lost its place in the queue.
+_KEEPS_PLACE_FOR = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """One cluster's last report, and the answer to it."""
+
+    number: int
+    heard_at: float
+    usage: Usage
+    grants: Grants = field(default_factory=Grants)
+    # Since when it has waited for a slot without getting one.
+    waits_since: float = 0.0
+
+
+@dataclass
+class FleetState:
+    began_at: float = 0.0
+    shares: dict[str, Share] = field(default_factory=dict)
+    pending: Pending = field(default_factory=Pending)
+
+
+SCHEMA = Schema[FleetState](FleetState)
+
+
+def hear(state: FleetState, report: Report, now: float) -> Grants:
+    """A cluster that is silent keeps its slots and leases, since its nodes may still be out."""
+    state.began_at = state.began_at or now
+    last = state.shares.get(report.cluster)
+    if last and report.number <= last.number:
+        return last.grants if report.number == last.number else Grants()
+    state.shares = {
+        name: share
+        for name, share in state.shares.items()
+        if name in report.rules.clusters or now < share.heard_at + DAY
+    }
+    since = (last and last.waits_since) or now
+    state.shares[report.cluster] = Share(report.number, now, report.usage)
+    leases, refusal = _lease(state, report, since, now)
+    grants = Grants(leases, refusal, _storm(state, report, now))
+    waits = refusal and refusal.code in ("NoFreeSlot", "FleetTurn")
+    waits_since = (now if leases else since) if waits else 0.0
+    state.shares[report.cluster] = Share(report.number, now, report.usage, grants, waits_since)
+    return grants
+
+
+def _lease(
+    state: FleetState, report: Report, since: float, now: float
+) -> tuple[list[Lease], Reason | None]:
+    unheard = [name for name in report.rules.clusters if name not in state.shares]
+    if unheard and now < (until := state.began_at + _HEAR_ALL_WITHIN):
+        return [], Reason("FleetNotCounted", clusters=unheard, until=until)
+    fleet = Scope("fleet", 0, report.rules.limits)
+    for name, share in sorted(state.shares.items()):
+        fleet.healing += (f"{name}/{node}" for node in share.usage.healing)
+        fleet.heals += share.usage.heals
+        for lease in share.grants.leases:
+            _take(fleet, name, lease, now)
+    fleet.heals.sort()
+    # Or a cluster that frees a slot would always take it again.
+    ahead = [
+        name
+        for name, share in sorted(state.shares.items())
+        if 0 < share.waits_since < since and now < share.heard_at + _KEEPS_PLACE_FOR
+    ]
+    leases, refusal = [], None
+    for lease in report.wanted:
+        if reason := _refusal(fleet, lease, ahead, now):
+            refusal = refusal or reason
+        else:
+            _take(fleet, report.cluster, lease, now)
+            leases.append(lease)
+    return leases, refusal
+
+
+def _refusal(fleet: Scope, lease: Lease, ahead: list[str], now: float) -> Reason | None:
+    spent = fleet.spent(now)[0] if lease.charged else None
+    if reason := spent or (fleet.keeps_slot(0) if lease.planned else fleet.no_slot()):
+        return reason
+    free = (fleet.limits.max_heal_concurrency or inf) - len(fleet.healing)
+    return Reason("FleetTurn", clusters=ahead) if free <= len(ahead) else None
+
+
+def _take(fleet: Scope, cluster: str, lease: Lease, now: float) -> None:
+    fleet.healing.append(f"{cluster}/{lease.node}")
+    fleet.heals += [now] * lease.charged
+
+
+def _storm(state: FleetState, report: Report, now: float) -> Reason | None:
+    if not (breaker := report.rules.breaker):
+        return None
+    size = sum(share.usage.nodes for share in state.shares.values())
+    faulted = sum(
+        share.usage.faulted
+        for share in state.shares.values()
+        if now < share.heard_at + breaker.within
+    )
+    if faulted <= breaker.limit(size):
+        return None
+    return Reason(
+        "TooManyFaultsInFleet",
+        faulted=faulted,
+        size=size,
+        within=breaker.within,
+        at=now,
+        most=breaker.max_faulted,
+    )
