@@ -98,6 +98,7 @@ async def run_worker(
     await inventory.loaded.wait()
     extras = extras_of(adapters.scheduler)
     tracker, gangs = shared.services.tracker, extras.gangs
+    silences = shared.services.silences.get(adapters.cluster)
     setup = Setup(
         has_metrics=adapters.metrics is not None,
         remedies=list(adapters.drivers),
@@ -106,7 +107,7 @@ async def run_worker(
         reads_tickets=bool(tracker and tracker.poll_every),
         searchable=searchable,
         runs_checks=extras.checks is not None,
-        silences=bool(shared.services.silences and shared.services.silences.enabled),
+        silences=bool(silences and silences.enabled),
         has_tracker=tracker is not None,
         pager=shared.services.pager.fingerprint if shared.services.pager else "",
         fleet=shared.fleet,
@@ -115,7 +116,7 @@ async def run_worker(
         with suppress(ServiceError, TimeoutError):
             times = await asyncio.wait_for(adapters.metrics.boot_times(), _BOOT_TIMES_WITHIN)
             inventory.boots.recall(times, time.time())
-    node_cache = NodeCache(inventory, shared.policies, setup, shared.engine)
+    node_cache = NodeCache(inventory, shared.policies.of(adapters.cluster), setup, shared.engine)
     if gangs:
         node_cache.set_has_gangs(gangs.can_requeue)
         gangs.listeners.append(lambda: node_cache.set_has_gangs(gangs.can_requeue))
@@ -184,7 +185,10 @@ def _worker(
         shared.thresholds,
     )
     silences = SilenceActivities(
-        shared.services.silences, adapters.cluster, adapters.scheduler.inventory, shared.policies
+        shared.services.silences.get(adapters.cluster),
+        adapters.cluster,
+        adapters.scheduler.inventory,
+        shared.policies.of(adapters.cluster),
     )
     return Worker(
         client,

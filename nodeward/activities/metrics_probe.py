@@ -39,9 +39,8 @@ async def keep_probing(
     while True:
         trouble = await metrics_trouble(metrics)
         if not trouble and next(probes) % _PROBES_FOR_EACH_LOOK_AT_RULES == 0:
-            wanted = wanted_fingerprint(
-                policies.config, policies.from_files, policies.specs.values()
-            )
+            from_files = policies.from_files | policies.of_clusters
+            wanted = wanted_fingerprint(policies.config, from_files, policies.specs.values())
             rules = await rules_in(metrics, wanted)
         nodes.set_monitoring(trouble, rules)
         await asyncio.sleep(_PROBE_EVERY)

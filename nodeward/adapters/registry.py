@@ -23,6 +23,7 @@ from nodeward.adapters.silences.base import Silences
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.adapters.tickets.base import Tracker
 from nodeward.adapters.tickets.client import Timing
+from nodeward.config.connections import Alertmanager
 from nodeward.config.drivers import (
     POWER_DRIVERS,
     SCHEDULERS,
@@ -43,7 +44,8 @@ class Services:
 
     tracker: Tracker | None
     chat: Chat | None
-    silences: Silences | None
+    # By cluster. Clusters with the same Alertmanager share one.
+    silences: Mapping[str, Silences]
     pager: Pager | None
     inboxes: Inboxes | None
 
@@ -68,7 +70,13 @@ async def open_services(config: Config) -> AsyncIterator[Services]:
     inboxes = build_inboxes(config.job_owners, config.slack) if config.job_owners else None
     services = Services(tracker, _chat(config), _silences(config), _pager(config), inboxes)
     async with AsyncExitStack() as stack:
-        for service in vars(services).values():
+        for service in (
+            tracker,
+            services.chat,
+            services.pager,
+            inboxes,
+            *{*services.silences.values()},
+        ):
             if service:
                 stack.push_async_callback(service.close)
         yield services
@@ -135,16 +143,22 @@ async def _drivers(config: Config, cluster: Cluster, scheduler: Scheduler) -> di
 
 
 def _metrics(config: Config, cluster: Cluster, scheduler: Scheduler) -> Metrics | None:
-    if not config.prometheus:
+    if not (prometheus := config.for_cluster(cluster).prometheus):
         return None
-    return PrometheusMetrics(config.prometheus, scheduler.inventory, cluster.label_value)
+    return PrometheusMetrics(prometheus, scheduler.inventory, cluster.label_value)
 
 
-def _silences(config: Config) -> Silences | None:
-    if not config.alertmanager:
-        return None
-    clusters = {cluster.name: cluster.label_value for cluster in config.clusters}
-    return AlertmanagerSilences(config.alertmanager, clusters, config.node_labels)
+def _silences(config: Config) -> dict[str, Silences]:
+    def serving(settings: Alertmanager, clusters: list[Cluster]) -> dict[str, Silences]:
+        labels = {cluster.name: cluster.label_value for cluster in clusters}
+        return dict.fromkeys(labels, AlertmanagerSilences(settings, labels, config.node_labels))
+
+    others = [cluster for cluster in config.clusters if not cluster.alertmanager]
+    silences = serving(config.alertmanager, others) if config.alertmanager and others else {}
+    for cluster in config.clusters:
+        if cluster.alertmanager:
+            silences |= serving(cluster.alertmanager, [cluster])
+    return silences
 
 
 def _pager(config: Config) -> Pager | None:

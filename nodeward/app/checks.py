@@ -19,6 +19,7 @@ from nodeward.app.coverage import coverage, reads_only_instances, sample
 from nodeward.app.preview import effective_policy, if_live_now
 from nodeward.config.certificates import presenting
 from nodeward.config.drivers import redact, secrets_in
+from nodeward.config.loading import own_policies, policies_of
 from nodeward.config.models import Config
 from nodeward.config.rules import wanted_fingerprint
 from nodeward.errors import NodewardError, ServiceError
@@ -44,13 +45,15 @@ class Finding:
 
 
 async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
-    from_files = policies
+    own = own_policies(config)
+    from_files = {**policies, **own}
     policies, problems = await check_resources(config, policies)
     wanted = wanted_fingerprint(config, from_files, policies.values())
+    every = policies | own
     findings = [
-        Finding("ok", "config", f"The config and these policies are valid: {', '.join(policies)}.")
+        Finding("ok", "config", f"The config and these policies are valid: {', '.join(every)}.")
     ]
-    findings += [Finding("ok", name, effective_policy(spec)) for name, spec in policies.items()]
+    findings += [Finding("ok", name, effective_policy(spec)) for name, spec in every.items()]
     if any(cluster.kubernetes for cluster in config.clusters):
         findings += [Finding("ok", "drains", said) for said in CHANGED_DEFAULTS]
     bmcs = [cluster.power_cycle.redfish for cluster in config.clusters if cluster.power_cycle]
@@ -72,16 +75,20 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
         )
     level, message = await check_history(config)
     findings.append(Finding(level, "history", message))
+    first_to_share = next((one for one in config.clusters if not one.prometheus), None)
     for cluster in config.clusters:
+        its = config.for_cluster(cluster)
+        specs = policies_of(config, cluster) if cluster.policies else policies
         try:
             async with open_adapters(config, cluster) as adapters:
-                findings += await _check_cluster(config, adapters, policies)
-                if cluster is config.clusters[0]:
-                    findings += await _check_metrics(adapters)
-                    mislabelled = await cluster_label_problems(config)
-                    findings += [Finding("error", "prometheus", p) for p in mislabelled]
+                findings += await _check_cluster(config, adapters, specs)
+                if cluster.prometheus or cluster is first_to_share:
+                    subject = f"{cluster.name} prometheus" if cluster.prometheus else "prometheus"
+                    findings += await _check_metrics(adapters, subject)
+                    mislabelled = await cluster_label_problems(its)
+                    findings += [Finding("error", subject, p) for p in mislabelled]
                 if wanted:
-                    findings += await _check_alerts(config, adapters, wanted)
+                    findings += await _check_alerts(its, adapters, wanted)
         except Exception as error:  # noqa: BLE001 - another package's driver may raise anything
             findings.append(Finding("error", cluster.name, _describe(error)))
     try:
@@ -123,13 +130,13 @@ async def _check_alerts(config: Config, adapters: Adapters, wanted: str) -> list
     return [Finding(level, f"{adapters.cluster} alerts", said) for level, said in verdicts]
 
 
-async def _check_metrics(adapters: Adapters) -> list[Finding]:
+async def _check_metrics(adapters: Adapters, subject: str) -> list[Finding]:
     if adapters.metrics:
-        return await _try("prometheus", adapters.metrics.check(), "It has GPU readings.")
+        return await _try(subject, adapters.metrics.check(), "It has GPU readings.")
     return [
         Finding(
             "warning",
-            "prometheus",
+            subject,
             "No Prometheus is set, so verification cannot check GPU readings.",
         )
     ]
@@ -145,8 +152,8 @@ async def _check_services(services: Services) -> list[Finding]:
         findings += await _try("paging", services.pager.check(), "It answers. Nobody was paged.")
     if services.inboxes:
         findings += await _try("jobOwners", services.inboxes.check(), "Each destination answers.")
-    if services.silences:
-        findings += await _try("alertmanager", services.silences.check(), "It answers.")
+    for silences in dict.fromkeys(services.silences.values()):
+        findings += await _try("alertmanager", silences.check(), "It answers.")
     return findings
 
 

@@ -56,9 +56,11 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             )
             log.info("The Temporal UI is at %s", embedded.ui_url)
         temporal = temporal or _borrow_embedded(config)
-        if not config.prometheus:
+        for blind in (c for c in connections if not c.metrics):
             log.warning(
-                "No Prometheus is configured, so verification uses only what the scheduler reports."
+                "No Prometheus is configured for %s, so verification uses only what the scheduler "
+                "reports.",
+                blind.cluster,
             )
 
         ui = config.links.temporal_ui or (embedded.ui_url if embedded else "")
@@ -97,14 +99,13 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             following = cluster_jobs(adapters.scheduler, served.workflows, policies, write=worker)
             jobs += [_for(served.name, job) for job in following]
         if worker:
-            metrics.expect_work(policies.specs)
-            policies.listeners.append(lambda: metrics.expect_work(policies.specs))
+            _expect_work(metrics, clusters, policies)
+            policies.listeners.append(lambda: _expect_work(metrics, clusters, policies))
             name = _engine_name(config, address)
             shared = Installation(
                 temporal, policies, services, links, config.thresholds, history, name, config.fleet
             )
-            if shared.fleet:
-                jobs.append(run_fleet_worker(temporal))
+            jobs += [run_fleet_worker(temporal)] if shared.fleet else []
             for c, served in zip(connections, clusters, strict=True):
                 jobs.append(
                     _for(c.cluster, run_worker(shared, c, served.workflows, working[c.cluster]))
@@ -122,6 +123,11 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
             jobs.append(serve(create_probes(require_ready, metrics), listener))
             log.info("Probes and metrics are at %s", probes)
         await _run_together(jobs)
+
+
+def _expect_work(metrics: Metrics, clusters: list[Cluster], policies: LivePolicies) -> None:
+    for cluster in clusters:
+        metrics.expect_work(cluster.name, policies.of(cluster.name).specs)
 
 
 def _engine_name(config: Config, address: str) -> str:

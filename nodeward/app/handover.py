@@ -59,8 +59,8 @@ async def hand_over(config: Config) -> Handover:
     async with open_services(config) as services:
         for index, cluster in enumerate(config.clusters):
             await handover.attempt(cluster.name, one_cluster(index, services.tracker))
-        if services.silences:
-            ended = await handover.attempt("alertmanager", services.silences.remove_all())
+        for silences in dict.fromkeys(services.silences.values()):
+            ended = await handover.attempt("alertmanager", silences.remove_all())
             handover.undone += [f"ended the silence of {silence}" for silence in ended or []]
     handover.held.sort(key=lambda held: (held.cluster, held.node))
     return handover

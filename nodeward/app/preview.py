@@ -34,9 +34,8 @@ def effective_policy(spec: Spec) -> str:
 async def if_live_now(config: Config, adapters: Adapters) -> str:
     """A dry run of the real coordinator, on what fires now, with every budget unspent."""
     inventory, now = adapters.scheduler.inventory, time.time()
-    policies = LivePolicies(config)
-    policies.specs = {n: s.model_copy(update={"dry_run": True}) for n, s in policies.specs.items()}
-    node_cache = NodeCache(inventory, policies, Setup(limits=adapters.limits))
+    policies = LivePolicies(config.model_copy(update={"dry_run": True}))
+    node_cache = NodeCache(inventory, policies.of(adapters.cluster), Setup(limits=adapters.limits))
     router = Router({adapters.cluster: inventory}, config, policies)
     state, batch = State(adapters.cluster), alerts.Batch()
     for labels, since in await adapters.metrics.firing() if adapters.metrics else []:

@@ -11,7 +11,7 @@ from nodeward.alert_rules.counters import COUNTERS, counters_text
 from nodeward.alert_rules.rule_files import as_yaml, prometheus_rule, rules_text
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from nodeward.config.loading import load_config, policies_of
+from nodeward.config.loading import load_config, own_policies, policies_of
 from nodeward.config.rules import rules_for
 
 
@@ -55,7 +55,7 @@ def _rules(config: Path) -> dict[str, Any]:
     if config == DEFAULT_CONFIG and not config.exists():
         return alert_rules()
     settings = load_config(config)
-    return rules_for(settings, policies_of(settings))
+    return rules_for(settings, policies_of(settings) | own_policies(settings))
 
 
 def _key_and_value(label: str) -> tuple[str, str]:

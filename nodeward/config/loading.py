@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nodeward.config.documents import Document, KeyPath, read_documents
-from nodeward.config.models import Access, Config
+from nodeward.config.models import Access, Cluster, Config
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError
 from nodeward.model.runbooks import Step
@@ -22,9 +22,22 @@ def load_access(file: Path, keys: Sequence[str]) -> Access:
     return validate(Access, Document(file, wanted, whole.lines).with_environment())
 
 
-def policies_of(config: Config) -> dict[str, Spec]:
-    """The policies in the config's files."""
+def policies_of(config: Config, cluster: Cluster | None = None) -> dict[str, Spec]:
+    """The policies in the top-level files, or in the cluster's own if it has some."""
+    if cluster and cluster.policies:
+        alone = config.model_copy(update={"clusters": [cluster], "policies": cluster.policies})
+        return policies_of(alone)
     return as_they_apply(load_policies(config.policies, config.action_names), config)
+
+
+def own_policies(config: Config) -> dict[str, Spec]:
+    """Those of the clusters that have their own, by `cluster/name`."""
+    return {
+        f"{cluster.name}/{name}": spec
+        for cluster in config.clusters
+        if cluster.policies
+        for name, spec in policies_of(config, cluster).items()
+    }
 
 
 def as_they_apply(specs: dict[str, Spec], config: Config) -> dict[str, Spec]:

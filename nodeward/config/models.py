@@ -189,7 +189,10 @@ class Replace(_Driver):
 
 class Cluster(DriverChoice):
     group = SCHEDULERS
-    common = ("name", "cluster_label", "node_names", "reboot", "power_cycle", "replace", "limits")
+    common = (
+        *("name", "cluster_label", "node_names", "reboot", "power_cycle", "replace", "limits"),
+        *("prometheus", "alertmanager", "policies"),
+    )
 
     name: Name
     """Do not change it: it is part of every workflow ID."""
@@ -218,6 +221,12 @@ class Cluster(DriverChoice):
     """How to replace a node. Set one driver."""
     limits: Limits = Limits()
     """Extra limits across all pools of the cluster. An unset limit does not apply."""
+    prometheus: Prometheus | None = None
+    """Used in place of the top-level one."""
+    alertmanager: Alertmanager | None = None
+    """Used in place of the top-level one."""
+    policies: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
+    """Used in place of the top-level files and the NodeHealer resources."""
 
     @property
     def label_value(self) -> str:
@@ -229,6 +238,8 @@ class Cluster(DriverChoice):
             raise ValueError(f"give exactly one of {', '.join(self.driver_keys())}")
         if not self.kubernetes and (self.reboot.pod or (self.replace and self.replace.delete)):
             raise ValueError("the pod and delete drivers need a kubernetes cluster")
+        if self.policies and self.kubernetes and self.kubernetes.node_healers:
+            raise ValueError("a cluster with its own policies cannot set kubernetes.nodeHealers")
         if self.reboot.slurm and not self.slurm:
             raise ValueError("reboot: slurm needs a slurm cluster")
         if not (self.reboot.drivers or self.kubernetes or self.slurm):
@@ -301,8 +312,8 @@ class Config(Access):
     breaker: FleetBreaker | None = None
     """An extra breaker across all clusters. It stops every pool that has a faulty node."""
     policies: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
-    """Policy files, or folders of them. Every policy applies to every cluster. Required, unless a
-    cluster sets `kubernetes.nodeHealers`."""
+    """Policy files, or folders of them. They apply to each cluster that has none of its own.
+    Required for those, unless a cluster sets `kubernetes.nodeHealers`."""
     actions: SiteActions = {}
     """Your own programs, by name, which policies can use as steps."""
     tickets: Tickets = Tickets()
@@ -330,6 +341,11 @@ class Config(Access):
         limits = Limits.model_validate(self.limits.model_dump(by_alias=True) if self.limits else {})
         return FleetRules([cluster.name for cluster in self.clusters], limits, self.breaker)
 
+    def for_cluster(self, cluster: Cluster) -> Self:
+        """With the cluster's own Prometheus and Alertmanager in place of the top-level ones."""
+        own = {"prometheus": cluster.prometheus, "alertmanager": cluster.alertmanager}
+        return self.model_copy(update={key: value for key, value in own.items() if value})
+
     @property
     def action_names(self) -> dict[str, bool]:
         """All that a policy is checked against: each action's name, and if it disturbs jobs."""
@@ -342,7 +358,8 @@ class Config(Access):
 
     @model_validator(mode="after")
     def _has_policies(self) -> Self:
-        if not (self.policies or self.takes_node_healers):
+        has_own = all(cluster.policies for cluster in self.clusters)
+        if not (self.policies or self.takes_node_healers or has_own):
             raise ValueError("policies is required, unless a cluster sets kubernetes.nodeHealers")
         if len(self.takes_node_healers) > 1:
             raise ValueError("set nodeHealers in one cluster only: a policy applies to all of them")

@@ -1,4 +1,4 @@
-"""What the two state machines share: the events that they take, and the commands that they give."""
+"""What the state machines share: the events that they take, and the commands that they give."""
 
 from dataclasses import dataclass, field
 from math import inf

@@ -107,7 +107,8 @@ class Access:
                 reached.append(cluster)
             elif here:
                 pools = frozenset(pool for grant in here for pool in grant.pools or ())
-                reached.append(replace(cluster, only_pools=pools, specs=self.policies.specs))
+                specs = self.policies.of(cluster.name).specs
+                reached.append(replace(cluster, only_pools=pools, specs=specs))
         return reached
 
     def places(self) -> dict[str, dict[str, Cluster]]:

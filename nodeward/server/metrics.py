@@ -50,11 +50,10 @@ class Metrics:
         for sender, code in product(("alertmanager", "slack"), (400, 401, 403, 413, 503)):
             self._refused.labels(sender, code)
 
-    def expect_work(self, pools: Iterable[str]) -> None:
-        for cluster in self._clusters:
-            for action in Action:
-                self._actions.labels(cluster, action)
-        for cluster, pool in ((cluster, pool) for pool in pools for cluster in self._clusters):
+    def expect_work(self, cluster: str, pools: Iterable[str]) -> None:
+        for action in Action:
+            self._actions.labels(cluster, action)
+        for pool in pools:
             for phase in TIMED_PHASES:
                 self._steps.labels(cluster, pool, phase)
             for by in ("engine", "person"):

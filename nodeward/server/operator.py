@@ -110,7 +110,8 @@ class OperatorService:
         for cluster in clusters:
             try:
                 cluster.require_nodes()
-                news = amd_is_acted_on(self._policies.specs, cluster.inventory.nodes.values())
+                specs = self._policies.of(cluster.name).specs
+                news = amd_is_acted_on(specs, cluster.inventory.nodes.values())
                 part = await cluster.workflows.status(news)
                 if cluster.only_pools:
                     state = (await cluster.workflows.replica.read()).state
@@ -214,7 +215,7 @@ class OperatorService:
         return list(await asyncio.gather(*(_pause(cluster, asked) for cluster in clusters)))
 
     def _known_fault(self, name: str) -> str:
-        known = {fault: 1 for spec in self._policies.specs.values() for fault in spec.conditions}
+        known = {fault: 1 for spec in self._policies.all_specs for fault in spec.conditions}
         known.pop(MONITOR_BROKEN, None)
         try:
             return known_fault(one_line(name), known)
@@ -222,14 +223,20 @@ class OperatorService:
             raise BadRequestError(str(error)) from None
 
     def _find_pool(self, clusters: Sequence[Cluster], name: str) -> tuple[Sequence[Cluster], str]:
-        (clusters, pool), specs = narrow(clusters, name), self._policies.specs
-        clusters = [cluster for cluster in clusters if cluster.has_pool(pool)]
-        if pool not in specs or not clusters:
-            raise NotFoundError(f'There is no pool "{one_line(pool)}"{did_you_mean(pool, specs)}.')
+        clusters, pool = narrow(clusters, name)
+        specs = {c.name: self._policies.of(c.name).specs for c in clusters}
+        clusters = [c for c in clusters if c.has_pool(pool) and pool in specs[c.name]]
+        if not clusters:
+            known = {name: 1 for its in specs.values() for name in its}
+            raise NotFoundError(f'There is no pool "{one_line(pool)}"{did_you_mean(pool, known)}.')
         if len(clusters) > 1:
-            selects = specs[pool].node_selector.matches
             with_nodes = [
-                c for c in clusters if any(selects(n.labels) for n in c.inventory.nodes.values())
+                c
+                for c in clusters
+                if any(
+                    specs[c.name][pool].node_selector.matches(node.labels)
+                    for node in c.inventory.nodes.values()
+                )
             ]
             clusters = with_nodes or clusters
         if len(clusters) > 1:

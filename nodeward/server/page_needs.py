@@ -25,8 +25,12 @@ class Choices(View):
 
 
 def choices_for(access: Access) -> Choices:
-    clusters, specs = access.reach(LOOK), access.policies.specs
-    own = [spec for pool, spec in specs.items() if any(c.has_pool(pool) for c in clusters)]
+    own = [
+        spec
+        for cluster in access.reach(LOOK)
+        for pool, spec in access.policies.of(cluster.name).specs.items()
+        if cluster.has_pool(pool)
+    ]
     books = ((spec, book.name) for spec in own for book in (*BUILT_IN, *spec.runbooks))
     return Choices(
         faults=sorted({fault for spec in own for fault in spec.conditions} - {MONITOR_BROKEN}),

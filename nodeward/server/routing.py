@@ -37,7 +37,7 @@ class Router:
         Raises ServiceError if the cluster's nodes are not yet known.
         """
         labels = incoming.labels
-        fault, reason = fault_of(labels, list(self._policies.specs.values()))
+        fault, reason = fault_of(labels, self._policies.all_specs)
         if incoming.blind:
             fault, reason = "", "Grafana could not read its data source, so no GPU was checked"
         named = labels.get("cluster", "")
@@ -51,7 +51,7 @@ class Router:
             candidates = self._candidates(labels)
             home, node, reason = self._find(possible, candidates)
             if node:
-                own, reason = self._by_own_policy(labels, self._clusters[home].nodes[node])
+                own, reason = self._by_own_policy(home, labels, self._clusters[home].nodes[node])
                 fault, node = (own, node) if own else (fault, "")
             elif fault == MONITOR_BROKEN and incoming.firing and self._is_gone(home, candidates):
                 # A node that was scaled away has no readings either.
@@ -111,11 +111,13 @@ class Router:
         """The coordinator matches by name alone, so a missing node must be the only problem."""
         if self._clusters[home].names.knows_any(candidates):
             return False
-        return bool(self._by_own_policy(labels, None)[0])
+        return bool(self._by_own_policy(home, labels, None)[0])
 
-    def _by_own_policy(self, labels: Mapping[str, str], node: Node | None) -> tuple[str, str]:
+    def _by_own_policy(
+        self, home: str, labels: Mapping[str, str], node: Node | None
+    ) -> tuple[str, str]:
         """The fault by the node's own policy. A node in no pool may join any, so all must agree."""
-        specs = self._policies.specs
+        specs = self._policies.of(home).specs
         own = [name for name, s in specs.items() if node and s.node_selector.matches(node.labels)]
         readings = [fault_of(labels, [specs[name]]) for name in own or specs] or [fault_of(labels)]
         fault, reason = readings[0]

@@ -1,4 +1,4 @@
-"""The loop of both workflows: collect events, have `decide` handle them, run its commands.
+"""The loop of the workflows: collect events, have `decide` handle them, run its commands.
 
 Every command to Temporal comes from a recorded decision, so a replay runs no policy code.
 """

@@ -36,7 +36,8 @@ class Receiving:
             }
         )
         specs = {n: Spec.model_validate(s) for n, s in (specs or {"gpu": builders.spec()}).items()}
-        policies = SimpleNamespace(specs=specs, listeners=[])
+        policies = SimpleNamespace(specs=specs, all_specs=[*specs.values()], listeners=[])
+        policies.of = lambda _: policies
         self.app = create_app(self.config, [Cluster("lab", self.inventory, self)], policies, None)
         self.app.include_router(Buttons(SimpleNamespace(read_callback=lambda *_: []), None).router)
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://a")

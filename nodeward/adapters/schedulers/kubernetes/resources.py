@@ -75,7 +75,7 @@ async def check_resources(
             problems.append(str(error))
         finally:
             await api.close()
-    if not (policies.specs or any(problems)):
+    if not (policies.all_specs or any(problems)):
         problems.append("There is no policy. Apply a NodeHealer, or name a file under policies.")
     return policies.specs | dict(from_files), list(filter(None, problems))
 

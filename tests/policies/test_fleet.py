@@ -1,0 +1,185 @@
+"""Real coordinators under one fleet budget."""
+
+import pytest
+
+from nodeward.model.fields import HOUR
+from nodeward.model.runbooks import Step
+from nodeward.policies.fleet.machine import SCHEMA, FleetState, hear
+from nodeward.policies.fleet.messages import FleetRules, Lease, Report, Usage
+from nodeward.policies.machine import ActivityEnded
+from nodeward.policies.records import Recorder
+from nodeward.policies.spec.budgets import FleetBreaker, Limits
+from tests.policies.coordinator.world import START, World
+
+OPEN = {"maxHealConcurrency": 9, "maxHealNodesPerHour": 99, "maxHealNodesPerDay": 99}
+
+
+def rules(breaker=None, **limits):
+    breaker = breaker and FleetBreaker.model_validate(breaker)
+    return FleetRules(["a", "b"], Limits.model_validate(limits), breaker)
+
+
+class Member(World):
+    def __init__(self, name, fleet):
+        self.name, self.fleet, self.cut_off, self.loses_answers = name, fleet, False, False
+        super().__init__(20, setup={"fleet": fleet.rules}, nodeHealingPolicy=OPEN)
+
+    def _run(self, activity, asked):
+        if activity != "reportToFleet":
+            return super()._run(activity, asked)
+        report = Report(self.name, asked.number, asked.rules, asked.usage, asked.wanted)
+        grants = None if self.cut_off else self.fleet.hear(report, self.now)
+        return "no answer" if self.cut_off or self.loses_answers else grants
+
+    def _decide(self):
+        self.events = [
+            ActivityEnded(e.id, e.activity, e.input, error=e.result)
+            if isinstance(e, ActivityEnded) and e.result == "no answer"
+            else e
+            for e in self.events
+        ]
+        super()._decide()
+
+
+class Fleet:
+    def __init__(self, **given):
+        self.rules, self.state = rules(**given), FleetState()
+        self.a, self.b = Member("a", self), Member("b", self)
+
+    def hear(self, report, now):
+        """Each decision is made by a new worker, from the records."""
+        grants = hear(self.state, report, now)
+        self.state = SCHEMA.read(Recorder(SCHEMA, {}).changes(self.state))[0]
+        return grants
+
+    def wait(self, seconds):
+        for member in (self.a, self.b):
+            member.wait(seconds)
+
+    @property
+    def permitted(self):
+        return [f"{one.name}/{node}" for one in (self.a, self.b) for node in one.permitted]
+
+
+def test_clusters_share_the_slots_and_the_wait_names_who_has_them():
+    fleet = Fleet(maxHealConcurrency=2)
+    fleet.a.fire("n0")
+    fleet.b.fire("n0", "n1")
+
+    assert fleet.permitted == ["a/n0", "b/n0"]
+    assert fleet.b.held == ["n0", "n1"]
+    assert fleet.b.waiting_for("n1").endswith(
+        "maxHealConcurrency is 2 across all clusters, taken by a/n0, b/n0."
+    )
+
+
+def test_a_freed_slot_goes_to_the_cluster_that_has_waited_longest():
+    fleet = Fleet(maxHealConcurrency=1)
+    fleet.a.fire("n0")
+    fleet.b.fire("n0")
+    fleet.wait(1)
+    fleet.a.fire("n1")
+
+    fleet.a.finish("n0")
+    assert "turn of b" in fleet.a.waiting_for("n1")
+    fleet.wait(3)
+
+    assert fleet.permitted == ["b/n0"]
+
+
+@pytest.mark.parametrize("mishap", ["none", "restart", "fleet is lost"])
+def test_the_hourly_budget_holds_until_the_hour_is_over(mishap):
+    fleet = Fleet(maxHealNodesPerHour=1)
+    fleet.a.fire("n0")
+    fleet.a.finish("n0")
+    if mishap == "restart":
+        fleet.a.restart()
+    elif mishap == "fleet is lost":
+        fleet.state = FleetState()
+
+    fleet.b.fire("n0")
+    assert fleet.permitted == []
+    fleet.wait(40)
+    assert "maxHealNodesPerHour is 1 across all clusters" in fleet.b.waiting_for("n0")
+
+    fleet.wait(HOUR)
+    assert fleet.permitted == ["b/n0"]
+
+
+def test_without_the_fleet_a_node_is_cordoned_and_gets_no_permit():
+    fleet = Fleet(maxHealConcurrency=5)
+    fleet.a.cut_off = True
+    fleet.a.fire("n0")
+    fleet.b.fire("n0")
+    fleet.wait(10)
+
+    assert (fleet.a.held, fleet.permitted) == (["n0"], ["b/n0"])
+    assert "does not answer" in fleet.a.waiting_for("n0")
+
+    fleet.a.cut_off = False
+    fleet.wait(10)
+    assert fleet.permitted == ["a/n0", "b/n0"]
+
+
+def test_a_lease_counts_until_its_cluster_reports_again():
+    fleet = Fleet(maxHealNodesPerHour=1)
+    fleet.a.loses_answers = True
+    fleet.a.fire("n0")
+    fleet.b.fire("n0")
+    assert fleet.permitted == []
+
+    fleet.a.loses_answers = False
+    fleet.a.pause()
+    fleet.wait(3)
+
+    assert fleet.permitted == ["b/n0"]
+
+
+def test_a_report_that_is_late_or_repeated_changes_nothing():
+    state, only = FleetState(), FleetRules(["a"], Limits.model_validate({"maxHealConcurrency": 1}))
+    report = Report("a", 2, only, Usage(), [Lease("n0", "1")])
+    first = hear(state, report, START)
+
+    assert hear(state, Report("a", 1, only, Usage(), [Lease("n1", "2")]), START).leases == []
+    assert hear(state, report, START + 1) == first
+    assert state.shares["a"].grants.leases == report.wanted
+
+
+def test_a_cluster_that_never_reports_delays_the_others_by_a_minute():
+    state, both = FleetState(), rules(maxHealConcurrency=1)
+
+    def leases(number, after):
+        report = Report("a", number, both, Usage(), [Lease("n0", "1")])
+        return len(hear(state, report, START + after).leases)
+
+    assert (leases(1, 0), leases(2, 59), leases(3, 60)) == (0, 0, 1)
+
+
+def test_the_breaker_adds_up_the_faults_of_all_clusters():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.fire("n0", "n1", "n2")
+    assert len(fleet.permitted) == 3
+
+    fleet.b.fire("n0", "n1")
+    fleet.wait(5)
+
+    assert fleet.b.permitted == []
+    assert "5 of 40 nodes in all clusters" in fleet.b.waiting_for("n0")
+    assert "breaker tripped" in fleet.a.clearance("n0", Step.REBOOT)
+
+    fleet.wait(HOUR)
+    assert fleet.b.permitted == []
+    fleet.a.pause(paused=False, pool="")
+    fleet.b.pause(paused=False, pool="")
+    fleet.wait(5)
+    assert len(fleet.permitted) == 5
+
+
+def test_a_fault_that_comes_after_the_trip_is_stopped_too():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.fire(*fleet.a.nodes[:5])
+    fleet.wait(HOUR)
+
+    fleet.b.fire("n0")
+
+    assert (fleet.b.held, fleet.permitted) == ([], [])
