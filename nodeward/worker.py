@@ -22,6 +22,7 @@ from nodeward.activities.decide_cluster import ClusterDecider
 from nodeward.activities.decide_node import NodeDecider
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
+from nodeward.activities.fleet import FleetActivities, FleetDecider
 from nodeward.activities.history import HistoryActivities
 from nodeward.activities.idle import IdleActivities
 from nodeward.activities.informing import Readiness, keep_informed
@@ -53,8 +54,10 @@ from nodeward.faults.thresholds import Thresholds
 from nodeward.model.links import Links
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import Setup
+from nodeward.policies.fleet.messages import FleetRules
 from nodeward.workflows.archive import ArchiveWorkflow
 from nodeward.workflows.coordinator import CoordinatorWorkflow
+from nodeward.workflows.fleet import FleetWorkflow
 from nodeward.workflows.remediation import RemediationWorkflow
 
 log = logging.getLogger(__name__)
@@ -81,6 +84,7 @@ class Installation:
     history: History
     # Names this process among the engines, and is the same after a restart.
     engine: str
+    fleet: FleetRules | None
 
 
 async def run_worker(
@@ -94,6 +98,7 @@ async def run_worker(
     await inventory.loaded.wait()
     extras = extras_of(adapters.scheduler)
     tracker, gangs = shared.services.tracker, extras.gangs
+    silences = shared.services.silences.get(adapters.cluster)
     setup = Setup(
         has_metrics=adapters.metrics is not None,
         remedies=list(adapters.drivers),
@@ -102,15 +107,16 @@ async def run_worker(
         reads_tickets=bool(tracker and tracker.poll_every),
         searchable=searchable,
         runs_checks=extras.checks is not None,
-        silences=bool(shared.services.silences and shared.services.silences.enabled),
+        silences=bool(silences and silences.enabled),
         has_tracker=tracker is not None,
         pager=shared.services.pager.fingerprint if shared.services.pager else "",
+        fleet=shared.fleet,
     )
     if adapters.metrics:
         with suppress(ServiceError, TimeoutError):
             times = await asyncio.wait_for(adapters.metrics.boot_times(), _BOOT_TIMES_WITHIN)
             inventory.boots.recall(times, time.time())
-    node_cache = NodeCache(inventory, shared.policies, setup, shared.engine)
+    node_cache = NodeCache(inventory, shared.policies.of(adapters.cluster), setup, shared.engine)
     if gangs:
         node_cache.set_has_gangs(gangs.can_requeue)
         gangs.listeners.append(lambda: node_cache.set_has_gangs(gangs.can_requeue))
@@ -131,6 +137,20 @@ async def run_worker(
         finally:
             for task in tasks:
                 task.cancel()
+
+
+async def run_fleet_worker(temporal: Temporal) -> None:
+    """It is apart from the clusters' workers, so that it needs none of them to be up."""
+    client, _ = await _connect_when_up(temporal)
+    async with Worker(
+        client,
+        task_queue=names.FLEET_QUEUE,
+        workflows=[FleetWorkflow],
+        activities=[FleetDecider().decide],
+        workflow_runner=RUNNER,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+    ):
+        await asyncio.Event().wait()
 
 
 def _worker(
@@ -165,7 +185,10 @@ def _worker(
         shared.thresholds,
     )
     silences = SilenceActivities(
-        shared.services.silences, adapters.cluster, adapters.scheduler.inventory, shared.policies
+        shared.services.silences.get(adapters.cluster),
+        adapters.cluster,
+        adapters.scheduler.inventory,
+        shared.policies.of(adapters.cluster),
     )
     return Worker(
         client,
@@ -174,6 +197,7 @@ def _worker(
         activities=[
             decider.decide,
             NodeDecider(client).decide,
+            FleetActivities(client).report,
             history.archive,
             history.store,
             history.find_strikes,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nodeward.config.access import config_document
 from nodeward.config.documents import Document, read_documents
-from nodeward.config.models import Config
+from nodeward.config.models import Cluster, Config
 from nodeward.config.validation import validate
 from nodeward.errors import ConfigError
 from nodeward.model.runbooks import Step
@@ -16,9 +16,22 @@ def load_config(file: Path) -> Config:
     return validate(Config, config_document(file).with_environment())
 
 
-def policies_of(config: Config) -> dict[str, Spec]:
-    """The policies in the config's files."""
+def policies_of(config: Config, cluster: Cluster | None = None) -> dict[str, Spec]:
+    """The policies in the top-level files, or in the cluster's own if it has some."""
+    if cluster and cluster.policies:
+        alone = config.model_copy(update={"clusters": [cluster], "policies": cluster.policies})
+        return policies_of(alone)
     return as_they_apply(load_policies(config.policies, config.action_names), config)
+
+
+def own_policies(config: Config) -> dict[str, Spec]:
+    """Those of the clusters that have their own, by `cluster/name`."""
+    return {
+        f"{cluster.name}/{name}": spec
+        for cluster in config.clusters
+        if cluster.policies
+        for name, spec in policies_of(config, cluster).items()
+    }
 
 
 def as_they_apply(specs: dict[str, Spec], config: Config) -> dict[str, Spec]:
