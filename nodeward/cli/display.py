@@ -6,7 +6,6 @@ from typing import Any
 import typer
 
 from nodeward.cli.layout import Styled, line, table
-from nodeward.model.rollouts import progress
 from nodeward.model.wording import listing
 
 _PHASE_COLOURS = {
@@ -183,6 +182,8 @@ def _phase(name: str) -> Styled:
 
 
 def _progress(rollout: dict[str, Any]) -> str:
+    from nodeward.model.rollouts import progress
+
     return progress(rollout["counts"])
 
 

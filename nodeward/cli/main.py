@@ -1,5 +1,6 @@
 """Runs a command, and reports its error. What this imports, every command waits for."""
 
+import gc
 import json
 import os
 import sys
@@ -39,6 +40,8 @@ def main() -> None:
 
 def _run(*, as_json: bool) -> int | None:
     if command := shortcut.find(sys.argv[1:]):
+        # The process is short, and collecting what it has imported would be a tenth of its time.
+        gc.freeze()
         return command()
     from nodeward.cli.commands import app
 

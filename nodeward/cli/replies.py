@@ -17,6 +17,8 @@ from nodeward.model.wording import counted, listing
 Command = Callable[..., None]
 
 _REFUSED = 4
+# So many of the longest names fit in one request.
+_NODES_AT_ONCE = 200
 # Scripts rely on these names and exit codes.
 _KINDS = {
     NotFoundError: ("not-found", 3),
@@ -52,7 +54,16 @@ class Call:
         nodes = self.engine.selection(selector, verb)
         confirm_nodes(verb, nodes, yes=yes)
         # Not the selector: by now it may match a node that was not listed.
-        self.finish(self.post("commands", verb=verb, nodes=nodes, **more))
+        replies: list[dict[str, Any]] = []
+        for done in range(0, len(nodes), _NODES_AT_ONCE):
+            some = nodes[done : done + _NODES_AT_ONCE]
+            try:
+                replies += self.post("commands", verb=verb, nodes=some, **more)
+            except NodewardError as error:
+                if done:
+                    error.args = (f"Done only in part: {done} nodes got the command. {error}",)
+                raise
+        self.finish(replies)
 
     def finish(self, replies: list[dict[str, Any]]) -> NoReturn:
         if self.as_json:

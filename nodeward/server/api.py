@@ -12,6 +12,7 @@ from nodeward.server.fields import LONGEST_ID, LONGEST_SELECTOR
 from nodeward.server.operator import CommandBody, OperatorService, PauseBody
 from nodeward.server.rollouts import RolloutBody, RolloutChange
 from nodeward.server.routes import CallersAccess
+from nodeward.server.status import StatusQuery, fleet_status
 from nodeward.views.models import NodeView, Reply, RolloutPlan, RolloutView, Status
 
 
@@ -37,9 +38,12 @@ def operator_api() -> APIRouter:
     router = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
     @router.get("/status")
-    async def status(operator: Service, selector: Selector = "") -> Status:
-        """Pools, open incidents (of the nodes that match), and alerts that matched nothing."""
-        return await operator.status(selector)
+    async def status(access: CallersAccess, query: Annotated[StatusQuery, Query()]) -> Status:
+        """Pools, open incidents, and alerts that matched nothing.
+
+        With `limit` or `offset`, the incidents that need a person come first.
+        """
+        return await fleet_status(access, query)
 
     @router.get("/nodes/{name:path}")
     async def show(operator: Service, name: Name) -> NodeView:

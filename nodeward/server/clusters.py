@@ -1,8 +1,10 @@
 """The clusters that this engine serves, and finding a node or a pool among them."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any, TypeVar
 
 from nodeward.adapters.history.service import History
 from nodeward.adapters.schedulers.inventory import Inventory
@@ -14,6 +16,10 @@ from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.spec.policy import Spec
 from nodeward.policies.spec.selectors import parse_selector
+
+Found = TypeVar("Found")
+
+_LARGE, _KEPT_FOR = 1000, 30.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Cluster:
     # Set for a caller whose role is narrowed to pools, with the policies that define the pools.
     only_pools: frozenset[str] | None = None
     specs: Mapping[str, Spec] = field(default_factory=dict)
+    _surveys: dict[object, tuple[float, Any]] = field(default_factory=dict, compare=False)
 
     @property
     def nodes(self) -> Mapping[str, Node]:
@@ -36,6 +43,16 @@ class Cluster:
         if self.only_pools is None:
             return self.inventory.nodes
         return {name: node for name, node in self.inventory.nodes.items() if self.has_node(name)}
+
+    def survey(self, topic: str, look: Callable[[Collection[Node]], Found]) -> Found:
+        """For what seldom changes and takes a look at every node. A large cluster's is kept."""
+        if len(self.inventory.nodes) < _LARGE or not self.is_loaded:
+            return look(self.nodes.values())
+        key = topic, self.only_pools
+        if key not in self._surveys or time.monotonic() > self._surveys[key][0] + _KEPT_FOR:
+            self._surveys[key] = time.monotonic(), look(self.nodes.values())
+        found: Found = self._surveys[key][1]
+        return found
 
     def has_pool(self, name: str) -> bool:
         return self.only_pools is None or name in self.only_pools
@@ -127,6 +144,15 @@ def find_node(clusters: Sequence[Cluster], name: str) -> tuple[Cluster, str]:
         hint = did_you_mean(node[:253], (n for cluster in clusters for n in cluster.nodes))
         raise NotFoundError(f'There is no node "{one_line(node)}"{hint}.')
     return found[0], node
+
+
+def find_nodes(
+    clusters: Sequence[Cluster], names: Sequence[str]
+) -> list[tuple[Cluster, list[str]]]:
+    chosen: dict[str, tuple[Cluster, list[str]]] = {}
+    for cluster, node in (find_node(clusters, name) for name in names):
+        chosen.setdefault(cluster.name, (cluster, []))[1].append(node)
+    return [(cluster, sorted({*nodes})) for cluster, nodes in chosen.values()]
 
 
 def select_nodes(clusters: Sequence[Cluster], text: str) -> list[tuple[Cluster, list[str]]]:

@@ -1,7 +1,9 @@
 """Every node by rack, as the scheduler sees it. The page lays the incidents over this."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
@@ -45,8 +47,11 @@ def fleet_api(config: Config) -> APIRouter:
     @router.get("/fleet", response_model=Fleet)
     async def fleet(request: Request, access: CallersAccess) -> Response:
         """Every node by rack. It needs no worker, and answers 304 to its own ETag."""
-        clusters = access.reach(LOOK)
-        view = Fleet(clusters=[_cluster(cluster, config.rack_label) for cluster in clusters])
+        view = Fleet(clusters=[])
+        for cluster in access.reach(LOOK):
+            view.clusters.append(_cluster(cluster, config.rack_label))
+            # Webhooks must not wait for a large fleet.
+            await asyncio.sleep(0)
         return unless_unchanged(request, view.model_dump_json().encode(), "application/json")
 
     return router
@@ -54,7 +59,7 @@ def fleet_api(config: Config) -> APIRouter:
 
 def _cluster(cluster: Cluster, rack_label: str | None) -> ClusterView:
     nodes = sorted(cluster.nodes.values(), key=lambda node: node.name)
-    label = rack_label or usual_rack_label(nodes)
+    label = rack_label or cluster.survey("rack label", usual_rack_label)
     racks: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         racks[node.labels.get(label, "")].append(node)
@@ -67,7 +72,7 @@ def _cluster(cluster: Cluster, rack_label: str | None) -> ClusterView:
 
 
 def usual_rack_label(nodes: Collection[Node]) -> str:
-    counts = Counter(label for node in nodes for label in node.labels)
+    counts = Counter(chain.from_iterable(node.labels for node in nodes))
     for usual in _USUAL_LABELS:
         if found := [label for label in counts if label.rpartition("/")[2].lower() == usual]:
             return max(sorted(found), key=counts.__getitem__)

@@ -20,13 +20,11 @@ _NAME = re.compile(r"\w+(?:[.-]+\w+)*")
 def keep_own_pools(status: Status, cluster: Cluster, state: State) -> None:
     """For a cluster that is narrowed to some of its pools."""
     status.pools = [pool for pool in status.pools if cluster.has_pool(pool.name)]
-    status.incidents = [one for one in status.incidents if cluster.has_node(one.node)]
     status.maintenance = [one for one in status.maintenance if cluster.has_node(one.node)]
     status.rollouts = [one for one in status.rollouts if has_rollout(cluster, state, one.name)]
     status.unmatched = []
-    # The first warning says why a status is incomplete. Most others may name any pool or node.
-    status.warnings = status.warnings[: len(status.incomplete)]
-    status.warnings += (blind.message for pool in status.pools for blind in pool.blind)
+    # Most warnings may name any pool or node.
+    status.warnings = [blind.message for pool in status.pools for blind in pool.blind]
     status.warnings += undelivered(state)
 
 

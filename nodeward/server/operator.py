@@ -8,7 +8,6 @@ from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from nodeward.adapters.cautions import cautions, nobody_is_told
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -23,12 +22,11 @@ from nodeward.policies.coordinator.state import State
 from nodeward.policies.messages import Request
 from nodeward.server import narrowing
 from nodeward.server.access import ADMIN, LOOK, Access, Caller
-from nodeward.server.clusters import Cluster, find_node, narrow, select_nodes
+from nodeward.server.clusters import Cluster, find_node, find_nodes, narrow, select_nodes
 from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.server.rollouts import RolloutService
-from nodeward.views.changed_defaults import amd_is_acted_on
 from nodeward.views.checks import checks_chapter
-from nodeward.views.models import NodeView, Reply, Status, View
+from nodeward.views.models import NodeView, Reply, View
 from nodeward.views.node import with_remediation
 from nodeward.views.sentences import text
 from nodeward.views.status import node_view
@@ -41,6 +39,8 @@ class CommandBody(View):
 
     verb: Verb
     node: Id | None = None
+    # What a selector matched when a person confirmed it.
+    nodes: list[Id] | None = None
     selector: str | None = Field(default=None, max_length=LONGEST_SELECTOR)
     fault: Id | None = None
     check: Id | None = None
@@ -53,7 +53,7 @@ class CommandBody(View):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if bool(self.node) == bool(self.selector):
+        if sum(map(bool, (self.node, self.nodes, self.selector))) != 1:
             raise ValueError("Give either a node or a selector")
         if self.verb is Verb.MAINTENANCE and self.duration is None:
             raise ValueError("Give the duration of the maintenance")
@@ -87,60 +87,6 @@ class OperatorService:
     ) -> None:
         self._access, self._policies = Access(clusters, policies, caller), policies
         self.rollouts = RolloutService(self._access)
-
-    async def status(self, selector: str = "") -> Status:
-        with self._access.to(LOOK) as clusters:
-            whole = await self._status(clusters)
-            if selector:
-                chosen = {(c.name, n) for c, ns in select_nodes(clusters, selector) for n in ns}
-                whole.incidents = [i for i in whole.incidents if (i.cluster, i.node) in chosen]
-                whole.maintenance = [m for m in whole.maintenance if (m.cluster, m.node) in chosen]
-        places = self._access.places()
-        for pool in whole.pools:
-            pool.may = narrowing.allowed_in_pool(places, pool.cluster, pool.name)
-        for incident in whole.incidents:
-            narrowing.keep_allowed_actions(incident, places)
-        narrowing.hide_other_nodes(whole, self._access)
-        return whole
-
-    async def _status(self, clusters: Sequence[Cluster]) -> Status:
-        whole, failures = Status(), []
-        if (refused := self._policies.refused) and not self._access.caller.is_narrowed():
-            whole.warnings.append(refused)
-        for cluster in clusters:
-            try:
-                cluster.require_nodes()
-                specs = self._policies.of(cluster.name).specs
-                news = amd_is_acted_on(specs, cluster.inventory.nodes.values())
-                part = await cluster.workflows.status(news)
-                if cluster.only_pools:
-                    state = (await cluster.workflows.replica.read()).state
-                    narrowing.keep_own_pools(part, cluster, state)
-            except ServiceError as error:
-                failures.append(error)
-                whole.incomplete.append(cluster.name)
-                whole.warnings.append(f"{cluster.name} is left out. {error}")
-                continue
-            whole.pools += part.pools
-            whole.incidents += part.incidents
-            whole.rollouts += part.rollouts
-            whole.maintenance += part.maintenance
-            whole.unmatched += part.unmatched
-            whole.warnings += part.warnings
-            whole.incomplete += part.incomplete
-            if trouble := cluster.inventory.trouble:
-                whole.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
-            if cluster.history and (trouble := cluster.history.trouble):
-                whole.warnings.append(trouble)
-        nodes = {cluster.name: cluster.nodes.values() for cluster in clusters}
-        for settings in self._policies.config.clusters:
-            if settings.name in nodes:
-                whole.warnings += cautions(settings, nodes[settings.name])
-        whole.warnings += nobody_is_told(self._policies.config)
-        whole.warnings = list(dict.fromkeys(whole.warnings))
-        if len(failures) == len(clusters):
-            raise failures[0]
-        return whole
 
     def selection(self, selector: str, action: str) -> list[str]:
         with self._access.to(action) as clusters:
@@ -180,8 +126,7 @@ class OperatorService:
             if body.selector:
                 chosen = select_nodes(clusters, body.selector)
             else:
-                cluster, node = find_node(clusters, body.node or "")
-                chosen = [(cluster, [node])]
+                chosen = find_nodes(clusters, body.nodes or [body.node or ""])
         replies = []
         for cluster, nodes in chosen:
             asked = Request(

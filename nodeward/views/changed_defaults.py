@@ -1,6 +1,6 @@
 """Defaults that have changed. `check` says them, and so does `status` after an upgrade."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.hosts import RDMA_LINK_DOWN
@@ -27,7 +27,8 @@ CHANGED_DEFAULTS = (
 REDFISH_DEFAULT = "Redfish cuts the power. For a warm reset, set resetType: ForceRestart."
 
 
-def amd_is_acted_on(policies: Mapping[str, Spec], nodes: Collection[Node]) -> list[str]:
+def amd_is_acted_on(policies: Mapping[str, Spec], nodes: Collection[Node]) -> Iterator[str]:
+    """It looks at every node, but only once somebody reads it."""
     amds = [node for node in nodes if has_amd_gpus(node)]
     live = [spec.node_selector for spec in policies.values() if not spec.dry_run]
     names = sorted(node.name for node in amds if any(one.matches(node.labels) for one in live))
@@ -35,12 +36,13 @@ def amd_is_acted_on(policies: Mapping[str, Spec], nodes: Collection[Node]) -> li
         f"The faults of AMD's GPUs are acted on, here on {listing(names)}. To only report them, "
         "give those nodes a pool with dryRun: true."
     )
-    return [message] if names else []
+    if names:
+        yield message
 
 
-def with_a_port_down(state: State | None) -> list[str]:
+def with_a_port_down(state: State | None) -> Iterator[str]:
     incidents = state.incidents.values() if state else ()
-    return [incident.node for incident in incidents if RDMA_LINK_DOWN in incident.known_faults]
+    return (incident.node for incident in incidents if RDMA_LINK_DOWN in incident.known_faults)
 
 
 def mend_ports_first(rules: Rules, nodes: Iterable[str]) -> list[str]:

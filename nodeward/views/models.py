@@ -153,6 +153,12 @@ class RolloutPlan(View):
 class Status(View):
     pools: list[PoolView] = []
     incidents: list[IncidentView] = []
+    # How many incidents match the filters, and how many of those come before the ones listed.
+    total: int = 0
+    offset: int = 0
+    # All open incidents of these clusters, whatever the other filters. The second is by cluster.
+    counts: dict[Phase, int] = {}
+    nodes_by_phase: dict[str, dict[Phase, list[str]]] = {}
     rollouts: list[RolloutSummary] = []
     maintenance: list[MaintenanceView] = []
     unmatched: list[UnmatchedView] = []

@@ -1,5 +1,6 @@
 """What the coordinator shows to people."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 
@@ -10,7 +11,7 @@ from nodeward.model.runbooks import worst
 from nodeward.model.wording import as_time, counted, listing, moment
 from nodeward.policies.coordinator import engines, gates, offers
 from nodeward.policies.coordinator.alerts import MOST_UNMATCHED
-from nodeward.policies.coordinator.assessment import assess, faults_in_evidence, unassessed
+from nodeward.policies.coordinator.assessment import assess, unassessed
 from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.notices import held_up
 from nodeward.policies.coordinator.pauses import ONLY_CHECKS, stop_of, stopped_checks
@@ -20,6 +21,7 @@ from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.policies.notifications import paging
 from nodeward.views.blindness import blindness, slow_heartbeat
+from nodeward.views.board import Board, Row, row_of
 from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
 from nodeward.views.checks import check_warnings
 from nodeward.views.models import (
@@ -39,12 +41,18 @@ from nodeward.views.sentences import text, title
 
 
 def status_of(state: State, now: float, news: Iterable[str] = ()) -> Status:
-    usage = BudgetUsage(state)
-    views = (
-        _incident(state, state.incidents[node], usage, now) for node in sorted(state.incidents)
-    )
-    status = Status(pools=_pools(state, usage, now), incidents=[view for view in views if view])
-    status.incidents += _found_holds(state)
+    """With every incident, by node."""
+    status = overview(board := Board(state), now, news)
+    rows = sorted(board.rows, key=lambda row: row.node)
+    status.incidents = [view for row in rows if (view := incident_view(board, row, now))]
+    status.total, status.counts = len(rows), dict(Counter(row.phase for row in board.rows))
+    return status
+
+
+def overview(board: Board, now: float, news: Iterable[str] = ()) -> Status:
+    """All but the incidents."""
+    state = board.state
+    status = Status(pools=pool_views(state, now, board.usage))
     status.warnings = [f"{title(alarm.reason)}." for alarm in state.alarms.values()]
     status.rollouts, status.maintenance = rollout_summaries(state), maintenance_views(state)
     status.warnings += stopped_by_themselves(state)
@@ -93,32 +101,9 @@ def undelivered(state: State) -> Iterator[str]:
         yield f"The pager could not be updated: {error}. nodeward keeps trying."
 
 
-def _found_holds(state: State) -> Iterator[IncidentView]:
-    """A node that nodeward's hold keeps out of service is listed, even with no incident."""
-    for node, found in sorted(state.found_holds.items()):
-        if (facts := state.nodes[node]).cordoned and node not in state.incidents:
-            reason = Reason("HoldNotAdopted", node=node)
-            yield IncidentView(
-                cluster=state.cluster,
-                node=node,
-                id=found.hold.incident,
-                pool=facts.pool or None,
-                faults=found.hold.faults,
-                phase=Phase.NEEDS_PERSON,
-                waiting_for=text(reason),
-                reason=reason.code,
-                since=as_time(found.hold.since),
-                cordoned=True,
-                actions=offers.named(reason),
-            )
-
-
-def pool_views(state: State, now: float) -> list[PoolView]:
-    return _pools(state, BudgetUsage(state), now)
-
-
-def _pools(state: State, usage: BudgetUsage, now: float) -> list[PoolView]:
-    return [_pool(state, name, used, now) for name, used in usage.pools.items()]
+def pool_views(state: State, now: float, usage: BudgetUsage | None = None) -> list[PoolView]:
+    pools = (usage or BudgetUsage(state)).pools
+    return [_pool(state, name, used, now) for name, used in pools.items()]
 
 
 def past_incident(one: Finished) -> Past | None:
@@ -133,7 +118,8 @@ def node_view(state: State, node: str, now: float) -> NodeView:
     view = NodeView(cluster=state.cluster, node=node)
     view.maintenance = next((one for one in maintenance_views(state) if one.node == node), None)
     incident = state.incidents.get(node)
-    if incident and (shown := _incident(state, incident, BudgetUsage(state), now)):
+    if incident and (row := row_of(state, incident)):
+        shown = _incident(state, row, incident, BudgetUsage(state), now)
         found = unassessed(incident) if incident.has_raised else assess(state, incident, now)
         view.incident, view.timeline = shown, timeline(incident.notes)
         view.evidence = [_evidence(evidence) for evidence in found.evidence + found.reported]
@@ -147,8 +133,9 @@ def node_view(state: State, node: str, now: float) -> NodeView:
 def _listed(state: State) -> Iterator[Unmatched]:
     """Node conditions that say something is wrong, but name no fault."""
     for node, facts in state.nodes.items():
-        for alert in (alert for alert in facts.node_faults if not alert.fault):
-            yield Unmatched(alert, f"{condition_of(alert.key)} on {node}", alert.summary)
+        for alert in facts.node_faults:
+            if not alert.fault:
+                yield Unmatched(alert, f"{condition_of(alert.key)} on {node}", alert.summary)
 
 
 def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
@@ -179,13 +166,32 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
     )
 
 
-def _incident(
-    state: State, incident: Incident, usage: BudgetUsage, now: float
-) -> IncidentView | None:
-    facts, faults = state.nodes.get(incident.node), faults_in_evidence(state, incident)
-    faults.update(incident.faults, incident.hold.faults if incident.hold else ())
-    if not (faults or incident.alarm or incident.hold):
+def incident_view(board: Board, row: Row, now: float) -> IncidentView | None:
+    """None if the row is from before an update, and its hold has gone since."""
+    if row.incident:
+        return _incident(board.state, row, row.incident, board.usage, now)
+    if not (found := board.state.found_holds.get(row.node)):
         return None
+    reason = Reason("HoldNotAdopted", node=row.node)
+    return IncidentView(
+        cluster=row.cluster,
+        node=row.node,
+        id=found.hold.incident,
+        pool=row.pool or None,
+        faults=[*row.faults],
+        phase=row.phase,
+        waiting_for=text(reason),
+        reason=reason.code,
+        since=as_time(row.since),
+        cordoned=True,
+        actions=offers.named(reason),
+    )
+
+
+def _incident(
+    state: State, row: Row, incident: Incident, usage: BudgetUsage, now: float
+) -> IncidentView:
+    facts = state.nodes.get(incident.node)
     reason = usage.explain(incident.node, incident.reason)
     if state.watch_trouble and incident.phase in (Phase.OBSERVING, Phase.QUEUED):
         reason = Reason("WatchBroken", detail=state.watch_trouble)
@@ -195,8 +201,8 @@ def _incident(
         cluster=state.cluster,
         node=incident.node,
         id=incident.id,
-        pool=(facts.pool if facts else "") or None,
-        faults=sorted(faults),
+        pool=row.pool or None,
+        faults=[*row.faults],
         phase=incident.phase,
         waiting_for=text(said) or None,
         reason=reason.code if reason else incident.phase.title().replace("-", ""),

@@ -2,9 +2,11 @@
 
 import asyncio
 
-from nodeward.adapters.temporal.replica import Replica
+from nodeward.adapters.temporal.chunks import to_chunks
+from nodeward.adapters.temporal.replica import Patience, Replica
 from nodeward.model.protocol import Cursor, Failure, Page
 from nodeward.policies.coordinator.state import State
+from tests.policies.coordinator.world import World
 from tests.rig import until
 
 
@@ -45,3 +47,17 @@ async def test_readers_share_a_query_but_never_one_that_began_before_them():
     later = asyncio.gather(*(replica.read() for _ in range(20)))
     go.set()
     assert ((await first).state.cluster, {one.state.cluster for one in await later}) == ("1", {"2"})
+
+
+async def test_a_glance_at_a_copied_state_shows_each_change():
+    world, sent = World(), {}
+
+    async def query(_):
+        changes = {k: v for k, v in world.recorder.records.items() if sent.get(k) != v}
+        sent.update(changes)
+        return Page(to_chunks(changes.items()), Cursor("r"))
+
+    replica, patience = Replica("lab", query), Patience(5, 5, 5, 5)
+    assert (await replica.glance(patience)).board.rows == []
+    world.fire("n1")
+    assert [row.node for row in (await replica.glance(patience)).board.rows] == ["n1"]

@@ -4,15 +4,16 @@ import asyncio
 import json
 import sys
 
-import httpx
 import pytest
 
+from nodeward.cli import client, replies
 from nodeward.cli.main import main
 from nodeward.faults.bundle import Card, DiagnosticBundle
 from nodeward.policies.drain.jobs import Job
 from nodeward.programs.process import free_port
 from nodeward.views.models import NodeView
 from nodeward.views.node import with_remediation
+from tests.builders import LOST
 from tests.policies.remediation.workflow import START, Workflow
 from tests.server.test_roles import Fleet
 
@@ -29,17 +30,25 @@ def run(monkeypatch, capsys):
 
 
 @pytest.fixture
-def call(run, monkeypatch):
-    fleet, loop = Fleet(), asyncio.new_event_loop()
+def fleet():
+    return Fleet()
 
-    def request(method, url, json, headers, **_):
-        return loop.run_until_complete(fleet.http.request(method, url, json=json, headers=headers))
+
+@pytest.fixture
+def call(run, fleet, monkeypatch):
+    loop = asyncio.new_event_loop()
+
+    def exchange(method, url, path, headers, body, _):
+        headers = headers | {"Content-Type": "application/json"}
+        asked = fleet.http.request(method, url + path, content=body, headers=headers)
+        reply = loop.run_until_complete(asked)
+        return reply.status_code, reply.content
 
     def call(*arguments, token="admin"):
         code, output = run(*arguments, "--url", "127.0.0.1:1", "--token", token, "--json")
         return code, json.loads(output)
 
-    monkeypatch.setattr(httpx, "request", request)
+    monkeypatch.setattr(client, "exchange", exchange)
     yield call
     loop.close()
 
@@ -76,6 +85,27 @@ def test_status_shows_the_reason_of_a_pause_and_of_a_rollouts_pause(call):
     call("pause", "--all")
     code, (reply,) = call("resume", "lab/b")
     assert (code, reply["message"][:33]) == (4, "Not resumed. Every pool is paused")
+
+
+def test_a_selector_commands_only_the_nodes_that_were_confirmed(call, fleet, monkeypatch):
+    monkeypatch.setattr(replies, "_NODES_AT_ONCE", 3)
+    monkeypatch.setattr(replies, "confirm_nodes", lambda *_, yes: fleet.lab.add("new", pool="a"))
+    _, answers = call("maintenance", "-l", "pool=a", "--for", "1h")
+    assert [one["subject"] for one in answers] == ["lab-a1", "lab-a2", "far-a1", "far-a2"]
+
+
+def test_a_terminal_gets_a_page_and_a_program_gets_all(call, run, fleet, monkeypatch):
+    monkeypatch.setattr("nodeward.cli.operating._PAGE", 3)
+    fleet.lab.fire(*fleet.lab.inventory.nodes)
+    assert len(call("status")[1]["incidents"]) == 4
+
+    def shown(*more):
+        return run("status", "--url", "127.0.0.1:1", "--token", "admin", *more)[1]
+
+    assert "Showing 3 of 4 incidents, the most urgent first. Use --offset 3" in shown()
+    assert (shown("--all").count(LOST), "Showing" in shown("--all")) == (4, False)
+    nothing = shown("--phase", "rebooting")
+    assert "The filters match 0." in nothing and "No open incident" not in nothing
 
 
 def test_the_version_is_printed_and_commands_are_completed(run, monkeypatch):

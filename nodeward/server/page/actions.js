@@ -7,6 +7,8 @@ import { may, page } from "./store.js";
 import { count, faultNames, idOf, stepName } from "./words.js";
 
 const MOST_LISTED = 200;
+// So many of the longest names fit in one request.
+const AT_ONCE = 200;
 const VERIFIED = "It is verified, and takes jobs again if it passes.";
 const COSTS = {
   cordon: "It takes no new job. The jobs on it go on.",
@@ -122,10 +124,13 @@ const NOT_HELD = " A node that nodeward has not cordoned is not verified: its fa
 
 async function confirmMany({ verb, selector }) {
   const nodes = await lookAhead(selector, "GET", `api/v1/selection?${new URLSearchParams({ selector, verb })}`);
-  let [lines, bodies] = [nodes, [{ selector }]];
+  // Not the selector: by the time of the answer, it may match a node that was not listed.
+  const batch = (_, at) => ({ nodes: nodes.slice(at * AT_ONCE, (at + 1) * AT_ONCE) });
+  let [lines, bodies] = [nodes, Array.from({ length: Math.ceil(nodes.length / AT_ONCE) }, batch)];
   if (verb === "approve" || verb === "deny") {
     // Each answer names its request, so only those that are listed here are answered.
-    const asking = page.incidents.filter((one) => one.approval && nodes.includes(idOf(one)));
+    const { incidents } = await lookAhead(selector, "GET", `api/v1/status?${new URLSearchParams({ selector })}`);
+    const asking = incidents.filter((one) => one.approval && nodes.includes(idOf(one)));
     lines = asking.map((one) => `${idOf(one)}: ${stepName(one.approval.step)}`);
     bodies = asking.map((one) => ({ node: idOf(one), approval: one.approval.id }));
     if (!asking.length) throw new Error("None of these nodes waits for an approval.");

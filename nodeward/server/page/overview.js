@@ -1,21 +1,22 @@
 // The first screen: whether anybody is needed, then the incidents, the pools and the map.
 
 import { buttons, manyNodesButton, pauseAllButton } from "./actions.js";
-import { incidentCard, poolCard } from "./cards.js";
+import { poolCard } from "./cards.js";
 import { h, sentence } from "./dom.js";
+import { incidents } from "./incidents.js";
 import { fleetMap } from "./map.js";
 import { maintenanceText } from "./node.js";
-import { nodeList, section, some, title } from "./parts.js";
+import { section, some, title } from "./parts.js";
 import { newRolloutButton, rolloutList } from "./rollouts.js";
-import { isHealing, labelOf, needsPerson } from "./states.js";
-import { choose, page } from "./store.js";
+import { howMany, isHealing, needsPerson } from "./states.js";
+import { page } from "./store.js";
 import { ago, count, idOf, link, number } from "./words.js";
 
 export function headline() {
-  const { status, incidents, trouble } = page;
+  const { status, trouble } = page;
   if (!status) return trouble ? "The incidents are unknown" : "Reading the incidents…";
   if (status.incomplete.length) return `The incidents of ${status.incomplete.join(", ")} are unknown or out of date`;
-  const needed = incidents.filter(needsPerson).length;
+  const needed = howMany(status, needsPerson);
   const stopped = status.pools.filter((pool) => pool.paused || pool.breaker).length;
   if (needed) return `${count(needed, "node needs", "nodes need")} a person`;
   const [blind] = status.pools.flatMap((pool) => pool.blind);
@@ -23,13 +24,13 @@ export function headline() {
   if (stopped) return `${count(stopped, "pool is", "pools are")} stopped`;
   // With a warning, it is no time for an all-clear.
   if (status.warnings.length) return count(status.warnings.length, "warning");
-  return incidents.length ? "No node needs a person" : "No open incident";
+  return howMany(status) ? "No node needs a person" : "No open incident";
 }
 
 function figures() {
-  const { status, incidents, nodes } = page;
-  const healing = incidents.filter(isHealing).length;
-  const waiting = incidents.length - healing - incidents.filter(needsPerson).length;
+  const { status, nodes } = page;
+  const healing = howMany(status, isHealing);
+  const waiting = howMany(status) - healing - howMany(status, needsPerson);
   const stopped = status.pools.filter((pool) => pool.paused || pool.breaker).length;
   const inService = [...nodes.values()].filter((node) => node.inService).length;
   const figure = (target, value, label, alarming) =>
@@ -46,39 +47,6 @@ function figures() {
     figure("pools", number(stopped), stopped === 1 ? "pool stopped" : "pools stopped", stopped),
     figure("map", page.fleet ? number(inService) : "–", "in service"),
   );
-}
-
-function searchBox() {
-  const label = "Find a node, fault, pool or GPU";
-  return h("input", {
-    type: "search",
-    placeholder: label,
-    "aria-label": label,
-    autocapitalize: "none",
-    value: page.search,
-    oninput: (event) => choose({ search: event.target.value, shown: {} }),
-  });
-}
-
-function incidentLists() {
-  const words = page.search.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (...texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
-  const found = page.incidents.filter((i) => matches(idOf(i), i.pool, labelOf(i), ...i.faults));
-  const list = (key, heading, items) =>
-    items.length > 0 && section(key, heading, items.length, some(key, items, 8, incidentCard));
-  const nodes = words.length ? [...page.nodes.values()].filter((node) => matches(node.id)) : [];
-  const nothing = words.length ? "Nothing matches." : "No fault is known on any node.";
-  const gpu = words.length === 1 && h("a", { href: link("gpu", page.search.trim()) }, "Look for a GPU with this UUID or serial number.");
-  const hits = new Set(found);
-  // A search never hides a node that needs a person.
-  const alsoNeeded = page.incidents.filter((incident) => needsPerson(incident) && !hits.has(incident));
-  return [
-    list("needed", "Needs a person", found.filter(needsPerson)),
-    list("others", "Healing or waiting", found.filter((incident) => !needsPerson(incident))),
-    nodes.length > 0 && section("found", "Nodes", nodes.length, nodeList("found", nodes, 10)),
-    page.status && !found.length && !nodes.length && section("none", "Incidents", 0, h("p.card.muted", nothing, " ", gpu)),
-    list("also", "No match, but needs a person", alsoNeeded),
-  ];
 }
 
 function inMaintenance({ maintenance }) {
@@ -116,7 +84,7 @@ export function overview() {
     h("div.warnings", status && some("warnings", status.warnings, 3, warning)),
     h(
       "div.columns",
-      h("div", searchBox(), incidentLists(), status && unmatched(status.unmatched)),
+      h("div", incidents(), status && unmatched(status.unmatched)),
       h("div", status && [fleetCommands(status), rolloutList(status), inMaintenance(status)], pools, fleet && fleetMap()),
     ),
   );

@@ -45,6 +45,9 @@ export const stateOf = (incident) => phaseOf(incident)[0];
 export const labelOf = (incident) => phaseOf(incident)[1];
 export const needsPerson = (incident) => RANK[stateOf(incident)] <= RANK.repair;
 export const isHealing = (i) => !needsPerson(i) && RANK[stateOf(i)] <= RANK.verifying;
+/** How many incidents pass `test`, listed or not. */
+export const howMany = (status, test = () => true) =>
+  Object.entries(status.counts).reduce((sum, [phase, count]) => sum + (test({ phase }) ? count : 0), 0);
 export const byUrgency = (a, b) => RANK[a] - RANK[b];
 
 export const CELL = "m2.5 0h7q2.5 0 2.5 2.5v7q0 2.5-2.5 2.5h-7q-2.5 0-2.5-2.5v-7q0-2.5 2.5-2.5z";
@@ -63,17 +66,17 @@ export const badge = (state, label) => h(`span.badge.${state}`, icon(state), lab
 
 /** Lay the incidents over the scheduler's nodes. Either may be missing. */
 export function summarise(status, fleet) {
-  const incidents = [...(status?.incidents ?? [])].sort(
-    (a, b) => byUrgency(stateOf(a), stateOf(b)) || Date.parse(a.since) - Date.parse(b.since),
-  );
-  const open = new Map(incidents.map((incident) => [idOf(incident), incident]));
+  const open = new Map();
+  for (const [cluster, phases] of Object.entries(status?.nodesByPhase ?? {})) {
+    for (const [phase, nodes] of Object.entries(phases)) for (const node of nodes) open.set(idOf({ cluster, node }), { phase });
+  }
   const nodes = new Map();
   const clusters = (fleet?.clusters ?? []).map((cluster) => {
     const racks = cluster.racks.map((rack) => rackOf(cluster.name, rack, open));
     for (const node of racks.flatMap((rack) => rack.nodes)) nodes.set(node.id, node);
     return { ...cluster, racks: racks.sort((a, b) => !a.name - !b.name || inOrder(a.name, b.name)) };
   });
-  return { incidents, clusters, nodes, several: clusters.length > 1 };
+  return { clusters, nodes, several: clusters.length > 1 };
 }
 
 function rackOf(cluster, given, open) {

@@ -5,6 +5,8 @@ import { summarise } from "./states.js";
 
 const EVERY = 5000;
 const AT_LEAST_EVERY = 20_000;
+const TYPING = 200;
+export const PAGE = 200;
 
 export const page = {
   session: null,
@@ -12,6 +14,8 @@ export const page = {
   // The engine's answers, and what `summarise` makes of the first two.
   status: null,
   fleet: null,
+  // The status under the reader's search and filters, with the query that it answers.
+  found: null,
   // The node or the rollout that the address names.
   subject: null,
   ...summarise(),
@@ -21,7 +25,8 @@ export const page = {
   // Why the sign-in form is back.
   ended: "",
   // The reader's choices.
-  search: "",
+  filters: {},
+  limit: PAGE,
   shown: {},
   pointedAt: null,
 };
@@ -35,6 +40,16 @@ export const route = () => new URLSearchParams(location.hash.slice(1));
 export function choose(choices) {
   Object.assign(page, choices);
   emit("chosen");
+}
+
+export const query = () => `${new URLSearchParams(Object.entries(page.filters).filter(([, value]) => value.trim()))}`;
+
+/** The engine filters and pages, so these choices are read from it once the typing rests. */
+export function chooseIncidents(choices) {
+  choose(choices);
+  round += 1;
+  clearTimeout(timer);
+  timer = setTimeout(refresh, TYPING);
 }
 
 export const may = (action) => page.session.may.includes(action);
@@ -66,7 +81,7 @@ let round = 0;
 export function forget() {
   round += 1;
   clearTimeout(timer);
-  Object.assign(page, summarise(), { session: null, status: null, fleet: null });
+  Object.assign(page, summarise(), { session: null, status: null, found: null, fleet: null, filters: {} });
   Object.assign(page, { readAt: 0, trouble: "", ended: "" });
   leaveView();
 }
@@ -106,7 +121,8 @@ export async function refresh() {
   const kind = ["node", "rollout"].find((name) => route().get(name));
   if (page.session) {
     await Promise.all([
-      read(call("GET", "api/v1/status"), keep("status")),
+      read(call("GET", `api/v1/status?limit=${page.limit}&withNodes=true`), keep("status")),
+      query() && read(readFound(query()), (found) => (page.found = found)),
       read(call("GET", "api/v1/fleet"), keep("fleet")),
       kind && read(readSubject(kind, route().get(kind)), (subject) => (page.subject = subject)),
       session,
@@ -121,11 +137,19 @@ export async function refresh() {
   timer = setTimeout(refresh, Math.min(Math.max(EVERY, 4 * (Date.now() - began)), AT_LEAST_EVERY));
 }
 
+async function readFound(asked) {
+  return { asked, ...(await unlessMissing(`api/v1/status?limit=${page.limit}&${asked}`)) };
+}
+
 async function readSubject(kind, id) {
+  return { id, ...(await unlessMissing(pathTo(`${kind}s`, id))) };
+}
+
+async function unlessMissing(path) {
   try {
-    return { id, view: await call("GET", pathTo(`${kind}s`, id)) };
+    return { view: await call("GET", path) };
   } catch (error) {
-    if ([400, 403, 404].includes(error.status)) return { id, missing: error.message };
+    if ([400, 403, 404].includes(error.status)) return { missing: error.message };
     throw error;
   }
 }

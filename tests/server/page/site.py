@@ -6,11 +6,12 @@ import time
 from contextlib import asynccontextmanager
 from unittest.mock import patch
 
-from nodeward.adapters.temporal.replica import Reading
+from nodeward.adapters.temporal.replica import Glance, Reading
 from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.model.approvals import Approval
 from nodeward.model.incidents import Phase
+from nodeward.model.protocol import Failure
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.finished import recent_records
@@ -19,6 +20,7 @@ from nodeward.server.app import create_app
 from nodeward.server.clusters import Cluster
 from nodeward.server.operator import OperatorService
 from nodeward.server.serving import serve
+from nodeward.views.board import Board
 from tests.policies import site as policies
 
 TOKEN, PERSONAL = "the-shared-token", "a-personal-token"
@@ -51,13 +53,13 @@ class WorldWorkflows:
     async def read(self):
         return Reading(self.world.state, True, None)
 
-    async def status(self, news=()):
+    async def glance(self, _):
         if self.down:
             raise ServiceError(self.down)
-        shown = self.world.status()
-        if self.behind:
-            shown.incomplete, shown.warnings = ["lab"], [self.behind]
-        return shown
+        return Glance(Board(self.world.state), 0, Failure(0, "a bug") if self.behind else None)
+
+    def not_deciding(self, _):
+        return self.behind
 
     async def recent_records(self):
         recent = recent_records(self.world.state)

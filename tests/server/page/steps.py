@@ -34,7 +34,7 @@ async def shows(page, selector, text):
 
 async def next_poll(page):
     """Turn the clock until the page asks again. Its last round may still be under way."""
-    async with page.expect_request("**/api/v1/status") as asked:
+    async with page.expect_request("**/api/v1/status?*") as asked:
         while not asked.is_done():
             await page.clock.fast_forward(5000)
             await asyncio.sleep(0.05)

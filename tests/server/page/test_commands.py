@@ -186,6 +186,19 @@ async def test_many_nodes_are_listed_before_they_get_a_command(page, start):
     assert (world.held, world.view("n0").phase) == (["n5", "n6"], Phase.AWAITING_APPROVAL)
 
 
+async def test_a_node_that_matches_only_after_the_list_was_shown_gets_no_command(page, start):
+    site = await start(world := World(7))
+    await visit(page, site)
+    await press(page, "Many nodes…", selector="rack=r1", verb="maintenance")
+    await page.clock.fast_forward(400)
+    await page.click("dialog .primary")
+    await shows(page, "dialog", "lab/n6")
+    world.label("n0", rack="r1")
+    await confirm(page)
+    await shows(page, ".reply", "accepted")
+    assert sorted(world.state.maintenance) == ["n5", "n6"]
+
+
 @pytest.mark.slow
 async def test_a_rollout_is_planned_started_paused_resumed_and_cancelled(page, start):
     site = await start(world := LiveWorld(7))

@@ -48,7 +48,7 @@ async def test_a_button_sends_what_was_seen_and_shows_a_refusal(page, start):
     world.fire("n1")
     ask_approval(world, "n1", "first")
     site.workflows.extras["n1"] = {"chapters": [Chapter(heading="Jobs", lines=["ml/pretrain"])]}
-    seen = (await site.workflows.status()).incidents[0]
+    seen = site.world.status().incidents[0]
     await visit(page, site)
 
     await page.tap("text=Approve drain")
@@ -82,7 +82,7 @@ async def test_a_pause_has_a_reason_and_a_resume_names_the_stop(page, start):
 
     for label, scope in (("Resume", {"pool": "lab/gpu"}), ("Resume all pools", {"all": True})):
         await shows(page, ".pool button", label)
-        stop = (await site.workflows.status()).pools[0].stop
+        stop = site.world.status().pools[0].stop
         await page.tap(".pool button")
         assert "is reset" not in await page.inner_text("dialog")
         assert await confirm(page) == {"paused": False, "stop": stop, **scope}
@@ -256,15 +256,28 @@ async def test_5000_faulty_nodes_make_a_small_page(page, start):
     sent = {}
 
     async def weigh(response):
-        sent[response.url.rpartition("/")[2]] = int(response.headers.get("content-length", 0))
+        sent[response.url.partition("?")[0].rpartition("/")[2]] = int(
+            response.headers.get("content-length", 0)
+        )
 
     page.on("response", weigh)
     await visit(page, site)
     page.remove_listener("response", weigh)
-    assert 0 < sent["fleet"] < 30_000 and 0 < sent["status"] < 100_000
+    assert 0 < sent["fleet"] < 30_000 and 0 < sent["status"] < 30_000
     assert await page.locator("*").count() < 2000
     assert await page.locator(".rack").count() == 278
     assert await page.evaluate(OVERFLOW) == 0
 
+    await shows(page, ".rest", "Showing 200 of 5,000 incidents")
+    await shows(page, ".legend", "Observed or reported5,000")
+    await page.tap(".rest button")
+    await shows(page, ".rest", "Showing 400 of 5,000 incidents")
+
     await page.fill("[type=search]", "gpu-4999")
-    assert await page.locator(".incident h3").all_inner_texts() == ["gpu-4999"]
+    await shows(page, ".incident h3", "gpu-4999")
+    assert await page.locator(".incident, .rest").count() == 1
+    await page.select_option("[aria-label='Filter by fault']", "GPUTempError")
+    await shows(page, "#found", "gpu-4999")
+    assert await page.locator(".incident").count() == 0
+    await page.select_option("[aria-label='Filter by fault']", label="Any fault")
+    await shows(page, ".incident h3", "gpu-4999")
