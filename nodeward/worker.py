@@ -170,6 +170,7 @@ def _worker(
     evidence = EvidenceActivities(adapters.scheduler, adapters.metrics)
     decider = ClusterDecider(client, adapters.cluster, node_cache, shared.history)
     workflows.replica.borrow = decider.state_since
+    decider.on_change = workflows.replica.follow
     past = PastIncidents(workflows, shared.history)
     history = HistoryActivities(shared.history, client, adapters.cluster)
     tickets = TicketActivities(shared.services.tracker, past)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from nodeward.adapters.temporal.recovery import is_resume, recover_coordinator
 from nodeward.errors import ServiceError
 from nodeward.model import protocol
 from nodeward.model.fields import DAY, MINUTE
-from nodeward.model.protocol import AnswerUpdate, Command, DecideInput, Decision, Event
+from nodeward.model.protocol import AnswerUpdate, Changes, Command, DecideInput, Decision, Event
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import pauses, remediations
 from nodeward.policies.coordinator.machine import Coordinator
@@ -40,6 +41,8 @@ class ClusterDecider(Decider[Coordinator]):
         self._client, self._cluster, self._nodes = client, cluster, nodes
         self._history, self._deciding = history, asyncio.Lock()
         self._recovery_fails_since = 0.0
+        # It is told of each decision, before the next one can change the state.
+        self.on_change: Callable[[State, Changes], None] = lambda _, __: None
 
     @activity.defn(name=names.DECIDE_FOR_CLUSTER)
     async def decide(self, asked: DecideInput) -> Decision:
@@ -69,7 +72,11 @@ class ClusterDecider(Decider[Coordinator]):
             cached = Cached(Coordinator(state), Recorder(SCHEMA, {}), state.pending)
         # A storm takes seconds, in which the event loop must go on serving.
         fleet = self._nodes.snapshot()
-        return cached, await asyncio.to_thread(self._step, cached, asked, events, refusals, fleet)
+        decision, changes = await asyncio.to_thread(
+            self._step, cached, asked, events, refusals, fleet
+        )
+        self.on_change(cached.machine.state, changes)
+        return cached, decision
 
     def _step(
         self,
@@ -78,7 +85,7 @@ class ClusterDecider(Decider[Coordinator]):
         events: list[Event],
         refusals: list[Command],
         fleet: Fleet,
-    ) -> Decision:
+    ) -> tuple[Decision, Changes]:
         state = cached.machine.state
         commands = cached.machine.decide(decode_events(events), fleet, asked.now)
         while state.errors:
@@ -90,7 +97,7 @@ class ClusterDecider(Decider[Coordinator]):
         commands = [*refusals, *mark_commands(state.audit_entries, asked.now), *commands]
         shown = show_cluster(state)
         decision = decision_of(cached, asked, changes, commands, state.audit_entries, shown)
-        return replace(decision, roll_call=state.roll_call)
+        return replace(decision, roll_call=state.roll_call), changes
 
     async def _recover(self, asked: DecideInput) -> tuple[State, list[Event], list[Command]]:
         """This run is new or was reset. It takes the last run's state, so no budget is lost."""

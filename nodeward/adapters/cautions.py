@@ -6,7 +6,7 @@ from nodeward.adapters.power.addresses import is_named
 from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
 from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Cluster, Config
-from nodeward.faults.amd import is_uncounted_amd
+from nodeward.faults.amd import counts_amd, is_uncounted_amd
 from nodeward.faults.conditions import has_older_detector
 from nodeward.model.nodes import Node
 from nodeward.model.wording import listing
@@ -31,7 +31,7 @@ def nobody_is_told(config: Config) -> list[str]:
 
 
 def _uncounted_amd(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
-    if not (settings := cluster.kubernetes):
+    if not (settings := cluster.kubernetes) or counts_amd(settings.gpu_resources):
         return []
     empty = (node for node in nodes if not node.whole_gpus.resources)
     names = sorted(n.name for n in empty if is_uncounted_amd(n.labels, settings.gpu_resources))

@@ -39,7 +39,7 @@ async def running_state(config: Config, cluster: str) -> State | None:
 
 async def check_ports(metrics: Metrics | None, rules: Rules, state: State | None) -> list[Verdict]:
     """Prometheus is asked too, since the engine that runs may be the older one."""
-    nodes = with_a_port_down(state)
+    nodes = [*with_a_port_down(state)]
     with suppress(ServiceError):
         for labels, _ in await metrics.firing() if metrics and not sends_heartbeat(rules) else ():
             if labels.get("alertname") == RDMA_LINK_DOWN:

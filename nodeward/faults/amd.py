@@ -65,5 +65,8 @@ def has_amd_gpus(node: Node) -> bool:
 
 def is_uncounted_amd(labels: Mapping[str, str], patterns: Sequence[str]) -> bool:
     """A `gpuResources` that leaves out AMD's makes a healthy node seem to offer nothing."""
-    counts_amds = any(p.startswith("amd.com/") or fnmatchcase(RESOURCE, p) for p in patterns)
-    return is_labelled(labels) and not counts_amds
+    return not counts_amd(patterns) and is_labelled(labels)
+
+
+def counts_amd(patterns: Sequence[str]) -> bool:
+    return any(p.startswith("amd.com/") or fnmatchcase(RESOURCE, p) for p in patterns)

@@ -13,6 +13,7 @@ from nodeward.adapters.temporal import workflows
 from nodeward.adapters.temporal.connection import connect
 from nodeward.errors import ServiceError
 from nodeward.server import gauges
+from nodeward.views.board import Board
 from nodeward.views.summary import summarise
 from tests.builders import HOT
 from tests.policies.coordinator.world import World
@@ -27,7 +28,7 @@ def readings(collector, name):
 
 async def scraped(world):
     async def summary():
-        return summarise(world.state, world.now)
+        return summarise(Board(world.state), world.now)
 
     collector = gauges.Gauges({"lab": SimpleNamespace(summary=summary)})
     await collector.refresh()
@@ -39,7 +40,7 @@ async def test_a_storm_of_10_000_is_a_small_answer():
     world = World(10_000, breaker={"maxFaulted": "30%"})
     world.fire(*world.nodes)
     began = time.process_time()
-    size = len(to_json(summarise(world.state, world.now)))
+    size = len(to_json(summarise(Board(world.state), world.now)))
     took = time.process_time() - began
     assert size < 2000 and took < 0.5
 
@@ -79,7 +80,7 @@ async def test_scrapes_share_one_question_and_do_not_wait_for_its_answer(monkeyp
     collector = gauges.Gauges({"lab": SimpleNamespace(summary=summary)})
     await asyncio.gather(*(collector.refresh() for _ in range(20)))
     assert (len(questions), readings(collector, "coordinator_up")) == (1, {})
-    questions[-1].set_result(summarise(world.state, world.now))
+    questions[-1].set_result(summarise(Board(world.state), world.now))
     await collector.refresh()
     await collector.refresh()
     assert (len(questions), readings(collector, "coordinator_up")) == (2, {(): 1})

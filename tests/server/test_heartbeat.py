@@ -19,6 +19,7 @@ from nodeward.policies.spec.policy import Spec
 from nodeward.server.alertmanager import read_alert
 from nodeward.server.gauges import _samples
 from nodeward.server.heartbeats import Heartbeats
+from nodeward.views.board import Board
 from nodeward.views.summary import summarise
 from tests.adapters.power.rigs import program
 from tests.builders import LOST, alert, spec
@@ -119,7 +120,7 @@ def test_blindness_shows_in_the_status_the_terminal_and_the_metric(given, reason
     shown = capsys.readouterr().out
     assert ("active" in shown) == ("No open incident." in shown) == (not reason)
 
-    samples = _samples(summarise(world.state, world.now))
+    samples = _samples(summarise(Board(world.state), world.now))
     raised = [labels[0] for name, labels, value in samples if name == "blind" and value]
     assert raised == [reason] * bool(reason)
 

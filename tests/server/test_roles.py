@@ -61,7 +61,7 @@ class Fleet:
         self.lab, self.far = worlds = [
             World(0, setup={"remedies": [Step.REBOOT]}, **world) for _ in "12"
         ]
-        clusters = []
+        self.clusters = clusters = []
         for name, one in zip(("lab", "far"), worlds, strict=True):
             one.state.cluster = name
             one.save()

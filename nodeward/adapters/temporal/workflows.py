@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -91,21 +90,16 @@ class Workflows:
                 raise ServiceError(f"The coordinator refused: {error.cause}") from error
         return answers
 
-    async def status(self, news: Sequence[str] = ()) -> Status:
-        """`news` is shown for some days after an upgrade."""
-        reading = await self.replica.read()
-        status = status_of(reading.state, time.time(), news)
-        if reading.failure or not reading.state.synced:
-            status.incomplete = [self.cluster]
-            status.warnings.insert(0, self.not_deciding(reading.failure))
-        return status
+    async def status(self) -> Status:
+        return status_of((await self.replica.read()).state, time.time())
 
     async def pools(self) -> list[PoolView]:
         return pool_views((await self.replica.read()).state, time.time())
 
     async def summary(self) -> Summary:
         reading = await self.replica.read()
-        return summarise(reading.state, time.time(), stuck=reading.failure is not None)
+        board = self.replica.board_of(reading)
+        return summarise(board, time.time(), stuck=reading.failure is not None)
 
     async def recent_records(self) -> IncidentRecords:
         return recent_records((await self.replica.read()).state)

@@ -15,6 +15,7 @@ from nodeward.policies.coordinator import (
     remediations,
 )
 from nodeward.policies.coordinator.state import SCHEMA, State
+from nodeward.views.board import Board
 from nodeward.views.status import node_view
 from nodeward.views.summary import summarise
 from tests.builders import LOST
@@ -87,7 +88,7 @@ def test_it_goes_to_a_person_and_the_others_go_on(world):
     assert "bad data" in view.waiting_for
     assert Verb.RETRY in view.actions
     assert node_view(world.state, "n0", world.now).incident == view
-    assert sum(count.count for count in summarise(world.state, world.now).counts) == 2
+    assert sum(count.count for count in summarise(Board(world.state), world.now).counts) == 2
 
     world.restart()
     world.wait(DAY)
