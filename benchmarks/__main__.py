@@ -14,6 +14,7 @@ NAMES = (
     "flow",
     "memory",
     "storm",
+    "clusters",
     "rollout",
     "rehearsal",
     "report",

@@ -28,7 +28,7 @@ async def main(folder):
         ours = await until_cordoned(bench, faulty, bench.webhook(body))
     figure(f"webhook to {NODES:,} nodes cordoned", ours, "s")
     figure("bare patches, 16 at a time", bare, "s")
-    figure("ratio", ours / bare, at_most=2.5)
+    figure("ratio", ours / bare, at_most=1.25)
 
 
 if __name__ == "__main__":

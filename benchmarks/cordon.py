@@ -33,7 +33,7 @@ async def main(folder):
             theirs.append(await until_cordoned(bench, other, kubectl("cordon", other.name)))
     figure(f"webhook to cordon, median of {TIMES}", median(ours), "ms")
     figure("kubectl cordon", median(theirs), "ms")
-    figure("ratio", median(ours) / median(theirs), at_most=1)
+    figure("ratio", median(ours) / median(theirs), at_most=0.6)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ async def main(folder):
             bare.append(await until_empty(bench, other, lambda m=other: evict_all(bench, m)))
     figure(f"webhook to {POD_COUNT} pods gone, median of {TIMES}", median(ours), "s")
     figure("bare evictions, 16 at a time", median(bare), "s")
-    figure("ratio", median(ours) / median(bare), at_most=2)
+    figure("ratio", median(ours) / median(bare), at_most=1.4)
 
 
 if __name__ == "__main__":

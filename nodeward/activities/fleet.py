@@ -4,15 +4,17 @@ from datetime import timedelta
 
 from pydantic import ValidationError
 from temporalio import activity
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.common import WorkflowIDConflictPolicy
 
 from nodeward import names
 from nodeward.activities.deciding import Cached, Decider, decision_of
 from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.connection import as_service_error
+from nodeward.errors import ServiceError
 from nodeward.model import protocol
 from nodeward.model.protocol import AnswerUpdate, DecideInput, Decision, SetVisibility, Snapshot
+from nodeward.model.reasons import Reason
 from nodeward.policies.fleet.machine import SCHEMA, FleetState, hear
 from nodeward.policies.fleet.messages import Grants, Report
 from nodeward.policies.machine import Commands, RunStarted, TimerFired
@@ -29,8 +31,14 @@ class FleetActivities:
 
     @activity.defn(name="reportToFleet")
     async def report(self, report: Report) -> Grants:
+        try:
+            return await self._update(report)
+        except (ServiceError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
+            return Grants(refusal=Reason("FleetUnreachable", detail=str(error).rstrip(".")))
+
+    async def _update(self, report: Report) -> Grants:
         with as_service_error():
-            fleet = await self._client.start_workflow(
+            await self._client.start_workflow(
                 names.FLEET,
                 Snapshot(),
                 id=names.FLEET_ID,
@@ -39,6 +47,8 @@ class FleetActivities:
                 static_summary="Limits and breaker across all clusters",
                 rpc_timeout=_TIMEOUT,
             )
+            # The handle that a start returns would not follow the workflow into its next run.
+            fleet = self._client.get_workflow_handle(names.FLEET_ID)
             grants: Grants = await fleet.execute_update(
                 names.REPORT, report, result_type=Grants, rpc_timeout=_TIMEOUT
             )

@@ -198,23 +198,28 @@ class Receiver:
             intake.unmatched[self._first.name].append(Unmatched(alert, "(unreadable)", problem))
         if webhook.truncated:
             log.warning("Alertmanager left out %d alerts. Set max_alerts: 0.", webhook.truncated)
-        for cluster in self._clusters:
-            alerts, unmatched = intake.alerts[cluster.name], intake.unmatched[cluster.name]
-            # `status` must show a truncation, even if every alert is a repeat.
-            if not (alerts or unmatched or (webhook.truncated and cluster is self._first)):
-                continue
-            alerts = _each_node_first(alerts)
-            batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts) or 1, _BATCH)]
-            batches[-1].unmatched = _worth_listing(unmatched)
-            batches[-1].truncated = webhook.truncated
-            # One name for all the parts lets the breaker judge the whole.
-            awaits_more = intake.cut_short and bool(alerts)
-            name = uuid.uuid4().hex[:8] if awaits_more or len(batches) > 1 else ""
-            for batch in batches:
-                batch.webhook, batch.more_to_come = name, awaits_more or batch is not batches[-1]
-                await self._send(cluster, batch)
+        # At once, so that a cluster which takes no alerts holds up no other's.
+        storing = (self._store(cluster, webhook, intake) for cluster in self._clusters)
+        for error in filter(None, await asyncio.gather(*storing, return_exceptions=True)):
+            raise error
         if intake.error:
             raise intake.error
+
+    async def _store(self, cluster: Cluster, webhook: Webhook, intake: _Intake) -> None:
+        alerts, unmatched = intake.alerts[cluster.name], intake.unmatched[cluster.name]
+        # `status` must show a truncation, even if every alert is a repeat.
+        if not (alerts or unmatched or (webhook.truncated and cluster is self._first)):
+            return
+        alerts = _each_node_first(alerts)
+        batches = [Batch(alerts[at : at + _BATCH]) for at in range(0, len(alerts) or 1, _BATCH)]
+        batches[-1].unmatched = _worth_listing(unmatched)
+        batches[-1].truncated = webhook.truncated
+        # One name for all the parts lets the breaker judge the whole.
+        awaits_more = intake.cut_short and bool(alerts)
+        name = uuid.uuid4().hex[:8] if awaits_more or len(batches) > 1 else ""
+        for batch in batches:
+            batch.webhook, batch.more_to_come = name, awaits_more or batch is not batches[-1]
+            await self._send(cluster, batch)
 
     async def _store_heartbeats(self, webhook: Webhook, intake: _Intake) -> None:
         """They go last, so that no fault waits for another cluster's heartbeat."""

@@ -73,7 +73,7 @@ async def test_a_clusters_own_policy_follows_its_file(load, tmp_path, monkeypatc
 
 
 def test_an_alert_is_read_by_its_own_clusters_policy(load, tmp_path):
-    matched = {"type": builders.LOST, "matchers": ['alertname="OurOwn"']}
+    matched = {"type": builders.LOST, "matchers": [{"matchLabels": {"alertname": "OurOwn"}}]}
     write_policy(tmp_path / "train.yaml", unhealthyConditions=[matched])
     config, inventory = load(clusters=[TRAIN, SERVE], **SHARED), Inventory()
     inventory.put("n0", Node("n0", "uid", labels={"pool": "gpu"}))
@@ -82,7 +82,8 @@ def test_an_alert_is_read_by_its_own_clusters_policy(load, tmp_path):
 
     def kind(cluster):
         labels = {"alertname": "OurOwn", "node": "n0", "cluster": cluster}
-        return type(router.route(read_alert({"labels": labels}, "firing"))[1]).__name__
+        firing = {"labels": labels, "startsAt": "2026-01-31T12:00:00Z"}
+        return type(router.route(read_alert(firing, "firing"))[1]).__name__
 
     assert (kind("train"), kind("serve")) == ("Alert", "Unmatched")
 

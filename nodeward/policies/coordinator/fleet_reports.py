@@ -46,9 +46,11 @@ def report(state: State, rounds: Rounds, out: Commands) -> None:
 
 def answered(state: State, out: Commands, ended: ActivityEnded) -> None:
     link = state.fleet
-    if ended.error:
-        unreachable = Reason("FleetUnreachable", detail=ended.error)
-        link.grants, link.reported = Grants([], unreachable, link.grants.storm), ""
+    refusal = (
+        Reason("FleetUnreachable", detail=ended.error) if ended.error else ended.result.refusal
+    )
+    if refusal and refusal.code == "FleetUnreachable":
+        link.grants, link.reported = Grants([], refusal, link.grants.storm), ""
         out.delay(TASK, _WHILE_WAITING)
         return
     link.grants = ended.result
