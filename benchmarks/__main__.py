@@ -9,6 +9,7 @@ NAMES = (
     "drain",
     "blocked",
     "burst",
+    "reboots",
     "heal",
     "alerts",
     "flow",

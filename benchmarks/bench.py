@@ -49,11 +49,11 @@ def figure(name, value, unit="", *, at_most=None, at_least=None):
 
 
 def growth(sizes, figures):
-    """Ten times the nodes may cost twelve times as much."""
+    """Ten times the nodes may cost eleven times as much."""
     if len(sizes) > 1:
         say(f" {sizes[-1]:,} nodes against {sizes[0]:,}")
         for name, first in figures[0].items():
-            figure(name, figures[-1][name] / first, "times", at_most=1.2 * sizes[-1] / sizes[0])
+            figure(name, figures[-1][name] / first, "times", at_most=1.1 * sizes[-1] / sizes[0])
 
 
 def run(benchmark):

@@ -68,8 +68,8 @@ async def storm(bench, machines, policy, spec):
     figure(f"all judged, and {outcome}", judged, "s")
     figure("nodes cordoned", sum(machine.cordoned for machine in machines))
     for when, took in (("meanwhile", at_first), ("during the repeats", later), ("after", at_rest)):
-        figure(f"status {when}, median of {len(took)}", median(took), "s", at_most=2)
-        figure(f"status {when}, the slowest", max(took), "s", at_most=2)
+        figure(f"status {when}, median of {len(took)}", median(took), "s", at_most=1)
+        figure(f"status {when}, the slowest", max(took), "s", at_most=1)
     figure("peak memory", memory, "MB", at_most=400)
     figure(f"state carried into run {len(runs)}", carried / 1e6, "MB", at_most=2)
     figure("the longest history", max(sum(e.ByteSize() for e in run) for run in runs) / 1e6, "MB")
@@ -78,7 +78,7 @@ async def storm(bench, machines, policy, spec):
     for cause, count in mishaps.items():
         say(f"    {count} {cause}")
     await fill_the_history(bench, carried)
-    figure("killed at a run's end, it answers after", await bench.restart(), "s", at_most=20)
+    figure("killed at a run's end, it answers after", await bench.restart(), "s", at_most=10)
     figure("alerts lost", len(machines) - await bench.alerts_kept(), at_most=0)
     return {f"{policy}: time": judged, f"{policy}: memory": memory}
 

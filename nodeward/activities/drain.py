@@ -26,6 +26,7 @@ _AGAIN_EVERY = 4.0
 _GANGS_AGAIN_EVERY = 30.0
 # The evictions of a wave are sent at once, and every gate is asked again before each wave.
 _WAVE = 64
+_GATHER_FOR_EACH_POD = 0.001
 # A person must be able to read the list that they approve.
 _MOST_FORCED = 30
 
@@ -104,6 +105,8 @@ class DrainActivities(StepActivities):
                     return Outcome(Result.FAILED, situation, pods=stuck)
                 reporter.say(Reason("DrainBlocked", detail=situation))
                 await watch.changed(within=_AGAIN_EVERY if refusals else 0.5)
+                # Each look judges every pod, so let the changes of a large drain gather.
+                await asyncio.sleep(min(len(leaving) * _GATHER_FOR_EACH_POD, 0.1))
         # An earlier try may have died in the middle of a requeue, whose pods have gone since.
         if (gangs := self._extras.gangs) and self._is_requeueing(asked):
             await gangs.reactivate(target.incident)

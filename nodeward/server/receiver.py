@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
-from collections import Counter, OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -253,14 +253,15 @@ class Receiver:
 
 
 def _each_node_first(alerts: list[Alert]) -> list[Alert]:
-    """If only a part can be stored, the breaker still sees every node. Each keeps its order."""
-    seen: Counter[str] = Counter()
+    """If only a part can be stored, the breaker still sees every node. Each keeps its order.
 
-    def turn(alert: Alert) -> int:
-        seen[alert.node] += 1
-        return seen[alert.node]
-
-    return sorted(alerts, key=turn)
+    The rest go by node, since a decision records the whole of each incident that it changes.
+    """
+    by_node: defaultdict[str, list[Alert]] = defaultdict(list)
+    for alert in alerts:
+        by_node[alert.node].append(alert)
+    first = [its[0] for its in by_node.values()]
+    return first + [alert for its in by_node.values() for alert in its[1:]]
 
 
 def _worth_listing(unmatched: list[Unmatched]) -> list[Unmatched]:
