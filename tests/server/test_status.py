@@ -15,8 +15,7 @@ from tests.builders import HOT, LOST
 from tests.server.test_roles import Fleet
 
 
-@pytest.fixture
-def fleet():
+def with_incidents():
     fleet = Fleet()
     for world, node, fault in (
         (fleet.lab, "lab-b2", LOST),
@@ -28,6 +27,11 @@ def fleet():
         world.fire(node, fault=fault, ago=900)
         world.report(node, Phase.NEEDS_PERSON if node == "far-b1" else Phase.DRAINING)
     return fleet
+
+
+fleet = pytest.fixture(with_incidents, name="fleet")
+# For the tests that only read.
+shared = pytest.fixture(with_incidents, name="shared", scope="module")
 
 
 @pytest.mark.parametrize(
@@ -45,10 +49,10 @@ def fleet():
         ("selector=pool=b&offset=1", "lab-b2", 2),
     ],
 )
-async def test_filters_and_pages(fleet, query, nodes, total, monkeypatch):
+async def test_filters_and_pages(shared, query, nodes, total, monkeypatch):
     built = []
     monkeypatch.setattr(status, "incident_view", lambda *a: built.append(a) or incident_view(*a))
-    shown = await fleet.json("viewer", f"status?{query}")
+    shown = await shared.json("viewer", f"status?{query}")
     assert ([one["node"] for one in shown["incidents"]], shown["total"]) == (nodes.split(), total)
     assert len(built) == len(nodes.split())
     assert shown["counts"] == {"needs-person": 1, "draining": 1 if "cluster" in query else 3}
@@ -57,16 +61,16 @@ async def test_filters_and_pages(fleet, query, nodes, total, monkeypatch):
 @pytest.mark.parametrize(
     "query", ["cluster=fa", "pool=c", "phase=drain", "fault=GPULost", "limit=-1", "offset=x"]
 )
-async def test_a_wrong_filter_is_no_all_clear(fleet, query):
-    assert await fleet.code("viewer", f"status?{query}") in (400, 404)
+async def test_a_wrong_filter_is_no_all_clear(shared, query):
+    assert await shared.code("viewer", f"status?{query}") in (400, 404)
 
 
-async def test_a_narrowed_caller_counts_and_finds_only_their_own(fleet):
-    shown = await fleet.json("admin-of-a", "status?limit=9&withNodes=true")
+async def test_a_narrowed_caller_counts_and_finds_only_their_own(shared):
+    shown = await shared.json("admin-of-a", "status?limit=9&withNodes=true")
     assert (shown["total"], shown["counts"]) == (1, {"draining": 1})
     assert shown["nodesByPhase"] == {"lab": {"draining": ["lab-a1"]}}
     for query in ("cluster=far", "pool=b", "pool=c"):
-        assert await fleet.code("admin-of-a", f"status?{query}") == 403
+        assert await shared.code("admin-of-a", f"status?{query}") == 403
 
 
 class Coordinator:

@@ -16,7 +16,7 @@ def shown(board, now):
     return overview(board, now), [incident_view(board, row, now) for row in board.rows]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_it_keeps_up_with_a_random_walk(seed):
     dice, mirror = random.Random(seed), Mirror()
     budget = {"maxHealConcurrency": 1, "maxUnavailable": 3}

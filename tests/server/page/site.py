@@ -96,6 +96,12 @@ def with_extras(show=OperatorService.show):
     return patch.object(OperatorService, "show", shown)
 
 
+def as_live(policies, config):
+    """Give a world's policies what the server asks of `LivePolicies`."""
+    policies.refused, policies.config = "", Config.model_validate(config)
+    policies.of, policies.all_specs = lambda _: policies, [*policies.specs.values()]
+
+
 class Site:
     def __init__(self, world, **settings):
         self.world, self.workflows = world, WorldWorkflows(world)
@@ -110,7 +116,7 @@ class Site:
             # Nothing is sent there. With no tracker, the status would have a warning.
             "tickets": {"webhook": {"url": "http://127.0.0.1/tickets"}},
         }
-        world.policies.refused, world.policies.config = "", Config.model_validate(config | settings)
+        as_live(world.policies, config | settings)
         world.inventory.loaded.set()
         clusters = [Cluster("lab", world.inventory, self.workflows)]
         self.app = create_app(world.policies.config, clusters, world.policies, None)

@@ -89,6 +89,7 @@ async def test_neither_a_search_nor_an_error_hides_an_approval(page, start):
     assert (await page.locator(".reply").count(), await page.evaluate(COVERED)) == (1, 0)
 
     await page.fill("[type=search]", "n2")
+    await shows(page, "#also h2", "No match")
     assert await page.locator("#also h3").all_inner_texts() == ["n1"]
 
     await page.context.clear_cookies()

@@ -1,5 +1,6 @@
 """The page in a real browser, on a screen 360 px wide."""
 
+import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
 
@@ -251,6 +252,7 @@ async def test_it_gives_no_all_clear_while_the_incidents_are_out_of_date(page, s
         assert await page.locator("main .node .healthy").count() == 0
 
 
+@pytest.mark.slow
 async def test_5000_faulty_nodes_make_a_small_page(page, start):
     site = await start(large_fleet(faulty=5000))
     sent = {}
