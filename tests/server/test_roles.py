@@ -21,7 +21,7 @@ from nodeward.server.clusters import Cluster
 from nodeward.server.routes import RULES, Rule
 from tests.builders import LOST, spec
 from tests.policies.coordinator.world import World
-from tests.server.page.site import WorldWorkflows
+from tests.server.page.site import WorldWorkflows, as_live
 
 GRANTS = {
     "viewer": {"role": "viewer"},
@@ -71,7 +71,7 @@ class Fleet:
             one.inventory.loaded.set()
             clusters.append(Cluster(name, one.inventory, Workflows(one)))
         policies = self.lab.policies
-        policies.refused, policies.config = "", Config.model_validate(CONFIG)
+        as_live(policies, CONFIG)
         self.app = create_app(policies.config, clusters, policies, None)
         self.app.include_router(Buttons(SimpleNamespace(), None).router)
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://a")
