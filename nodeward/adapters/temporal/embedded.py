@@ -29,6 +29,8 @@ _TUNING = (
     # Partitions spread a queue over machines. On one machine they only cost time.
     "matching.numTaskqueueReadPartitions=1",
     "matching.numTaskqueueWritePartitions=1",
+    # By default one query may wait for a decision, so `status` would crowd out a step's last check.
+    "history.MaxBufferedQueryCount=100",
 )
 
 
