@@ -27,7 +27,7 @@ image:
 		build --tag $(IMAGE) $(ARGS) .
 
 chaos: install
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.chaos $(or $(ARGS),--seeds 10)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,1 +1,1 @@
-"""Kills every part of the engine at seeded moments, and judges the fleet afterwards."""
+"""Disturbs every part of the engine at seeded moments, and judges the fleet afterwards."""

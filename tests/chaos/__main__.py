@@ -1,36 +1,21 @@
 """`make chaos`."""
 
 import argparse
-import shutil
 import sys
-import tempfile
-import time
-from pathlib import Path
 
-from nodeward.cli.running import run_until_signal
-from tests.chaos.kills import EVERY_KILL
-from tests.chaos.run import run_chaos
+from tests.chaos.plan import FEWEST_FAULTS
+from tests.chaos.seeds import run_seeds, summary
 
-parser = argparse.ArgumentParser(description="Kill every part of the engine, then judge the fleet.")
-parser.add_argument("--faults", type=int, default=200)
-parser.add_argument("--seed", type=int, default=1)
+parser = argparse.ArgumentParser(description="Disturb the engine, then judge the fleet.")
+parser.add_argument("--faults", type=int, default=200, help="for each seed")
+parser.add_argument("--seed", type=int, default=1, help="the first seed")
+parser.add_argument("--seeds", type=int, default=1, help="how many seeds to run")
+parser.add_argument("--jobs", type=int, default=1, help="how many seeds run at once")
 asked = parser.parse_args()
-folder, began = Path(tempfile.mkdtemp(prefix="nodeward-chaos-")), time.monotonic()
+if asked.faults < FEWEST_FAULTS or min(asked.seeds, asked.jobs) < 1:
+    parser.error(f"a run needs at least {FEWEST_FAULTS} faults, one seed and one job")
 
-
-def say(text):
-    sys.stdout.write(f"{time.monotonic() - began:5.0f} s  {text}\n")
-    sys.stdout.flush()
-
-
-report = run_until_signal(run_chaos(folder, asked.faults, EVERY_KILL, asked.seed, say))
-if report is None:
-    sys.exit(f"Stopped. The logs are in {folder}")
-say(f"seed {asked.seed}: {asked.faults} faults, {report.reboots} reboots, {report.tickets} tickets")
-say(f"planned work: {report.actions} actions, {report.checks} checks")
-say(f"{len(report.kills)} of {len(EVERY_KILL)} kills. Not reached: {report.missed or 'none'}")
-for offence, found in report.offences.items():
-    say(f"{offence:22} {len(found)}  {', '.join(found[:10])}")
-if any(report.offences.values()):
-    sys.exit(f"The logs are in {folder}")
-shutil.rmtree(folder)
+seeds = range(asked.seed, asked.seed + asked.seeds)
+lines, passed = summary(run_seeds(seeds, asked.faults, asked.jobs))
+sys.stdout.write("\n".join(["", *lines, ""]))
+sys.exit(0 if passed else "FAILED: an offence was found, or a disturbance never took place.")

@@ -1,4 +1,4 @@
-"""Stands between a worker and the world, so a kill can land just before or after an effect."""
+"""Stands between a worker and a cluster, so a kill can land just before or after an effect."""
 
 import json
 import ssl
@@ -28,32 +28,60 @@ def effect_of(method, path, body):
 
 
 @asynccontextmanager
-async def gateway(lab, strike, run_action):
-    """Yields a port. `strike(effect, moment)` may kill something, and says if it was the worker."""
-    config = json.loads(lab.kubernetes.kubeconfig("engine").read_text())
-    cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+async def serving(handler):
+    """Yields the port of a server that gives every request to `handler`."""
+    app, port = web.Application(), free_port()
+    app.router.add_route("*", "/{path:.*}", handler)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        yield port
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def gateway(world, cluster, strike):
+    """Yields a port. `strike` may kill something, and says if it was the worker."""
+    config = json.loads(cluster.kubeconfig.read_text())
+    api, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
     connector = aiohttp.TCPConnector(
-        ssl=ssl.create_default_context(cafile=cluster["certificate-authority"]), limit=0
+        ssl=ssl.create_default_context(cafile=api["certificate-authority"]), limit=0
     )
 
-    async def forward(request):
+    async def handle(request):
         body = await request.read()
         effect = effect_of(request.method, request.path, body)
-        if effect and strike(effect, "before"):
+        if effect == "ticket" and await world.outages["tracker"].fails():
+            raise web.HTTPServiceUnavailable
+        # The config has one address for the tickets and actions of all clusters.
+        name, about = request.path.rpartition("/")[2], cluster
+        if effect in ("ticket", "action"):
+            about = world.cluster_of(name) or world.clusters[json.loads(body)["cluster"]]
+        if effect and strike(about, effect, "before"):
             raise web.HTTPBadGateway
-        if effect == "action":
-            run_action(request.path.rpartition("/")[2])
-            strike(effect, "after")
-            return web.Response()
-        server = lab.panel.url if effect in ("reboot", "ticket") else cluster["server"]
+        match effect:
+            case "action":
+                about.run_action(name)
+            case "reboot":
+                await cluster.fleet.reboot(cluster.fleet.machines[name])
+            case "ticket":
+                world.records.tickets.append(json.loads(body))
+            case _:
+                return await forward(request, body, effect)
+        strike(about, effect, "after")
+        return web.Response()
+
+    async def forward(request, body, effect):
         headers = {"Authorization": f"Bearer {token}", "Content-Type": request.content_type}
         reply = web.StreamResponse()
         try:
             async with session.request(
-                request.method, server + request.raw_path, data=body or None, headers=headers
+                request.method, api["server"] + request.raw_path, data=body or None, headers=headers
             ) as answer:
                 if effect and answer.ok:
-                    strike(effect, "after")
+                    strike(cluster, effect, "after")
                 reply.set_status(answer.status)
                 await reply.prepare(request)
                 async for chunk in answer.content.iter_any():
@@ -64,13 +92,5 @@ async def gateway(lab, strike, run_action):
                 request.transport.abort()
         return reply
 
-    app, port = web.Application(), free_port()
-    app.router.add_route("*", "/{path:.*}", forward)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    async with aiohttp.ClientSession(connector=connector) as session:
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
-            yield port
-        finally:
-            await runner.cleanup()
+    async with aiohttp.ClientSession(connector=connector) as session, serving(handle) as port:
+        yield port

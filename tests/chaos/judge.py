@@ -1,35 +1,14 @@
-"""The verdict. It reads what the machines and the API server recorded, never the engine."""
+"""The verdict. It goes by what the world recorded, and takes the engine's word for nothing."""
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from datetime import datetime
 from math import inf
 
-from nodeward.lab.machines import Machine
+from tests.chaos.budgets import overruns
+from tests.chaos.records import pool_of, timelines
 
-
-@dataclass(frozen=True)
-class Limits:
-    at_once: int
-    in_all: int
-    unavailable: int
-
-
-@dataclass
-class Records:
-    machines: list[Machine]
-    limits: dict[str, Limits]
-    # The nodes whose alert got a 2xx.
-    accepted: set[str]
-    harm: list[str] = field(default_factory=list)
-    tickets: list[dict] = field(default_factory=list)
-    audit: list[dict] = field(default_factory=list)
-    # The nodes of the rollout, the nodes whose check was asked for, and each run of either's.
-    rolled: set[str] = field(default_factory=set)
-    to_check: set[str] = field(default_factory=set)
-    actions: list[str] = field(default_factory=list)
-    checks: list[str] = field(default_factory=list)
+# A stop cannot catch a step that has passed its last checks. That step has this long to act.
+GRACE = 6.0
 
 
 def read_audit(file):
@@ -45,107 +24,142 @@ def read_audit(file):
 
 def judge(records):
     """Each kind of offence, with the nodes or pools that show it."""
-    times = _times(records)
-    spent = {
-        pool: sum(bool(times[m.name]["disrupted"]) for m in _members(records, pool))
-        >= limits.in_all
-        for pool, limits in records.limits.items()
-    }
-    keys = defaultdict(set)
-    for ticket in records.tickets:
-        keys[ticket["node"]].add(ticket["key"])
-
-    def may_wait(machine):
-        return spent[machine.labels["pool"]] and not times[machine.name]["disrupted"]
+    times, keys, machines = timelines(records), _ticket_keys(records), records.machines
 
     def turns(name):
-        return (name in records.accepted) + (name in records.rolled)
+        return (
+            (name in records.alerted) + (name in records.rolled) + len(records.given(name, "heal"))
+        )
 
-    machines = records.machines
-    return {
-        "lost alerts": [
-            m.name for m in machines if m.name in records.accepted and m.faults and not m.cordoned
-        ],
+    def nodes(offends):
+        return [m.name for m in machines if offends(records, m, times[m.name])]
+
+    threads = Counter(_node_of(thread) for thread in records.threads)
+    return unfinished(records) | {
         "double reboots": [m.name for m in machines if len(m.reboots) > max(1, turns(m.name))],
         "reboots under pods": list(records.harm),
-        "budget overruns": [
-            text for pool in records.limits for text in _overruns(records, pool, times)
-        ],
-        "stranded nodes": [m.name for m in machines if m.cordoned and not may_wait(m)],
-        "duplicate tickets": [
-            node for node, found in keys.items() if node and len(found) > max(1, turns(node))
-        ],
+        "budget overruns": list(overruns(records, times)),
         "healthy nodes touched": [
             m.name
             for m in machines
             if not turns(m.name) and (m.reboots or (m.cordons and m.name not in records.to_check))
         ],
-        "double actions": [name for name, runs in Counter(records.actions).items() if runs > 1],
+        "double actions": [
+            n for n, runs in Counter(n for n, _ in records.actions).items() if runs > 1
+        ],
+        "acts in a pause": nodes(_acts_in_a_pause),
+        "acts after an abort": nodes(_acts_after_an_abort),
+        "unapproved reboots": nodes(_is_rebooted_unapproved),
+        "blind reboots": nodes(_is_rebooted_blind),
+        "early releases": nodes(_is_released_early),
+        "duplicate tickets": [n for n, found in keys.items() if len(found) > max(1, turns(n))],
+        "duplicate threads": [m.name for m in machines if threads[m.name] > max(1, turns(m.name))],
+        "wrong statuses": [
+            *{f"HTTP {poll.code}" for poll in records.polls if poll.code not in (200, 503)},
+            *nodes(_is_missing_from_a_status),
+        ],
+    }
+
+
+def unfinished(records):
+    """The offences that more time could mend."""
+    times, keys, machines = timelines(records), _ticket_keys(records), records.machines
+    healed = Counter(pool_of(m) for m in machines if times[m.name].disruptions)
+    closed = {ticket["key"] for ticket in records.tickets if ticket["event"] == "closed"}
+    back = {m.name: m.uncordons[-1] for m in machines if m.uncordons and not m.cordoned}
+
+    def may_wait(machine):
+        is_spent = healed[pool_of(machine)] >= records.limits[pool_of(machine)].in_all
+        return is_spent and not times[machine.name].disruptions
+
+    def is_lost(machine):
+        is_out = machine.cordoned or records.given(machine.name, "release")
+        return machine.name in records.accepted and machine.faults and not is_out
+
+    asked = {c.target for c in records.commands if c.verb == "heal" and c.accepted}
+    asking = (t for t in records.threads if t.buttons & {"approve", "repaired"})
+    return {
+        "lost alerts": [m.name for m in machines if is_lost(m)],
+        "lost heals": sorted(asked - {m.name for m in machines if m.reboots} - {*keys}),
+        "stranded nodes": [m.name for m in machines if m.cordoned and not may_wait(m)],
         # An action whose outcome a kill has hidden goes to a person instead.
         "planned work left": sorted(
-            (records.rolled - {*records.actions, *keys}) | (records.to_check - {*records.checks})
+            (records.rolled - {*dict(records.actions), *keys})
+            | (records.to_check - {*records.checks})
         ),
+        "tickets left open": [name for name in back if keys.get(name, set()) - closed],
+        "buttons left": sorted({_node_of(thread) for thread in asking} & {*back}),
+        # What the release finished stays in Temporal.
+        "lost history": [
+            name
+            for name, at in back.items()
+            if at > records.upgraded_at and name not in records.archived | records.to_check
+        ],
     }
 
 
-def _members(records, pool):
-    return [machine for machine in records.machines if machine.labels["pool"] == pool]
+def _ticket_keys(records):
+    keys = defaultdict(set)
+    for ticket in records.tickets:
+        if ticket["node"]:
+            keys[ticket["node"]].add(ticket["key"])
+    return keys
 
 
-def _times(records):
-    """When each node was cordoned, disrupted and uncordoned. The audit log is never late."""
-    times = {
-        m.name: {"cordoned": [], "uncordoned": [], "disrupted": list(m.reboots)}
-        for m in records.machines
-    }
-    for line in records.audit:
-        if line["responseStatus"]["code"] >= 300:
-            continue
-        at, target = datetime.fromisoformat(line["stageTimestamp"]).timestamp(), line["objectRef"]
-        spec = line.get("requestObject", {}).get("spec", {})
-        if target.get("subresource") == "eviction":
-            times[target["name"].rpartition("-job")[0]]["disrupted"].append(at)
-        elif target["resource"] == "nodes" and "unschedulable" in spec:
-            times[target["name"]]["cordoned" if spec["unschedulable"] else "uncordoned"].append(at)
-    for machine in records.machines:
-        seen = times[machine.name]
-        # An API server that is killed may have made a change that it never logged.
-        seen["uncordoned"] += machine.uncordons
-        if len(machine.cordons) > len(seen["cordoned"]):
-            seen["cordoned"] = machine.cordons
-    return times
+def _node_of(thread):
+    return thread.title.partition(":")[0]
 
 
-def _overruns(records, pool, times):
-    limits, ticketed = records.limits[pool], {ticket["node"] for ticket in records.tickets}
-    out, healing = [], []
-    for machine in _members(records, pool):
-        seen = times[machine.name]
-        for start, back in _spans(seen):
-            out.append((start, back))
-            if disrupted := [at for at in seen["disrupted"] if at <= back]:
-                seen = seen | {"disrupted": [at for at in seen["disrupted"] if at > back]}
-                # A node that goes to a person gives its slot back after its last disruption.
-                healing.append(
-                    (min(disrupted), max(disrupted) if machine.name in ticketed else back)
-                )
-    for what, count, limit in (
-        ("healing at once", _peak(healing), limits.at_once),
-        ("healed in all", len(healing), limits.in_all),
-        ("unavailable at once", _peak(out), limits.unavailable),
-    ):
-        if count > limit:
-            yield f"{pool}: {count} {what}, and the limit is {limit}"
+def _stops(records, target, stop, *go):
+    """From each acknowledged stop until the first command that may have lifted it was sent."""
+    acknowledged = (command for command in records.given(target, stop) if command.accepted)
+    return [(c.ended, records.first(target, *go, after=c.sent)) for c in acknowledged]
 
 
-def _spans(seen):
-    """From each cordon of an open node to the next uncordon."""
-    back = -inf
-    for at in sorted(seen["cordoned"]):
-        if at > back:
-            back = min((later for later in seen["uncordoned"] if later > at), default=inf)
-            yield at, back
+def _acts_in_a_pause(records, machine, seen):
+    name = machine.name
+    for start, end in _stops(records, pool_of(machine), "pause", "resume"):
+        # Nothing can have been under way for a node that had no cause yet.
+        cause = min(records.alerted.get(name, inf), records.first(name, "heal"))
+        grace = 0 if start < cause < inf and name not in records.rolled else GRACE
+        acts = [at for at, _ in seen.holds()] + seen.disruptions
+        if any(start + grace < at < end for at in acts):
+            return True
+    return False
 
 
-def _peak(spans):
-    return max((sum(start <= at <= end for start, end in spans) for at, _ in spans), default=0)
+def _acts_after_an_abort(records, machine, seen):
+    stops = _stops(records, machine.name, "abort", "retry", "repaired", "release", "heal")
+    acts = seen.disruptions + [back for _, back in seen.holds()]
+    return any(start + GRACE < at < end for start, end in stops for at in acts)
+
+
+def _is_rebooted_unapproved(records, machine, _):
+    approved = records.first(machine.name, "approve")
+    return machine.name in records.to_approve and any(at < approved for at in machine.reboots)
+
+
+def _is_rebooted_blind(records, machine, _):
+    """Only a person may start a reboot that cannot be verified."""
+    allowed = records.first(machine.name, "heal")
+    reboots = [at for at in machine.reboots if at < allowed]
+    return any(start + GRACE < at < end for start, end in records.blind for at in reboots)
+
+
+def _is_released_early(records, machine, seen):
+    name = machine.name
+    # A rollout may end its turn on a node whose fault has only just begun.
+    if name not in records.alerted or name in records.rolled:
+        return False
+    repaired = records.repaired.get(name, inf)
+    if name in records.to_repair:
+        cured = max(repaired, records.first(name, "repaired"))
+    else:
+        cured = min([repaired, *machine.reboots])
+    return any(back < min(cured, records.first(name, "release")) for _, back in seen.holds())
+
+
+def _is_missing_from_a_status(records, machine, seen):
+    lacking = [p for p in records.polls if p.nodes is not None and machine.name not in p.nodes]
+    holds = list(seen.holds())
+    return any(start < p.sent and p.ended < back for start, back in holds for p in lacking)

@@ -1,70 +1,45 @@
-"""Who is killed, and when."""
+"""Sends each planned signal when its effect comes."""
 
 import asyncio
-import itertools
 from collections import Counter
-from dataclasses import dataclass
 
-EFFECTS = ("cordon", "evict", "intent", "reboot", "uncordon", "ticket", "action")
-MOMENTS = ("before", "after")
-VICTIMS = ("worker", "temporal", "apiserver")
-
-
-@dataclass(frozen=True)
-class Kill:
-    victim: str
-    moment: str
-    effect: str
-
-
-EVERY_KILL = [
-    *itertools.starmap(Kill, itertools.product(VICTIMS, MOMENTS, EFFECTS)),
-    *(Kill(victim, "during", "alert") for victim in ("receiver",) * 4 + VICTIMS),
-    *(Kill(victim, "after", "alert") for victim in ("receiver", "temporal")),
-]
-FEW_KILLS = [
-    Kill("receiver", "during", "alert"),
-    Kill("worker", "after", "cordon"),
-    Kill("apiserver", "after", "evict"),
-    Kill("worker", "after", "reboot"),
-    Kill("temporal", "before", "uncordon"),
-    Kill("worker", "after", "action"),
-]
+_DOWN_FOR = 0.5
+# Longer than the timeouts of a heartbeat and of a workflow task, so live work is given out again.
+_FROZEN_FOR = 12.0
 
 
 class Killer:
-    def __init__(self, kills, random, faults, say):
-        # Each waits for a seeded occurrence of its effect. One fault in five ends in a ticket.
-        expected = dict.fromkeys((*EFFECTS, "alert"), faults * 0.6) | {
-            "ticket": faults * 0.3,
-            "action": faults * 0.08,
-        }
-        self.waiting = [
-            (kill, random.randint(1, max(1, int(expected[kill.effect])))) for kill in kills
-        ]
-        self.done, self.servers, self._say = [], {}, say
-        self._seen, self._restarts = Counter(), set()
+    def __init__(self, took_place):
+        self.waiting, self._took_place = [], took_place
+        self._seen, self._timers = Counter(), []
 
-    def strike(self, actor, effect, moment):
-        """Called around each effect. Returns whether the process that acts was killed."""
+    def arm(self, kills):
+        self.waiting += [(kill, self._seen[kill.effect, kill.moment] + n) for kill, n in kills]
+
+    def strike(self, servers, effect, moment):
+        """Called around each effect, with the servers that take part. Returns those it killed."""
         self._seen[effect, moment] += 1
-        for entry in self.waiting:
-            kill, occurrence = entry
-            due = (kill.effect, kill.moment) == (effect, moment) and self._seen[
-                effect, moment
-            ] >= occurrence
-            victim = self.servers.get(kill.victim, actor)
-            if kill.victim == "worker" and effect == "alert":
-                victim = self.servers["some worker"]
-            if due and victim.running:
-                self.waiting.remove(entry)
-                self.done.append(kill)
-                self._say(f"SIGKILL {victim.name} {moment} {effect}")
-                victim.kill()
-                self._restarts.add(asyncio.get_running_loop().call_later(0.5, victim.start))
-                return victim is actor
-        return False
+        killed = []
+        for kill, occurrence in list(self.waiting):
+            is_due = self._seen[effect, moment] >= occurrence
+            if is_due and (kill.effect, kill.moment) == (effect, moment):
+                victim = servers[kill.victim]
+                if victim.is_up:
+                    self.waiting.remove((kill, occurrence))
+                    self._signal(kill, victim)
+                    killed.append(victim)
+        return killed
 
     def stop(self):
-        for restart in self._restarts:
-            restart.cancel()
+        for timer in self._timers:
+            timer.cancel()
+
+    def _signal(self, kill, victim):
+        later = asyncio.get_running_loop().call_later
+        if kill.signal == "SIGSTOP":
+            victim.freeze()
+            self._timers.append(later(_FROZEN_FOR, victim.thaw))
+        else:
+            victim.kill()
+            self._timers.append(later(_DOWN_FOR, victim.start))
+        self._took_place(str(kill), victim.process.name)

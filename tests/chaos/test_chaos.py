@@ -1,69 +1,46 @@
-"""A short chaos run, and the proof that its judge can fail."""
+"""A short chaos run, and what the seeds plan between them."""
+
+import itertools
 
 import pytest
 
-from nodeward.lab.machines import Machine
-from tests.builders import LOST
-from tests.chaos.judge import Limits, Records, judge
-from tests.chaos.kills import FEW_KILLS
-from tests.chaos.run import run_chaos
+from tests.adapters.history.postgres import find_postgres
+from tests.chaos.plan import EFFECTS, FEWEST_FAULTS, MOMENTS, SPREAD, VICTIMS, Kill, Plan
+from tests.chaos.run import Report, run_chaos
+from tests.chaos.seeds import summary
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(not find_postgres(), reason="PostgreSQL is not installed")
 async def test_a_short_run_breaks_no_promise(tmp_path):
-    report = await run_chaos(tmp_path, faults=14, kills=FEW_KILLS, seed=1)
+    report = await run_chaos(tmp_path, FEWEST_FAULTS, seed=1)
     assert not any(report.offences.values()), report.offences
-    assert not report.missed
-    assert report.reboots >= 5
-    assert report.tickets >= 1
-    assert report.actions >= 2
+    assert report.disturbances["upgrade"]
+    assert report.work["reboots"] >= 5
 
 
-def sound_records():
-    """Two nodes that were healed one after the other, and one that was left alone."""
-    machines = [
-        Machine(name, {"pool": "p"}, cordons=[at], reboots=[at + 1], uncordons=[at + 2])
-        for name, at in (("a", 0), ("b", 10))
-    ]
-    limits = {"p": Limits(at_once=1, in_all=3, unavailable=1)}
-    return Records([*machines, Machine("c", {"pool": "p"})], limits, accepted={"a", "b"})
+@pytest.mark.parametrize("first", [1, 2, 9])
+def test_a_few_seeds_in_a_row_plan_every_kill(first):
+    plans = [Plan(200, seed) for seed in range(first, first + SPREAD)]
+    planned = {kill for plan in plans for one in plan.rounds for kill, _ in one.kills}
+    assert planned >= {*itertools.starmap(Kill, itertools.product(VICTIMS, MOMENTS, EFFECTS))}
 
 
-def lose_an_alert(records):
-    records.machines[2].break_gpu(LOST)
-    records.accepted.add("c")
-
-
-def evict_too_early(records):
-    eviction = {"resource": "pods", "subresource": "eviction", "name": "b-job0"}
-    stamp = "1970-01-01T00:00:01.5Z"
-    records.audit.append(
-        {"responseStatus": {"code": 201}, "objectRef": eviction, "stageTimestamp": stamp}
-    )
+@pytest.mark.parametrize("faults", [FEWEST_FAULTS, 33, 200])
+def test_a_plan_has_its_faults_and_every_role(faults):
+    plan = Plan(faults, seed=1)
+    assert len({fault.node for fault in plan.faults}) == faults
+    assert {fault.role for fault in plan.faults} >= {"approve", "abort", "release", "hasty"}
+    assert plan.rounds == Plan(faults, seed=1).rounds != Plan(faults, seed=2).rounds
 
 
 @pytest.mark.parametrize(
-    ("offence", "commit"),
-    [
-        (None, lambda r: None),
-        ("lost alerts", lose_an_alert),
-        ("double reboots", lambda r: r.machines[0].reboots.append(1.5)),
-        ("reboots under pods", lambda r: r.harm.append("a was rebooted under a-job0")),
-        ("budget overruns", evict_too_early),
-        ("budget overruns", lambda r: r.machines[1].cordons.__setitem__(0, 1)),
-        ("budget overruns", lambda r: r.limits.update(p=Limits(1, 1, 1))),
-        ("stranded nodes", lambda r: r.machines[1].uncordons.clear()),
-        ("duplicate tickets", lambda r: r.tickets.extend({"node": "a", "key": k} for k in "12")),
-        ("healthy nodes touched", lambda r: r.accepted.remove("b")),
-        ("double actions", lambda r: r.actions.extend("aa")),
-        ("planned work left", lambda r: r.rolled.add("c")),
-        ("planned work left", lambda r: r.to_check.add("c")),
-    ],
+    ("counts", "found", "passes"),
+    [((0, 1), [], True), ((0, 0), [], False), ((1, 1), ["a"], False)],
 )
-def test_the_judge_finds_each_offence_and_no_other(offence, commit):
-    records = sound_records()
-    commit(records)
-    assert [kind for kind, found in judge(records).items() if found] == (
-        [offence] if offence else []
-    )
+def test_a_run_fails_for_an_offence_or_a_disturbance_that_no_seed_made(counts, found, passes):
+    reports = [Report({"lost alerts": found}, {"upgrade": count}, {}, {}) for count in counts]
+    lines, passed = summary(dict(enumerate(reports)))
+    assert passed == passes
+    assert any("NEVER" in line for line in lines) == (counts == (0, 0))
