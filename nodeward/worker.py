@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from temporalio import workflow
@@ -85,6 +85,7 @@ class Installation:
     # Names this process among the engines, and is the same after a restart.
     engine: str
     fleet: FleetRules | None
+    fleet_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
 
 
 async def run_worker(
@@ -197,7 +198,7 @@ def _worker(
         activities=[
             decider.decide,
             NodeDecider(client).decide,
-            FleetActivities(client).report,
+            FleetActivities(client, shared.fleet_turns).report,
             history.archive,
             history.store,
             history.find_strikes,

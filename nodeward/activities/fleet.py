@@ -1,5 +1,6 @@
 """A coordinator's report to the fleet's workflow, and that workflow's decisions."""
 
+import asyncio
 from datetime import timedelta
 
 from pydantic import ValidationError
@@ -26,13 +27,15 @@ _MAY_END_AFTER = 10.0
 
 
 class FleetActivities:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, turns: asyncio.Semaphore) -> None:
+        """All clusters share `turns`, since Temporal refuses an eleventh update in flight."""
+        self._client, self._turns = client, turns
 
     @activity.defn(name="reportToFleet")
     async def report(self, report: Report) -> Grants:
         try:
-            return await self._update(report)
+            async with self._turns:
+                return await self._update(report)
         except (ServiceError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
             return Grants(refusal=Reason("FleetUnreachable", detail=str(error).rstrip(".")))
 
