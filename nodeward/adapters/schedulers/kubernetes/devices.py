@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from kubernetes.utils.quantity import parse_quantity
 from pydantic_core import from_json
@@ -27,12 +28,18 @@ _RESHAPING_TAKES = 15 * MINUTE
 
 
 def counts(resources: Mapping[str, str], patterns: Sequence[str]) -> dict[str, int]:
+    wanted = tuple(patterns)
     # Through float, so that a huge exponent fails at once and is not written out in digits.
     return {
         name: int(float(parse_quantity(count)))  # type: ignore[no-untyped-call]
         for name, count in resources.items()
-        if "/" in name and any(fnmatchcase(name, pattern) for pattern in patterns)
+        if "/" in name and _matches(name, wanted)
     }
+
+
+@lru_cache(maxsize=1000)
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def most(*seen: Mapping[str, int]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from nodeward.errors import ServiceError
 
 log = logging.getLogger(__name__)
 
-_PAGE = 250
+_PAGE, _BETWEEN_YIELDS = 250, 10
 _WATCH_SECONDS = 60
 
 
@@ -63,7 +63,11 @@ class Feed:
         before, listed, version = set(self._known), set(), ""
         async for page in pages(self._api, self._path, self._query):
             version = page["metadata"]["resourceVersion"]
-            listed |= {self._deliver(item) for item in page.get("items") or []}
+            for number, item in enumerate(page.get("items") or [], 1):
+                listed.add(self._deliver(item))
+                # Many clusters may be listing, and no timeout must pass while they do.
+                if number % _BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)
         for name in before - listed:
             self._known.discard(name)
             self._notify(name, None)

@@ -252,12 +252,13 @@ class KubernetesScheduler:
         known = self.inventory.nodes.get(name)
         if raw is None:
             self.inventory.put(name, None)
+            return
+        revision = raw["metadata"]["resourceVersion"]
+        # Reading a whole fleet again after a broken watch would delay the other watches too.
+        if known and (known.uid, known.revision) == (raw["metadata"].get("uid"), revision):
+            return
         # After a broken watch, accept an older revision too: etcd may have been restored.
-        elif (
-            not known
-            or self.inventory.trouble
-            or _is_newer(raw["metadata"]["resourceVersion"], known)
-        ):
+        if not known or self.inventory.trouble or _is_newer(revision, known):
             self.inventory.put(name, self._read_node(raw, known))
 
     def _read_node(self, raw: Json, known: Node | None) -> Node:
