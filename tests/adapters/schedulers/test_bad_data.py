@@ -247,7 +247,12 @@ async def test_a_yarn_host_with_a_damaged_line_stays_listed_and_is_blocked(yarn,
 
 
 @pytest.mark.parametrize(
-    "damage", [{"numContainers": "x"}, {"numContainers": -1}, {"nodeHostName": None}]
+    "damage",
+    [
+        *({"numContainers": bad} for bad in ("x", -1, None, 0.5)),
+        *({"nodeHostName": bad} for bad in (None, "\ud800")),
+        {"state": "RUNN"},
+    ],
 )
 async def test_a_yarn_host_with_a_bad_entry_is_neither_gone_nor_empty(yarn, monkeypatch, damage):
     scheduler = (await yarn.connect(follow=False)).scheduler

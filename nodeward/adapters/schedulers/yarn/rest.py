@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.batch.shell import Shell
-from nodeward.adapters.schedulers.unreadable import explain, in_range
+from nodeward.adapters.schedulers.unreadable import as_name, explain, in_range
 from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
 from nodeward.policies.drain.pods import Pod
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 # A host is listed once for each port that it has had. The first state in this order wins.
 ALIVE = ("RUNNING", "UNHEALTHY", "NEW", "DECOMMISSIONING")
+_GONE = ("DECOMMISSIONED", "LOST", "REBOOTED", "SHUTDOWN")
 _GPU = "yarn.io/gpu"
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_(\d+)_\d+")
 
@@ -109,21 +110,23 @@ def _read_manager(raw: Any) -> NodeManager:
         return in_range(_node_manager(raw))
     except Exception as error:  # noqa: BLE001 - one node must not stop the list
         host = raw.get("nodeHostName") if isinstance(raw, dict) else None
-        return NodeManager(
-            host if isinstance(host, str) else "", "", problem=explain("record", error)
-        )
+        is_named = isinstance(host, str) and as_name(host) == host
+        return NodeManager(str(host) if is_named else "", "", problem=explain("record", error))
 
 
 def _node_manager(raw: Json) -> NodeManager:
+    # A guess at the state or the containers could make a busy node look empty.
+    if raw["state"] not in (*ALIVE, *_GONE):
+        raise ValueError(f"its state is unknown: {raw['state']}")
     port = str(raw.get("nodeHTTPAddress") or "").rpartition(":")[2]
     shares = _gpus_in(raw.get("usedResource")) + _gpus_in(raw.get("availableResource"))
     return NodeManager(
         host=raw["nodeHostName"].strip(),
-        state=str(raw["state"]),
+        state=raw["state"],
         rack=str(raw.get("rack") or ""),
         labels=_each(raw.get("nodeLabels")),
         gpus=_gpus_in(raw.get("totalResource")) or shares,
-        containers=int(raw.get("numContainers") or 0),
+        containers=int(str(raw.get("numContainers", None if raw["state"] in ALIVE else 0))),
         web_port=port if port.isdecimal() else "",
     )
 
