@@ -4,7 +4,9 @@ import asyncio
 import base64
 import json
 import math
+import re
 from dataclasses import astuple
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -24,6 +26,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
+from nodeward.adapters.schedulers.yarn.rest import NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Cluster, Kubernetes
 from nodeward.errors import ServiceError
@@ -291,3 +294,33 @@ def test_a_node_that_cannot_be_read_is_named_even_with_no_alert():
     node = read_node(kubernetes_node(marks={HOLD: {"since": NOW * 1000}}), Kubernetes(), None)
     (said,) = cautions(Cluster(name="lab", kubernetes=Kubernetes()), [node])
     assert "No fault is handled on n" in said
+
+
+@pytest.mark.parametrize(
+    ("key", "bad"),
+    [
+        ("queue", "0"),
+        ("user", '"\\ud800"'),
+        ("gpus", "1e999"),
+        ("gpus", "-1"),
+        ("user", "[" * 20_000),
+    ],
+    ids=lambda text: text[:8],
+)
+async def test_an_odd_reply_of_yarn_is_an_error_of_the_service(key, bad):
+    given, name = {"queue": '"a"', "user": '"b"', "gpus": "1", key: bad}, "container_1_1_1_1"
+    # One reply serves for the node, the application and its attempt.
+    reply = """{"app": {"id": "a", "queue": QUEUE, "user": USER}, "containers": {"container": {
+        "id": "ID", "containerId": "ID", "state": "NEW", "allocatedResources": {"yarn.io/gpu": GPUS}
+    }}}""".replace("ID", name)
+
+    async def containers(values):
+        async def ask(*_):
+            return re.sub("QUEUE|USER|GPUS", lambda word: values[word[0].lower()], reply)
+
+        rest = Rest(SimpleNamespace(ask=ask), SimpleNamespace(url="", curl=[], timeout=1))
+        return await rest.containers(NodeManager("n", "RUNNING"))
+
+    assert [pod.gpus for pod in await containers(given | {key: '"1"'})] == [1]
+    with pytest.raises(ServiceError, match="not as documented"):
+        await containers(given)

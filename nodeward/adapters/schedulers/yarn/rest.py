@@ -63,7 +63,7 @@ class Rest:
                     raise ServiceError(f"{manager.host} lists a container with no usable ID")
                 if parts[1] not in applications:
                     applications[parts[1]] = await self._application(parts[1], int(parts[2]))
-                pods.append(_pod(manager.host, raw, *applications[parts[1]]))
+                pods.append(in_range(_pod(manager.host, raw, *applications[parts[1]])))
         return pods
 
     async def _application(self, number: str, attempt: int) -> tuple[Json, list[Json]]:
@@ -96,7 +96,14 @@ class Rest:
 def _parsing_reply() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ServiceError(f"YARN's reply is not as documented ({error!r:.100})") from error
 
 
@@ -144,14 +151,15 @@ def _gpus_of(container: Json) -> int:
 
 
 def _pod(host: str, raw: Json, application: Json, containers: list[Json]) -> Pod:
+    queue, user = (in_range(application[key].strip()) for key in ("queue", "user"))
     return Pod(
-        namespace=application["queue"],
+        namespace=queue,
         name=raw["id"],
         uid=uid_on(host, raw["id"]),
         terminating=raw["state"] == "KILLING",
-        owner=application["id"],
+        owner=str(application["id"]),
         gpus=sum(_gpus_of(c) for c in containers if c["containerId"] == raw["id"]),
-        labels={"queue": application["queue"], "user": application["user"]},
+        labels={"queue": queue, "user": user},
         immovable=True,
         job_gpus=sum(map(_gpus_of, containers)),
         job_nodes=len({container.get("assignedNodeId") for container in containers}),
