@@ -25,6 +25,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 )
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.schedulers.slurm import jobs as slurm_jobs
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
 from nodeward.adapters.schedulers.yarn.rest import NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
@@ -324,3 +325,36 @@ async def test_an_odd_reply_of_yarn_is_an_error_of_the_service(key, bad):
     assert [pod.gpus for pod in await containers(given | {key: '"1"'})] == [1]
     with pytest.raises(ServiceError, match="not as documented"):
         await containers(given)
+
+
+@pytest.mark.parametrize(
+    ("partition", "nodes"), [("a\x1b[2J", "1"), ("a", "9" * 30), ("a", "9" * 5000)], ids=len
+)
+def test_a_slurm_job_with_an_absurd_field_is_a_line_that_cannot_be_read(partition, nodes):
+    line = "7|RUNNING|{}|lab|ann|normal|{}|1|gres/gpu=8||||1|1|0|0|".format
+    assert [job.gpus for job in slurm_jobs.read_jobs(line("a", 2), "n")] == [4]
+    with pytest.raises(ServiceError, match="cannot be read"):
+        slurm_jobs.read_jobs(line(partition, nodes), "n")
+
+
+def test_a_grid_engine_job_of_an_absurd_size_is_waited_for():
+    job = f"<job_list><JB_job_number>7</JB_job_number><hard_request name='gpu'>{10**17}</hard_request></job_list>"
+    jobs = read_jobs(f"<Queue-List><name>q@n</name>{job}</Queue-List>", "gpu", "NO")
+    assert [job.name for job in jobs["n"]] == ["unlisted-work"]
+
+
+def test_the_absurd_name_of_a_pods_owner_is_printable():
+    owner = {
+        "apiVersion": "batch.volcano.sh/v1",
+        "kind": "Job",
+        "name": "\x1b[2J" * 999,
+        "uid": "o",
+    }
+    meta = {
+        "namespace": "a",
+        "name": "p",
+        "uid": "u",
+        "ownerReferences": [owner | {"controller": True}],
+    }
+    pod = read_pod({"metadata": meta, "spec": {}}, [GPU])
+    assert all(name.isprintable() and 0 < len(name) < 100 for name in (pod.owner, pod.gang))

@@ -6,6 +6,7 @@ from xml.etree import ElementTree as ET
 
 from nodeward.adapters.schedulers.batch.jobs import uid_on, unlisted_work
 from nodeward.adapters.schedulers.gridengine.hosts import number, parse
+from nodeward.adapters.schedulers.unreadable import in_range
 from nodeward.policies.drain.pods import Pod
 
 _LABELS = {"user": "JB_owner", "project": "JB_project", "department": "JB_department"}
@@ -43,7 +44,10 @@ def read_jobs(text: str, gpu_resource: str, consumable: str) -> dict[str, list[P
             job_gpus=asked * whole,
             job_nodes=len(slots[name]),
         )
-        jobs[host].append(job)
+        try:
+            jobs[host].append(in_range(job))
+        except ValueError:
+            jobs[host].append(unlisted_work(host))
     return dict(jobs)
 
 

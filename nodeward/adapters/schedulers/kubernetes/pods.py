@@ -12,7 +12,7 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
     time_of,
 )
 from nodeward.adapters.schedulers.kubernetes.owners import owner_in
-from nodeward.adapters.schedulers.unreadable import in_range
+from nodeward.adapters.schedulers.unreadable import as_name, in_range
 from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
 
@@ -65,10 +65,10 @@ def read_pod(raw: Json, gpu_resources: Sequence[str], independent: Collection[st
         finished=status.get("phase") in ("Succeeded", "Failed"),
         terminating="deletionTimestamp" in meta,
         has_empty_dir=any("emptyDir" in volume for volume in raw["spec"].get("volumes", [])),
-        owner=f"{controller['kind']}/{controller['name']}" if controller else "",
+        owner=as_name(f"{controller['kind']}/{controller['name']}") if controller else "",
         controller=owner_in(raw),
         labels=labels,
-        gang=_gang(raw, independent),
+        gang=as_name(_gang(raw, independent)),
         claims_devices=claims,
         checkpoint_asked=annotations.get(CHECKPOINT_REQUEST, ""),
         checkpoint_done=annotations.get(CHECKPOINT_DONE, ""),

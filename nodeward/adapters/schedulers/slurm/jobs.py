@@ -1,10 +1,12 @@
 """Reads what squeue prints."""
 
 import re
+from contextlib import suppress
 from math import ceil
 
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.slurm.nodes import count_gpus
+from nodeward.adapters.schedulers.unreadable import in_range
 from nodeward.errors import ServiceError
 from nodeward.model.wording import one_line
 from nodeward.policies.drain.pods import Pod
@@ -35,11 +37,15 @@ def plain_id(job: Pod) -> str:
 
 
 def _job(line: str, node: str) -> Pod:
-    values = [value.strip() for value in line.split("|")[:-1]]
-    if len(values) != len(_FIELDS) or not re.fullmatch(r"\d+([_+]\d+)?", values[0]):
-        # Skipping the line could reboot the node under a running job.
-        raise ServiceError(f"squeue printed a line that cannot be read: {one_line(line, 200)}")
-    job = dict(zip(_FIELDS, values, strict=True))
+    with suppress(ValueError, OverflowError):
+        job = dict(zip(_FIELDS, map(str.strip, line.split("|")[:-1]), strict=True))
+        if re.fullmatch(r"\d+([_+]\d+)?", job["JobArrayID"]):
+            return in_range(_pod(job, node))
+    # Skipping the line could reboot the node under a running job.
+    raise ServiceError(f"squeue printed a line that cannot be read: {one_line(line, 200)}")
+
+
+def _pod(job: dict[str, str], node: str) -> Pod:
     name, nodes = job["JobArrayID"], _number(job["NumNodes"])
     per_node = count_gpus(job["tres-per-node"])
     # The allocation counts GPUs only where they are accounted for. The request is the next best.
