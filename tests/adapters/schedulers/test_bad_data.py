@@ -5,6 +5,7 @@ import base64
 import json
 import math
 import re
+import time
 from dataclasses import astuple
 from types import SimpleNamespace
 
@@ -358,3 +359,10 @@ def test_the_absurd_name_of_a_pods_owner_is_printable():
     }
     pod = read_pod({"metadata": meta, "spec": {}}, [GPU])
     assert all(name.isprintable() and 0 < len(name) < 100 for name in (pod.owner, pod.gang))
+
+
+def test_a_long_repeat_in_a_field_does_not_stall_the_engine():
+    began = time.process_time()
+    slurm(f"State=IDLE Gres={'(' * 30_000}\n   Reason={' [a@' * 30_000}", {})
+    assert gridengine_hosts.configured_gpus(f"complex_values{' ' * 30_000}gpu=2", "gpu") == 2
+    assert time.process_time() - began < 0.5

@@ -66,7 +66,7 @@ def number(text: str | None) -> int:
 
 
 def _unwrapped(text: str) -> str:
-    return re.sub(r"\s*\\\n\s*", "", text)
+    return "".join(part.strip() for part in text.split("\\\n"))
 
 
 def _decode(value: str) -> tuple[Marks, str]:

@@ -25,7 +25,7 @@ _STEP, _DRIFT = 30, 15
 _SKEW = 5 * MINUTE
 
 _TEXT = re.compile(r"^   (Reason|Comment|Extra)=", re.MULTILINE)
-_SIGNATURE = re.compile(r" \[[^\s@]+@[^\]]*\]$", re.MULTILINE)
+_SIGNATURE = re.compile(r" \[[^\s@]+@[^\[\]]*\]$", re.MULTILINE)
 _UNREACHED = {"NOT_RESPONDING", "UNKNOWN", "FUTURE", "POWERING_UP"}
 _REBOOTING = {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
 
@@ -55,7 +55,7 @@ def boot_at(moment: float) -> str:
 def count_gpus(resources: str) -> int:
     """From any of Slurm's spellings: gpu:h100:8(S:0-1), gres:gpu:2, gres/gpu=4, gpu."""
     typed, untyped = 0, 0
-    for item in re.sub(r"\(.*?\)", "", resources).split(","):
+    for item in re.sub(r"\([^()]*\)", "", resources).split(","):
         name, *rest = re.split("[:=]", re.sub("^gres[:/]", "", item))
         if name == "gpu":
             count = int(rest.pop()) if rest and rest[-1].isdecimal() else 1
