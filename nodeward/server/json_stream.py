@@ -27,7 +27,7 @@ class JsonStream:
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks, self._utf8 = chunks, codecs.getincrementaldecoder("utf-8-sig")()
-        self._decode = json.JSONDecoder().raw_decode
+        self._decode = json.JSONDecoder(parse_int=_number).raw_decode
         self._text, self._at, self._dropped, self._ended = "", 0, 0, False
 
     @property
@@ -67,10 +67,8 @@ class JsonStream:
                 if self._ended:
                     raise self._broken(error.msg) from None
                 problem = error.msg
-            except (ValueError, RecursionError):
-                raise self._broken(
-                    "A number is too long, or a value is nested too deeply"
-                ) from None
+            except RecursionError:
+                raise TooLargeError(str(self._broken("A value is nested too deeply"))) from None
             else:
                 return value
             # The value may go on in the next chunks.
@@ -113,3 +111,8 @@ class JsonStream:
 
     def _broken(self, problem: str) -> BadRequestError:
         return BadRequestError(f"The body is not JSON after character {self.taken}: {problem}.")
+
+
+def _number(digits: str) -> float:
+    """`int` refuses thousands of digits, which would cost every alert in the body."""
+    return int(digits) if len(digits) < 100 else float(digits)

@@ -137,3 +137,14 @@ async def test_a_broken_monitor_on_a_node_that_was_scaled_away_is_not_listed():
         ("GPUMonitorBroken", "it has none of"),
         ("GPUMonitorBroken", "its labels nam"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("odd", "code", "nodes"),
+    [("9" * 5000, 200, ["gpu-0", "gpu-1"]), ("[" * 20_000, 400, ["gpu-0"])],
+    ids=["number", "nesting"],
+)
+async def test_a_value_that_python_refuses_costs_no_alert_that_can_be_found(odd, code, nodes):
+    site, (first, last) = Receiving(), (json.dumps(alert(LOST, node=f"gpu-{n}")) for n in (0, 1))
+    reply = await site.post(content=f'{{"alerts": [{first}, {{"value": {odd}}}, {last}]}}')
+    assert (reply.status_code, [stored.node for stored in site.alerts]) == (code, nodes)
