@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -75,6 +76,7 @@ def to_keep(result: CheckResult) -> str:
 def last_result(kept: Mapping[str, str], check: str) -> CheckResult | None:
     """A node can write its own record, so one that cannot be read is none."""
     try:
-        return _RESULT.validate_json(kept[check]) if check in kept else None
+        result = _RESULT.validate_json(kept[check]) if check in kept else None
     except ValidationError:
         return None
+    return result if result and isfinite(result.at) else None

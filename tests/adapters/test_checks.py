@@ -158,3 +158,8 @@ def test_which_pending_pods_could_fit_a_cordoned_node(gpus, spec, fits):
     }
     job = read_waiting({"metadata": {}, "spec": usual | spec}, [GPU])
     assert bool(job and job.waits_from < time.time() and job.could_fit(node)) == fits
+
+
+def test_a_result_with_no_real_time_does_not_put_the_check_off_for_ever():
+    kept = '{"check": "nccl", "verdict": "passed", "at": NaN}'
+    assert checks._due_at(Node("n", "u", checks={"nccl": kept}), "nccl", 60, now=1e9) == 0
