@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
 from pydantic.alias_generators import to_camel
 
+from nodeward.model.wording import one_line
+
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
@@ -40,8 +42,8 @@ def parse_duration(given: object) -> float:
         return 0.0
     if not 0 < len(text) < 100 or _PART.sub("", text):
         raise ValueError(
-            f'"{text}" is not a duration. Write a number and a unit (ms, s, m, h, d or w), '
-            "such as 90s, 5m or 1h30m"
+            f'"{one_line(text, 60)}" is not a duration. Write a number and a unit '
+            "(ms, s, m, h, d or w), such as 90s, 5m or 1h30m"
         )
     seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
     if seconds > _LONGEST:
@@ -63,7 +65,8 @@ def _parse_share(given: object) -> str:
     percent = re.fullmatch(r"(\d+(?:\.\d{1,3})?)%", text)
     if re.fullmatch(r"\d{1,9}", text) or (percent and float(percent[1]) <= 100):
         return text
-    raise ValueError(f'"{given}" is neither a count such as 3 nor a share from 0% to 100%')
+    shown = one_line(str(given), 60)
+    raise ValueError(f'"{shown}" is neither a count such as 3 nor a share from 0% to 100%')
 
 
 def share_of(share: str, size: int, *, round_up: bool) -> int:

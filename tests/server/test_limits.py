@@ -15,8 +15,12 @@ from pathlib import Path
 
 import httpx
 import pytest
+from pydantic import TypeAdapter
 
 from nodeward.config.connections import ReceiverTls
+from nodeward.errors import BadRequestError
+from nodeward.model.fields import Share, parse_duration
+from nodeward.policies.spec.selectors import parse_selector
 from nodeward.server import connections, limits, receiver
 from nodeward.server.serving import Certificate, serve
 from nodeward.views.status import status_of
@@ -303,3 +307,17 @@ async def test_the_engine_lives_through_floods_in_512_mb(rig, slack):
     await until(policy_is_refused)
     peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     assert int(peak[1]) * 1024 < 512_000_000
+
+
+@pytest.mark.parametrize(
+    ("read", "cause"),
+    [
+        (parse_duration, "not a duration"),
+        (TypeAdapter(Share).validate_python, "neither a count"),
+        (parse_selector, "not a label selector"),
+    ],
+)
+def test_a_long_value_does_not_push_the_cause_out_of_its_refusal(read, cause):
+    with pytest.raises((ValueError, BadRequestError)) as refusal:
+        read("?" * 4000)
+    assert cause in str(refusal.value)[:300]

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from nodeward.errors import BadRequestError
 from nodeward.model.fields import Section
+from nodeward.model.wording import one_line
 
 _KEY = r"([\w][\w./-]*)"
 _TERM = re.compile(rf"(!?){_KEY}(?:\s*(==|=|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]+)\))?")
@@ -69,8 +70,8 @@ def parse_selector(text: str) -> Selector:
         found = _TERM.fullmatch(term.strip())
         if not found or (found[1] and (found[3] or found[5])):
             raise BadRequestError(
-                f'"{term}" is not a label selector. Write key=value, key!=value, key, !key, '
-                "key in (a,b) or key notin (a,b)"
+                f'"{one_line(term, 100)}" is not a label selector. Write key=value, key!=value, '
+                "key, !key, key in (a,b) or key notin (a,b)"
             )
         negated, key, comparison, value, membership, members = found.groups()
         if comparison or membership:
