@@ -142,8 +142,9 @@ class Document:
 
 def read_documents(file: Path) -> list[Document]:
     """The file's non-empty documents."""
+    text = read_text(file)
     try:
-        loader = _TextLoader(file, _without_harmless_tabs(read_text(file)))
+        loader = _TextLoader(file, _without_harmless_tabs(text))
         documents = []
         while loader.check_node():
             node = loader.get_node()
@@ -156,6 +157,9 @@ def read_documents(file: Path) -> list[Document]:
         hint = ". Indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
         if "but got '{'" in str(error.problem):
             hint = '. Inside {...}, write "${NAME}" in quotes'
+        for number, written in enumerate(text.splitlines()[:line], start=1):
+            if "\xa0" in written.partition("#")[0]:
+                hint = f". Line {number} has a no-break space. Replace it with a plain one"
         raise ConfigError(f"{file}:{line}: this is not YAML: {error.problem}{hint}") from error
     except (
         yaml.YAMLError,

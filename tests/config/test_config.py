@@ -114,3 +114,10 @@ def test_a_secret_is_not_quoted_in_a_complaint(file, addition):
 def test_a_kubernetes_section_with_no_keys_means_the_pods_own_account(file):
     config = load_config(file(CONFIG.replace("{kubeconfig: lab.kubeconfig}", "")))
     assert config.clusters[0].kubernetes.kubeconfig is None
+
+
+def test_a_no_break_space_from_a_web_page_is_named_with_its_own_line(tmp_path):
+    file = tmp_path / "nodeward.yaml"
+    file.write_text("# a\xa0note\nlisten:\xa0127.0.0.1:8080\n\nclusters: []\n", encoding="utf-8")
+    with pytest.raises(ConfigError, match="Line 2 has a no-break space"):
+        load_config(file)
