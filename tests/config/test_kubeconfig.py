@@ -5,9 +5,11 @@ import json
 import pytest
 
 from nodeward.adapters.cautions import cautions
+from nodeward.adapters.schedulers.kubernetes.api import Api
 from nodeward.config.loading import load_config
-from nodeward.config.models import Cluster
+from nodeward.config.models import Cluster, Kubernetes
 from nodeward.config.starter import write_starter_files
+from nodeward.errors import ConfigError
 
 ARN = "arn:aws:eks:eu-west-1:1:cluster/prod #1"
 
@@ -49,3 +51,9 @@ def test_several_contexts_with_none_pinned_are_pointed_out(tmp_path, names, pinn
     settings = {"kubeconfig": kubeconfig(tmp_path / "config", "a", *names), "context": pinned}
     said = cautions(Cluster.model_validate({"name": "lab", "kubernetes": settings}), [])
     assert ["Set kubernetes.context" in one for one in said] == [True] * warns
+
+
+async def test_an_empty_kubeconfig_is_called_empty(tmp_path):
+    (file := tmp_path / "config").write_text("\n")
+    with pytest.raises(ConfigError, match="this kubeconfig is empty"):
+        await Api(Kubernetes.model_construct(kubeconfig=file)).connect()

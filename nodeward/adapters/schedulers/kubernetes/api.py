@@ -181,6 +181,8 @@ class Api:
         if file and not file.is_file():
             raise ConfigError(f"{file}: no such kubeconfig")
         try:
+            if file and not file.read_bytes().strip():
+                raise ValueError("this kubeconfig is empty")  # noqa: TRY301
             if file:
                 async with asyncio.timeout(_LOGIN_TIMEOUT):
                     await kubeconfig.load_kube_config(  # type: ignore[no-untyped-call]
