@@ -13,7 +13,7 @@ _SLOWEST_INPUT = 2.0
 _BATCH = 50
 
 
-def fuzz(*strategies, quick=15):
+def fuzz(*strategies, quick=20):
     """The property takes one value of each strategy. `quick` is how many `make test` tries."""
 
     def decorate(check):

@@ -81,7 +81,7 @@ def test_every_route_that_takes_a_body_has_a_sample():
         st.tuples(st.just(route), st.sampled_from(bodies).flatmap(damaged_json))
         for route, bodies in BODIES.items()
     ),
-    quick=6,
+    quick=10,
 )
 async def test_a_command_is_refused_whole_or_can_be_shown(asked):
     (route, body), engine = asked, busy_engine()
@@ -98,7 +98,7 @@ async def test_a_command_is_refused_whole_or_can_be_shown(asked):
     st.sampled_from(NAMES).flatmap(lambda name: st.just(name) | garbled(name)),
     one_changed(QUERY),
     st.just({}) | one_changed(HEADERS),
-    quick=6,
+    quick=10,
 )
 async def test_a_question_is_answered_or_refused(route, name, query, headers):
     path = route.partition("{")[0] + quote(name[:2000], safe="") * ("{" in route)

@@ -119,7 +119,7 @@ async def assert_others_are_healed(read):
     await engine.assert_shows("nodes/n1", "fleet")
 
 
-@fuzz(st.one_of(*map(garbled, MESSAGES)), st.just("") | garbled("NvidiaXID79Error"), quick=6)
+@fuzz(st.one_of(*map(garbled, MESSAGES)), st.just("") | garbled("NvidiaXID79Error"), quick=10)
 def test_a_message_gives_only_known_faults_and_none_if_the_condition_is_healthy(message, reason):
     for name, known in {known.read: (name, known) for name, known in TYPES.items()}.values():
         bad = NodeCondition(name, known.bad_when, reason, message)
@@ -130,7 +130,7 @@ def test_a_message_gives_only_known_faults_and_none_if_the_condition_is_healthy(
         assert_plain([(sign.summary, sign.gpu, sign.xid) for sign in signs])
 
 
-@fuzz(st.one_of(st.tuples(st.just(k), damaged_json(v)) for k, v in ANNOTATIONS), quick=6)
+@fuzz(st.one_of(st.tuples(st.just(k), damaged_json(v)) for k, v in ANNOTATIONS), quick=10)
 async def test_a_damaged_annotation_never_counts_as_absent_and_stops_no_other_node(annotation):
     (key, text), read = annotation, objects.read_node(node([annotation]), SETTINGS, None)
     if text and key in MARKS:
@@ -147,7 +147,7 @@ async def test_a_damaged_annotation_never_counts_as_absent_and_stops_no_other_no
     await assert_others_are_healed(read)
 
 
-@fuzz(refilled(NODE, keep=("name", "uid", "resourceVersion")), quick=6)
+@fuzz(refilled(NODE, keep=("name", "uid", "resourceVersion")), quick=10)
 async def test_an_odd_node_stops_no_other(raw):
     read = objects.read_node(raw, SETTINGS, None)
     assert not read.hold

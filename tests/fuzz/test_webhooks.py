@@ -31,7 +31,7 @@ FIRST, LAST = alert(alertname=LOST, node="n0"), alert(alertname=LOST, node="n2")
 BODY = {"status": "firing", "alerts": ALERTS[:1], "groupKey": '{}:{a="b"}', "truncatedAlerts": 0}
 
 
-@fuzz(st.one_of(*map(mutated, ALERTS)), quick=6)
+@fuzz(st.one_of(*map(mutated, ALERTS)), quick=10)
 async def test_a_bad_alert_costs_no_good_one(bad):
     engine = the_engine().reset()
     body = to_json({"alerts": [FIRST, bad, LAST]})
@@ -45,7 +45,7 @@ async def test_a_bad_alert_costs_no_good_one(bad):
     await engine.assert_shows("nodes/n1")
 
 
-@fuzz(damaged_json(BODY), quick=6)
+@fuzz(damaged_json(BODY), quick=10)
 async def test_a_body_is_refused_or_followed_to_the_end(body):
     engine = the_engine().reset()
     content = body.encode(errors="surrogatepass")

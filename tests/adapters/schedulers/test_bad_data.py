@@ -339,7 +339,8 @@ def test_a_slurm_job_with_an_absurd_field_is_a_line_that_cannot_be_read(partitio
 
 
 def test_a_grid_engine_job_of_an_absurd_size_is_waited_for():
-    job = f"<job_list><JB_job_number>7</JB_job_number><hard_request name='gpu'>{10**17}</hard_request></job_list>"
+    asks = f"<hard_request name='gpu'>{10**17}</hard_request>"
+    job = f"<job_list><JB_job_number>7</JB_job_number>{asks}</job_list>"
     jobs = read_jobs(f"<Queue-List><name>q@n</name>{job}</Queue-List>", "gpu", "NO")
     assert [job.name for job in jobs["n"]] == ["unlisted-work"]
 
