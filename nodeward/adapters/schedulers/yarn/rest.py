@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from nodeward.adapters.schedulers.batch.jobs import uid_on
 from nodeward.adapters.schedulers.batch.shell import Shell
-from nodeward.adapters.schedulers.unreadable import explain, in_range
+from nodeward.adapters.schedulers.unreadable import as_name, explain, in_range
 from nodeward.config.schedulers import Yarn
 from nodeward.errors import ServiceError
 from nodeward.policies.drain.pods import Pod
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 # A host is listed once for each port that it has had. The first state in this order wins.
 ALIVE = ("RUNNING", "UNHEALTHY", "NEW", "DECOMMISSIONING")
+_GONE = ("DECOMMISSIONED", "LOST", "REBOOTED", "SHUTDOWN")
 _GPU = "yarn.io/gpu"
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_(\d+)_\d+")
 
@@ -62,7 +63,7 @@ class Rest:
                     raise ServiceError(f"{manager.host} lists a container with no usable ID")
                 if parts[1] not in applications:
                     applications[parts[1]] = await self._application(parts[1], int(parts[2]))
-                pods.append(_pod(manager.host, raw, *applications[parts[1]]))
+                pods.append(in_range(_pod(manager.host, raw, *applications[parts[1]])))
         return pods
 
     async def _application(self, number: str, attempt: int) -> tuple[Json, list[Json]]:
@@ -95,7 +96,14 @@ class Rest:
 def _parsing_reply() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ServiceError(f"YARN's reply is not as documented ({error!r:.100})") from error
 
 
@@ -109,21 +117,23 @@ def _read_manager(raw: Any) -> NodeManager:
         return in_range(_node_manager(raw))
     except Exception as error:  # noqa: BLE001 - one node must not stop the list
         host = raw.get("nodeHostName") if isinstance(raw, dict) else None
-        return NodeManager(
-            host if isinstance(host, str) else "", "", problem=explain("record", error)
-        )
+        is_named = isinstance(host, str) and as_name(host) == host
+        return NodeManager(str(host) if is_named else "", "", problem=explain("record", error))
 
 
 def _node_manager(raw: Json) -> NodeManager:
+    # A guess at the state or the containers could make a busy node look empty.
+    if raw["state"] not in (*ALIVE, *_GONE):
+        raise ValueError(f"its state is unknown: {raw['state']}")
     port = str(raw.get("nodeHTTPAddress") or "").rpartition(":")[2]
     shares = _gpus_in(raw.get("usedResource")) + _gpus_in(raw.get("availableResource"))
     return NodeManager(
         host=raw["nodeHostName"].strip(),
-        state=str(raw["state"]),
+        state=raw["state"],
         rack=str(raw.get("rack") or ""),
         labels=_each(raw.get("nodeLabels")),
         gpus=_gpus_in(raw.get("totalResource")) or shares,
-        containers=int(raw.get("numContainers") or 0),
+        containers=int(str(raw.get("numContainers", None if raw["state"] in ALIVE else 0))),
         web_port=port if port.isdecimal() else "",
     )
 
@@ -141,14 +151,15 @@ def _gpus_of(container: Json) -> int:
 
 
 def _pod(host: str, raw: Json, application: Json, containers: list[Json]) -> Pod:
+    queue, user = (in_range(application[key].strip()) for key in ("queue", "user"))
     return Pod(
-        namespace=application["queue"],
+        namespace=queue,
         name=raw["id"],
         uid=uid_on(host, raw["id"]),
         terminating=raw["state"] == "KILLING",
-        owner=application["id"],
+        owner=str(application["id"]),
         gpus=sum(_gpus_of(c) for c in containers if c["containerId"] == raw["id"]),
-        labels={"queue": application["queue"], "user": application["user"]},
+        labels={"queue": queue, "user": user},
         immovable=True,
         job_gpus=sum(map(_gpus_of, containers)),
         job_nodes=len({container.get("assignedNodeId") for container in containers}),
