@@ -4,7 +4,10 @@ import asyncio
 import base64
 import json
 import math
+import re
+import time
 from dataclasses import astuple
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -23,7 +26,9 @@ from nodeward.adapters.schedulers.kubernetes.objects import (
 )
 from nodeward.adapters.schedulers.kubernetes.pods import read_pod
 from nodeward.adapters.schedulers.kubernetes.scheduler import KubernetesScheduler
+from nodeward.adapters.schedulers.slurm import jobs as slurm_jobs
 from nodeward.adapters.schedulers.slurm import nodes as slurm_nodes
+from nodeward.adapters.schedulers.yarn.rest import NodeManager, Rest
 from nodeward.adapters.temporal.locks import Locks
 from nodeward.config.models import Cluster, Kubernetes
 from nodeward.errors import ServiceError
@@ -247,7 +252,12 @@ async def test_a_yarn_host_with_a_damaged_line_stays_listed_and_is_blocked(yarn,
 
 
 @pytest.mark.parametrize(
-    "damage", [{"numContainers": "x"}, {"numContainers": -1}, {"nodeHostName": None}]
+    "damage",
+    [
+        *({"numContainers": bad} for bad in ("x", -1, None, 0.5)),
+        *({"nodeHostName": bad} for bad in (None, "\ud800")),
+        {"state": "RUNN"},
+    ],
 )
 async def test_a_yarn_host_with_a_bad_entry_is_neither_gone_nor_empty(yarn, monkeypatch, damage):
     scheduler = (await yarn.connect(follow=False)).scheduler
@@ -286,3 +296,74 @@ def test_a_node_that_cannot_be_read_is_named_even_with_no_alert():
     node = read_node(kubernetes_node(marks={HOLD: {"since": NOW * 1000}}), Kubernetes(), None)
     (said,) = cautions(Cluster(name="lab", kubernetes=Kubernetes()), [node])
     assert "No fault is handled on n" in said
+
+
+@pytest.mark.parametrize(
+    ("key", "bad"),
+    [
+        ("queue", "0"),
+        ("user", '"\\ud800"'),
+        ("gpus", "1e999"),
+        ("gpus", "-1"),
+        ("user", "[" * 20_000),
+    ],
+    ids=lambda text: text[:8],
+)
+async def test_an_odd_reply_of_yarn_is_an_error_of_the_service(key, bad):
+    given, name = {"queue": '"a"', "user": '"b"', "gpus": "1", key: bad}, "container_1_1_1_1"
+    # One reply serves for the node, the application and its attempt.
+    reply = """{"app": {"id": "a", "queue": QUEUE, "user": USER}, "containers": {"container": {
+        "id": "ID", "containerId": "ID", "state": "NEW", "allocatedResources": {"yarn.io/gpu": GPUS}
+    }}}""".replace("ID", name)
+
+    async def containers(values):
+        async def ask(*_):
+            return re.sub("QUEUE|USER|GPUS", lambda word: values[word[0].lower()], reply)
+
+        rest = Rest(SimpleNamespace(ask=ask), SimpleNamespace(url="", curl=[], timeout=1))
+        return await rest.containers(NodeManager("n", "RUNNING"))
+
+    assert [pod.gpus for pod in await containers(given | {key: '"1"'})] == [1]
+    with pytest.raises(ServiceError, match="not as documented"):
+        await containers(given)
+
+
+@pytest.mark.parametrize(
+    ("partition", "nodes"), [("a\x1b[2J", "1"), ("a", "9" * 30), ("a", "9" * 5000)], ids=len
+)
+def test_a_slurm_job_with_an_absurd_field_is_a_line_that_cannot_be_read(partition, nodes):
+    line = "7|RUNNING|{}|lab|ann|normal|{}|1|gres/gpu=8||||1|1|0|0|".format
+    assert [job.gpus for job in slurm_jobs.read_jobs(line("a", 2), "n")] == [4]
+    with pytest.raises(ServiceError, match="cannot be read"):
+        slurm_jobs.read_jobs(line(partition, nodes), "n")
+
+
+def test_a_grid_engine_job_of_an_absurd_size_is_waited_for():
+    asks = f"<hard_request name='gpu'>{10**17}</hard_request>"
+    job = f"<job_list><JB_job_number>7</JB_job_number>{asks}</job_list>"
+    jobs = read_jobs(f"<Queue-List><name>q@n</name>{job}</Queue-List>", "gpu", "NO")
+    assert [job.name for job in jobs["n"]] == ["unlisted-work"]
+
+
+def test_the_absurd_name_of_a_pods_owner_is_printable():
+    owner = {
+        "apiVersion": "batch.volcano.sh/v1",
+        "kind": "Job",
+        "name": "\x1b[2J" * 999,
+        "uid": "o",
+    }
+    meta = {
+        "namespace": "a",
+        "name": "p",
+        "uid": "u",
+        "ownerReferences": [owner | {"controller": True}],
+    }
+    pod = read_pod({"metadata": meta, "spec": {}}, [GPU])
+    assert all(name.isprintable() and 0 < len(name) < 100 for name in (pod.owner, pod.gang))
+
+
+def test_a_long_repeat_in_a_field_does_not_stall_the_engine():
+    began = time.process_time()
+    slurm(f"State=IDLE Gres={'(' * 30_000}\n   Reason={' [a@' * 30_000}", {})
+    assert gridengine_hosts.configured_gpus(f"complex_values{' ' * 30_000}gpu=2", "gpu") == 2
+    assert time.process_time() - began < 0.5
