@@ -122,7 +122,7 @@ export function rolloutView(id) {
         "a.row",
         { href: link("node", `${rollout.cluster}/${node}`), "data-key": `row ${node}` },
         h("b", node),
-        key === "active" && h("p", sentence(rollout.steps[node] ?? "")),
+        key === "active" && h("p.step", sentence(rollout.steps[node] ?? "")),
       );
     const rows = h("div.card.rows", some(`rollout ${key}`, rollout[key], 8, row));
     return rollout[key].length > 0 && section(key, LISTS[key], rollout[key].length, rows);
