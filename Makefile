@@ -65,6 +65,8 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 	$(PYTHON) -m venv .venv
 	@echo "Installing the pinned packages into .venv ..."
 	@$(PIP) --editable .
+	@# Each command loads these two, and Python may have been told to cache nothing.
+	@$(BIN)/python -m compileall -q .venv/lib/*/site-packages/typer .venv/lib/*/site-packages/yaml
 	@touch $@
 
 .venv/dev: .venv/runtime
