@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from heapq import nlargest, nsmallest
+from itertools import compress
 from typing import TypeVar
 
 from nodeward.model.audit import Action
@@ -29,42 +31,70 @@ class Offender(View):
 
 
 def worst_nodes(records: Sequence[Record], most: int, lost: Lost) -> list[Offender]:
-    ranked = _rank([(record.cluster, record.node) for record in records], records, most, lost)
+    def keys_of(record: Record) -> list[tuple[str, str]]:
+        return [(record.cluster, record.node)]
+
+    hints = [record.cluster + record.node for record in records]
+    ranked = _rank(hints, records, keys_of, most, lost)
     return [_offender(its, None, lost, _blame_in_node(its)) for _, its in ranked]
 
 
 def worst_gpus(records: Sequence[Record], most: int, lost: Lost) -> list[Offender]:
-    ids = {name: gpu_id(name) for name in {name for record in records for name in record.gpus}}
+    id_of = cache(gpu_id)
 
-    def key_of(record: Record, name: str) -> str:
+    def keys_of(record: Record) -> list[str]:
         # An index or a PCI address means a GPU only within one node.
-        return ids[name] or f"{record.cluster}\0{record.node}\0{name}"
+        return [id_of(name) or f"{record.cluster}\0{record.node}\0{name}" for name in record.gpus]
 
-    keys = [key_of(record, name) for record in records for name in record.gpus]
+    # Every spelling of a UUID or a serial number ends alike.
+    hints = [name.rstrip()[-6:].lower() for record in records for name in record.gpus]
     named = [record for record in records for _ in record.gpus]
     return [
-        _offender(its, name, lost, _blame_in_gpu(its))
-        for key, its in _rank(keys, named, most, lost)
-        for name in [name for name in its[-1].gpus if key_of(its[-1], name) == key][:1]
+        _offender(its, its[-1].gpus[keys_of(its[-1]).index(key)], lost, _blame_in_gpu(its))
+        for key, its in _rank(hints, named, keys_of, most, lost)
     ]
 
 
 def _rank(
-    keys: Sequence[Key], records: Sequence[Record], most: int, lost: Lost
+    hints: Sequence[str],
+    records: Sequence[Record],
+    keys_of: Callable[[Record], Iterable[Key]],
+    most: int,
+    lost: Lost,
 ) -> list[tuple[Key, list[Record]]]:
-    """By the incidents outside storms, then by all, then by GPU-hours. Each record has a key."""
-    own = Counter([key for key, record in zip(keys, records, strict=True) if not record.in_storm])
-    top = nlargest(most, own.values())
-    least = top[-1] if len(top) == most else 0
-    candidates: defaultdict[Key, list[Record]] = defaultdict(list)
-    for key, record in zip(keys, records, strict=True):
-        if own.get(key, 0) >= least:
-            candidates[key].append(record)
+    """By the incidents outside storms, then by all, then by GPU-hours.
+
+    Keys are slow to find. A hint is quick, and is the same wherever the key is, so a key has no
+    more incidents than its hint. Only the hints that are frequent enough are looked at.
+    """
+    counts = Counter(compress(hints, [not record.in_storm for record in records]))
+
+    def with_at_least(least: int) -> dict[Key, list[Record]]:
+        often = {hint for hint, count in counts.items() if count >= least}
+        chosen = compress(records, map(often.__contains__, hints)) if least else records
+        found: defaultdict[Key, list[Record]] = defaultdict(list)
+        for record in {id(record): record for record in chosen}.values():
+            for key in keys_of(record):
+                found[key].append(record)
+        return found
+
+    def last_place(values: Iterable[int]) -> int:
+        top = nlargest(most, values)
+        return top[-1] if len(top) == most else 0
+
+    found = with_at_least(guess := last_place(counts.values()))
+    if (least := last_place(map(_outside_storms, found.values()))) < guess:
+        found = with_at_least(least)
+        least = last_place(map(_outside_storms, found.values()))
     return nsmallest(
         most,
-        candidates.items(),
-        key=lambda one: (-own[one[0]], -len(one[1]), -lost(one[1]), one[0]),
+        (one for one in found.items() if _outside_storms(one[1]) >= least),
+        key=lambda one: (-_outside_storms(one[1]), -len(one[1]), -lost(one[1]), one[0]),
     )
+
+
+def _outside_storms(records: Iterable[Record]) -> int:
+    return sum([not record.in_storm for record in records])
 
 
 def _offender(its: Sequence[Record], gpu: str | None, lost: Lost, blame: str) -> Offender:

@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import Any
 
 from nodeward.model.planned import PLANNED
-from nodeward.model.records import GroupBy, IncidentRecords, Raised, Record
+from nodeward.model.records import GroupBy
 from nodeward.reports.series import Series
-from nodeward.reports.totals import Figures, Totals
+from nodeward.reports.totals import Figures, Part, Totals
 from nodeward.views.models import View
 
 UNKNOWN = "(unknown)"
@@ -60,18 +60,17 @@ def without_collection() -> Iterator[None]:
 
 
 def _groups(totals: Totals, by: GroupBy) -> list[Group]:
-    records: defaultdict[str, list[Record]] = defaultdict(list)
-    alarms: defaultdict[str, list[Raised]] = defaultdict(list)
+    whole, parts = totals.whole, defaultdict[str, Part](Part)
     if by is GroupBy.FAULT:
-        for record in totals.records:
-            for fault in record.faults or [UNKNOWN]:
-                records[fault].append(record)
+        for kind, tally in whole.faulty.items():
+            for fault in {*(kind.faults or [UNKNOWN])} - PLANNED:
+                parts[fault].faulty[kind] = tally
     else:
         name_of = _NAMES[by]
-        for record in totals.records + totals.planned:
-            records[name_of(record) or UNKNOWN].append(record)
-        for alarm in totals.alarms if by is not GroupBy.MODEL else ():
-            alarms[name_of(alarm) or UNKNOWN].append(alarm)
-    names = {*records, *alarms} - (PLANNED if by is GroupBy.FAULT else set())
-    parts = {name: IncidentRecords(0, records[name], alarms[name]) for name in names}
-    return [Group(name=name, figures=totals.of(part).figures(0)) for name, part in parts.items()]
+        for kind, tally in whole.faulty.items():
+            parts[name_of(kind) or UNKNOWN].faulty[kind] = tally
+        for kind, tally in whole.planned.items():
+            parts[name_of(kind) or UNKNOWN].planned[kind] = tally
+        for alarm in whole.alarms if by is not GroupBy.MODEL else ():
+            parts[name_of(alarm) or UNKNOWN].alarms.append(alarm)
+    return [Group(name=name, figures=totals.figures_of(part)) for name, part in parts.items()]

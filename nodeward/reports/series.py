@@ -4,14 +4,12 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from math import ceil
+from math import ceil, inf
 
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.wording import as_time
+from nodeward.reports.tally import Tally
 from nodeward.views.models import View
-
-# From when to when a node was out of service, and its GPUs.
-Held = tuple[float, float, int]
 
 _MOST_POINTS = 400
 
@@ -35,13 +33,13 @@ class Series(View):
 class Overlaps:
     """How many nodes are held at once."""
 
-    def __init__(self, held: Sequence[Held]) -> None:
+    def __init__(self, held: Tally) -> None:
         self.held = held
-        self._starts = sorted([one[0] for one in held])
-        self._ends = ends = sorted([one[1] for one in held])
+        self._starts = sorted(held.starts)
+        self._ends = ends = [*sorted(held.ends), inf]
         self._at_starts, ended = [], 0
         for begun, at in enumerate(self._starts, 1):
-            while ended < len(ends) and ends[ended] <= at:
+            while ends[ended] <= at:
                 ended += 1
             self._at_starts.append(begun - ended)
 
@@ -52,7 +50,7 @@ class Overlaps:
 
 
 def series(
-    start: float, end: float, opened: Sequence[float], faulty: Overlaps, planned: Sequence[Held]
+    start: float, end: float, opened: Sequence[float], faulty: Overlaps, planned: Tally
 ) -> Series:
     """The times that nodes were held are cut to the period."""
     step = int(HOUR if end - start <= 7 * DAY else DAY * ceil((end - start) / DAY / _MOST_POINTS))
@@ -74,9 +72,9 @@ def series(
     return Series(step_seconds=step, points=points)
 
 
-def _per_step(held: Sequence[Held], step: int) -> dict[float, float]:
+def _per_step(held: Tally, step: int) -> dict[float, float]:
     seconds: dict[float, float] = {}
-    for since, until, gpus in held:
+    for since, until, gpus in zip(held.starts, held.ends, held.gpus, strict=True):
         at, n = since, since // step
         while (edge := (n + 1) * step) < until:
             seconds[n] = seconds.get(n, 0) + (edge - at) * gpus

@@ -1,6 +1,7 @@
 """Closed periods, groups, the series and the ranking, from records made by hand."""
 
 import json
+import random
 
 import pytest
 
@@ -28,6 +29,18 @@ def incident(node, day, hours=1, faults=(LOST,), cluster="east", **more):
 def report(*records, days=10, by=None, alarms=()):
     totals = Totals(IncidentRecords(0, [*records], [*alarms]), START, START + days * DAY)
     return report_of(totals, [], 10, by)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_worst_gpus_are_those_of_a_full_ranking_even_if_their_names_end_alike(seed):
+    dice = random.Random(seed)
+    names = [f"{a}65292{b}01473" for a in range(4) for b in range(6)]
+    records = [
+        incident(f"n{n % 7}", 1, gpus=dice.sample(names, 2), in_storm=dice.random() < 0.3)
+        for n in range(60)
+    ]
+    totals = Totals(IncidentRecords(0, records), START, START + 10 * DAY)
+    assert totals.figures(3).worst_gpus == totals.figures(100).worst_gpus[:3]
 
 
 def test_a_closed_period_knows_nothing_of_what_came_after_it():

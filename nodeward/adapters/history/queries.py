@@ -55,10 +55,8 @@ def store(connection: Connection, batch: Archive, run_id: str) -> None:
     _insert(connection, alarms, [row(alarm) for alarm in given.alarms])
 
 
-def records(
-    connection: Connection, cluster: str, since: float
-) -> tuple[IncidentRecords, list[str]]:
-    """The incidents come as summaries, to be read outside the database's thread."""
+def records(connection: Connection, cluster: str, since: float) -> tuple[IncidentRecords, str]:
+    """The incidents come as a JSON list of summaries, to be read outside the database's thread."""
     ended = select(summaries.c.summary).filter_by(cluster=cluster)
     ended = ended.where(summaries.c.ended_at >= since).order_by(summaries.c.ended_at)
     raised = select(alarms.c.body).filter_by(cluster=cluster).where(alarms.c.at >= since)
@@ -75,7 +73,8 @@ def records(
         alarms=_read(connection, _RAISED, raised.order_by(alarms.c.at)),
         left_out=sum(connection.scalars(short)),
     )
-    return rest, list(connection.scalars(ended).all())
+    joined = select(func.aggregate_strings(ended.subquery().c.summary, ","))
+    return rest, f"[{connection.scalar(joined) or ''}]"
 
 
 def of_node(connection: Connection, cluster: str, node: str) -> list[Record]:

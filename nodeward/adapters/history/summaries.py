@@ -4,7 +4,7 @@ Stored rows have this form, so a change to it needs a migration.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -24,11 +24,11 @@ def summary_of(body: Mapping[str, Any]) -> str:
     return json.dumps(row, separators=(",", ":"))
 
 
-def read_summaries(cluster: str, summaries: Sequence[str]) -> list[Record]:
+def read_summaries(cluster: str, summaries: str) -> list[Record]:
     """Records of one kind share their `faults` and `done`, so do not change them."""
     kinds: dict[str, tuple[str, str, list[str], dict[Action, int]]] = {}
     records = []
-    for row in _parse(f"[{','.join(summaries)}]"):
+    for row in _parse(summaries):
         node, incident, opened, cordoned, ended, cards, gpus, waits, in_storm, kind = row
         if kind not in kinds:
             pool, model, faults, done = json.loads(kind)
