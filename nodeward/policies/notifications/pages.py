@@ -17,7 +17,7 @@ class Page:
     urgent: bool
     opened_at: float
     is_storm: bool = False
-    # It rises when a storm grows. `shown` is the version that the pager `shown_by` has.
+    # It rises when it takes a need. `shown` is the version that the pager `shown_by` has.
     version: int = 1
     shown: int = 0
     shown_by: str = ""
@@ -25,3 +25,5 @@ class Page:
     tried_at: float = 0.0
     failures: int = 0
     error: str = ""
+    # When it last took a need.
+    grew_at: float = 0.0

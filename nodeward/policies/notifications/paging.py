@@ -1,4 +1,4 @@
-"""Gives each need a page, and a storm one for all. Pages are sent one at a time, beside the work.
+"""Gives needs that come together one page. Pages are sent one at a time, beside the work.
 
 No queue is kept. Each decision compares the pages with the needs, so after an outage the pager
 hears only what is still true.
@@ -7,15 +7,17 @@ hears only what is still true.
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from nodeward.model.fields import MINUTE
+from nodeward.model.fields import HOUR, MINUTE
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.machine import Activity, ActivityEnded, Commands
 from nodeward.policies.notifications.needs import Need, needs_of
 from nodeward.policies.notifications.pages import Page, Paged
 
 TASK = "page"
-# More needs than this within that time are a storm, and its page takes new ones for as long.
-MOST_PAGES, STORM_WITHIN = 3, 15 * MINUTE
+# The first need of a storm looks like any other, so every page takes those that follow it.
+# Not for ever: by then it may be acknowledged and forgotten.
+_JOIN_WITHIN, _LONGEST_STORM = 15 * MINUTE, 4 * HOUR
+_A_STORM = 4
 _MOST_LISTED = 20
 # PagerDuty takes about 120 events a minute for each key, which clusters share.
 _GAP = 1.0
@@ -48,6 +50,7 @@ def follow(state: State, out: Commands) -> None:
         return
     needs = needs_of(state)
     state.paged = {key: state.paged.get(key) or Paged(out.now) for key in needs}
+    _call_again(state, needs, out.now)
     for urgent in (True, False):
         _open_pages(state, [need for need in needs.values() if need.urgent is urgent], out)
     by_page: defaultdict[str, list[Need]] = defaultdict(list)
@@ -82,6 +85,18 @@ def trouble(state: State) -> str:
     return next(errors, "") if state.setup.pager else ""
 
 
+def _call_again(state: State, needs: dict[str, Need], now: float) -> None:
+    """Whoever has answered a page may not know of the needs that joined it, which woke nobody."""
+    paged = {key: one for key, one in state.paged.items() if one.page in state.pages}
+    unanswered = {
+        one.page
+        for key, one in paged.items()
+        if (page := state.pages[one.page]).is_storm
+        or one.since + needs[key].after <= page.opened_at
+    }
+    state.paged |= {key: Paged(now) for key, one in paged.items() if one.page not in unanswered}
+
+
 def _open_pages(state: State, needs: list[Need], out: Commands) -> None:
     now, ripe = out.now, []
     for need in (need for need in needs if not state.paged[need.key].page):
@@ -91,22 +106,23 @@ def _open_pages(state: State, needs: list[Need], out: Commands) -> None:
             out.wake(due_at, "The next page")
     if not ripe:
         return
-    is_recent = (state.paged[n.key].since + n.after + STORM_WITHIN > now for n in needs)
-    storm = _open_storm(state, needs, now)
-    if storm:
-        state.pages[storm].version += 1
-    elif max(len(ripe), sum(is_recent)) > MOST_PAGES:
-        storm = f"storm/{state.next_number(now):x}"
+    if key := _page_to_join(state, needs, now):
+        page = state.pages[key]
+        page.version += 1
+    else:
+        key = ripe[0].key
+        page = state.pages.setdefault(key, Page(ripe[0].urgent, now))
+        page.opened_at = now
     for need in ripe:
-        key = storm or need.key
-        state.pages.setdefault(key, Page(need.urgent, now, is_storm=bool(storm)))
         state.paged[need.key] = replace(state.paged[need.key], page=key)
+    page.grew_at = now
+    page.is_storm |= sum(one.page == key for one in state.paged.values()) >= _A_STORM
 
 
-def _open_storm(state: State, needs: list[Need], now: float) -> str:
+def _page_to_join(state: State, needs: list[Need], now: float) -> str:
     for key in (state.paged[need.key].page for need in needs):
         page = state.pages.get(key)
-        if page and page.is_storm and now < page.opened_at + STORM_WITHIN:
+        if page and now < min(page.grew_at + _JOIN_WITHIN, page.opened_at + _LONGEST_STORM):
             return key
     return ""
 

@@ -165,6 +165,30 @@ def test_a_storm_is_one_page_that_grows_and_ends_with_its_last_node():
     assert [page.nodes for page in site.open.values()] == [["n8"]]
 
 
+@pytest.mark.parametrize("gap", [15, 2 * MINUTE, 10 * MINUTE])
+def test_a_storm_that_grows_slowly_is_one_page(gap):
+    site = OnCall(6, rule={"approve": ["cordon"]}, timeouts={"approval": "1d", "cordon": "1d"})
+    for node in site.nodes:
+        site.fire(node)
+        site.let(gap)
+    site.answer(Verb.DENY, "n0")
+    site.let(2 * MINUTE)
+    assert len(site.woken) == 1
+    assert [page.nodes[-1] for page in site.open.values()] == ["n5"]
+
+
+def test_a_node_that_joined_a_page_gets_its_own_once_that_page_is_answered():
+    site = asking()
+    site.let()
+    site.fire("n1")
+    site.let()
+    assert len(site.woken) == 1
+    site.answer(Verb.APPROVE, "n0")
+    site.let()
+    assert site.woken[1:] == ["[lab] n1 waits for an approval (GPUDeviceLost)"]
+    assert [page.nodes for page in site.open.values()] == [["n1"]]
+
+
 def test_a_breaker_is_one_page_until_it_is_reset():
     site = OnCall(6, breaker={"maxFaulted": 2})
     site.fire(*site.nodes)
@@ -253,7 +277,9 @@ def test_a_page_whose_answer_was_lost_is_not_doubled_and_is_resolved():
 def test_a_page_that_is_refused_holds_up_no_other_and_the_rate_is_kept():
     site = asking()
     site.fails = lambda asked: asked.needs[0].node == "n0"
-    site.fire("n1", "n2")
+    for node in ("n1", "n2"):
+        site.let(16 * MINUTE)
+        site.fire(node)
     site.let(20)
     assert [page.nodes for page in site.open.values()] == [["n1"], ["n2"]]
     assert min(b - a for a, b in zip(site.calls, site.calls[1:], strict=False)) >= 1
