@@ -21,20 +21,26 @@ class Hook:
         url: str,
         token: SecretStr | None = None,
         *,
+        timing: Timing = _TIMING,
         secrets: Sequence[str] = (),
         explain: Callable[[Any], str] = lambda _: "",
     ) -> None:
         """`section` is where the config has it."""
         headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
-        self._url = httpx.URL(url)
+        self._url, self._timing = httpx.URL(url), timing
         self._client = Client(
-            url, headers, _TIMING, secrets=secrets, explain=explain, section=section
+            url, headers, timing, secrets=secrets, explain=explain, section=section
         )
         self.fingerprint = hashlib.sha256(" ".join([url, *secrets]).encode()).hexdigest()[:6]
 
+    @property
+    def wait(self) -> float:
+        """The seconds for which the receiver has asked to be left alone."""
+        return self._client.wait
+
     async def post(self, body: object) -> None:
         try:
-            async with asyncio.timeout(_TIMING.call):
+            async with asyncio.timeout(self._timing.call):
                 await self._client.send("POST", body=body)
         except TimeoutError:
             raise ServiceError(f"{self._url.host} did not send a complete response") from None
@@ -43,7 +49,7 @@ class Hook:
         """It only connects: a receiver may act on any request."""
         host, port = self._url.host, self._url.port or (443 if self._url.scheme == "https" else 80)
         try:
-            async with asyncio.timeout(_TIMING.request):
+            async with asyncio.timeout(self._timing.request):
                 _, writer = await asyncio.open_connection(host, port)
         except OSError as error:
             return [f"cannot connect to {host}:{port}: {error.strerror or 'timed out'}"]
