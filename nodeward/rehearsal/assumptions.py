@@ -18,9 +18,7 @@ def _assume(default: object, meaning: str, **bounds: Any) -> Any:
 
 
 class Assumptions(Section):
-    nodes: int = _assume(
-        0, "Nodes in the pool. 0: only those that the trace names.", ge=0, le=10**6
-    )
+    nodes: int = _assume(0, "Nodes in the pool. You must give this.", ge=0, le=10**6)
     gpus_per_node: int = _assume(8, "GPUs in each node.", ge=1)
     rack_size: int = _assume(16, "Nodes in a rack or zone that the trace does not name.", ge=1)
     seed: int = _assume(1, "The random seed.")

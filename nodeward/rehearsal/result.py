@@ -78,8 +78,10 @@ def compare(trace: Trace, contenders: Sequence[Contender], assumed: Assumptions)
         raise BadRequestError(f"The trace has no fault to rehearse.{hint}")
     failed, notes = len({fault.node for fault in trace.faults}), list(trace.notes)
     if not assumed.nodes:
-        assumed = assumed.model_copy(update={"nodes": failed})
-        notes.insert(0, "The pool is taken to be only the nodes that failed. Give --nodes.")
+        raise BadRequestError(
+            f"The trace names only the {counted(failed, 'node')} that failed, and the budgets "
+            "depend on the size of the pool. Give that with --nodes."
+        )
     if assumed.nodes < failed:
         raise BadRequestError(f"--nodes is {assumed.nodes}, and faults are on {failed} nodes.")
     for contender in contenders:

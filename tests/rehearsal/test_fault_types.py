@@ -47,6 +47,10 @@ def test_the_result_names_the_types_that_a_policy_does_not_act_on(tmp_path):
     rows = [f"n{n},{kind},2026-02-01 10:00" for n, kind in enumerate(kinds)]
     (trace := tmp_path / "faults.csv").write_text("\n".join(["node,fault,start", *rows]))
     policy = write_policy(tmp_path / "gpu.yaml", rules={LOST: {"enableCheck": False}})
-    notes = " ".join(json.loads(nodeward("rehearse", trace, "--policy", policy, "--json"))["notes"])
+    notes = " ".join(
+        json.loads(nodeward("rehearse", trace, "--nodes", 20, "--policy", policy, "--json"))[
+            "notes"
+        ]
+    )
     assert f"only reports 3 faults: {READ_ONLY}, NodeFanFailure." in notes
     assert f"ignores 1 fault: {LOST}." in notes
