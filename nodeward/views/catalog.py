@@ -196,6 +196,8 @@ WAITS = {
     "{node} --fault {fault}` starts over.",
     "RepairDidNotHelp": "Action needed: {cause} `nodeward repaired {node}` verifies it again, and "
     "`nodeward retry {node}` goes back to the runbook: {steps}.",
+    "MayAbort": "{cause} `nodeward abort` stops the work on this node.",
+    "InPhase": "It is {phase}.",
     "BeingTakenOut": "{cause} `nodeward bring-back {node}` cancels the take-out.",
     "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which does not '
     "release the node.",
@@ -437,6 +439,8 @@ ANSWERS = {
     "ChecksNeedKubernetes": "Active checks need Kubernetes, so none runs in this cluster.",
     "AbortAccepted": "Aborted. Nothing more is done to it. {cause}",
     "FaultsDismissed": "Fault dismissed without a check. {cause}",
+    "OnlyAdminDismisses": "Nothing was done: nodeward does not hold this node, so it cannot verify "
+    "it. An admin can dismiss its faults with `nodeward release {node}`.",
     "ReleaseAccepted": "It will be released without verification. {cause}",
     "RepairAccepted": "It will be verified, and released if it passes. {cause}",
     "HealAccepted": "It will be handled as {fault}, within the pool's budgets. {cause}",

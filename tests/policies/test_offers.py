@@ -22,13 +22,12 @@ from nodeward.views.status import node_view, pool_views
 from tests.builders import ECC, HOT, LOST
 from tests.policies.site import Site
 
-BRAKES = {"abort", "pause"}
 # The first that is offered is what a person who wants the node back would press.
 FORWARD = [Verb.APPROVE, Verb.BRING_BACK, Verb.HEAL, Verb.RETRY, Verb.REPAIRED, Verb.RELEASE]
 
 
 def commands_in(text):
-    return {*re.findall(r"`nodeward ([\w-]+)", text or "")} & {*Verb, "resume"}
+    return {*re.findall(r"`nodeward ([\w-]+)", text or "")} & {*Verb, "pause", "resume"}
 
 
 def card_of(site, node="n0"):
@@ -52,9 +51,9 @@ def press(site, verb):
 def check_card(site):
     if view := site.view("n0"):
         card = card_of(site)
-        assert {button.action for button in card.buttons} - BRAKES == commands_in(card.summary)
+        assert {button.action for button in card.buttons} == commands_in(card.summary)
         on_page = {*view.actions, *["resume"] * view.awaits_resume}
-        assert on_page - BRAKES == commands_in(view.waiting_for)
+        assert on_page == commands_in(view.waiting_for)
 
 
 def test_each_wait_has_a_button_for_each_command_in_its_wording():

@@ -1,6 +1,6 @@
 """What a card says that a node waits for, and the buttons that go with those words.
 
-A card offers the commands that its text names. Only Abort is offered without being named.
+A card offers the commands that its text names.
 """
 
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ NAMED = {
     "IsTakenOut": [Verb.BRING_BACK],
     "BeingTakenOut": [Verb.BRING_BACK],
     "OutsideMaintenanceWindow": [Verb.GO_NOW],
+    "MayAbort": [Verb.ABORT],
     "CheckAwaitsJobs": [Verb.RELEASE],
     **{code: [Verb.RETRY] for code in ("AwaitingRetry", "CordonNotApproved", "ActionInDoubt")},
     **{
@@ -57,12 +58,13 @@ def offer(
     if is_with_a_person(incident):
         reason = _with_way_on(incident, reason)
         return reason, named(reason)
-    verbs = named(reason)
     if incident.taken_out:
-        is_named = Verb.BRING_BACK in verbs
+        is_named = Verb.BRING_BACK in named(reason)
         reason = reason if is_named else Reason("BeingTakenOut", reason, node=incident.node)
-        return reason, named(reason)
-    return reason, verbs if incident.phase in _NOTHING_TO_ABORT else [*verbs, Verb.ABORT]
+    elif incident.phase not in _NOTHING_TO_ABORT:
+        cause = reason or Reason("InPhase", phase=incident.phase)
+        return Reason("MayAbort", cause), [*named(reason), Verb.ABORT]
+    return reason, named(reason)
 
 
 def named(reason: Reason | None) -> list[Verb]:
