@@ -25,7 +25,8 @@ class Role(StrEnum):
 class Grant(Section):
     role: Literal[Role.VIEWER, Role.OPERATOR, Role.ADMIN]
     """A viewer can only read. An operator can also act on nodes and single pools. An admin can also
-    pause and resume all pools, release without verification, and start and resume rollouts."""
+    pause and resume all pools, release or dismiss faults without verification, and start and resume
+    rollouts."""
     clusters: _Names | None = None
     """Limits the role to these clusters."""
     pools: _Names | None = None

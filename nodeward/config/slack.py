@@ -28,6 +28,7 @@ def _approver(approver: str) -> str:
 
 
 ChannelId = Annotated[str, AfterValidator(_channel)]
+_People = list[Annotated[str, AfterValidator(_approver)]]
 
 
 class Slack(Section):
@@ -39,24 +40,20 @@ class Slack(Section):
     """An app-level token (`xapp-…`). It turns on Socket Mode."""
     channel: ChannelId
     """The channel ID, such as `C0123ABCD`, not its `#name`."""
-    approvers: Annotated[
-        list[Annotated[str, AfterValidator(_approver)]],
-        Field(min_length=1),
-        BeforeValidator(one_or_many),
-    ]
-    """Who may press the buttons: member IDs (`U…`, `W…`) and user-group IDs (`S…`)."""
+    approvers: Annotated[_People, Field(min_length=1), BeforeValidator(one_or_many)]
+    """Who may press the buttons, as operators: member IDs (`U…`, `W…`) and user-group IDs
+    (`S…`)."""
+    admins: Annotated[_People, BeforeValidator(one_or_many)] | None = None
+    """Who may press them as admins."""
     api_url: Annotated[Url, AfterValidator(lambda url: url.rstrip("/") + "/")] = (
         "https://slack.com/api/"
     )
     """The address of Slack's Web API."""
 
     @property
-    def users(self) -> list[str]:
-        return [name for name in self.approvers if not name.startswith("S")]
-
-    @property
     def groups(self) -> list[str]:
-        return [name for name in self.approvers if name.startswith("S")]
+        people = dict.fromkeys([*self.approvers, *(self.admins or ())])
+        return [name for name in people if name.startswith("S")]
 
     @model_validator(mode="after")
     def _can_receive_clicks(self) -> Self:

@@ -7,9 +7,11 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from nodeward.adapters.chat.base import Chat, ForgedError
 from nodeward.adapters.chat.slack.clicks import require_signature
-from nodeward.errors import NodewardError, ServiceError
+from nodeward.config.roles import Grant
+from nodeward.errors import NodewardError, RefusedError, ServiceError
 from nodeward.model.incidents import Verb
 from nodeward.model.wording import one_line
+from nodeward.server.access import Caller
 from nodeward.server.limits import SLACK_PATH
 from nodeward.server.operator import CommandBody, OperatorService, PauseBody
 from nodeward.server.rollouts import RolloutChange
@@ -69,8 +71,9 @@ class Buttons:
     async def _handle(self, chat: Chat, click: Click) -> None:
         by = f"{one_line(click.user_name, 40)} (Slack {one_line(click.user, 20)})".strip()
         try:
-            if await chat.is_approver(click.user):
-                replies = await self._obey(click, by)
+            if role := await chat.role_of(click.user):
+                operator = self._operator.for_caller(Caller(by, [Grant(role=role)]))
+                replies = await _obey(operator, click, by)
                 answer = " ".join(f"{reply.subject}: {reply.message}" for reply in replies)
             else:
                 log.warning(
@@ -81,6 +84,8 @@ class Buttons:
                 )
         except ValueError:
             answer = "Nothing was done: this is not one of nodeward's buttons."
+        except RefusedError as error:
+            answer = f"Nothing was done. {error} The config lists Slack's admins in slack.admins."
         except NodewardError as error:
             answer = f"Your click may not have been applied. {error}"
         try:
@@ -88,13 +93,14 @@ class Buttons:
         except ServiceError as error:
             log.warning("%s could not be told: %s (%s)", by, answer, error)
 
-    async def _obey(self, click: Click, by: str) -> list[Reply]:
-        if click.action.startswith("rollout-"):
-            change = RolloutChange.model_validate_json(click.value)
-            return [await self._operator.rollouts.change(change, by)]
-        if click.action.partition("-")[0] in ("pause", "resume"):
-            return await self._operator.pause(PauseBody.model_validate_json(click.value), by)
-        body = CommandBody.model_validate_json(click.value)
-        if body.verb not in _VERBS or body.verb != click.action or not body.incident:
-            raise ValueError(click.action)
-        return await self._operator.command(body, by)
+
+async def _obey(operator: OperatorService, click: Click, by: str) -> list[Reply]:
+    if click.action.startswith("rollout-"):
+        change = RolloutChange.model_validate_json(click.value)
+        return [await operator.rollouts.change(change, by)]
+    if click.action.partition("-")[0] in ("pause", "resume"):
+        return await operator.pause(PauseBody.model_validate_json(click.value), by)
+    body = CommandBody.model_validate_json(click.value)
+    if body.verb not in _VERBS or body.verb != click.action or not body.incident:
+        raise ValueError(click.action)
+    return await operator.command(body, by)

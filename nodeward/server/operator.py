@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from nodeward.adapters.cautions import cautions, nobody_is_told
+from nodeward.adapters.cautions import cautions, nobody_is_told, slack_has_no_admin
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.config.live import LivePolicies
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
@@ -88,6 +88,9 @@ class OperatorService:
         self._access, self._policies = Access(clusters, policies, caller), policies
         self.rollouts = RolloutService(self._access)
 
+    def for_caller(self, caller: Caller) -> "OperatorService":
+        return OperatorService(self._access.whole_fleet, self._policies, caller)
+
     async def status(self, selector: str = "") -> Status:
         with self._access.to(LOOK) as clusters:
             whole = await self._status(clusters)
@@ -137,6 +140,8 @@ class OperatorService:
             if settings.name in nodes:
                 whole.warnings += cautions(settings, nodes[settings.name])
         whole.warnings += nobody_is_told(self._policies.config)
+        if any(pool.stopped_with_all for pool in whole.pools):
+            whole.warnings += slack_has_no_admin(self._policies.config)
         whole.warnings = list(dict.fromkeys(whole.warnings))
         if len(failures) == len(clusters):
             raise failures[0]
@@ -182,8 +187,9 @@ class OperatorService:
             else:
                 cluster, node = find_node(clusters, body.node or "")
                 chosen = [(cluster, [node])]
-        replies = []
+        replies, places = [], self._access.places()
         for cluster, nodes in chosen:
+            releasable = places.get(Verb.RELEASE, {}).get(cluster.name)
             asked = Request(
                 body.verb,
                 nodes,
@@ -195,6 +201,9 @@ class OperatorService:
                 body.turn,
                 body.reason,
                 check=body.check or "",
+                must_verify=[n for n in nodes if not (releasable and releasable.has_node(n))]
+                if body.verb is Verb.REPAIRED
+                else [],
             )
             replies += [
                 Reply(

@@ -6,8 +6,10 @@ import pytest
 
 from nodeward.adapters.history.past import PastIncidents
 from nodeward.cli.client import Engine
+from nodeward.config.roles import Grant
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase
+from nodeward.server.access import Caller
 from tests.rehearsal.kit import nodeward
 from tests.server.page.site import WorldWorkflows
 from tests.server.test_roles import Fleet
@@ -61,6 +63,13 @@ async def test_a_narrowed_caller_sees_only_their_own_past(fleet):
 async def test_a_ticket_lists_the_gpus_faults_in_other_nodes(fleet):
     (chapter,) = await PastIncidents(WorldWorkflows(fleet.lab), None).chapters("lab-b1", "")
     assert "GPUDeviceLost, Xid 79, in lab/lab-a1" in chapter.lines[0]
+
+
+async def test_a_narrowed_caller_is_not_told_of_a_gpus_faults_in_other_nodes(fleet):
+    grant = Grant(role="viewer", pools=["b"])
+    for caller, is_told in ((Caller(), True), (Caller("", [grant]), False)):
+        view = await fleet.operator.for_caller(caller).show("lab-b1")
+        assert ("Xid 79" in str(view.chapters)) == is_told
 
 
 async def test_the_commands_show_the_history_and_export_the_evidence(fleet, tmp_path):

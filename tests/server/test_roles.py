@@ -1,8 +1,10 @@
 """What each role may see and change, through the real application and coordinator."""
 
+import json
 import re
 import time
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -11,6 +13,7 @@ from pydantic import SecretStr, ValidationError
 
 from nodeward.config.models import Config
 from nodeward.config.roles import Role
+from nodeward.config.slack import Slack
 from nodeward.model.rollouts import Order, RolloutRequest
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.machine import RolloutReceived
@@ -18,9 +21,12 @@ from nodeward.server import sessions
 from nodeward.server.app import create_app
 from nodeward.server.buttons import Buttons
 from nodeward.server.clusters import Cluster
+from nodeward.server.operator import OperatorService
 from nodeward.server.routes import RULES, Rule
+from nodeward.views.chat import Click
 from tests.builders import LOST, spec
 from tests.policies.coordinator.world import World
+from tests.policies.remediation.workflow import Workflow
 from tests.server.page.site import WorldWorkflows
 
 GRANTS = {
@@ -72,6 +78,7 @@ class Fleet:
             clusters.append(Cluster(name, one.inventory, Workflows(one)))
         policies = self.lab.policies
         policies.refused, policies.config = "", Config.model_validate(CONFIG)
+        self.operator = OperatorService(clusters, policies)
         self.app = create_app(policies.config, clusters, policies, None)
         self.app.include_router(Buttons(SimpleNamespace(), None).router)
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://a")
@@ -135,6 +142,68 @@ async def test_some_things_are_for_admins_and_released_tokens_are_admins(fleet):
         assert (reply.status_code, "needs the role admin" in reply.text) == (403, True)
         assert await fleet.code("released", route, body) == 200
     assert await fleet.code("operator", "rollouts/change", {"name": "r", "verb": "cancel"}) == 200
+
+
+async def press(fleet, role, action, **value):
+    chat = SimpleNamespace(role_of=AsyncMock(return_value=role), whisper=AsyncMock())
+    click = Click(action=action, value=json.dumps(value), user="U0A", user_name="", channel="")
+    await Buttons(chat, fleet.operator)._handle(chat, click)
+    return chat.whisper.await_args.args[1]
+
+
+async def test_an_approver_in_slack_is_an_operator(fleet):
+    fleet.lab.fire("lab-a1")
+    fleet.lab.pause(pool="")
+    node = {"node": "lab/lab-a1", "incident": fleet.lab.state.incidents["lab-a1"].id}
+    for action, value in (
+        ("release", {"verb": "release", **node}),
+        ("resume", {"paused": False, "all": True}),
+        ("rollout-resume", {"name": "lab/r", "verb": "resume"}),
+    ):
+        answer = await press(fleet, Role.OPERATOR, action, **value)
+        assert answer.startswith("Nothing was done. This needs the role admin")
+    assert "Aborted" in await press(fleet, Role.OPERATOR, "abort", verb="abort", **node)
+    assert fleet.lab.state.all_paused
+    await press(fleet, Role.ADMIN, "resume", paused=False, all=True)
+    assert not fleet.lab.state.all_paused
+
+
+@pytest.mark.parametrize(
+    ("admins", "paused", "said"), [(None, True, True), (None, False, False), ([], True, False)]
+)
+async def test_status_says_when_slack_cannot_resume(fleet, admins, paused, said):
+    slack = Slack(botToken="t", signingSecret="s", channel="C1", approvers="U1", admins=admins)
+    fleet.lab.policies.config = fleet.lab.policies.config.model_copy(update={"slack": slack})
+    fleet.lab.pause(paused, pool="")
+    assert ("slack.admins" in (await fleet.call("admin", "status")).text) == said
+
+
+async def test_only_an_admin_of_its_pool_dismisses_the_faults_of_a_node_that_is_not_held(fleet):
+    fleet.lab.fire("lab-b2")
+    fleet.lab.pause(pool="")
+    fleet.lab.fire("lab-a1", "lab-b1")
+    before = fleet.lab.state.incidents["lab-b1"].id
+    repaired = {"verb": "repaired", "selector": "gpu"}
+    replies = await fleet.json(in_groups("operator,admin-of-a"), "commands", repaired)
+    answers = {reply["subject"]: reply["message"] for reply in replies}
+    assert answers["lab-a1"].startswith("Fault dismissed")
+    assert answers["lab-b1"].startswith("Nothing was done")
+    assert answers["lab-b2"].startswith("It will be verified")
+    assert fleet.lab.state.incidents["lab-b1"].id == before
+
+
+async def test_a_node_that_changed_its_pool_does_not_show_the_other_pools_remediation(fleet):
+    workflow = Workflow()
+    workflow.reach("reboot")
+    earlier = workflow.machine
+    fleet.lab.last_remediations = {"lab-a1": earlier}
+    for pool, who, is_shown in (
+        ("b", "admin-of-a", False),
+        ("b", "viewer", True),
+        ("a", "admin-of-a", True),
+    ):
+        earlier.state.assignment.pool = pool
+        assert bool((await fleet.json(who, "nodes/lab-a1"))["timeline"]) == is_shown
 
 
 async def test_a_narrowed_caller_sees_no_other_name():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from nodeward.config.roles import Role
 from nodeward.errors import ServiceError
 from nodeward.views.chat import Card, Click
 
@@ -31,7 +32,8 @@ class Chat(Protocol):
     async def whisper(self, click: Click, text: str) -> None:
         """Answer so that only the one who clicked sees it."""
 
-    async def is_approver(self, user: str) -> bool: ...
+    async def role_of(self, user: str) -> Role | None:
+        """None: they may press no button."""
 
     def read_callback(self, body: bytes, headers: Mapping[str, str]) -> list[Click]:
         """The clicks in an HTTP callback. Raises ForgedError, or BadRequestError."""

@@ -34,8 +34,8 @@ class _SlackInbox:
     def __init__(self, slack: Slack, channel: str) -> None:
         from nodeward.adapters.chat.slack import SlackChat  # noqa: PLC0415 - slow to load
 
-        only_posts: dict[str, object] = {"channel": channel, "approvers": [], "app_token": None}
-        self._chat = SlackChat(slack.model_copy(update=only_posts))
+        only_posts: dict[str, object] = {"approvers": [], "admins": None, "app_token": None}
+        self._chat = SlackChat(slack.model_copy(update={"channel": channel, **only_posts}))
 
     async def deliver(self, message: OwnerMessage, unsure_since: float) -> None:
         title = f"Jobs of {message.namespace} in {message.cluster}"

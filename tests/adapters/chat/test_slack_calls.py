@@ -174,7 +174,7 @@ async def test_a_slack_that_only_ever_says_ok_will_do(slack):
         await chat.update("1.5", CARD, "t")
         await chat.reply("1.5", "Drained.", "r", time.time())
         await chat.whisper(CLICK, "No.")
-        assert not await chat.is_approver("U0A")
+        assert not await chat.role_of("U0A")
 
 
 async def test_a_proxy_is_not_used_for_loopback(slack, monkeypatch):
@@ -186,16 +186,23 @@ async def test_a_proxy_is_not_used_for_loopback(slack, monkeypatch):
 async def test_listed_users_need_no_call_and_groups_are_read_once(slack):
     chat = chat_for(slack.settings | {"approvers": ["U0ONCALL", "S0SRE"]})
     slack.groups["S0SRE"] = ["U0SRE"]
-    assert await chat.is_approver("U0ONCALL") and not slack.calls
-    answers = [await chat.is_approver(user) for user in ("U0SRE", "U0OTHER", "S0SRE")]
-    assert (answers, slack.calls) == ([True, False, False], ["usergroups.users.list"])
+    assert await chat.role_of("U0ONCALL") and not slack.calls
+    answers = [await chat.role_of(user) for user in ("U0SRE", "U0OTHER", "S0SRE")]
+    assert (answers, slack.calls) == (["operator", None, None], ["usergroups.users.list"])
 
 
 async def test_an_old_or_unreadable_group_approves_nobody_and_blocks_no_other(slack):
     chat = chat_for(slack.settings | {"approvers": ["S0A", "S0B"]}, group_cache=0)
     slack.groups = {"S0A": ["U0A"], "S0B": ["U0B"]}
-    assert await chat.is_approver("U0A")
+    assert await chat.role_of("U0A")
     del slack.groups["S0A"]
-    assert await chat.is_approver("U0B")
+    assert await chat.role_of("U0B")
     with pytest.raises(ServiceError, match="no_such_subteam"):
-        await chat.is_approver("U0A")
+        await chat.role_of("U0A")
+
+
+async def test_only_those_listed_as_admins_are_admins(slack):
+    chat = chat_for(slack.settings | {"approvers": ["U0A", "U0B"], "admins": ["S0GONE", "S0LEAD"]})
+    slack.groups["S0LEAD"] = ["U0B", "U0C"]
+    roles = [await chat.role_of(user) for user in ("U0A", "U0B", "U0C")]
+    assert roles == ["operator", "admin", "admin"]

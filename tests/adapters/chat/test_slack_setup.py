@@ -24,7 +24,7 @@ def load(**keys):
 
 def test_approvers_are_users_or_groups_and_the_url_gains_its_slash():
     settings = load(approvers=["U0A", "S0B", "W0C"], apiUrl="https://slack-gov.com/api")
-    assert (settings.users, settings.groups) == (["U0A", "W0C"], ["S0B"])
+    assert settings.groups == ["S0B"]
     assert settings.api_url == "https://slack-gov.com/api/"
     assert "s3cret" not in repr(settings)
 
@@ -60,7 +60,7 @@ async def refusals_with(scopes):
                 await chat.update(thread, CARD, "t")
                 await chat.reply(thread, "Drained.", "r", time.time(), call=True)
                 await chat.whisper(CLICK, "No.")
-                await chat.is_approver("U0A")
+                await chat.role_of("U0A")
         return slack.refusals
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from nodeward.adapters.chat.slack import clicks, socket_mode
 from nodeward.adapters.chat.slack.api import OPEN_SOCKET, POST, Api, RefusedError, Timing
 from nodeward.adapters.chat.slack.blocks import card_message, text_message
+from nodeward.config.roles import Role
 from nodeward.config.slack import Slack
 from nodeward.errors import ServiceError
 from nodeward.views.chat import Card, Click
@@ -61,19 +62,21 @@ class SlackChat:
             "chat.postEphemeral", channel=channel, user=click.user, **text_message(text)
         )
 
-    async def is_approver(self, user: str) -> bool:
-        if user in self._settings.users:
-            return True
-        failure = None
-        for group in self._settings.groups:
-            try:
-                if user in await self._members(group):
-                    return True
-            except ServiceError as error:
-                failure = error
+    async def role_of(self, user: str) -> Role | None:
+        """A group that cannot be read gives no role, and takes none from another group."""
+        settings, failure = self._settings, None
+        for role, people in ((Role.ADMIN, settings.admins), (Role.OPERATOR, settings.approvers)):
+            if user in (people or ()) and user not in settings.groups:
+                return role
+            for group in (name for name in people or () if name in settings.groups):
+                try:
+                    if user in await self._members(group):
+                        return role
+                except ServiceError as error:
+                    failure = error
         if failure:
             raise failure
-        return False
+        return None
 
     def read_callback(self, body: bytes, headers: Mapping[str, str]) -> list[Click]:
         return clicks.read_callback(body, headers, self._settings.signing_secret)
