@@ -13,8 +13,12 @@ from tests.rig import CONTAINERS, until
 @pytest.mark.slow
 async def test_a_deployments_owner_is_told_and_an_approval_is_paged(rig):
     got, space = {"/pages": [], "/team": []}, f"/api/v1/namespaces/{rig.name}"
+    is_up, refused = False, []
 
     async def handler(request):
+        if request.path == "/team" and not is_up:
+            refused.append(1)
+            return web.Response(status=503)
         got[request.path].append(await request.json())
         return web.Response(status=202)
 
@@ -38,14 +42,17 @@ async def test_a_deployments_owner_is_told_and_an_approval_is_paged(rig):
         running = "status.phase=Running"
         await until(is_running)
         await rig.fire(alert(LOST, machine))
-        await until(lambda: got["/team"] and got["/pages"])
+        await until(lambda: refused and got["/pages"])
+        # The message outlives the worker that evicted the pods.
+        await rig.stop()
+        is_up = True
+        await rig.run()
+        await until(lambda: got["/team"])
         events = await items(rig.api, f"{space}/events", {"fieldSelector": "source=nodeward"})
         assert sorted(e["involvedObject"]["kind"] for e in events) == ["Deployment", "Pod", "Pod"]
         assert [message["jobs"] for message in got["/team"]] == [["Deployment/web"]]
 
         assert "Nobody was paged" in str(await rig.cli("check"))
-        await rig.stop()
-        await rig.run()
         await rig.cli("approve", machine.name)
         await rig.released(machine)
 
@@ -55,3 +62,4 @@ async def test_a_deployments_owner_is_told_and_an_approval_is_paged(rig):
 
         await until(lambda: "resolve" in actions())
         assert actions() == ["trigger", "resolve"]
+        assert len(got["/team"]) == 1

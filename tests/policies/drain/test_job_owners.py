@@ -2,17 +2,23 @@
 
 import asyncio
 import time
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from aiohttp import web
+from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
-from nodeward.activities import job_owners
+from nodeward import names
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.job_owners import JobOwners
 from nodeward.activities.jobs import JobActivities
+from nodeward.activities.owner_messages import OwnerActivities
 from nodeward.adapters.inboxes.places import build_inboxes
 from nodeward.adapters.schedulers.extras import Extras
 from nodeward.adapters.schedulers.kubernetes.api import Reply
@@ -29,6 +35,7 @@ from nodeward.policies.notifications.owners import cause_for_owners
 from nodeward.policies.remediation.activities import DrainInput, ForceInput, JobsInput, Target
 from nodeward.policies.spec.drains import DrainPlan
 from nodeward.views.sentences import text
+from nodeward.workflows import job_owners
 from tests.adapters.chat.slack_kit import serving
 from tests.policies.drain.test_activity import FREE, KEPT, World
 from tests.policies.site import Site
@@ -41,18 +48,57 @@ def pod(name, controller=JOB, namespace="ns", **more):
     return Pod(namespace, name, name, controller=controller, **more)
 
 
+class Worker(JobOwners):
+    """With a stand-in for Temporal, which runs the workflow when the worker closes."""
+
+    def __init__(self, activities, inboxes):
+        super().__init__(self.store, has_inboxes=bool(inboxes))
+        self.workflows = defaultdict(job_owners.JobOwnersWorkflow)
+        self.activities = {
+            names.PLAN_OWNER_MESSAGES: activities.plan,
+            names.WRITE_OWNER_EVENTS: activities.write,
+            names.SEND_OWNER_MESSAGE: activities.send,
+        }
+
+    async def store(self, notice):
+        self.workflows[notice.namespace].add(notice)
+
+    async def execute_activity(self, name, given, **_):
+        for attempt in range(1, 6):
+            place = ActivityEnvironment()
+            place.info = replace(place.info, attempt=attempt, scheduled_time=datetime.now(UTC))
+            with suppress(ApplicationError):
+                return await place.run(self.activities[name], given)
+        return None
+
+    async def sleep(self, _):
+        pass
+
+    async def wait_condition(self, is_met):
+        while not is_met():
+            await asyncio.sleep(0.001)
+
+    async def aclose(self):
+        await super().aclose()
+        with patch.object(job_owners, "workflow", self):
+            for one in self.workflows.values():
+                await one.run()
+
+
 class Kubernetes:
     def __init__(self, parents=None, **notify):
         self.parents, self.notify, self.events, self.reads = parents or {}, notify, {}, []
         self.status, self.lost_answers = 0, 0
 
-    async def call(self, method, path, body=None):
+    async def call(self, method, path, body=None, query=None):
         if self.status:
             return Reply(self.status, {})
         if method == "POST":
             if (name := body["metadata"]["name"]) in self.events:
                 return Reply(409, {})
             assert path.split("/")[4] == body["involvedObject"]["namespace"]
+            if query == {"dryRun": "All"}:
+                return Reply(201, {})
             self.events[name] = body
             if self.lost_answers:
                 self.lost_answers -= 1
@@ -69,7 +115,7 @@ class Kubernetes:
         return Reply(200, {"metadata": {"uid": uid, "ownerReferences": [parent]}})
 
     def worker(self, inboxes=None):
-        return JobOwners("lab", KubernetesOwners(self), inboxes)
+        return Worker(OwnerActivities("lab", KubernetesOwners(self), inboxes), inboxes)
 
     def told(self):
         events = self.events.values()
@@ -80,11 +126,6 @@ class Kubernetes:
         worker = self.worker(inboxes)
         worker.evicted(TARGET, pods)
         await worker.aclose()
-
-
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    monkeypatch.setattr(job_owners, "_FIRST_RETRY", 0.001)
 
 
 @pytest.fixture
@@ -147,6 +188,14 @@ async def test_lost_answers_and_an_outage_lose_and_double_nothing(hook):
     assert (api.told(), len(hook.got)) == (["Job/j", "Pod/a"], 1)
 
 
+async def test_a_later_pod_of_a_job_is_no_news_even_if_its_event_needs_a_retry(hook):
+    api = Kubernetes(ns="ns")
+    await api.evicts(pod("a"), inboxes=hook.inboxes)
+    api.lost_answers = 1
+    await api.evicts(pod("b"), pod("c", None), inboxes=hook.inboxes)
+    assert [message["jobs"] for _, message in hook.got] == [["Job/j"], ["Pod/c"]]
+
+
 async def test_a_slack_channel_is_told_once_though_the_answer_is_lost(slack):
     settings = Slack.model_validate(slack.settings)
     place = Destination(namespaces="*", slackChannel=settings.channel)
@@ -195,13 +244,14 @@ async def test_only_the_pods_that_were_evicted_are_told_also_those_of_a_try_that
 
 
 @pytest.mark.parametrize("status", [403, 500])
-async def test_a_drain_does_not_wait_for_its_events(status, monkeypatch):
-    monkeypatch.setattr(job_owners, "_FINISH_WITHIN", 0.02)
+async def test_a_drain_stores_its_notices_and_does_not_wait_for_their_events(status):
     api = Kubernetes()
     api.status, world = status, Draining(api, FREE)
     async with asyncio.timeout(5):
         assert (await world.drain()).result == "done"
-        await world.owners.aclose()
+    # A worker that is killed now has left the notice with Temporal.
+    assert len(world.owners.workflows) == 1
+    await world.owners.aclose()
 
 
 async def test_a_checkpoint_request_has_its_deadline():
