@@ -66,6 +66,7 @@ async def test_receivers_and_workers_heal_a_node_under_their_own_accounts(rig, r
             "shippedRules": False,
             "temporal": {"address": rig.temporal.settings.address},
         },
+        "secrets": {"history": {"temporary": True}},
         "cluster": {"name": rig.name, "reboot": {"pod": {"namespace": "nodeward"}}},
         "policies": [{"name": "gpu", "spec": builders.spec(rig.name)}],
     }
@@ -133,7 +134,7 @@ async def test_the_manuals_values_give_a_config_and_policies_that_load(helm, tmp
 
 async def test_any_key_passes_through_and_only_the_config_replaces_pods(helm):
     odd = {"tls": {"certFile": "a: b\n---\n{{ .Values }}"}, "laterKey": [1_000_000, False]}
-    split = {"temporal": {"address": "temporal:7233"}}
+    split = {"temporal": {"address": "temporal:7233"}, "history": {"url": "postgresql://db/n"}}
     other = [{"name": "1.10", "spec": builders.spec()}]
     rendered = await asyncio.gather(
         render(helm, {"config": split}),
@@ -154,6 +155,11 @@ async def test_any_key_passes_through_and_only_the_config_replaces_pods(helm):
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["envFrom"] == [{"secretRef": {"name": "slack"}}]
         assert container["volumeMounts"][-1]["mountPath"] == "/etc/nodeward/secrets/tls"
+
+
+async def test_a_policy_with_a_bare_list_of_faults_is_refused(helm):
+    bare = [{"name": "gpu", "spec": builders.spec(unhealthyConditions=None)}]
+    assert "write [] for none" in await render(helm, {"policies": bare}, fails=True)
 
 
 async def test_a_quota_admits_each_system_priority_class_where_it_is_used(helm):

@@ -18,3 +18,9 @@ async def test_every_pod_gets_the_url_from_the_secret(helm):
         pod = of_kind(objects, "Deployment")[f"nodeward-{role}"]["spec"]["template"]["spec"]
         assert {"name": "NODEWARD_HISTORY_URL", "valueFrom": source} in pod["containers"][0]["env"]
     assert "HISTORY" not in str(await render(helm, {}))
+
+
+async def test_replicas_with_no_database_are_refused_unless_the_loss_is_accepted(helm):
+    split = {"config": {"temporal": {"address": "temporal:7233"}}}
+    assert "secrets.history.name" in await render(helm, split, fails=True)
+    assert await render(helm, split | {"secrets": {"history": {"temporary": True}}})

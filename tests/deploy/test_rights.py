@@ -9,7 +9,9 @@ from nodeward.adapters.schedulers.kubernetes.api import Reply
 from tests.deploy.tools import render
 
 EVERYWHERE, OWN = "", "ops"
-SPLIT = {"config": {"temporal": {"address": "temporal:7233"}}}
+SPLIT = {
+    "config": {"temporal": {"address": "temporal:7233"}, "history": {"url": "postgresql://db/n"}}
+}
 BARE = {"reboot": {"command": ["reboot-node", "{node}"]}, "kubernetes": {"healingTasks": False}}
 OWNERS = {"vision": {"namespaces": ["vision"], "webhook": {"url": "https://example.com"}}}
 ALWAYS = {

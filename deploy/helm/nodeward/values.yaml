@@ -41,9 +41,9 @@ handover: false
 secrets:
   # It has the keys webhookToken and apiToken.
   tokens: nodeward-tokens
-  # The Secret and key that hold `history.url`, a PostgreSQL URL. With `config.temporal` and no
-  # name here, reports reach back only as far as Temporal's retention.
-  history: {name: "", key: url}
+  # The Secret and key that hold `history.url`, a PostgreSQL URL. `config.temporal` needs it,
+  # unless `temporary` says that records may be lost after Temporal's retention.
+  history: {name: "", key: url, temporary: false}
   # Each key of these becomes a variable, for ${NAME} in the config.
   env: []
   # Each key of these becomes the file /etc/nodeward/secrets/SECRET/KEY.

@@ -47,6 +47,8 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- end -}}
 {{- if (.Values.secrets.history).name -}}
 {{- $_ = set $config "history" (dict "url" "${NODEWARD_HISTORY_URL}") -}}
+{{- else if and $config.temporal (not ($config.history).url) (not (.Values.secrets.history).temporary) (not .Values.handover) -}}
+{{- fail "With config.temporal the pods have no volume, so reports and each GPU's history would be lost after Temporal's retention. Put a PostgreSQL URL in a Secret, and name it in secrets.history.name. To accept that loss, set secrets.history.temporary to true." -}}
 {{- end -}}
 {{- if not $config.temporal -}}
 {{- $embedded := mergeOverwrite (dict "dataDir" "/var/lib/nodeward/temporal") ($config.embeddedTemporal | default dict) -}}

@@ -18,6 +18,9 @@ metadata:
 data:
   policies.yaml: |
     {{- range .Values.policies }}
+    {{- if and (hasKey .spec "unhealthyConditions") (kindIs "invalid" .spec.unhealthyConditions) }}
+    {{- fail (printf "The policy %s has unhealthyConditions with no value. List the fault types, or write [] for none." .name) }}
+    {{- end }}
     ---
     apiVersion: nodeward.dev/v1
     kind: NodeHealer
