@@ -6,7 +6,7 @@ import typer
 
 from nodeward.cli.client import Engine
 from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, NodeOrNone, Token, Url
-from nodeward.errors import BadRequestError, NotFoundError
+from nodeward.errors import NotFoundError
 from nodeward.model.wording import one_line
 
 
@@ -33,9 +33,11 @@ def history(
     from nodeward.reports.history import IncidentHistory, as_evidence, as_sheet
 
     if bool(node) == bool(gpu):
-        raise BadRequestError("Give either a node or --gpu.")
+        raise typer.BadParameter("Give either a node or --gpu.")
     if evidence and (node or as_json):
-        raise BadRequestError("--evidence needs --gpu, and prints text. --json has the same facts.")
+        raise typer.BadParameter(
+            "--evidence needs --gpu, and prints text. --json has the same facts."
+        )
     answer = Engine(config, url, token).history("gpus" if gpu else "nodes", node or gpu)
     found = IncidentHistory.model_validate(answer)
     none = f"No incident of {one_line(node or gpu)} is on record."

@@ -62,9 +62,9 @@ def report(
     from nodeward.reports.report import Report
 
     if as_json and as_csv:
-        raise BadRequestError("Give --json or --csv, not both.")
+        raise typer.BadParameter("Give --json or --csv, not both.")
     if evidence and audit_log:
-        raise BadRequestError("--evidence needs the engine's database. Leave out --audit-log.")
+        raise typer.BadParameter("--evidence needs the engine's database. Leave out --audit-log.")
     start = _moment("--since", since) if since else 0.0
     end = _moment("--until", until) if until else inf
     if end <= start:
