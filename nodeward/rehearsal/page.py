@@ -11,7 +11,8 @@ from nodeward.model.fields import DAY
 from nodeward.model.wording import as_time
 from nodeward.rehearsal.result import Result
 from nodeward.reports import tables as sheets
-from nodeward.reports.totals import Figures, Span, at_once
+from nodeward.reports.tally import Span
+from nodeward.reports.totals import Figures, at_once
 
 _COLUMNS, _HEIGHT, _TICKS = 300, 100, 4
 
