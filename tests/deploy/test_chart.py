@@ -127,7 +127,7 @@ async def test_the_manuals_values_give_a_config_and_policies_that_load(helm, tmp
             (tmp_path / name).write_text(*found["data"].values())
         config = (tmp_path / "nodeward-config").read_text()
         for name in re.findall(r"\$\{(\w+)\}", config):
-            monkeypatch.setenv(name, "secret")
+            monkeypatch.setenv(name, "postgresql://db/n" if name.endswith("URL") else "secret")
         assert load_config(tmp_path / "nodeward-config").clusters[0].kubernetes.namespace == "ops"
         assert "nodeward-policies" not in maps or load_policies([tmp_path / "nodeward-policies"])
 
