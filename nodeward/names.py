@@ -36,6 +36,13 @@ SEARCH_BY_FAULT = "NodewardFault"
 ARCHIVE = "Archive"
 STORE_RECORDS = "storeRecords"
 
+# The workflow that tells the owners of jobs, its signal and its activities.
+TELL_OWNERS = "TellJobOwners"
+OWNER_NOTICE = "notice"
+PLAN_OWNER_MESSAGES = "planOwnerMessages"
+WRITE_OWNER_EVENTS = "writeOwnerEvents"
+SEND_OWNER_MESSAGE = "sendOwnerMessage"
+
 AUDIT_LOGGER = "nodeward.audit"
 # Workflows hand audit entries and timings to their process through these.
 ENTRIES_LOGGER = "nodeward.decided.entries"

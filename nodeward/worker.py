@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from temporalio import workflow
 from temporalio.client import Client
@@ -31,6 +33,7 @@ from nodeward.activities.jobs import JobActivities
 from nodeward.activities.metrics_probe import keep_probing
 from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.one_gpu import OneGpuActivities
+from nodeward.activities.owner_messages import OwnerActivities
 from nodeward.activities.paging import PagingActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
@@ -44,6 +47,7 @@ from nodeward.adapters.power.power_cuts import keep_restoring
 from nodeward.adapters.registry import Adapters, Services
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.temporal.connection import connect, ping
+from nodeward.adapters.temporal.owner_notices import store_notice
 from nodeward.adapters.temporal.search import prepare_search
 from nodeward.adapters.temporal.upgrades import migration
 from nodeward.adapters.temporal.workflows import Workflows
@@ -58,11 +62,12 @@ from nodeward.policies.fleet.messages import FleetRules
 from nodeward.workflows.archive import ArchiveWorkflow
 from nodeward.workflows.coordinator import CoordinatorWorkflow
 from nodeward.workflows.fleet import FleetWorkflow
+from nodeward.workflows.job_owners import JobOwnersWorkflow
 from nodeward.workflows.remediation import RemediationWorkflow
 
 log = logging.getLogger(__name__)
 
-WORKFLOWS = [CoordinatorWorkflow, RemediationWorkflow, ArchiveWorkflow]
+WORKFLOWS = [CoordinatorWorkflow, RemediationWorkflow, ArchiveWorkflow, JobOwnersWorkflow]
 # These modules hold no state of their own, and importing them for each run costs far more than
 # the run. The import contracts keep I/O out of the workflows instead.
 RUNNER = SandboxedWorkflowRunner(
@@ -120,7 +125,8 @@ async def run_worker(
     if gangs:
         node_cache.set_has_gangs(gangs.can_requeue)
         gangs.listeners.append(lambda: node_cache.set_has_gangs(gangs.can_requeue))
-    owners = JobOwners(adapters.cluster, extras.owners, shared.services.inboxes)
+    store = partial(store_notice, client, adapters.cluster) if extras.owners else None
+    owners = JobOwners(store, has_inboxes=shared.services.inboxes is not None)
     async with aclosing(owners), _worker(client, shared, adapters, node_cache, workflows, owners):
         upgraded = asyncio.Event()
         beside = (
@@ -184,6 +190,10 @@ def _worker(
         adapters.drivers[Step.REBOOT],
         shared.thresholds,
     )
+    telling: list[Callable[..., object]] = []
+    if events := extras_of(adapters.scheduler).owners:
+        tell = OwnerActivities(adapters.cluster, events, shared.services.inboxes)
+        telling = [tell.plan, tell.write, tell.send]
     silences = SilenceActivities(
         shared.services.silences.get(adapters.cluster),
         adapters.cluster,
@@ -236,6 +246,7 @@ def _worker(
             tickets.watch,
             silences.silence,
             silences.end,
+            *telling,
             ChatActivities(shared.services.chat, workflows, past, shared.links).update_thread,
             PagingActivities(shared.services.pager, adapters.cluster, shared.links).send,
         ],

@@ -200,6 +200,7 @@ spec:
                       - gpu
                   required:
                   - type
+                nullable: true
               runbooks:
                 description: Your own runbooks.
                 type: array
@@ -786,6 +787,9 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             required:
             - nodeSelector
+            x-kubernetes-validations:
+            - rule: has(self.unhealthyConditions) || !has(oldSelf.unhealthyConditions)
+              message: unhealthyConditions has no value. List the fault types, or write [] for none
           status:
             type: object
             properties:

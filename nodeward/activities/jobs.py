@@ -68,6 +68,7 @@ class JobActivities(StepActivities):
                     check.node,
                     error,
                 )
+            await self._owners.stored(check.node)
             return done
 
         async with heartbeating():

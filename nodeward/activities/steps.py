@@ -120,6 +120,7 @@ class StepActivities:
         try:
             async with heartbeating():
                 yield reporter
+                await self._owners.stored(target.node)
         finally:
             reporting.cancel()
 

@@ -30,6 +30,14 @@ def nobody_is_told(config: Config) -> list[str]:
     return [] if config.tickets.drivers or config.slack or config.paging else [message]
 
 
+def slack_has_no_admin(config: Config) -> list[str]:
+    message = (
+        "Nobody can resume all pools from Slack, because its approvers are operators. Use "
+        "`nodeward resume --all`, or list who may in slack.admins."
+    )
+    return [message] if config.slack and config.slack.admins is None else []
+
+
 def _uncounted_amd(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
     if not (settings := cluster.kubernetes):
         return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from nodeward.activities.metrics_probe import rules_in
-from nodeward.adapters.cautions import cautions, nobody_is_told
+from nodeward.adapters.cautions import cautions, nobody_is_told, slack_has_no_admin
 from nodeward.adapters.history.check import check_history
 from nodeward.adapters.metrics.cluster_label import cluster_label_problems
 from nodeward.adapters.registry import Adapters, Services, open_adapters, open_services
@@ -59,6 +59,7 @@ async def check(config: Config, policies: Mapping[str, Spec]) -> list[Finding]:
     bmcs = [cluster.power_cycle.redfish for cluster in config.clusters if cluster.power_cycle]
     if any(redfish and not redfish.reset_type for redfish in bmcs):
         findings.append(Finding("ok", "powerCycle", REDFISH_DEFAULT))
+    findings += [Finding("ok", "slack", said) for said in slack_has_no_admin(config)]
     if config.tls:
         presenting("tls", config.tls.cert_file, config.tls.key_file)
     findings += [Finding("error", "resources", problem) for problem in problems]

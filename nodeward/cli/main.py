@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from nodeward.cli import demo, history, installation, operating, rehearse, report, rollouts
+from nodeward.cli.help import Commands
 from nodeward.cli.replies import kind_of
 from nodeward.errors import NodewardError
 
 app = typer.Typer(
     help="Cordons, drains, reboots and verifies faulty GPU nodes, within budgets.",
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )

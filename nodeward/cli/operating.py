@@ -8,7 +8,7 @@ import typer
 from nodeward.cli import display
 from nodeward.cli.options import Node, NodeOrNone, Selector, Why, Yes
 from nodeward.cli.replies import Call, changes, confirm_nodes, looks
-from nodeward.errors import BadRequestError, RefusedError
+from nodeward.errors import RefusedError
 
 
 @looks
@@ -94,7 +94,7 @@ def _approval_command(verb: str, summary: str) -> Callable[..., None]:
         ] = "",
     ) -> None:
         if bool(node) == bool(selector) or (selector and request):
-            raise BadRequestError("Give either a node (optionally with --id) or a selector.")
+            raise typer.BadParameter("Give either a node (optionally with --id) or a selector.")
         views = [call.engine.show(node)] if node else call.engine.awaiting_approval(selector, verb)
         pending = [view for view in views if (view["incident"] or {}).get("approval")]
         if not pending:
@@ -122,6 +122,8 @@ def _pause_command(verb: str, summary: str) -> Callable[..., None]:
         ] = "",
         every: Annotated[bool, typer.Option("--all", help="Every pool.")] = False,
     ) -> None:
+        if bool(pool) == every:
+            raise typer.BadParameter("Give either a pool or --all.")
         call.finish(call.post("pause", paused=verb == "pause", pool=pool, all=every))
 
     return _named(command, verb, summary)

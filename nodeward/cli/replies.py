@@ -47,7 +47,9 @@ class Call:
             display.show(render(data))
 
     def command(self, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> NoReturn:
-        if selector and not node:
+        if bool(node) == bool(selector):
+            raise typer.BadParameter("Give either a node or a selector.")
+        if selector:
             confirm_nodes(verb, self.engine.selection(selector, verb), yes=yes)
         self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
 

@@ -9,11 +9,14 @@ import typer
 from rich.live import Live
 
 from nodeward.cli import display
+from nodeward.cli.help import Commands
 from nodeward.cli.options import Yes
 from nodeward.cli.replies import Call, changes, looks
 from nodeward.errors import BadRequestError
 
-app = typer.Typer(help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True)
+app = typer.Typer(
+    cls=Commands, help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True
+)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The rollout's name, or cluster/name.")]
 

@@ -155,6 +155,8 @@ class Request:
     turn: int | None = None
     reason: str = ""
     check: str = ""
+    # The nodes whose faults the caller may not dismiss.
+    must_verify: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,11 +65,14 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
             for pool in pools
             if pool.stop
         ]
+    summary = incident.waiting_for or f"It is {incident.phase}."
     if incident.phase not in (Phase.REPORTED, Phase.DRY_RUN):
-        buttons += [_pause_button(pool) for pool in pools if not pool.paused]
+        for pool in (pool for pool in pools if not pool.paused):
+            buttons.append(_pause_button(pool))
+            summary += f" `nodeward pause {pool.name}` stops the whole pool."
     return Card(
         title(thread.title),
-        incident.waiting_for or f"It is {incident.phase}.",
+        summary,
         {label: value for label, value in facts.items() if value},
         chapters.chapter("Evidence", [_evidence(e) for e in view.evidence]) + told,
         places,

@@ -49,7 +49,8 @@ def test_each_kind_of_error_has_its_exit_code_and_is_json(call):
         (("show", "absent"), "admin", (3, "not-found")),
         (("pause", "lab/a"), "viewer", (4, "refused")),
         (("status",), "wrong", (4, "refused")),
-        (("pause",), "admin", (1, "failed")),
+        (("heal", "lab-a1", "--fault", "Odd"), "admin", (1, "failed")),
+        *(((verb,), "admin", (2, "usage")) for verb in ("pause", "resume", "abort", "approve")),
         (("show",), "admin", (2, "usage")),
     ):
         code, answer = call(*arguments, token=token)
@@ -76,6 +77,12 @@ def test_status_shows_the_reason_of_a_pause_and_of_a_rollouts_pause(call):
     call("pause", "--all")
     code, (reply,) = call("resume", "lab/b")
     assert (code, reply["message"][:33]) == (4, "Not resumed. Every pool is paused")
+
+
+@pytest.mark.parametrize("command", ["", "resume", "rollout", "rollout start"])
+def test_help_gives_a_flag_no_type(run, command):
+    shown = run(*command.split(), "--help")[1]
+    assert "--help" in shown and "<bool>" not in shown
 
 
 def test_the_version_is_printed_and_commands_are_completed(run, monkeypatch):

@@ -129,10 +129,8 @@ async def test_policies_and_incidents_through_kubectl(rig, kubectl, looks):
         apply(budget={"maxHealConcurrency": 2, "maxHealNodesPerHour": 5, "maxUnavailable": 2}),
     )
     assert accepted.count("created") == len(documented) > 1
-    # The manual warns of this.
-    bare = builders.manifest("bare", builders.spec(unhealthyConditions=None))
-    stored = await kubectl("create", "--dry-run=server", "-o=json", "-f", "-", given=bare)
-    assert "unhealthyConditions" not in json.loads(stored)["spec"]
+    bare = builders.manifest("gpu", builders.spec(rig.name, unhealthyConditions=None))
+    assert "has no value" in await kubectl("apply", "-f", "-", given=bare, fails=True)
     keys = ("maxHealConcurency", "durationTime", "maxUnavailable", "priority")
     assert all(key in refusal for key, refusal in zip(keys, refusals, strict=True))
 
@@ -155,6 +153,11 @@ async def test_policies_and_incidents_through_kubectl(rig, kubectl, looks):
         row = dict(zip(*(line.split() for line in pools.splitlines()), strict=True))
         wanted = {"ACCEPTED": "True", "MODE": "live", "HOUR": "2/5", "BREAKER": "closed"}
         assert row.items() >= wanted.items()
+
+        for verb in ("create", "apply"):
+            await kubectl(verb, "-f", "-", given=bare | {"metadata": {"name": verb}})
+            await shows(rig, f"{HEALERS}/{verb}", "has no value", "No version of it is in force")
+            await kubectl("delete", "nodehealer", verb)
 
         # A task is only a view.
         await rig.api.call("PATCH", task, {"status": {"phase": "closed", "pool": None}})

@@ -141,8 +141,10 @@ class Owners(Protocol):
     async def top_owner(self, namespace: str, owner: Owner) -> Owner:
         """The object that the user knows the job by."""
 
-    async def write(self, namespace: str, about: Owner, key: str, event: str, text: str) -> bool:
-        """False: the event with this key has been written before."""
+    async def write(self, namespace: str, about: Owner, key: str, event: str, text: str) -> None:
+        """It does nothing if the event with this key has been written before."""
+
+    async def has_event(self, namespace: str, about: Owner, key: str) -> bool: ...
 
     async def destination(self, namespace: str) -> str:
         """The name of the place in which the namespace asks to be told. A tenant has written it."""

@@ -116,6 +116,8 @@ def _on_incident(
             return _go_now(state, incident, asked, now)
         case Verb.BRING_BACK:
             return _bring_back(state, incident, asked, now)
+    if not incident.hold and incident.node in asked.must_verify:
+        return False, Reason("OnlyAdminDismisses", node=incident.node)
     if incident.planned and incident.work_outcome is Outcome.NOT_BEGUN:
         planned.skip(state, incident, Reason("WorkEndedBy", by=asked.by), now)
     if not incident.hold:

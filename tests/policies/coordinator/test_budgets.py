@@ -13,8 +13,8 @@ def test_concurrency_goes_by_priority_and_then_age():
     world = World(budget={"maxHealConcurrency": 1}, rules={PCIE: {"priority": 90}})
     world.send(world.alert("n0", ago=1), world.alert("n1", ago=9), world.alert("n2", PCIE))
     assert world.held == ["n0", "n1", "n2"]
-    assert (
-        world.waiting_for("n0") == "Waiting for a free slot: maxHealConcurrency is 1, taken by n2."
+    assert "Waiting for a free slot: maxHealConcurrency is 1, taken by n2." in world.waiting_for(
+        "n0"
     )
     for node in ("n2", "n1", "n0"):
         assert world.permitted == [node]

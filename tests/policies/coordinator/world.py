@@ -53,11 +53,22 @@ class Watched(Coordinator):
         self._rounds.decide = watched
 
 
+class Policies(SimpleNamespace):
+    """As `LivePolicies`, where no cluster has its own."""
+
+    def of(self, _):
+        return self
+
+    @property
+    def all_specs(self):
+        return [*self.specs.values()]
+
+
 class World:
     def __init__(self, nodes=10, limits=None, setup=None, **policy):
         self.now, self.inventory = START, Inventory()
         self.take_up(State("lab"))
-        self.policies = SimpleNamespace(specs={}, listeners=[])
+        self.policies = Policies(specs={}, listeners=[])
         setup = Setup(limits=Limits.model_validate(limits or {}), **(setup or {}))
         self.node_cache = NodeCache(self.inventory, self.policies, setup)
         # What the coordinator has sent out.

@@ -39,9 +39,14 @@ def node_healer() -> Json:
             stoppedBecause=_TEXT,
         ),
     )
+    spec = block_schema(Spec, "resource")
+    # Kubernetes would drop a bare key, and a patch with one removes it. Both mean the default.
+    spec["properties"][healers.FAULTS]["nullable"] = True
+    stays = f"has(self.{healers.FAULTS}) || !has(oldSelf.{healers.FAULTS})"
+    spec["x-kubernetes-validations"] = [{"rule": stays, "message": healers.NO_FAULTS_GIVEN}]
     schema = {
         "description": "A nodeward policy: which nodes, which faults, and within which limits.",
-        **_block(spec=block_schema(Spec, "resource"), status=status),
+        **_block(spec=spec, status=status),
         "required": ["spec"],
     }
     accepted = '.status.conditions[?(@.type=="Accepted")]'

@@ -1,6 +1,7 @@
 """Policies as NodeHealer resources, each with a status."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -22,6 +23,9 @@ from nodeward.views.models import PoolView
 log = logging.getLogger(__name__)
 
 KIND = "NodeHealer"
+FAULTS = "unhealthyConditions"
+NO_FAULTS_GIVEN = f"{FAULTS} has no value. List the fault types, or write [] for none"
+_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _REMAINING_WORK, _RETRY_AFTER = 0.25, 10.0
 
@@ -137,6 +141,7 @@ class Healers:
             complaint = "A policy file has this name too, and stays in force. Remove one of them."
             return _Verdict(None, "NameTaken", complaint)
         try:
+            _refuse_bare_faults(raw)
             return _Verdict(self._read(raw, raw["metadata"]["generation"], raw.get("spec")))
         except ConfigError as error:
             why = one_line(listing(str(error).splitlines(), 3, "; "), 2000).rstrip(".")
@@ -162,6 +167,15 @@ class Healers:
         policy = validate(Policy, resource, self._policies.config.action_names)
         (spec,) = as_they_apply({policy.name: policy.spec}, self._policies.config).values()
         return _Version(meta["uid"], generation, written or {}, spec)
+
+
+def _refuse_bare_faults(raw: Json) -> None:
+    """It would mean the default types. `kubectl apply` drops the key, but notes what it read."""
+    written = raw.get("spec") or {}
+    with suppress(KeyError, TypeError, ValueError, RecursionError):
+        written = json.loads(raw["metadata"]["annotations"][_APPLIED])["spec"] | written
+    if written.get(FAULTS, ...) is None:
+        raise ConfigError(NO_FAULTS_GIVEN)
 
 
 def _pool(pool: PoolView) -> Json:

@@ -36,11 +36,20 @@ class KubernetesOwners:
         raw = self._unless_refused(f"get {resource}", await self._api.call("GET", path))
         return (raw and raw["metadata"]["uid"] == owner.uid and owner_in(raw)) or owner
 
-    async def write(self, namespace: str, about: Owner, key: str, event: str, text: str) -> bool:
+    async def write(self, namespace: str, about: Owner, key: str, event: str, text: str) -> None:
         body = owner_event(namespace, about, key, event, text)
         reply = await self._api.call("POST", f"/api/v1/namespaces/{namespace}/events", body)
         self._unless_refused("create events", reply)
-        return reply.status != 409
+
+    async def has_event(self, namespace: str, about: Owner, key: str) -> bool:
+        """A dry run of a write needs no right to read a tenant's Events."""
+        path, body = (
+            f"/api/v1/namespaces/{namespace}/events",
+            owner_event(namespace, about, key, "", ""),
+        )
+        reply = await self._api.call("POST", path, body, {"dryRun": "All"})
+        self._unless_refused("create events", reply)
+        return reply.status == 409
 
     async def destination(self, namespace: str) -> str:
         reply = await self._api.call("GET", f"/api/v1/namespaces/{namespace}")
