@@ -5,7 +5,7 @@ IMAGE ?= nodeward
 BUILDER ?= $(shell for one in docker podman buildah; do \
 	$$one info >/dev/null 2>&1 && echo $$one && break; done)
 
-.PHONY: demo test test-slow test-vm image chaos bench histories reference lint format install
+.PHONY: demo test test-slow test-vm image chaos fuzz bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
@@ -27,7 +27,10 @@ image:
 		build --tag $(IMAGE) $(ARGS) .
 
 chaos: install
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.chaos $(or $(ARGS),--seeds 10)
+
+fuzz: install
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
@@ -90,6 +90,7 @@ class Installation:
     # Names this process among the engines, and is the same after a restart.
     engine: str
     fleet: FleetRules | None
+    fleet_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
 
 
 async def run_worker(
@@ -207,7 +208,7 @@ def _worker(
         activities=[
             decider.decide,
             NodeDecider(client).decide,
-            FleetActivities(client).report,
+            FleetActivities(client, shared.fleet_turns).report,
             history.archive,
             history.store,
             history.find_strikes,
