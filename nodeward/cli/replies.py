@@ -17,6 +17,8 @@ from nodeward.model.wording import counted, listing
 Command = Callable[..., None]
 
 _REFUSED = 4
+# So many of the longest names fit in one request.
+_NODES_AT_ONCE = 200
 # Scripts rely on these names and exit codes.
 _KINDS = {
     NotFoundError: ("not-found", 3),
@@ -49,9 +51,21 @@ class Call:
     def command(self, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> NoReturn:
         if bool(node) == bool(selector):
             raise typer.BadParameter("Give either a node or a selector.")
-        if selector:
-            confirm_nodes(verb, self.engine.selection(selector, verb), yes=yes)
-        self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
+        if node:
+            self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
+        nodes = self.engine.selection(selector, verb)
+        confirm_nodes(verb, nodes, yes=yes)
+        # Not the selector: by now it may match a node that was not listed.
+        replies: list[dict[str, Any]] = []
+        for done in range(0, len(nodes), _NODES_AT_ONCE):
+            some = nodes[done : done + _NODES_AT_ONCE]
+            try:
+                replies += self.post("commands", verb=verb, nodes=some, **more)
+            except NodewardError as error:
+                if done:
+                    error.args = (f"Done only in part: {done} nodes got the command. {error}",)
+                raise
+        self.finish(replies)
 
     def finish(self, replies: list[dict[str, Any]]) -> NoReturn:
         if self.as_json:
@@ -92,6 +106,11 @@ def changes(command: Command) -> Command:
 def looks(command: Command) -> Command:
     """The same, without --reason and --as."""
     return _with_options(command, "reason", "actor")
+
+
+def named(command: Command, name: str, summary: str) -> Command:
+    command.__name__, command.__doc__ = name, summary
+    return command
 
 
 def _with_options(command: Command, *left_out: str) -> Command:

@@ -27,7 +27,7 @@ from nodeward.views.chat import Click
 from tests.builders import LOST, spec
 from tests.policies.coordinator.world import World
 from tests.policies.remediation.workflow import Workflow
-from tests.server.page.site import WorldWorkflows
+from tests.server.page.site import WorldWorkflows, as_live
 
 GRANTS = {
     "viewer": {"role": "viewer"},
@@ -67,7 +67,7 @@ class Fleet:
         self.lab, self.far = worlds = [
             World(0, setup={"remedies": [Step.REBOOT]}, **world) for _ in "12"
         ]
-        clusters = []
+        self.clusters = clusters = []
         for name, one in zip(("lab", "far"), worlds, strict=True):
             one.state.cluster = name
             one.save()
@@ -77,7 +77,7 @@ class Fleet:
             one.inventory.loaded.set()
             clusters.append(Cluster(name, one.inventory, Workflows(one)))
         policies = self.lab.policies
-        policies.refused, policies.config = "", Config.model_validate(CONFIG)
+        as_live(policies, CONFIG)
         self.operator = OperatorService(clusters, policies)
         self.app = create_app(policies.config, clusters, policies, None)
         self.app.include_router(Buttons(SimpleNamespace(), None).router)
