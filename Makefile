@@ -5,7 +5,7 @@ IMAGE ?= nodeward
 BUILDER ?= $(shell for one in docker podman buildah; do \
 	$$one info >/dev/null 2>&1 && echo $$one && break; done)
 
-.PHONY: demo test test-slow test-vm image chaos bench histories reference lint format install
+.PHONY: demo test test-slow test-vm image chaos simulate bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
@@ -28,6 +28,9 @@ image:
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: install
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

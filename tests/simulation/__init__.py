@@ -1,0 +1,1 @@
+"""The real state machines and activities, in seeded worlds on a virtual clock."""

@@ -1,0 +1,209 @@
+"""One seed's world: a time of trouble, a silence in which nobody helps, and then the clean-up."""
+
+import itertools
+import logging
+from collections import Counter
+from contextlib import suppress
+from math import inf
+from random import Random
+
+from nodeward.policies.coordinator.alerts import Batch
+from nodeward.policies.matching.alerts import Alert
+from tests.simulation.clock import Clock
+from tests.simulation.cluster import Cluster
+from tests.simulation.log import DEAD, HOT, LINK, LOST, NOISE, PAGES, POISON, REMIND_EVERY, XID
+from tests.simulation.machines import HANDS, POWER_CYCLE, REBOOT
+from tests.simulation.monitor import Monitor
+from tests.simulation.policies import MENU
+from tests.simulation.workflows import StuckError
+
+FAULTS_IN_A_WORLD = 500
+_SERVICES = ("Prometheus", "API", "watch", "tracker", "switch")
+_LONGEST_OUTAGE = 900
+
+
+class _Poison:
+    """In the place of an alert's time."""
+
+    def __gt__(self, other):
+        raise ValueError(POISON)
+
+    __lt__ = __le__ = __ge__ = __gt__
+
+
+class World:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.clock = Clock(shortest_sleep=random.choice([0.001, 5, 10, 10, 10]))
+        self.log, self.counts, self.clusters = [], Counter(), {}
+        self.next_number = itertools.count(1).__next__
+        # The chance that a call or a decision goes wrong, and how long events gather for one.
+        self.trouble = random.choice([0.003, 0.01, 0.01, 0.03])
+        self.pace = random.choice([0.01, 5, 10, 15, 20, 20, 20, 20])
+        self._is_calm, self._faults, self.monitor = False, 0, None
+
+    def happens(self, chance, counted_as=""):
+        if self._is_calm or self.random.random() >= chance:
+            return False
+        if counted_as:
+            self.counts[counted_as] += 1
+        return True
+
+    def run(self):
+        disabled = logging.root.manager.disable
+        logging.disable()
+        try:
+            with self.clock.running(), suppress(StuckError):
+                for name in "abc"[: self.random.choice([1, 1, 2, 3])]:
+                    self.clusters[name] = Cluster(self, name)
+                self.monitor = Monitor(self)
+                self._make_trouble()
+                self._keep_silent()
+                self._clean_up()
+        finally:
+            logging.disable(disabled)
+        return self
+
+    def _make_trouble(self):
+        random, clusters = self.random, list(self.clusters.values())
+        events = {
+            self._blips: 20,
+            self._failure: 22,
+            self._storm: 0.7,
+            self._repeat: 4,
+            self._stranger: 1,
+            self._mute_exporter: 1,
+            self._outage: 1.5,
+            self._bad_node: 0.7,
+            self._jump: 0.7,
+            self._meddle: 3,
+            lambda cluster: cluster.people.look(): 9,
+            lambda cluster: cluster.people.roll("start"): 0.7,
+            lambda cluster: cluster.edit_policy(random.choice(MENU)): 1.5,
+            lambda cluster: cluster.coordinator.continue_as_new(): 1.5,
+            lambda cluster: cluster.crash(): 0.5,
+        }
+        kinds, weights = list(events), list(itertools.accumulate(events.values()))
+        while self._faults < FAULTS_IN_A_WORLD:
+            self.clock.run_for(random.expovariate(len(clusters) / 12))
+            random.choices(kinds, cum_weights=weights)[0](random.choice(clusters))
+        self.clock.run_for(200)
+
+    def _keep_silent(self):
+        self._is_calm, self.trouble = True, 0.0
+        self.clock.run_for(_LONGEST_OUTAGE + 1)
+        for cluster in self.clusters.values():
+            cluster.log("", "silence")
+        # A node that has waited for one reminder's time is named by its alarm's next one.
+        self.clock.run_for(2 * REMIND_EVERY + 300)
+        for cluster in self.clusters.values():
+            cluster.log("", "silence over", cluster.show())
+
+    def _clean_up(self):
+        """People repair every machine, lift their own stops, and answer all that is asked."""
+        for cluster in self.clusters.values():
+            if cluster.rules.dry_run:
+                cluster.edit_policy(cluster.rules._replace(dry_run=False))
+            for machine in cluster.machines.values():
+                cluster.people.repair(machine)
+        for cluster in self.clusters.values():
+            for visit in range(100):
+                self.clock.run_for(min(120 + 30 * visit**2, 7200) if visit % 4 == 3 else 120)
+                for machine in cluster.machines.values():
+                    if machine.node.cordoned and not machine.node.hold:
+                        cluster.people.cordon(machine, False)
+                screen = cluster.people.look(diligent=True)
+                if not (screen.open_rollouts or any(map(_is_open, screen.nodes.values()))):
+                    break
+            cluster.log("", "end", screen)
+
+    def _fail(self, faults):
+        """Each is a machine, a type of fault, its cure, and how long it lasts by itself."""
+        begun = [(machine, machine.fail(*how)) for machine, *how in faults]
+        self._faults += len(begun)
+        alerts = [(m, fault) for m, fault in begun if fault.kind != DEAD and not m.is_mute]
+        self.monitor.fire(alerts)
+
+    def _some(self, cluster, most):
+        return self.random.sample(list(cluster.machines.values()), most)
+
+    def _blips(self, cluster):
+        """Faults that pass by themselves, most of them too soon for a policy to act."""
+        random, faults = self.random, []
+        for machine in self._some(cluster, random.randint(1, 4)):
+            kind = random.choice([PAGES, LINK, HOT, NOISE])
+            lasts = random.uniform(60, 240) if random.random() < 0.05 else random.uniform(1, 15)
+            faults += [(machine, kind, HANDS, lasts)] * random.choice([1, 2, 8])
+        self._fail(faults)
+
+    def _failure(self, cluster):
+        """A fault that lasts. It often shows on several GPUs, or brings another with it."""
+        random, (machine,) = self.random, self._some(cluster, 1)
+        for kind in random.choices([PAGES, LINK, LOST, XID, HOT, DEAD], [4, 4, 2, 3, 2, 1], k=2):
+            cure = random.choices([REBOOT, POWER_CYCLE, HANDS], [18, 1, 1])[0]
+            cure = {HOT: HANDS, XID: REBOOT, DEAD: POWER_CYCLE}.get(kind, cure)
+            self._fail([(machine, kind, cure, inf)] * (1 if kind == DEAD else random.randint(1, 4)))
+            if random.random() < 0.8:
+                return
+
+    def _storm(self, cluster):
+        """A bad rule, or the cooling, hits every node of one cluster or of all."""
+        kind, lasts = self.random.choice([LINK, HOT]), self.random.choice([20, 200])
+        hit = self.clusters.values() if self.random.random() < 0.5 else [cluster]
+        self.counts["storms"] += 1
+        self._fail([(m, kind, HANDS, lasts) for one in hit for m in one.machines.values()])
+
+    def _repeat(self, cluster):
+        for machine in cluster.machines.values():
+            if machine.faults:
+                self.monitor.repeat(machine)
+
+    def _stranger(self, cluster):
+        self.monitor.fire_for_a_stranger(self._some(cluster, 1)[0].name, LINK)
+
+    def _mute_exporter(self, cluster):
+        """Its alerts resolve, and its faults stay."""
+        machine = self.random.choice(cluster.troubled or self._some(cluster, 1))
+
+        def set_mute(is_mute):
+            machine.is_mute = is_mute
+            machine.log("mute", is_mute)
+            for fault in machine.faults if is_mute else ():
+                self.monitor.resolve(machine, fault)
+            back = [f for f in machine.faults if not (f.alert or f.kind in (DEAD, XID) or is_mute)]
+            self.monitor.fire([(machine, fault) for fault in back])
+
+        if not machine.is_mute:
+            set_mute(True)
+            self.clock.after(self.random.uniform(30, 600), set_mute, False)
+
+    def _outage(self, cluster):
+        service = self.random.choice(_SERVICES)
+        self.counts["outages"] += 1
+        cluster.set_down(service, True)
+        self.clock.after(self.random.uniform(5, 200), cluster.set_down, service, False)
+
+    def _bad_node(self, cluster):
+        """The engine's code raises an exception for one node: as it decides, or as it cordons."""
+        (machine,) = self._some(cluster, 1)
+        machine.log("poisoned")
+        if self.random.random() < 0.5:
+            cluster.coordinator.tell(Batch([Alert("poison", LINK, machine.name, _Poison())]))
+        else:
+            cluster.unwritable.add(machine.name)
+            self.clock.after(300, cluster.unwritable.discard, machine.name)
+            self._fail([(machine, LINK, REBOOT, inf)])
+
+    def _jump(self, _):
+        seconds = self.random.choice([-20, -2, 2, 60, 3599, 86400])
+        self.clock.offset += seconds
+        self.counts["clock jumps"] += 1
+        for cluster in self.clusters.values():
+            cluster.log("", "clock jumped", seconds)
+
+    def _meddle(self, cluster):
+        cluster.people.meddle(self.random.choice(cluster.troubled + self._some(cluster, 2)))
+
+
+def _is_open(shown):
+    return shown.phase != "reported"
