@@ -259,11 +259,13 @@ class _Judge:
         most -= node.hold.faults == ["Rollout"]
         self._require(out < most, 2, f"a cordon with {out} nodes out, where {most} may be")
 
-    def on_audit(self, node, action, _, incident, faults):
+    def on_audit(self, node, action, reason, incident, faults):
         if node:
             node.heard_of = self._at
         if action == "permitted":
             self._check_permit(node, incident, faults)
+        elif reason == "InternalError":
+            self._slots.pop(self.line.node, None)
 
     def _check_permit(self, node, incident, faults):
         rules, slots, now = self._rules, self._slots, self.line.now
@@ -353,13 +355,15 @@ class _Judge:
     def _is_cause(self, node, fault):
         policies = self._rules_since(node.hold.began.elapsed - SETTLE)
         duration = log.DEAD_FOR if fault.kind == DEAD else min(r.duration for r in policies)
+        # An alert that has not resolved may stand for a later fault of its type.
+        ended = max(one.ended for one in node.faults.values() if one.kind == fault.kind)
         is_readable = not node.is_mute and node.is_ready and node.unreadable < self._at - PASSED
         return (
             fault.was_reported
             and any(fault.kind in rules.acts_on for rules in policies)
             and max(self.line.now - fault.began.now, self._at - fault.began.elapsed) >= duration
             and fault.resolved > self._at - (SETTLE if fault.kind in (DEAD, LOST) else RACE)
-            and not (fault.ended < self._at - PASSED and is_readable)
+            and not (ended < self._at - PASSED and is_readable)
         ) or (fault.kind == LOST and fault.ended == inf)
 
     def _check_stops(self, what):
@@ -465,9 +469,8 @@ class _Judge:
         for name, node in self.nodes.items():
             is_out = node.commands.get("take-out", -inf) > node.last_hold_began
             if node.hold and not is_out:
-                # The breaker has one ticket for all that wait for it.
-                is_tripped = name in screen.nodes and screen.nodes[name].reason == "BreakerTripped"
-                told = max(node.heard_of, self._told_of_breaker if is_tripped else -inf)
+                # A tripped breaker has one ticket for the whole pool.
+                told = max(node.heard_of, self._told_of_breaker if screen.tripped else -inf)
                 is_told = told > self._silent_since
                 self._require(is_told, 8, "it is held, and nobody is reminded", name)
 

@@ -66,7 +66,12 @@ class Monitor:
         delay = random.uniform(0, latest) if world.happens(0.04, "messages late") else 0.01
         self._clock.after(delay, self._store, alerts)
         if world.happens(0.04, "messages doubled"):
-            self._clock.after(random.uniform(0, 300), self._store, alerts)
+            self._clock.after(random.uniform(0, 300), self._store_again, alerts, self._clock.now)
+
+    def _store_again(self, alerts, sent_at):
+        # A sender gives up on a message that a jump of the clock has made hours old.
+        if self._clock.now < sent_at + 600:
+            self._store(alerts)
 
     def _store(self, alerts):
         """The webhook is answered with 200."""

@@ -9,6 +9,7 @@ from tests.simulation.log import LINK
 from tests.simulation.machines import HANDS, REBOOT
 
 _NAME = "on-call"
+_LEFT_TO_PEOPLE = ("FaultCleared", "HealingDisabled")
 
 
 class People:
@@ -35,7 +36,7 @@ class People:
                 self._approvals[node] = shown.approval
             if not diligent and random.random() < 0.3:
                 continue
-            is_theirs = shown.phase in WITH_A_PERSON or shown.reason == "FaultCleared"
+            is_theirs = shown.phase in WITH_A_PERSON or shown.reason in _LEFT_TO_PEOPLE
             if shown.phase == Phase.TAKEN_OUT or (diligent and "TakenOut" in shown.faults):
                 self.ask(Verb.BRING_BACK, node)
             if shown.approval:
