@@ -1,6 +1,8 @@
 """A retry takes the steps that the person was shown, and no harsher one."""
 
 from nodeward.model.incidents import Phase, Verb
+from nodeward.policies.coordinator.machine import CommandReceived
+from nodeward.policies.messages import Request
 from tests.builders import LOST, PCIE
 from tests.policies.site import Site
 
@@ -27,3 +29,14 @@ def test_one_that_only_verifies_again_climbs_no_rung():
     site.ask(Verb.RETRY, "n0")
     site.run()
     assert (site.count("powerCycle"), site.ticketed) == ({}, {"n0"})
+
+
+def test_one_that_overtakes_a_release_verifies_the_node():
+    site = Site(1)
+    site.broken = {"n0"}
+    site.fire("n0")
+    site.run()
+    verbs = Verb.RELEASE, Verb.RETRY
+    site.tell(*(CommandReceived(verb, Request(verb, ["n0"], "on-call")) for verb in verbs))
+    site.run()
+    assert (site.held, site.view("n0").phase) == (["n0"], Phase.AWAITING_REPAIR)

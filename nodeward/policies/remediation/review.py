@@ -140,6 +140,9 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
     if command.verb in (Verb.APPROVE, Verb.DENY):
         approvals.apply_answer(state, command, now)
         return
+    if state.released_by:
+        # The release is taken back, and it was all that stood in for a verification.
+        state.follow(*RETURN_TO_SERVICE)
     state.aborted, state.released_by, state.approved_until = False, "", {}
     state.setbacks, by, why = 0, command.by, command.why
     state.was_rechecked |= command.verb is Verb.RELEASE
