@@ -40,3 +40,15 @@ def test_one_that_overtakes_a_release_verifies_the_node():
     site.tell(*(CommandReceived(verb, Request(verb, ["n0"], "on-call")) for verb in verbs))
     site.run()
     assert (site.held, site.view("n0").phase) == (["n0"], Phase.AWAITING_REPAIR)
+
+
+def test_a_command_that_is_too_late_to_stop_a_release_hides_no_fault():
+    site = Site(1)
+    site.broken = {"n0"}
+    site.fire("n0")
+    site.run()
+    site.ask(Verb.RELEASE, "n0")
+    assert site.doing("n0") == "uncordon"
+    site.ask(Verb.REPAIRED, "n0")
+    site.run()
+    assert (site.held, site.view("n0").reason) == ([], "FiringAfterRelease")

@@ -117,15 +117,12 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     check_results.heard(state, incident, progress.checked, now)
     planned.note_failure(state, incident, now)
     if progress.phase is Phase.CLOSED:
+        outcome = progress.outcome or Reason("Over")
         released = incident.last_command if incident.is_being_released else None
-        close(
-            state,
-            incident,
-            progress.repair or Repair(now, []),
-            progress.outcome or Reason("Over"),
-            now,
-            released.by if released else "",
-        )
+        by = released.by if released else ""
+        # A later command may have come too late to stop the release.
+        by = outcome.params["by"] if outcome.code == "ReleasedUnverified" else by
+        close(state, incident, progress.repair or Repair(now, []), outcome, now, by)
 
 
 def _assignment(state: State, incident: Incident, now: float) -> Assignment:
