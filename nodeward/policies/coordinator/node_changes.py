@@ -267,7 +267,10 @@ def _node_changed(state: State, node: str, facts: NodeFacts | None, now: float) 
             state.dismissals[node] = (incident.id, outcome)
         else:
             state.audit(now, Action.CLOSED, outcome, node=node)
-        close(state, incident, repair_of_everything(incident, now), outcome, now)
+        # The new machine may have reported a fault already, as when no worker ran.
+        is_new = facts and facts.booted_at > incident.opened_at
+        gone_at = facts.booted_at if facts and is_new else now
+        close(state, incident, repair_of_everything(incident, gone_at), outcome, now)
         history = state.histories[node]
         faults = (known for known in incident.evidence.values() if known.fault not in PLANNED)
         history.left = [known for known in faults if not known.dismissed_by]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -352,3 +353,14 @@ def test_the_audit_log_shows_a_return_to_the_same_gate_after_an_approval():
     world.tell(Progress("n0", incident, Phase.AWAITING_APPROVAL))
     world.tell(Progress("n0", incident, Phase.QUEUED, wants_permit=Step.DRAIN))
     assert [entry.reason.code for entry in world.audit].count("NoFreeSlot") == 2
+
+
+def test_a_fault_of_the_new_machine_outlives_the_incident_of_the_one_that_it_replaced():
+    world = World()
+    world.fire("n0")
+    world.now += 600
+    new = replace(world.inventory.nodes["n0"], uid="new", boot_id="new", booted_at=world.now - 60)
+    with patch.object(inventory, "time", SimpleNamespace(time=lambda: world.now)):
+        world.inventory.put("n0", replace(new, cordoned=False, hold=None))
+    world.fire("n0", fault=HOT, ago=30)
+    assert (world.held, world.view("n0").faults) == (["n0"], [HOT])
