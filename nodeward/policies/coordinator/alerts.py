@@ -189,7 +189,8 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
     ended = [
         key
         for key, known in (incident.evidence.items() if incident else ())
-        if series_of(key) == series_of(alert.key) and known.since <= alert.since
+        if key == alert.key
+        or (series_of(key) == series_of(alert.key) and known.since <= alert.since)
     ]
     if incident and ended:
         for key in ended:

@@ -364,3 +364,13 @@ def test_a_fault_of_the_new_machine_outlives_the_incident_of_the_one_that_it_rep
         world.inventory.put("n0", replace(new, cordoned=False, hold=None))
     world.fire("n0", fault=HOT, ago=30)
     assert (world.held, world.view("n0").faults) == (["n0"], [HOT])
+
+
+def test_an_alert_that_fired_during_maintenance_can_resolve_after_it():
+    world = World(rule={"durationTime": "5m"})
+    world.ask(Verb.MAINTENANCE, "n0", seconds=60)
+    alerts = world.fire("n0")
+    world.wait(61)
+    world.resolve(*alerts)
+    world.wait(HOUR)
+    assert (world.held, world.view("n0")) == ([], None)
