@@ -88,7 +88,9 @@ def lost(state: State, node: str, incident_id: str, now: float) -> None:
     if incident.progress:
         keep_counts(incident)
         ticket, filing = incident.progress.ticket, incident.progress.filing
-        incident.progress = Progress(node, incident.id, Phase.ABORTED, ticket=ticket, filing=filing)
+        # This is shown only once a command has asked for a new workflow.
+        starting = Phase.QUEUED, Reason("RemediationStarting")
+        incident.progress = Progress(node, incident.id, *starting, ticket=ticket, filing=filing)
     if not incident.commands:
         incident.abort(incident.aborted_by or "whoever ended its workflow in Temporal")
 

@@ -374,3 +374,13 @@ def test_an_alert_that_fired_during_maintenance_can_resolve_after_it():
     world.resolve(*alerts)
     world.wait(HOUR)
     assert (world.held, world.view("n0")) == ([], None)
+
+
+def test_a_remediation_that_is_started_again_says_so():
+    world = World()
+    world.fire("n0")
+    world.report("n0", Phase.DRAINING)
+    world.end_workflow("n0")
+    assert world.view("n0").phase is Phase.ABORTED
+    world.ask(Verb.RETRY, "n0")
+    assert world.view("n0").reason == "RemediationStarting"
