@@ -22,6 +22,13 @@ def has_cleared(state: RemediationState) -> bool:
     return _disrupts(state.step) or (state.step is Step.TICKET and _may_spare_ticket(state))
 
 
+def has_returned(state: RemediationState) -> bool:
+    """Whether a second look must give way to a new fault, which then waits until it is due."""
+    # An alert that readings have shown gone is still due, and would let the drain begin at once.
+    is_waiting = state.second_look and state.unexplained and not state.assignment.due
+    return bool(is_waiting) and not (state.committed or state.fatal)
+
+
 def needs_less(state: RemediationState) -> bool:
     """Whether the fault that chose the runbook has resolved, and only milder ones are left."""
     left = worst(state.runbooks[evidence.fault] for evidence in state.assignment.evidence)

@@ -70,7 +70,7 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
         transitions.verification_failed(
             state, Reason("StillFiring", evidence=[*map(str, due)]), now
         )
-    elif state.second_look and state.unexplained and not (state.committed or state.fatal):
+    elif rechecks.has_returned(state):
         state.repair, state.second_look, state.was_rechecked = None, False, False
         transitions.go_back(
             state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now

@@ -133,3 +133,11 @@ def test_an_xid_of_the_technicians_boot_fails_the_first_repaired_and_not_the_sec
     assert (flow.doing, flow.progress.phase) == ([], Phase.AWAITING_REPAIR)
     flow.assign(Verb.REPAIRED)
     assert flow.doing == ["verify"]
+
+
+def test_a_fault_that_is_not_due_does_not_revive_one_that_readings_have_shown_gone():
+    flow = reads(Workflow(due=LEVEL, runbooks={LOST: HEAL, NVLINK: HEAL}), gone=True)
+    flow.assign(not_due=[replace(seen(NVLINK, flow.now + 1), latched=False)])
+    assert (flow.doing, flow.progress.reason.code) == ([], "AwaitingResolve")
+    flow.assign(not_due=[])
+    assert flow.doing == ["verify"]
