@@ -11,7 +11,7 @@ from nodeward.policies.remediation.runner import Runner
 from nodeward.policies.remediation.state import RemediationState
 
 _FRESH_FOR = MINUTE
-_ASK_AGAIN_AFTER = 5.0
+_ASK_AGAIN_AFTER, _LOOK_AGAIN_AFTER = 5.0, 5 * MINUTE
 _DISRUPTIVE = (Step.DRAIN, Step.FORCE_DRAIN, *ALL_REMEDIES)
 
 
@@ -44,7 +44,7 @@ def read_again(run: Runner) -> bool:
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
     if is_fresh or state.was_rechecked or not evidence or any(e.latched for e in evidence):
         return False
-    if not _may_turn_back(state) or (state.step is Step.TICKET and state.ticket_key):
+    if state.committed or (state.step is Step.TICKET and state.ticket_key):
         return False
     node, exprs = state.assignment.node, state.assignment.heeded.exprs
     questions = {
@@ -57,6 +57,9 @@ def read_again(run: Runner) -> bool:
 
 def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
     """While Prometheus is down, a fault known only from alerts gets no ticket and no eviction."""
+    if not _may_turn_back(run.state):
+        _was_read_after_ticket(run, outcome)
+        return
     if outcome.result is Result.REFUSED and not any(is_node_fault(q.key) for q in questions):
         run.state.return_permit()
         node, fault = questions[0].node, questions[0].fault
@@ -68,6 +71,17 @@ def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         repair = Repair(run.now, sorted(asked.fault for asked in questions))
         transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
+
+
+def _was_read_after_ticket(run: Runner, outcome: Outcome) -> None:
+    """The ticket stands, and the jobs stay for as long as the fault is seen to be gone."""
+    state = run.state
+    if outcome.result is Result.DONE:
+        state.return_permit()
+        state.enter(Phase.QUEUED, Reason("FaultCleared", node=state.assignment.node))
+        run.wait("time", run.now + _LOOK_AGAIN_AFTER, "Read the fault again")
+    else:
+        state.read_again_at = run.now
 
 
 def _disrupts(step: Step | None) -> bool:

@@ -141,3 +141,18 @@ def test_a_fault_that_is_not_due_does_not_revive_one_that_readings_have_shown_go
     assert (flow.doing, flow.progress.reason.code) == ([], "AwaitingResolve")
     flow.assign(not_due=[])
     assert flow.doing == ["verify"]
+
+
+@pytest.mark.parametrize("result", [Result.DONE, Result.FAILED, Result.REFUSED])
+def test_a_drain_long_after_the_ticket_waits_only_if_readings_show_the_fault_gone(result):
+    flow = reads(Workflow(ISOLATE, due=LEVEL, permit=0), gone=False)
+    flow.wait(DAY)
+    flow.assign(permit=1)
+    flow.end("readAgain", result)
+    if result is Result.DONE:
+        assert (flow.doing, flow.progress.reason.code) == ([], "FaultCleared")
+        assert flow.progress.returned_permit == 1
+        flow.wait(DAY)
+        flow.assign(permit=2)
+        reads(flow, gone=False)
+    assert flow.doing == ["drain"]
