@@ -211,6 +211,9 @@ class Workflow:
     def _finish(self, activity, *outcome):
         command = self._activities.pop(activity.command.id).command
         self.tell(ActivityEnded(command.id, ACTIVITIES[command.name], command.input, *outcome))
+        if command.local and self._random.random() < 0.7:
+            # Its result is mostly decided on in the same workflow task.
+            self.catch_up()
 
     def _end_run(self):
         self._run += 1
