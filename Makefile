@@ -5,7 +5,7 @@ IMAGE ?= nodeward
 BUILDER ?= $(shell for one in docker podman buildah; do \
 	$$one info >/dev/null 2>&1 && echo $$one && break; done)
 
-.PHONY: demo test test-slow test-vm image chaos fuzz bench histories reference lint format install
+.PHONY: demo test test-slow test-vm image chaos simulate fuzz bench histories reference lint format install
 
 demo: .venv/runtime
 	$(BIN)/nodeward demo $(ARGS)
@@ -31,6 +31,9 @@ chaos: install
 
 fuzz: install
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+simulate: install
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
