@@ -99,7 +99,6 @@ def with_extras(show=OperatorService.show):
 def as_live(policies, config):
     """Give a world's policies what the server asks of `LivePolicies`."""
     policies.refused, policies.config = "", Config.model_validate(config)
-    policies.of, policies.all_specs = lambda _: policies, [*policies.specs.values()]
 
 
 class Site:
