@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from nodeward.cli import demo, history, installation, operating, rehearse, report, rollouts
+from nodeward.cli.help import Commands
 
 app = typer.Typer(
     help="Cordons, drains, reboots and verifies faulty GPU nodes, within budgets.",
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
@@ -21,7 +23,9 @@ for command in operating.COMMANDS:
     app.command(rich_help_panel="Operate it")(command)
 app.command(rich_help_panel="Operate it")(history.history)
 app.command(rich_help_panel="Operate it")(report.report)
-rollout = typer.Typer(help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True)
+rollout = typer.Typer(
+    cls=Commands, help="Run a runbook on many nodes, a few at a time.", no_args_is_help=True
+)
 for command in rollouts.COMMANDS:
     rollout.command()(command)
 app.add_typer(rollout, name="rollout", rich_help_panel="Operate it")

@@ -49,7 +49,9 @@ class Call:
             display.show(render(data))
 
     def command(self, verb: str, node: str, selector: str, *, yes: bool, **more: str) -> NoReturn:
-        if node or not selector:
+        if bool(node) == bool(selector):
+            raise typer.BadParameter("Give either a node or a selector.")
+        if node:
             self.finish(self.post("commands", verb=verb, node=node, selector=selector, **more))
         nodes = self.engine.selection(selector, verb)
         confirm_nodes(verb, nodes, yes=yes)

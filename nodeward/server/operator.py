@@ -88,6 +88,9 @@ class OperatorService:
         self._access, self._policies = Access(clusters, policies, caller), policies
         self.rollouts = RolloutService(self._access)
 
+    def for_caller(self, caller: Caller) -> "OperatorService":
+        return OperatorService(self._access.whole_fleet, self._policies, caller)
+
     def selection(self, selector: str, action: str) -> list[str]:
         with self._access.to(action) as clusters:
             return [f"{c.name}/{n}" for c, nodes in select_nodes(clusters, selector) for n in nodes]
@@ -127,8 +130,9 @@ class OperatorService:
                 chosen = select_nodes(clusters, body.selector)
             else:
                 chosen = find_nodes(clusters, body.nodes or [body.node or ""])
-        replies = []
+        replies, places = [], self._access.places()
         for cluster, nodes in chosen:
+            releasable = places.get(Verb.RELEASE, {}).get(cluster.name)
             asked = Request(
                 body.verb,
                 nodes,
@@ -140,6 +144,9 @@ class OperatorService:
                 body.turn,
                 body.reason,
                 check=body.check or "",
+                must_verify=[n for n in nodes if not (releasable and releasable.has_node(n))]
+                if body.verb is Verb.REPAIRED
+                else [],
             )
             replies += [
                 Reply(

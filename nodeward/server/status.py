@@ -13,7 +13,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from nodeward.adapters.cautions import cautions, nobody_is_told
+from nodeward.adapters.cautions import cautions, nobody_is_told, slack_has_no_admin
 from nodeward.adapters.temporal.replica import Glance, Patience
 from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.model.fields import format_duration
@@ -137,6 +137,8 @@ async def _overview(
     settings = {one.name: one for one in policies.config.clusters}
     for cluster in clusters:
         whole.warnings += cluster.survey("cautions", partial(cautions, settings[cluster.name]))
+    if any(pool.stopped_with_all for pool in whole.pools):
+        whole.warnings += slack_has_no_admin(policies.config)
     whole.warnings = [*dict.fromkeys([*whole.warnings, *nobody_is_told(policies.config)])]
     return whole, boards
 

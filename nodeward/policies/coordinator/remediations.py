@@ -88,7 +88,9 @@ def lost(state: State, node: str, incident_id: str, now: float) -> None:
     if incident.progress:
         keep_counts(incident)
         ticket, filing = incident.progress.ticket, incident.progress.filing
-        incident.progress = Progress(node, incident.id, Phase.ABORTED, ticket=ticket, filing=filing)
+        # This is shown only once a command has asked for a new workflow.
+        starting = Phase.QUEUED, Reason("RemediationStarting")
+        incident.progress = Progress(node, incident.id, *starting, ticket=ticket, filing=filing)
     if not incident.commands:
         incident.abort(incident.aborted_by or "whoever ended its workflow in Temporal")
 
@@ -117,15 +119,12 @@ def progressed(state: State, progress: Progress, now: float) -> None:
     check_results.heard(state, incident, progress.checked, now)
     planned.note_failure(state, incident, now)
     if progress.phase is Phase.CLOSED:
+        outcome = progress.outcome or Reason("Over")
         released = incident.last_command if incident.is_being_released else None
-        close(
-            state,
-            incident,
-            progress.repair or Repair(now, []),
-            progress.outcome or Reason("Over"),
-            now,
-            released.by if released else "",
-        )
+        by = released.by if released else ""
+        # A later command may have come too late to stop the release.
+        by = outcome.params["by"] if outcome.code == "ReleasedUnverified" else by
+        close(state, incident, progress.repair or Repair(now, []), outcome, now, by)
 
 
 def _assignment(state: State, incident: Incident, now: float) -> Assignment:

@@ -70,7 +70,7 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
         transitions.verification_failed(
             state, Reason("StillFiring", evidence=[*map(str, due)]), now
         )
-    elif state.second_look and state.unexplained and not (state.committed or state.fatal):
+    elif rechecks.has_returned(state):
         state.repair, state.second_look, state.was_rechecked = None, False, False
         transitions.go_back(
             state, (state.runbook or HEAL).after_cordon, Reason("FaultReturned"), now
@@ -140,6 +140,9 @@ def _apply_command(state: RemediationState, command: Command, now: float) -> Non
     if command.verb in (Verb.APPROVE, Verb.DENY):
         approvals.apply_answer(state, command, now)
         return
+    if state.released_by:
+        # The release is taken back, and it was all that stood in for a verification.
+        state.follow(*RETURN_TO_SERVICE)
     state.aborted, state.released_by, state.approved_until = False, "", {}
     state.setbacks, by, why = 0, command.by, command.why
     state.was_rechecked |= command.verb is Verb.RELEASE
