@@ -28,14 +28,20 @@ class Cluster:
             {"maxHealConcurrency": slots, "maxHealNodesPerHour": per_hour}
         )
         self.setup = Setup(
-            has_metrics=True, remedies=[*RESTARTS], limits=limits, has_gangs=random.random() < 0.3
+            has_metrics=True,
+            remedies=[*RESTARTS],
+            limits=limits,
+            has_gangs=random.random() < 0.3,
+            fleet=world.fleet and world.fleet.rules,
         )
         self.log("", "cluster", {n: m.rack for n, m in self.machines.items()}, slots, per_hour)
+        if world.fleet:
+            self.log("", "fleet", *world.fleet.limits)
         self.rules = random.choice(MENU)
         self.log("", "policy", self.rules)
         # The services that are down, and the nodes on which a cordon raises an exception.
         self.down, self.unwritable, self.switch = set(), set(), ""
-        self.coordinator = CoordinatorWorkflow(self, world.pace)
+        self.coordinator = CoordinatorWorkflow(self)
         self.remediations, self.people = {}, People(self)
         self.worker = Worker(self)
         self.coordinator.wake()

@@ -91,7 +91,7 @@ def judge(lines):
     judges, offences, counts = {}, [], Counter()
     for line in lines:
         if line.what == "cluster":
-            judges[line.cluster] = _Judge(offences, counts, *line.details)
+            judges[line.cluster] = _Judge(judges.values(), offences, counts, *line.details)
         elif read := _READERS.get(line.what):
             its = judges[line.cluster]
             its.line = line
@@ -102,8 +102,12 @@ def judge(lines):
 class _Judge:
     """For one cluster. Each method `on_x` reads the lines of the kind x."""
 
-    def __init__(self, offences, counts, racks, most_slots, most_per_hour):
+    def __init__(self, fleet, offences, counts, racks, most_slots, most_per_hour):
         self._offences, self._counts, self.line = offences, counts, None
+        # Every cluster's judge, and the fleet's limits: slots, heals in an hour, faulty nodes.
+        self._fleet, self._fleet_limits = fleet, (inf, inf, inf)
+        # When the breaker last began to count anew, or may have.
+        self._counts_since = -inf
         self.nodes = {name: _Node(rack) for name, rack in racks.items()}
         self._most_slots, self._most_per_hour = most_slots or inf, most_per_hour or inf
         # Each policy with the time at which it was replaced.
@@ -131,7 +135,13 @@ class _Judge:
 
     def on_policy(self, _, rules):
         self._policies += [(self._rules, self._at)] * bool(self._rules)
-        self._rules = rules
+        self._rules, self._counts_since = rules, self._at
+
+    def on_fleet(self, _, *limits):
+        self._fleet_limits = limits
+
+    def on_clock_jumped(self, *_):
+        self._counts_since = self._at
 
     def on_down(self, _, service, is_down):
         self._outage = self._at
@@ -215,6 +225,7 @@ class _Judge:
 
     def on_paused(self, _, is_paused):
         self._paused = min(self._paused, self._at) if is_paused else inf
+        self._counts_since = self._counts_since if is_paused else self._at + SETTLE
 
     def on_rollout(self, _, verb, nodes):
         self._in_rollouts |= {*nodes} if verb == "start" else set()
@@ -275,6 +286,10 @@ class _Judge:
         in_rack = sum(self.nodes[name].rack == node.rack for name in slots)
         has_slot = len(slots) <= min(rules.slots, self._most_slots) and in_rack <= rules.rack_slots
         self._require(has_slot, 2, f"too many nodes have a permit: {' '.join(slots)}")
+        in_fleet = sum(len(one._slots) for one in self._fleet)
+        self._require(in_fleet <= self._fleet_limits[0], 2, f"{in_fleet} permits in the fleet")
+        is_cut_off = "fleet" in self._down and self._outage < self._at - SETTLE
+        self._require(not is_cut_off, 2, "a permit while the fleet cannot be reached")
         if incident not in self._charged and _PLANNED.isdisjoint(faults):
             self._charged.add(incident)
             # Heals that have left their window stay out of it if the clock goes back.
@@ -283,6 +298,8 @@ class _Judge:
             most = min(rules.per_hour, self._most_per_hour)
             self._require(in_hour <= most, 2, f"{in_hour} heals in an hour")
             self._require(len(self._heals) <= rules.per_day, 2, f"{len(self._heals)} in a day")
+            in_hour = sum(at > now - HOUR for one in self._fleet for at in one._heals)
+            self._require(in_hour <= self._fleet_limits[1], 2, f"{in_hour} fleet heals in an hour")
 
     def on_permit_delivered(self, node):
         is_late = self._at > max(node.untold, self._outage) + 4 * SETTLE
@@ -439,6 +456,7 @@ class _Judge:
             self._require(not is_hit, 11, "another node's error has stopped it", name)
         if self._outage > self._at - SETTLE:
             return
+        self._check_breakers(screen)
         for service in ("watch", "Prometheus"):
             if service in self._down:
                 says_so = any(service in warning for warning in screen.warnings)
@@ -447,9 +465,38 @@ class _Judge:
         for name, node in self.nodes.items() if "watch" not in self._down else ():
             self._check_shown(name, node, screen.nodes.get(name))
 
+    def _check_breakers(self, screen):
+        here = self._in_storm(self._at)
+        self._require(here <= self._rules.most_faulted or screen.tripped, 2, "no breaker trips")
+        if here and "fleet" not in self._down:
+            in_fleet = sum(
+                one._in_storm(self._at) for one in self._fleet if "fleet" not in one._down
+            )
+            is_kept = in_fleet <= self._fleet_limits[2] or screen.tripped
+            self._require(is_kept, 2, "the fleet's breaker does not trip")
+
+    def _in_storm(self, at):
+        """How many nodes a breaker has certainly counted by then, and is still counting."""
+        first, last = at - log.BREAKER_WITHIN + RACE, at - 2 * SETTLE
+        is_blind = {"worker", "watch"} & {*self._down} or self._outage > first
+        if is_blind or self._rules.dry_run or self._counts_since > first:
+            return 0
+        return sum(
+            any(
+                first < fault.began.elapsed <= fault.accepted < last
+                and fault.alert
+                and fault.kind in self._rules.acts_on
+                for fault in node.faults.values()
+            )
+            for node in self.nodes.values()
+            if not (node.commands or node.is_poisoned or node.hold)
+        )
+
     def _check_shown(self, name, node, shown):
         if node.hold and node.is_cordoned and node.hold.began.elapsed < self._at - SETTLE:
             self._require(shown, 8, "it is held, and not listed", name)
+        if shown and shown.reason == "WaitsForFleet" and node.changed < self._at - SETTLE:
+            self._require(node.hold, 11, "its cordon waits for the fleet", name)
         for fault in node.faults.values():
             if not (fault.alert and fault.ended == inf and fault.accepted < self._at - SETTLE):
                 continue

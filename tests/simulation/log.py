@@ -43,6 +43,7 @@ class Rules(NamedTuple):
 
 # These are the same in every policy.
 STABLE_FOR, APPROVAL_LASTS, REMIND_EVERY, DRAIN_FOR, DEAD_FOR = 10, 600, 1800, 60, 180
+BREAKER_WITHIN = 120
 # How long an evicted pod has to shut down.
 POD_GRACE = 5
 # An exception that the world has caused says this.

@@ -20,7 +20,9 @@ class Monitor:
                 inventory.put(machine.name, machine.node)
         served = [SimpleNamespace(name=n, label_value=n, node_names=None) for n in inventories]
         config = SimpleNamespace(node_labels=["node"], clusters=served)
-        self._router = Router(inventories, config, SimpleNamespace(specs={}))
+        no_matchers = SimpleNamespace(specs={})
+        policies = SimpleNamespace(all_specs=[], of=lambda _: no_matchers)
+        self._router = Router(inventories, config, policies)
 
     def fire(self, faults):
         """One webhook, for these pairs of a machine and its fault."""

@@ -48,6 +48,12 @@ class People:
                 self.ask(random.choice([Verb.RETRY, Verb.RETRY, Verb.RELEASE, Verb.REPAIRED]), node)
         return screen
 
+    def tidy_up(self):
+        for machine in self._cluster.machines.values():
+            if machine.node.cordoned and not machine.node.hold:
+                self.cordon(machine, False)
+        return self.look(diligent=True)
+
     def meddle(self, machine):
         """Do anything at all to this node, without looking."""
         luck, random = self._random.random(), self._random

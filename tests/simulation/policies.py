@@ -58,7 +58,7 @@ def spec_of(rules):
                 "maxUnavailable": str(rules.most_out),
                 "topology": [{"label": "rack", "maxHealConcurrency": rules.rack_slots}],
             },
-            "breaker": {"maxFaulted": str(rules.most_faulted), "within": "2m"},
+            "breaker": {"maxFaulted": str(rules.most_faulted), "within": f"{log.BREAKER_WITHIN}s"},
             "approve": rules.approve,
             "plannedWork": {"approve": rules.approve},
             "repeatOffender": {"incidents": 4},

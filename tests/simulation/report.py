@@ -15,7 +15,7 @@ _GROUPS = {
     "Of the faults": ("ended in service", "ended while held"),
     "The engine's work": (
         *("decisions", "cordons", "permits", "evictions", "reboots", "powerCycles", "actions"),
-        *("verified releases", "tickets", "alarms"),
+        *("verified releases", "tickets", "alarms", "reports to the fleet"),
     ),
     "Its troubles": (
         *("crashes", "decisions lost", "decisions lost after a cordon", "states reloaded"),

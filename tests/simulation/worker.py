@@ -68,6 +68,7 @@ class Worker:
             "withdrawReboot": reboot.withdraw,
             "verify": verify.verify,
             "uncordon": verify.uncordon,
+            "reportToFleet": lambda report: cluster.world.fleet.report(self, report),
             "postTicket": self._post_ticket,
             "collectEvidence": _giving(DiagnosticBundle(0)),
             "cleanUp": _giving(Outcome(Result.DONE)),

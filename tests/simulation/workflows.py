@@ -43,12 +43,12 @@ class Workflow:
 
     # How much likelier a decision is to be lost than a call is to go wrong.
     _RISK = 1
+    # How long events gather before a decision.
+    _pace = 0.01
 
-    def __init__(self, cluster, node, machine, schema, pace):
+    def __init__(self, cluster, node, machine, schema):
         self._cluster, self._node, self.machine, self._schema = cluster, node, machine, schema
         self._world, self._clock, self._random = cluster.world, cluster.clock, cluster.random
-        # How long events gather before a decision.
-        self._pace = pace
         self._recording, self._events, self._activities = None, [RunStarted()], {}
         self._run, self._next_decision, self._is_losing, self.is_over = 0, None, False, False
 
@@ -243,9 +243,13 @@ class CoordinatorWorkflow(Workflow):
     # Few of its decisions have a cordon, and those are the ones worth losing.
     _RISK = 4
 
-    def __init__(self, cluster, pace):
+    def __init__(self, cluster):
         state = coordinator_state.State(cluster.name, records_begin=cluster.clock.now)
-        super().__init__(cluster, "", Coordinator(state), coordinator_state.SCHEMA, pace)
+        super().__init__(cluster, "", Coordinator(state), coordinator_state.SCHEMA)
+
+    @property
+    def _pace(self):
+        return self._world.pace
 
     def _decide(self, events):
         return self.machine.decide(events, self._cluster.worker.nodes.view(), self._clock.now)
@@ -284,7 +288,7 @@ class CoordinatorWorkflow(Workflow):
 class RemediationWorkflow(Workflow):
     def __init__(self, cluster, assignment):
         machine = Remediation(new_remediation(assignment))
-        super().__init__(cluster, assignment.node, machine, remediation_state.SCHEMA, 0.01)
+        super().__init__(cluster, assignment.node, machine, remediation_state.SCHEMA)
         self._returned = 0
 
     def end(self):

@@ -11,6 +11,7 @@ from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.matching.alerts import Alert
 from tests.simulation.clock import Clock
 from tests.simulation.cluster import Cluster
+from tests.simulation.fleet import Fleet
 from tests.simulation.log import DEAD, HOT, LINK, LOST, NOISE, PAGES, POISON, REMIND_EVERY, XID
 from tests.simulation.machines import HANDS, POWER_CYCLE, REBOOT
 from tests.simulation.monitor import Monitor
@@ -40,6 +41,9 @@ class World:
         # The chance that a call or a decision goes wrong, and how long events gather for one.
         self.trouble = random.choice([0.003, 0.01, 0.01, 0.03])
         self.pace = random.choice([0.01, 5, 10, 15, 20, 20, 20, 20])
+        self._names = [*"abc"[: random.choice([1, 1, 2, 3])]]
+        has_fleet = len(self._names) > 1 and random.random() < 0.6
+        self.fleet = Fleet(self, self._names) if has_fleet else None
         self._is_calm, self._faults, self.monitor = False, 0, None
 
     def happens(self, chance, counted_as=""):
@@ -54,7 +58,7 @@ class World:
         logging.disable()
         try:
             with self.clock.running(), suppress(StuckError):
-                for name in "abc"[: self.random.choice([1, 1, 2, 3])]:
+                for name in self._names:
                     self.clusters[name] = Cluster(self, name)
                 self.monitor = Monitor(self)
                 self._make_trouble()
@@ -90,7 +94,7 @@ class World:
         self.clock.run_for(200)
 
     def _keep_silent(self):
-        self._is_calm, self.trouble = True, 0.0
+        self._is_calm, self.trouble, self.pace = True, 0.0, 20
         self.clock.run_for(_LONGEST_OUTAGE + 1)
         for cluster in self.clusters.values():
             cluster.log("", "silence")
@@ -106,15 +110,15 @@ class World:
                 cluster.edit_policy(cluster.rules._replace(dry_run=False))
             for machine in cluster.machines.values():
                 cluster.people.repair(machine)
-        for cluster in self.clusters.values():
-            for visit in range(100):
-                self.clock.run_for(min(120 + 30 * visit**2, 7200) if visit % 4 == 3 else 120)
-                for machine in cluster.machines.values():
-                    if machine.node.cordoned and not machine.node.hold:
-                        cluster.people.cordon(machine, False)
-                screen = cluster.people.look(diligent=True)
-                if not (screen.open_rollouts or any(map(_is_open, screen.nodes.values()))):
-                    break
+        for visit in range(1, 200):
+            if visit % 8 == 0:
+                # Some nodes wait for the next day's budget.
+                self._jump_by(86400)
+            self.clock.run_for(120)
+            screens = {cluster: cluster.people.tidy_up() for cluster in self.clusters.values()}
+            if all(map(_is_done, screens.values())):
+                break
+        for cluster, screen in screens.items():
             cluster.log("", "end", screen)
 
     def _fail(self, faults):
@@ -152,6 +156,8 @@ class World:
         hit = self.clusters.values() if self.random.random() < 0.5 else [cluster]
         self.counts["storms"] += 1
         self._fail([(m, kind, HANDS, lasts) for one in hit for m in one.machines.values()])
+        for one in hit:
+            self.clock.after(100, one.show)
 
     def _repeat(self, cluster):
         for machine in cluster.machines.values():
@@ -178,10 +184,12 @@ class World:
             self.clock.after(self.random.uniform(30, 600), set_mute, False)
 
     def _outage(self, cluster):
-        service = self.random.choice(_SERVICES)
+        service = self.random.choice([*_SERVICES, *["fleet"] * 4 * bool(self.fleet)])
+        lasts, is_for_all = self.random.uniform(5, 200), self.random.random() < 0.3
         self.counts["outages"] += 1
-        cluster.set_down(service, True)
-        self.clock.after(self.random.uniform(5, 200), cluster.set_down, service, False)
+        for one in self.clusters.values() if is_for_all else [cluster]:
+            one.set_down(service, True)
+            self.clock.after(lasts, one.set_down, service, False)
 
     def _bad_node(self, cluster):
         """The engine's code raises an exception for one node: as it decides, or as it cordons."""
@@ -195,15 +203,19 @@ class World:
             self._fail([(machine, LINK, REBOOT, inf)])
 
     def _jump(self, _):
-        seconds = self.random.choice([-20, -2, 2, 60, 3599, 86400])
-        self.clock.offset += seconds
         self.counts["clock jumps"] += 1
+        self._jump_by(self.random.choice([-20, -2, 2, 60, 3599, 86400]))
+
+    def _jump_by(self, seconds):
+        self.clock.offset += seconds
         for cluster in self.clusters.values():
             cluster.log("", "clock jumped", seconds)
+            cluster.coordinator.wake()
 
     def _meddle(self, cluster):
         cluster.people.meddle(self.random.choice(cluster.troubled + self._some(cluster, 2)))
 
 
-def _is_open(shown):
-    return shown.phase != "reported"
+def _is_done(screen):
+    is_reported = (shown.phase == "reported" for shown in screen.nodes.values())
+    return all(is_reported) and not screen.open_rollouts
