@@ -32,10 +32,7 @@ class Engine:
     def __init__(self):
         self._site = Site(LiveWorld(3), webhookToken="for-alerts")
         self._first, workflows = self._site.world, self._site.workflows
-        policies = self._first.policies
-        vars(policies).update(
-            of=lambda _: policies, all_specs=[*policies.specs.values()], of_clusters={}
-        )
+        self._first.policies.of_clusters = {}
         for name in ("request", "change_rollout", "pause"):
             setattr(workflows, name, _sent(getattr(workflows, name)))
         workflows.store, workflows.has_run = _sent(self._store), self._has_run
