@@ -1,7 +1,7 @@
 """No job is evicted, and no ticket opened, for a fault that has passed while the node waited."""
 
 from nodeward.model.fields import MINUTE
-from nodeward.model.incidents import Phase, Question, Repair
+from nodeward.model.incidents import Evidence, Phase, Question, Repair
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, worst
 from nodeward.policies.matching.node_faults import is_node_fault
@@ -40,7 +40,8 @@ def needs_less(state: RemediationState) -> bool:
 
 def read_again(run: Runner) -> bool:
     """Start a fresh reading, if one is due. An event such as an Xid cannot be read again."""
-    state, evidence = run.state, run.state.assignment.evidence
+    state = run.state
+    evidence = [e for e in state.assignment.evidence if not _is_cleared_by_boot(state, e)]
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
     if is_fresh or state.was_rechecked or not evidence or any(e.latched for e in evidence):
         return False
@@ -69,7 +70,8 @@ def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
         return
     run.state.read_again_at = run.now
     if outcome.result is Result.DONE:
-        repair = Repair(run.now, sorted(asked.fault for asked in questions))
+        cleared = (e for e in run.state.assignment.evidence if _is_cleared_by_boot(run.state, e))
+        repair = Repair(run.now, sorted({one.fault for one in (*questions, *cleared)}))
         transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
 
 
@@ -82,6 +84,11 @@ def _was_read_after_ticket(run: Runner, outcome: Outcome) -> None:
         run.wait("time", run.now + _LOOK_AGAIN_AFTER, "Read the fault again")
     else:
         state.read_again_at = run.now
+
+
+def _is_cleared_by_boot(state: RemediationState, evidence: Evidence) -> bool:
+    is_earlier = bool(evidence.xid) and evidence.since < state.assignment.booted_at
+    return is_earlier and not state.runbooks[evidence.fault].fatal
 
 
 def _disrupts(step: Step | None) -> bool:

@@ -10,7 +10,7 @@ from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
 from nodeward.policies.remediation.activities import Result
 from tests.builders import LOST, NVLINK
-from tests.policies.remediation.workflow import Workflow, seen
+from tests.policies.remediation.workflow import START, Workflow, seen
 
 LEVEL = [replace(seen(LOST), latched=False)]
 PAUSED = Reason("PoolPaused", pool="gpu")
@@ -156,3 +156,12 @@ def test_a_drain_long_after_the_ticket_waits_only_if_readings_show_the_fault_gon
         flow.assign(permit=2)
         reads(flow, gone=False)
     assert flow.doing == ["drain"]
+
+
+@pytest.mark.parametrize(("runbook", "doing"), [(HEAL, "verify"), (ISOLATE, "drain")])
+def test_an_xid_that_a_boot_has_cleared_keeps_no_other_fault_from_being_read(runbook, doing):
+    due = [*LEVEL, replace(seen(NVLINK), xid="119")]
+    flow = Workflow(due=due, runbooks={LOST: ISOLATE, NVLINK: runbook}, booted_at=START + 0.5)
+    if runbook is HEAL:
+        reads(flow, gone=True)
+    assert flow.doing == [doing]
