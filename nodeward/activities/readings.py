@@ -154,7 +154,13 @@ class ReadingActivities:
             return (await self._of_the_host(metrics, asked, 0.0)).explain_away(asked.fault)
         about = metrics, asked.node, [asked.fault], 0.0
         then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
-        return (await self._read(*about)).explain_away(asked.fault, then)
+        now = await self._read(*about)
+        if now.explain_away(asked.fault, then):
+            return True
+        if not 0 < asked.began < asked.since - _ALERTS_LAG / 2:
+            return False
+        at_first = await self._read(*about, at=asked.began + _ALERTS_LAG / 2, back=_ALERTS_LAG)
+        return now.explain_away(asked.fault, at_first)
 
     async def _of_the_host(self, metrics: Metrics, asked: Question, since: float) -> HostReadings:
         raised, exprs = {asked.fault: asked.since}, {asked.fault: asked.expr}

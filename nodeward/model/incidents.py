@@ -104,6 +104,8 @@ class Question:
     since: float
     # The PromQL of a policy's own type.
     expr: str = ""
+    # When the alert began. That is long before `since` if it had to wait for a worker.
+    began: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

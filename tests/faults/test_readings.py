@@ -317,3 +317,19 @@ async def test_an_old_alert_is_not_dismissed_because_prometheus_is_down(is_down)
     assert (await readings.read_again(asked)).result == ("refused" if is_down else "unknown")
     with pytest.raises(ServiceError) if is_down else nullcontext():
         assert await readings.confirm(asked) == []
+
+
+@pytest.mark.parametrize(("hot_for", "result"), [(60, "done"), (0, "failed"), (9000, "failed")])
+async def test_an_alert_that_waited_for_a_worker_is_compared_with_its_start(hot_for, result):
+    now = time.time()
+    began = now - 3600
+
+    class Store:
+        async def series(self, node, metrics, start, end):
+            times = range(int(start), int(end), 20)
+            return [
+                series("GPU_TEMP", *((t, 99 if 0 < t - began < hot_for else 40) for t in times))
+            ]
+
+    asked = Question("key", "node", HOT, now - 60, began=began)
+    assert (await ReadingActivities(Store()).read_again([asked])).result == result

@@ -49,7 +49,7 @@ def read_again(run: Runner) -> bool:
         return False
     node, exprs = state.assignment.node, state.assignment.heeded.exprs
     questions = {
-        e.fault: Question(e.key, node, e.fault, e.received, exprs.get(e.fault, ""))
+        e.fault: Question(e.key, node, e.fault, e.received, exprs.get(e.fault, ""), e.since)
         for e in evidence
     }
     run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
