@@ -124,11 +124,9 @@ def test_the_judge_finds_a_planted_bug(monkeypatch, name):
     broken = (
         one for one in map(simulate, range(1, 81)) if promise in (o.promise for o in one.offences)
     )
-    assert (outcome := next(broken, None))
+    outcome = next(broken, None)
+    assert outcome
     assert f"--seed {outcome.seed}" in describe(outcome)
     assert outcome.timeline
-    print(
-        "found by seed", outcome.seed, [o.what for o in outcome.offences if o.promise == promise][0]
-    )
     monkeypatch.undo()
     assert not simulate(outcome.seed).offences
