@@ -71,7 +71,7 @@ def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
     run.state.read_again_at = run.now
     if outcome.result is Result.DONE:
         cleared = (e for e in run.state.assignment.evidence if _is_cleared_by_boot(run.state, e))
-        repair = Repair(run.now, sorted({one.fault for one in (*questions, *cleared)}))
+        repair = Repair(run.now, sorted({q.fault for q in questions} | {e.fault for e in cleared}))
         transitions.verify_first(run.state, repair, Reason("ReadingsShowFaultGone"), run.now)
 
 
