@@ -41,8 +41,15 @@ _MOST_REMEMBERED = 200_000
 _MOST_WAITING = 100_000
 # Temporal refuses signals past 10,000, and ends a workflow whose history reaches 50 MiB.
 _MOST_EVENTS, _MOST_BYTES = 8000, 12 * 2**20
+# A resolve can spare a job, so resolves are taken for longer than faults are.
+_MOST_EVENTS_FOR_RESOLVES, _MOST_BYTES_FOR_RESOLVES = 9000, 20 * 2**20
+_MOST_WAITING_FOR_RESOLVES = 150_000
 _MEASURE_EVERY = 2000
 _COST_OF_A_SIGNAL = 10
+
+
+class _NoRoomError(ServiceError):
+    pass
 
 
 @dataclass
@@ -139,7 +146,10 @@ class Receiver:
                 if self._waiting >= _MOST_WAITING:
                     intake.error = ServiceError("Too many alerts came at once. Send them again.")
                     intake.cut_short = True
-                    return
+                    if self._waiting >= _MOST_WAITING_FOR_RESOLVES:
+                        return
+                    if incoming.firing:
+                        continue
                 await self._forget_if_lost(incoming.key, intake)
                 try:
                     self._take(incoming, intake)
@@ -217,9 +227,19 @@ class Receiver:
         # One name for all the parts lets the breaker judge the whole.
         awaits_more = intake.cut_short and bool(alerts)
         name = uuid.uuid4().hex[:8] if awaits_more or len(batches) > 1 else ""
-        for batch in batches:
+        for number, batch in enumerate(batches):
             batch.webhook, batch.more_to_come = name, awaits_more or batch is not batches[-1]
-            await self._send(cluster, batch)
+            try:
+                await self._send(cluster, batch)
+            except _NoRoomError:
+                await self._store_resolves(cluster, alerts[number * _BATCH :])
+                raise
+
+    async def _store_resolves(self, cluster: Cluster, alerts: list[Alert]) -> None:
+        firing = {alert.key for alert in alerts if alert.firing}
+        resolves = [alert for alert in alerts if alert.key not in firing]
+        for at in range(0, len(resolves), _BATCH):
+            await self._send(cluster, Batch(resolves[at : at + _BATCH]))
 
     async def _store_heartbeats(self, webhook: Webhook, intake: _Intake) -> None:
         """They go last, so that no fault waits for another cluster's heartbeat."""
@@ -233,7 +253,7 @@ class Receiver:
         batch.refused = dict(self._refused)
         with as_service_error():
             async with asyncio.timeout(_STORE_A_BATCH_WITHIN):
-                await self._make_room(cluster, len(batch.alerts) + len(batch.unmatched))
+                await self._make_room(cluster, batch)
                 run = await cluster.workflows.store(batch)
         self._refused = dict(self._refused.items() - batch.refused.items())
         for alert in (*batch.alerts, *(one.alert for one in batch.unmatched)):
@@ -242,14 +262,20 @@ class Receiver:
         while len(self._stored) > _MOST_REMEMBERED:
             self._stored.popitem(last=False)
 
-    async def _make_room(self, cluster: Cluster, alerts: int) -> None:
+    async def _make_room(self, cluster: Cluster, batch: Batch) -> None:
         """With no worker, nothing empties the coordinator's history. Stop before it overflows."""
-        self._unmeasured[cluster.name] += alerts + _COST_OF_A_SIGNAL
-        if self._unmeasured[cluster.name] >= _MEASURE_EVERY:
-            events, size = await cluster.workflows.backlog()
-            if events > _MOST_EVENTS or size > _MOST_BYTES:
-                raise ServiceError("Too many alerts are waiting in Temporal. Is a worker running?")
+        alerts = [*batch.alerts, *(one.alert for one in batch.unmatched)]
+        self._unmeasured[cluster.name] += len(alerts) + _COST_OF_A_SIGNAL
+        if self._unmeasured[cluster.name] < _MEASURE_EVERY:
+            return
+        events, size = await cluster.workflows.backlog()
+        if events <= _MOST_EVENTS and size <= _MOST_BYTES:
             self._unmeasured[cluster.name] = 0
+            return
+        only_resolves = alerts and not any(alert.firing for alert in alerts)
+        has_room = events <= _MOST_EVENTS_FOR_RESOLVES and size <= _MOST_BYTES_FOR_RESOLVES
+        if not (only_resolves and has_room):
+            raise _NoRoomError("Too many alerts are waiting in Temporal. Is a worker running?")
 
 
 def _each_node_first(alerts: list[Alert]) -> list[Alert]:

@@ -24,6 +24,7 @@ OPERATOR = {"Authorization": "Bearer for-people", "X-Nodeward-As": "on-call"}
 class Receiving:
     def __init__(self, nodes=2, specs=None, **cluster):
         self.inventory, self.batches, self.is_down = Inventory(), [], False
+        self.history = 0, 0
         for n in range(nodes):
             self.add(f"gpu-{n}", address=f"10.0.0.{n}")
         self.inventory.loaded.set()
@@ -56,7 +57,7 @@ class Receiving:
         return bool(self.batches)
 
     async def backlog(self):
-        return 0, 0
+        return self.history
 
     async def summary(self):
         raise ServiceError("No worker runs.")

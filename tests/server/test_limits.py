@@ -78,6 +78,30 @@ async def test_a_storm_with_no_room_gets_through_in_several_tries(monkeypatch):
     assert site.batches[0].more_to_come
 
 
+def faults_then_a_resolve(faults):
+    firing = [alert(LOST, node="gpu-0", gpu=str(number)) for number in range(faults)]
+    return [*firing, alert(LOST, node="gpu-1") | {"status": "resolved"}]
+
+
+async def test_a_resolve_is_taken_behind_more_faults_than_there_is_room_for(monkeypatch):
+    monkeypatch.setattr(receiver, "_MOST_WAITING", 3)
+    site = Receiving()
+    assert (await site.post(*faults_then_a_resolve(8))).status_code == 503
+    assert [one.firing for one in site.alerts] == [True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("history", "taken"),
+    [((8001, 0), ["gpu-1"]), ((0, 13 * MIB), ["gpu-1"]), ((9001, 0), []), ((0, 21 * MIB), [])],
+)
+async def test_a_history_too_long_for_faults_still_takes_resolves(monkeypatch, history, taken):
+    monkeypatch.setattr(receiver, "_MEASURE_EVERY", 1)
+    site = Receiving()
+    site.history = history
+    assert (await site.post(*faults_then_a_resolve(2))).status_code == 503
+    assert [one.node for one in site.alerts] == taken
+
+
 @pytest.mark.parametrize("size", [1, 7, 1500, MIB])
 async def test_where_the_chunks_end_makes_no_difference(size):
     sent = [alert(LOST, node=f"gpu-{n}") | {"annotations": {"summary": "显卡 🔥"}} for n in (0, 1)]
