@@ -11,8 +11,7 @@ from functools import partial
 
 from temporalio import workflow
 from temporalio.client import Client
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from nodeward import names
 from nodeward.activities.actions import ActionActivities
@@ -35,6 +34,7 @@ from nodeward.activities.node_cache import NodeCache
 from nodeward.activities.one_gpu import OneGpuActivities
 from nodeward.activities.owner_messages import OwnerActivities
 from nodeward.activities.paging import PagingActivities
+from nodeward.activities.progress import ProgressActivities
 from nodeward.activities.readings import ReadingActivities
 from nodeward.activities.reboot import RebootActivities
 from nodeward.activities.silences import SilenceActivities
@@ -68,11 +68,9 @@ from nodeward.workflows.remediation import RemediationWorkflow
 log = logging.getLogger(__name__)
 
 WORKFLOWS = [CoordinatorWorkflow, RemediationWorkflow, ArchiveWorkflow, JobOwnersWorkflow]
-# These modules hold no state of their own, and importing them for each run costs far more than
-# the run. The import contracts keep I/O out of the workflows instead.
-RUNNER = SandboxedWorkflowRunner(
-    restrictions=SandboxRestrictions.default.with_passthrough_modules("nodeward")
-)
+# The sandbox took a quarter of a busy worker's time. The import contracts keep I/O out of the
+# workflows instead, and their modules hold no state.
+RUNNER = UnsandboxedWorkflowRunner()
 
 _BOOT_TIMES_WITHIN = 3.0
 
@@ -213,6 +211,7 @@ def _worker(
             history.archive,
             history.store,
             history.find_strikes,
+            ProgressActivities(workflows.report).send,
             coordination.cordon,
             coordination.cordon_burst,
             coordination.deliver,

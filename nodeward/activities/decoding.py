@@ -32,7 +32,6 @@ _TYPES = {
     names.ALERTS: Batch,
     names.ANNOUNCEMENT: Announcement,
     names.PAUSE: Pause,
-    names.PROGRESS: Progress,
     names.ASSIGNMENT: Assignment,
     names.STEP_WAITS: StepWaits,
     protocol.SIGNAL_ENDED: SignalEnded,
@@ -66,7 +65,9 @@ def _decode(events: list[Event]) -> Iterator[Any]:
         elif event.kind not in _EMPTY:
             # Anyone can send a signal from the Temporal UI, and a bad one must not block the rest.
             try:
-                if kind := _TYPES.get(event.kind):
+                if event.kind == names.PROGRESS:
+                    yield from adapter(list[Progress]).validate_json(event.data)
+                elif kind := _TYPES.get(event.kind):
                     yield adapter(kind).validate_json(event.data)
                 elif old := migration().read_signal(event):
                     yield old

@@ -65,9 +65,9 @@ class SetTimer:
 
 @dataclass(frozen=True, slots=True)
 class Signal:
+    """A remediation's progress, for its coordinator."""
+
     number: int
-    workflow: str
-    name: str
     input: Any
     # A failure is always reported. With this, a success is too.
     confirm: bool = False

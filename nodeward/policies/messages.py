@@ -139,6 +139,11 @@ class Progress:
     # What was read of the faulty GPUs, for their history.
     bundle: DiagnosticBundle | None = field(default=None, compare=False)
 
+    @property
+    def at(self) -> float:
+        """About when it was sent."""
+        return self.number / 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

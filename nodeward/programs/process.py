@@ -58,13 +58,14 @@ class Process:
         argv: Sequence[object],
         folder: Path,
         environment: Mapping[str, str] | None = None,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
-        """Without `environment` the child gets a bare one: no credentials, proxies or settings."""
+        """Without `environment` the child gets a bare one, with nothing of ours but `settings`."""
         self.name, self.log = name, folder / f"{name}.log"
         self._argv, self._folder = [str(argument) for argument in argv], folder
         # Under a UID that has no name, Temporal starts only if USER is set.
         bare = {"PATH": os.defpath, "HOME": str(folder), "USER": "nodeward"}
-        self._environment = environment or bare
+        self._environment = {**(environment or bare), **(settings or {})}
         self._popen: subprocess.Popen[bytes] | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
 

@@ -12,6 +12,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy, SearchAttributeKey, SearchAttributeUpdate
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
+from nodeward import names
 from nodeward.model import protocol
 from nodeward.model.protocol import (
     CancelActivity,
@@ -27,6 +28,8 @@ from nodeward.model.protocol import (
 RETRY = RetryPolicy(
     initial_interval=timedelta(milliseconds=500), maximum_interval=timedelta(seconds=5)
 )
+# The state machine sends a progress again if it may not have arrived.
+_SEND_WITHIN = timedelta(seconds=10)
 
 
 class CommandRunner:
@@ -78,10 +81,14 @@ class CommandRunner:
         self._add_event(f"timer-{command.at}", Event(protocol.TIMER_FIRED, str(command.at)))
 
     async def _signal(self, command: Signal) -> None:
-        handle = workflow.get_external_workflow_handle(command.workflow)
         try:
-            await handle.signal(command.name, command.input)
-            delivered = True
+            delivered = await workflow.execute_activity(
+                names.SEND_PROGRESS,
+                command.input,
+                start_to_close_timeout=_SEND_WITHIN,
+                retry_policy=replace(RETRY, maximum_attempts=1),
+                summary="Tell the coordinator",
+            )
         except FailureError:
             delivered = False
         if command.confirm or not delivered:

@@ -16,8 +16,8 @@ from temporalio.exceptions import ActivityError
 from nodeward import names
 from nodeward.model.owner_notices import Delivery, OwnerNotice
 
-# The evictions of one namespace make one message.
-_GATHER_FOR = 1.0
+# The evictions of one namespace make one message, and its Events do not slow them down.
+_GATHER_FOR = 3.0
 
 
 @workflow.defn(name=names.TELL_OWNERS)

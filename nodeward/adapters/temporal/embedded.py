@@ -32,6 +32,8 @@ _TUNING = (
     # By default one query may wait for a decision, so `status` would crowd out a step's last check.
     "history.MaxBufferedQueryCount=100",
 )
+# Its heap is small, so by default it collects garbage very often.
+_GO_SETTINGS = {"GOGC": "300"}
 
 
 class TemporalServer:
@@ -53,7 +55,8 @@ class TemporalServer:
         arguments = [f"--{option}={value}" for option, value in options.items()]
         arguments += [f"--dynamic-config-value={value}" for value in (*_TUNING, *tuning)]
         arguments += ["--db-filename=temporal.db", "--sqlite-pragma=journal_mode=wal"]
-        self.process = Process("temporal", [program, "server", "start-dev", *arguments], folder)
+        command = [program, "server", "start-dev", *arguments]
+        self.process = Process("temporal", command, folder, settings=_GO_SETTINGS)
 
     async def start(self) -> None:
         self.process.start()

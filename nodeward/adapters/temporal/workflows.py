@@ -32,7 +32,7 @@ from nodeward.policies.coordinator.engines import Announcement
 from nodeward.policies.coordinator.finished import recent_records
 from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.coordinator.remediations import Delivery
-from nodeward.policies.messages import Answer, Request
+from nodeward.policies.messages import Answer, Progress, Request
 from nodeward.policies.remediation.state import SCHEMA, RemediationState
 from nodeward.views.models import PoolView, Status
 from nodeward.views.status import pool_views, status_of
@@ -67,6 +67,10 @@ class Workflows:
 
     async def pause(self, asked: Pause) -> None:
         await self._signal_coordinator(names.PAUSE, asked)
+
+    async def report(self, progress: list[Progress]) -> None:
+        with as_service_error():
+            await self._coordinator.signal(names.PROGRESS, progress, rpc_timeout=_TIMEOUT)
 
     async def request(self, asked: Request) -> list[Answer]:
         return await self._update(names.COMMAND, asked)

@@ -36,6 +36,7 @@ from nodeward.policies.notifications import outbox, paging, topics, updates
 _CORDONS_AT_ONCE, _A_BURST = 2000, 100
 _DELIVERIES_AT_ONCE, _RECHECKS_AT_ONCE = 32, 20
 _CHECK_SLOTS_EVERY, _CHECK_ALL_EVERY = 10.0, 5 * MINUTE
+_SLOT_CHECKS_A_SECOND = 10
 _ASK_AGAIN_AFTER = 2.0
 _WHEN_SENT = {
     updates.TASK: updates.updated,
@@ -186,6 +187,8 @@ class Coordinator:
         ):
             whom = listing([delivery.assignment.node for delivery in deliveries], most=3)
             out.start("deliver", activities.DELIVER, deliveries, f"Assignments for {whom}")
+        elif not (awaited or out.running("deliver")) and remediations.waits_to_start(state):
+            out.wake(out.now + remediations.BUSY_FOR, "Start more remediations")
         if state.setup.has_chat:
             topics.follow(state, out.now)
             updates.update_next(state, out)
@@ -244,9 +247,8 @@ class Coordinator:
             return
         state.full_check_at = state.full_check_at or now + _CHECK_ALL_EVERY
         with_slot = [incident for incident in running if incident.permit]
-        state.slot_check_at = (
-            (state.slot_check_at or now + _CHECK_SLOTS_EVERY) if with_slot else 0.0
-        )
+        every = max(_CHECK_SLOTS_EVERY, len(with_slot) / _SLOT_CHECKS_A_SECOND)
+        state.slot_check_at = (state.slot_check_at or now + every) if with_slot else 0.0
         due = min(state.full_check_at, state.slot_check_at or state.full_check_at)
         if due > now:
             out.wake(due, "Check that the remediations run")

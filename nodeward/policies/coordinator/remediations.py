@@ -15,6 +15,10 @@ from nodeward.policies.coordinator.state import State
 from nodeward.policies.matching.node_faults import heeded_by
 from nodeward.policies.messages import Assignment, Progress
 
+# More remediations than this at once make Temporal slower, until their heartbeats time out.
+_MOST_BUSY = 32
+BUSY_FOR = 3.0
+
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
@@ -38,12 +42,25 @@ def take_deliveries(
         return deliveries
     waiting = [i for i in _unsent(state) if i.node in state.nodes and i.node not in but]
     waiting.sort(key=lambda i: (not (i.permit or i.commands), i.seniority))
+    if new := [i.node for i in waiting if not (i.running or i.commands)]:
+        later = {*new[max(0, _MOST_BUSY - _busy(state, now)) :]}
+        waiting = [i for i in waiting if i.node not in later]
     for incident in waiting[:most]:
         state.unsaved.add(incident.node)
         with state.isolating(incident.node, now):
             deliveries.append(Delivery(_assignment(state, incident, now), not incident.running))
         incident.unsent = False
     return deliveries
+
+
+def _busy(state: State, now: float) -> int:
+    """How many remediations are going from step to step, and not waiting in one."""
+    running = (incident.progress for incident in state.incidents.values() if incident.running)
+    return sum(not progress or abs(now - progress.at) < BUSY_FOR for progress in running)
+
+
+def waits_to_start(state: State) -> bool:
+    return any(not i.running and i.node in state.nodes for i in _unsent(state))
 
 
 def _unsent(state: State) -> list[Incident]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-from nodeward import names
 from nodeward.model.incidents import Phase
 from nodeward.model.protocol import Command, Complete, ContinueAsNew, Signal
 from nodeward.model.reasons import Reason
@@ -211,9 +210,8 @@ class Remediation:
             state.reports = max(state.reports + 1, int(out.now * 1000))
             state.reported = replace(progress, number=state.reports)
             state.report_confirmed = False
-            to = names.coordinator_id(state.assignment.cluster)
             confirm = state.phase in (Phase.RELEASING, Phase.CLOSED)
-            out.add(Signal(state.reports, to, names.PROGRESS, state.reported, confirm))
+            out.add(Signal(state.reports, state.reported, confirm))
 
 
 def _course(state: RemediationState) -> object:

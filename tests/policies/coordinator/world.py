@@ -22,6 +22,7 @@ from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.coordinator.cordons import Cordoned
 from nodeward.policies.coordinator.machine import CommandReceived, Coordinator
 from nodeward.policies.coordinator.pauses import Pause
+from nodeward.policies.coordinator.remediations import BUSY_FOR
 from nodeward.policies.coordinator.state import SCHEMA, Setup, State
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, RunStarted, TimerFired
 from nodeward.policies.matching.alerts import Alert
@@ -174,7 +175,10 @@ class World:
         for _ in range(1000):
             self._decide()
             if not self.events:
-                assert not any(i.unsent and i.launched for i in self.state.incidents.values())
+                unsent = [i for i in self.state.incidents.values() if i.unsent and i.launched]
+                # A start may wait for its turn, if a timer comes back to it.
+                comes_back = any(at <= self.now + BUSY_FOR for at in self.state.pending.timers)
+                assert not any(i.running or not comes_back for i in unsent)
                 return
         raise AssertionError(f"the coordinator never comes to rest: {self.events}")
 

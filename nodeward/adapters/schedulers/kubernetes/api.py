@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -64,6 +65,8 @@ class Api:
         self._configuration = Configuration()
         # Each drain keeps a watch open, and none of them may wait for another's connection.
         self._configuration.connection_pool_maxsize = 0
+        # This is only for proxies, and would also look for a .netrc file in every call.
+        self._configuration.client_session_kwargs = {"trust_env": bool(getproxies())}
         self._client: ApiClient | None = None
         self._loaded_at = 0.0
         # Credentials are read again when a token expires, and must then be for the same cluster.

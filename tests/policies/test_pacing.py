@@ -1,0 +1,27 @@
+"""With open budgets, remediations start only as fast as the earlier ones get on."""
+
+from nodeward.model.incidents import Verb
+from tests.policies.site import Site
+
+OPEN = {"maxHealConcurrency": 99, "maxHealNodesPerHour": 99, "maxHealNodesPerDay": 99}
+
+
+def storm():
+    site = Site(40, nodeHealingPolicy=OPEN | {"maxUnavailable": 99}, breaker={"maxFaulted": 99})
+    site.fire(*site.nodes)
+    assert (len(site.permitted), len(site.remediations)) == (40, 32)
+    return site
+
+
+def test_the_rest_start_with_no_event_once_the_first_wait_in_a_step():
+    site = storm()
+    assert all(site.waiting_for(node) for node in site.nodes if node not in site.remediations)
+    assert min(site.state.pending.timers) <= site.now + 3
+    site.wait(3)
+    assert len(site.remediations) == 40
+
+
+def test_a_command_is_not_held_back():
+    site = storm()
+    site.ask(Verb.RELEASE, last := next(n for n in site.nodes if n not in site.remediations))
+    assert site.doing(last) == "uncordon"
