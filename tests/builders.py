@@ -44,6 +44,16 @@ def spec(pool="gpu", rule=None, rules=None, budget=None, **overrides):
     }
 
 
+BARE_LISTS = {
+    "unhealthyConditions": {"unhealthyConditions": None},
+    "conditionSources": {"conditionSources": None},
+    "ladder": {"runbooks": [{"name": "own", "steps": ["cordon", "awaitRepair"], "ladder": None}]},
+    "days": {
+        "maintenanceWindows": [{"start": "01:00", "end": "02:00", "timeZone": "UTC", "days": None}]
+    },
+}
+
+
 def manifest(name, spec):
     return {
         "apiVersion": "nodeward.dev/v1",

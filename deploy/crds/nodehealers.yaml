@@ -223,6 +223,7 @@ spec:
                       items:
                         type: string
                         pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$
+                      nullable: true
                   required:
                   - name
                   - steps
@@ -344,6 +345,7 @@ spec:
                         - Sat
                         - Sun
                       minItems: 1
+                      nullable: true
                     start:
                       description: When it opens.
                       type: string
@@ -775,6 +777,7 @@ spec:
                   - eks
                   - aks
                   - nvsentinel
+                nullable: true
               cordonedByOthers:
                 description: '`heal` takes over a faulty node that somebody else has cordoned. Their cordon stays afterwards. Default: "wait".'
                 type: string
@@ -789,7 +792,9 @@ spec:
             - nodeSelector
             x-kubernetes-validations:
             - rule: has(self.unhealthyConditions) || !has(oldSelf.unhealthyConditions)
-              message: unhealthyConditions has no value. List the fault types, or write [] for none
+              message: unhealthyConditions has no value. List its entries, or write [] for none
+            - rule: has(self.conditionSources) || !has(oldSelf.conditionSources)
+              message: conditionSources has no value. List its entries, or write [] for none
           status:
             type: object
             properties:

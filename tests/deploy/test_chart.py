@@ -157,9 +157,10 @@ async def test_any_key_passes_through_and_only_the_config_replaces_pods(helm):
         assert container["volumeMounts"][-1]["mountPath"] == "/etc/nodeward/secrets/tls"
 
 
-async def test_a_policy_with_a_bare_list_of_faults_is_refused(helm):
-    bare = [{"name": "gpu", "spec": builders.spec(unhealthyConditions=None)}]
-    assert "write [] for none" in await render(helm, {"policies": bare}, fails=True)
+@pytest.mark.parametrize("key", builders.BARE_LISTS)
+async def test_a_policy_with_a_bare_list_is_refused(helm, key):
+    bare = [{"name": "gpu", "spec": builders.spec(**builders.BARE_LISTS[key])}]
+    assert f'"{key}" with no value' in await render(helm, {"policies": bare}, fails=True)
 
 
 async def test_a_quota_admits_each_system_priority_class_where_it_is_used(helm):

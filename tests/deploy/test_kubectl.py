@@ -7,17 +7,20 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nodeward.adapters.schedulers.kubernetes import mirror, permissions, tasks
+from nodeward.adapters.schedulers.kubernetes import bare_lists, mirror, permissions, tasks
 from nodeward.adapters.schedulers.kubernetes.api import Api
+from nodeward.adapters.schedulers.kubernetes.definitions import node_healer
 from nodeward.adapters.temporal.chunks import records_in
 from nodeward.adapters.temporal.recovery import read_recorded
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.app.checks import check
 from nodeward.app.engine import run_engine
+from nodeward.config.keys import blocks_in, keys_of
 from nodeward.config.loading import load_config
 from nodeward.errors import ConfigError
 from nodeward.model.incidents import Phase
 from nodeward.policies.coordinator.state import SCHEMA
+from nodeward.policies.spec.policy import Spec
 from nodeward.views.models import IncidentView, Status
 from tests import builders
 from tests.builders import ECC, LOST, alert
@@ -258,6 +261,44 @@ async def test_a_file_keeps_its_name_and_a_storm_stays_bounded(rig, kubectl, mon
     await rig.api.call("DELETE", f"{HEALERS}/gpu")
     await until(lambda: pools_are("renamed"))
     await rig.stop()
+
+
+def test_every_list_whose_default_is_not_empty_is_known():
+    def lists(model):
+        for key in keys_of(model):
+            if key.value.kind == "list" and not key.required and key.default != []:
+                yield key.name
+            for block in blocks_in(key.value):
+                yield from lists(block)
+
+    # With no value, `plannedWork.approve` asks for more approvals than with an empty list.
+    known = {*bare_lists.IN_THE_SPEC, *bare_lists.IN_ENTRIES}
+    assert {*lists(Spec)} - {"approve"} == known == builders.BARE_LISTS.keys()
+
+
+@pytest.mark.slow
+async def test_a_bare_list_is_seen_however_it_is_sent(lab, kubectl):
+    async def stored(name):
+        return (await lab.kubernetes.api.call("GET", f"{HEALERS}/{name}")).body
+
+    def policy(name, **keys):
+        return builders.manifest(name, builders.spec(**keys))
+
+    await kubectl("apply", "-f", "-", given=node_healer())
+    await kubectl("wait", "--for=condition=Established", "crd/nodehealers.nodeward.dev")
+    ways = {"create": ["create"], "apply": ["apply"], "server": ["apply", "--server-side"]}
+    for way, words in ways.items():
+        items = [policy(f"{way}-{k.lower()}", **v) for k, v in builders.BARE_LISTS.items()]
+        await kubectl(*words, "-f", "-", given={"apiVersion": "v1", "kind": "List", "items": items})
+        for key in builders.BARE_LISTS:
+            with pytest.raises(ConfigError, match=f"{key} has no value"):
+                bare_lists.refuse_bare_lists(await stored(f"{way}-{key.lower()}"))
+
+    for sources in (["eks"], []):
+        await kubectl("apply", "-f", "-", given=policy("gpu", conditionSources=sources))
+        bare_lists.refuse_bare_lists(await stored("gpu"))
+    bare = policy("gpu", conditionSources=None)
+    assert "has no value" in await kubectl("apply", "-f", "-", given=bare, fails=True)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ metadata:
 data:
   policies.yaml: |
     {{- range .Values.policies }}
-    {{- if and (hasKey .spec "unhealthyConditions") (kindIs "invalid" .spec.unhealthyConditions) }}
-    {{- fail (printf "The policy %s has unhealthyConditions with no value. List the fault types, or write [] for none." .name) }}
+    {{- $bare := regexFind `"(unhealthyConditions|conditionSources|ladder|days)":null` (toJson .spec) | trimSuffix ":null" }}
+    {{- if $bare }}
+    {{- fail (printf "The policy %s has %s with no value. List its entries%s." .name $bare (ternary "" ", or write [] for none" (eq $bare `"days"`))) }}
     {{- end }}
     ---
     apiVersion: nodeward.dev/v1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nodeward.adapters.schedulers.kubernetes import healers, tasks
+from nodeward.adapters.schedulers.kubernetes import bare_lists, healers, tasks
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.kubernetes.mirror import GROUP, VERSION
 from nodeward.config.schema import block_schema
@@ -39,11 +39,7 @@ def node_healer() -> Json:
             stoppedBecause=_TEXT,
         ),
     )
-    spec = block_schema(Spec, "resource")
-    # Kubernetes would drop a bare key, and a patch with one removes it. Both mean the default.
-    spec["properties"][healers.FAULTS]["nullable"] = True
-    stays = f"has(self.{healers.FAULTS}) || !has(oldSelf.{healers.FAULTS})"
-    spec["x-kubernetes-validations"] = [{"rule": stays, "message": healers.NO_FAULTS_GIVEN}]
+    spec = _keeping_bare_lists(block_schema(Spec, "resource"))
     schema = {
         "description": "A nodeward policy: which nodes, which faults, and within which limits.",
         **_block(spec=spec, status=status),
@@ -83,6 +79,20 @@ def healing_task() -> Json:
     ]
     # With no status subresource, one write makes a whole task.
     return _definition(tasks.KIND, schema, columns, {})
+
+
+def _keeping_bare_lists(spec: Json) -> Json:
+    """Kubernetes would drop a bare key, and a patch with one removes it. Both mean the default."""
+    keys = spec["properties"]
+    for key in bare_lists.IN_THE_SPEC:
+        keys[key]["nullable"] = True
+    for key, parent in bare_lists.IN_ENTRIES.items():
+        keys[parent]["items"]["properties"][key]["nullable"] = True
+    rules = [
+        {"rule": f"has(self.{key}) || !has(oldSelf.{key})", "message": bare_lists.complaint(key)}
+        for key in bare_lists.IN_THE_SPEC
+    ]
+    return spec | {"x-kubernetes-validations": rules}
 
 
 def _block(**keys: Json) -> Json:

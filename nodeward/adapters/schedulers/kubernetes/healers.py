@@ -1,7 +1,6 @@
 """Policies as NodeHealer resources, each with a status."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
+from nodeward.adapters.schedulers.kubernetes.bare_lists import refuse_bare_lists
 from nodeward.adapters.schedulers.kubernetes.mirror import GROUP, VERSION, Mirror, Write, manifest
 from nodeward.config.documents import Document, KeyPath
 from nodeward.config.live import LivePolicies
@@ -23,9 +23,6 @@ from nodeward.views.models import PoolView
 log = logging.getLogger(__name__)
 
 KIND = "NodeHealer"
-FAULTS = "unhealthyConditions"
-NO_FAULTS_GIVEN = f"{FAULTS} has no value. List the fault types, or write [] for none"
-_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _REMAINING_WORK, _RETRY_AFTER = 0.25, 10.0
 
@@ -141,7 +138,7 @@ class Healers:
             complaint = "A policy file has this name too, and stays in force. Remove one of them."
             return _Verdict(None, "NameTaken", complaint)
         try:
-            _refuse_bare_faults(raw)
+            refuse_bare_lists(raw)
             return _Verdict(self._read(raw, raw["metadata"]["generation"], raw.get("spec")))
         except ConfigError as error:
             why = one_line(listing(str(error).splitlines(), 3, "; "), 2000).rstrip(".")
@@ -167,15 +164,6 @@ class Healers:
         policy = validate(Policy, resource, self._policies.config.action_names)
         (spec,) = as_they_apply({policy.name: policy.spec}, self._policies.config).values()
         return _Version(meta["uid"], generation, written or {}, spec)
-
-
-def _refuse_bare_faults(raw: Json) -> None:
-    """It would mean the default types. `kubectl apply` drops the key, but notes what it read."""
-    written = raw.get("spec") or {}
-    with suppress(KeyError, TypeError, ValueError, RecursionError):
-        written = json.loads(raw["metadata"]["annotations"][_APPLIED])["spec"] | written
-    if written.get(FAULTS, ...) is None:
-        raise ConfigError(NO_FAULTS_GIVEN)
 
 
 def _pool(pool: PoolView) -> Json:
