@@ -1,5 +1,6 @@
 """`nodeward handover`: leaves the fleet fit for people to look after. It needs no Temporal."""
 
+import time
 from collections.abc import Awaitable
 from datetime import datetime
 from typing import TypeVar
@@ -10,12 +11,15 @@ from nodeward.adapters.registry import Adapters, open_adapters, open_services
 from nodeward.adapters.schedulers.base import list_nodes
 from nodeward.adapters.schedulers.extras import extras_of
 from nodeward.adapters.tickets.base import Tracker
+from nodeward.app.audit import as_line
 from nodeward.config.models import Config
 from nodeward.errors import NodewardError
+from nodeward.model.audit import Action, Entry
 from nodeward.model.nodes import Hold, Node
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.tickets import ticket_key
-from nodeward.model.wording import as_time
+from nodeward.model.wording import as_time, one_line
 from nodeward.views.models import View
 
 Answer = TypeVar("Answer")
@@ -36,6 +40,8 @@ class HeldNode(View):
 
 
 class Handover(View):
+    by: str
+    reason: str
     undone: list[str] = []
     held: list[HeldNode] = []
     problems: list[str] = []
@@ -49,8 +55,9 @@ class Handover(View):
             return None
 
 
-async def hand_over(config: Config) -> Handover:
-    handover = Handover()
+async def hand_over(config: Config, by: str, why: str = "") -> Handover:
+    handover = Handover(by=one_line(by), reason=one_line(why, 500))
+    _record(handover, config)
 
     async def one_cluster(index: int, tracker: Tracker | None) -> None:
         async with open_adapters(config, config.clusters[index]) as adapters:
@@ -64,6 +71,22 @@ async def hand_over(config: Config) -> Handover:
             handover.undone += [f"ended the silence of {silence}" for silence in ended or []]
     handover.held.sort(key=lambda held: (held.cluster, held.node))
     return handover
+
+
+def _record(handover: Handover, config: Config) -> None:
+    """With no `auditLog`, the command's own output is the record."""
+    if not config.audit_log:
+        return
+    reason = Reason("HandedOverBy", by=handover.by).with_why(handover.reason)
+    entries = (
+        Entry(time.time(), cluster.name, Action.COMMAND, reason, handover.by)
+        for cluster in config.clusters
+    )
+    try:
+        with config.audit_log.open("a") as file:
+            file.writelines(f"{as_line(entry)}\n" for entry in entries)
+    except OSError as error:
+        handover.problems.append(f"auditLog: {config.audit_log}: {error.strerror}")
 
 
 async def _hand_over_cluster(

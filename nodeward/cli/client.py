@@ -47,7 +47,7 @@ class Engine:
                 self._trust = _trust_only(access.cert_file)
         scheme = "https" if self._trust else "http"
         self._url, login = _without_login(url if "://" in url else f"{scheme}://{url}")
-        self._headers = {"X-Nodeward-As": quote(actor or _login_name())}
+        self._headers = {"X-Nodeward-As": quote(actor or login_name())}
         if token := token.strip():
             if not (token.isascii() and token.isprintable()):
                 raise BadRequestError("The token must be ASCII, with no spaces.")
@@ -125,7 +125,7 @@ def _trust_only(cert_file: Path) -> ssl.SSLContext | None:
     return context
 
 
-def _login_name() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

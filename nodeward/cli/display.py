@@ -32,6 +32,8 @@ def handover(data: dict[str, Any]) -> Iterator[str]:
         ]
         return ". ".join(filter(None, (ticket, " ".join(caveats).strip())))
 
+    why = f" (reason: {data['reason']})" if data["reason"] else ""
+    yield line(f"Handover by {data['by']}{why}.")
     yield from (line(f"Undone: {text}") for text in data["undone"])
     yield from (line(Styled(f"Failed: {text}", "red")) for text in data["problems"])
     if rows := [

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Probes
+from nodeward.cli.options import DEFAULT_CONFIG, Actor, AsJson, ConfigFile, Probes, Why
 from nodeward.cli.rules import rules
 from nodeward.cli.running import run_from
 from nodeward.config.loading import load_config, policies_of
@@ -84,14 +84,17 @@ def worker(config: ConfigFile = DEFAULT_CONFIG, probes: Probes = "") -> None:
     run_from(config, receiver=False, worker=True, probes=probes)
 
 
-def handover(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def handover(
+    config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False, actor: Actor = "", why: Why = ""
+) -> None:
     """With the engine stopped: undo temporary changes, and list the nodes that stay cordoned."""
     import asyncio
 
     from nodeward.app.handover import hand_over
     from nodeward.cli import display
+    from nodeward.cli.client import login_name
 
-    done = asyncio.run(hand_over(load_config(config)))
+    done = asyncio.run(hand_over(load_config(config), actor or login_name(), why))
     if as_json:
         typer.echo(done.model_dump_json(indent=2))
     else:

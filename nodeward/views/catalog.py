@@ -292,6 +292,7 @@ EVENTS = {
     "ReportedRepaired": "{by} says that it is repaired{why}.",
     "PauseChanged": "{pool_or_all} is {action}{why}.",
     "ResumedBy": "{by} resumed{why}.",
+    "HandedOverBy": "{by} began a handover{why}.",
     # Planned work
     "HasItsTurn": "The rollout {name} has started on this node{trouble}.",
     "TakenOutBy": "{by} takes it out{caveat}.",

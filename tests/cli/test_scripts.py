@@ -3,10 +3,13 @@
 import asyncio
 import json
 import sys
+from contextlib import nullcontext
 
 import pytest
+import typer
 
 from nodeward.cli import client, replies
+from nodeward.cli.commands import app
 from nodeward.cli.main import main
 from nodeward.faults.bundle import Card, DiagnosticBundle
 from nodeward.policies.drain.jobs import Job
@@ -86,6 +89,45 @@ def test_status_shows_the_reason_of_a_pause_and_of_a_rollouts_pause(call):
     call("pause", "--all")
     code, (reply,) = call("resume", "lab/b")
     assert (code, reply["message"][:33]) == (4, "Not resumed. Every pool is paused")
+
+
+def flags_by_command(command, path=""):
+    if not (inside := getattr(command, "commands", None)):
+        return {path.strip(): {flag for one in command.params for flag in one.opts}}
+    return {
+        name: flags
+        for word, one in inside.items()
+        for name, flags in flags_by_command(one, f"{path} {word}").items()
+    }
+
+
+def test_every_command_that_changes_the_fleet_takes_a_reason_and_a_name():
+    only_read = {"status", "show", "history", "report", "rollout status", "check", "rules"}
+    on_this_machine = {"init", "serve", "worker", "demo", "inject", "rehearse"}
+    commands = flags_by_command(typer.main.get_command(app))
+    without = {name for name, flags in commands.items() if not {"--reason", "--as"} <= flags}
+    assert without == only_read | on_this_machine
+
+
+@pytest.mark.parametrize(("log", "code"), [("audit.log", 0), ("absent/audit.log", 1)])
+def test_a_handover_is_put_on_record_and_goes_on_if_it_cannot_be(
+    run, tmp_path, monkeypatch, log, code
+):
+    async def hand_over_cluster(handover, *_):
+        handover.undone.append("a taint")
+
+    monkeypatch.setattr("nodeward.app.handover.open_adapters", lambda *_: nullcontext())
+    monkeypatch.setattr("nodeward.app.handover._hand_over_cluster", hand_over_cluster)
+    config = tmp_path / "nodeward.yaml"
+    cluster = {"name": "lab", "kubernetes": {}}
+    config.write_text(json.dumps({"clusters": [cluster], "auditLog": log, "policies": ["p.yaml"]}))
+    ended, shown = run("handover", "--config", str(config), "--as", "ana", "--reason", "moving")
+    assert ended == code
+    assert "Handover by ana (reason: moving)." in shown and "Undone: a taint" in shown
+    if not code:
+        entry = json.loads((tmp_path / log).read_text())
+        assert (entry["by"], entry["cluster"], entry["params"]["why"]) == ("ana", "lab", "moving")
+        assert run("report", "--audit-log", str(tmp_path / log))[0] == 0
 
 
 @pytest.mark.parametrize("command", ["", "resume", "rollout", "rollout start"])

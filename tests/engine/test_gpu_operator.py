@@ -62,5 +62,5 @@ async def test_a_handover_replaces_the_taint_with_a_cordon(rig):
     await rig.waits(machine, "stableFor")
     await rig.stop()
     await rig.patch(machine, unschedulable=None, taints=[THEIRS, gpu_operator.BOOTING])
-    await hand_over(load_config(rig.folder / "nodeward.yaml"))
+    await hand_over(load_config(rig.folder / "nodeward.yaml"), "on-call")
     assert (await rig.node(machine))["spec"] == {"unschedulable": True, "taints": [THEIRS]}
