@@ -120,7 +120,11 @@ export function manyNodesButton() {
   return options.length > 0 && button("Many nodes…", "fleet", onclick);
 }
 
-const NOT_HELD = " A node that nodeward has not cordoned is not verified: its faults are dismissed.";
+/** A role is given for each pool, so an admin of one pool may be only an operator in the next. */
+function notHeld() {
+  const outcome = may("release") ? "Where you are an admin, its faults are dismissed." : "It stays as it is: only an admin can dismiss its faults.";
+  return ` A node that nodeward has not cordoned cannot be verified. ${outcome}`;
+}
 
 async function confirmMany({ verb, selector }) {
   const nodes = await lookAhead(selector, "GET", `api/v1/selection?${new URLSearchParams({ selector, verb })}`);
@@ -139,7 +143,7 @@ async function confirmMany({ verb, selector }) {
   const words = wording(verb, count(lines.length, "node"));
   ask({
     ...words,
-    effect: words.effect && `For each node: ${words.effect}${verb === "repaired" ? NOT_HELD : ""}`,
+    effect: words.effect && `For each node: ${words.effect}${verb === "repaired" ? notHeld() : ""}`,
     chapters: [{ heading: selector, lines: [...lines.slice(0, MOST_LISTED), ...more] }],
     send: (given) => send("commands", bodies.map((body) => ({ verb, ...body, ...given })), selector),
   });

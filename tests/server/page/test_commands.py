@@ -9,7 +9,7 @@ from nodeward.model.runbooks import Step
 from tests.builders import HOT, LOST, spec
 from tests.policies.checks.fleet import NCCL, Fleet
 from tests.policies.coordinator.world import World
-from tests.server.page.site import LiveWorld, ask_approval
+from tests.server.page.site import TOKEN, LiveWorld, ask_approval
 from tests.server.page.steps import confirm, fill, next_poll, press, shows, visit
 from tests.server.page.test_page import OVERFLOW
 
@@ -185,6 +185,27 @@ async def test_many_nodes_are_listed_before_they_get_a_command(page, start):
     await confirm(page)
     await shows(page, ".reply", "2 accepted, 0 not done")
     assert (world.held, world.view("n0").phase) == (["n5", "n6"], Phase.AWAITING_APPROVAL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("role", "said", "is_left"),
+    [("operator", "It stays as it is", True), ("admin", "its faults are dismissed", False)],
+)
+async def test_repaired_on_many_nodes_does_what_it_says_for_each_role(
+    page, start, role, said, is_left
+):
+    site = await start(world := World(7, rule={"durationTime": "1h"}))
+    world.fire("n5")
+    await visit(page, site, "", f"a-token-of-{role}" if is_left else TOKEN)
+    await press(page, "Many nodes…", selector="rack=r1", verb="repaired")
+    await page.clock.fast_forward(400)
+    await page.click("dialog .primary")
+    await shows(page, "dialog", said)
+    await confirm(page)
+    await shows(page, ".reply", "accepted")
+    view = world.view("n5")
+    assert bool(view and view.phase is Phase.OBSERVING) == is_left
 
 
 async def test_a_node_that_matches_only_after_the_list_was_shown_gets_no_command(page, start):
