@@ -10,7 +10,7 @@ from nodeward.model.links import Links
 from nodeward.model.rollouts import progress
 from nodeward.model.wording import counted, listing, moment
 from nodeward.policies.coordinator import gates
-from nodeward.policies.coordinator.pauses import stop_of
+from nodeward.policies.coordinator.pauses import ONLY_CHECKS, stop_of
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.notifications.threads import Thread
 from nodeward.views import chapters
@@ -27,6 +27,11 @@ _BUDGETS = {
     "maxHealConcurrency": "slots",
     "maxHealNodesPerHour": "this hour",
     "maxHealNodesPerDay": "today",
+}
+_ROLLOUT_EFFECTS = {"pause": "stops it for now", "resume": "continues it", "cancel": "ends it"}
+_ROLLOUT_WARNINGS = {
+    "resume": "More nodes will be drained.",
+    "cancel": "No more nodes will be started.",
 }
 
 
@@ -69,7 +74,7 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
     if incident.phase not in (Phase.REPORTED, Phase.DRY_RUN):
         for pool in (pool for pool in pools if not pool.paused):
             buttons.append(_pause_button(pool))
-            summary += f" `nodeward pause {pool.name}` stops the whole pool."
+            summary += _how_to_pause(pool)
     return Card(
         title(thread.title),
         summary,
@@ -90,19 +95,20 @@ def digest_card(state: State, thread: Thread, now: float) -> Card:
     if asking := phases[Phase.AWAITING_APPROVAL]:
         summary += (
             f" {asking} wait for an approval. Their cards are posted as the open requests are "
-            "answered. Use `nodeward approve --selector` to answer many at once."
+            "answered. In a terminal, `nodeward approve --selector` answers many at once."
         )
     lines = [f"{i.node}: {i.phase}. {text(i.reason)}" for i in members[:_MOST_LISTED]]
     if len(members) > _MOST_LISTED:
         lines.append(f"{len(members) - _MOST_LISTED} more, which `nodeward status` lists")
     touched = {incident.pool for incident in members}
     pools = [p for p in pool_views(state, now) if p.name in touched and not (p.paused or p.dry_run)]
+    pools = pools[:_MOST_POOLS]
     return Card(
         title(thread.title),
-        summary,
+        summary + "".join(map(_how_to_pause, pools)),
         {"Phases": _counts(phases), "Faults": _counts(faults)},
         chapters.chapter("Nodes", lines),
-        buttons=[_pause_button(pool, at) for at, pool in enumerate(pools[:_MOST_POOLS])],
+        buttons=[_pause_button(pool, at) for at, pool in enumerate(pools)],
     )
 
 
@@ -116,6 +122,7 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
         reasons += [
             f"{group}: {text(cause.stop.reason)}." for group, cause in pool.shared_causes.items()
         ]
+        reasons.append(f"Use `nodeward resume {name}` to continue.")
     resume = _resume_button(state.cluster, name, stop_of(state, name))
     return Card(
         title(thread.title), " ".join(reasons), {"Cluster": state.cluster}, buttons=[resume]
@@ -126,7 +133,14 @@ def alarm_card(state: State, thread: Thread, _: float) -> Card:
     alarm = state.alarms.get(thread.subject)
     advice = text(alarm.reason) if alarm else ""
     nodes = chapters.chapter("Nodes", member_lines(alarm.members, alarm.unlisted) if alarm else [])
-    return Card(title(thread.title), advice or "This has ended.", {"Cluster": state.cluster}, nodes)
+    buttons = []
+    if alarm and alarm.reason.code == "CheckStopped":
+        pool = alarm.reason.params["pool"]
+        resume = _resume_button(state.cluster, pool, ONLY_CHECKS)
+        buttons.append(replace(resume, confirm=f"The stopped checks of {pool} will run again."))
+        advice = f"`nodeward resume {pool}` runs it again. {advice}"
+    facts = {"Cluster": state.cluster}
+    return Card(title(thread.title), advice or "This has ended.", facts, nodes, buttons=buttons)
 
 
 def rollout_card(state: State, thread: Thread, _: float) -> Card:
@@ -134,23 +148,26 @@ def rollout_card(state: State, thread: Thread, _: float) -> Card:
         return closed_card(thread)
     view = rollout_view(state, rollout)
 
-    def button(verb: str, confirm: str = "") -> Button:
+    def button(verb: str) -> Button:
         value = json.dumps({"name": f"{state.cluster}/{view.name}", "verb": verb, "id": view.id})
-        return Button(f"rollout-{verb}", verb.title(), value, confirm=confirm)
+        confirm = _ROLLOUT_WARNINGS.get(verb, "")
+        return Button(
+            f"rollout-{verb}", verb.title(), value, confirm=confirm, for_admins=verb == "resume"
+        )
 
     facts = {"Phase": view.phase, "Runbook": view.runbook, "By": view.by, "Reason": view.reason}
     steps = [f"{node}: {step}" for node, step in view.steps.items()][:_MOST_LISTED]
-    going_on = (
-        button("resume", "More nodes will be drained.")
-        if view.phase == "paused"
-        else button("pause")
-    )
+    offered = ("resume" if view.phase == "paused" else "pause", "cancel")
+    summary = f"{progress(view.counts)}. {view.waiting_for or ''}".strip()
+    for verb in offered:
+        if (command := f"`nodeward rollout {verb} {view.name}`") not in summary:
+            summary += f" {command} {_ROLLOUT_EFFECTS[verb]}."
     return Card(
         title(thread.title),
-        f"{progress(view.counts)}. {view.waiting_for or ''}".strip(),
+        summary,
         {label: value for label, value in facts.items() if value},
         chapters.chapter("Active", steps) + chapters.chapter("Failed", view.failed[:_MOST_LISTED]),
-        buttons=[going_on, button("cancel", "No more nodes will be started.")],
+        buttons=[button(verb) for verb in offered],
     )
 
 
@@ -210,7 +227,9 @@ def _node_button(verb: Verb, incident: IncidentView) -> Button:
         Verb.RELEASE: f"Let {node} take jobs, with no verification?",
     }
     label = f"Approve {step}" if verb is Verb.APPROVE else verb.replace("-", " ").capitalize()
-    button = Button(verb, label, value, confirm=questions.get(verb, ""))
+    button = Button(
+        verb, label, value, confirm=questions.get(verb, ""), for_admins=verb is Verb.RELEASE
+    )
     if verb in (Verb.APPROVE, Verb.REPAIRED, Verb.BRING_BACK):
         return replace(button, style="primary")
     is_harsh = verb in (Verb.DENY, Verb.ABORT, Verb.RELEASE)
@@ -226,7 +245,12 @@ def _resume_button(cluster: str, pool: str, stop: str) -> Button:
         "primary",
         f"The faults that are known now in {pool or 'every pool'} will be acted on, within the "
         "budgets.",
+        for_admins=not pool,
     )
+
+
+def _how_to_pause(pool: PoolView) -> str:
+    return f" `nodeward pause {pool.name}` stops the whole pool."
 
 
 def _pause_button(pool: PoolView, at: int = 0) -> Button:

@@ -15,6 +15,7 @@ class Button:
     style: Literal["plain", "primary", "danger"] = "plain"
     # A question to ask before the click counts.
     confirm: str = ""
+    for_admins: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,8 @@ import re
 
 import pytest
 
+from nodeward.config.roles import Role
+from nodeward.model.checks import Tally
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.links import Links
 from nodeward.model.reasons import Reason
@@ -15,11 +17,14 @@ from nodeward.policies.coordinator import finished
 from nodeward.policies.coordinator.offers import NAME_A_RESUME, NAMED
 from nodeward.policies.coordinator.pauses import ONLY_CHECKS
 from nodeward.policies.notifications.threads import Thread
+from nodeward.server.access import role_for
+from nodeward.views import cards
 from nodeward.views.cards import incident_card
 from nodeward.views.catalog import EVENTS, WAITS
 from nodeward.views.node import with_remediation
 from nodeward.views.status import node_view, pool_views
 from tests.builders import ECC, HOT, LOST
+from tests.policies.checks.fleet import NCCL
 from tests.policies.site import Site
 
 # The first that is offered is what a person who wants the node back would press.
@@ -48,10 +53,80 @@ def press(site, verb):
     assert answer.accepted, (verb, view, answer)
 
 
+def check_roles(card):
+    for button in card.buttons:
+        action = re.sub(r"-\d+$", "", button.action) + "-all" * ("all" in json.loads(button.value))
+        assert button.for_admins == (role_for(action) is Role.ADMIN), button
+
+
+def check_cards_about_many_nodes(site):
+    """Returns the command of each button, which must be those that its card's summary names."""
+    offered = set()
+    for thread in site.state.threads.values():
+        if thread.kind == "incident" or thread.ended_at:
+            continue
+        card = getattr(cards, f"{thread.kind}_card")(site.state, thread, site.now)
+        commands = set()
+        for button in card.buttons:
+            body = json.loads(button.value)
+            verb = re.sub(r"-\d+$", "", button.action).replace("-", " ")
+            subject = body.get("pool") or body.get("name") or "--all"
+            commands.add(f"{verb} {subject.removeprefix('lab/')}")
+        # A button cannot ask for a selector. A rollout's node and pool have cards of their own.
+        own = "rollout " * (thread.kind == "rollout")
+        named = re.findall(rf"`nodeward ({own}[^`]+)(?<!--selector)`", card.summary)
+        assert sorted(named) == sorted(commands), card.summary
+        check_roles(card)
+        offered |= commands
+    return offered
+
+
+def test_a_digest_and_a_stop_name_their_buttons():
+    site = Site(14, setup={"has_chat": True}, rule={"approve": ["cordon"]})
+    site.fire(*site.nodes)
+    assert "pause gpu" in check_cards_about_many_nodes(site)
+    site.pause(pool="gpu")
+    assert check_cards_about_many_nodes(site) == {"resume gpu"}
+    site.pause(pool="")
+    assert check_cards_about_many_nodes(site) == {"resume gpu", "resume --all"}
+
+
+def test_a_tripped_breaker_names_its_button():
+    site = Site(4, setup={"has_chat": True}, breaker={"maxFaulted": 2})
+    site.fire(*site.nodes)
+    assert check_cards_about_many_nodes(site) == {"resume gpu"}
+
+
+def test_a_rollout_names_its_buttons():
+    site = Site(3, setup={"has_chat": True})
+    running, paused = (
+        {f"rollout {v} kernel", "rollout cancel kernel"} for v in ("pause", "resume")
+    )
+    site.roll()
+    assert check_cards_about_many_nodes(site) == running
+    site.roll("pause")
+    assert check_cards_about_many_nodes(site) == paused
+
+
+def test_a_stopped_check_has_a_button_that_runs_it_again():
+    site = Site(2, setup={"has_chat": True}, checks=[NCCL])
+    stopped = Reason("CheckStopped", nodes=[], detail="", check="nccl", pool="gpu")
+    tally = site.state.pools["gpu"].checks["nccl"] = Tally(stopped=stopped)
+    site.state.mark_all_dirty()
+    site.save()
+    site.wait(60)
+    assert check_cards_about_many_nodes(site) == {"resume gpu"}
+    (thread,) = site.state.threads.values()
+    (button,) = cards.alarm_card(site.state, thread, site.now).buttons
+    site.pause(False, stop=json.loads(button.value)["stop"])
+    assert not tally.stopped
+
+
 def check_card(site):
     if view := site.view("n0"):
         card = card_of(site)
         assert {button.action for button in card.buttons} == commands_in(card.summary)
+        check_roles(card)
         on_page = {*view.actions, *["resume"] * view.awaits_resume}
         assert on_page == commands_in(view.waiting_for)
 

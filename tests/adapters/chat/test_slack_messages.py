@@ -42,6 +42,31 @@ async def test_a_card_shows_everything_with_the_buttons_above_the_chapters(slack
     assert top.sent["unfurl_links"] is top.sent["unfurl_media"] is False
 
 
+@pytest.mark.parametrize(
+    ("admins", "buttons", "note"),
+    [
+        (["U0LEAD"], {"retry", "release"}, "Only the admins in `slack.admins` can press Release."),
+        (None, {"retry"}, "There is no Release button"),
+        ([], {"retry"}, "There is no Release button"),
+    ],
+)
+async def test_a_button_for_admins_says_so_and_needs_an_admin_to_exist(
+    slack, admins, buttons, note
+):
+    chat = chat_for(slack.settings | {"admins": admins})
+    retry, release = (
+        Button("retry", "Retry", "1"),
+        Button("release", "Release", "2", for_admins=True),
+    )
+    thread = await chat.post(replace(CARD, buttons=[retry, release]), "t")
+    (top,) = slack.threads
+    assert (top.buttons.keys(), note in top.text) == (buttons, True)
+    await chat.update(thread, replace(CARD, buttons=[release]), "t")
+    assert (top.buttons.keys(), note in top.text) == (buttons - {"retry"}, True)
+    await chat.update(thread, replace(CARD, buttons=[retry]), "t")
+    assert "admin" not in top.text
+
+
 async def test_an_update_with_no_buttons_removes_them(slack):
     chat = chat_for(slack.settings)
     await chat.update(await chat.post(CARD, "t"), Card("gpu-1: healed", ""), "t")

@@ -24,10 +24,10 @@ _LINE, _FALLBACK, _URL = 500, 1000, 2000
 _MOST_FACTS, _MOST_CHAPTERS = 20, 12
 
 
-def card_message(card: Card) -> dict[str, Any]:
+def card_message(card: Card, *, has_admins: bool) -> dict[str, Any]:
     # The longest parts are shortened first, and the title and the buttons never.
     room = _SECTION
-    while _size(blocks := _card(card, room)) > _TOTAL and room > 100:
+    while _size(blocks := _card(card, room, has_admins)) > _TOTAL and room > 100:
         room = room * 4 // 5
     return _message(_escape(f"{card.title}: {card.summary}", _FALLBACK), blocks)
 
@@ -46,15 +46,14 @@ def _message(fallback: str, blocks: list[Block]) -> dict[str, Any]:
     return {"text": fallback or "…", "blocks": blocks, "parse": "none"}
 
 
-def _card(card: Card, room: int) -> list[Block]:
+def _card(card: Card, room: int, has_admins: bool) -> list[Block]:
     ample = min(2 * room, _SECTION)
     blocks: list[Block] = [{"type": "header", "text": _plain(card.title, 150)}]
     if card.summary.strip():
         blocks.append(_section(_paragraph(card.summary, ample)))
     blocks += _facts(card.facts, ample)
     # Above the chapters, so that a phone shows them without scrolling past a list of jobs.
-    if card.buttons:
-        blocks.append({"type": "actions", "elements": [_button(b) for b in card.buttons]})
+    blocks += _buttons(card.buttons, has_admins)
     chapters = [chapter for chapter in card.chapters if chapter.lines]
     blocks += [_chapter(chapter, room) for chapter in chapters[:_MOST_CHAPTERS]]
     if left_out := chapters[_MOST_CHAPTERS:]:
@@ -78,6 +77,22 @@ def _chapter(chapter: Chapter, room: int) -> Block:
     lines = (f"• {_escape(line, min(_LINE, room // 2))}" for line in chapter.lines)
     shown = _first(lines, len(chapter.lines), room - _width(heading) - 1)
     return _section("\n".join([heading, *shown]))
+
+
+def _buttons(buttons: list[Button], has_admins: bool) -> list[Block]:
+    """Slack shows every reader the same buttons, so a note says which ones need an admin."""
+    blocks: list[Block] = []
+    if shown := [_button(button) for button in buttons if has_admins or not button.for_admins]:
+        blocks.append({"type": "actions", "elements": shown})
+    if labels := " or ".join(button.label for button in buttons if button.for_admins):
+        note = (
+            f"Only the admins in `slack.admins` can press {labels}."
+            if has_admins
+            else f"There is no {labels} button, because `slack.admins` lists nobody. "
+            "An admin can use the command or the fleet page."
+        )
+        blocks.append({"type": "context", "elements": [_mrkdwn(_escape(note, _LINE))]})
+    return blocks
 
 
 def _button(button: Button) -> Block:

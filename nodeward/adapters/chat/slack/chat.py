@@ -41,10 +41,10 @@ class SlackChat:
     async def post(self, card: Card, tag: str, unsure_since: float = 0.0) -> str:
         if unsure_since and (found := await self._find(tag, unsure_since)):
             return found
-        return await self._post(card_message(card), tag)
+        return await self._post(self._message(card), tag)
 
     async def update(self, thread: str, card: Card, tag: str) -> None:
-        message = card_message(card) | {"metadata": _metadata(tag)}
+        message = self._message(card) | {"metadata": _metadata(tag)}
         await self._api.call("chat.update", channel=self._channel, ts=thread, **message)
 
     async def reply(
@@ -100,6 +100,9 @@ class SlackChat:
 
     async def close(self) -> None:
         """Each call has a connection of its own, and `listen` ends its own when cancelled."""
+
+    def _message(self, card: Card) -> dict[str, Any]:
+        return card_message(card, has_admins=bool(self._settings.admins))
 
     async def _post(self, message: dict[str, Any], tag: str) -> str:
         answer = await self._api.call(
