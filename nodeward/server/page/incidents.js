@@ -53,7 +53,7 @@ function list(key, heading, items, total = items.length) {
 
 function rest({ incidents, total }) {
   const onclick = () => chooseIncidents({ limit: page.limit + PAGE });
-  const text = `Showing ${number(incidents.length)} of ${number(total)} incidents, the most urgent first. Search or filter to find the others.`;
+  const text = `Loaded ${number(incidents.length)} of ${number(total)} incidents, the most urgent first. Search or filter to find the others.`;
   const more = h("button.quiet", { onclick, "data-key": "load more" }, `Load ${number(Math.min(PAGE, total - incidents.length))} more`);
   return total > incidents.length && h("p.note.rest", h("span", text), more);
 }

@@ -270,10 +270,10 @@ async def test_5000_faulty_nodes_make_a_small_page(page, start):
     assert await page.locator(".rack").count() == 278
     assert await page.evaluate(OVERFLOW) == 0
 
-    await shows(page, ".rest", "Showing 200 of 5,000 incidents")
+    await shows(page, ".rest", "Loaded 200 of 5,000 incidents")
     await shows(page, ".legend", "Observed or reported5,000")
     await page.tap(".rest button")
-    await shows(page, ".rest", "Showing 400 of 5,000 incidents")
+    await shows(page, ".rest", "Loaded 400 of 5,000 incidents")
 
     await page.fill("[type=search]", "gpu-4999")
     await shows(page, ".incident h3", "gpu-4999")
