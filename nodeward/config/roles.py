@@ -24,9 +24,7 @@ class Role(StrEnum):
 
 class Grant(Section):
     role: Literal[Role.VIEWER, Role.OPERATOR, Role.ADMIN]
-    """A viewer can only read. An operator can also act on nodes and single pools. An admin can also
-    pause and resume all pools, release or dismiss faults without verification, and start and resume
-    rollouts."""
+    """A viewer only reads. An operator acts on nodes and single pools. An admin can do anything."""
     clusters: _Names | None = None
     """Limits the role to these clusters."""
     pools: _Names | None = None

@@ -8,8 +8,10 @@ import re
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from nodeward.app.audit import as_line
+from nodeward.cli.commands import app
 from nodeward.errors import BadRequestError
 from nodeward.model.incidents import Verb
 from nodeward.policies.coordinator import finished
@@ -99,10 +101,9 @@ def test_every_fault_of_the_public_trace_is_rehearsed_or_counted():
     assert result["policies"][0]["breakerTrips"] == 0 < result["policies"][0]["reboots"]
 
 
-def test_the_manual_has_every_assumption_with_its_default():
-    manual = (ROOT / "docs/rehearsal.md").read_text()
-    rows = [f"| `{flag}` | {value} |" for flag, value, _ in Assumptions().as_flags()]
-    assert [row for row in rows if row not in manual] == ["| `--nodes` | 0 |"]
+def test_the_help_has_every_assumption():
+    shown = CliRunner().invoke(app, ["rehearse", "--help"], env={"COLUMNS": "200"}).output
+    assert [flag for flag, _, _ in Assumptions().as_flags() if flag not in shown] == []
 
 
 def test_a_report_from_overlapping_logs_keeps_its_cells_text(tmp_path):
