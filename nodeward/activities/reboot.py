@@ -21,6 +21,7 @@ from nodeward.activities.steps import (
 )
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import (
+    MachineOffError,
     NodeSilentError,
     NotSentError,
     NotSentYetError,
@@ -29,6 +30,7 @@ from nodeward.adapters.power.base import (
     UsesKubelet,
 )
 from nodeward.adapters.power.identity import request_for
+from nodeward.adapters.power.power_cuts import cut_at
 from nodeward.adapters.schedulers.base import Scheduler
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
@@ -192,8 +194,10 @@ class RebootActivities(StepActivities):
     async def _send(self, asked: RebootInput, node: Node, intent: RebootIntent) -> Outcome:
         # The boot has its whole time from this try, however long earlier ones have failed.
         driver, now = self._drivers[asked.remedy], time.time()
+        request = self._request(node, intent.boot_id, intent.at + asked.timeout)
+        may_power_on = asked.may_power_on or bool(cut_at(node))
         try:
-            await driver.send(self._request(node, intent.boot_id, intent.at + asked.timeout))
+            await driver.send(replace(request, may_power_on=may_power_on))
         except ServiceError as error:
             if isinstance(error, NotSentError) or driver.repeatable:
                 raise
@@ -268,6 +272,9 @@ def _not_sent(asked: RebootInput, node: Node, error: NotSentError) -> Outcome:
         return Outcome(Result.FAILED, f"{error}, and the node is NotReady")
     if isinstance(error, NotSentYetError):
         raise error
+    if isinstance(error, MachineOffError):
+        off = Reason("MachineIsOff", detail=str(error), step=asked.remedy)
+        return Outcome(Result.UNKNOWN, str(error), reason=off)
     return Outcome(Result.UNKNOWN, str(error))
 
 

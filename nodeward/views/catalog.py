@@ -254,6 +254,9 @@ EVENTS = {
     "Make sure that the action has ended. Then `nodeward retry {node}` runs it again.",
     "RemedyRequested": "Requested a {step}{caveat}.",
     "RemedyNotSent": "No {step} was sent: {detail}.",
+    "MachineIsOff": "The machine is off: {detail}. nodeward did not switch it off, and sent no "
+    "{step} in case somebody is working on it. Power it on yourself, or retry if nobody is: a "
+    "retry sends the {step}, which powers it on.",
     "RemedyHadNoEffect": "The {step} had no effect within {within}: {detail}.",
     "Booted": "The node is back with boot ID {boot_id}.",
     "NextRung": "{cause} Next on the ladder: {step}.",

@@ -7,17 +7,23 @@ from dataclasses import replace
 import pytest
 
 from nodeward.activities import reboot, steps
-from nodeward.adapters.power.base import NodeSilentError, NotSentError, NotSentYetError
+from nodeward.adapters.power.base import (
+    MachineOffError,
+    NodeSilentError,
+    NotSentError,
+    NotSentYetError,
+)
 from nodeward.adapters.power.command import CommandRebooter
 from nodeward.adapters.power.deletion import Deleter
 from nodeward.adapters.power.pod import PodRebooter
 from nodeward.config.models import RebootPod
 from nodeward.errors import ServiceError
-from nodeward.model.incidents import Phase
-from nodeward.model.nodes import Machine, Node, NodeCondition
+from nodeward.model.incidents import Phase, Verb
+from nodeward.model.nodes import Machine, Node, NodeCondition, RebootIntent
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import Step
+from nodeward.model.runbooks import Runbook, Step
 from nodeward.policies.remediation.activities import AwaitBootInput, RebootInput, Result
+from nodeward.views.sentences import text
 from tests.adapters.remedy_kit import Cluster, exited, perform, status, target, waiting
 from tests.policies.remediation.workflow import Workflow
 
@@ -240,3 +246,63 @@ def test_a_person_is_called_with_the_request_withdrawn_and_no_harsher_remedy(nam
     flow.end("withdrawReboot")
     assert (flow.progress.phase, flow.remedies) == (Phase.NEEDS_PERSON, [Step.REBOOT])
     assert "had no effect within" not in flow.tickets[0].body
+
+
+class SwitchedOff(Driver):
+    async def send(self, request):
+        if not request.may_power_on:
+            raise MachineOffError("its BMC shows the power as off")
+        self.sent += 1
+
+
+async def power_cycle(flow, cluster, driver):
+    """The real activity does what the remediation has asked for."""
+    ended = flow.reach("reboot").ending("reboot")
+    cycling = reboot.RebootActivities(cluster, cluster, {Step.POWER_CYCLE: driver})
+    outcome = await perform(cycling.reboot, replace(ended.input, target=target()))
+    flow.tell(replace(ended, result=outcome))
+
+
+def cycle_or_replace():
+    steps = [Step.CORDON, Step.DRAIN, Step.POWER_CYCLE, Step.VERIFY, Step.UNCORDON]
+    runbook = Runbook(name="cycle", steps=steps, ladder=[Step.REPLACE])
+    return Workflow(runbook, remedies=[Step.POWER_CYCLE, Step.REPLACE])
+
+
+async def test_a_machine_that_is_off_stays_off_until_a_person_who_was_told_retries(cluster):
+    flow, driver = cycle_or_replace(), SwitchedOff()
+    flow.reach("reboot").end("reboot", Result.UNKNOWN, detail="wrong password")
+    flow.assign(Verb.RETRY, permit=2, attempt=1)
+    await power_cycle(flow, cluster, driver)
+    assert (flow.progress.phase, flow.doing, driver.sent) == (Phase.NEEDS_PERSON, [], 0)
+    assert "The machine is off" in text(flow.progress.reason)
+    assert cluster.node.reboot_intent is None
+
+    flow.assign(Verb.RETRY, permit=3, attempt=2)
+    await power_cycle(flow, cluster, driver)
+    assert (flow.doing, driver.sent) == (["awaitBoot"], 1)
+
+
+@pytest.mark.parametrize("how", ["it was sent", "it booted", "aborted"])
+async def test_leave_to_power_a_machine_on_is_not_kept_for_later(cluster, how):
+    flow = cycle_or_replace()
+    await power_cycle(flow, cluster, SwitchedOff())
+    flow.assign(Verb.RETRY, permit=2, attempt=1)
+    if how == "it was sent":
+        flow.end("reboot")
+        flow.end("awaitBoot", Result.FAILED)
+    elif how == "it booted":
+        flow.end("reboot", Result.BOOTED, boot_id="b2")
+        flow.end("verify", Result.FAILED)
+    else:
+        flow.end("reboot", Result.REFUSED, reason=Reason("NotCordoned"))
+        flow.assign(aborted_by="technician")
+        flow.assign(Verb.HEAL, aborted_by="", permit=3)
+    assert not flow.reach("reboot").ending("reboot").input.may_power_on
+
+
+async def test_a_machine_whose_power_nodeward_has_cut_is_powered_on(cluster):
+    cluster.change(reboot_intent=RebootIntent("earlier", 0, 1, "boot", 1.0, cut_at=1.0))
+    driver = SwitchedOff()
+    await power_cycle(cycle_or_replace(), cluster, driver)
+    assert driver.sent == 1

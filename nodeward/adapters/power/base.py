@@ -22,6 +22,10 @@ class NodeSilentError(NotSentYetError):
     """It certainly was not sent, because the node itself does not answer."""
 
 
+class MachineOffError(NotSentError):
+    """It was not sent, because the machine is off and somebody may be working on it."""
+
+
 def not_sent(status: int, message: str) -> NotSentError:
     """The error for an HTTP status, where the call has certainly had no effect."""
     passes = status in (408, 409, 429) or status >= 500
@@ -45,6 +49,8 @@ class RebootRequest:
     machine_id: str = ""
     # For `address`, `bmc` and `provider_id`: another node that gives the same.
     twins: Mapping[str, str] = field(default_factory=dict)
+    # A person who knows that the machine is off has asked for this, or nodeward cut its power.
+    may_power_on: bool = False
 
 
 class Rebooter(Protocol):

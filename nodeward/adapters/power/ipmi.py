@@ -7,7 +7,12 @@ from pathlib import Path
 from uuid import UUID
 
 from nodeward.adapters.power.addresses import bmc_host, is_named
-from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
+from nodeward.adapters.power.base import (
+    MachineOffError,
+    NotSentError,
+    NotSentYetError,
+    RebootRequest,
+)
 from nodeward.adapters.power.identity import confirm, describe, is_uuid
 from nodeward.adapters.power.program import Ended, run_program
 from nodeward.config.power import Ipmi
@@ -40,6 +45,8 @@ class IpmiRebooter:
 
     async def send(self, request: RebootRequest) -> None:
         host, is_on, _ = await self._discover(request)
+        if not (is_on or request.may_power_on):
+            raise MachineOffError(f"{host} shows the power as off")
         action = "cycle" if is_on else "on"
         if action == "on":
             log.info("%s is off, so it is powered on and not cycled", request.node)

@@ -7,7 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from nodeward.adapters.power.addresses import bmc_host, fill, is_named
-from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
+from nodeward.adapters.power.base import (
+    MachineOffError,
+    NotSentError,
+    NotSentYetError,
+    RebootRequest,
+)
 from nodeward.adapters.power.identity import confirm, describe, request_for
 from nodeward.adapters.power.power_cuts import clear_cut, cut_at, cutting, is_cut_over
 from nodeward.adapters.power.redfish_client import LoginError, NoAnswerError, at, connect, tls
@@ -40,7 +45,10 @@ class RedfishRebooter:
 
     async def send(self, request: RebootRequest) -> None:
         async with self._system(request) as (system, offered):
-            reset_type = self._choose(system, offered, at(system.described, "PowerState"))
+            state = at(system.described, "PowerState")
+            if state == "Off" and not request.may_power_on:
+                raise MachineOffError(f"{system.bmc.host} shows the power as off")
+            reset_type = self._choose(system, offered, state)
             if reset_type == _OFF_THEN_ON:
                 self._cycling.add(request.node)
                 try:

@@ -188,6 +188,8 @@ class RebootInput:
     applies: list[Step] = field(default_factory=list)
     # A reset may have made the workflow forget this remedy, and go past its boot to an action.
     may_be_forgotten: bool = False
+    # As `RemediationState.may_power_on`.
+    may_power_on: bool = False
 
     @property
     def rung(self) -> int:

@@ -51,6 +51,7 @@ def reboot(run: Runner) -> None:
             state.stranded,
             applies=[action for action in actions if action not in state.steps],
             may_be_forgotten=bool(actions) and not state.done.get(_ACTIONS[remedy]),
+            may_power_on=state.may_power_on,
         )
         run.start(activities.REBOOT, asked, f"Send one {remedy}")
 
@@ -60,14 +61,14 @@ def reboot_sent(run: Runner, asked: RebootInput, outcome: Outcome) -> None:
     if outcome.result is Result.DONE:
         state.note(run.now, _ACTIONS[remedy], Reason("RemedyRequested", step=remedy, detail=detail))
         state.rebooting, state.reboot_to_withdraw = True, remedy is Step.REBOOT
-        state.boot_id = outcome.boot_id or state.boot_id
+        state.boot_id, state.may_power_on = outcome.boot_id or state.boot_id, False
         state.deadline, state.reboot_trouble = outcome.at + asked.timeout, detail
     elif outcome.result is Result.NOT_EMPTY:
         transitions.drain_again(state, detail, run.now)
     else:
         # A try that got no answer may have left a reboot pod behind.
         state.reboot_to_withdraw |= remedy is Step.REBOOT and outcome.result is Result.UNKNOWN
-        failure = Reason("RemedyNotSent", step=remedy, detail=detail)
+        failure = outcome.reason or Reason("RemedyNotSent", step=remedy, detail=detail)
         run.stopped_short(outcome, failure, transitions.climb)
 
 

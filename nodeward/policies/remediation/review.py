@@ -189,6 +189,7 @@ def _up_to_boot(state: RemediationState, repair: Repair) -> Repair:
 
 
 def _retry(state: RemediationState) -> None:
+    state.may_power_on = bool(state.trouble and state.trouble.code == "MachineIsOff")
     if state.repair and state.repair.by_hand and state.stuck[:1] != [Step.VERIFY]:
         # That repair has not helped. While it stood, it would explain all the evidence away.
         state.repair, state.boot_id = None, state.assignment.current_boot

@@ -123,6 +123,8 @@ class RemediationState:
     rebooting: bool = False
     reboot_trouble: str = ""
     reboot_to_withdraw: bool = False
+    # A person who was told that the machine is off has asked for a retry. It counts once.
+    may_power_on: bool = False
     # A step may have left pods or labels of its own behind, or a workload deactivated.
     needs_cleanup: bool = False
     repair: Repair | None = None

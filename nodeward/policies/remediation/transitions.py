@@ -57,7 +57,7 @@ def verify_first(state: RemediationState, repair: Repair, why: Reason, now: floa
 def booted(state: RemediationState, boot_id: str, at: float, now: float, *, by_us: bool) -> None:
     """The node is on a new boot, which began at `at`."""
     state.boot_id, state.approved_until = boot_id, {}
-    state.rebooting = state.stranded = False
+    state.rebooting = state.stranded = state.may_power_on = False
     repair = Repair(at, fixed_by_boot(state), rebooted=True)
     if by_us:
         state.note(now, Action.BOOTED, Reason("Booted", boot_id=boot_id))
@@ -267,7 +267,7 @@ def hand_to_person(state: RemediationState, why: Reason, phase: Phase) -> None:
     state.begun, state.released_by = True, ""
     # A retry lists the jobs again.
     state.too_costly, state.last_retries, state.checkpoints_asked_at = None, [], 0.0
-    state.rebooting = state.stranded = False
+    state.rebooting = state.stranded = state.may_power_on = False
 
 
 def go_back(state: RemediationState, steps: Sequence[Step], why: Reason, now: float) -> None:

@@ -11,12 +11,18 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
 
 import pytest
 
-from nodeward.adapters.power.base import NotSentError, NotSentYetError, RebootRequest
+from nodeward.adapters.power.base import (
+    MachineOffError,
+    NotSentError,
+    NotSentYetError,
+    RebootRequest,
+)
 from nodeward.adapters.power.ipmi import IpmiRebooter
 from nodeward.adapters.power.redfish import RedfishRebooter
 from nodeward.adapters.power.ssh import SshRebooter
@@ -51,6 +57,14 @@ async def not_sent(driver, asked=None, *, passes=False) -> str:
         await driver.send(asked or request())
     assert isinstance(raised.value, NotSentYetError) is passes, raised.value
     return str(raised.value)
+
+
+async def left_off(driver, asked=None) -> RebootRequest:
+    """Gives the same request, as a person's retry makes it."""
+    asked = asked or request()
+    with pytest.raises(MachineOffError):
+        await driver.send(asked)
+    return replace(asked, may_power_on=True)
 
 
 async def in_doubt(driver, asked=None) -> str:

@@ -21,7 +21,7 @@ from nodeward.model.runbooks import Step
 
 from .clouds import ANY_LOSS, AzureVm
 from .conftest import CLOUDS, slow
-from .rigs import NODE, in_doubt, not_sent
+from .rigs import NODE, in_doubt, left_off, not_sent
 from .test_power_cuts import until
 
 CYCLE, REPLACE = Step.POWER_CYCLE, Step.REPLACE
@@ -196,10 +196,13 @@ async def test_no_stop_without_a_note_and_no_note_without_a_stop(ec2):
     assert ec2.asked() == ["stop"]
 
 
-async def test_a_power_cycle_only_starts_a_stopped_instance(cloud):
+async def test_a_power_cycle_starts_a_stopped_instance_only_when_asked(cloud):
     cloud.state, cloud.local_disks = "stopped", True
     driver = cloud.driver(CYCLE)
-    await driver.send(cloud.request())
+    retry = await left_off(driver, cloud.request())
+    assert not await driver.restore_power(cloud.cluster.node)
+    assert cloud.asked() == []
+    await driver.send(retry)
     assert await driver.restore_power(cloud.cluster.node)
     assert cloud.asked() == ["start"]
 
@@ -306,3 +309,11 @@ async def test_a_missing_sdk_is_named_with_its_extra(monkeypatch):
     named = {"ec2": Ec2(region="us-east-1")}
     with pytest.raises(ConfigError, match=r"needs the extra nodeward\[aws\]"):
         await build(POWER_DRIVERS, named, step=CYCLE, timeout=1, scheduler=None)
+
+
+async def test_a_stopped_instance_is_replaced_only_when_asked(ec2):
+    ec2.group, ec2.state = "gpus", "stopped"
+    retry = await left_off(ec2.driver(REPLACE), ec2.request())
+    assert ec2.asked() == []
+    await ec2.driver(REPLACE).send(retry)
+    assert ec2.asked() == ["replace"]

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from .rigs import HOST, PASSWORD, held_port, in_doubt, not_sent, request
+from .rigs import HOST, PASSWORD, held_port, in_doubt, left_off, not_sent, request
 
 
 @pytest.fixture
@@ -32,9 +32,11 @@ async def test_a_running_machine_goes_off_and_on(ipmi_sim):
     assert ipmi_sim.asked() == ["set power 0", "set power 1"]
 
 
-async def test_a_machine_that_is_off_is_powered_on(ipmi_sim):
+async def test_a_machine_that_is_off_is_powered_on_only_when_asked(ipmi_sim):
     ipmi_sim.set_power(on=False)
-    await ipmi_sim.driver().send(request())
+    retry = await left_off(ipmi_sim.driver())
+    assert ipmi_sim.asked() == []
+    await ipmi_sim.driver().send(retry)
     assert ipmi_sim.asked() == ["set power 1"]
 
 

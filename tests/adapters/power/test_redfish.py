@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rigs import HOST, NODE, held_port, make_certificate, not_sent, request
+from .rigs import HOST, NODE, held_port, left_off, make_certificate, not_sent, request
 
 
 @pytest.mark.slow
@@ -25,9 +25,11 @@ async def test_a_reset_type_that_is_not_offered_is_not_swapped(sushy):
     assert sushy.asked() == []
 
 
-async def test_a_machine_that_is_off_is_powered_on(sushy):
+async def test_a_machine_that_is_off_is_powered_on_only_when_asked(sushy):
     sushy.set_power(on=False)
-    await sushy.driver().send(request())
+    retry = await left_off(sushy.driver())
+    assert sushy.asked() == []
+    await sushy.driver().send(retry)
     assert sushy.pending() == "On"
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from nodeward.adapters.power.base import (
+    MachineOffError,
     NodeSilentError,
     NotSentError,
     NotSentYetError,
@@ -53,6 +54,8 @@ class CloudRebooter:
         """A stopped instance is started by `restore_power`, which every worker runs."""
         instance = await self._vet(request)
         is_stopped = instance.state is State.STOPPED
+        if is_stopped and not request.may_power_on:
+            raise MachineOffError(f"{self._cloud.name} shows {instance.name} as stopped")
         if self._step is Step.POWER_CYCLE and (self._cloud.stays_stopped or is_stopped):
             self._waits.pop(request.node, None)
             async with cutting(self._scheduler, request.node):
