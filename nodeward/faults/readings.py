@@ -33,6 +33,10 @@ from nodeward.model.fields import MINUTE
 FRESH_FOR = 2 * MINUTE
 NO_TEMPERATURE = "Prometheus has no fresh GPU temperature"
 _BLANK = "its exporter answers, but reads nothing from any GPU"
+_UNREAD_AFTER_XID = (
+    "its GPUs give no readings. After Xid 119, DCGM reads none until the next boot, unless it "
+    "runs with __DCGM_FATAL_XIDS__=-119"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,10 +158,13 @@ class Readings:
         return tuple(dict.fromkeys(name for name in names if amd.is_reading(name) == are_amds))
 
     def _unread(self, faults: Sequence[str]) -> FailedCheck:
-        """After Xid 119, DCGM reads no GPU until the next boot, so a reset must lead to one."""
+        """DCGM reads no GPU while the kernel log holds Xid 119, so a reset must lead to a boot.
+
+        Released without one, the node would run jobs with nothing watching its GPUs.
+        """
         had_xid = {XID_WARNING, NEEDS_RESET} & {*faults}
         if had_xid and not self.rebooted:
-            return FailedCheck("its GPUs give no readings. After Xid 119, only a reboot fixes that")
+            return FailedCheck(_UNREAD_AFTER_XID)
         return FailedCheck(f"{NO_TEMPERATURE} of it", unknown=True)
 
     def _verdicts(self, fault: str) -> dict[tuple[Symptom, str], tuple[bool | None, Series]]:

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from nodeward.faults.gpus import NEEDS_RESET, XID_WARNING
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Command, Evidence, Phase, Repair, Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, RETURN_TO_SERVICE, Runbook, Step, worst
 from nodeward.policies.remediation import approvals, planned, rechecks, tickets, transitions
+from nodeward.policies.remediation.remedies import gpus_named
 from nodeward.policies.remediation.state import MOST_EVIDENCE, RemediationState
 
 
@@ -45,6 +47,8 @@ def _record_faults(state: RemediationState) -> None:
     state.faults |= {evidence.fault: evidence for evidence in assignment.evidence}
     pieces = {(e.fault, e.gpu, e.xid): e for e in (*state.evidence, *assignment.evidence)}
     state.evidence = list(pieces.values())[:MOST_EVIDENCE]
+    if _is_reset_enough(state):
+        state.runbooks[XID_WARNING] = state.runbooks[NEEDS_RESET]
     if hold := assignment.hold:
         # An alert may have resolved before this workflow began. Its fault is still looked for.
         for fault in hold.faults:
@@ -54,6 +58,19 @@ def _record_faults(state: RemediationState) -> None:
         state.repair = replace(
             state.repair, faults=sorted({*state.repair.faults, *transitions.fixed_by_boot(state)})
         )
+
+
+def _is_reset_enough(state: RemediationState) -> bool:
+    """Whether the driver has asked for a reset of the very GPU whose Xid would get a reboot.
+
+    Evidence that has ended counts too, since the driver withdraws its request during the reset.
+    """
+    both = {XID_WARNING, NEEDS_RESET}
+    evidence = [e for e in (*state.evidence, *state.assignment.evidence) if e.fault in both]
+    if {e.fault for e in evidence} != both or any(e.needs_reboot or not e.gpu for e in evidence):
+        return False
+    resets = Step.RESET_GPU in state.runbooks.get(NEEDS_RESET, HEAL).steps
+    return resets and state.runbooks.get(XID_WARNING) == HEAL and len(gpus_named(evidence)) == 1
 
 
 def _apply_evidence(state: RemediationState, now: float) -> None:
