@@ -247,8 +247,15 @@ def _check_ladders(adapters: Adapters, policies: Mapping[str, Spec]) -> list[Fin
     for name, spec in policies.items():
         used = [spec.runbook(fault) for fault, one in spec.conditions.items() if one.acts]
         for rung in (Step.POWER_CYCLE, Step.REPLACE):
-            names = sorted({runbook.name for runbook in used if rung in runbook.rungs})
-            if names and rung not in adapters.drivers:
+            if rung in adapters.drivers:
+                continue
+            if names := sorted({runbook.name for runbook in used if rung in runbook.steps}):
+                message = (
+                    f"{rung} has no driver, so {listing(names)} would drain a node and then ask a "
+                    f"person. Add {rung} to the cluster's config, or choose another runbook."
+                )
+                findings.append(Finding("warning", f"{adapters.cluster}/{name}", message))
+            if names := sorted({runbook.name for runbook in used if rung in runbook.rungs}):
                 message = (
                     f"{rung} has no driver, so the ladder of {listing(names)} skips it. Add "
                     f"{rung} to the cluster's config, or give the runbook a ladder without it."

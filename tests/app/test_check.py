@@ -156,3 +156,11 @@ def test_a_rung_with_no_driver_is_pointed_out(ladder, drivers, lacking):
     policies = {"gpu": Spec.model_validate(POOL | {"runbooks": [heal | {"ladder": ladder}]})}
     found = checks._check_ladders(SimpleNamespace(cluster="lab", drivers=drivers), policies)
     assert [finding.message.split()[0] for finding in found] == lacking
+
+
+@pytest.mark.parametrize(("drivers", "warnings"), [({}, 1), ({"powerCycle": None}, 0)])
+def test_a_runbooks_own_remedy_with_no_driver_is_pointed_out(drivers, warnings):
+    heal = {"name": "heal", "steps": ["cordon", "drain", "powerCycle", "verify", "uncordon"]}
+    policies = {"gpu": Spec.model_validate(POOL | {"runbooks": [heal]})}
+    found = checks._check_ladders(SimpleNamespace(cluster="lab", drivers=drivers), policies)
+    assert sum("would drain a node" in finding.message for finding in found) == warnings
