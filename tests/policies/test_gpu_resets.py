@@ -57,10 +57,10 @@ ASKS_NO_MORE = (
 class Node(Site):
     """One node whose kernel log a detector follows, under the types' usual times."""
 
-    def __init__(self, **for_the_xid):
+    def __init__(self, runbook=None, for_the_request=None):
         types = [
-            {"type": "GPUXIDWarningError", "durationTime": "10m", **for_the_xid},
-            {"type": "GPUNeedsReset", "durationTime": "1m"},
+            {"type": "GPUXIDWarningError", "durationTime": "10m", "runbook": runbook},
+            {"type": "GPUNeedsReset", "durationTime": "1m", "runbook": for_the_request},
         ]
         super().__init__(unhealthyConditions=types)
 
@@ -143,3 +143,10 @@ def test_the_driver_does_not_overrule_a_runbook_that_the_site_chose():
     node.log(ASKS_FOR_RESET)
     assert "release" not in node.remedies()
     assert node.ticketed == {"n0"}
+
+
+def test_a_request_that_the_site_meets_with_no_reset_spares_no_reboot():
+    node = Node(for_the_request="restart-plugin")
+    node.log(TIMEOUT)
+    node.log(ASKS_FOR_RESET)
+    assert node.remedies() == ["reboot", "release"]
