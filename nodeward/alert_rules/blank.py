@@ -8,8 +8,11 @@ from nodeward.alert_rules.recordings import (
     SILENT_FOR,
     TARGET,
     WORKING,
+    XID_SEEN_AT,
 )
 from nodeward.faults.gpus import NEVER_BLANK, SIGNS_OF_LIFE
+from nodeward.faults.xids import XIDS
+from nodeward.model.fields import MINUTE
 
 _BLANK, _TOGETHER = "nodeward:node_gpus:blank", "nodeward:node_gpus:blank_together"
 # DCGM runs, and still lists the node's GPUs.
@@ -21,6 +24,8 @@ _ENGINE_IS_DOWN = either(
     'kube_pod_info{pod=~"nvidia-dcgm-[a-z0-9]{5}"} and on (cluster, namespace, pod)'
     ' kube_pod_container_status_ready{container="nvidia-dcgm-ctr"} == 0',
 )
+# An Xid explains readings that stop this soon after it.
+_XID_EXPLAINS_FOR = 10 * MINUTE
 
 
 def blank_recordings() -> dict[str, str]:
@@ -40,7 +45,7 @@ def blank_recordings() -> dict[str, str]:
 
 
 def unresponsive() -> str:
-    """The exporter answers with no reading of the node's GPUs, and is not itself to blame."""
+    """The exporter answers with no reading of the node's GPUs, and something else blames them."""
     overdue = f"{DUE_AT} < time()"
     # Only a failed scrape moves the time that readings are due beyond the last one.
     restarted = f"{SILENT_FOR} > on ({NODE}) group_left () time() - max by ({NODE}) ({DUE_AT}) + 60"
@@ -54,7 +59,21 @@ def unresponsive() -> str:
         f"  {_BLANK} and on ({NODE}) ({overdue}) unless {not_booted}\n"
         f"  or {_LISTED} and on ({NODE}) ({overdue} or {_LISTED} > {DRIVER_LOADS_WITHIN:.0f})\n"
         ")\n"
+        f"and on ({NODE}) ({_blamed()})\n"
         f"unless on ({NODE}) ({_TOGETHER} or {engine_is_down})\n"
         # Then it is only the temperature that somebody has left out.
         f"unless on ({NODE}) {any_name(SIGNS_OF_LIFE, _ONE_GPU)}"
+    )
+
+
+def _blamed() -> str:
+    """A broken exporter looks just like a hung GPU, so the driver or the plugin must say which."""
+    codes = "|".join(str(code) for code, xid in XIDS.items() if xid.fault)
+    last_xid = f'max by ({NODE}) (last_over_time({XID_SEEN_AT}{{xid=~"{codes}"}}[1d]))'
+    # A plugin that has stopped loses its capacity too, within the alert's wait.
+    gpus = '{resource=~"(nvidia|amd)_com_(gpu|mig|.*_nps).*"}'
+    unhealthy = f"kube_node_status_allocatable{gpus} < kube_node_status_capacity{gpus}"
+    return either(
+        f"{SILENT_FOR} + {_XID_EXPLAINS_FOR:.0f} > on ({NODE}) group_left () time() - {last_xid}",
+        f"{SILENT_FOR} and on (cluster, host) {with_host(unhealthy)}",
     )

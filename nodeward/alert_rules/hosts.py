@@ -17,12 +17,15 @@ from nodeward.faults.host_symptoms import (
     saved_every,
 )
 from nodeward.faults.hosts import (
+    DRIVERS_MOUNTS,
     KERNEL_FAULT,
     PORT,
     PORT_GONE,
+    PORT_LENT,
     PORT_RATE,
     PORT_STATE,
     RDMA_LINK_DOWN,
+    READ_ONLY,
     SYMPTOMS,
 )
 from nodeward.faults.thresholds import Thresholds
@@ -34,7 +37,7 @@ _MODEL, _REPLACED = "nodeward:host:model", "nodeward:host:replaced"
 _BEST_RATE, _FASTEST = "nodeward:rdma_port:best_rate", "nodeward:node_rdma:fastest"
 # Too slow to matter: by the best rate that the port has had, and by its rate now.
 _MANAGEMENT, _SLOW = "nodeward:rdma_port:management", "nodeward:rdma_port:slow"
-_INACTIVE, _LENT = "nodeward:rdma_port:inactive", "nodeward:rdma_port:lent"
+_INACTIVE = "nodeward:rdma_port:inactive"
 _LOST, _GONE = "nodeward:rdma_port:lost", "nodeward:rdma_port:gone"
 _DOWN = f"{_INACTIVE} == {PORT_STATE.bad[0]}"
 _IS_ACTIVE = f"unless on ({_PORT}) {_INACTIVE} <= 3"
@@ -48,8 +51,11 @@ _IS_THE_NODES = f"unless on ({_HOST}, device) ({_VIRTUAL} unless on ({_HOST}) {_
 # A port under 40 Gb/s, or under half of the node's fastest, is taken for a management port.
 _SLOWEST = 5 * 10**9
 _LINKS_SETTLE_IN = 10 * MINUTE
-# The nodes whose pods hold a GPU or another device. The value is 1 if such a pod is new.
-_DEVICE_PODS = "nodeward:host:device_pods"
+# The nodes whose pods are known. The value is 2 if a pod that can take a device is starting,
+# 1 if such a pod runs, and else 0.
+_PODS = "nodeward:host:pods"
+# The alert for a device that is gone from a node whose pods are not known. It has no fault type.
+DEVICE_MISSING = "RDMADeviceMissing"
 
 # These may stop a job at once. The others come slowly, or must last for 10 minutes anyway.
 _URGENT = (KERNEL_FAULT, "NodeFilesystemReadOnly", "NodeMemoryError")
@@ -63,7 +69,8 @@ def host_groups(thresholds: Thresholds, own_types: Mapping[str, str]) -> dict[st
     for fault, symptoms in SYMPTOMS.items():
         for symptom in symptoms:
             if symptom.part != PORT:
-                memories += [rules.save_part(symptom)] if symptom.memory else []
+                conditions = [rules.is_the_nodes_mount()] if symptom is READ_ONLY else []
+                memories += [rules.save_part(symptom, *conditions)] if symptom.memory else []
                 (hosts if fault in _URGENT else parts).append(rules.of_a_part(fault, symptom))
             elif symptom is not PORT_STATE:
                 parts.append(rules.of_a_link(fault, symptom))
@@ -114,6 +121,17 @@ class _Rules:
     def of_a_part(self, fault: str, symptom: HostSymptom) -> Rule:
         return self._alert_of(fault, symptom, self._shows(symptom))
 
+    def is_the_nodes_mount(self) -> str:
+        """A mount that comes with a pod's volume on its device is the storage driver's.
+
+        A driver may also serve volumes from a disk of the node, which was mounted before.
+        """
+        volumes = f'{READ_ONLY.metric}{{mountpoint=~"{DRIVERS_MOUNTS}"}}'
+        known = f"last_over_time({READ_ONLY.memory}{self._remembered})"
+        root = f'{READ_ONLY.metric}{{mountpoint="/"}}'
+        device = f"on ({_HOST}, device)"
+        return f"unless {device} ({volumes} unless {device} ({known} or {root}))"
+
     def ports_at_their_best(self) -> Iterator[Rule]:
         physical = f'node_infiniband_info{{hca_type!~"{_VIRTUAL_TYPES}"}}'
         yield record(
@@ -144,9 +162,9 @@ class _Rules:
         fell = self._total_fell(PORT_STATE)
         # If every port vanishes, the driver is being loaded again or the exporter has failed.
         yield record(_GONE, f"{_LOST}\nunless {_INACTIVE}\n{fell}")
-        yield from _device_pods()
-        yield record(_LENT, self._lent())
-        guards = _lines(f"unless {_LENT}", _port_guards(PORT_STATE))
+        yield from _pods()
+        yield record(PORT_LENT, self._lent())
+        guards = _lines(f"unless {PORT_LENT}", _port_guards(PORT_STATE))
         down = _lines(f"{_LOST} and {_INACTIVE}", fell, _IS_THE_NODES, guards)
         yield self._alert_of(RDMA_LINK_DOWN, PORT_STATE, down)
         # Where it is common, pods take devices, though no series shows which.
@@ -159,22 +177,25 @@ class _Rules:
         gone = f"{_GONE}\nunless on (cluster) {is_common}\nunless on ({_HOST}) {is_virtual}"
         summary = _template(PORT_GONE, PORT)
         yield self.alert(RDMA_LINK_DOWN, _lines(gone, guards), summary, reading=_GONE)
+        missing = _lines(gone, f"and on ({_PORT}) ({_unexplained()})", _port_guards(PORT_STATE))
+        summary += ". Without kube-state-metrics, nothing shows that no pod has it"
+        yield self.alert(DEVICE_MISSING, missing, summary)
 
     def _lent(self) -> str:
         """A pod takes a device as it starts, and hands a network interface back switched off.
 
         The sign must be there when the port goes, since a real fault soon ends and starts pods too.
         """
-        before, gone = f"last_over_time({_LENT}{self._lately})", with_host(_GONE, "instance")
+        before, gone = f"last_over_time({PORT_LENT}{self._lately})", with_host(_GONE, "instance")
         off = 'node_network_info{adminstate="down"}'
         just_off = (
             f"({off} unless on ({_HOST}, device) {off} offset 2m"
             f" and on ({_HOST}) {PORT_STATE.total} offset 2m)"
         )
         lent = either(
-            f"{gone} and on (cluster, host) {_DEVICE_PODS} == 1\n"
-            f"  unless on ({_PORT}) {_GONE} offset 2m",
-            f"{gone} and on (cluster, host) {_DEVICE_PODS} and on ({_PORT}) {before}",
+            f"{gone} and on (cluster, host) {_PODS} == 2\n  unless on ({_PORT}) {_GONE} offset 2m",
+            f"{gone} and on (cluster, host) {_PODS} > 0 and on ({_PORT}) {before}",
+            _unexplained(),
             f"{_DOWN} and {_LOST} unless {_LOST} offset 1ms and on ({_HOST}) {just_off}",
             f"{_DOWN} and {before}",
         )
@@ -198,7 +219,7 @@ class _Rules:
             f"unless on ({_HOST}, device) {_VIRTUAL}",
             f"unless ({_DOWN} unless {_LOST})",
             # A link goes down each time that a pod takes it, or hands it back.
-            f"unless last_over_time({_LENT}[{REPEATS_WITHIN:.0f}s])",
+            f"unless last_over_time({PORT_LENT}[{REPEATS_WITHIN:.0f}s])",
         )
         return self._alert_of(fault, symptom, _lines(shows, *guards, _port_guards(symptom)))
 
@@ -259,20 +280,41 @@ def _too_slow(rate: str, fastest: str) -> str:
     return f"{rate} < on ({_HOST}) group_left () clamp_min({fastest} / 2, {_SLOWEST})"
 
 
-def _device_pods() -> Iterator[Rule]:
+def _unexplained() -> str:
+    return f"{with_host(_GONE, 'instance')} unless on (cluster, host) {_PODS}"
+
+
+def _pods() -> Iterator[Rule]:
     """From kube-state-metrics. A node's exporter may be known by its name, or by its address."""
     not_a_device = "cpu|memory|.*storage|hugepages.*|attachable.*"
     held = f'kube_pod_container_resource_requests{{node!="", resource!~"{not_a_device}"}}'
-    is_new = f"({held} unless on (cluster, namespace, pod) {held} offset 10m) ^ 0"
-    named = "nodeward:node:device_pods"
-    yield record(named, f"max by (cluster, node) ({is_new} or {held} * 0)")
+    # No series shows a claim of DRA, so any workload with a network of its own may have one.
+    any_pod = 'node!="", host_network!="true", created_by_kind!="DaemonSet"'
+    # A pod gets its devices with its address, however long it has waited for that.
+    each, pods = "cluster, namespace, pod, pod_ip", f"kube_pod_info{{{any_pod}}}"
+    starting = either(
+        f'kube_pod_info{{{any_pod}, pod_ip=""}}',
+        *(f"{one} unless on ({each}) {one} offset 10m" for one in (pods, held)),
+    )
+    by = "by (cluster, node)"
+    named = "nodeward:node:pods"
+    # Every node has such a pod, for its network or its exporter. It shows that pods are scraped.
+    agents = 'kube_pod_info{node!="", host_network="true"}'
+    yield record(
+        named,
+        either(
+            f"group {by} ({starting}) * 2",
+            f"group {by} ({pods} or {held})",
+            f"group {by} ({agents}) * 0",
+        ),
+    )
     addresses = "group by (cluster, node, internal_ip) (kube_node_info)"
     addressed = f"{addresses} * on (cluster, node) group_left () {named}"
     hosts = either(
         f'label_replace({named}, "host", "$1", "node", "(.+)")',
         f'label_replace({addressed}, "host", "$1", "internal_ip", "(.+)")',
     )
-    yield record(_DEVICE_PODS, f"max by (cluster, host) ({hosts})")
+    yield record(_PODS, f"max by (cluster, host) ({hosts})")
 
 
 def _port_guards(symptom: HostSymptom) -> str:

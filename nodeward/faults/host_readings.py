@@ -8,7 +8,15 @@ from itertools import pairwise
 
 from nodeward.faults.health import FailedCheck
 from nodeward.faults.host_symptoms import REPEATS, Change, HostSymptom, Range
-from nodeward.faults.hosts import PORT, PORT_GONE, PORT_STATE, RDMA_LINK_DOWN, READ_ONLY, SYMPTOMS
+from nodeward.faults.hosts import (
+    PORT,
+    PORT_GONE,
+    PORT_LENT,
+    PORT_STATE,
+    RDMA_LINK_DOWN,
+    READ_ONLY,
+    SYMPTOMS,
+)
 from nodeward.faults.samples import Samples, Series, verdict
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.faults.types import Symptom, Test
@@ -55,7 +63,8 @@ class HostReadings:
             for part in (part for part, shown in verdicts.items() if shown):
                 return _words(symptom.words, symptom, part)
             if symptom is PORT_STATE and verdicts and self._total_fell(symptom):
-                for part in sorted(self._best(symptom).keys() - verdicts.keys()):
+                lent = {_part(symptom, series) for series in self._fresh(PORT_LENT)}
+                for part in sorted(self._best(symptom).keys() - verdicts.keys() - lent):
                     return _words(PORT_GONE, symptom, part)
         return ""
 
@@ -247,6 +256,7 @@ def symptoms_of(faults: Iterable[str]) -> list[HostSymptom]:
 
 def metrics_of(symptoms: Sequence[HostSymptom]) -> list[str]:
     names = {name for s in symptoms for name in (s.metric, s.minus, s.total)}
+    names |= {PORT_LENT for s in symptoms if s is PORT_STATE}
     return sorted((names | {s.excuse.metric for s in symptoms if s.excuse}) - {""})
 
 

@@ -21,6 +21,14 @@ _LOCKUPS = HostSymptom(
     where={"reason": ".*[Ll]ock[Uu]p.*|KernelOops"},
 )
 
+# The kubelet's directory may be anywhere, and so may a storage driver's.
+_PODS_MOUNTS = (
+    ".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+"
+    "|.*/(pods/[^/]+/volume[^/]*|plugins/[^/]*([.]|csi)[^/]*)/.+"
+    "|.*pvc-[0-9a-f]{8}-.*"
+)
+# Where the kubelet has a storage driver mount a volume.
+DRIVERS_MOUNTS = ".*/(pods/[^/]+/volumes/kubernetes[.]io~csi|plugins/kubernetes[.]io)/.+"
 READ_ONLY = HostSymptom(
     "node_filesystem_readonly",
     ("device", "mountpoint"),
@@ -29,9 +37,7 @@ READ_ONLY = HostSymptom(
     where={"fstype": "ext[234]|xfs|btrfs|f2fs"},
     # Pods' volumes, and what an update makes writable for a while.
     but={
-        "mountpoint": ".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+"
-        "|.*/(pods/[^/]+/volume[^/]*|plugins/kubernetes[.]io)/.+"
-        "|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?",
+        "mountpoint": f"{_PODS_MOUNTS}|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?",
         # A storage driver may mount its network disks anywhere.
         "device": "/dev/(rbd|nbd|drbd|longhorn/|pxd/).*",
     },
@@ -157,6 +163,8 @@ PORT_STATE = HostSymptom(
     total="nodeward:node_rdma:active_ports",
 )
 PORT_GONE = f"{_PORT_WORDS} was active, and its device is gone"
+# The rules record the ports that a pod may have taken.
+PORT_LENT = "nodeward:rdma_port:lent"
 PORT_RATE = HostSymptom(
     "node_infiniband_rate_bytes_per_second",
     PORT,

@@ -10,6 +10,7 @@ from tests.alert_rules.promtool import MINUTES, Story, tell
 DOWN, FLAPS, SLOW = "RDMALinkDown", "RDMALinkFlapping", "RDMALinkDegraded"
 READ_ONLY, DISK, MEMORY = "NodeFilesystemReadOnly", "NodeDiskFailing", "NodeMemoryError"
 FAN, POWER, KERNEL = "NodeFanFailure", "NodePowerSupplyFailure", "NodeKernelFault"
+MISSING = "RDMADeviceMissing"
 G400, G200, G100, G25 = 5e10, 2.5e10, 1.25e10, 3.125e9
 
 
@@ -72,6 +73,17 @@ def pod(values, resource="nvidia_com_gpu", node="@"):
     return "kube_pod_container_resource_requests", labels, values
 
 
+def listed(values=1, node="@", **labels):
+    """Any pod. With no labels it is an agent, which cannot take a device."""
+    labels = labels or {"pod": "agent", "host_network": "true"}
+    return "kube_pod_info", {"node": node, **labels}, values
+
+
+def claims(values, pod_ip="10.1.0.1"):
+    """A pod that may have a claim of DRA, which no series shows."""
+    return listed(values, pod="job", host_network="false", created_by_kind="Job", pod_ip=pod_ip)
+
+
 def interface(values):
     return of("node_network_info", values, device="eth1", adminstate="down")
 
@@ -95,6 +107,7 @@ def labelled(**names):
     return Story([(metric, labels | names, values)], [(alert, MINUTES - 12)], by="")
 
 
+VOLUME = "/data/k8s/pods/x/volumes/kubernetes.io~csi/y/mount"
 STORIES = {
     # Ports
     "a port is down, and only `instance` names its node": labelled(),
@@ -120,11 +133,32 @@ STORIES = {
     "a management port alone": story(port("4*10 1"), rate(G25), downs(climbs(1))),
     "a storage port": story(port("4*10 1"), rate(G200), port(4, 1), rate(G400, 1), fires(DOWN)),
     "a port that is down has no rate": story(port("4*10 1"), rate(f"{G400}*10 1e9"), fires(DOWN)),
-    "a device is gone": story(port("4*10 -"), port(4, 1), fires(DOWN)),
+    "a device is gone": story(port("4*10 -"), port(4, 1), listed(), fires(DOWN)),
+    "a device is gone, and nothing shows the pods": story(
+        port("4*10 -"), port(4, 1), fires(MISSING)
+    ),
+    "the same, if only the node and others' pods are shown": story(
+        *(port("4*10 -"), port(4, 1), ("kube_node_info", {"node": "@"}, 1), listed(node="far")),
+        fires(MISSING),
+    ),
+    "a pod takes a device through DRA, and it is not back when the pod ends": story(
+        port("4*10 -"), port(4, 1), listed(), claims("-*9 1*21 -"), fires(DOWN, 32)
+    ),
+    "the pod had waited long for its volumes": story(
+        port("4*30 -"), port(4, 1), listed(), claims("1*45 -", ""), claims("-*45 1")
+    ),
+    "the pod came while kube-state-metrics was down": story(
+        *(port("4*10 -"), port(4, 1), listed("1*5 -*15 1"), claims("-*20 1")),
+        fires(MISSING, 12, 20),
+    ),
+    "a device goes long after such a pod started": story(
+        port("4*30 -"), port(4, 1), claims(1), fires(DOWN, 32)
+    ),
     "a virtual function is gone": story(port("4*10 -"), card("MT4126", 0, "1*10 -"), port(4, 1)),
     "the driver is loaded again": story(port("4*10 -*9 4"), port("4*10 -*9 4", 1)),
     "pods take devices on many nodes": story(
-        *(port(at, n, node=node) for node in "abc" for n, at in enumerate(("4*10 -", 4)))
+        *(port(at, n, node=node) for node in "abc" for n, at in enumerate(("4*10 -", 4))),
+        *(listed(node=node) for node in "abc"),
     ),
     "a pod takes a device, and keeps it": story(port("4*10 -"), port(4, 1), pod("-*9 1")),
     "the same, on a node that is known by its address": story(
@@ -132,13 +166,14 @@ STORIES = {
         ("kube_node_info", {"node": "n", "internal_ip": "@"}, 1),
     ),
     "the pod ends, and the device is not back": story(
-        port("4*10 -"), port(4, 1), pod("-*9 1*21 -"), fires(DOWN, 32)
+        port("4*10 -"), port(4, 1), pod("-*9 1*21 -"), listed(), fires(DOWN, 32)
     ),
     "a device goes in the middle of a job": story(
         port("4*30 -"), port(4, 1), pod(1), fires(DOWN, 32)
     ),
-    "a pod with no device, or on another node, takes none": story(
-        port("4*10 -"), port(4, 1), pod("-*9 1", "cpu"), pod("-*9 1", node="far"), fires(DOWN)
+    "an agent with no device, or a pod on another node, takes none": story(
+        *(port("4*10 -"), port(4, 1), listed("-*9 1"), pod("-*9 1", "cpu")),
+        *(pod("-*9 1", node="far"), fires(DOWN)),
     ),
     "a pod hands an interface back, switched off": story(
         port("4*10 1"), interface("-*10 1"), downs("0*10 1 2 3")
@@ -189,6 +224,19 @@ STORIES = {
         mount("0*10 1", "/data/k8s/pods/x/volumes/y"),
         mount("0*10 1", "/data/k8s/plugins/kubernetes.io/csi/y/globalmount"),
         mount("0*10 1", "/var/lib/osd/mounts/y", device="/dev/pxd/pxd1"),
+    ),
+    "a driver's own directory, or a claim's name": story(
+        mount("0*10 1", "/data/k8s/plugins/disk.csi.example.com/y"),
+        mount("0*10 1", "/var/lib/driver/mnt/pvc-0a1b2c3d-1111", device="/dev/sdb"),
+    ),
+    "a driver's mount with any name, which came with a pod's volume": story(
+        mount("-*5 0*10 1", "/srv/y"), mount("-*5 0*10 1", VOLUME)
+    ),
+    "a data disk that a driver has since served a volume from": story(
+        mount("0*20 1"), mount("-*5 0*15 1", VOLUME), fires(READ_ONLY, 22)
+    ),
+    "the root disk, which always served one": story(
+        mount("0*10 1", "/"), mount("0*10 1", VOLUME), fires(READ_ONLY)
     ),
     "the kubelet's own disk": story(mount("0*10 1", "/var/lib/kubelet"), fires(READ_ONLY)),
     "a read-only view of a writable disk": story(mount("0*10 1"), mount(0, "/")),
@@ -246,7 +294,12 @@ OUTAGES = {
     ),
     "a filesystem that turned in an outage": story(mount("0*20 _*30 1"), fires(READ_ONLY, 69)),
 }
-FORGOTTEN = {"a port is forgotten after forgetAfter": story(port("4 1"), fires(DOWN, 1, 63))}
+FORGOTTEN = {
+    "a port is forgotten after forgetAfter": story(port("4 1"), fires(DOWN, 1, 63)),
+    "a data disk is not, while it serves a volume": story(
+        mount("0*68 1"), mount("- 0*67 1", VOLUME), fires(READ_ONLY, 68)
+    ),
+}
 
 
 @pytest.fixture(scope="module")

@@ -72,7 +72,16 @@ def junction(values=60, gpu=0, **more):
 def blank(node):
     """The series of another node whose exporter answers with no readings, until it is put right."""
     name, values = f"@-node{node}", "40*5 -*25 40" if node else "40*5 -"
-    return temp(values, Hostname=name, UUID=name, instance=name), up(1, name)
+    return temp(values, Hostname=name, UUID=name, instance=name), up(1, name), *unhealthy(node=name)
+
+
+def unhealthy(allocatable="8*5 7", capacity=8, node="@", vendor="nvidia"):
+    """What the device plugin says of the node's GPUs."""
+    labels = {"node": node, "resource": f"{vendor}_com_gpu"}
+    return (
+        ("kube_node_status_allocatable", labels, allocatable),
+        ("kube_node_status_capacity", labels, capacity),
+    )
 
 
 def booted(at):
@@ -93,6 +102,11 @@ def xid(alert, code, at, minutes=10):
 
 def story(*parts):
     return Story([p for p in parts if len(p) == 3], [p for p in parts if len(p) == 2])
+
+
+def blamed(*parts):
+    """The device plugin finds a GPU unhealthy, so only the exporter's own signs decide."""
+    return story(*parts, *unhealthy())
 
 
 # Written apart from the catalogue: the type, each name of a field, a good and a bad value.
@@ -255,49 +269,66 @@ STORIES = {
         verdict("IMEX_UNHEALTHY"),
     ),
     # Readings that go blank
-    "an exporter that answers with no readings": story(
+    "a lone exporter that answers with no readings is only reported": story(
+        temp("40*5 -"), field(COUNT, 0), up(1), *unhealthy(8), fires(BROKEN, 10, 65)
+    ),
+    "so it is after a boot, with no other exporter": story(
+        temp("40*5 -"), up("1*5 0*3 1"), booted("-9999*5 -*3 400"), fires(BROKEN, 10, 65)
+    ),
+    "so it is if the plugin has stopped, or blames another node": story(
+        *(temp("40*5 -"), up(1), *unhealthy("8*5 0", "8*10 0"), *unhealthy(node="@-other")),
+        fires(BROKEN, 10, 65),
+    ),
+    "so it is after a job's Xid, or long after another": story(
+        *(temp("40*20 -"), gauge("0 119*18 31 -"), up(1), xid(WARNING, 119, 1), fires(BROKEN, 25))
+    ),
+    "an Xid that blanks every field blames the GPU, also after its own alert": story(
+        *(temp("40*5 -"), field(COUNT, "-*5 1*5 -", xid=119), up(1), xid(WARNING, 119, 5)),
+        *(fires(BLANK, 10), fires(BROKEN, 10, 65)),
+    ),
+    "so does the device plugin": blamed(
         temp("40*5 -"), up(1), fires(BLANK, 10), fires(BROKEN, 10, 65)
     ),
-    "the same, on a target that serves other nodes too": story(
+    "the same, on a target that serves other nodes too": blamed(
         *(temp("40*5 -"), field(COUNT, 0), temp(Hostname="@-other", UUID="@-other"), up(1)),
         *(fires(BLANK, 10), fires(BROKEN, 10, 65)),
     ),
-    "a node that has left such a target is not unresponsive": story(
+    "a node that has left such a target is not unresponsive": blamed(
         *(temp("40*5 -"), temp(Hostname="@-other", UUID="@-other"), up(1), fires(BROKEN, 10, 65))
     ),
-    "nor is one whose driver loads slowly after a boot": story(
+    "nor is one whose driver loads slowly after a boot": blamed(
         temp("40*5 -*25 40"), up("1*5 0*3 1"), fires(BROKEN, 10, 30)
     ),
-    "unless it never does": story(
+    "unless it never does": blamed(
         temp("40*5 -"), up("1*5 0*3 1"), fires(BLANK, 43), fires(BROKEN, 10, 65)
     ),
-    "an exporter that is down says nothing of the GPUs": story(
+    "an exporter that is down says nothing of the GPUs": blamed(
         temp("40*5 -"), up("1*5 0"), fires(BROKEN, 10, 65)
     ),
-    "nor does a temperature that is left out": story(
+    "nor does a temperature that is left out": blamed(
         temp("40*5 -"), field("POWER_USAGE", 300), up(1), fires(BROKEN, 10, 65)
     ),
-    "nor does a counters file with neither that nor the power": story(
+    "nor does a counters file with neither that nor the power": blamed(
         temp("40*5 -"), field("FB_USED", 0), up(1), fires(BROKEN, 10, 65)
     ),
-    "an exporter that comes back blank, with no boot, is itself broken": story(
+    "an exporter that comes back blank, with no boot, is itself broken": blamed(
         temp("40*5 -"), up("1*5 0*3 1"), booted(-9999), fires(BROKEN, 10, 65)
     ),
-    "after a boot it is the driver": story(
+    "after a boot it is the driver": blamed(
         *(temp("40*5 -"), up("1*5 0*3 1"), booted("-9999*5 -*3 400")),
         *(fires(BLANK, 43), fires(BROKEN, 10, 65)),
     ),
-    "so it is if the exporter never stopped": story(
+    "so it is if the exporter never stopped": blamed(
         temp("40*5 -"), up(1), booted(-9999), fires(BLANK, 10), fires(BROKEN, 10, 65)
     ),
-    "three blank nodes share a broken exporter, down to the last of them": story(
+    "three blank nodes share a broken exporter, down to the last of them": blamed(
         *(*blank(0), *blank(1), *blank(2), temp(), up(1), fires(BROKEN, 0, 55 + 20 + 20))
     ),
-    "so do both of two": story(*blank(0), *blank(1), fires(BROKEN, 0, 55 + 20)),
-    "two among others do not": story(
+    "so do both of two": blamed(*blank(0), *blank(1), fires(BROKEN, 0, 55 + 20)),
+    "two among others do not": blamed(
         *(*blank(0), *blank(1), temp(), up(1), fires(BLANK, 0, 60 + 20), fires(BROKEN, 0, 55 + 20))
     ),
-    "DCGM's service has failed": story(
+    "DCGM's service has failed": blamed(
         *(temp("40*5 -"), up(1), fires(BROKEN, 10, 65)),
         (
             "node_systemd_unit_state",
@@ -305,7 +336,7 @@ STORIES = {
             1,
         ),
     ),
-    "DCGM's pod is not ready": story(
+    "DCGM's pod is not ready": blamed(
         *(temp("40*5 -"), up(1), fires(BROKEN, 10, 65)),
         ("kube_pod_info", {"node": "@", "pod": "nvidia-dcgm-x2x4z"}, 1),
         (
@@ -335,7 +366,7 @@ STORIES = {
         junction(105), amd("gpu_edge_temperature", 0), fires(HOT, 0)
     ),
     "AMD's readings go blank too": story(
-        junction("60*5 -"), up(1), fires(BLANK, 10), fires(BROKEN, 10, 65)
+        junction("60*5 -"), up(1), *unhealthy(vendor="amd"), fires(BLANK, 10), fires(BROKEN, 10, 65)
     ),
     # Counters
     "both names of a counter at once give one alert": story(
@@ -568,6 +599,7 @@ def test_the_stories_cover_every_alert_and_every_xid():
     rules = [rule for group in alert_rules()["groups"] for rule in group["rules"]]
     fired = {labels["alertname"] for one in STORIES.values() for labels, _ in one.alerts}
     # These have tests of their own.
-    assert fired == {rule["alert"] for rule in rules if "alert" in rule} - {*SYMPTOMS, HEARTBEAT}
+    others = {*SYMPTOMS, HEARTBEAT, "RDMADeviceMissing"}
+    assert fired == {rule["alert"] for rule in rules if "alert" in rule} - others
     assert fired == FAULTS.keys() | {"GPUXid", BROKEN}
     assert set(XIDS) <= {code for codes in TYPES_OF_XIDS.values() for code in codes}

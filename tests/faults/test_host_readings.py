@@ -27,6 +27,7 @@ from tests.alert_rules.test_host_rules import (
     MEMORY,
     READ_ONLY,
     SLOW,
+    VOLUME,
     disk,
     downs,
     edac,
@@ -107,6 +108,10 @@ CASES = {
     "one good sample": (DOWN, "unknown", active(), port("4*10 1*20 _*5 4")),
     "its exporter is silent": (DOWN, "unknown", active(), port("4*10 1*20 4 4 -")),
     "its device is gone": (DOWN, "failed", active(), active(1), port("4*10 -"), port(4, 1)),
+    "a pod may have it": (
+        *(DOWN, "unknown", active(), active(1), port("4*10 -"), port(4, 1)),
+        ("nodeward:rdma_port:lent", port(4)[1], "-*10 1"),
+    ),
     "it has another name": (
         *(DOWN, "passed", active(), active(1), *total("2*10 1*20 2")),
         *(port("4*10 1*20 -"), port(4, 1), port("-*30 4", 2)),
@@ -121,6 +126,10 @@ CASES = {
     "the link is fast again": (SLOW, "passed", active(), FULL_RATE, rate(f"{G100}*30 {G400}")),
     "it is still slow": (SLOW, "failed", active(), FULL_RATE, rate(G100)),
     "writable again": (READ_ONLY, "passed", WRITABLE, mount("0*10 1*20 0"), IMAGES),
+    "a pod's volume is read-only, at the kubelet's path and at its driver's": (
+        *(READ_ONLY, "passed", WRITABLE, mount("0*10 1*20 0")),
+        *(mount("0*10 1", at, device="/dev/sdb") for at in (VOLUME, "/srv/y")),
+    ),
     "read-only under another device's name": (
         *(READ_ONLY, "failed", WRITABLE),
         *(mount("0*10 1*20 -"), mount("-*30 1", device="/dev/sdb")),
