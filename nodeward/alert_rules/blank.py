@@ -46,18 +46,11 @@ def blank_recordings() -> dict[str, str]:
 
 def unresponsive() -> str:
     """The exporter answers with no reading of the node's GPUs, and something else blames them."""
-    overdue = f"{DUE_AT} < time()"
-    # Only a failed scrape moves the time that readings are due beyond the last one.
-    restarted = f"{SILENT_FOR} > on ({NODE}) group_left () time() - max by ({NODE}) ({DUE_AT}) + 60"
-    uptime = with_host("time() - node_boot_time_seconds", "instance")
-    not_booted = (
-        f"({restarted}) < on (cluster, host) group_left () min by (cluster, host) ({uptime})"
-    )
     engine_is_down = f"{SILENT_FOR} and on (cluster, host) {with_host(_ENGINE_IS_DOWN, 'instance')}"
     return (
         f"group by ({NODE}) (\n"
-        f"  {_BLANK} and on ({NODE}) ({overdue}) unless {not_booted}\n"
-        f"  or {_LISTED} and on ({NODE}) ({overdue} or {_LISTED} > {DRIVER_LOADS_WITHIN:.0f})\n"
+        f"  {_BLANK} and on ({NODE}) {DUE_AT} < time()\n"
+        f"  or {_LISTED} > {DRIVER_LOADS_WITHIN:.0f}\n"
         ")\n"
         f"and on ({NODE}) ({_blamed()})\n"
         f"unless on ({NODE}) ({_TOGETHER} or {engine_is_down})\n"

@@ -150,7 +150,7 @@ class _Rules:
     def lost_ports(self) -> Iterator[Rule]:
         """The ports that were active, and are down or gone."""
         state, active = _value(PORT_STATE), PORT_STATE.good[0]
-        yield record(_INACTIVE, f"{state} != {active}")
+        yield record(_INACTIVE, f"max by ({_PORT}) ({PORT_STATE.metric} != {active})")
         fastest = f"({_FASTEST} or max by ({_HOST}) ({PORT_RATE.metric}))"
         yield record(_SLOW, _too_slow(_value(PORT_RATE), fastest))
         yield from self._total(PORT_STATE, f"{state} == bool {active}")
@@ -237,29 +237,36 @@ class _Rules:
             window = f"{series}[{REPEATS_WITHIN:.0f}s]"
             # The last line ends the alert as soon as a boot has cleared the counter.
             return (
-                f"max by ({each}) (changes({window}) - 2 * resets({window}) >= {REPEATS}\n"
-                f"  and {series} - min_over_time({window}) >= {REPEATS})"
+                f"max by ({each}) (\n"
+                f"  ((changes({window}) >= {REPEATS}) - {REPEATS}) / 2 >= resets({window})\n"
+                f"  and ({series} >= {REPEATS}) - min_over_time({window}) >= {REPEATS})"
             )
         if symptom.change is Change.GROWS:
             least = self._best(symptom.memory, each, "min")
-            shows = f"{_within(_value(symptom), symptom.possible)}\n> on ({each}) {least}"
+            shows = (
+                f"max by ({each}) ({series} > 0) <= {symptom.possible[1]}\n> on ({each}) {least}"
+            )
         else:
-            shows = _within(_value(symptom), symptom.bad)
+            shows = f"max by ({each}) ({_having(symptom, symptom.bad)})"
         if symptom.change is Change.TURNS_BAD:
-            shows += f"\nand on ({each}) {self._best(symptom.memory, each)}"
+            shows += f"\nand on ({each}) last_over_time({symptom.memory}{self._remembered})"
         same_machine = f"unless on ({_HOST}) {_REPLACED}" if symptom.memory else ""
         return _lines(shows, _excused(symptom), same_machine)
 
     def save_part(self, symptom: HostSymptom, *conditions: str) -> Rule:
         """Only a value that has lasted is saved, so one wrong sample is not remembered."""
-        memory, is_flag = symptom.memory, symptom.change is Change.TURNS_BAD
-        values = symptom.good if is_flag else symptom.possible
-        now, earlier = (f"({_within(_value(symptom, at), values)})" for at in ("", self._earlier))
-        if is_flag:
-            saved = f"{now} ^ 0\nand {earlier}\nunless last_over_time({memory}{self._lately})"
+        memory, each, times = symptom.memory, _each(symptom), ("", self._earlier)
+        if symptom.change is Change.TURNS_BAD:
+            now, earlier = (_having(symptom, symptom.good, at) for at in times)
+            saved = (
+                f"group by ({each}) ({now}\n"
+                f"  unless on ({each}) last_over_time({memory}{self._lately})\n"
+                f"  and on ({each}) {earlier})"
+            )
         else:
+            now, earlier = (f"({_within(_value(symptom, at), symptom.possible)})" for at in times)
             best = "min" if symptom.change is Change.GROWS else "max"
-            saved = self._lasting_best(memory, _each(symptom), now, earlier, best)
+            saved = self._lasting_best(memory, each, now, earlier, best)
         return record(memory, _lines(saved, *conditions))
 
     def _lasting_best(
@@ -340,6 +347,12 @@ def _value(symptom: HostSymptom, offset: str = "") -> str:
     by = f"max by ({_each(symptom)})"
     value = f"{by} ({_selector(symptom.metric, symptom.where, symptom.but)}{offset})"
     return f"{value} - {by} ({symptom.minus}{offset})" if symptom.minus else value
+
+
+def _having(symptom: HostSymptom, values: Range, offset: str = "") -> str:
+    """The series with one of these values. It is cheaper to drop their other labels afterwards."""
+    series = _selector(symptom.metric, symptom.where, symptom.but) + offset
+    return _within(_value(symptom, offset) if symptom.minus else series, values)
 
 
 def _each(symptom: HostSymptom) -> str:

@@ -2,6 +2,7 @@
 
 A rule costs what it selects: each selector reads all its series, whatever is done with them next.
 So select a reading once, and record the few series that are abnormal for other rules to join.
+Each operator then costs what it is given. So filter first, and join the few series before the many.
 """
 
 from collections.abc import Iterable

@@ -45,11 +45,12 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
     unless_accepted = f"\n  unless {SHORT_SINCE} < time() - {accepted:.0f}" if accepted else ""
     postponed = f"{DUE_AT} * 0 + time() + {DRIVER_LOADS_WITHIN:.0f}"
     remembered = _earlier(any_name((NOW, _SILENT)), "UUID")
+    was_there, was_silent = (f"{series}{_GPUS} offset 1ms" for series in (NOW, _SILENT))
     last_heard = f'max by ({NODE}) ({_LEFT} or {NOW}{{source="gauge", xid=""}})'
     return {
         NOW: _snapshot(),
-        _ARRIVED: f"{NOW} unless on (UUID) {_before(_GPUS)}",
-        _LEFT: f"{_before(_GPUS)} > {long_ago} unless on (UUID) {NOW}{_GPUS}",
+        _ARRIVED: f"{NOW} unless on (UUID) {was_there} unless on (UUID) {was_silent}",
+        _LEFT: f"({was_silent} > {long_ago} or on (UUID) {was_there})\nunless on (UUID) {NOW}{_GPUS}",
         _SILENT: either(_LEFT, f"({NOW}{_CODES} or {_before(_CODES)}) and on (UUID) {_LEFT}"),
         _RECALLED: f"max without () (({remembered}) and on (UUID) {_ARRIVED}{_GPUS})",
         XID_SEEN_AT: _new_xids(),
@@ -121,16 +122,19 @@ def _snapshot() -> str:
     cards = f"group by ({NODE}, {TARGET}, gpu_id, card_model, serial_number)"
     amds = with_amds_labels(f"{cards} ({any_name(amd.TEMPERATURE, whole_card())})")
     amds = f'label_join({amds}, "UUID", "/", "hostname", "serial_number")'
+    # Newer exporters repeat the value in this label, so the healthy GPUs need not be read.
+    has_code = any_name(XID, 'err_code!="0"')
     parts = [
-        ("temperature", f"(group {by} ({nvidias}) or group {by} ({amds})) * time()"),
+        *(("temperature", f"group {by} ({heat}) * time()") for heat in (nvidias, amds)),
         ("gauge", f"group {by} ({gauge}) * time()"),
-        ("gauge", f'count_values {by} ("xid", {gauge} > 0) ^ 0'),
+        ("gauge", f'count_values {by} ("xid", {has_code} > 0) ^ 0'),
         *((name, f'max by ({GPU}, {TARGET}, xid) ({name}{{xid!=""}} > 0)') for name in XID_COUNTS),
     ]
-    by_temperature, by_gauge, *codes = (
+    of_nvidia, of_amd, by_gauge, *codes = (
         f'label_replace({part}, "source", "{source}", "", "")' for source, part in parts
     )
-    everything = either(f"{by_temperature}\nor ignoring (source) {by_gauge}", *codes)
+    reporting = f"({of_amd}\nor {of_nvidia}\nor ignoring (source) {by_gauge})"
+    everything = either(*codes, reporting)
     return f'label_replace(\n{everything},\n"UUID", "$1", "uuid", "(.+)")'
 
 

@@ -44,10 +44,16 @@ OTHER_XID = "GPUXid"
 # Xids and missing GPUs are looked for at Prometheus's own interval. A reading must last anyway.
 _INTERVALS = {
     **dict.fromkeys(("nodeward-readings", "nodeward-hosts", "nodeward-rdma"), "1m"),
-    **dict.fromkeys(("nodeward-wear", "nodeward-parts"), "2m"),
+    **dict.fromkeys(("nodeward-wear", "nodeward-rates", "nodeward-parts"), "2m"),
     # Under the 5 minutes for which Prometheus keeps a rule's last result.
     **dict.fromkeys(("nodeward-lanes", "nodeward-memories"), "4m"),
 }
+# A group that runs once in its alerts' `for` fires no later, and costs a third less.
+_LONGER = {
+    **dict.fromkeys(("nodeward-readings", "nodeward-hosts", "nodeward-rdma"), "90s"),
+    "nodeward-rates": "3m",
+}
+_LONGER_UP_TO = 90
 # These harm a job now. The others show wear, or have a durationTime of minutes.
 _URGENT = ("GPUDoubleBitEccError", "GPUPowerError", "GPUTempError", NEEDS_RESET)
 
@@ -66,8 +72,10 @@ def alert_rules(
     ]
     recordings = gpu_recordings(thresholds) | blank_recordings()
     groups = {
-        "nodeward-readings": [rule for rule in readings if rule["alert"] in _URGENT],
-        "nodeward-wear": [rule for rule in readings if rule["alert"] not in _URGENT],
+        **{
+            name: [rule for rule in readings if _group(FAULTS[rule["alert"]]) == name]
+            for name in ("nodeward-readings", "nodeward-wear", "nodeward-rates")
+        },
         "nodeward-lanes": [record(WIDEST, widest_link())],
         "nodeward-changes": [
             *(record(name, expr) for name, expr in recordings.items()),
@@ -79,8 +87,7 @@ def alert_rules(
         ],
         **host_groups(thresholds, own_types or {}),
     }
-    # Whoever confirms a fault within a minute wants it sooner than these intervals allow.
-    intervals = _INTERVALS if thresholds.confirm_for > MINUTE else {}
+    intervals = _intervals(thresholds)
     listed = [
         {
             "name": name,
@@ -90,6 +97,23 @@ def alert_rules(
         for name, rules in groups.items()
     ]
     return with_heartbeat({"groups": listed})
+
+
+def _intervals(thresholds: Thresholds) -> dict[str, str]:
+    if thresholds.confirm_for <= MINUTE:
+        # Whoever confirms a fault within a minute wants it sooner than these intervals allow.
+        return {}
+    return _INTERVALS | (_LONGER if thresholds.confirm_for <= _LONGER_UP_TO else {})
+
+
+def _group(fault: FaultType) -> str:
+    if fault.name in _URGENT:
+        return "nodeward-readings"
+    return "nodeward-rates" if _has_rate(fault) else "nodeward-wear"
+
+
+def _has_rate(fault: FaultType) -> bool:
+    return any(symptom.test is Test.RISES_PER_MINUTE for symptom in fault.symptoms)
 
 
 def _alert(name: str, expression: str, summary: str = "", **labels: str) -> Rule:
@@ -114,9 +138,8 @@ def _wait(fault: FaultType, thresholds: Thresholds) -> float:
         # A node that boots shows it for a while.
         return thresholds.exporter_silent_for
     # Among a few other errors, one burst keeps a rate high until it leaves the window.
-    has_rate = any(symptom.test is Test.RISES_PER_MINUTE for symptom in fault.symptoms)
     # A link's width and its GPU's load are not read at the same instant.
-    return thresholds.confirm_for * (2 if has_rate or fault.name == PCIE_DEGRADED else 1)
+    return thresholds.confirm_for * (2 if _has_rate(fault) or fault.name == PCIE_DEGRADED else 1)
 
 
 def _shows(symptom: Symptom, thresholds: Thresholds) -> str:
@@ -137,7 +160,7 @@ def _lost_lanes() -> str:
     # Lanes belong to the slot, whichever card of that model is in it.
     slot = f"{NODE}, gpu, pci_bus_id, modelName"
     return (
-        f"max by ({GPU}) ({LANES} > 0 unless {LANES} >= {MOST_LANES})\n"
+        f"max by ({GPU}) ({LANES} < 16 > 0 unless {LANES} >= {MOST_LANES})\n"
         f"  < on ({slot}) group_left () max by ({slot}) ({WIDEST})\n"
         f"unless on ({GPU}) ({BUSY} == 0 unless on ({GPU}) {firing})"
     )
@@ -161,7 +184,7 @@ def _test(symptom: Symptom, series: str, thresholds: Thresholds) -> str:
         case Test.EQUALS:
             return f"{series} == {limit}"
         case Test.HAS_BIT:
-            return f"({series} <= {most}) % {2 * limit} >= {limit}"
+            return f"({series} >= {limit} <= {most}) % {2 * limit} >= {limit}"
         case Test.RISES_PER_MINUTE:
             return keeps_rising(series, limit, thresholds.rate_window)
 

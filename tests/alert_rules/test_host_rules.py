@@ -313,11 +313,12 @@ def complaints(promtool, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_same_alerts_fire_when_the_rules_run_every_two_minutes(promtool, tmp_path):
+@pytest.mark.parametrize("every", ["90s", "2m"])
+def test_the_same_alerts_fire_at_the_groups_own_intervals(promtool, tmp_path, every):
     rules = host_rules({"CoolantLeak": "coolant_leak > 0"})
     # Its alert lasts for two minutes in all.
     stories = {title: one for title, one in STORIES.items() if title != "a boot ends the alert"}
-    found = tell(promtool, tmp_path, rules, stories, every="2m", timed=False)
+    found = tell(promtool, tmp_path, rules, stories, every=every, timed=False)
     assert found == dict.fromkeys(stories, "")
 
 

@@ -1,6 +1,7 @@
 """Every rule, firing and not firing, as real Prometheus code evaluates it."""
 
 import itertools
+import math
 
 import pytest
 
@@ -311,15 +312,12 @@ STORIES = {
     "nor does a counters file with neither that nor the power": blamed(
         temp("40*5 -"), field("FB_USED", 0), up(1), fires(BROKEN, 10, 65)
     ),
-    "an exporter that comes back blank, with no boot, is itself broken": blamed(
+    "an exporter that comes back blank, with no boot, is itself broken": story(
         temp("40*5 -"), up("1*5 0*3 1"), booted(-9999), fires(BROKEN, 10, 65)
     ),
-    "after a boot it is the driver": blamed(
-        *(temp("40*5 -"), up("1*5 0*3 1"), booted("-9999*5 -*3 400")),
-        *(fires(BLANK, 43), fires(BROKEN, 10, 65)),
-    ),
-    "so it is if the exporter never stopped": blamed(
-        temp("40*5 -"), up(1), booted(-9999), fires(BLANK, 10), fires(BROKEN, 10, 65)
+    "unless an Xid came first, which blanks it again": story(
+        *(temp("40*5 -"), gauge("0*4 119 -"), up("1*5 0*3 1"), booted(-9999)),
+        *(xid(WARNING, 119, 4), fires(BLANK, 43), fires(BROKEN, 10, 65)),
     ),
     "three blank nodes share a broken exporter, down to the last of them": blamed(
         *(*blank(0), *blank(1), *blank(2), temp(), up(1), fires(BROKEN, 0, 55 + 20 + 20))
@@ -590,9 +588,22 @@ def test_a_story_that_is_wrong_is_noticed(promtool, tmp_path):
 def test_xids_wait_for_no_slow_group_and_no_group_outlasts_its_own_results():
     for group in alert_rules()["groups"]:
         has_xids = any("xid" in rule.get("labels", {}) for rule in group["rules"])
-        assert group.get("interval") in ((None,) if has_xids else (None, "1m", "2m", "4m"))
+        assert group.get("interval") in ((None,) if has_xids else (None, "90s", "2m", "3m", "4m"))
     hasty = alert_rules(Thresholds.model_validate({"confirmFor": "1m"}))
     assert not any("interval" in group for group in hasty["groups"])
+
+
+@pytest.mark.parametrize("confirm_for", [61, 90, 91, 120, 300])
+def test_a_longer_interval_delays_no_alert(confirm_for):
+    def at_worst(wait, every):
+        return every + math.ceil(wait / every) * every
+
+    # Each longer interval, and the one that it stands in for.
+    longer = {"90s": (90, 60), "3m": (180, 120)}
+    for group in alert_rules(Thresholds(confirmFor=f"{confirm_for}s"))["groups"]:
+        every, usual = longer.get(group.get("interval"), (1, 1))
+        for wait in (int(rule["for"][:-1]) for rule in group["rules"] if "for" in rule):
+            assert at_worst(wait, every) <= at_worst(wait, usual)
 
 
 def test_the_stories_cover_every_alert_and_every_xid():
