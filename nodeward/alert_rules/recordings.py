@@ -46,11 +46,12 @@ def gpu_recordings(thresholds: Thresholds) -> dict[str, str]:
     postponed = f"{DUE_AT} * 0 + time() + {DRIVER_LOADS_WITHIN:.0f}"
     remembered = _earlier(any_name((NOW, _SILENT)), "UUID")
     was_there, was_silent = (f"{series}{_GPUS} offset 1ms" for series in (NOW, _SILENT))
+    known = f"{was_silent} > {long_ago} or on (UUID) {was_there}"
     last_heard = f'max by ({NODE}) ({_LEFT} or {NOW}{{source="gauge", xid=""}})'
     return {
         NOW: _snapshot(),
         _ARRIVED: f"{NOW} unless on (UUID) {was_there} unless on (UUID) {was_silent}",
-        _LEFT: f"({was_silent} > {long_ago} or on (UUID) {was_there})\nunless on (UUID) {NOW}{_GPUS}",
+        _LEFT: f"({known})\nunless on (UUID) {NOW}{_GPUS}",
         _SILENT: either(_LEFT, f"({NOW}{_CODES} or {_before(_CODES)}) and on (UUID) {_LEFT}"),
         _RECALLED: f"max without () (({remembered}) and on (UUID) {_ARRIVED}{_GPUS})",
         XID_SEEN_AT: _new_xids(),

@@ -1,7 +1,7 @@
 # Written by `make reference`. Do not edit.
 groups:
 - name: nodeward-readings
-  interval: 1m
+  interval: 90s
   rules:
   - alert: GPUDoubleBitEccError
     expr: |-
@@ -20,8 +20,8 @@ groups:
   - alert: GPUPowerError
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS <= 65535) % 256 >= 128
-        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS <= 65535) % 256 >= 128
+        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 128 <= 65535) % 256 >= 128
+        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 128 <= 65535) % 256 >= 128
       )
     labels:
       remediation: nodeward
@@ -35,8 +35,8 @@ groups:
         or DCGM_FI_DEV_GPU_TEMP_CELSIUS > 90 <= 150
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS <= 65535) % 128 >= 64
-        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS <= 65535) % 128 >= 64
+        (DCGM_FI_DEV_CLOCKS_EVENT_REASONS >= 64 <= 65535) % 128 >= 64
+        or (DCGM_FI_DEV_CLOCK_THROTTLE_REASONS >= 64 <= 65535) % 128 >= 64
       )
       or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
         label_replace(label_replace(gpu_edge_temperature{gpu_partition_id=~"|0|NA"} > 90 <= 150
@@ -84,57 +84,6 @@ groups:
 - name: nodeward-wear
   interval: 2m
   rules:
-  - alert: GPUNvlinkError
-    expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        delta(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[180s]) > 1
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        delta(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[180s]) > 1
-        or delta(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[180s]) > 1
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD|DCGM_FR_NVLINK_SYMBOL_BER_THRESHOLD"} == 20
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        (DCGM_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER >= 256 <= 4095) % 256 < 12
-        or (DCGM_FI_DEV_NVLINK_EFFECTIVE_BER_RAW >= 256 <= 4095) % 256 < 12
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        label_replace(label_replace(gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000
-        or amd_gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        label_replace(label_replace(delta(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 90 and changes(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 1
-        or delta(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 90 and changes(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
-      )
-    labels:
-      remediation: nodeward
-    annotations:
-      summary: an NVLink or XGMI link is failing
-    for: 180s
-  - alert: GPUPCIeError
-    expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        delta(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[180s]) > 93 and changes(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[180s]) > 1
-        or delta(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[180s]) > 93 and changes(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[180s]) > 1
-      )
-      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
-        label_replace(label_replace(delta(pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 93 and changes(pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 1
-        or delta(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 93 and changes(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
-      )
-    labels:
-      remediation: nodeward
-    annotations:
-      summary: a GPU's PCIe link keeps replaying
-    for: 180s
   - alert: GPUPendingRetiredPages
     expr: |-
       max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
@@ -187,7 +136,7 @@ groups:
     for: 90s
   - alert: GPUPCIeDegraded
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH > 0 unless DCGM_FI_DEV_PCIE_LINK_WIDTH >= DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_PCIE_LINK_WIDTH < 16 > 0 unless DCGM_FI_DEV_PCIE_LINK_WIDTH >= DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH)
         < on (cluster, node, kubernetes_node, Hostname, hostname, gpu, pci_bus_id, modelName) group_left () max by (cluster, node, kubernetes_node, Hostname, hostname, gpu, pci_bus_id, modelName) (nodeward:gpu:widest_pcie_link)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (DCGM_FI_DEV_GPU_UTIL == 0 unless on (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) ALERTS{alertname="GPUPCIeDegraded", alertstate="firing"})
     labels:
@@ -212,6 +161,60 @@ groups:
     annotations:
       summary: the GPUs cannot use their NVLink fabric
     for: 300s
+- name: nodeward-rates
+  interval: 3m
+  rules:
+  - alert: GPUNvlinkError
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        delta(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_SUCCESSFUL_EVENTS[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[180s]) > 3 and changes(DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS[180s]) > 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        delta(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY[180s]) > 1
+        or delta(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[180s]) > 90 and changes(DCGM_FI_DEV_NVLINK_REPLAY_TOTAL[180s]) > 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        DCGM_EXP_GPU_HEALTH_STATUS{health_error_code=~"DCGM_FR_NVLINK_CRC_ERROR_THRESHOLD|DCGM_FR_NVLINK_SYMBOL_BER_THRESHOLD"} == 20
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        (DCGM_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER >= 256 <= 4095) % 256 < 12
+        or (DCGM_FI_DEV_NVLINK_EFFECTIVE_BER_RAW >= 256 <= 4095) % 256 < 12
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000
+        or amd_gpu_ecc_uncorrect_xgmi_wafl{gpu_partition_id=~"|0|NA"} > 0 <= 2000000000, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(delta(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 90 and changes(gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 1
+        or delta(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 90 and changes(amd_gpu_ecc_correct_xgmi_wafl{gpu_partition_id=~"|0|NA"}[180s]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: an NVLink or XGMI link is failing
+    for: 180s
+  - alert: GPUPCIeError
+    expr: |-
+      max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        delta(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[180s]) > 93 and changes(DCGM_FI_DEV_PCIE_REPLAY_COUNTER[180s]) > 1
+        or delta(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[180s]) > 93 and changes(DCGM_FI_DEV_PCIE_REPLAY_TOTAL[180s]) > 1
+      )
+      or max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName) (
+        label_replace(label_replace(delta(pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 93 and changes(pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 1
+        or delta(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 93 and changes(amd_pcie_replay_count{gpu_partition_id=~"|0|NA"}[180s]) > 1, "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)")
+      )
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: a GPU's PCIe link keeps replaying
+    for: 180s
 - name: nodeward-lanes
   interval: 4m
   rules:
@@ -224,16 +227,19 @@ groups:
   - record: nodeward:gpu:now
     expr: |-
       label_replace(
-      label_replace((group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS"}) or group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) (label_join(label_replace(label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, job, instance, gpu_id, card_model, serial_number) ({__name__=~"gpu_junction_temperature|amd_gpu_junction_temperature|gpu_edge_temperature|amd_gpu_edge_temperature", gpu_partition_id=~"|0|NA"}), "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)"), "UUID", "/", "hostname", "serial_number"))) * time(), "source", "temperature", "", "")
-      or ignoring (source) label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"}) * time(), "source", "gauge", "", "")
-      or label_replace(count_values by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ("xid", {__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"} > 0) ^ 0, "source", "gauge", "", "")
+      label_replace(count_values by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ("xid", {__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR", err_code!="0"} > 0) ^ 0, "source", "gauge", "", "")
       or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance, xid) (DCGM_EXP_XID_ERRORS_COUNT{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_COUNT", "", "")
-      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance, xid) (DCGM_EXP_XID_ERRORS_TOTAL{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_TOTAL", "", ""),
+      or label_replace(max by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance, xid) (DCGM_EXP_XID_ERRORS_TOTAL{xid!=""} > 0), "source", "DCGM_EXP_XID_ERRORS_TOTAL", "", "")
+      or (label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) (label_join(label_replace(label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, job, instance, gpu_id, card_model, serial_number) ({__name__=~"gpu_junction_temperature|amd_gpu_junction_temperature|gpu_edge_temperature|amd_gpu_edge_temperature", gpu_partition_id=~"|0|NA"}), "gpu", "$1", "gpu_id", "(.+)"), "modelName", "$1", "card_model", "(.+)"), "UUID", "/", "hostname", "serial_number")) * time(), "source", "temperature", "", "")
+      or label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_GPU_TEMP|DCGM_FI_DEV_GPU_TEMP_CELSIUS"}) * time(), "source", "temperature", "", "")
+      or ignoring (source) label_replace(group by (cluster, node, kubernetes_node, Hostname, hostname, UUID, uuid, gpu, pci_bus_id, modelName, job, instance) ({__name__=~"DCGM_FI_DEV_XID_ERRORS|DCGM_FI_DEV_XID_ERROR"}) * time(), "source", "gauge", "", "")),
       "UUID", "$1", "uuid", "(.+)")
   - record: nodeward:gpu:arrived
-    expr: nodeward:gpu:now unless on (UUID) (nodeward:gpu:now{xid=""} offset 1ms or nodeward:gpu:silent{xid=""} offset 1ms)
+    expr: nodeward:gpu:now unless on (UUID) nodeward:gpu:now{xid=""} offset 1ms unless on (UUID) nodeward:gpu:silent{xid=""} offset 1ms
   - record: nodeward:gpu:left
-    expr: (nodeward:gpu:now{xid=""} offset 1ms or nodeward:gpu:silent{xid=""} offset 1ms) > time() - 86400 unless on (UUID) nodeward:gpu:now{xid=""}
+    expr: |-
+      (nodeward:gpu:silent{xid=""} offset 1ms > time() - 86400 or on (UUID) nodeward:gpu:now{xid=""} offset 1ms)
+      unless on (UUID) nodeward:gpu:now{xid=""}
   - record: nodeward:gpu:silent
     expr: |-
       nodeward:gpu:left
@@ -351,9 +357,11 @@ groups:
   - alert: GPUUnresponsive
     expr: |-
       group by (cluster, node, kubernetes_node, Hostname, hostname) (
-        nodeward:node_gpus:blank and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:exporter:due_at < time()) unless (nodeward:node_gpus:silent_seconds > on (cluster, node, kubernetes_node, Hostname, hostname) group_left () time() - max by (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:exporter:due_at) + 60) < on (cluster, host) group_left () min by (cluster, host) (label_replace(label_join(time() - node_boot_time_seconds, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?"))
-        or nodeward:node_gpus:blank_but_listed and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:exporter:due_at < time() or nodeward:node_gpus:blank_but_listed > 1800)
+        nodeward:node_gpus:blank and on (cluster, node, kubernetes_node, Hostname, hostname) nodeward:exporter:due_at < time()
+        or nodeward:node_gpus:blank_but_listed > 1800
       )
+      and on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:node_gpus:silent_seconds + 600 > on (cluster, node, kubernetes_node, Hostname, hostname) group_left () time() - max by (cluster, node, kubernetes_node, Hostname, hostname) (last_over_time(nodeward:gpu_xid:seen_at{xid=~"46|48|54|61|62|64|74|79|95|109|110|119|120|122|123|136|140|142|143|151|155|156|158|171|172"}[1d]))
+      or nodeward:node_gpus:silent_seconds and on (cluster, host) label_replace(label_join(kube_node_status_allocatable{resource=~"(nvidia|amd)_com_(gpu|mig|.*_nps).*"} < kube_node_status_capacity{resource=~"(nvidia|amd)_com_(gpu|mig|.*_nps).*"}, "host", " ", "node", "kubernetes_node", "Hostname", "hostname"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?"))
       unless on (cluster, node, kubernetes_node, Hostname, hostname) (nodeward:node_gpus:blank_together or nodeward:node_gpus:silent_seconds and on (cluster, host) label_replace(label_join(node_systemd_unit_state{name=~"(nvidia-)?dcgm.service", state="failed"} == 1
       or kube_pod_info{pod=~"nvidia-dcgm-[a-z0-9]{5}"} and on (cluster, namespace, pod) kube_pod_container_status_ready{container="nvidia-dcgm-ctr"} == 0, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?"))
       unless on (cluster, node, kubernetes_node, Hostname, hostname) {__name__=~"DCGM_FI_DEV_POWER_USAGE|DCGM_FI_DEV_BOARD_POWER_WATTS|DCGM_FI_DEV_GPU_UTIL|DCGM_FI_DEV_GPU_UTIL_RATIO|DCGM_FI_DEV_FB_USED|DCGM_FI_DEV_FB_USED_BYTES|DCGM_FI_DEV_SM_CLOCK|DCGM_FI_DEV_SM_CLOCK_HERTZ", gpu="0"}
@@ -374,7 +382,7 @@ groups:
     annotations:
       summary: the node's GPU readings have stopped
 - name: nodeward-hosts
-  interval: 1m
+  interval: 90s
   rules:
   - record: nodeward:host:model
     expr: |-
@@ -384,8 +392,9 @@ groups:
     expr: count by (cluster, node, kubernetes_node, Hostname, hostname, instance) (group by (cluster, node, kubernetes_node, Hostname, hostname, instance, product_name, product_uuid) (last_over_time(nodeward:host:model[97200s]))) > 1
   - alert: NodeKernelFault
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, reason) (changes(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) - 2 * resets(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3
-        and problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"} - min_over_time(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3)
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, reason) (
+        ((changes(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3) - 3) / 2 >= resets(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s])
+        and (problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"} >= 3) - min_over_time(problem_counter{reason=~".*[Ll]ock[Uu]p.*|KernelOops"}[1800s]) >= 3)
     for: 90s
     labels:
       remediation: nodeward
@@ -394,8 +403,8 @@ groups:
       summary: the kernel keeps reporting {{ $labels.reason }}
   - alert: NodeFilesystemReadOnly
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/kubernetes[.]io)/.+|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"}) == 1
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (max_over_time(nodeward:filesystem:writable[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/[^/]*([.]|csi)[^/]*)/.+|.*pvc-[0-9a-f]{8}-.*|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"} == 1)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) last_over_time(nodeward:filesystem:writable[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_filesystem_readonly == 0
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -406,7 +415,7 @@ groups:
       summary: '{{ $labels.mountpoint }} on {{ $labels.device }} was writable, and is read-only'
   - alert: NodeMemoryError
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) (node_edac_uncorrectable_errors_total) >= 0 <= 2000000000
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) (node_edac_uncorrectable_errors_total > 0) <= 2000000000
       > on (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) min by (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) (min_over_time(nodeward:memory:uncorrectable_errors[90000s]))
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -425,7 +434,7 @@ groups:
       summary: memory controller {{ $labels.controller }} keeps correcting errors
   - alert: NodeMemoryError
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_interrupts_total{type=~"MCE"}) >= 0 <= 2000000000
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_interrupts_total{type=~"MCE"} > 0) <= 2000000000
       > on (cluster, node, kubernetes_node, Hostname, hostname, instance) min by (cluster, node, kubernetes_node, Hostname, hostname, instance) (min_over_time(nodeward:memory:machine_checks[90000s]))
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -435,10 +444,10 @@ groups:
     annotations:
       summary: a processor had a machine check
 - name: nodeward-rdma
-  interval: 1m
+  interval: 90s
   rules:
   - record: nodeward:rdma_port:inactive
-    expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id) != 4
+    expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id != 4)
   - record: nodeward:rdma_port:slow
     expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_rate_bytes_per_second) < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () clamp_min((nodeward:node_rdma:fastest or max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_infiniband_rate_bytes_per_second)) / 2, 5000000000)
   - record: nodeward:node_rdma:active_ports
@@ -462,17 +471,23 @@ groups:
       nodeward:rdma_port:lost
       unless nodeward:rdma_port:inactive
       and on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:node_rdma:active_ports < on (cluster, node, kubernetes_node, Hostname, hostname, instance) max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (max_over_time(nodeward:node_rdma:active_ports:saved[90000s]))
-  - record: nodeward:node:device_pods
-    expr: max by (cluster, node) ((kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"} unless on (cluster, namespace, pod) kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"} offset 10m) ^ 0 or kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"} * 0)
-  - record: nodeward:host:device_pods
+  - record: nodeward:node:pods
     expr: |-
-      max by (cluster, host) (label_replace(nodeward:node:device_pods, "host", "$1", "node", "(.+)")
-      or label_replace(group by (cluster, node, internal_ip) (kube_node_info) * on (cluster, node) group_left () nodeward:node:device_pods, "host", "$1", "internal_ip", "(.+)"))
+      group by (cluster, node) (kube_pod_info{node!="", host_network!="true", created_by_kind!="DaemonSet", pod_ip=""}
+      or kube_pod_info{node!="", host_network!="true", created_by_kind!="DaemonSet"} unless on (cluster, namespace, pod, pod_ip) kube_pod_info{node!="", host_network!="true", created_by_kind!="DaemonSet"} offset 10m
+      or kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"} unless on (cluster, namespace, pod, pod_ip) kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"} offset 10m) * 2
+      or group by (cluster, node) (kube_pod_info{node!="", host_network!="true", created_by_kind!="DaemonSet"} or kube_pod_container_resource_requests{node!="", resource!~"cpu|memory|.*storage|hugepages.*|attachable.*"})
+      or group by (cluster, node) (kube_pod_info{node!="", host_network="true"}) * 0
+  - record: nodeward:host:pods
+    expr: |-
+      max by (cluster, host) (label_replace(nodeward:node:pods, "host", "$1", "node", "(.+)")
+      or label_replace(group by (cluster, node, internal_ip) (kube_node_info) * on (cluster, node) group_left () nodeward:node:pods, "host", "$1", "internal_ip", "(.+)"))
   - record: nodeward:rdma_port:lent
     expr: |-
-      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") and on (cluster, host) nodeward:host:device_pods == 1
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") and on (cluster, host) nodeward:host:pods == 2
         unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:gone offset 2m
-      or label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") and on (cluster, host) nodeward:host:device_pods and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) last_over_time(nodeward:rdma_port:lent[3600s])
+      or label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") and on (cluster, host) nodeward:host:pods > 0 and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) last_over_time(nodeward:rdma_port:lent[3600s])
+      or label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") unless on (cluster, host) nodeward:host:pods
       or nodeward:rdma_port:inactive == 1 and nodeward:rdma_port:lost unless nodeward:rdma_port:lost offset 1ms and on (cluster, node, kubernetes_node, Hostname, hostname, instance) (node_network_info{adminstate="down"} unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_network_info{adminstate="down"} offset 2m and on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:node_rdma:active_ports offset 2m)
       or nodeward:rdma_port:inactive == 1 and last_over_time(nodeward:rdma_port:lent[3600s]))
   - alert: RDMALinkDown
@@ -506,6 +521,21 @@ groups:
       reading: nodeward:rdma_port:gone
     annotations:
       summary: port {{ $labels.port }} of {{ $labels.device }} was active, and its device is gone
+  - alert: RDMADeviceMissing
+    expr: |-
+      nodeward:rdma_port:gone
+      unless on (cluster) count by (cluster) (group by (cluster, node, kubernetes_node, Hostname, hostname, instance) (nodeward:rdma_port:gone))
+        > clamp_min(count by (cluster) (nodeward:node_rdma:active_ports) / 20, 2)
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) last_over_time(nodeward:node_rdma:only_virtual[3600s])
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (label_replace(label_join(nodeward:rdma_port:gone, "host", " ", "node", "kubernetes_node", "Hostname", "hostname", "instance"), "host", "$1", "host", " *([^ ]*?)(:[0-9]+)?( .*)?") unless on (cluster, host) nodeward:host:pods)
+      unless last_over_time(nodeward:rdma_port:management[1h])
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) abs(time() - node_boot_time_seconds) < 600
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
+    for: 90s
+    labels:
+      remediation: nodeward
+    annotations:
+      summary: port {{ $labels.port }} of {{ $labels.device }} was active, and its device is gone. Without kube-state-metrics, nothing shows that no pod has it
 - name: nodeward-parts
   interval: 2m
   rules:
@@ -523,7 +553,7 @@ groups:
         <= max by (cluster, node, kubernetes_node, Hostname, hostname, instance) (max_over_time(nodeward:node_rdma:rate:saved[3600s]))
   - alert: NodeDiskFailing
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_critical_warning) >= 1 <= 63
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_critical_warning >= 1 <= 63)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) smartctl_device_critical_warning == 2
     for: 90s
     labels:
@@ -533,8 +563,8 @@ groups:
       summary: the NVMe disk {{ $labels.device }} has a critical warning
   - alert: NodeDiskFailing
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_smart_status) == 0
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (max_over_time(nodeward:disk:passed[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_smart_status == 0)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) last_over_time(nodeward:disk:passed[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) smartctl_device_critical_warning == 2
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -544,7 +574,7 @@ groups:
     annotations:
       summary: the disk {{ $labels.device }} fails its SMART check
   - alert: NodeDiskFailing
-    expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"failed"}) >= 1 <= 1000
+    expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"failed"} >= 1 <= 1000)
     for: 90s
     labels:
       remediation: nodeward
@@ -553,8 +583,8 @@ groups:
       summary: the RAID array {{ $labels.device }} has a failed disk
   - alert: NodeDiskFailing
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"}) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required) >= -1000 <= -1
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (max_over_time(nodeward:raid:complete[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"}) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required) >= -1000 <= -1)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) last_over_time(nodeward:raid:complete[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_md_state{state=~"recovering|resync"} == 1
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -565,8 +595,8 @@ groups:
       summary: the RAID array {{ $labels.device }} lacks a disk
   - alert: NodeFanFailure
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_fan_speed_state) == 2
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (max_over_time(nodeward:fan_speed:nominal[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_fan_speed_state == 2)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:fan_speed:nominal[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
     labels:
@@ -576,8 +606,8 @@ groups:
       summary: the BMC calls the fan sensor {{ $labels.name }} critical
   - alert: NodeFanFailure
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Fan"}) == 2
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (max_over_time(nodeward:fan_sensor:nominal[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Fan"} == 2)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:fan_sensor:nominal[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
     labels:
@@ -587,8 +617,8 @@ groups:
       summary: the BMC calls the fan sensor {{ $labels.name }} critical
   - alert: NodeFanFailure
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_fan_rpm) == 0
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (max_over_time(nodeward:fan:turning[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_fan_rpm == 0)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) last_over_time(nodeward:fan:turning[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip) node_hwmon_pwm == 0
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
@@ -599,8 +629,8 @@ groups:
       summary: '{{ $labels.sensor }} of {{ $labels.chip }} has stopped'
   - alert: NodePowerSupplyFailure
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Power Supply"}) == 2
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (max_over_time(nodeward:power_supply:nominal[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Power Supply"} == 2)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:power_supply:nominal[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
     labels:
@@ -610,8 +640,8 @@ groups:
       summary: the BMC calls the power sensor {{ $labels.name }} critical
   - alert: NodePowerSupplyFailure
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_in_volts) >= 0 <= 40
-      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (max_over_time(nodeward:power_supply:fed[90000s]))
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_in_volts >= 0 <= 40)
+      and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) last_over_time(nodeward:power_supply:fed[90000s])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:host:replaced
     for: 90s
     labels:
@@ -621,8 +651,9 @@ groups:
       summary: the power supply {{ $labels.chip }} has lost its input
   - alert: RDMALinkFlapping
     expr: |-
-      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (changes(node_infiniband_link_downed_total[1800s]) - 2 * resets(node_infiniband_link_downed_total[1800s]) >= 3
-        and node_infiniband_link_downed_total - min_over_time(node_infiniband_link_downed_total[1800s]) >= 3)
+      max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (
+        ((changes(node_infiniband_link_downed_total[1800s]) >= 3) - 3) / 2 >= resets(node_infiniband_link_downed_total[1800s])
+        and (node_infiniband_link_downed_total >= 3) - min_over_time(node_infiniband_link_downed_total[1800s]) >= 3)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"}
       unless (nodeward:rdma_port:inactive == 1 unless nodeward:rdma_port:lost)
       unless last_over_time(nodeward:rdma_port:lent[1800s])
@@ -728,26 +759,27 @@ groups:
     expr: nodeward:rdma_port:best_rate < on (cluster, node, kubernetes_node, Hostname, hostname, instance) group_left () clamp_min(nodeward:node_rdma:fastest / 2, 5000000000)
   - record: nodeward:rdma_port:active
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id) == 4) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id offset 90s) == 4)
-      unless last_over_time(nodeward:rdma_port:active[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) (node_infiniband_state_id == 4
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) last_over_time(nodeward:rdma_port:active[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) node_infiniband_state_id offset 90s == 4)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_infiniband_info{hca_type=~"MT(4100|411[468]|412[0246]|41683)"} unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) nodeward:node_rdma:only_virtual)
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, port) nodeward:rdma_port:management
   - record: nodeward:filesystem:writable
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/kubernetes[.]io)/.+|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"}) == 0) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/kubernetes[.]io)/.+|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"} offset 90s) == 0)
-      unless last_over_time(nodeward:filesystem:writable[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) (node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/[^/]*([.]|csi)[^/]*)/.+|.*pvc-[0-9a-f]{8}-.*|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"} == 0
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) last_over_time(nodeward:filesystem:writable[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device, mountpoint) node_filesystem_readonly{fstype=~"ext[234]|xfs|btrfs|f2fs", mountpoint!~".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+|.*/(pods/[^/]+/volume[^/]*|plugins/[^/]*([.]|csi)[^/]*)/.+|.*pvc-[0-9a-f]{8}-.*|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?", device!~"/dev/(rbd|nbd|drbd|longhorn/|pxd/).*"} offset 90s == 0)
+      unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_filesystem_readonly{mountpoint=~".*/(pods/[^/]+/volumes/kubernetes[.]io~csi|plugins/kubernetes[.]io)/.+"} unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (last_over_time(nodeward:filesystem:writable[90000s]) or node_filesystem_readonly{mountpoint="/"}))
   - record: nodeward:disk:passed
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_smart_status) == 1) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_smart_status offset 90s) == 1)
-      unless last_over_time(nodeward:disk:passed[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (smartctl_device_smart_status == 1
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) last_over_time(nodeward:disk:passed[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) smartctl_device_smart_status offset 90s == 1)
   - record: nodeward:raid:complete
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"}) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required) == 0) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"} offset 90s) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required offset 90s) == 0)
-      unless last_over_time(nodeward:raid:complete[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"}) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required) == 0
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) last_over_time(nodeward:raid:complete[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, device) max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks{state=~"active"} offset 90s) - max by (cluster, node, kubernetes_node, Hostname, hostname, instance, device) (node_md_disks_required offset 90s) == 0)
   - record: nodeward:memory:uncorrectable_errors
     expr: |-
       (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) (node_edac_uncorrectable_errors_total) >= 0 <= 2000000000)
@@ -762,29 +794,29 @@ groups:
         >= min by (cluster, node, kubernetes_node, Hostname, hostname, instance) (min_over_time(nodeward:memory:machine_checks[3600s]))
   - record: nodeward:fan_speed:nominal
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_fan_speed_state) >= 0 <= 1) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_fan_speed_state offset 90s) >= 0 <= 1)
-      unless last_over_time(nodeward:fan_speed:nominal[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_fan_speed_state >= 0 <= 1
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:fan_speed:nominal[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) ipmi_fan_speed_state offset 90s >= 0 <= 1)
   - record: nodeward:fan_sensor:nominal
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Fan"}) >= 0 <= 1) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Fan"} offset 90s) >= 0 <= 1)
-      unless last_over_time(nodeward:fan_sensor:nominal[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Fan"} >= 0 <= 1
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:fan_sensor:nominal[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) ipmi_sensor_state{type=~"Fan"} offset 90s >= 0 <= 1)
   - record: nodeward:fan:turning
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_fan_rpm) >= 100 <= 60000) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_fan_rpm offset 90s) >= 100 <= 60000)
-      unless last_over_time(nodeward:fan:turning[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_fan_rpm >= 100 <= 60000
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) last_over_time(nodeward:fan:turning[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) node_hwmon_fan_rpm offset 90s >= 100 <= 60000)
   - record: nodeward:power_supply:nominal
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Power Supply"}) >= 0 <= 1) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Power Supply"} offset 90s) >= 0 <= 1)
-      unless last_over_time(nodeward:power_supply:nominal[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) (ipmi_sensor_state{type=~"Power Supply"} >= 0 <= 1
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) last_over_time(nodeward:power_supply:nominal[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, id, name) ipmi_sensor_state{type=~"Power Supply"} offset 90s >= 0 <= 1)
   - record: nodeward:power_supply:fed
     expr: |-
-      (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_in_volts) >= 85 <= 420) ^ 0
-      and (max by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_in_volts offset 90s) >= 85 <= 420)
-      unless last_over_time(nodeward:power_supply:fed[3600s])
+      group by (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) (node_hwmon_in_volts >= 85 <= 420
+        unless on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) last_over_time(nodeward:power_supply:fed[3600s])
+        and on (cluster, node, kubernetes_node, Hostname, hostname, instance, chip, sensor) node_hwmon_in_volts offset 90s >= 85 <= 420)
 - name: nodeward-heartbeat
   rules:
   - alert: NodewardHeartbeat
@@ -792,6 +824,6 @@ groups:
     labels:
       remediation: nodeward
       severity: none
-      rules: rea0fe1a1
+      rules: rc76b4914
     annotations:
       summary: It always fires, to show nodeward that alerts arrive.
