@@ -109,8 +109,6 @@ class Exporter:
         self, node: str, gpus: int, boot_id: str, faults: Mapping[str, float]
     ) -> Iterator[str]:
         """Each GPU's lines. `faults` are those of GPU 0, with the time that each began."""
-        if "GPUUnresponsive" in faults:
-            yield from _as_the_plugin_sees_it(node, gpus, "amd" if self.amd else "nvidia")
         if self.amd:
             yield from _amd_lines(node, gpus, faults)
             return
@@ -147,13 +145,6 @@ class Exporter:
         yield from (f'{series},xid="{xid}"}} {count}\n' for xid, count in counts.items())
         if not counts:
             yield f"{series}}} 0\n"
-
-
-def _as_the_plugin_sees_it(node: str, gpus: int, vendor: str) -> Iterator[str]:
-    """What kube-state-metrics shows once the device plugin has found a GPU unhealthy."""
-    labels = f'node="{node}",resource="{vendor}_com_gpu"'
-    yield f"kube_node_status_capacity{{{labels}}} {gpus}\n"
-    yield f"kube_node_status_allocatable{{{labels}}} {gpus - 1}\n"
 
 
 def _errors_since(began: float) -> int:

@@ -162,3 +162,9 @@ class Machine:
         yield from self.exporter.scrape(self.name, gpus, self.boot_id, self.faults)
         if self.up:
             yield from node_exporter.scrape(self.name, self.faults)
+        if self.up and "GPUUnresponsive" in self.faults:
+            # What kube-state-metrics shows once the device plugin has found a GPU unhealthy.
+            vendor = "amd" if self.exporter.amd else "nvidia"
+            labels = f'node="{self.name}",resource="{vendor}_com_gpu"'
+            yield f"kube_node_status_capacity{{{labels}}} {self._cards}\n"
+            yield f"kube_node_status_allocatable{{{labels}}} {self._cards - 1}\n"
