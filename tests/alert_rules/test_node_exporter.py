@@ -71,7 +71,7 @@ HEALTHY = {
 # What changes at minute 10, and the alert that follows. None removes a file.
 CHANGES = {
     "a port is down": ({port(0, "state"): "1: DOWN", port(0, "rate"): "10 Gb/sec"}, rules.DOWN),
-    "a card is gone": (dict.fromkeys(card(0, "", 0)), rules.DOWN),
+    "a card is gone": (dict.fromkeys(card(0, "", 0)), rules.MISSING),
     "a link is slow": ({port(0, "rate"): "100 Gb/sec (1X NDR)"}, rules.SLOW),
     "a filesystem is read-only": (mounts("ro"), rules.READ_ONLY),
     "a mirror lacks a disk": (mirror("sda[0]", "[2/1] [U_]"), rules.DISK),
