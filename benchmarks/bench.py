@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from nodeward import names
@@ -18,6 +18,7 @@ from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.embedded import TemporalServer
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.cli.running import run_until_signal
+from nodeward.errors import ServiceError
 from nodeward.lab.control_plane import PROGRAMS, control_plane
 from nodeward.lab.fleet import simulated_fleet
 from nodeward.lab.lab import Lab
@@ -158,7 +159,13 @@ class Bench(Rig):
 
     async def alerts_kept(self):
         workflows = Workflows(await connect(self.temporal.settings), self.name)
-        state = (await workflows.replica.read()).state
+
+        async def read():
+            # A worker that is busy with a storm may not answer in time.
+            with suppress(ServiceError):
+                return await workflows.replica.read()
+
+        state = (await self.until(read, within=180)).state
         # In a long run a few nodes are healed, and their alerts are remembered as old.
         healed = sum(len(history.spent_alerts) for history in state.histories.values())
         return healed + sum(len(incident.evidence) for incident in state.incidents.values())

@@ -33,7 +33,7 @@ async def asking_for_status(bench):
     async def ask():
         while True:
             began = time.monotonic()
-            while not (reply := await bench.call("GET", "status")).is_success:
+            while not (reply := await bench.call("GET", "status?limit=200")).is_success:
                 say(f"    status was refused: {reply.text}")
             took.append(time.monotonic() - began)
             await asyncio.sleep(1)

@@ -41,7 +41,11 @@ class Limits:
     ) -> None:
         self._app, self._config, self._refuse = app, config, refuse
         self._api = Lane(64 * _KIB, 5, 4 * _MIB, admit_operator)
+        # These may name every node of a cluster.
+        lists_nodes = Lane(_MIB, 10, 16 * _MIB, admit_operator)
         self._lanes = {
+            "/api/v1/commands": lists_nodes,
+            "/api/v1/rollouts/start": lists_nodes,
             ALERTS_PATH: Lane(1024 * _MIB, 120, 40 * _MIB, admit_sender),
             # The credentials of these two are in the body.
             SLACK_PATH: Lane(512 * _KIB, 3, 32 * _MIB),
@@ -50,7 +54,7 @@ class Limits:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, request = scope["path"].removeprefix(scope.get("root_path", "")), Request(scope)
-        lane = self._api if path.startswith("/api/") else self._lanes.get(path)
+        lane = self._lanes.get(path, self._api if path.startswith("/api/") else None)
         # The other routes read no body.
         exchange = _Exchange(lane or Lane(0, 0, _COST_OF_A_REQUEST), receive, send)
         try:

@@ -17,6 +17,7 @@ from nodeward.adapters.temporal.recovery import read_recorded
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
 from nodeward.policies.coordinator import machine as coordinator
+from nodeward.policies.messages import Request, Verb
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import CONFIG_MAPS, blocked_in_a_drain
 from tests.engine.test_temporal import reset
@@ -165,3 +166,14 @@ async def test_a_reset_to_the_end_of_an_earlier_run_buys_no_budget(rig):
     # A reset sends the old `heal` again. On an old state, that is what would spend the day.
     assert [incident["node"] for incident in (await rig.status())["incidents"]] == [queued.name]
     assert (len(healed.reboots), len(queued.reboots)) == (1, 0)
+
+
+@pytest.mark.slow
+async def test_a_command_for_every_node_of_a_large_cluster_is_answered(rig):
+    await rig.start(1)
+    workflows = Workflows(await connect(rig.temporal.settings), rig.name)
+    nodes = [f"ip-10-0-0-1.eu-central-1.compute.internal-{n}" for n in range(20_000)]
+
+    answers = await workflows.request(Request(Verb.RETRY, nodes, "on-call"))
+
+    assert [answer.node for answer in answers] == nodes

@@ -184,3 +184,16 @@ def test_a_fault_that_comes_after_the_trip_is_stopped_too():
     fleet.b.fire("n0")
 
     assert (fleet.b.held, fleet.permitted) == ([], [])
+
+
+def test_a_resume_takes_a_clusters_faults_out_of_the_count_before_any_trip():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.fire("n0", "n1", "n2")
+    fleet.wait(5)
+    fleet.a.pause(paused=False, pool="")
+    fleet.wait(5)
+
+    fleet.b.fire("n0", "n1")
+    fleet.wait(5)
+
+    assert len(fleet.permitted) == 5

@@ -193,9 +193,16 @@ async def test_credentials_are_checked_before_the_body_is_waited_for(path):
 @pytest.mark.parametrize("send", [bytes, chunks])
 async def test_a_small_route_takes_no_large_body(path, send):
     reply = await Receiving().http.post(
-        path, content=send(b" " * MIB), headers=OPERATOR | signature()
+        path, content=send(b" " * (MIB + 1)), headers=OPERATOR | signature()
     )
     assert reply.status_code == 413
+
+
+@pytest.mark.parametrize("path", ["/api/v1/commands", "/api/v1/rollouts/start"])
+async def test_a_request_that_names_every_node_of_a_cluster_is_read(path):
+    names = [f"ip-10-0-0-1.eu-central-1.compute.internal-{n}" for n in range(20_000)]
+    reply = await Receiving().http.post(path, json={"nodes": names}, headers=OPERATOR)
+    assert (reply.status_code, "larger" in reply.text) == (400, False)
 
 
 async def test_a_stalled_webhook_ends_and_what_came_is_stored(monkeypatch):

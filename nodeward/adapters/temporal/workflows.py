@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -40,6 +41,8 @@ from nodeward.views.summary import Summary, summarise
 
 _TIMEOUT = timedelta(seconds=5)
 _ANSWER_TIMEOUT = timedelta(seconds=15)
+# The answers to one update must fit Temporal's 2 MiB.
+_NODES_IN_A_COMMAND = 1000
 _NO_ANSWER = "The engine's workflows do not answer. Is Temporal up, and is a worker running?"
 
 
@@ -73,7 +76,18 @@ class Workflows:
             await self._coordinator.signal(names.PROGRESS, progress, rpc_timeout=_TIMEOUT)
 
     async def request(self, asked: Request) -> list[Answer]:
-        return await self._update(names.COMMAND, asked)
+        answers: list[Answer] = []
+        for start in range(0, len(asked.nodes), _NODES_IN_A_COMMAND):
+            nodes = asked.nodes[start : start + _NODES_IN_A_COMMAND]
+            part = replace(asked, nodes=nodes, must_verify=sorted({*asked.must_verify} & {*nodes}))
+            try:
+                answers += await self._update(names.COMMAND, part)
+            except ServiceError as error:
+                if not answers:
+                    raise
+                done = f"The command reached the first {start} nodes, up to {answers[-1].node}."
+                raise ServiceError(f"{done} {error}") from error
+        return answers
 
     async def change_rollout(self, asked: RolloutRequest) -> Answer:
         return (await self._update(names.ROLLOUT, asked))[0]

@@ -39,6 +39,7 @@ def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> 
         timeouts = pool.spec.timeouts if pool else _USUAL
         live = pool if pool and not pool.spec.dry_run else None
         overdue, cut_off = [], []
+        is_stopped = bool(pool and gates.stopped(state, name))
         for found in incidents.queued.values():
             # In a dry run or outside every pool, only a node that is still held is our concern.
             if not (live or found.incident.hold):
@@ -46,9 +47,9 @@ def keep_alarms(state: State, by_pool: dict[str, PoolIncidents], now: float) -> 
             if found.incident.reason and found.incident.reason.code == "SeveralNotReady":
                 cut_off.append(found)
                 continue
-            due_at = found.incident.queued_since + (
-                timeouts.cordon if _is_exposed(state, found.incident) else timeouts.reminder
-            )
+            is_exposed = not is_stopped and _is_exposed(state, found.incident)
+            wait = timeouts.cordon if is_exposed else timeouts.reminder
+            due_at = found.incident.queued_since + wait
             if due_at <= now:
                 overdue.append(found)
             else:
@@ -84,7 +85,9 @@ def _stops(state: State, name: str, members: Collection[Assessment]) -> Iterator
         yield _Problem(f"{name}/no-records", reason, members)
     if pool.tripped:
         reason = Reason("BreakerAlarm", pool.tripped.reason, pool=name)
-        yield _Problem(f"{name}/breaker", reason, [found for found in members if found.evidence])
+        yield _Problem(
+            f"{name}/breaker", reason, [found for found in members if found.due or found.not_due]
+        )
     for check, tally in sorted(pool.checks.items()):
         if tally.stopped:
             yield _Problem(f"{name}/{check}/stopped", tally.stopped, [])

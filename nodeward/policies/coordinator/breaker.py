@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import exp, inf, lgamma
 
 from nodeward.faults.catalog import NOT_READY
+from nodeward.model.incidents import Evidence
 from nodeward.model.reasons import Reason
 from nodeward.model.records import A_STORM
 from nodeward.policies.coordinator.assessment import Assessment
@@ -52,7 +53,12 @@ def faulted_for_fleet(state: State, pool: Pool, incidents: PoolIncidents, now: f
         return 0
     is_stopped = pool.tripped and pool.tripped.reason.code == "TooManyFaultsInFleet"
     oldest = -inf if is_stopped else now - breaker.within
-    return len(_faulted(state, pool, incidents.members.values(), oldest))
+    # Every decision asks, so a storm's evidence is read only when its incident has changed.
+    times = incidents.faulted_at
+    for node in incidents.members.keys() - times.keys():
+        times[node] = _counted(state, pool, incidents.members[node])[0]
+    faulted = {node for node, at in times.items() if at >= oldest and at > -inf}
+    return len(faulted.union(_lately_cordoned(state, pool, oldest)))
 
 
 def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
@@ -67,26 +73,36 @@ def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:
 
 
 def _faulted(state: State, pool: Pool, members: Iterable[Assessment], oldest: float) -> Faulted:
-    faulted = {
+    faulted = _lately_cordoned(state, pool, oldest)
+    for found in members:
+        at, fresh = _counted(state, pool, found)
+        if fresh and at >= oldest:
+            faulted[found.incident.node] = sorted({evidence.fault for evidence in fresh})
+    return faulted
+
+
+def _lately_cordoned(state: State, pool: Pool, oldest: float) -> dict[str, list[str]]:
+    return {
         node: cordon.faults
         for node, cordon in state.recent_cordons.items()
         if cordon.at > oldest
         and cordon.known_at > pool.breaker_reset_at
         and state.pool_of(node) is pool
     }
-    for found in members:
-        node = found.incident.node
-        facts = state.nodes[node]
-        # A resume accepts the faults known by then. Planned work and heals by hand are no storm.
-        fresh = [e for e in found.evidence if e.received > pool.breaker_reset_at and not e.by]
-        if state.is_cut_off(node):
-            # A partition has its own gate, and must not stop the pool once it is over.
-            fresh = [evidence for evidence in fresh if evidence.fault != NOT_READY]
-        planned = node in state.maintenance or facts.opted_out or facts.busy or facts.untested
-        recent = fresh and max(found.cordon_at, *(e.received for e in fresh)) >= oldest
-        if recent and not planned:
-            faulted[node] = sorted({evidence.fault for evidence in fresh})
-    return faulted
+
+
+def _counted(state: State, pool: Pool, found: Assessment) -> tuple[float, list[Evidence]]:
+    """The evidence that a breaker counts, and how recent that makes the node's fault."""
+    node = found.incident.node
+    facts = state.nodes[node]
+    # A resume accepts the faults known by then. Planned work and heals by hand are no storm.
+    fresh = [e for e in found.evidence if e.received > pool.breaker_reset_at and not e.by]
+    if state.is_cut_off(node):
+        # A partition has its own gate, and must not stop the pool once it is over.
+        fresh = [evidence for evidence in fresh if evidence.fault != NOT_READY]
+    if not fresh or node in state.maintenance or facts.opted_out or facts.busy or facts.untested:
+        return -inf, []
+    return max(found.cordon_at, *(e.received for e in fresh)), fresh
 
 
 def _check_groups(state: State, name: str, faulted: Faulted, now: float) -> dict[str, SharedCause]:

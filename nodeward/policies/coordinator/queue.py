@@ -26,6 +26,8 @@ class PoolIncidents:
     # Those that the breaker may count, and those that an alarm may be due for.
     suspects: Found = field(default_factory=dict)
     queued: Found = field(default_factory=dict)
+    # How recent each member's fault is to the fleet's breaker. It is filled in when asked for.
+    faulted_at: dict[str, float] = field(default_factory=dict)
 
 
 class WorkQueue:
@@ -128,6 +130,7 @@ class WorkQueue:
         for listed in self.pools.values():
             if listed.members.pop(node, None):
                 listed.suspects.pop(node, None)
+                listed.faulted_at.pop(node, None)
                 self._drop_verdict(node, listed)
 
     def _contends_for(self, found: Assessment, now: float) -> Use | None:
@@ -144,7 +147,7 @@ class WorkQueue:
 
 def _stops(state: State, now: float) -> tuple[object, ...]:
     pools = (
-        (pool.paused, pool.tripped, {**pool.shared_causes}, pool.shut(now))
+        (pool.paused, pool.tripped, pool.breaker_reset_at, {**pool.shared_causes}, pool.shut(now))
         for pool in state.pools.values()
     )
     return bool(state.switch), state.all_paused, bool(state.partial), state.setup.fleet, *pools
