@@ -16,8 +16,9 @@ from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.recovery import read_recorded
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.model.incidents import Verb
 from nodeward.policies.coordinator import machine as coordinator
-from nodeward.policies.messages import Request, Verb
+from nodeward.policies.messages import Request
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import CONFIG_MAPS, blocked_in_a_drain
 from tests.engine.test_temporal import reset
