@@ -7,6 +7,7 @@ import typer
 
 from nodeward.cli.layout import Styled, line, table
 from nodeward.model.wording import listing
+from nodeward.views.terms import WORK, fault_names, step_names
 
 _PHASE_COLOURS = {
     "queued": "yellow",
@@ -37,7 +38,7 @@ def handover(data: dict[str, Any]) -> Iterator[str]:
     yield from (line(f"Undone: {text}") for text in data["undone"])
     yield from (line(Styled(f"Failed: {text}", "red")) for text in data["problems"])
     if rows := [
-        (f"{h['cluster']}/{h['node']}", ", ".join(h["faults"]), h["since"], notes(h))
+        (f"{h['cluster']}/{h['node']}", ", ".join(fault_names(h["faults"])), h["since"], notes(h))
         for h in data["held"]
     ]:
         yield from table(("STAYS CORDONED", "FAULTS", "SINCE", "TICKET"), rows)
@@ -79,7 +80,7 @@ def status(data: dict[str, Any]) -> Iterator[str]:
     yield from table(("POOL", "NODES", "HEALING", "HOUR", "DAY", "UNAVAILABLE", "STATE"), pools)
     yield ""
     if incidents := [
-        (name(i, "node"), "\n".join(i["faults"]), _phase(i["phase"]), _waiting(i))
+        (name(i, "node"), "\n".join(fault_names(i["faults"])), _phase(i["phase"]), _waiting(i))
         for i in data["incidents"]
     ]:
         yield from table(("NODE", "FAULTS", "PHASE", "WAITING FOR"), incidents)
@@ -132,10 +133,12 @@ def node(data: dict[str, Any]) -> Iterator[str]:
     title = Styled(f"{data['cluster']}/{data['node']}: ", bold=True)
     if incident := data["incident"]:
         yield line(title, _phase(incident["phase"]))
+        faults = incident["faults"]
         yield from _facts(
-            Faults=", ".join(incident["faults"]),
+            Faults=", ".join(fault_names(fault for fault in faults if fault not in WORK)),
+            **{"Planned work": ", ".join(WORK[fault] for fault in faults if fault in WORK)},
             Status=_waiting(incident),
-            Next=", ".join(data["nextSteps"]),
+            Next=step_names(data["nextSteps"]),
             Approval=(incident["approval"] or {}).get("id"),
         )
     else:
@@ -148,7 +151,9 @@ def node(data: dict[str, Any]) -> Iterator[str]:
         yield line(f"Ticket: {ticket['url'] or ticket['key']} ({standing})")
     yield from _facts(Workflow=data["workflowUrl"])
     if data["evidence"]:
-        rows = ((_time(e["since"]), e["fault"], _details(e)) for e in data["evidence"])
+        rows = (
+            (_time(e["since"]), *fault_names([e["fault"]]), _details(e)) for e in data["evidence"]
+        )
         yield from ("", *table(("SINCE (UTC)", "EVIDENCE", ""), rows))
     yield from _chapters(data["chapters"])
     if data["timeline"]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nodeward.cli.client import Engine
-from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, NodeOrNone, Token, Url
+from nodeward.cli.options import DEFAULT_CONFIG, AsJson, CaFile, ConfigFile, NodeOrNone, Token, Url
 from nodeward.errors import NotFoundError
 from nodeward.model.wording import one_line
 
@@ -26,6 +26,7 @@ def history(
     config: ConfigFile = DEFAULT_CONFIG,
     url: Url = "",
     token: Token = "",
+    ca_file: CaFile = None,
     as_json: AsJson = False,
 ) -> None:
     """List the incidents of a node or of a GPU, the latest first."""
@@ -38,7 +39,9 @@ def history(
         raise typer.BadParameter(
             "--evidence needs --gpu, and prints text. --json has the same facts."
         )
-    answer = Engine(config, url, token).history("gpus" if gpu else "nodes", node or gpu)
+    answer = Engine(config, url, token, ca_file=ca_file).history(
+        "gpus" if gpu else "nodes", node or gpu
+    )
     found = IncidentHistory.model_validate(answer)
     none = f"No incident of {one_line(node or gpu)} is on record."
     if as_json:

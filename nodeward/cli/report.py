@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from nodeward.cli.client import Engine
-from nodeward.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Token, Url
+from nodeward.cli.options import DEFAULT_CONFIG, AsJson, CaFile, ConfigFile, Token, Url
 from nodeward.errors import BadRequestError
 from nodeward.model.fields import parse_duration
 from nodeward.model.records import GroupBy
@@ -20,7 +20,8 @@ def report(
     since: Annotated[
         str,
         typer.Option(
-            show_default=False, help="The start of the period, such as 30d or 2026-01-31 (UTC)."
+            show_default=False,
+            help="The start of the period, as 30d or 2026-01-31 (UTC). Default: all history.",
         ),
     ] = "",
     until: Annotated[
@@ -53,6 +54,7 @@ def report(
     config: ConfigFile = DEFAULT_CONFIG,
     url: Url = "",
     token: Token = "",
+    ca_file: CaFile = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
@@ -72,7 +74,7 @@ def report(
     if audit_log:
         found = reporting.from_logs(audit_log, (start, end), worst, by, gpus_per_node)
     else:
-        engine = Engine(config, url, token)
+        engine = Engine(config, url, token, ca_file=ca_file)
         given = {"until": until and as_time(end).isoformat(), "by": by}
         query = {key: value for key, value in given.items() if value}
         answer = engine.report(since=as_time(start).isoformat(), worst=worst, **query)

@@ -10,6 +10,7 @@ from nodeward.model.wording import as_time, counted, moment, one_line
 from nodeward.reports.tables import Sheet
 from nodeward.views.models import TimelineEntry, View, timeline
 from nodeward.views.sentences import text
+from nodeward.views.terms import fault_names
 
 _STEPS = {
     Action.PLUGIN_RESTARTED: "device plugin restart",
@@ -98,7 +99,7 @@ def as_sheet(history: IncidentHistory) -> Sheet:
         [
             moment(one.opened_at.timestamp()),
             f"{one.cluster}/{one.node}",
-            ", ".join([*one.faults, *_xids(one)]),
+            ", ".join([*fault_names(one.faults), *_xids(one)]),
             ", ".join(gpu.name for gpu in one.gpus) if len(one.gpus) < 3 else str(len(one.gpus)),
             _steps(one),
             _result(one),

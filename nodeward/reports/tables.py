@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nodeward.model.wording import counted
 from nodeward.reports.offenders import Offender
 from nodeward.reports.totals import Figures
+from nodeward.views.terms import fault_names
 
 TOTALS = {
     "incidents": "Incidents",
@@ -83,7 +84,10 @@ def repairs(figures: Figures) -> Sheet:
 
 
 def planned(figures: Figures) -> Sheet:
-    rows = [[p.kind, *map(amount, (p.nodes, p.reboots, p.gpu_hours_lost))] for p in figures.planned]
+    rows = [
+        [*fault_names([p.kind]), *map(amount, (p.nodes, p.reboots, p.gpu_hours_lost))]
+        for p in figures.planned
+    ]
     return Sheet(["Planned work", "Nodes", "Reboots", "GPU-hours lost"], rows)
 
 

@@ -17,8 +17,9 @@ from nodeward.views import chapters
 from nodeward.views.chat import Button, Card
 from nodeward.views.models import EvidenceView, IncidentView, NodeView, PoolView
 from nodeward.views.planned import rollout_view
-from nodeward.views.sentences import text, title
+from nodeward.views.sentences import brief, text, title
 from nodeward.views.status import pool_views
+from nodeward.views.terms import fault_names, step_names
 from nodeward.views.tickets import member_lines
 
 _ON_A_CARD = (chapters.IN_THE_WAY, chapters.JOBS, chapters.HARDWARE, chapters.PAST)
@@ -53,7 +54,7 @@ def incident_card(view: NodeView, thread: Thread, pools: list[PoolView], links: 
         "Node": f"{cluster}/{node}, {_standing(incident)}",
         "Phase": incident.phase,
         "GPU": listing(sorted({e.gpu for e in view.evidence if e.gpu}), most=2),
-        "Next": ", ".join(view.next_steps),
+        "Next": step_names(view.next_steps),
         **{f"Budget left in {pool.name}": _left(pool) for pool in pools},
         "Workflow": "" if "Workflow" in places else _workflow_id(view),
         "Ticket": f"The ticket could not be updated: {incident.ticket_error}"
@@ -90,14 +91,14 @@ def digest_card(state: State, thread: Thread, now: float) -> Card:
         state.incidents[node] for node in state.in_digest.values() if node in state.incidents
     ]
     phases = Counter(incident.phase for incident in members)
-    faults = Counter(fault for incident in members for fault in incident.known_faults)
+    faults = Counter(fault for incident in members for fault in fault_names(incident.known_faults))
     summary = f"{counted(len(members), 'node')} with no thread of their own."
     if asking := phases[Phase.AWAITING_APPROVAL]:
         summary += (
             f" {asking} wait for an approval. Their cards are posted as the open requests are "
-            "answered. In a terminal, `nodeward approve --selector` answers many at once."
+            "answered."
         )
-    lines = [f"{i.node}: {i.phase}. {text(i.reason)}" for i in members[:_MOST_LISTED]]
+    lines = [f"{i.node}: {i.phase}. {brief(i.reason)}" for i in members[:_MOST_LISTED]]
     if len(members) > _MOST_LISTED:
         lines.append(f"{len(members) - _MOST_LISTED} more, which `nodeward status` lists")
     touched = {incident.pool for incident in members}
@@ -132,7 +133,8 @@ def stop_card(state: State, thread: Thread, _: float) -> Card:
 def alarm_card(state: State, thread: Thread, _: float) -> Card:
     alarm = state.alarms.get(thread.subject)
     advice = text(alarm.reason) if alarm else ""
-    nodes = chapters.chapter("Nodes", member_lines(alarm.members, alarm.unlisted) if alarm else [])
+    members = member_lines(alarm.members, alarm.unlisted, brief) if alarm else []
+    nodes = chapters.chapter("Nodes", members)
     buttons = []
     if alarm and alarm.reason.code == "CheckStopped":
         pool = alarm.reason.params["pool"]
@@ -199,7 +201,8 @@ def _counts(counts: Counter[Phase] | Counter[str]) -> str:
 def _evidence(evidence: EvidenceView) -> str:
     details = (evidence.xid and f"Xid {evidence.xid}", evidence.hardware, evidence.summary)
     said = ", ".join(filter(None, details))
-    return f"{evidence.fault} since {moment(evidence.since.timestamp())}{said and f': {said}'}"
+    (fault,) = fault_names([evidence.fault])
+    return f"{fault} since {moment(evidence.since.timestamp())}{said and f': {said}'}"
 
 
 def _node_button(verb: Verb, incident: IncidentView) -> Button:
@@ -215,14 +218,14 @@ def _node_button(verb: Verb, incident: IncidentView) -> Button:
         }
     )
     step = asked.step if asked else ""
-    steps = ", ".join(incident.retry_steps) or "continue its runbook"
+    steps = step_names(incident.retry_steps) or "the rest of its runbook"
     questions = {
         Verb.APPROVE: f"Go ahead: {step} {node}?",
         Verb.ABORT: f"Stop all automatic work on {node}?",
         Verb.REPAIRED: f"Verify {node}, then release it?",
         Verb.BRING_BACK: f"Verify {node}, then release it?",
         Verb.GO_NOW: f"Start work on {node} outside the maintenance windows?",
-        Verb.RETRY: f"Retry {node}? It will {steps}.",
+        Verb.RETRY: f"Retry {node}? These steps follow: {steps}.",
         Verb.HEAL: f"Heal {node} of {incident.fault_to_heal}? That may evict jobs and reboot it.",
         Verb.RELEASE: f"Let {node} take jobs, with no verification?",
     }

@@ -175,6 +175,7 @@ WAITS = {
     "drained. It is verified and released when the notice is removed. {cause}",
     "AwaitingCanary": "Waiting for the canary, {node}. {cause}",
     "AwaitingNode": "{node}: {cause}",
+    "SeeTheNode": "`nodeward show {node}` says what you can do.",
     "RolloutRateSpent": "The rollout is limited to {value} nodes an hour. The next one starts at "
     "{until}.",
     "NodesNotFree": "Waiting for the nodes that are left ({which}). {cause} `nodeward rollout "

@@ -7,6 +7,7 @@ from nodeward.model.incidents import Evidence, Past
 from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Findings
 from nodeward.views.models import Chapter, GpuView, HardwareView
+from nodeward.views.terms import fault_names
 
 JOBS, HARDWARE, PAST = "Affected jobs", "Hardware", "Past incidents"
 IN_THE_WAY = "Pods that forceDrain deletes"
@@ -33,7 +34,11 @@ def findings_chapters(
 
 def past_chapter(past: Sequence[Past]) -> list[Chapter]:
     return chapter(
-        PAST, [f"{moment(p.opened_at)}: {listing(p.faults)}. {p.outcome}" for p in reversed(past)]
+        PAST,
+        [
+            f"{moment(p.opened_at)}: {listing(fault_names(p.faults))}. {p.outcome}"
+            for p in reversed(past)
+        ],
     )
 
 

@@ -3,11 +3,12 @@
 from nodeward.model.reasons import Reason
 from nodeward.model.rollouts import Phase, Rollout
 from nodeward.model.wording import as_time
-from nodeward.policies.coordinator import rollouts
+from nodeward.policies.coordinator import offers, rollouts
+from nodeward.policies.coordinator.incident import Incident
 from nodeward.policies.coordinator.planned import under_way
 from nodeward.policies.coordinator.state import State
 from nodeward.views.models import MaintenanceView, RolloutSummary, RolloutView
-from nodeward.views.sentences import text
+from nodeward.views.sentences import brief, text
 
 
 def maintenance_views(state: State) -> list[MaintenanceView]:
@@ -26,13 +27,9 @@ def rollout_summaries(state: State) -> list[RolloutSummary]:
 
 def rollout_view(state: State, rollout: Rollout) -> RolloutView:
     nodes, active = rollouts.results_of(state, rollout), rollouts.active(state, rollout)
-    reason = rollout.reason
-    if rollout.phase is Phase.RUNNING and active and not reason:
-        first = min(active, key=lambda incident: incident.seniority)
-        doing = first.reason or Reason("Detail", detail=f"It is {first.phase}.")
-        reason = Reason(
-            "AwaitingNode" if rollout.done else "AwaitingCanary", doing, node=first.node
-        )
+    waiting_for = text(rollout.reason)
+    if rollout.phase is Phase.RUNNING and active and not rollout.reason:
+        waiting_for = _awaited(rollout, min(active, key=lambda incident: incident.seniority))
     return RolloutView(
         cluster=state.cluster,
         name=rollout.name,
@@ -42,14 +39,23 @@ def rollout_view(state: State, rollout: Rollout) -> RolloutView:
         reason=rollout.settings.reason,
         runbook=rollout.settings.runbook or "reboot",
         since=as_time(rollout.started_at),
-        waiting_for=text(reason) or None,
+        waiting_for=waiting_for or None,
         counts={key: len(listed) for key, listed in nodes.items()},
         steps={
-            incident.node: f"{incident.phase}. {text(incident.reason)}".strip()
+            incident.node: f"{incident.phase}. {brief(incident.reason)}".strip()
             for incident in active
         },
         **nodes,
     )
+
+
+def _awaited(rollout: Rollout, incident: Incident) -> str:
+    """The node's own commands, and their buttons, are on the node's card."""
+    node, doing = incident.node, incident.reason or Reason("InPhase", phase=incident.phase)
+    said = brief(Reason("AwaitingNode" if rollout.done else "AwaitingCanary", doing, node=node))
+    if offers.named(doing) or offers.names_a_resume(doing):
+        return f"{said} {text(Reason('SeeTheNode', node=node))}"
+    return said
 
 
 def stopped_by_themselves(state: State) -> list[str]:

@@ -12,6 +12,7 @@ from nodeward.model.incidents import Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.wording import listing, moment
 from nodeward.views.catalog import SENTENCES, TITLES
+from nodeward.views.terms import fault_names
 
 Params = dict[str, Any]
 
@@ -26,6 +27,7 @@ _ON_PAGE = {
         if verb != Verb.MAINTENANCE
     },
     "maintenance": "“End maintenance”",
+    "history": "the GPU's page",
     "rollout resume": "“Resume”",
     "rollout cancel": "“Cancel”",
     "rollout status": "the rollout's card",
@@ -33,12 +35,32 @@ _ON_PAGE = {
     "status": "the fleet page",
 }
 _COMMAND = re.compile(r"(^|\. )?`nodeward ((?:rollout )?[\w-]+)[^`]*`")
+_ADVICE = re.compile(rf"`nodeward ({'|'.join([*Verb, 'pause', 'resume'])})\b")
+_SENTENCE_END = re.compile(r"(?:(?<=\.)|(?<=\{cause\})) ")
 _TIME = re.compile(r"(until|since|at) \{(until|since|at)\}")
+
+
+_WITHOUT_ADVICE = {
+    code: " ".join(part for part in _SENTENCE_END.split(template) if not _ADVICE.search(part))
+    for code, template in SENTENCES.items()
+}
 
 
 def _steps(params: Params) -> str:
     asks = params.get("approve", ())
     return ", ".join(f"{s} (once approved)" if s in asks else s for s in params["steps"])
+
+
+def _faults(names: list[str] | str, most: int = 5) -> str:
+    return listing(fault_names([names] if isinstance(names, str) else names), most)
+
+
+def _work(params: Params) -> str:
+    """Either some kinds of work, or one kind followed by its name."""
+    if isinstance(work := params["work"], list):
+        return _faults(work)
+    kind, space, name = work.partition(" ")
+    return _faults(kind) + space + name
 
 
 def _scope(params: Params) -> str:
@@ -72,7 +94,9 @@ FIELDS: dict[str, Callable[[Params], str]] = {
     ),
     "jobs": lambda p: listing(p["jobs"]) or "jobs",
     "shared": lambda p: listing(p["shared"], most=8) or "nothing that is known",
-    "main_faults": lambda p: listing(p["faults"], most=3) or "held by nodeward",
+    "faults": lambda p: _faults(p["faults"]),
+    "work": _work,
+    "main_faults": lambda p: _faults(p["faults"], most=3) or "held by nodeward",
     "caveat": lambda p: f": {p['detail']}" if p["detail"] else "",
     "trouble": lambda p: f" ({p['detail']})" if p["detail"] else "",
     "why": lambda p: f" (reason: {why})" if (why := p.get("why")) else "",
@@ -86,14 +110,14 @@ FIELDS: dict[str, Callable[[Params], str]] = {
 
 
 class _Fields:
-    def __init__(self, reason: Reason) -> None:
-        self._reason = reason
+    def __init__(self, reason: Reason, say: Callable[[Reason | None], str]) -> None:
+        self._reason, self._say = reason, say
 
     def __getitem__(self, name: str) -> Any:
         if name in ("cause", "title"):
-            return (text if name == "cause" else title)(self._reason.cause)
+            return (self._say if name == "cause" else title)(self._reason.cause)
         if name == "because":
-            return f": {text(self._reason.cause)}" if self._reason.cause else ""
+            return f": {self._say(self._reason.cause)}" if self._reason.cause else ""
         if " " in name:
             word, key = name.split()
             return _relative(word, self._reason.params[key])
@@ -105,6 +129,11 @@ class _Fields:
 
 def text(reason: Reason | None) -> str:
     return _fill(SENTENCES, reason)
+
+
+def brief(reason: Reason | None) -> str:
+    """Without the commands to run, for a card that has no buttons for them."""
+    return _fill(_WITHOUT_ADVICE, reason, brief)
 
 
 def title(reason: Reason | None) -> str:
@@ -153,13 +182,15 @@ def _span(seconds: float) -> str:
     return " ".join(part for part in parts if part) or f"{seconds // 1:.0f} s"
 
 
-def _fill(templates: dict[str, str], reason: Reason | None) -> str:
+def _fill(
+    templates: dict[str, str], reason: Reason | None, say: Callable[[Reason | None], str] = text
+) -> str:
     if reason is None:
         return ""
     try:
         template = templates[reason.code]
         template = template if ON_PAGE_AT.get() is None else for_page(template)
-        return template.format_map(_Fields(reason)).strip()
+        return template.format_map(_Fields(reason, say)).strip()
     except KeyError:
         # Another release has written it.
         return f"{reason.code} {reason.params}"

@@ -1,15 +1,17 @@
 """What a ticket says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nodeward.faults.catalog import CATALOGUE
 from nodeward.model.incidents import Evidence
+from nodeward.model.reasons import Reason
 from nodeward.model.tickets import TicketEvent
 from nodeward.model.wording import listing, moment
 from nodeward.policies.notifications.outbox import Member, NodeReport, Notice
 from nodeward.views.chapters import chapter, findings_chapters
 from nodeward.views.models import Chapter
 from nodeward.views.sentences import off_page, text, title
+from nodeward.views.terms import FAULTS, fault_names
 
 
 @off_page()
@@ -33,9 +35,12 @@ def ticket_event(notice: Notice, past: Sequence[Chapter] = ()) -> TicketEvent:
     )
 
 
-def member_lines(members: Sequence[Member], unlisted: int) -> list[str]:
+def member_lines(
+    members: Sequence[Member], unlisted: int, say: Callable[[Reason], str] = text
+) -> list[str]:
     lines = [
-        f"{one.node}: {listing(one.faults)}" + (f". {text(one.reason)}" if one.reason else "")
+        f"{one.node}: {listing(fault_names(one.faults))}"
+        + (f". {say(one.reason)}" if one.reason else "")
         for one in members
     ]
     return lines + [f"and {unlisted} more, which `nodeward status` lists"] * bool(unlisted)
@@ -60,6 +65,10 @@ def _node_details(notice: Notice, report: NodeReport, past: Sequence[Chapter]) -
 
 
 def _describe(evidence: Evidence) -> str:
+    if work := FAULTS.get(evidence.fault):
+        return (
+            f"{work}{evidence.summary and f': {evidence.summary}'}, since {moment(evidence.since)}"
+        )
     kind = CATALOGUE.get(evidence.fault)
     meaning = kind.meaning if kind else "a custom fault type"
     return f"{evidence}: {evidence.summary or meaning}, since {moment(evidence.since)}"

@@ -109,6 +109,13 @@ def test_every_command_that_changes_the_fleet_takes_a_reason_and_a_name():
     assert without == only_read | on_this_machine
 
 
+def test_every_command_that_calls_the_engine_can_trust_a_private_ca():
+    commands = flags_by_command(typer.main.get_command(app))
+    calling = {name: flags for name, flags in commands.items() if "--token" in flags}
+    assert {"status", "report", "history"} < {*calling}
+    assert not [name for name, flags in calling.items() if "--ca-file" not in flags]
+
+
 @pytest.mark.parametrize(("log", "code"), [("audit.log", 0), ("absent/audit.log", 1)])
 def test_a_handover_is_put_on_record_and_goes_on_if_it_cannot_be(
     run, tmp_path, monkeypatch, log, code

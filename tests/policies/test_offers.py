@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from nodeward.cli import display
 from nodeward.config.roles import Role
 from nodeward.model.checks import Tally
 from nodeward.model.incidents import Phase, Verb
@@ -21,6 +22,7 @@ from nodeward.server.access import role_for
 from nodeward.views import cards
 from nodeward.views.cards import incident_card
 from nodeward.views.catalog import EVENTS, WAITS
+from nodeward.views.models import NodeView
 from nodeward.views.node import with_remediation
 from nodeward.views.status import node_view, pool_views
 from tests.builders import ECC, HOT, LOST
@@ -72,10 +74,9 @@ def check_cards_about_many_nodes(site):
             verb = re.sub(r"-\d+$", "", button.action).replace("-", " ")
             subject = body.get("pool") or body.get("name") or "--all"
             commands.add(f"{verb} {subject.removeprefix('lab/')}")
-        # A button cannot ask for a selector. A rollout's node and pool have cards of their own.
-        own = "rollout " * (thread.kind == "rollout")
-        named = re.findall(rf"`nodeward ({own}[^`]+)(?<!--selector)`", card.summary)
-        assert sorted(named) == sorted(commands), card.summary
+        lines = [card.summary, *(line for part in card.chapters for line in part.lines)]
+        named = re.findall(r"`nodeward (?!show|status)([^`]+)`", " ".join(lines))
+        assert sorted(named) == sorted(commands), lines
         check_roles(card)
         offered |= commands
     return offered
@@ -106,6 +107,44 @@ def test_a_rollout_names_its_buttons():
     assert check_cards_about_many_nodes(site) == running
     site.roll("pause")
     assert check_cards_about_many_nodes(site) == paused
+
+
+def test_a_rollout_leaves_its_nodes_commands_to_the_nodes_card():
+    site = Site(3, setup={"has_chat": True}, rule={"approve": ["reboot"]})
+    site.roll()
+    site.run()
+    assert site.view("n0").actions == [Verb.APPROVE, Verb.DENY]
+    assert check_cards_about_many_nodes(site) == {"rollout pause kernel", "rollout cancel kernel"}
+    said = site.rollout().waiting_for
+    assert "approval to reboot" in said and said.endswith(
+        "`nodeward show n0` says what you can do."
+    )
+
+
+def test_nodes_that_cannot_be_cordoned_are_listed_without_their_commands():
+    site = Site(2, setup={"has_chat": True})
+    site.pause(pool="gpu")
+    site.fire("n0")
+    site.wait(86400)
+    assert "alarm" in {thread.kind for thread in site.state.threads.values()}
+    assert check_cards_about_many_nodes(site) == {"resume gpu"}
+
+
+def test_a_take_out_is_shown_without_internal_names():
+    site = Site(1)
+    site.ask(Verb.TAKE_OUT, "n0", reason="a fan")
+    site.run()
+    view = node_view(site.state, "n0", site.now).model_dump(mode="json")
+    assert (view["incident"]["faults"], view["nextSteps"]) == (["TakenOut"], ["awaitReturn"])
+    shown = "\n".join(display.node(view))
+    assert "Planned work: Take-out" in shown and "Next: wait until it is brought back" in shown
+    card = cards.incident_card(
+        NodeView(**view),
+        Thread("incident", "n0", Reason("NodeIncident", node="n0", faults=["TakenOut"])),
+        [],
+        Links(),
+    )
+    assert not re.search("TakenOut|awaitReturn|Faults:", f"{shown} {card}")
 
 
 def test_a_stopped_check_has_a_button_that_runs_it_again():
@@ -158,7 +197,7 @@ def test_retry_goes_back_to_the_runbook_when_a_repair_by_hand_has_not_helped(abo
     rebooted = site.count(Step.REBOOT)["n0"]
     assert site.view("n0").retry_steps == ("drain", "reboot", "verify", "uncordon")
     assert "back to the runbook: drain, reboot" in site.waiting_for("n0")
-    assert "It will drain, reboot" in card_of(site).buttons[1].confirm
+    assert "These steps follow: drain, reboot" in card_of(site).buttons[1].confirm
 
     site.broken.clear()
     press(site, Verb.RETRY)

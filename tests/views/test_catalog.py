@@ -29,7 +29,7 @@ class Reads(dict):
     """Notes which parameters a field is written from."""
 
     def __missing__(self, key):
-        self[key] = [] if key in ("steps", "jobs", "shared", "faults", "finishing") else 1
+        self[key] = [] if key in ("steps", "jobs", "shared", "faults", "finishing", "work") else 1
         return self[key]
 
 

@@ -160,6 +160,8 @@ function pauseButton(label, subject, scope) {
   return button(label, subject, onclick);
 }
 
+export const mayResume = (pool) => pool.stop && pool.may.includes(pool.stoppedWithAll ? "resume-all" : "resume");
+
 function resumeButton(pool) {
   const id = `${pool.cluster}/${pool.name}`;
   const all = pool.stoppedWithAll;
@@ -175,12 +177,14 @@ function resumeButton(pool) {
       ],
       send: (given) => send("pause", { paused: false, stop: pool.stop, ...(all ? { all } : { pool: id }), ...given }, id),
     });
-  return pool.stop && pool.may.includes(all ? "resume-all" : "resume") && button(label, id, onclick);
+  return mayResume(pool) && button(label, id, onclick);
 }
+
+export const mayPause = (pool) => !pool.paused && pool.may.includes("pause");
 
 export function poolButtons(pool) {
   const id = `${pool.cluster}/${pool.name}`;
-  return buttons(!pool.paused && pool.may.includes("pause") && pauseButton("Pause", id, { pool: id }), resumeButton(pool));
+  return buttons(mayPause(pool) && pauseButton("Pause", id, { pool: id }), resumeButton(pool));
 }
 
 export function pauseAllButton({ pools }) {

@@ -1,6 +1,6 @@
 // An incident and a pool, each with its buttons.
 
-import { incidentButtons, poolButtons } from "./actions.js";
+import { incidentButtons, mayPause, mayResume, poolButtons } from "./actions.js";
 import { h, outside, sentence } from "./dom.js";
 import { badge, labelOf, stateOf } from "./states.js";
 import { page } from "./store.js";
@@ -68,6 +68,10 @@ function gauge([key, { used, limit }]) {
 export function poolCard(pool) {
   const id = `${pool.cluster}/${pool.name}`;
   const blind = pool.blind.map((why) => why.title).join(", and ");
+  const hints = [
+    mayResume(pool) && !pool.paused?.includes("“Resume”") && "“Resume” lets the stopped work continue.",
+    mayPause(pool) && "“Pause” stops every cordon, eviction and reboot.",
+  ].filter(Boolean);
   return h(
     "article.card.pool",
     { "data-key": `pool ${id}`, "data-anchor": true },
@@ -90,5 +94,6 @@ export function poolCard(pool) {
     pool.stoppedChecks.map((check) => h("p.note.person", `The check ${check} is stopped, because it fails on many nodes.`)),
     blind && h("p.note.person", `Faults may be missed: ${blind}.`),
     h("div.gauges", Object.entries(pool.budgets).map(gauge)),
+    hints.length > 0 && h("p.muted", hints.join(" ")),
   );
 }

@@ -88,7 +88,7 @@ function offenders(key, heading, items) {
       "div.row",
       h("b", one.gpu ? gpuLink(one.gpu) : node),
       h("span.muted", facts.join(" · ")),
-      h("p", one.why || one.faults.join(", ")),
+      h("p", one.why || faultNames(one.faults)),
       one.gpu && h("p.muted", "Last in ", node),
     );
   };
@@ -99,7 +99,7 @@ function body({ figures, coverage, by, groups, series }) {
   const total = ([key, label]) => h("div.figure.card", h("b", amount(figures[key])), h("span", label));
   const counts = Object.entries(COUNTS).filter(([key]) => figures[key]);
   const group = ({ name, figures: its }) => [name, ...[its.incidents, its.tickets, its.gpuHoursLost].map(amount)];
-  const repair = (one) => [one.fault, amount(one.incidents), hours(one.medianHours), hours(one.longestHours)];
+  const repair = (one) => [faultNames([one.fault]), amount(one.incidents), hours(one.medianHours), hours(one.longestHours)];
   const queue = (one) => [one.limit, amount(one.incidents), hours(one.hours), hours(one.longestHours)];
   const work = (one) => [faultNames([one.kind]), ...[one.nodes, one.reboots, one.gpuHoursLost].map(amount)];
   const plots = series?.points.length > 0 && [

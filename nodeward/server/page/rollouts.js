@@ -13,6 +13,7 @@ const EFFECTS = {
   Resume: "More nodes are cordoned and drained, and follow its runbook.",
   Cancel: "No more nodes get a turn, and it cannot be resumed. No incident is touched.",
 };
+const HINTS = { Pause: "stops it for now", Resume: "continues it", Cancel: "ends it" };
 const BADGES = {
   running: ["rebooting", "Running"],
   paused: ["queued", "Paused"],
@@ -23,6 +24,8 @@ const LISTS = { failed: "Failed", active: "Active", pending: "Pending", done: "D
 
 const idOf = ({ cluster, name }) => `${cluster}/${name}`;
 const isOpen = ({ phase }) => phase === "running" || phase === "paused";
+const offered = (rollout) =>
+  (isOpen(rollout) ? [rollout.phase === "paused" ? "Resume" : "Pause", "Cancel"] : []).filter((action) => may(`rollout-${action.toLowerCase()}`));
 
 export function newRolloutButton() {
   const whole = { type: "number", min: 1 };
@@ -81,13 +84,14 @@ function rolloutButtons(rollout) {
         effect: EFFECTS[action],
         send: (given) => send("rollouts/change", { name, verb, id: rollout.id, ...given }, name),
       });
-    return may(`rollout-${verb}`) && button(action, `rollout ${name}`, onclick);
+    return button(action, `rollout ${name}`, onclick);
   };
-  return isOpen(rollout) && buttons(one(rollout.phase === "paused" ? "Resume" : "Pause"), one("Cancel"));
+  return buttons(offered(rollout).map(one));
 }
 
 function rolloutCard(rollout, { named = true } = {}) {
   const { phase, counts, waitingFor, reason } = rollout;
+  const unnamed = offered(rollout).filter((action) => !waitingFor?.includes(`“${action}”`));
   const id = idOf(rollout);
   const total = Object.values(counts).reduce((sum, count) => sum + count);
   const others = ["active", "failed", "skipped"].filter((key) => counts[key]);
@@ -104,6 +108,7 @@ function rolloutCard(rollout, { named = true } = {}) {
       h("svg", { "aria-hidden": "true" }, bar),
     ),
     waitingFor && h(phase === "paused" ? "p.note.queued" : "p", sentence(waitingFor)),
+    unnamed.length > 0 && h("p", unnamed.map((action) => `“${action}” ${HINTS[action]}.`).join(" ")),
     h("p.muted", [rollout.runbook, `by ${rollout.by}`, ago(rollout.since), reason].filter(Boolean).join(" · ")),
   );
 }

@@ -28,13 +28,21 @@ const STEPS = {
   forceDrain: "forced drain",
   resetGpu: "GPU reset",
   restartDevicePlugin: "device plugin restart",
-  awaitRepair: "wait for a person",
-  awaitReturn: "wait for its return",
+  findGpuPods: "find the GPU's pods",
+  awaitRepair: "wait for a repair",
+  awaitReturn: "wait until it is brought back",
 };
 export const stepName = (step) => STEPS[step] ?? step;
 
 // Planned work stands in a fault's place. "Taken out" is kept for a node that is safe to work on.
-const WORK = { TakenOut: "Take-out", ActiveCheck: "Active check", ProviderMaintenance: "The cloud's maintenance" };
+const WORK = {
+  Rollout: "Rollout",
+  TakenOut: "Take-out",
+  ActiveCheck: "Active check",
+  NewNode: "Check of a new node",
+  ProviderMaintenance: "The cloud's maintenance",
+  PlannedWorkFailed: "Failed planned work",
+};
 export const faultNames = (faults) => faults.map((fault) => WORK[fault] ?? fault).join(", ");
 
 export const idOf = (view) => `${view.cluster}/${view.node}`;

@@ -1,5 +1,7 @@
 """The page does what the commands do. The engine's real decisions answer it."""
 
+import re
+
 import pytest
 
 from nodeward.model.checks import Tally
@@ -23,6 +25,14 @@ COVERED = """() => [...document.querySelectorAll("#needed button")].filter((butt
 async def catch_up(page, site):
     site.world.run()
     await next_poll(page)
+
+
+async def named_on(card):
+    return sorted(re.findall("“(.+?)”", await card.inner_text()))
+
+
+async def offered_on(card):
+    return sorted(await card.locator("button").all_inner_texts())
 
 
 @pytest.mark.slow
@@ -119,6 +129,9 @@ async def test_resuming_all_pools_says_which_stays_paused(page, start):
     world.set_policies(gpu=spec(), other=spec("other"))
     world.pause(pool="other")
     await visit(page, site)
+    cards = await page.locator("article.pool").all()
+    assert [await named_on(card) for card in cards] == [["Pause"], ["Resume"]]
+    assert [await offered_on(card) for card in cards] == [["Pause"], ["Resume"]]
     await press(page, "Pause all pools")
     await confirm(page)
     await press(page, "Resume all pools")
@@ -236,6 +249,8 @@ async def test_a_rollout_is_planned_started_paused_resumed_and_cancelled(page, s
     await shows(page, "#active", "n5")
     await shows(page, ".pool", "a CVE")
     for label, phase in (("Pause", "Paused"), ("Resume", "Running"), ("Cancel", "Cancelled")):
+        for card in await page.locator("article.pool").all():
+            assert await named_on(card) == await offered_on(card) != []
         await press(page, label)
         await confirm(page)
         await shows(page, ".badge", phase)
