@@ -82,7 +82,7 @@ class DrainActivities(StepActivities):
         asked, began = drain.asked, time.time()
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
-            self._owners.evicted_earlier(target, watch.pods, deadlines.began)
+            self._owners.catch_up(target, watch.pods, deadlines, reporter.memo)
             while True:
                 pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
@@ -148,6 +148,8 @@ class DrainActivities(StepActivities):
         """Returns what is still in the way."""
         verdicts = [(pod, *judge_pod(pod, drain.asked.deadlines.rules)) for pod in pods]
         going = [pod for pod, verdict, _ in verdicts if verdict is Verdict.EVICT]
+        # The gates are asked next, which gives the heartbeat time to reach Temporal.
+        self._owners.about_to_evict(drain.asked.target, going, reporter.memo)
         kept = {
             p.job for p, verdict, _ in verdicts if verdict is Verdict.WAIT and not p.terminating
         }

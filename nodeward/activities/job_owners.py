@@ -4,7 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
+from typing import Any
+
+from temporalio import activity
 
 from nodeward.errors import ServiceError
 from nodeward.model.fields import MINUTE
@@ -41,10 +44,34 @@ class JobOwners:
         for pod in pods:
             self._add(target, pod, Reason("EvictedByDrain", node=target.node))
 
-    def evicted_earlier(self, target: Target, pods: Iterable[Pod], began: float) -> None:
+    def about_to_evict(self, target: Target, pods: Iterable[Pod], memo: list[Any]) -> None:
+        """Put the pods in the drain's heartbeats: after a crash, they may be gone without a trace.
+
+        That costs a write in Temporal, so it is done only if a message may be due.
+        """
+        if not self._has_inboxes:
+            return
+        before = {pod.uid: pod for pod in _recalled(memo)}
+        due = {pod.uid: pod for pod in pods}
+        kept = before | due if target.node in self._tasks.values() else due
+        memo[:] = [[*map(_noted, kept.values())]] if kept else []
+        if due.keys() - before.keys():
+            activity.heartbeat(*memo)
+
+    def catch_up(
+        self, target: Target, pods: list[Pod], deadlines: DrainDeadlines, memo: list[Any]
+    ) -> None:
         """An earlier try of this drain may have died before it told anybody."""
-        since = max(began - 1, time.time() - _NEWS_FOR)
+        now, here = time.time(), {pod.uid for pod in pods}
+        since = max(deadlines.began - 1, now - _NEWS_FOR)
         self.evicted(target, (pod for pod in pods if pod.must_leave and pod.evicted_at > since))
+        self.evicted(target, (pod for pod in _recalled(memo) if pod.uid not in here))
+        asked = [pod for pod in pods if pod.checkpoint_asked == deadlines.request != ""]
+        if asked and now < deadlines.asked_at + _NEWS_FOR:
+            spared = deadlines.spares(pods, now)
+            for pod in asked:
+                if pod.uid in spared and deadlines.wants_checkpoint(pod):
+                    self.asked_for_checkpoint(target, pod, spared[pod.uid])
 
     def asked_for_checkpoint(self, target: Target, pod: Pod, deadline: float) -> None:
         self._add(target, pod, Reason("CheckpointRequested", node=target.node, until=deadline))
@@ -98,3 +125,14 @@ class JobOwners:
                     log.warning("The owner of a job has not been told yet: %s", error)
                 has_failed = True
                 await asyncio.sleep(_RETRY_AFTER)
+
+
+def _noted(pod: Pod) -> list[str]:
+    return [pod.namespace, pod.name, pod.uid, *(astuple(pod.controller) if pod.controller else ())]
+
+
+def _recalled(memo: list[Any]) -> list[Pod]:
+    return [
+        Pod(namespace, name, uid, controller=Owner(*owner) if owner else None)
+        for namespace, name, uid, *owner in (memo[0] if memo else ())
+    ]

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from math import inf
+from typing import Any
 
 from temporalio import activity
 
@@ -33,7 +34,7 @@ REPLACED = Outcome(Result.REFUSED, reason=Reason("NodeGone"))
 
 
 @asynccontextmanager
-async def heartbeating() -> AsyncIterator[None]:
+async def heartbeating(details: Sequence[object] = ()) -> AsyncIterator[None]:
     """Heartbeats let Temporal find a dead worker, and let a cancellation reach a live one."""
     every = _heartbeat_timeout() / _BEATS_PER_TIMEOUT
 
@@ -41,7 +42,7 @@ async def heartbeating() -> AsyncIterator[None]:
         while True:
             # Each one is a write in Temporal, and most activities end before their first.
             await asyncio.sleep(every)
-            activity.heartbeat()
+            activity.heartbeat(*details)
 
     task = asyncio.create_task(beat())
     try:
@@ -63,8 +64,10 @@ def _heartbeat_timeout() -> float:
 class WaitReporter:
     """Tells the workflow what a running step waits for. A very short wait is not reported."""
 
-    def __init__(self) -> None:
+    def __init__(self, memo: Sequence[Any] = ()) -> None:
         self.reason: Reason | None = None
+        # Each heartbeat carries this, and Temporal gives the last one to the next try.
+        self.memo = [*memo]
 
     def say(self, reason: Reason) -> None:
         self.reason = reason
@@ -102,7 +105,7 @@ class StepActivities:
 
     @asynccontextmanager
     async def _reporting(self, target: Target) -> AsyncIterator[WaitReporter]:
-        reporter = WaitReporter()
+        reporter = WaitReporter(activity.info().heartbeat_details)
 
         async def report() -> None:
             said, pause = None, _REPORT_EVERY
@@ -119,7 +122,7 @@ class StepActivities:
 
         reporting = asyncio.create_task(report())
         try:
-            async with heartbeating():
+            async with heartbeating(reporter.memo):
                 yield reporter
                 await self._owners.stored(target.node)
         finally:

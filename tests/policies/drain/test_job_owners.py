@@ -1,6 +1,7 @@
 """What a drain tells the owners of jobs, with stand-ins for Kubernetes, a webhook and Slack."""
 
 import asyncio
+import json
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -208,9 +209,9 @@ async def test_a_slack_channel_is_told_once_though_the_answer_is_lost(slack):
 
 
 class Draining(World):
-    def __init__(self, api, *pods):
+    def __init__(self, api, *pods, inboxes=None):
         super().__init__(*pods)
-        self.owners = api.worker()
+        self.owners, self.place = api.worker(inboxes), ActivityEnvironment()
         gangs = SimpleNamespace(can_requeue=False, suspended=list, ask_checkpoint=self.agree)
         self.extras = Extras(gangs=gangs)
 
@@ -223,7 +224,7 @@ class Draining(World):
     async def run(self, activity, kind, *more):
         activities = DrainActivities(self, self, owners=self.owners)
         asked = kind(replace(TARGET, deadline=time.time() + 0.05), *more)
-        return await ActivityEnvironment().run(getattr(activities, activity), asked)
+        return await self.place.run(getattr(activities, activity), asked)
 
     async def drain(self, **rules):
         deadlines = DrainDeadlines(DrainPlan(**rules), began=100, asked_at=4e9, request="r")
@@ -241,6 +242,45 @@ async def test_only_the_pods_that_were_evicted_are_told_also_those_of_a_try_that
     await world.run("force", ForceInput, [KEPT, pod("forced", None)])
     await world.owners.aclose()
     assert api.told() == ["Pod/forced", "Pod/free", "Pod/new"]
+
+
+async def test_a_pod_that_went_with_the_worker_that_evicted_it_still_gets_its_message(hook):
+    api, beats, at_death = Kubernetes(ns="ns"), [], []
+    first = Draining(api, pod("a"), KEPT, inboxes=hook.inboxes)
+    first.place.on_heartbeat = lambda *details: beats.append(json.dumps(details))
+
+    async def evict(_):
+        at_death.append(beats[-1])
+        return ""
+
+    # The first worker's notices are never delivered.
+    first.evict = evict
+    await first.drain()
+    second = Draining(api, KEPT, inboxes=hook.inboxes)
+    second.place.info = replace(second.place.info, heartbeat_details=json.loads(at_death[0]))
+    await second.drain()
+    await second.owners.aclose()
+    assert api.told() == ["Job/j", "Pod/a"]
+    assert [message["jobs"] for _, message in hook.got] == [["Job/j"]]
+
+
+async def test_heartbeats_carry_a_pod_until_its_notice_is_stored(hook):
+    owners, memo, place = Kubernetes().worker(hook.inboxes), [], ActivityEnvironment()
+    place.run(owners.about_to_evict, TARGET, [FREE], memo)
+    owners.evicted(TARGET, [FREE])
+    place.run(owners.about_to_evict, TARGET, [], memo)
+    assert memo == [[["ns", "free", "free"]]]
+    await owners.stored()
+    place.run(owners.about_to_evict, TARGET, [], memo)
+    assert not memo
+
+
+async def test_a_checkpoint_request_of_a_try_that_died_is_told():
+    api = Kubernetes()
+    world = Draining(api, pod("a", gpus=1, checkpoint_asked="r"))
+    await world.drain(mode="checkpoint")
+    await world.owners.aclose()
+    assert [event["reason"] for event in api.events.values()] == ["CheckpointRequested"] * 2
 
 
 @pytest.mark.parametrize("status", [403, 500])
