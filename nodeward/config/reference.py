@@ -12,6 +12,7 @@ from nodeward.model.fields import format_duration
 
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 _KINDS = {"whole number": "integer", "switch": "boolean"}
+_SHORT = 8
 _HEAD = ["| key | value | meaning |", "| --- | --- | --- |"]
 _LEGEND = {
     "duration": "A *duration* is a number and a unit (`ms`, `s`, `m`, `h`, `d`, `w`): `1h30m`.",
@@ -43,9 +44,8 @@ def reference_page(model: type[BaseModel], path: str, introduction: str) -> str:
         lines += ["", f"## {_title(section)}", ""]
         if section.base:
             shared = _series([f"`{k.name}`" for k in section.keys if k not in section.rows], "and")
-            link = f"[{_title(section.base)}]({_anchor(section.base)})"
-            lines += [f"It has {shared} as in {link}.", *([""] if section.rows else [])]
-        rows = [_cells(key, sections) for key in section.rows]
+            lines += [f"It has {shared} as in {_link(section.base)}.", *[""] * bool(section.rows)]
+        rows = [_cells(key, section, sections) for key in section.rows]
         if len(rows) > 1:
             lines += [*_HEAD, *map(_table_row, rows)]
         elif rows:
@@ -92,13 +92,25 @@ def _anchor(section: _Section) -> str:
     return "#" + "-".join("".join(filter(str.isalnum, word)) for word in words)
 
 
-def _cells(key: Key, sections: list[_Section]) -> tuple[str, ...]:
+def _link(section: _Section) -> str:
+    return f"[{_title(section)}]({_anchor(section)})"
+
+
+def _meaning(key: Key, section: _Section, sections: list[_Section]) -> str:
+    """A long one is printed once, even if the key's defaults differ."""
+    same = key.name, key.meaning
+    first = next(s for s in sections if any((k.name, k.meaning) == same for k in s.rows))
+    is_repeated = first is not section and len(key.meaning.split()) > _SHORT
+    return f"As in {_link(first)}." if is_repeated else key.meaning
+
+
+def _cells(key: Key, section: _Section, sections: list[_Section]) -> tuple[str, ...]:
     value = _words(key.value, sections)
     if key.required:
         value += ", required"
     elif key.default not in (None, [], {}):
         value += f", default `{_inline(key.default)}`"
-    return f"`{key.name}`", value, key.meaning
+    return f"`{key.name}`", value, _meaning(key, section, sections)
 
 
 def _table_row(cells: tuple[str, ...]) -> str:

@@ -19,7 +19,7 @@ from nodeward.faults.catalog import CATALOGUE
 from nodeward.faults.hosts import HOST_FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.faults.xids import ONLY_LOGGED, XIDS
-from tests.deploy.tools import ROOT, examples
+from tests.deploy.tools import ROOT, completed, examples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
@@ -36,7 +36,7 @@ FENCES = [
     for token in tokens_of(page)
     if token.type == "fence" and token.info.lower().startswith(("yaml", "yml"))
 ]
-EXAMPLES = {place: text for place, label, text in FENCES if label == "yaml"}
+EXAMPLES = {place: completed(text) for place, label, text in FENCES if label == "yaml"}
 
 
 def links_of(page: Path):

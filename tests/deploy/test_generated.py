@@ -68,6 +68,12 @@ def test_a_page_links_to_the_blocks_and_keys_that_it_has_already_shown():
     assert "It has `load` and `trays` as in [spec](#spec)." in page
 
 
+def test_a_long_meaning_is_printed_once_and_each_default_where_it_applies():
+    page = reference_page(Policy, "", "")
+    assert page.count("The most heals that may start in any 24 hours.") == 1
+    assert "| `maxHealNodesPerDay` | integer ≥0 | As in [spec.nodeHealingPolicy](" in page
+
+
 @pytest.mark.parametrize("model", [Config, Policy])
 def test_a_page_describes_every_key(model):
     lines = reference_page(model, "", "").splitlines()

@@ -53,4 +53,11 @@ def of_kind(objects, kind):
 def examples(fence="yaml"):
     pages = (page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
     blocks = re.findall(rf"```{fence}\n(.*?)```", "\n".join(pages), re.DOTALL)
-    return [yaml.safe_load(block) for block in blocks]
+    return [yaml.safe_load(completed(block)) for block in blocks]
+
+
+def completed(example):
+    """The manual shows one whole policy, and elsewhere only the keys to add to its `spec`."""
+    head = "apiVersion: nodeward.dev/v1\nkind: NodeHealer\nmetadata: {name: gpu}\n"
+    selector = "spec:\n  nodeSelector: {matchLabels: {pool: gpu}}\n"
+    return re.sub(r"\Aspec:\n", head + selector, example)
