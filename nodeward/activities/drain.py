@@ -24,8 +24,10 @@ from nodeward.policies.remediation.activities import DrainInput, ForceInput, Out
 _AGAIN_EVERY = 4.0
 # A try at a requeue lists every pod of the namespace.
 _GANGS_AGAIN_EVERY = 30.0
-# The evictions of a wave are sent at once, and every gate is asked again before each wave.
-_WAVE = 64
+# Every gate is asked again after so many evictions, or so many seconds.
+_WAVE, _WAVE_LASTS = 64, 1.0
+# Each needs a connection, whose TLS handshake costs more than an eviction does.
+_AT_ONCE = 8
 _GATHER_FOR_EACH_POD = 0.001
 # A person must be able to read the list that they approve.
 _MOST_FORCED = 30
@@ -158,10 +160,8 @@ class DrainActivities(StepActivities):
             return stop
         wanted = [pod for pod in going if not (pod.gang and drain.requeues.obstacle(pod))]
         due = drain.evictions.due(wanted, drain.budgets, time.monotonic())
-        for start in range(0, len(due), _WAVE):
-            if refusal := await self._guard(drain):
-                return refusal
-            await in_parallel(due[start : start + _WAVE], partial(self._evict, drain), _WAVE)
+        if stop := await self._evict_all(drain, due):
+            return stop
         if time.monotonic() > drain.cleared_at + _AGAIN_EVERY:
             emptied = drain.disrupted and all(pod.terminating for pod in pods)
             if stop := await self._guard(drain, emptied=emptied):
@@ -199,7 +199,23 @@ class DrainActivities(StepActivities):
                 drain.disrupted = True
         return None
 
-    async def _evict(self, drain: _Drain, pod: Pod) -> None:
+    async def _evict_all(self, drain: _Drain, pods: list[Pod]) -> Outcome | None:
+        while pods:
+            if stop := await self._guard(drain):
+                return stop
+            wave = pods[:_WAVE]
+            try:
+                tried = await in_parallel(wave, partial(self._evict, drain), _AT_ONCE)
+            finally:
+                gone = (pod for pod in wave if pod.uid in drain.evicted)
+                self._owners.evicted(drain.asked.target, gone)
+            pods = pods[sum(tried) :] if time.time() < drain.asked.target.deadline else []
+        return None
+
+    async def _evict(self, drain: _Drain, pod: Pod) -> bool:
+        """False: it was not tried, because the gates were asked too long ago."""
+        if time.monotonic() > drain.cleared_at + _WAVE_LASTS:
+            return False
         try:
             refusal = await self._scheduler.evict(pod)
         except ServiceError as error:
@@ -207,7 +223,7 @@ class DrainActivities(StepActivities):
         drain.evictions.tried(pod, refusal, time.monotonic())
         if not refusal:
             drain.evicted[pod.uid], drain.disrupted = pod, True
-            self._owners.evicted(drain.asked.target, [pod])
+        return True
 
     async def _guard(self, drain: _Drain, *, emptied: bool = False) -> Outcome | None:
         """`emptied`: no job is left to spare, so an alert that resolves now stops nothing."""

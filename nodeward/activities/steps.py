@@ -25,7 +25,7 @@ from nodeward.policies.coordinator.gates import Clearance, left_alone
 from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
 
-_REPORT_EVERY = 0.5
+_FIRST_REPORT_AFTER, _REPORT_EVERY = 1.5, 0.5
 _RETRY_AFTER = 1.0
 _BEATS_PER_TIMEOUT = 4
 
@@ -108,7 +108,7 @@ class StepActivities:
         reporter = WaitReporter(activity.info().heartbeat_details)
 
         async def report() -> None:
-            said, pause = None, _REPORT_EVERY
+            said, pause = None, _FIRST_REPORT_AFTER
             while True:
                 await asyncio.sleep(pause)
                 pause = _REPORT_EVERY

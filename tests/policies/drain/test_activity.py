@@ -99,6 +99,24 @@ async def test_a_hung_pod_is_passed_over_and_no_other_is(pods, rules, result):
     assert (outcome.result, outcome.pods) == (result, [HUNG] * (result is Result.HUNG))
 
 
+@pytest.mark.parametrize(("lasts", "evicted"), [(1000, 2 * 64), (0.05, 2 * 8)])
+async def test_no_eviction_begins_on_an_old_clearance(monkeypatch, lasts, evicted):
+    monkeypatch.setattr(drain_module, "_WAVE_LASTS", lasts)
+    world, now = World(*(Pod("ns", f"p{n}", f"p{n}") for n in range(200))), [0.0]
+    clock = SimpleNamespace(time=time.time, monotonic=lambda: now[0])
+    monkeypatch.setattr(drain_module, "time", clock)
+    evict = world.evict
+
+    async def evict_slowly(pod):
+        await asyncio.sleep(0)
+        now[0] += 0.1
+        return await evict(pod)
+
+    world.evict = evict_slowly
+    outcome = await world.drain()
+    assert (outcome.result, 200 - len(world.pods)) == (Result.REFUSED, evicted)
+
+
 async def test_a_pod_that_the_policy_leaves_in_place_is_not_evicted():
     agent = Pod("agents", "agent", "agent")
     world = World(agent, FREE)
