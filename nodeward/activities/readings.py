@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from temporalio import activity
 
@@ -25,7 +26,7 @@ from nodeward.faults.host_readings import (
 from nodeward.faults.host_symptoms import REPEATS_WITHIN, memory_length
 from nodeward.faults.hosts import SYMPTOMS
 from nodeward.faults.readings import FRESH_FOR, Readings, metrics_for
-from nodeward.faults.samples import Series
+from nodeward.faults.samples import Series, before_last_scrape
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import HOUR, MINUTE
 from nodeward.model.incidents import Question
@@ -35,6 +36,8 @@ from nodeward.policies.remediation.activities import Outcome, Result
 _XIDS_OF_THE_LAST = HOUR
 # How long before its alert arrived a sample may have been taken.
 _ALERTS_LAG = 10 * MINUTE
+
+_Read = TypeVar("_Read", Readings, HostReadings)
 
 
 async def read(
@@ -151,20 +154,28 @@ class ReadingActivities:
 
     async def _has_passed(self, metrics: Metrics, asked: Question) -> bool:
         if _is_of_the_host(asked):
-            return (await self._of_the_host(metrics, asked, 0.0)).explain_away(asked.fault)
+            host = await self._of_the_host(metrics, asked, 0.0)
+            return any(one.explain_away(asked.fault) for one in _latest(host, asked.fault))
         about = metrics, asked.node, [asked.fault], 0.0
         then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
-        now = await self._read(*about)
-        if now.explain_away(asked.fault, then):
+        latest = _latest(await self._read(*about), asked.fault)
+        if any(one.explain_away(asked.fault, then) for one in latest):
             return True
         if not 0 < asked.began < asked.since - _ALERTS_LAG / 2:
             return False
         at_first = await self._read(*about, at=asked.began + _ALERTS_LAG / 2, back=_ALERTS_LAG)
-        return now.explain_away(asked.fault, at_first)
+        return any(one.explain_away(asked.fault, at_first) for one in latest)
 
     async def _of_the_host(self, metrics: Metrics, asked: Question, since: float) -> HostReadings:
         raised, exprs = {asked.fault: asked.since}, {asked.fault: asked.expr}
         return await self._read_host(metrics, asked.node, raised, since, exprs)
+
+
+def _latest(readings: _Read, fault: str) -> list[_Read]:
+    """One bad sample evicts no job. If it is the fault coming back, verification finds that."""
+    if readings.shows(fault):
+        return []
+    return [readings, replace(readings, series=before_last_scrape(readings.series))]
 
 
 def _is_of_the_host(asked: Question) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from nodeward.faults.symptoms import BitErrorRate, States
@@ -46,6 +46,10 @@ def verdict(
         return True
     # A bad last sample may be the fault coming back.
     return False if latest.count(False) > 1 and not latest[-1] else None
+
+
+def before_last_scrape(found: Sequence[Series]) -> list[Series]:
+    return [replace(series, samples=series.samples[:-1]) for series in found]
 
 
 def ever_shows(symptom: Symptom, series: Series, thresholds: Thresholds) -> bool:

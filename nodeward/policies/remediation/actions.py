@@ -4,7 +4,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase, Repair
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step, severity
-from nodeward.policies.remediation import activities, remedies, transitions
+from nodeward.policies.remediation import activities, rechecks, remedies, transitions
 from nodeward.policies.remediation.activities import ActionInput, Outcome, Result
 from nodeward.policies.remediation.runner import Runner
 from nodeward.policies.remediation.state import RemediationState
@@ -12,7 +12,7 @@ from nodeward.policies.remediation.state import RemediationState
 
 def run_action(run: Runner) -> None:
     state, action = run.state, run.state.steps[0]
-    if run.collect_evidence() or not run.is_permitted(action):
+    if run.collect_evidence() or not rechecks.may_disturb(run, action):
         return
     state.enter(Phase.RUNNING_ACTION, Reason("StartingAction", step=action))
     state.begun = True

@@ -109,7 +109,7 @@ def _await_jobs(run: Runner, deadlines: DrainDeadlines, so_far: str = "") -> Non
 
 def force(run: Runner) -> None:
     state = run.state
-    if run.is_permitted(Step.FORCE_DRAIN):
+    if rechecks.may_disturb(run, Step.FORCE_DRAIN):
         state.enter(Phase.DRAINING, Reason("ForcingDrain"))
         asked = ForceInput(run.target(state.assignment.timeouts.drain), state.in_the_way)
         run.start(activities.FORCE_DRAIN, asked, "Delete the pods in the way")

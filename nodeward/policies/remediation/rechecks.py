@@ -1,4 +1,4 @@
-"""No job is evicted, and no ticket opened, for a fault that has passed while the node waited."""
+"""No eviction, remedy or ticket is for a fault that has passed while the node waited."""
 
 from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence, Phase, Question, Repair
@@ -41,7 +41,9 @@ def needs_less(state: RemediationState) -> bool:
 def read_again(run: Runner) -> bool:
     """Start a fresh reading, if one is due. An event such as an Xid cannot be read again."""
     state = run.state
-    evidence = [e for e in state.assignment.evidence if not _is_cleared_by_boot(state, e)]
+    # A fault that is not due yet must not keep up the work for one that has passed.
+    acted_on = state.assignment.due or state.assignment.not_due
+    evidence = [e for e in acted_on if not _is_cleared_by_boot(state, e)]
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
     if is_fresh or state.was_rechecked or not evidence or any(e.latched for e in evidence):
         return False
@@ -54,6 +56,12 @@ def read_again(run: Runner) -> bool:
     }
     run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
     return True
+
+
+def may_disturb(run: Runner, step: Step) -> bool:
+    """For the steps other than the drain, which may come long after its reading."""
+    # A step that has its deadline was interrupted, and must first find out what it has done.
+    return run.is_permitted(step) and (bool(run.state.deadline) or not read_again(run))
 
 
 def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:

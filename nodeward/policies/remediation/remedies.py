@@ -7,7 +7,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import Evidence, Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.policies.remediation import activities, transitions
+from nodeward.policies.remediation import activities, rechecks, transitions
 from nodeward.policies.remediation.activities import (
     AwaitBootInput,
     Outcome,
@@ -39,7 +39,7 @@ def reboot(run: Runner) -> None:
         state.enter(phase, Reason("AwaitingRemedy", step=remedy, until=target.deadline))
         watch = AwaitBootInput(target, remedy, target.deadline - timeout, state.reboot_trouble)
         run.start(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
-    elif not run.collect_evidence() and run.is_permitted(remedy):
+    elif not run.collect_evidence() and rechecks.may_disturb(run, remedy):
         state.enter(phase, Reason("SendingRemedy", step=remedy))
         attempt = state.assignment.attempt
         actions = state.runbook.actions if state.runbook else []
@@ -88,7 +88,7 @@ def boot_awaited(run: Runner, asked: AwaitBootInput, outcome: Outcome) -> None:
 
 def apply_mild(run: Runner) -> None:
     state, remedy = run.state, run.state.steps[0]
-    if run.collect_evidence() or not run.is_permitted(remedy):
+    if run.collect_evidence() or not rechecks.may_disturb(run, remedy):
         return
     state.enter(Phase.RESETTING, Reason("ApplyingRemedy", step=remedy))
     state.begun, state.needs_cleanup = True, remedy is Step.RESET_GPU

@@ -6,8 +6,10 @@ import pytest
 
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.protocol import StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
+from nodeward.policies.drain.pods import Pod
 from nodeward.policies.remediation.activities import Result
 from tests.builders import LOST, NVLINK
 from tests.policies.remediation.workflow import START, Workflow, seen
@@ -165,3 +167,38 @@ def test_an_xid_that_a_boot_has_cleared_keeps_no_other_fault_from_being_read(run
     if runbook is HEAL:
         reads(flow, gone=True)
     assert flow.doing == [doing]
+
+
+@pytest.mark.parametrize("is_event", [False, True])
+def test_a_fault_that_is_not_due_keeps_up_no_drain_for_one_that_has_passed(is_event):
+    young = replace(seen(NVLINK), latched=is_event)
+    flow = Workflow(due=LEVEL, not_due=[young], runbooks={LOST: HEAL, NVLINK: HEAL})
+    assert [asked.fault for asked in flow.given(StartActivity)[-1].input] == [LOST]
+    reads(flow, gone=True)
+    assert (flow.doing, flow.progress.reason.code) == ([], "AwaitingResolve")
+    flow.assign(due=[*LEVEL, young], not_due=[])
+    assert flow.doing == ["drain"]
+
+
+@pytest.mark.parametrize("gone", [False, True])
+@pytest.mark.parametrize(
+    ("step", "drain"), [(Step.REBOOT, Result.DONE), (Step.FORCE_DRAIN, Result.FAILED)]
+)
+def test_a_step_that_comes_long_after_the_drain_reads_the_fault_again(step, drain, gone):
+    flow = draining(approve=[step])
+    flow.end("drain", drain, pods=[Pod("ml", "job", "uid")])
+    flow.wait(600)
+    flow.assign(Verb.APPROVE, flow.progress.approval.id, permit=2)
+    assert reads(flow, gone=gone).doing == ["verify" if gone else step]
+
+
+def test_a_remedy_with_no_drain_reads_the_fault_again():
+    assert reads(Workflow(RESTART_PLUGIN, due=LEVEL), gone=True).doing == ["verify"]
+
+
+def test_a_reboot_that_may_have_been_sent_is_not_dropped_for_a_reading():
+    flow = draining()
+    flow.end("drain")
+    flow.now += 120
+    flow.end("reboot", error="the worker died", interrupted=True)
+    assert flow.doing == ["reboot"]
