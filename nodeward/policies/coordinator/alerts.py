@@ -203,6 +203,8 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
             else:
                 reason = Reason("AlertResolved", fault=alert.fault)
             state.note(incident, now, Action.FAULT_RESOLVED, reason)
+            if not incident.hold:
+                state.history(alert.node, now + _LATE_FIRING).passed[alert.fault] = now
             # Only its own record of outages tells a flap of Ready from a reboot or a partition.
             is_flap = alert.fault != NOT_READY and alert.fault not in incident.faults
             if is_flap and (flapping := count_flap(state, alert.node, alert.fault, now)):

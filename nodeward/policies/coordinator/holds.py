@@ -15,7 +15,7 @@ from nodeward.model.nodes import Hold
 from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.alerts import add_evidence
-from nodeward.policies.coordinator.incident import Incident
+from nodeward.policies.coordinator.incident import History, Incident
 from nodeward.policies.coordinator.pauses import is_spend_unknown, spend_unknown
 from nodeward.policies.coordinator.planned import take_out
 from nodeward.policies.coordinator.state import FoundHold, State
@@ -58,6 +58,8 @@ def adopt(state: State, node: str, now: float) -> Incident:
     ended = history is not None and history.last_incident == hold.incident
     saw_it_resolve = history is not None and bool(history.spent_alerts)
     for fault in sorted(set() if ended else {*hold.faults} - {*incident.known_faults, *PLANNED}):
+        if history and _saw_it_end(history, fault, hold):
+            continue
         if not saw_it_resolve or (pool and pool.spec.runbook(fault).fatal):
             since = min(hold.since, now)
             add_evidence(
@@ -75,6 +77,11 @@ def adopt(state: State, node: str, now: float) -> Incident:
     if found.records_lost and hold.since < state.records_begin:
         _pause_for_unknown_spend(state, state.nodes[node].pool, now)
     return incident
+
+
+def _saw_it_end(history: History, fault: str, hold: Hold) -> bool:
+    ended = max(history.passed.get(fault, -inf), history.cured.get(fault, -inf))
+    return ended > hold.since - _CLOCKS_DIFFER_BY
 
 
 def check_for_lost_spend(

@@ -4,10 +4,10 @@ import pytest
 
 from nodeward.model.fields import DAY, HOUR
 from nodeward.model.incidents import Verb
-from nodeward.model.nodes import Gpus, Hold
+from nodeward.model.nodes import Gpus, Hold, NodeCondition
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import State
-from tests.builders import ECC, LOST, PCIE, spec
+from tests.builders import ECC, HOT, LOST, PCIE, spec
 from tests.policies.coordinator.world import START, World
 
 OLD = Hold("old", [LOST], START - 30 * DAY, "boot", Gpus())
@@ -114,3 +114,16 @@ def test_a_state_that_has_missed_a_release_pauses_its_pool(released_after, pause
     monkeypatch.setattr("time.time", lambda: world.now)
     world.change("n0", released_at=released_at)
     assert bool(world.state.pools["gpu"].paused) is paused
+
+
+@pytest.mark.parametrize("fault", [HOT, "NodeNotReady"])
+def test_a_cordon_that_a_crash_kept_off_the_record_brings_no_ended_fault_back(fault):
+    world = World(unhealthyConditions=[{"type": fault, "durationTime": "5m"}])
+    if fault == HOT:
+        world.resolve(*world.fire("n0", fault=HOT))
+    else:
+        world.change("n0", ready=False, conditions=(NodeCondition("Ready", "Unknown"),))
+        world.wait(200)
+        world.change("n0", ready=True, conditions=())
+    world.change("n0", cordoned=True, hold=Hold("lost", [fault], world.now, "boot", Gpus()))
+    assert (world.assignment["n0"].incident, world.assignment["n0"].evidence) == ("lost", [])
