@@ -71,6 +71,8 @@ class _Node:
     has_other_cordon: bool = False
     is_mute: bool = False
     is_poisoned: bool = False
+    # Somebody has ended its workflow, and no permit has reached another one since.
+    has_no_workflow: bool = False
     # When it last went into or out of service, and when it last could not be read.
     changed: float = -inf
     unreadable: float = -inf
@@ -218,7 +220,8 @@ class _Judge:
     def on_poisoned(self, node):
         node.is_poisoned = True
 
-    def on_workflow_ended(self, _):
+    def on_workflow_ended(self, node):
+        node.has_no_workflow = True
         self._slots.pop(self.line.node, None)
 
     # What people do.
@@ -275,7 +278,7 @@ class _Judge:
             node.heard_of = self._at
         if action == "permitted":
             self._check_permit(node, incident, faults)
-        elif reason == "InternalError":
+        elif reason == "InternalError" or (reason == "WorkflowEnded" and node.has_no_workflow):
             self._slots.pop(self.line.node, None)
 
     def _check_permit(self, node, incident, faults):
@@ -304,7 +307,7 @@ class _Judge:
     def on_permit_delivered(self, node):
         is_late = self._at > max(node.untold, self._outage) + 4 * SETTLE
         self._require(not is_late, 11, "a permit was held up, although every service was up")
-        node.untold = inf
+        node.untold, node.has_no_workflow = inf, False
 
     def on_permit_returned(self, _, incident):
         if self._slots.get(self.line.node) == incident:

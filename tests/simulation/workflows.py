@@ -117,8 +117,11 @@ class Workflow:
         if may_be_lost and (local or self._random.random() < 0.1):
             self._lose(events, commands, local)
             return
+        # A command takes effect before the round, so the log has it before the round's permits.
+        for answer in (one for one in commands if isinstance(one, AnswerUpdate)):
+            self._cluster.people.answered(answer)
         self._committed()
-        for command in commands:
+        for command in (one for one in commands if not isinstance(one, AnswerUpdate)):
             self._carry_out(command)
 
     def _lose(self, events, commands, local):
@@ -258,12 +261,6 @@ class CoordinatorWorkflow(Workflow):
         super()._committed()
         while errors := self.machine.state.errors:
             self._cluster.log("", "raised", "".join(traceback.format_exception(errors.pop())))
-
-    def _carry_out(self, command):
-        if isinstance(command, AnswerUpdate):
-            self._cluster.people.answered(command)
-        else:
-            super()._carry_out(command)
 
     def _as_sent(self, command):
         """Evidence changes in place, and nothing else that an assignment shares with the state."""
