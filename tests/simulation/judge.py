@@ -173,6 +173,9 @@ class _Judge:
         fault = node.faults[number]
         fault.was_reported, fault.resolved = True, inf
         if key == fault.alert:
+            if fault.repeated and fault.repeated.now + DAY < self.line.now:
+                # Its report may have been forgotten, so this one is as new.
+                fault.accepted = inf
             fault.accepted, fault.repeated = min(fault.accepted, self._at), self.line
 
     def on_resolve_accepted(self, node, number, _):
