@@ -78,6 +78,9 @@ def status(data: dict[str, Any]) -> Iterator[str]:
     )
     yield from (line(Styled(warning, "yellow")) for warning in data["warnings"])
     yield from table(("POOL", "NODES", "HEALING", "HOUR", "DAY", "UNAVAILABLE", "STATE"), pools)
+    if budgets := data.get("fleetBudgets"):
+        used = (f"{key} {gauge['used']}/{gauge['limit']}" for key, gauge in budgets.items())
+        yield line(f"Across all clusters: {', '.join(used)}")
     yield ""
     if incidents := [
         (name(i, "node"), "\n".join(fault_names(i["faults"])), _phase(i["phase"]), _waiting(i))

@@ -27,7 +27,7 @@ from nodeward.server.fields import LONGEST_SELECTOR, Id, Words
 from nodeward.views.board import RANK, Board, Row
 from nodeward.views.changed_defaults import amd_is_acted_on
 from nodeward.views.models import Status, View
-from nodeward.views.status import incident_view, overview
+from nodeward.views.status import fleet_budgets, incident_view, overview
 
 _FOR_A_PAGE = Patience(if_recent=0.3, if_old=1, if_unknown=1, if_down=0.3)
 # Programs ask for all incidents, and want them exact rather than fast.
@@ -134,6 +134,9 @@ async def _overview(
         whole.unmatched += part.unmatched
         whole.warnings += part.warnings
         whole.incomplete += part.incomplete
+    sees_all = len(boards) == len(policies.config.clusters) and not access.caller.is_narrowed()
+    if sees_all and (rules := policies.config.fleet):
+        whole.fleet_budgets = fleet_budgets(rules.limits, boards.values(), time.time())
     settings = {one.name: one for one in policies.config.clusters}
     for cluster in clusters:
         whole.warnings += cluster.survey("cautions", partial(cautions, settings[cluster.name]))

@@ -152,6 +152,8 @@ class RolloutPlan(View):
 
 class Status(View):
     pools: list[PoolView] = []
+    # The top-level limits. It is empty unless every cluster is shown whole.
+    fleet_budgets: dict[str, Gauge] = {}
     incidents: list[IncidentView] = []
     # How many incidents match the filters, and how many of those come before the ones listed.
     total: int = 0

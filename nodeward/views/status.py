@@ -20,6 +20,7 @@ from nodeward.policies.coordinator.usage import BudgetUsage, Scope
 from nodeward.policies.matching.alerts import Unmatched
 from nodeward.policies.matching.node_faults import condition_of
 from nodeward.policies.notifications import paging
+from nodeward.policies.spec.budgets import Limits
 from nodeward.views.blindness import blindness, slow_heartbeat
 from nodeward.views.board import Board, Row, row_of
 from nodeward.views.changed_defaults import after_upgrade, mend_ports_first, with_a_port_down
@@ -104,6 +105,23 @@ def undelivered(state: State) -> Iterator[str]:
 def pool_views(state: State, now: float, usage: BudgetUsage | None = None) -> list[PoolView]:
     pools = (usage or BudgetUsage(state)).pools
     return [_pool(state, name, used, now) for name, used in pools.items()]
+
+
+def fleet_budgets(limits: Limits, boards: Iterable[Board], now: float) -> dict[str, Gauge]:
+    fleet = Scope("fleet", 0, limits)
+    for board in boards:
+        fleet.healing += board.usage.cluster.healing
+        fleet.heals += board.usage.cluster.heals
+    gauges: dict[str, tuple[Sized, int | None]] = {
+        "maxHealConcurrency": (fleet.healing, limits.max_heal_concurrency),
+        "maxHealNodesPerHour": (fleet.heals_within(HOUR, now), limits.max_heal_nodes_per_hour),
+        "maxHealNodesPerDay": (fleet.heals_within(DAY, now), limits.max_heal_nodes_per_day),
+    }
+    return {
+        key: Gauge(used=len(used), limit=limit)
+        for key, (used, limit) in gauges.items()
+        if limit is not None
+    }
 
 
 def past_incident(one: Finished) -> Past | None:

@@ -170,10 +170,10 @@ async def test_a_reset_to_the_end_of_an_earlier_run_buys_no_budget(rig):
 
 
 @pytest.mark.slow
-async def test_a_command_for_every_node_of_a_large_cluster_is_answered(rig):
+async def test_a_command_larger_than_temporal_takes_at_once_is_answered(rig):
     await rig.start(1)
     workflows = Workflows(await connect(rig.temporal.settings), rig.name)
-    nodes = [f"ip-10-0-0-1.eu-central-1.compute.internal-{n}" for n in range(20_000)]
+    nodes = [f"ip-10-0-0-1.eu-central-1.compute.internal-{n}" for n in range(50_000)]
 
     answers = await workflows.request(Request(Verb.RETRY, nodes, "on-call"))
 

@@ -6,9 +6,13 @@ import time
 import pytest
 
 from nodeward.adapters.temporal.replica import Patience, Replica
+from nodeward.cli import display
+from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.model.incidents import Phase
 from nodeward.model.protocol import Cursor, Page
+from nodeward.policies.fleet.messages import FleetRules
+from nodeward.policies.spec.budgets import Limits
 from nodeward.server import status
 from nodeward.views.status import incident_view
 from tests.builders import HOT, LOST
@@ -71,6 +75,17 @@ async def test_a_narrowed_caller_counts_and_finds_only_their_own(shared):
     assert shown["nodesByPhase"] == {"lab": {"draining": ["lab-a1"]}}
     for query in ("cluster=far", "pool=b", "pool=c"):
         assert await shared.code("admin-of-a", f"status?{query}") == 403
+
+
+async def test_the_fleets_budgets_are_added_up_for_whoever_sees_every_cluster(
+    fleet, monkeypatch, capsys
+):
+    limits = Limits.model_validate({"maxHealConcurrency": 5, "maxHealNodesPerDay": 9})
+    monkeypatch.setattr(Config, "fleet", FleetRules(["lab", "far"], limits))
+    display.show(display.status(await fleet.json("viewer", "status")))
+    assert "maxHealConcurrency 4/5, maxHealNodesPerDay 4/9" in capsys.readouterr().out
+    for who, route in (("viewer", "status?cluster=far"), ("admin-of-a", "status")):
+        assert (await fleet.json(who, route))["fleetBudgets"] == {}
 
 
 class Coordinator:

@@ -110,8 +110,8 @@ class BudgetUsage:
             name: self._open(name, "", pool.spec.node_healing_policy)
             for name, pool in state.pools.items()
         }
-        self._cluster = self._open(_CLUSTER, "cluster", state.setup.limits)
-        self._cluster.size = sum(scope.size for scope in self.pools.values())
+        self.cluster = self._open(_CLUSTER, "cluster", state.setup.limits)
+        self.cluster.size = sum(scope.size for scope in self.pools.values())
         self._groups: dict[tuple[str, int], Scope] = {}
         # Where each node counts as unavailable, and where it has a slot.
         self._out_in: dict[str, list[Scope]] = {}
@@ -134,7 +134,7 @@ class BudgetUsage:
         return [
             *([pool] if pool else []),
             *self._groups_of(node),
-            *([self._cluster] if pool or last_pool else []),
+            *([self.cluster] if pool or last_pool else []),
         ]
 
     def explain(self, node: str, reason: Reason | None) -> Reason | None:
