@@ -6,7 +6,15 @@ So a range over a day reads few samples, and no outage of Prometheus can erase i
 
 from collections.abc import Iterator, Mapping
 
-from nodeward.alert_rules.promql import NODE, Rule, either, keeps_rising, record, with_host
+from nodeward.alert_rules.promql import (
+    NODE,
+    Rule,
+    either,
+    keeps_rising,
+    outlasting_a_burst,
+    record,
+    with_host,
+)
 from nodeward.faults.host_symptoms import (
     REPEATS,
     REPEATS_WITHIN,
@@ -226,7 +234,10 @@ class _Rules:
     def _alert_of(self, fault: str, symptom: HostSymptom, expr: str) -> Rule:
         # The label keeps two symptoms of one part from being one alert.
         reading = symptom.metric + "".join(f" {v}" for v in symptom.where.values() if v.isalpha())
-        return self.alert(fault, expr, _template(symptom.words, symptom.part), reading=reading)
+        alert = self.alert(fault, expr, _template(symptom.words, symptom.part), reading=reading)
+        if symptom.change is Change.KEEPS_RISING:
+            alert["for"] = f"{outlasting_a_burst(self._thresholds.confirm_for):.0f}s"
+        return alert
 
     def _shows(self, symptom: HostSymptom) -> str:
         each, series = _each(symptom), _selector(symptom.metric, symptom.where, symptom.but)

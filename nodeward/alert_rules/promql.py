@@ -32,6 +32,11 @@ def keeps_rising(series: str, per_minute: int, seconds: float) -> str:
     return f"delta({window}) > {per_minute * seconds / 60:.15g} and changes({window}) > 1"
 
 
+def outlasting_a_burst(confirm_for: float) -> float:
+    """Among a few other errors, one burst keeps a rate high until it leaves the window."""
+    return 2 * confirm_for
+
+
 def with_host(expression: str, *others: str) -> str:
     """Adds `host`: the first of the labels that name the node, or of `others`, with no port."""
     names = ", ".join(f'"{name}"' for name in (*NODE_NAMES, *others))

@@ -6,7 +6,15 @@ from typing import Any
 from nodeward.alert_rules.blank import blank_recordings, unresponsive
 from nodeward.alert_rules.heartbeat import with_heartbeat
 from nodeward.alert_rules.hosts import host_groups
-from nodeward.alert_rules.promql import NODE, Rule, any_name, either, keeps_rising, record
+from nodeward.alert_rules.promql import (
+    NODE,
+    Rule,
+    any_name,
+    either,
+    keeps_rising,
+    outlasting_a_burst,
+    record,
+)
 from nodeward.alert_rules.recordings import (
     DUE_AT,
     GPU,
@@ -137,9 +145,10 @@ def _wait(fault: FaultType, thresholds: Thresholds) -> float:
     if fault.name == FABRIC_ERROR:
         # A node that boots shows it for a while.
         return thresholds.exporter_silent_for
-    # Among a few other errors, one burst keeps a rate high until it leaves the window.
+    if _has_rate(fault):
+        return outlasting_a_burst(thresholds.confirm_for)
     # A link's width and its GPU's load are not read at the same instant.
-    return thresholds.confirm_for * (2 if _has_rate(fault) or fault.name == PCIE_DEGRADED else 1)
+    return thresholds.confirm_for * (2 if fault.name == PCIE_DEGRADED else 1)
 
 
 def _shows(symptom: Symptom, thresholds: Thresholds) -> str:

@@ -92,6 +92,10 @@ def climbs(per_minute, minutes=MINUTES):
     return "0*10 " + " ".join(str(step * per_minute) for step in range(1, minutes))
 
 
+def burst():
+    return " ".join(str(minute + 9000 * (minute > 20)) for minute in range(MINUTES))
+
+
 def fires(alert, since=12, until=MINUTES):
     return {"alertname": alert}, until - since
 
@@ -209,7 +213,8 @@ STORIES = {
     ),
     "a link is slower": story(port(4), rate(f"{G400}*10 {G100}"), fires(SLOW)),
     "wrong samples of a rate": story(port(4), rate(f"{G200}*10 {G400} {G200}*9 0*9 {G200}")),
-    "a link counts errors": story(port(climbs(50), 0, "symbol_error_total"), fires(SLOW, 13)),
+    "a link counts errors": story(port(climbs(50), 0, "symbol_error_total"), fires(SLOW, 14)),
+    "one burst among a few errors": story(port(burst(), 0, "symbol_error_total")),
     "a few errors, or one burst": story(
         port(climbs(2), 0, "symbol_error_total"), port("0*10 9000", 1, "symbol_error_total")
     ),
@@ -255,7 +260,8 @@ STORIES = {
     # Memory
     "an uncorrectable error, until a boot": story(edac("0*10 1*40 0"), fires(MEMORY, 12, 50)),
     "an old count, and wrong samples": story(edac("5*10 0 5*9 6 5*9 4294967295*9 5")),
-    "corrections go on": story(edac(climbs(500), "correctable"), fires(MEMORY, 13)),
+    "corrections go on": story(edac(climbs(500), "correctable"), fires(MEMORY, 14)),
+    "one burst among a few corrections": story(edac(burst(), "correctable")),
     "a wrong sample among a few corrections": story(
         edac("0 1 2 3 4 5 91234 7 8 9 10 11 12", "correctable")
     ),
