@@ -21,7 +21,7 @@ _OTHERS = (
     ),
     # The node may have been built so, which is no ground for an eviction or a reboot.
     FaultType(
-        FEWER_THAN_PEERS, "the node has one GPU fewer than its peers", CORDON_ONLY, 5 * MINUTE
+        FEWER_THAN_PEERS, "the node has one GPU fewer than a full server", CORDON_ONLY, 5 * MINUTE
     ),
     FaultType(FLAPPING, "a short fault keeps coming back", ISOLATE, 0),
     FaultType(CHECK_FAILED, "a test of the node has failed", ISOLATE, 0),

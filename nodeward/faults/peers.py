@@ -1,9 +1,10 @@
-"""A GPU that was gone before anything counted it shows only beside nodes that are built alike."""
+"""A GPU that was gone before anything counted it: the node has one fewer than a full server."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from nodeward.faults import amd
 from nodeward.faults.health import gpu_model, lacks
 from nodeward.model.nodes import Gpus, Node
 
@@ -19,10 +20,14 @@ _KIND_LABELS = (
     "nvidia.com/mig.config",
     "nvidia.com/mig.strategy",
     "amd.com/gpu.compute-memory-partition",
+    "cloud.google.com/gke-gpu-partition-size",
+    "cloud.google.com/gke-max-shared-clients-per-gpu",
 )
 # Hardly a server is built with one card fewer than these. Many are built with 3, 4 or 6.
 _FULL_SERVERS = (8, 10, 16)
 _FEWEST_PEERS, _MAJORITY = 2, 0.8
+# Seven cards are so rare that one or two such nodes need no majority against them.
+_SEVEN = 7
 
 Kind = tuple[str, ...]
 # Of each resource, in the order of their names.
@@ -61,47 +66,74 @@ class Peers:
         # An even number of cards that offers less is only sliced or shared otherwise.
         if not place or (gpus.cards and gpus.cards % 2 == 0):
             return {}
-        return dict(zip(sorted(gpus.resources), self._usual(*place), strict=False))
+        usual = self._usual(*place, has_seven=_has_seven_cards(gpus))
+        return dict(zip(sorted(gpus.resources), usual, strict=False))
 
-    def _verdicts(self, kinds: Iterable[Kind]) -> dict[tuple[Kind, Counts], Counts]:
-        return {(k, counts): self._usual(k, counts) for k in kinds for counts in self._kinds[k]}
+    def _verdicts(self, kinds: Iterable[Kind]) -> dict[tuple[Kind, Counts], tuple[Counts, ...]]:
+        return {
+            (kind, counts): tuple(self._usual(kind, counts, has_seven=has) for has in (False, True))
+            for kind in kinds
+            for counts in self._kinds[kind]
+        }
 
-    def _usual(self, kind: Kind, counts: Counts) -> Counts:
+    def _usual(self, kind: Kind, counts: Counts, *, has_seven: bool) -> Counts:
         """Only nodes with as many cards, or with one more, have a say. Others are other servers."""
-        nodes = self._kinds[kind]
+        nodes, like_it = self._kinds[kind], len(self._kinds[kind][counts]) - 1
+        # With no count of its cards, seven may be the slices or the shares of one.
+        offers_seven = counts == (_SEVEN,)
+        if like_it <= 1 and (has_seven or (offers_seven and _is_named(kind))):
+            full = tuple(count // _SEVEN * (_SEVEN + 1) for count in counts)
+            return full if len(nodes.get(full, ())) >= max(like_it, not has_seven) else ()
+        if not (offers_seven or _is_named(kind)):
+            return ()
         is_fixed = kind[0] not in _NO_INSTANCE_TYPE and counts == (3,)
         for cards in (4,) if is_fixed else _FULL_SERVERS:
             if any(count % (cards - 1) for count in counts):
                 continue
             full = tuple(count // (cards - 1) * cards for count in counts)
-            agreeing, like_it = len(nodes.get(full, ())), len(nodes[counts]) - 1
+            agreeing = len(nodes.get(full, ()))
             if agreeing >= max(_FEWEST_PEERS, _MAJORITY * (agreeing + like_it)):
                 return full
         return ()
 
 
+def _has_seven_cards(gpus: Gpus) -> bool:
+    counts = gpus.resources.values()
+    # AMD's partitions come in even numbers, or in threes.
+    is_counted = gpus.cards == _SEVEN or gpus.resources == {amd.RESOURCE: _SEVEN}
+    return is_counted and all(count % _SEVEN == 0 for count in counts)
+
+
+def _is_named(kind: Kind) -> bool:
+    """Whether its instance type or its model is known."""
+    return kind[0] not in _NO_INSTANCE_TYPE or bool(kind[len(_KIND_LABELS)])
+
+
 def _place(node: Node) -> tuple[Kind, Counts] | None:
     gpus, model = node.whole_gpus, gpu_model(node.labels)
-    is_named = model or node.labels.get(_INSTANCE_TYPE, "") not in _NO_INSTANCE_TYPE
     # Labels that promise more than the node has offered are evidence of their own.
     is_known = gpus.resources and gpus.offered in ({}, gpus.resources)
-    if not (is_named and is_known and node.shape.settled):
+    if not (is_known and node.shape.settled):
         return None
     names = sorted(gpus.resources)
     kind = (*(node.labels.get(label, "") for label in _KIND_LABELS), model, *names)
+    # A batch scheduler records no offers. Its count is what somebody has configured.
+    if not (gpus.offered or _is_named(kind)):
+        return None
     return kind, tuple(gpus.resources[name] for name in names)
 
 
 def built_like(node: Node, other: Node) -> bool:
     """Whether it is another node of the same known kind, with as many GPUs."""
     place = _place(node)
-    return place is not None and place == _place(other) and other.name != node.name
+    is_named = place is not None and _is_named(place[0])
+    return is_named and place == _place(other) and other.name != node.name
 
 
 def fewer_than_peers(node: Node, usual: Mapping[str, int]) -> str:
     short = lacks(node.usable_gpus, usual)
     advice = "If that is correct for this node, give it a pool with its own verify.gpus"
-    return short and f"{short}, compared with nodes of the same kind. {advice}"
+    return short and f"{short}, compared with a full server of its kind. {advice}"
 
 
 def by_its_peers(node: Node, recorded: Gpus, nodes: Iterable[Node]) -> Gpus:
