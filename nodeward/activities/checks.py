@@ -20,6 +20,7 @@ from nodeward.faults.diagnostics import diag_figures, judge_diag
 from nodeward.faults.figures import Figures, far_below, printed_in
 from nodeward.faults.health import expected_gpus, lacks, unfit
 from nodeward.faults.peers import built_like, by_its_peers
+from nodeward.faults.rvs import judge_rvs, rvs_figures
 from nodeward.model.checks import VERIFY_TEST, CheckResult, Verdict, last_result
 from nodeward.model.fields import DAY, MINUTE
 from nodeward.model.nodes import Gpus, Node
@@ -31,7 +32,6 @@ from nodeward.policies.remediation.activities import Outcome, Result, Target, Te
 from nodeward.policies.remediation.checks import Joined, JoinInput
 from nodeward.views.sentences import text
 
-_NO_DCGM = "`dcgmi diag` cannot test AMD's GPUs. Give their pool's check a podTemplate"
 _RESULTS = {
     "passed": Result.DONE,
     "slow": Result.SLOW,
@@ -128,12 +128,9 @@ class CheckActivities(StepActivities):
         busy = _jobs(await self._scheduler.pods(target.node), target.hung)
         if busy := busy or (await self._wanted(node) if asked.gives_way else ""):
             return Outcome(Result.NOT_EMPTY, busy)
-        if asked.test.image and has_amd_gpus(node):
-            result = CheckResult(asked.check, "not-run", time.time(), _NO_DCGM)
-        elif isinstance(run := await self._run(operations, node, asked, reporter), str):
+        if isinstance(run := await self._run(operations, node, asked, reporter), str):
             return Outcome(Result.NOT_EMPTY, run)
-        else:
-            result = await self._compared(node, _result_of(run, asked), asked.slow_percent)
+        result = await self._compared(node, _result_of(run, asked, node), asked.slow_percent)
         if self._extras.checks and (result.figures or asked.check != VERIFY_TEST):
             await self._extras.checks.record(node, result)
         return Outcome(_RESULTS[result.verdict], result.detail)
@@ -221,7 +218,7 @@ def _jobs(pods: Iterable[Pod], hung: Sequence[str] = ()) -> str:
     return f"{listing(busy)} still holds GPUs" if busy else ""
 
 
-def _result_of(run: Run, asked: TestInput) -> CheckResult:
+def _result_of(run: Run, asked: TestInput, node: Node) -> CheckResult:
     test, figures = asked.test, Figures()
     verdict: Verdict
     if run.state == "overdue" and asked.check != VERIFY_TEST:
@@ -229,6 +226,9 @@ def _result_of(run: Run, asked: TestInput) -> CheckResult:
         verdict, detail = "failed", "it was still running at its timeout"
     elif run.state != "ended" or (test.image and run.detail):
         verdict, detail = "not-run", f"the active test could not run: {run.detail}"
+    elif test.image and has_amd_gpus(node):
+        found = judge_rvs(run.output, run.exit_code, test.level, sum(asked.gpus.resources.values()))
+        verdict, detail, figures = found.verdict, found.detail, rvs_figures(run.output)
     elif test.image:
         found = judge_diag(run.output, run.exit_code, test.level, asked.gpus.cards)
         verdict, detail, figures = found.verdict, found.detail, diag_figures(run.output)

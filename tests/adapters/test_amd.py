@@ -1,5 +1,7 @@
 """A node with AMD's GPUs: its count, and the steps that differ from NVIDIA's."""
 
+import json
+import subprocess
 import time
 
 import pytest
@@ -12,6 +14,7 @@ from nodeward.adapters.schedulers.kubernetes.operations import KubernetesOperati
 from nodeward.config.models import Kubernetes
 from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.peers import by_its_peers
+from nodeward.faults.rvs import judge_rvs, rvs_command, rvs_figures
 from nodeward.model.nodes import Gpus
 from nodeward.policies.remediation import activities
 from nodeward.policies.remediation.activities import RemedyInput, Result
@@ -64,6 +67,11 @@ def test_its_peers_say_what_a_node_had():
     assert by_its_peers(short, short.whole_gpus, peers).resources == {AMD: 8}
 
 
+def test_seven_of_amds_gpus_are_a_loss_with_no_label_and_no_peer():
+    alone = node({AMD: 7}, {})
+    assert by_its_peers(alone, alone.whole_gpus, []).resources == {AMD: 8}
+
+
 @pytest.fixture
 def cluster():
     cluster = Cluster()
@@ -79,12 +87,64 @@ async def test_a_reset_moves_on_to_the_next_rung(cluster):
     assert (outcome.result, cluster.made) == (Result.FAILED, [])
 
 
-async def test_dcgms_diagnostic_is_not_run_and_does_not_pass(cluster):
-    asked = activities.TestInput(
-        target=target(5), key="key", test=ActiveTest(image="dcgm"), gpus=Gpus({AMD: 8}, 8)
-    )
+def rvs_log(computed=8, tested=8, more=""):
+    """After the wording in the source of rvs."""
+    speed = "[RESULT] [3.1] [compute] [GPU:: {:5}] GFLOPS {} Target GFLOPS: 0 met: TRUE\n"
+    memory = "[INFO  ] [9.2] [memory] mem {}  Memory tests : 11 tests complete \n\n"
+    noise = "[RESULT] [8.0] [memory] mem Test 5 : PASS no errors detected\n" * 1000
+    lines = [speed.format(1590 + gpu, 99_998 + gpu) for gpu in range(computed)]
+    return "".join([*lines, more, noise, *(memory.format(1590 + gpu) for gpu in range(tested))])
+
+
+@pytest.mark.parametrize(
+    ("image", "used"),
+    [("nvcr.io/nvidia/cloud-native/dcgm:4", "rocm/test-runner"), ("mirror/rvs:1", "mirror/rvs:1")],
+)
+async def test_the_active_test_is_amds_own(cluster, image, used):
+    cluster.log, test = rvs_log(), ActiveTest(image=image)
+    asked = activities.TestInput(target=target(5), key="key", test=test, gpus=Gpus({AMD: 8}, 8))
     outcome = await perform(CheckActivities(cluster, cluster).test, asked)
-    assert (outcome.result, cluster.made) == (Result.UNKNOWN, [])
+    assert (outcome.result, outcome.detail) == (Result.DONE, "Level 2 passed on 8 GPUs.")
+    (container,) = cluster.made[0]["spec"]["containers"]
+    assert used in container["image"] and "securityContext" not in container
+    assert (container["command"], container["resources"]) == (
+        rvs_command(2),
+        {"limits": {AMD: "8"}},
+    )
+
+
+@pytest.mark.parametrize(
+    ("level", "log", "status", "verdict", "words"),
+    [
+        (2, rvs_log(), 0, "passed", "8 GPUs"),
+        (1, rvs_log(tested=0), 0, "passed", "8 GPUs"),
+        (2, rvs_log(more="[memory] mem Number of errors :3\n"), 0, "failed", "memory"),
+        (2, rvs_log(7, more="[ERROR ] gst 1597 blas error\n"), 0, "not-run", "7 of 8 GPUs: [ERROR"),
+        (2, rvs_log(tested=7), 0, "not-run", "memory test of rvs finished on 7 of 8"),
+        (2, rvs_log(), 139, "not-run", "status 139"),
+        (2, "", 0, "not-run", "0 of 8"),
+        (2, "", 127, "not-run", "lacks rvs"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_the_script_passes_only_if_every_gpu_finished(tmp_path, level, log, status, verdict, words):
+    (tmp_path / "said").write_text(log)
+    (tmp_path / "rvs").write_text(f'#!/bin/sh\ncp "$4" given; cat said; exit {status}')
+    (tmp_path / "rvs").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "TMPDIR": str(tmp_path)}
+    done = subprocess.run(
+        rvs_command(level), cwd=tmp_path, env=env, capture_output=True, text=True, check=False
+    )
+    found = judge_rvs(done.stdout, done.returncode, level, 8)
+    assert (found.verdict, words in found.detail) == (verdict, True), found.detail
+    modules = [
+        action["module"] for action in json.loads((tmp_path / "given").read_text())["actions"]
+    ]
+    assert modules == ["gst", "mem"][:level]
+
+
+def test_the_slowest_gpu_is_compared_with_the_peers():
+    assert rvs_figures(rvs_log()) == {"gigaflops": 99_998}
 
 
 async def test_a_test_pod_gets_every_gpu(cluster):

@@ -22,7 +22,7 @@ class TaskPod:
     # The same key finds the same run again, after a crash.
     key: str
     until: float
-    # The operator's own pod; or `dcgmi diag` from this image; or the GPU to reset.
+    # The operator's own pod; or the vendor's diagnostic from this image; or the GPU to reset.
     template: str = ""
     image: str = ""
     level: int = 0

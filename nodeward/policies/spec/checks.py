@@ -10,12 +10,12 @@ from nodeward.model.fields import HOUR, Duration, Name, Section
 
 
 class ActiveTest(Section):
-    """`dcgmi diag` from an image, or a pod of the operator's own."""
+    """The vendor's diagnostic from an image, or a pod of the operator's own."""
 
     image: str | None = Field(default=None, min_length=1)
-    """An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`."""
+    """An image with `dcgmi` and `nv-hostengine`, or AMD's `rvs`. Set this or `podTemplate`."""
     level: int = Field(default=2, ge=1, le=4)
-    """The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4
+    """The diagnostic's level. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4
     longer."""
     pod_template: Name | None = None
     """A PodTemplate in nodeward's namespace with your own test. Exit status 0 passes."""
@@ -25,7 +25,7 @@ class ActiveTest(Section):
     @model_validator(mode="after")
     def _is_one_test(self) -> Self:
         if bool(self.image) == bool(self.pod_template):
-            raise ValueError("give either image, which must hold dcgmi, or podTemplate")
+            raise ValueError("give either image, which must hold dcgmi or rvs, or podTemplate")
         return self
 
 

@@ -232,7 +232,7 @@ class KubernetesOperations:
             return Run(
                 "broken", "its GPUs come through DRA, which needs a podTemplate with a claim"
             )
-        return task_pods.diag_template(task_pod)
+        return task_pods.diag_template(node, task_pod)
 
     async def _plugins(self, node: Node) -> list[Json]:
         agents = await self._agents(node.name)

@@ -9,7 +9,9 @@ from nodeward.adapters.schedulers.extras import Run, TaskPod
 from nodeward.adapters.schedulers.kubernetes.api import Json
 from nodeward.adapters.schedulers.kubernetes.devices import all_devices, is_shared
 from nodeward.adapters.schedulers.kubernetes.objects import TASK_POD
+from nodeward.faults.amd import has_amd_gpus
 from nodeward.faults.diagnostics import diag_command
+from nodeward.faults.rvs import image_for_amd, rvs_command
 from nodeward.model.nodes import Node
 from nodeward.model.wording import one_line
 
@@ -52,13 +54,15 @@ def pod_name(node: str, task_pod: TaskPod) -> str:
     return f"{task_pod.kind}-{node.partition('.')[0][:40]}-{digest}"
 
 
-def diag_template(task_pod: TaskPod) -> Json:
-    container = {
-        "name": "dcgmi",
-        "image": task_pod.image,
-        "command": diag_command(task_pod.level),
-        "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}},
-    }
+def diag_template(node: Node, task_pod: TaskPod) -> Json:
+    """The vendor's own diagnostic."""
+    image, level = task_pod.image, task_pod.level
+    container: Json
+    if has_amd_gpus(node):
+        container = {"name": "rvs", "image": image_for_amd(image), "command": rvs_command(level)}
+    else:
+        container = {"name": "dcgmi", "image": image, "command": diag_command(level)}
+        container["securityContext"] = {"capabilities": {"add": ["SYS_ADMIN"]}}
     return {"spec": {"automountServiceAccountToken": False, "containers": [container]}}
 
 
@@ -185,7 +189,7 @@ def _ask_for_gpus(node: Node, task_pod: TaskPod, spec: Json, *, one_share: bool)
         first.setdefault("env", []).append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"})
         if not task_pod.template:
             # With CDI that variable is ignored. The operator's own pod is given no more rights.
-            first["securityContext"]["privileged"] = True
+            first.setdefault("securityContext", {})["privileged"] = True
     limits[0] |= {name: str(count) for name, count in wanted.items()}
 
 
