@@ -28,6 +28,11 @@ spec:
             - /node-problem-detector
             - --config.system-log-monitor=/etc/gpu-checks/kernel-log.json
             - --config.custom-plugin-monitor=/etc/gpu-checks/nvidia-smi.json
+            # Scrape this port for the count of lockups, which upstream's rules do not keep.
+            - --prometheus-address=0.0.0.0
+          ports:
+            - name: metrics
+              containerPort: 20257
           env:
             - name: NODE_NAME
               valueFrom:

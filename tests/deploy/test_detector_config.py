@@ -9,6 +9,7 @@ import yaml
 
 from nodeward.faults.catalog import DEFAULT_FAULTS
 from nodeward.faults.conditions import CHECKS_DONE, read_condition
+from nodeward.faults.hosts import KERNEL_FAULT, SYMPTOMS
 from nodeward.faults.monitors.detector import SHIPPED
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.nodes import NodeCondition
@@ -26,11 +27,15 @@ LINES = (
 )
 
 
+def is_permanent(rule):
+    return rule["type"] == "permanent"
+
+
 def read_after(*lines):
     """As the detector does it: a rule matches to the line's end, and a new reason overwrites."""
     conditions = {}
     for line in lines:
-        for rule in KERNEL["rules"]:
+        for rule in filter(is_permanent, KERNEL["rules"]):
             name, reason = rule["condition"], rule["reason"]
             is_new = name not in conditions or conditions[name].reason != reason
             if is_new and re.search(rule["pattern"] + r"\Z", line):
@@ -110,11 +115,24 @@ def test_the_same_xid_on_another_gpu_replaces_the_message():
         assert sign.gpu == "0000:3b:00"
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "watchdog: BUG: soft lockup - CPU#12 stuck for 26s! [python:4242]",
+        "NMI watchdog: Watchdog detected hard LOCKUP on cpu 3",
+    ],
+)
+def test_a_lockup_is_counted_for_the_alert_rule_and_one_alone_is_no_fault(line):
+    (rule,) = (rule for rule in KERNEL["rules"] if re.search(rule["pattern"] + r"\Z", line))
+    (symptom,) = SYMPTOMS[KERNEL_FAULT]
+    assert re.fullmatch(symptom.where["reason"], rule["reason"]) and not read_after(line)
+
+
 def test_each_name_has_exactly_one_writer():
     declared = [each["type"] for monitor in (KERNEL, PLUGIN) for each in monitor["conditions"]]
     assert sorted(declared) == sorted([*SHIPPED, CHECKS_DONE])
     for monitor in (KERNEL, PLUGIN):
-        written = {rule["condition"] for rule in monitor["rules"]}
+        written = {rule["condition"] for rule in filter(is_permanent, monitor["rules"])}
         assert written == {each["type"] for each in monitor["conditions"]}
     # Two of a plugin's rules would overwrite each other as well.
     assert len(PLUGIN["rules"]) == len(PLUGIN["conditions"])
@@ -132,7 +150,7 @@ def test_the_pod_is_given_every_file_that_it_names():
     (container,) = pod["containers"]
     (volume,) = (v for v in pod["volumes"] if v.get("configMap") == {"name": generated["name"]})
     (mount,) = (m for m in container["volumeMounts"] if m["name"] == volume["name"])
-    named = {flag.partition("=")[2] for flag in container["command"][1:]}
+    named = {flag.partition("=")[2] for flag in container["command"] if "--config" in flag}
     named |= {rule["args"][0] for rule in PLUGIN["rules"]}
     assert named == {f"{mount['mountPath']}/{file}" for file in generated["files"]}
     assert all((FOLDER / file).is_file() for file in generated["files"])
