@@ -12,6 +12,7 @@ from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.activities.parallel import in_parallel
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.errors import ServiceError
+from nodeward.faults.disks import MOUNTS, is_a_pods
 from nodeward.faults.expressions import longest_window, metrics_in, offset_of, since_repair
 from nodeward.faults.gpus import WIDEST
 from nodeward.faults.host_readings import (
@@ -114,13 +115,17 @@ class ReadingActivities:
 
     @activity.defn(name="confirmFaults")
     async def confirm(self, questions: list[Question]) -> list[str]:
-        """The old alerts whose fault shows in readings taken after `since`."""
+        """The old alerts whose fault shows in readings taken after `since`, and the pods' disks."""
         if not (metrics := self._metrics):
             return []
 
         async def shows(asked: Question) -> bool:
             readings: Readings | HostReadings
             try:
+                if asked.disk:
+                    now = time.time()
+                    mounts = await metrics.host_series(asked.node, MOUNTS, now - HOUR, now, {})
+                    return is_a_pods(asked.disk, mounts)
                 if _is_of_the_host(asked):
                     readings = await self._of_the_host(metrics, asked, asked.since)
                 else:

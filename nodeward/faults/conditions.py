@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Literal, get_args
 
 from nodeward.faults.catalog import MONITOR_BROKEN
-from nodeward.faults.gpus import NEEDS_RESET
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.faults.monitors import aks, detector, eks, nvsentinel
-from nodeward.faults.monitors.errors import REBOOT, ConditionType, ReportedError, any_message
+from nodeward.faults.monitors.errors import REBOOT, RESET, ConditionType, ReportedError, any_message
 from nodeward.faults.xids import APPLICATION_XIDS, fault_of_xid
 from nodeward.model.nodes import NodeCondition
 from nodeward.model.wording import one_line
@@ -30,6 +30,9 @@ class Sign:
     summary: str = ""
     # The driver says that a reset of the GPU is not enough.
     needs_reboot: bool = False
+    reset_is_enough: bool = False
+    # The disk that it names, if that may hold a pod's volume.
+    disk: str = ""
 
 
 Source = Literal["node-problem-detector", "eks", "aks", "nvsentinel"]
@@ -135,5 +138,8 @@ def _sign(name: str, error: ReportedError, overrides: Mapping[int, str]) -> Sign
         xid="" if error.xid is None else str(error.xid),
         gpu=gpu[0] if gpu else "",
         summary=one_line(f"{why_not}{name}: {text}".removesuffix(": ")),
-        needs_reboot=fault == NEEDS_RESET and error.recovery == REBOOT,
+        needs_reboot=bool(fault) and error.recovery == REBOOT,
+        # A GPU that is off the bus cannot be reset.
+        reset_is_enough=error.recovery == RESET and fault not in ("", NEEDS_RESET, DEVICE_LOST),
+        disk=error.disk,
     )

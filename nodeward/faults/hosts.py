@@ -22,7 +22,7 @@ _LOCKUPS = HostSymptom(
 )
 
 # The kubelet's directory may be anywhere, and so may a storage driver's.
-_PODS_MOUNTS = (
+PODS_MOUNTS = (
     ".*/(kubelet/(pods|plugins)|containerd|containers|docker)/.+"
     "|.*/(pods/[^/]+/volume[^/]*|plugins/[^/]*([.]|csi)[^/]*)/.+"
     "|.*pvc-[0-9a-f]{8}-.*"
@@ -37,7 +37,7 @@ READ_ONLY = HostSymptom(
     where={"fstype": "ext[234]|xfs|btrfs|f2fs"},
     # Pods' volumes, and what an update makes writable for a while.
     but={
-        "mountpoint": f"{_PODS_MOUNTS}|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?",
+        "mountpoint": f"{PODS_MOUNTS}|/(boot|media|nix/store|run|snap|sysroot|usr)(/.*)?",
         # A storage driver may mount its network disks anywhere.
         "device": "/dev/(rbd|nbd|drbd|longhorn/|pxd/).*",
     },

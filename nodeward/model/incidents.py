@@ -45,6 +45,14 @@ class Verb(StrEnum):
     GO_NOW = "go-now"
 
 
+class Unheeded(StrEnum):
+    """Why a piece of evidence is only reported, although the policy may act on its type."""
+
+    DISK_UNKNOWN = "disk-unknown"
+    PODS_VOLUME = "pods-volume"
+    FLAPS_OF_REPORTED = "flaps-of-reported"
+
+
 @dataclass(slots=True)
 class Evidence:
     """One report of a fault: an alert, or a person's command."""
@@ -71,6 +79,13 @@ class Evidence:
     # The driver says that a reset of the GPU is not enough.
     needs_reboot: bool = False
     serial: str = ""
+    # The driver or a monitor recommends a reset of the GPU, for a type whose remedy is a reboot.
+    reset_is_enough: bool = False
+    unheeded: Unheeded | None = None
+
+    @property
+    def counts(self) -> bool:
+        return not (self.unconfirmed or self.unheeded)
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
@@ -106,6 +121,8 @@ class Question:
     expr: str = ""
     # When the alert began. That is long before `since` if it had to wait for a worker.
     began: float = 0.0
+    # With a disk, it asks instead: do they show that the node has no filesystem of its own there?
+    disk: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,12 @@ WAITS = {
     "NodeBusy": "{detail}",
     "OnlyReported": "The policy only reports {faults} (enableHealing). Use `nodeward heal` to act "
     "on it.",
+    "FlapsOnlyReported": "A fault keeps coming back. The policy only reports that fault "
+    "(enableHealing), so it only reports this too.",
+    "AskingWhoseDisk": "A disk has turned read-only. Waiting for Prometheus to show whether it "
+    "is the node's own, or a pod's volume.",
+    "PodsVolumeIsReadOnly": "A pod's volume has turned read-only. The node's own filesystems are "
+    "on other disks, so it stays in service. The condition clears at the next boot.",
     "SeenInDryRun": "{faults} was seen in a dry run. Its alert or a fresh reading must confirm it.",
     "FiringAfterRelease": "{faults} is still firing, but {by} released the node, so it takes jobs. "
     "`nodeward heal {node} --fault {fault}` acts on it.",

@@ -288,12 +288,12 @@ def test_the_drivers_other_wordings(name, message, expected):
         ("GpuDriverWatch", "DCGM_FR_GPU_RECOVERY_RESET", "CONTACT_SUPPORT", RESET),
         ("GpuDriverWatch", "DCGM_FR_GPU_RECOVERY_REBOOT", "COMPONENT_RESET", REBOOT),
         ("GpuMemWatch", "DCGM_FR_SOMETHING_NEW", "COMPONENT_RESET", RESET),
-        ("GpuMemWatch", "DCGM_FR_PENDING_ROW_REMAP", "RESTART_VM", "GPUPendingRetiredPages"),
+        ("GpuMemWatch", "DCGM_FR_PENDING_ROW_REMAP", "RESTART_VM", "GPUPendingRetiredPages+reboot"),
         ("GpuNvlinkWatch", "DCGM_FR_NVLINK_ERROR_CRITICAL", "RESTART_VM", "-"),
         ("GpuNvlinkWatch", "DCGM_FR_NVLINK_DOWN", "RESTART_VM", "-"),
     ],
 )
-def test_nvsentinels_recommendation_counts_for_an_error_with_no_type(name, code, action, expected):
+def test_nvsentinels_recommendation_is_read(name, code, action, expected):
     assert faults(name, entry(code, action=action)) == [expected]
 
 

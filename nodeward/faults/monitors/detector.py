@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
+from nodeward.faults.disks import volume_disk_in
 from nodeward.faults.gpus import HEALED_BY_DEFAULT, NEEDS_RESET
 from nodeward.faults.hosts import KERNEL_FAULT
 from nodeward.faults.monitors.driver import by_name, by_xid, recovery_in
@@ -13,7 +14,6 @@ from nodeward.faults.monitors.errors import (
     RESET,
     ConditionType,
     ReportedError,
-    any_message,
     plain,
 )
 
@@ -38,7 +38,8 @@ def _asks_for_reboot(fault: str, reason: str, message: str) -> Iterator[Reported
 def _of_the_host(fault: str, reason: str, message: str) -> Iterator[ReportedError]:
     """A reboot does nothing for a pod's network volume, or a filesystem that somebody shut down."""
     is_a_pods = re.search(r"\((?:rbd|nbd|drbd|loop)\d", message)
-    return any_message("" if is_a_pods or "User initiated" in message else fault, reason, message)
+    fault = "" if is_a_pods or "User initiated" in message else fault
+    yield ReportedError(message or reason, fault, disk=volume_disk_in(message))
 
 
 # The shipped detector writes these, and `GPUChecksDone` says when it has checked them.

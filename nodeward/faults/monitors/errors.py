@@ -12,8 +12,10 @@ class ReportedError:
     text: str
     fault: str = ""
     xid: int | None = None
-    # What the driver or the monitor asks for. It counts if the error has no fault type of its own.
+    # What the driver or the monitor asks for.
     recovery: str = ""
+    # The disk that it names, if that may hold a pod's volume.
+    disk: str = ""
 
 
 RESET, REBOOT = "reset", "reboot"

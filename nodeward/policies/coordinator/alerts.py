@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
-from nodeward.model.incidents import Evidence, Question
+from nodeward.model.incidents import Evidence, Question, Unheeded
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.flapping import count_flap
@@ -88,13 +88,18 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     if known and (known.dismissed_by or not known.unconfirmed):
         known.last_seen = now
         state.unsaved.add(alert.node)
+        if known.unheeded is Unheeded.DISK_UNKNOWN:
+            state.rechecks.setdefault(alert.key, alert)
         if not known.dismissed_by:
             return
     if alert.xid and alert.node in state.maintenance:
         # A level that outlasts planned work is acted on then. An event belongs to the work.
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
     elif not _is_old(state, alert, now):
-        add_evidence(state, alert.node, _evidence(alert, now), now)
+        evidence = _evidence(alert, now)
+        if alert.disk and state.setup.has_metrics:
+            evidence.unheeded, state.rechecks[alert.key] = Unheeded.DISK_UNKNOWN, alert
+        add_evidence(state, alert.node, evidence, now)
     else:
         # Its report was forgotten while the alert was silenced.
         if not known and (by := state.histories[alert.node].dismissed.get(alert.key)):
@@ -111,9 +116,21 @@ def confirm(state: State, asked: list[str], confirmed: list[str], now: float) ->
     """Fresh readings have answered for old alerts. Those that they confirm are new faults."""
     for key in asked:
         alert = state.rechecks.pop(key, None)
-        if alert and key in confirmed:
+        if alert and alert.disk:
+            _learn_of_disk(state, alert, is_a_pods=key in confirmed)
+        elif alert and key in confirmed:
             with state.isolating(alert.node, now):
                 add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
+
+
+def _learn_of_disk(state: State, alert: Alert, *, is_a_pods: bool) -> None:
+    """With no answer, the disk counts as the node's."""
+    incident = state.incidents.get(alert.node)
+    if incident and (known := incident.evidence.get(alert.key)):
+        known.unheeded, incident.unsent = Unheeded.PODS_VOLUME if is_a_pods else None, True
+        if not incident.launched:
+            incident.faulty_boot = ""
+        state.mark_dirty(alert.node)
 
 
 def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
@@ -139,9 +156,8 @@ def put_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
 
 def faulty_boot(incident: Incident, facts: NodeFacts, spec: Spec | None) -> str:
     """The boot that the evidence is about. An Xid's alert outlasts the boot that logged it."""
-    evidence = [
-        e for e in incident.evidence.values() if not spec or e.by or spec.condition(e.fault).acts
-    ]
+    heeded = (e for e in incident.evidence.values() if not e.unheeded)
+    evidence = [e for e in heeded if not spec or e.by or spec.condition(e.fault).acts]
     if evidence and all(known.xid and known.since < facts.booted_at for known in evidence):
         return _AN_EARLIER_BOOT
     return facts.boot_id
@@ -168,6 +184,7 @@ def _evidence(alert: Alert, now: float) -> Evidence:
         hardware=alert.hardware,
         needs_reboot=alert.needs_reboot,
         serial=alert.serial,
+        reset_is_enough=alert.reset_is_enough,
     )
 
 
@@ -193,8 +210,7 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
         or (series_of(key) == series_of(alert.key) and known.since <= alert.since)
     ]
     if incident and ended:
-        for key in ended:
-            del incident.evidence[key]
+        gone = [incident.evidence.pop(key) for key in ended]
         incident.unsent = True
         state.mark_dirty(incident.node)
         if all(known.fault != alert.fault for known in incident.evidence.values()):
@@ -205,6 +221,7 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
             state.note(incident, now, Action.FAULT_RESOLVED, reason)
             # Only its own record of outages tells a flap of Ready from a reboot or a partition.
             is_flap = alert.fault != NOT_READY and alert.fault not in incident.faults
+            is_flap &= not all(known.unheeded for known in gone)
             if is_flap and (flapping := count_flap(state, alert.node, alert.fault, now)):
                 add_evidence(state, alert.node, flapping, now)
 
@@ -244,4 +261,5 @@ def question_about(state: State, alert: Alert) -> Question:
     """Whether an old alert's fault shows after the time up to which it is accounted for."""
     pool = state.pool_of(alert.node)
     expr = pool.spec.condition(alert.fault).expr if pool else None
-    return Question(alert.key, alert.node, alert.fault, old_until(state, alert), expr or "")
+    since = old_until(state, alert)
+    return Question(alert.key, alert.node, alert.fault, since, expr or "", disk=alert.disk)

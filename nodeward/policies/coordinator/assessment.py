@@ -44,12 +44,16 @@ class Assessment:
         return worst(self.runbooks(self.due).values())
 
     def runbooks(self, evidence: list[Evidence]) -> dict[str, Runbook]:
-        """By fault. Where the driver asks for a reboot, no milder remedy is tried."""
+        """By fault. The driver or a monitor may choose between a reset and a reboot."""
         if not self.spec:
             return {}
         rebooting = {one.fault for one in evidence if one.needs_reboot}
         faults = dict.fromkeys(one.fault for one in evidence)
         runbooks = {f: self.spec.runbook(f, needs_reboot=f in rebooting) for f in faults}
+        for fault in {one.fault for one in evidence if one.reset_is_enough} - rebooting:
+            gpus = {one.gpu for one in evidence if one.fault == fault}
+            if len(gpus) == 1 and all(gpus):
+                runbooks[fault] = self.spec.runbook_for_a_reset(fault)
         if (work := self.incident.work) and work.kind in runbooks:
             runbooks[work.kind] = work.runbook
         return runbooks
@@ -141,7 +145,7 @@ def faults_in_evidence(state: State, incident: Incident) -> set[str]:
 
 
 def _is_acted_on(evidence: Evidence, condition: Condition) -> bool:
-    return not evidence.unconfirmed and bool(condition.acts or evidence.by)
+    return evidence.counts and bool(condition.acts or evidence.by)
 
 
 def repeat_offence(state: State, found: Assessment) -> Reason | None:

@@ -100,9 +100,7 @@ def _is_explained(state: State, shortage: Alert, shown: list[Alert]) -> bool:
             # It must not fail the verification of another fault, which has a ladder.
             return not is_cause or bool({*incident.faults} - {FEWER_THAN_PEERS})
         return not (is_cause or ALLOCATABLE_LOW in held_for)
-    others = {
-        e.fault for key, e in evidence.items() if not (key.startswith(SHORTAGE) or e.unconfirmed)
-    }
+    others = {e.fault for key, e in evidence.items() if e.counts and not key.startswith(SHORTAGE)}
     # An Xid stays in its condition after the reset that has cured it.
     spent = history.spent_alerts if (history := state.histories.get(shortage.node)) else {}
     others |= {alert.fault for alert in shown if not (alert.key in evidence or alert.key in spent)}

@@ -38,6 +38,9 @@ class Alert:
     age: float = 0.0
     needs_reboot: bool = False
     serial: str = ""
+    reset_is_enough: bool = False
+    # The disk that a condition names, if that may hold a pod's volume.
+    disk: str = ""
 
 
 @dataclass(slots=True)

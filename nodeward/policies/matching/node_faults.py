@@ -14,7 +14,7 @@ from nodeward.faults.conditions import (
     unchecked_types,
     why_unknown,
 )
-from nodeward.faults.gpus import DEVICE_LOST
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.faults.health import FailedCheck, expected_gpus, lacks
 from nodeward.faults.peers import fewer_than_peers
 from nodeward.model.incidents import Repair
@@ -61,7 +61,10 @@ def node_faults_of(
         for found in read_condition(condition, spec.condition_sources, spec.xid_overrides):
             if found.fault and not spec.condition(found.fault).enable_check:
                 continue
-            what = f"{found.fault} {found.xid} {found.gpu}" + " reboot" * found.needs_reboot
+            # Only a policy that acts on such requests lets them change another type's remedy.
+            is_heeded = found.fault == NEEDS_RESET or spec.condition(NEEDS_RESET).acts
+            needs_reboot = found.needs_reboot and is_heeded
+            what = f"{found.fault} {found.xid} {found.gpu}" + " reboot" * needs_reboot
             series = zlib.crc32(f"{node.name} {what}".encode())
             key = f"{group}{series:x}{began}"
             # A monitor may reword its message every minute, which is not a new fault.
@@ -75,7 +78,9 @@ def node_faults_of(
                 found.xid,
                 found.summary,
                 age=age,
-                needs_reboot=found.needs_reboot,
+                needs_reboot=needs_reboot,
+                reset_is_enough=found.reset_is_enough,
+                disk=found.disk,
             )
     plugin_is_off = node.labels.get("nvidia.com/gpu.deploy.device-plugin", "true") != "true"
     in_flux = node.hands_off or node.coming_or_going or plugin_is_off or not node.ready

@@ -15,7 +15,7 @@ from nodeward.faults.catalog import (
     known_fault,
 )
 from nodeward.faults.conditions import SOURCES, Source
-from nodeward.faults.gpus import DEVICE_LOST
+from nodeward.faults.gpus import DEVICE_LOST, NEEDS_RESET
 from nodeward.faults.xids import APPLICATION_XIDS
 from nodeward.model.checks import VERIFY_TEST
 from nodeward.model.fields import DAY, HOUR, MINUTE, Duration, Name, Section, Share
@@ -312,6 +312,13 @@ class Spec(Section):
         runbook = self._runbooks[self.condition(fault).runbook or usual.name]
         is_too_mild = needs_reboot and 0 < runbook.severity < HEAL.severity
         return self._runbooks[HEAL.name] if is_too_mild else runbook
+
+    def runbook_for_a_reset(self, fault: str) -> Runbook:
+        """Where a reset is said to be enough. The policy's own choices and approvals come first."""
+        own, reset = self.condition(fault), self.condition(NEEDS_RESET)
+        usual, milder = self.runbook(fault), self.runbook(NEEDS_RESET)
+        is_open = usual == HEAL and not own.runbook and reset.needs_approval <= own.needs_approval
+        return milder if is_open and reset.acts and Step.RESET_GPU in milder.steps else usual
 
     def drain_for(self, faults: Iterable[str]) -> DrainPlan:
         """The drain plan. Faults whose runbook does not drain are ignored."""

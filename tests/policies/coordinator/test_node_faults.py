@@ -8,6 +8,7 @@ from nodeward.model.incidents import Phase, Repair, Verb
 from nodeward.model.nodes import GPU, Gpus, NodeCondition, Shape
 from nodeward.policies.drain.jobs import damage_of
 from tests.builders import HOT, LOST, spec
+from tests.faults.test_conditions import OTHER, entry
 from tests.policies.coordinator.world import World
 
 LOW = "GPUAllocatableLow"
@@ -193,6 +194,32 @@ def test_the_driver_chooses_between_a_reset_and_a_reboot(needs_reboot, runbook):
     world = World(unhealthyConditions=[{"type": "GPUNeedsReset"}])
     world.fire("n0", fault="GPUNeedsReset", ago=60, needs_reboot=needs_reboot)
     assert world.assignment["n0"].runbooks["GPUNeedsReset"].name == runbook
+
+
+RESETS, REBOOTS = entry(119, action="COMPONENT_RESET"), entry(119, action="RESTART_BM")
+
+
+@pytest.mark.parametrize(
+    ("message", "own", "needs_reset", "runbook"),
+    [
+        (RESETS, {}, {}, "reset"),
+        (REBOOTS, {"runbook": "reset"}, {}, "heal"),
+        (RESETS, {}, {"enableHealing": False}, "heal"),
+        (REBOOTS, {"runbook": "reset"}, {"enableHealing": False}, "reset"),
+        (RESETS, {"runbook": "heal"}, {}, "heal"),
+        (RESETS, {}, {"approve": ["resetGpu"]}, "heal"),
+        (RESETS + entry(119, action="COMPONENT_RESET", gpu=OTHER), {}, {}, "heal"),
+        (RESETS + entry(120, action="RESTART_BM"), {}, {}, "heal"),
+        (entry(79, action="COMPONENT_RESET"), {}, {}, "heal"),
+        (entry(48, action="COMPONENT_RESET"), {}, {}, "isolate"),
+    ],
+)
+def test_nvsentinel_chooses_the_remedy_of_a_known_error(message, own, needs_reset, runbook):
+    listed = [{"type": "GPUXIDWarningError", **own}, {"type": "GPUNeedsReset", **needs_reset}]
+    world = World(unhealthyConditions=[*listed, {"type": LOST}, {"type": "GPUDoubleBitEccError"}])
+    show(world, "SysLogsXIDError", message=message)
+    world.wait(600)
+    assert [one.name for one in world.assignment["n0"].runbooks.values()] == [runbook]
 
 
 def test_a_shortage_that_was_put_aside_returns_only_after_it_has_ended():

@@ -5,7 +5,8 @@ import pytest
 from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import NodeCondition
 from nodeward.model.runbooks import Step
-from tests.builders import HOT, PCIE
+from tests.builders import HOT, LOST, PCIE
+from tests.policies.coordinator.test_node_faults import offer
 from tests.policies.coordinator.world import World
 
 DOWN, FLAPPING, KERNEL = "NodeNotReady", "FaultFlapping", "NodeKernelFault"
@@ -184,11 +185,29 @@ def test_a_fault_that_keeps_coming_back_is_isolated():
     )
 
 
-def test_rare_flaps_and_those_of_a_fault_that_is_only_reported_are_not_acted_on():
-    world = heeding(PCIE, FLAPPING)
+def test_rare_flaps_and_those_of_a_fault_that_is_ignored_are_nothing():
+    listed = [{"type": PCIE}, {"type": FLAPPING}, {"type": HOT, "enableCheck": False}]
+    world = World(unhealthyConditions=listed)
     flap(world, 6, every=2 * 3600)
     flap(world, 6, fault=HOT)
     assert not world.view("n0")
+
+
+def test_flaps_of_a_fault_that_is_only_reported_are_shown_and_not_acted_on():
+    world = heeding(PCIE, FLAPPING)
+    flap(world, 5, fault=HOT)
+    view = world.view("n0")
+    assert (view.faults, view.reason, world.held) == ([FLAPPING], "FlapsOnlyReported", [])
+    flap(world, 5)
+    assert [evidence.key for evidence in world.assignment["n0"].due] == [f"flapping/{PCIE}"]
+
+
+def test_they_hide_no_missing_gpu():
+    world = heeding(LOST, FLAPPING)
+    flap(world, 5, fault=HOT)
+    offer(world, 7)
+    world.wait(300)
+    assert world.held == ["n0"]
 
 
 def test_a_policy_that_does_not_list_flapping_shows_it():
@@ -216,3 +235,15 @@ def test_three_reboots_that_nobody_asked_for_are_a_kernel_fault(asked_for):
         come_back(world, "n0", boot_id=boot)
         world.wait(3600)
     assert world.held == ([] if asked_for else ["n0"])
+
+
+@pytest.mark.parametrize(("apart", "held"), [(300, []), (2 * 3600, ["n0", "n1", "n2"])])
+def test_reboots_of_one_node_after_the_other_are_somebodys_work(apart, held):
+    world = heeding(KERNEL, nodes=20)
+    for boot in "abc":
+        for node in ("n0", "n1", "n2"):
+            go_down(world, node)
+            come_back(world, node, boot_id=boot)
+            world.wait(apart)
+        world.wait(3600)
+    assert world.held == held

@@ -78,6 +78,7 @@ class World:
         # Nodes as the scheduler has them, where the worker's cache lags behind.
         self.unlisted = {}
         self.cordon_error, self.chat_refuses = "", ""
+        self.pods_disks = []
         # A test that expects exceptions sets this to a list, which collects them.
         self.errors = None
         self._numbers = itertools.count()
@@ -236,6 +237,8 @@ class World:
                 return [*asked]
             case "archiveRecords":
                 self.finished |= asked.finished
+            case "confirmFaults":
+                return [one.key for one in asked if one.disk in self.pods_disks]
             case "postTicket":
                 self.tickets.append(ticket_event(asked.notice))
                 return Posted(TicketRef("1"))
