@@ -678,11 +678,11 @@ spec:
                     type: object
                     properties:
                       image:
-                        description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`.
+                        description: An image with `dcgmi` and `nv-hostengine`, or AMD's `rvs`. Set this or `podTemplate`.
                         type: string
                         minLength: 1
                       level:
-                        description: 'The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
+                        description: 'The diagnostic''s level. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
                         type: integer
                         minimum: 1
                         maximum: 4
@@ -701,11 +701,11 @@ spec:
                   type: object
                   properties:
                     image:
-                      description: An image with `dcgmi` and `nv-hostengine`, to run `dcgmi diag`. Set this or `podTemplate`.
+                      description: An image with `dcgmi` and `nv-hostengine`, or AMD's `rvs`. Set this or `podTemplate`.
                       type: string
                       minLength: 1
                     level:
-                      description: 'The level for `dcgmi diag -r`. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
+                      description: 'The diagnostic''s level. 1 takes seconds, 2 a few minutes, 3 about 15 minutes, and 4 longer. Default: 2.'
                       type: integer
                       minimum: 1
                       maximum: 4

@@ -426,7 +426,7 @@ groups:
       summary: memory controller {{ $labels.controller }} had an uncorrectable error
   - alert: NodeMemoryError
     expr: max by (cluster, node, kubernetes_node, Hostname, hostname, instance, controller) (delta(node_edac_correctable_errors_total[180s]) > 300 and changes(node_edac_correctable_errors_total[180s]) > 1)
-    for: 90s
+    for: 180s
     labels:
       remediation: nodeward
       reading: node_edac_correctable_errors_total
@@ -690,7 +690,7 @@ groups:
       unless last_over_time(nodeward:rdma_port:lent[1800s])
       unless last_over_time(nodeward:rdma_port:management[1h])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) abs(time() - node_boot_time_seconds) < 600
-    for: 90s
+    for: 180s
     labels:
       remediation: nodeward
       reading: node_infiniband_symbol_error_total
@@ -704,7 +704,7 @@ groups:
       unless last_over_time(nodeward:rdma_port:lent[1800s])
       unless last_over_time(nodeward:rdma_port:management[1h])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) abs(time() - node_boot_time_seconds) < 600
-    for: 90s
+    for: 180s
     labels:
       remediation: nodeward
       reading: node_infiniband_port_errors_received_total
@@ -718,7 +718,7 @@ groups:
       unless last_over_time(nodeward:rdma_port:lent[1800s])
       unless last_over_time(nodeward:rdma_port:management[1h])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) abs(time() - node_boot_time_seconds) < 600
-    for: 90s
+    for: 180s
     labels:
       remediation: nodeward
       reading: node_infiniband_link_error_recovery_total
@@ -732,7 +732,7 @@ groups:
       unless last_over_time(nodeward:rdma_port:lent[1800s])
       unless last_over_time(nodeward:rdma_port:management[1h])
       unless on (cluster, node, kubernetes_node, Hostname, hostname, instance) abs(time() - node_boot_time_seconds) < 600
-    for: 90s
+    for: 180s
     labels:
       remediation: nodeward
       reading: node_infiniband_local_link_integrity_errors_total
@@ -824,6 +824,6 @@ groups:
     labels:
       remediation: nodeward
       severity: none
-      rules: rc76b4914
+      rules: r5eaeb63d
     annotations:
       summary: It always fires, to show nodeward that alerts arrive.
