@@ -94,7 +94,14 @@ def test_a_diagnostic_asks_for_every_gpu(case, request_):
 
 @pytest.mark.parametrize(
     ("has", "peers", "expected"),
-    [(7, [8, 8], 8), (7, [8], 7), (4, [8, 8, 8], 4), (7, [8, 8, 7, 7], 7), (8, [4, 4], 8)],
+    [
+        (7, [8, 8], 8),
+        (7, [8], 8),
+        (15, [16], 15),
+        (4, [8, 8, 8], 4),
+        (7, [8, 8, 7, 7], 7),
+        (8, [4, 4], 8),
+    ],
 )
 def test_peers_speak_only_when_they_agree_and_the_node_is_nearly_like_them(has, peers, expected):
     mine = node({GPU: has}, **{"gpu.count": str(has)})
