@@ -118,9 +118,22 @@ def confirm(state: State, asked: list[str], confirmed: list[str], now: float) ->
         alert = state.rechecks.pop(key, None)
         if alert and alert.disk:
             _learn_of_disk(state, alert, is_a_pods=key in confirmed)
-        elif alert and key in confirmed:
+        elif alert and key in confirmed and not _has_successor(state, alert):
             with state.isolating(alert.node, now):
                 add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
+
+
+def _has_successor(state: State, alert: Alert) -> bool:
+    """A later alert accounts for the readings. The old one may never resolve a second time."""
+    incident = state.incidents.get(alert.node)
+    if not incident or alert.key in incident.evidence:
+        return False
+    return any(
+        (known.fault, known.gpu) == (alert.fault, alert.gpu)
+        and known.since > alert.since
+        and not known.unconfirmed
+        for known in incident.evidence.values()
+    )
 
 
 def _learn_of_disk(state: State, alert: Alert, *, is_a_pods: bool) -> None:

@@ -16,6 +16,7 @@ from nodeward.policies.remediation import (
     approvals,
     forms,
     planned,
+    rechecks,
     runner,
     silences,
     steps,
@@ -179,6 +180,7 @@ class Remediation:
     def _take_assignment(self) -> None:
         state = self.state
         if unread := state.unread:
+            rechecks.outdate_reading(state, unread)
             # A dismissal says nothing else, and the timeline still needs the last real assignment.
             dismissed = replace(state.assignment, number=unread.number, closed=unread.closed)
             state.assignment, state.unread = dismissed if unread.closed else unread, None

@@ -5,6 +5,7 @@ from nodeward.model.incidents import Evidence, Phase, Question, Repair
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ALL_REMEDIES, Step, worst
 from nodeward.policies.matching.node_faults import is_node_fault
+from nodeward.policies.messages import Assignment
 from nodeward.policies.remediation import activities, runner, transitions
 from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.runner import Runner
@@ -38,6 +39,12 @@ def needs_less(state: RemediationState) -> bool:
     return is_undecided and _disrupts(state.step) and _may_change_course(state)
 
 
+def outdate_reading(state: RemediationState, new: Assignment) -> None:
+    """The last reading may have shown only a fault that is no longer due."""
+    if {e.fault for e in state.assignment.due} - {e.fault for e in new.due}:
+        state.read_again_at = 0.0
+
+
 def read_again(run: Runner) -> bool:
     """Start a fresh reading, if one is due. An event such as an Xid cannot be read again."""
     state = run.state
@@ -45,10 +52,13 @@ def read_again(run: Runner) -> bool:
     acted_on = state.assignment.due or state.assignment.not_due
     evidence = [e for e in acted_on if not _is_cleared_by_boot(state, e)]
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
-    if is_fresh or state.was_rechecked or not evidence or any(e.latched for e in evidence):
+    if is_fresh or state.was_rechecked or not acted_on or any(e.latched for e in evidence):
         return False
     if state.committed or (state.step is Step.TICKET and state.ticket_key):
         return False
+    if not evidence:
+        _cleared_by_boot(run)
+        return True
     node, exprs = state.assignment.node, state.assignment.heeded.exprs
     questions = {
         e.fault: Question(e.key, node, e.fault, e.received, exprs.get(e.fault, ""), e.since)
@@ -92,6 +102,16 @@ def _was_read_after_ticket(run: Runner, outcome: Outcome) -> None:
         run.wait("time", run.now + _LOOK_AGAIN_AFTER, "Read the fault again")
     else:
         state.read_again_at = run.now
+
+
+def _cleared_by_boot(run: Runner) -> None:
+    """Only Xids of an earlier boot are left, now that the other faults have resolved."""
+    state = run.state
+    if _may_turn_back(state):
+        repair = Repair(state.assignment.booted_at, transitions.fixed_by_boot(state), rebooted=True)
+        transitions.verify_first(state, repair, Reason("RebootedSinceFault"), run.now)
+    else:
+        _was_read_after_ticket(run, Outcome(Result.DONE))
 
 
 def _is_cleared_by_boot(state: RemediationState, evidence: Evidence) -> bool:

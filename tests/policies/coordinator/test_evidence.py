@@ -384,3 +384,14 @@ def test_a_remediation_that_is_started_again_says_so():
     assert world.view("n0").phase is Phase.ABORTED
     world.ask(Verb.RETRY, "n0")
     assert world.view("n0").reason == "RemediationStarting"
+
+
+@pytest.mark.parametrize("has_successor", [False, True])
+def test_readings_revive_a_resolved_alert_only_if_no_later_one_explains_them(has_successor):
+    world = World(setup={"has_metrics": True})
+    old, world.readings_show = world.alert("n0", ago=60), {LOST}
+    world.resolve(old)
+    later = world.fire("n0") if has_successor else []
+    world.send(old)
+    world.resolve(*later)
+    assert bool(world.state.incidents["n0"].evidence) is not has_successor

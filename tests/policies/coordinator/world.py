@@ -79,6 +79,7 @@ class World:
         self.unlisted = {}
         self.cordon_error, self.chat_refuses = "", ""
         self.pods_disks = []
+        self.readings_show = set()
         # A test that expects exceptions sets this to a list, which collects them.
         self.errors = None
         self._numbers = itertools.count()
@@ -238,7 +239,11 @@ class World:
             case "archiveRecords":
                 self.finished |= asked.finished
             case "confirmFaults":
-                return [one.key for one in asked if one.disk in self.pods_disks]
+                return [
+                    one.key
+                    for one in asked
+                    if one.disk in self.pods_disks or one.fault in self.readings_show
+                ]
             case "postTicket":
                 self.tickets.append(ticket_event(asked.notice))
                 return Posted(TicketRef("1"))

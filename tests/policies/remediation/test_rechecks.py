@@ -177,7 +177,7 @@ def test_a_fault_that_is_not_due_keeps_up_no_drain_for_one_that_has_passed(is_ev
     reads(flow, gone=True)
     assert (flow.doing, flow.progress.reason.code) == ([], "AwaitingResolve")
     flow.assign(due=[*LEVEL, young], not_due=[])
-    assert flow.doing == ["drain"]
+    assert flow.doing == ["drain" if is_event else "readAgain"]
 
 
 @pytest.mark.parametrize("gone", [False, True])
@@ -202,3 +202,23 @@ def test_a_reboot_that_may_have_been_sent_is_not_dropped_for_a_reading():
     flow.now += 120
     flow.end("reboot", error="the worker died", interrupted=True)
     assert flow.doing == ["reboot"]
+
+
+def test_a_reading_is_out_of_date_once_a_fault_that_it_may_have_shown_resolves():
+    other = replace(seen(NVLINK), latched=False)
+    flow = Workflow(due=[*LEVEL, other], runbooks={LOST: ISOLATE, NVLINK: HEAL}, permit=0)
+    reads(flow, gone=False).assign(due=[other], permit=1)
+    assert flow.doing == ["readAgain"]
+
+
+@pytest.mark.parametrize(("runbook", "doing"), [(HEAL, ["verify"]), (ISOLATE, [])])
+def test_xids_of_an_earlier_boot_evict_no_job_once_the_other_faults_have_resolved(runbook, doing):
+    xid, runbooks = replace(seen(NVLINK), xid="119"), {LOST: runbook, NVLINK: HEAL}
+    flow = Workflow(due=[*LEVEL, xid], runbooks=runbooks, booted_at=START + 0.5, permit=0)
+    if runbook is ISOLATE:
+        reads(flow, gone=False)
+    flow.assign(due=[xid], permit=1)
+    assert flow.doing == doing
+    if runbook is HEAL:
+        flow.end("verify", Result.FAILED)
+        assert flow.doing == ["drain"]
