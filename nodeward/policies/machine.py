@@ -17,6 +17,7 @@ LONG_WAIT_HEARTBEAT_TIMEOUT = 4 * MINUTE
 # With Temporal's back-off, this many tries take about 30 s.
 ATTEMPTS = 10
 _RESTART_AFTER = 15.0
+_TIMERS_LAG = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +162,10 @@ class Commands:
     def finish(self) -> list[Command]:
         # A timer is never cancelled: one that is no longer needed causes a spare decision.
         at, summary = self._wake
-        if at < min(self._pending.timers, default=inf):
-            self._pending.timers.append(at)
+        # A timer runs for its length. If the clock has jumped past it, it may not fire for hours.
+        timers = self._pending.timers
+        is_covered = any(self.now - _TIMERS_LAG < one <= at for one in timers) or at in timers
+        if at < inf and not is_covered:
+            timers.append(at)
             self.add(SetTimer(at, max(0.001, at - self.now), summary))
         return self._commands

@@ -1,0 +1,14 @@
+"""When a decision sets a timer."""
+
+import pytest
+
+from nodeward.policies.machine import Commands, Pending
+
+
+@pytest.mark.parametrize(
+    ("pending", "is_set"), [(1010, False), (1060, False), (1061, True), (999, False), (900, True)]
+)
+def test_only_a_timer_that_will_fire_in_time_stands_in_for_a_new_one(pending, is_set):
+    out = Commands(Pending(timers=[pending]), now=1000)
+    out.wake(1060, "A reminder")
+    assert bool(out.finish()) is is_set
