@@ -109,7 +109,10 @@ def _await_jobs(run: Runner, deadlines: DrainDeadlines, so_far: str = "") -> Non
 
 def force(run: Runner) -> None:
     state = run.state
-    if rechecks.may_disturb(run, Step.FORCE_DRAIN):
+    if not state.may_force:
+        # The policy has changed since the drain ran out of time.
+        state.advance()
+    elif rechecks.may_disturb(run, Step.FORCE_DRAIN):
         state.enter(Phase.DRAINING, Reason("ForcingDrain"))
         asked = ForceInput(run.target(state.assignment.timeouts.drain), state.in_the_way)
         run.start(activities.FORCE_DRAIN, asked, "Delete the pods in the way")

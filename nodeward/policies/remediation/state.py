@@ -268,6 +268,11 @@ class RemediationState:
         return self.runbook is None or Step.DRAIN in self.runbook.steps
 
     @property
+    def may_force(self) -> bool:
+        assignment = self.assignment
+        return assignment.drain.when_blocked == "force" or Step.FORCE_DRAIN in assignment.approve
+
+    @property
     def is_reported(self) -> bool:
         return self.report_confirmed and self.reported == self.progress()
 

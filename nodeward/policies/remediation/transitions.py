@@ -134,10 +134,7 @@ def drain_again(state: RemediationState, pods: str, now: float) -> None:
 
 def drain_blocked(state: RemediationState, why: Reason, pods: list[Pod], now: float) -> None:
     """The drain has run out of time. `pods` are those that a deletion would move."""
-    assignment = state.assignment
-    if pods and (
-        assignment.drain.when_blocked == "force" or Step.FORCE_DRAIN in assignment.approve
-    ):
+    if pods and state.may_force:
         state.in_the_way = pods
         state.approved_until.pop(Step.FORCE_DRAIN, None)
         go_back(state, [Step.FORCE_DRAIN, *state.steps], why, now)

@@ -9,6 +9,7 @@ from nodeward.model.incidents import Phase, Verb
 from nodeward.model.protocol import CancelActivity, Complete, ContinueAsNew, StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RESET, Step
+from nodeward.policies.drain.pods import Pod
 from nodeward.policies.machine import RunStarted
 from nodeward.policies.remediation.activities import Result, StepWaits
 from tests.builders import ECC, LOST
@@ -182,3 +183,10 @@ def test_messages_that_were_overtaken_are_ignored():
     assert (flow.progress, flow.doing) == (before, ["drain"])
     flow.tell(StepWaits(flow.machine.state.plan, Reason("Testing")))
     assert (flow.progress.reason, flow.progress.number > before.number) == (Reason("Testing"), True)
+
+
+def test_no_pod_is_deleted_once_the_policy_no_longer_offers_to_force_the_drain():
+    flow = Workflow(approve=[Step.FORCE_DRAIN])
+    blocked = flow.ending("drain", Result.FAILED, pods=[Pod("ml", "job", "uid")])
+    flow.tell(replace(flow.assignment, number=2, approve=[]), blocked)
+    assert flow.doing == ["drain"]
