@@ -78,6 +78,7 @@ class _Node:
     unreadable: float = -inf
     # The first and the last reading since it was held or booted.
     read: tuple[float, float] = (inf, -inf)
+    had_readings: bool = False
     last_hold_began: float = -inf
     # When each command was last accepted, and the time of day of each (incident, step)'s approval.
     commands: dict[str, float] = field(default_factory=dict)
@@ -200,7 +201,7 @@ class _Judge:
     def on_read(self, node, has_readings):
         # No reading decides whether planned work or a dead machine has ended well.
         if has_readings or (node.hold and {DEAD, *_PLANNED} >= {*node.hold.faults}):
-            node.read = (min(node.read[0], self._at), self._at)
+            node.read, node.had_readings = (min(node.read[0], self._at), self._at), has_readings
 
     def on_replaced(self, node):
         node.hold, node.is_cordoned, node.has_other_cordon = None, False, False
@@ -424,7 +425,8 @@ class _Judge:
         was_read = last - first >= log.STABLE_FOR - RACE / 2 or node.changed > self._at - RACE
         self._require(was_read, 5, "a release with no readings over a stable period")
         for fault in node.faults.values():
-            shows = fault.kind not in (XID, DEAD) and fault.ended == inf
+            is_visible = fault.kind == LOST or (fault.kind not in (XID, DEAD) and node.had_readings)
+            shows = is_visible and fault.ended == inf
             if shows and fault.kind in self._rules.acts_on and fault.began.elapsed < first:
                 self._require(False, 5, f"a release with {fault.kind}")
 

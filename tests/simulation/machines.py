@@ -64,7 +64,8 @@ class Machine:
     def recover(self, fault):
         if fault.ended < inf:
             return
-        fault.ended = self._clock.now
+        # Prometheus keeps the samples that it has, even if the clock goes back.
+        fault.ended = max(self._clock.now, fault.began + _SCRAPE_EVERY)
         self.faults.remove(fault)
         self._past.append(fault)
         self.log("fault ended", fault.number)
