@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path
+from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 
-from nodeward.errors import BadRequestError
+from nodeward.errors import BadRequestError, NotFoundError
 from nodeward.model.records import Record, latest_of_each
 from nodeward.model.suspects import gpu_id
 from nodeward.model.wording import one_line
-from nodeward.reports.history import IncidentHistory, history_of
+from nodeward.reports.history import IncidentHistory, as_evidence, history_of
 from nodeward.server.access import LOOK
 from nodeward.server.clusters import Cluster, find_node, narrow
 from nodeward.server.fields import LONGEST_ID
@@ -40,6 +41,13 @@ def history_api() -> APIRouter:
             found = await of_gpu(clusters, name, is_narrowed=access.caller.is_narrowed())
         hide_other_nodes(found, access)
         return found
+
+    @router.get("/evidence/gpus/{name:path}", response_class=PlainTextResponse)
+    async def gpu_evidence(name: Name, access: CallersAccess) -> str:
+        """The same history as plain text, for a return to the vendor."""
+        if not (found := await gpu_history(name, access)).incidents:
+            raise NotFoundError(f"No incident of {one_line(name, 80)} is on record.")
+        return as_evidence(found)
 
     return router
 

@@ -46,6 +46,7 @@ RULES: dict[str, Rule | None] = {
     "GET /api/v1/report": _VIEWER,
     "GET /api/v1/history/nodes/{name:path}": _VIEWER,
     "GET /api/v1/history/gpus/{name:path}": _VIEWER,
+    "GET /api/v1/evidence/gpus/{name:path}": _VIEWER,
     "POST /api/v1/commands": _OPERATOR,
     "POST /api/v1/pause": _OPERATOR,
     "POST /api/v1/rollouts/plan": _OPERATOR,

@@ -83,3 +83,10 @@ async def test_the_commands_show_the_history_and_export_the_evidence(fleet, tmp_
     assert (tmp_path / f"{UUID.lower()}.txt").read_text() == printed
     facts = (f"Serial number: {SERIAL}", "3 incidents in 3 nodes", "Xid 79", "Steps: 1 reboot")
     assert [fact for fact in facts if fact not in printed] == []
+    assert (await fleet.call("viewer", f"evidence/gpus/{UUID}")).text == printed
+
+
+async def test_the_evidence_has_only_the_callers_own_nodes(fleet):
+    evidence = (await fleet.call("admin-of-a", f"evidence/gpus/{UUID}")).text
+    assert "lab-a1" in evidence and "lab-b1" not in evidence and "far" not in evidence
+    assert await fleet.code("admin-of-far", "evidence/gpus/1652922000000") == 404

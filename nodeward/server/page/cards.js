@@ -70,7 +70,7 @@ export function poolCard(pool) {
   const blind = pool.blind.map((why) => why.title).join(", and ");
   const hints = [
     mayResume(pool) && !pool.paused?.includes("“Resume”") && "“Resume” lets the stopped work continue.",
-    mayPause(pool) && "“Pause” stops every cordon, eviction and reboot.",
+    mayPause(pool) && "“Pause” stops this pool's cordons, evictions and reboots.",
   ].filter(Boolean);
   return h(
     "article.card.pool",

@@ -77,7 +77,8 @@ export function gpuView(name) {
     if (!incidents.length) return h("p.card.muted", "No incident on record names this UUID or serial number.");
     const nodes = new Set(incidents.map(idOf)).size;
     const facts = [incidents.find((past) => past.model)?.model, `${count(incidents.length, "incident")} in ${count(nodes, "node")}`];
-    return [h("p.muted", facts.filter(Boolean).join(" · ")), some("history", incidents, 20, (past) => pastCard(past, true))];
+    const evidence = h("a", { href: pathTo("evidence/gpus", name), download: `${name}.txt` }, "Download the evidence for the vendor");
+    return [h("p.muted", facts.filter(Boolean).join(" · ")), h("p.links", evidence), some("history", incidents, 20, (past) => pastCard(past, true))];
   };
   const found = lookUp(pathTo("history/gpus", name));
   return h("div.narrow", { "data-key": `gpu ${name}` }, back(), h("p.muted", "The history of the GPU"), title(name), answered(found, list));

@@ -274,6 +274,9 @@ async def test_a_report_has_plots_and_leads_to_a_gpus_history(page, start):
 
     await page.tap(f"#gpus >> text={uuid}")
     await shows(page, "main", "2 incidents in 2 nodes")
+    async with page.expect_download() as saved:
+        await page.tap("text=Download the evidence")
+    assert "Record: 2 incidents in 2 nodes" in (await (await saved.value).path()).read_text()
     await page.tap(".past summary")
     await shows(page, ".past", "<img src=x>")
     assert await page.evaluate(OVERFLOW) == 0
