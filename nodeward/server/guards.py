@@ -41,7 +41,7 @@ def admit_operator(request: Request, config: Config) -> Caller:
     elif known := proxied or signed_in(request, config):
         caller = known
     else:
-        raise _unauthorised("apiToken")
+        raise _unauthorised("apiToken, or one of its personalTokens,")
     # A browser adds these credentials by itself, whichever site asks it to.
     if request.method not in ("GET", "HEAD"):
         require_own_page(request)
@@ -61,7 +61,10 @@ def _has_token(request: Request, token: SecretStr) -> bool:
 
 
 def _unauthorised(key: str) -> HTTPException:
-    message = f"The token is missing or wrong. Send the config's {key} as a bearer token."
+    message = (
+        f"The token is missing or wrong. Send the config's {key} as a bearer token. "
+        "A new token works once nodeward has been restarted."
+    )
     return HTTPException(401, message, headers={"WWW-Authenticate": "Bearer"})
 
 

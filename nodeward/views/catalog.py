@@ -58,7 +58,7 @@ WAITS = {
     "PrometheusDown": "No remedy starts while Prometheus is down, since none could be verified "
     "({detail}). `nodeward heal {node} --fault {fault}` starts it anyway.",
     "OutsideMaintenanceWindow": "The next maintenance window (maintenanceWindows) opens at "
-    "{until}. Use `nodeward go-now` to start one node now.",
+    "{until}. Use `nodeward go-now NODE` to start one node now.",
     "BudgetIsZero": "The policy does not allow this: {limit} is 0{scope}.",
     "BudgetSpent": "The limit is used up: {limit} is {value}{scope}. More is allowed at {until}.",
     "NodeCooling": "The node was healed recently, and {limit} is {value:g}. It can be healed "
@@ -197,7 +197,7 @@ WAITS = {
     "{node} --fault {fault}` starts over.",
     "RepairDidNotHelp": "Action needed: {cause} `nodeward repaired {node}` verifies it again, and "
     "`nodeward retry {node}` goes back to the runbook: {steps}.",
-    "MayAbort": "{cause} `nodeward abort` stops the work on this node.",
+    "MayAbort": "{cause} `nodeward abort NODE` stops the work on this node.",
     "InPhase": "It is {phase}.",
     "BeingTakenOut": "{cause} `nodeward bring-back {node}` cancels the take-out.",
     "TicketNotDone": '{cause} Ticket {ticket} was closed as "{resolution}", which does not '

@@ -8,7 +8,7 @@ STEPS = {
     "resetGpu": "GPU reset",
     "restartDevicePlugin": "device plugin restart",
     "findGpuPods": "find the GPU's pods",
-    "awaitRepair": "wait for a repair",
+    "awaitRepair": "wait for a person",
     "awaitReturn": "wait until it is brought back",
 }
 # These stand in a fault's place. "Taken out" is kept for a node that is safe to work on.

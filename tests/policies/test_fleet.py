@@ -70,7 +70,7 @@ def test_clusters_share_the_slots_and_the_wait_names_who_has_them():
     assert fleet.b.held == ["n0", "n1"]
     assert fleet.b.waiting_for("n1").endswith(
         "maxHealConcurrency is 2 across all clusters, taken by a/n0, b/n0. "
-        "`nodeward abort` stops the work on this node."
+        "`nodeward abort NODE` stops the work on this node."
     )
 
 

@@ -29,7 +29,7 @@ const STEPS = {
   resetGpu: "GPU reset",
   restartDevicePlugin: "device plugin restart",
   findGpuPods: "find the GPU's pods",
-  awaitRepair: "wait for a repair",
+  awaitRepair: "wait for a person",
   awaitReturn: "wait until it is brought back",
 };
 export const stepName = (step) => STEPS[step] ?? step;
