@@ -92,6 +92,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
             state.rechecks.setdefault(alert.key, alert)
         if not known.dismissed_by:
             return
+    _dismiss_if_late(state, alert)
     if alert.xid and alert.node in state.maintenance:
         # A level that outlasts planned work is acted on then. An event belongs to the work.
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
@@ -106,6 +107,16 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
             add_evidence(state, alert.node, as_dismissed(_evidence(alert, now), by), now)
         if state.setup.has_metrics and not is_node_fault(alert.key):
             state.rechecks[alert.key] = alert
+
+
+def _dismiss_if_late(state: State, alert: Alert) -> None:
+    """An alert that first arrives after a person has dismissed its fault must be shown too."""
+    history = state.histories.get(alert.node)
+    if not history or alert.key in history.spent_alerts or is_node_fault(alert.key):
+        return
+    if (by := history.unverified.get(alert.fault)) and alert.since <= old_until(state, alert):
+        history.dismissed[alert.key] = by
+        state.unsaved.add(alert.node)
 
 
 def as_dismissed(evidence: Evidence, by: str) -> Evidence:

@@ -48,6 +48,9 @@ def close(
     if by and incident.node in state.short_since:
         # Whoever releases a node with a GPU missing has accepted that. It is still reported.
         history.cured[DEVICE_LOST] = now
+        faults.append(DEVICE_LOST)
+    earlier = {fault: who for fault, who in history.unverified.items() if fault not in faults}
+    history.unverified = earlier | dict.fromkeys(faults if by else (), by)
     if incident.charged:
         history.last_heal_ended = now
         if not repair.by_hand:

@@ -157,6 +157,8 @@ class History:
     # When each fault was last repaired, and single alerts to ignore, each until a time.
     cured: dict[str, float] = field(default_factory=dict)
     spent_alerts: dict[str, float] = field(default_factory=dict)
+    # The faults in `cured` that rest on a person's word alone, each with that person.
+    unverified: dict[str, str] = field(default_factory=dict)
     # When each fault last ended while no cordon was on record. One may have been written.
     passed: dict[str, float] = field(default_factory=dict)
     # Who released the node while each of these alerts still fired.

@@ -395,3 +395,14 @@ def test_readings_revive_a_resolved_alert_only_if_no_later_one_explains_them(has
     world.send(old)
     world.resolve(*later)
     assert bool(world.state.incidents["n0"].evidence) is not has_successor
+
+
+def test_an_alert_that_arrives_after_its_fault_was_dismissed_is_shown_until_it_resolves():
+    world = World(unhealthyConditions=[{"type": LOST, "durationTime": "1h"}])
+    late, first = world.alert("n0"), world.fire("n0")
+    world.ask(Verb.RELEASE, "n0")
+    world.resolve(*first)
+    world.send(late)
+    assert world.view("n0").reason == "FiringAfterRelease"
+    world.resolve(late)
+    assert world.view("n0") is None
