@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -59,7 +59,7 @@ class JobOwners:
             activity.heartbeat(*memo)
 
     def catch_up(
-        self, target: Target, pods: list[Pod], deadlines: DrainDeadlines, memo: list[Any]
+        self, target: Target, pods: Sequence[Pod], deadlines: DrainDeadlines, memo: list[Any]
     ) -> None:
         """An earlier try of this drain may have died before it told anybody."""
         now, here = time.time(), {pod.uid for pod in pods}

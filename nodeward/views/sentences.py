@@ -59,7 +59,7 @@ def _work(params: Params) -> str:
     """Either some kinds of work, or one kind followed by its name."""
     if isinstance(work := params["work"], list):
         return _faults(work)
-    kind, space, name = work.partition(" ")
+    kind, space, name = str(work).partition(" ")
     return _faults(kind) + space + name
 
 

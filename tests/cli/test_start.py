@@ -20,7 +20,8 @@ from tests.policies.coordinator.world import World
 HEAVY = {"pydantic", "httpx", "rich", "asyncio", "charset_normalizer", "temporalio", "certifi"}
 LIST_MODULES = """
 import atexit, sys
-atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+before = {*sys.modules}  # A .pth file may import anything.
+atexit.register(lambda: print(*sys.modules.keys() - before, file=sys.stderr))
 from nodeward.cli.main import main
 main()
 """
