@@ -16,7 +16,9 @@ from nodeward.adapters.temporal.connection import connect
 from nodeward.adapters.temporal.recovery import read_recorded
 from nodeward.adapters.temporal.workflows import Workflows
 from nodeward.errors import ServiceError
+from nodeward.model.incidents import Verb
 from nodeward.policies.coordinator import machine as coordinator
+from nodeward.policies.messages import Request
 from tests.builders import LOST, alert
 from tests.engine.test_other_actors import CONFIG_MAPS, blocked_in_a_drain
 from tests.engine.test_temporal import reset
@@ -165,3 +167,14 @@ async def test_a_reset_to_the_end_of_an_earlier_run_buys_no_budget(rig):
     # A reset sends the old `heal` again. On an old state, that is what would spend the day.
     assert [incident["node"] for incident in (await rig.status())["incidents"]] == [queued.name]
     assert (len(healed.reboots), len(queued.reboots)) == (1, 0)
+
+
+@pytest.mark.slow
+async def test_a_command_larger_than_temporal_takes_at_once_is_answered(rig):
+    await rig.start(1)
+    workflows = Workflows(await connect(rig.temporal.settings), rig.name)
+    nodes = [f"ip-10-0-0-1.eu-central-1.compute.internal-{n}" for n in range(50_000)]
+
+    answers = await workflows.request(Request(Verb.RETRY, nodes, "on-call"))
+
+    assert [answer.node for answer in answers] == nodes
