@@ -41,18 +41,19 @@ class Admission:
             self._decide_held(found)
         else:
             self._decide_cordon(found)
-        if incident.has_raised and not incident.aborted_by and incident.phase is Phase.QUEUED:
+        is_queued = incident.phase is Phase.QUEUED
+        if incident.has_raised and not incident.aborted_by and is_queued:
             incident.set_phase(Phase.NEEDS_PERSON, incident.alarm)
         if incident.phase is not Phase.AWAITING_APPROVAL:
             incident.cordon_approval = None
         if incident.phase in (Phase.AWAITING_APPROVAL, Phase.AWAITING_JOBS):
             # If it comes back to the same gate, the audit log must say so again.
             incident.held_back = None
-        # A remediation that runs sends its own reminders.
+        # A remediation that runs sends its own reminders, unless it waits for a permit.
         unattended = incident.phase in (Phase.ABORTED, Phase.NEEDS_PERSON) and not incident.running
         # A healthy node that waits for its turn is no cause for an alarm.
         is_spared = incident.planned and not incident.hold
-        waits = (incident.phase is Phase.QUEUED or unattended) and not is_spared
+        waits = (is_queued or unattended) and not is_spared
         incident.queued_since = (incident.queued_since or now) if waits else 0.0
         incident.record.queue(incident.reason if waits else None, now)
         if before != (incident.launched, incident.due_count, len(incident.faults)):

@@ -158,3 +158,15 @@ def test_a_hold_whose_time_is_in_milliseconds_breaks_neither_a_decision_nor_the_
     assert world.permitted == ["n0", "n1"]
     assert [view.node for view in world.status().incidents] == ["n0", "n1"]
     assert node_view(world.state, "n0", world.now).evidence[0].fault == LOST
+
+
+def test_a_remediation_that_an_error_keeps_from_its_permit_is_not_forgotten():
+    world = World()
+    world.errors = []
+    world.fire("n0")
+    world.state.give_up_on("n0", ValueError("bad data"), world.now)
+    world.save()
+    returned = world.assignment["n0"].permit
+    world.report("n0", Phase.QUEUED, wants_permit=Step.DRAIN, returned_permit=returned)
+    world.wait(2 * DAY)
+    assert [ticket.nodes for ticket in world.tickets] == [["n0"]]
