@@ -162,14 +162,12 @@ class ReadingActivities:
             host = await self._of_the_host(metrics, asked, 0.0)
             return any(one.explain_away(asked.fault) for one in _latest(host, asked.fault))
         about = metrics, asked.node, [asked.fault], 0.0
-        then = await self._read(*about, at=asked.since, back=_ALERTS_LAG)
         latest = _latest(await self._read(*about), asked.fault)
-        if any(one.explain_away(asked.fault, then) for one in latest):
-            return True
-        if not 0 < asked.began < asked.since - _ALERTS_LAG / 2:
-            return False
-        at_first = await self._read(*about, at=asked.began + _ALERTS_LAG / 2, back=_ALERTS_LAG)
-        return any(one.explain_away(asked.fault, at_first) for one in latest)
+        for at in _times_raised(asked) if latest else ():
+            then = await self._read(*about, at=at, back=_ALERTS_LAG)
+            if any(one.explain_away(asked.fault, then) for one in latest):
+                return True
+        return False
 
     async def _of_the_host(self, metrics: Metrics, asked: Question, since: float) -> HostReadings:
         raised, exprs = {asked.fault: asked.since}, {asked.fault: asked.expr}
@@ -181,6 +179,14 @@ def _latest(readings: _Read, fault: str) -> list[_Read]:
     if readings.shows(fault):
         return []
     return [readings, replace(readings, series=before_last_scrape(readings.series))]
+
+
+def _times_raised(asked: Question) -> list[float]:
+    """The ends of the periods in which readings may have raised the alert."""
+    # The alert may have waited for a worker, and the worker's clock may be behind Prometheus's.
+    has_waited = 0 < asked.began < asked.since - _ALERTS_LAG / 2
+    at_first = [asked.began + _ALERTS_LAG / 2] if has_waited else []
+    return [asked.since, *at_first, min(time.time(), asked.since + MINUTE)]
 
 
 def _is_of_the_host(asked: Question) -> bool:

@@ -322,8 +322,11 @@ async def test_an_old_alert_is_not_dismissed_because_prometheus_is_down(is_down)
         assert await readings.confirm(asked) == []
 
 
+@pytest.mark.parametrize("received_after", [3540, -20])
 @pytest.mark.parametrize(("hot_for", "result"), [(60, "done"), (0, "failed"), (9000, "failed")])
-async def test_an_alert_that_waited_for_a_worker_is_compared_with_its_start(hot_for, result):
+async def test_an_alert_is_compared_with_its_start_despite_a_late_worker_or_a_slow_clock(
+    hot_for, result, received_after
+):
     now = time.time()
     began = now - 3600
 
@@ -334,5 +337,5 @@ async def test_an_alert_that_waited_for_a_worker_is_compared_with_its_start(hot_
                 series("GPU_TEMP", *((t, 99 if 0 < t - began < hot_for else 40) for t in times))
             ]
 
-    asked = Question("key", "node", HOT, now - 60, began=began)
+    asked = Question("key", "node", HOT, began + received_after, began=began)
     assert (await ReadingActivities(Store()).read_again([asked])).result == result

@@ -52,7 +52,8 @@ def read_again(run: Runner) -> bool:
     acted_on = state.assignment.due or state.assignment.not_due
     evidence = [e for e in acted_on if not _is_cleared_by_boot(state, e)]
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
-    if is_fresh or state.was_rechecked or not acted_on or any(e.latched for e in evidence):
+    is_settled = state.was_rechecked and (_may_turn_back(state) or not state.was_inconclusive)
+    if is_fresh or is_settled or not acted_on or any(e.latched for e in evidence):
         return False
     if state.committed or (state.step is Step.TICKET and state.ticket_key):
         return False

@@ -97,6 +97,8 @@ class RemediationState:
     second_look: bool = False
     # Verification has had its say, so no reading or resolved alert stops a ticket any more.
     was_rechecked: bool = False
+    # It could not tell, so readings may still spare the jobs of a node that has its ticket.
+    was_inconclusive: bool = False
     read_again_at: float = 0.0
     # How often a step has had to be begun again. It bounds loops that no deadline covers.
     setbacks: int = 0

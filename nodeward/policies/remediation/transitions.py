@@ -184,6 +184,7 @@ def verification_failed(
     """`unknown`: the node could not be seen, which is no evidence of a fault."""
     second_look, state.second_look = state.second_look, False
     state.steps, state.was_rechecked = list(RETURN_TO_SERVICE), True
+    state.was_inconclusive = unknown
     if second_look and state.assignment.due and state.runbook and not unknown:
         state.note(now, Action.COURSE_CHANGED, failure)
         state.begun = True

@@ -222,3 +222,13 @@ def test_xids_of_an_earlier_boot_evict_no_job_once_the_other_faults_have_resolve
     if runbook is HEAL:
         flow.end("verify", Result.FAILED)
         assert flow.doing == ["drain"]
+
+
+@pytest.mark.parametrize(
+    ("result", "doing"), [(Result.UNKNOWN, "readAgain"), (Result.FAILED, "drain")]
+)
+def test_a_verification_that_could_not_tell_does_not_bar_the_drains_reading(result, doing):
+    flow = reads(Workflow(ISOLATE, due=LEVEL), gone=True)
+    flow.wait(600)
+    flow.end("verify", result)
+    assert (len(flow.tickets), flow.doing) == (1, [doing])
