@@ -34,7 +34,7 @@ _FOR_A_PAGE = Patience(if_recent=0.3, if_old=1, if_unknown=1, if_down=0.3)
 _FOR_ALL = Patience(if_recent=3, if_old=3, if_unknown=10, if_down=0.3)
 # Just longer than a query may take.
 _UNTIL_IT_FAILS = 16.0
-# From these ages on, a state's age is given, and its cluster counts as incomplete.
+# From these ages on, a state's age is given, and a page of it counts as incomplete.
 _WORTH_SAYING, _OUT_OF_DATE = 1.0, 15.0
 _VIEWS_AT_ONCE = 500
 
@@ -127,7 +127,7 @@ async def _overview(
             whole.incomplete.append(cluster.name)
             whole.warnings.append(f"{cluster.name} is left out. {seen}")
             continue
-        boards[cluster.name], part = seen.board, _part(access, cluster, seen)
+        boards[cluster.name], part = seen.board, _part(access, cluster, seen, query)
         whole.pools += part.pools
         whole.rollouts += part.rollouts
         whole.maintenance += part.maintenance
@@ -146,7 +146,7 @@ async def _overview(
     return whole, boards
 
 
-def _part(access: Access, cluster: Cluster, seen: Glance) -> Status:
+def _part(access: Access, cluster: Cluster, seen: Glance, query: StatusQuery) -> Status:
     state, nodes = seen.board.state, cluster.inventory.nodes.values()
     specs = access.policies.of(cluster.name).specs
     part = overview(seen.board, time.time(), amd_is_acted_on(specs, nodes))
@@ -156,7 +156,8 @@ def _part(access: Access, cluster: Cluster, seen: Glance) -> Status:
         part.incomplete = [cluster.name]
         part.warnings.insert(0, cluster.workflows.not_deciding(seen.failure))
     elif seen.age >= _WORTH_SAYING:
-        part.incomplete = [cluster.name] * (seen.age >= _OUT_OF_DATE)
+        # A program may take a node that the whole list lacks for one that is in service.
+        part.incomplete = [cluster.name] * (seen.age >= _OUT_OF_DATE or not query.is_paged)
         part.warnings.insert(
             0,
             f"The coordinator of {cluster.name} is busy or slow, so this is its state of "

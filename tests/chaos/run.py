@@ -111,6 +111,7 @@ class _Run:
             "nodes": {name: asdict(seen) for name, seen in times.items()},
             "commands": [asdict(command) for command in records.commands],
             "tickets": records.tickets,
+            "polls": [(poll.sent, poll.ended, sorted(poll.nodes or ())) for poll in records.polls],
             "last status": self.people.status,
         }
         (folder / "evidence.json").write_text(json.dumps(evidence, indent=1))

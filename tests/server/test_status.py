@@ -108,7 +108,8 @@ class Coordinator:
 
 @pytest.fixture
 async def far(fleet, monkeypatch):
-    monkeypatch.setattr(status, "_FOR_A_PAGE", Patience(*[0.01] * 4))
+    for patience in ("_FOR_A_PAGE", "_FOR_ALL"):
+        monkeypatch.setattr(status, patience, Patience(*[0.01] * 4))
     yield (far := Coordinator(fleet.clusters[1].workflows))
     far.free.set()
 
@@ -127,14 +128,16 @@ async def test_a_cluster_that_is_slow_or_down_holds_up_no_other(fleet, far):
     assert (total, incomplete, far.error in warnings) == (2, ["far"], True)
 
 
-@pytest.mark.parametrize(("age", "incomplete"), [(5, []), (40, ["far"])])
-async def test_a_busy_cluster_is_shown_as_of_its_last_decision(fleet, far, age, incomplete):
+@pytest.mark.parametrize(
+    ("page", "age", "incomplete"), [("limit=9", 5, []), ("limit=9", 40, ["far"]), ("", 5, ["far"])]
+)
+async def test_a_busy_cluster_is_shown_as_of_its_last_decision(fleet, far, page, age, incomplete):
     far.replica.follow(fleet.far.state, {})
     far.replica._as_of = time.monotonic() - age
     # A decision is under way.
     fleet.far.state.incidents["far-a1"].phase = Phase.CLOSED
     del fleet.far.state.incidents["far-b1"]
-    shown = await fleet.json("viewer", "status?limit=9&cluster=far")
-    assert [one["phase"] for one in shown["incidents"]] == ["needs-person", "draining"]
+    shown = await fleet.json("viewer", f"status?{page}&cluster=far")
+    assert {one["phase"] for one in shown["incidents"]} == {"needs-person", "draining"}
     assert shown["incomplete"] == incomplete
     assert "far is busy or slow, so this is its state of" in shown["warnings"][0]
