@@ -174,6 +174,7 @@ class Admission:
         elif keep_cordoned(state, incident, self._now):
             # Nothing else may happen to a node that is open to new jobs.
             reason = gates.untouchable(state, incident.node)
+            reason = reason or gates.room_to_hold_again(state, incident.node, self._usage)
             incident.set_phase(
                 Phase.QUEUED, Reason("CordonLost", reason or _cordon_error(incident))
             )

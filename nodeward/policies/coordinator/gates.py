@@ -83,6 +83,15 @@ def cordon_gate(state: State, found: Assessment, usage: BudgetUsage) -> Reason |
     return next(filter(None, full), None)
 
 
+def room_to_hold_again(state: State, node: str, usage: BudgetUsage) -> Reason | None:
+    """A node whose hold is gone is in service. It has kept its place, but a limit may shrink."""
+    facts = state.nodes[node]
+    if facts.held_for or facts.unavailable:
+        return None
+    full = (s.no_room_to_cordon(more=-1) for s in usage.scopes(node) if node in s.unavailable)
+    return next(filter(None, full), None)
+
+
 def planned_cordon_gate(
     state: State, found: Assessment, usage: BudgetUsage, promised: list[str], now: float
 ) -> Reason | None:

@@ -127,3 +127,16 @@ def test_a_cordon_that_a_crash_kept_off_the_record_brings_no_ended_fault_back(fa
         world.change("n0", ready=True, conditions=())
     world.change("n0", cordoned=True, hold=Hold("lost", [fault], world.now, "boot", Gpus()))
     assert (world.assignment["n0"].incident, world.assignment["n0"].evidence) == ("lost", [])
+
+
+@pytest.mark.parametrize(("most", "held"), [("2", ["n0", "n1"]), ("1", ["n1"])])
+def test_a_node_that_was_released_unrecorded_is_held_again_only_if_there_is_room(most, held):
+    world = World()
+    world.fire("n0", "n1")
+    world.end_workflow("n0")
+    world.change("n0", cordoned=False, hold=None)
+    world.set_policies(gpu=spec(nodeHealingPolicy={"maxUnavailable": most}))
+    world.ask(Verb.RETRY, "n0")
+    assert world.held == held
+    world.finish("n1")
+    assert world.held == ["n0"]
