@@ -37,7 +37,9 @@ def hold_found(state: State, node: str, hold: Hold, now: float) -> None:
     pool = state.pool_of(node)
     # The node cache may still show the hold of an incident that was released.
     was_released = history and history.last_incident == hold.incident and history.last_was_held
-    if found.is_stale or was_released or not pool or pool.spec.dry_run:
+    # A dry run may see another engine's holds. Only one from before the edit is this engine's.
+    was_live = incident and incident.id == hold.incident and incident.pool and not incident.dry_run
+    if found.is_stale or was_released or not (was_live or (pool and not pool.spec.dry_run)):
         return
     # A worker may have died between writing a cordon and recording it.
     has_its_fault = incident and (incident.has_raised or {*incident.known_faults} & {*hold.faults})
