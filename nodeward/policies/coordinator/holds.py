@@ -24,22 +24,24 @@ _REMOVED_AT_ONCE = 100
 _CLOCKS_DIFFER_BY = 10 * MINUTE
 
 
-def hold_found(state: State, node: str, hold: Hold, now: float) -> None:
+def hold_found(state: State, node: str, hold: Hold, now: float, *, was_live: bool) -> None:
+    """`was_live`: the policies have just been replaced, and the node's old one was live."""
     incident, history = state.incidents.get(node), state.histories.get(node)
     if incident and incident.hold:
         state.found_holds.pop(node, None)
         return
     before = state.found_holds.get(node)
-    if not before or before.hold.incident != hold.incident:
+    is_new = not before or before.hold.incident != hold.incident
+    if not before or is_new:
         before = FoundHold(hold, records_lost=not state.synced, is_stale=False)
     found = FoundHold(hold, before.records_lost, before.is_stale or not state.nodes[node].cordoned)
     state.found_holds[node] = found
     pool = state.pool_of(node)
     # The node cache may still show the hold of an incident that was released.
     was_released = history and history.last_incident == hold.incident and history.last_was_held
-    # A dry run may see another engine's holds. Only one from before the edit is this engine's.
-    was_live = incident and incident.id == hold.incident and incident.pool and not incident.dry_run
-    if found.is_stale or was_released or not (was_live or (pool and not pool.spec.dry_run)):
+    # A dry run may see another engine's holds. One that came just before the edit is ours.
+    is_ours = (pool and not pool.spec.dry_run) or (was_live and is_new)
+    if found.is_stale or was_released or not is_ours:
         return
     # A worker may have died between writing a cordon and recording it.
     has_its_fault = incident and (incident.has_raised or {*incident.known_faults} & {*hold.faults})

@@ -150,6 +150,7 @@ def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> 
 
 
 def apply(state: State, changes: NodeChanges, now: float) -> None:
+    were_live = {n: not p.spec.dry_run for n, p in state.pools.items()} if changes.setup else {}
     if changes.setup:
         state.setup = changes.setup
         _replace_policies(state, changes.policies, now)
@@ -175,7 +176,9 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
                 receive_alert(state, replace(listed.alert, node=node), now)
     for node, hold in changes.holds.items():
         with state.isolating(node, now):
-            holds.hold_found(state, node, hold, now)
+            # A pool with a new name, or none, may be any of the old ones.
+            was_live = were_live.get(state.nodes[node].pool, {*were_live.values()} == {True})
+            holds.hold_found(state, node, hold, now, was_live=was_live)
     # This comes after all that adds evidence, since a later call may not look at the incident.
     fill_in(state, {})
     _move_spend(state, changes)

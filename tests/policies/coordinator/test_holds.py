@@ -144,13 +144,14 @@ def test_a_node_that_was_released_unrecorded_is_held_again_only_if_there_is_room
     assert world.held == ["n0"]
 
 
+@pytest.mark.parametrize("name", ["gpu", "renamed"])
 @pytest.mark.parametrize("was_live", [False, True])
-def test_a_dry_run_adopts_only_a_cordon_that_was_written_just_before_it_began(was_live):
+def test_a_dry_run_adopts_only_a_cordon_that_was_written_just_before_it_began(was_live, name):
     world = World(dryRun=not was_live)
     world.cordon_error = "no answer"
     world.fire("n0")
-    hold = Hold(world.view("n0").id, [LOST], world.now, "boot", Gpus())
+    hold = Hold("lost", [LOST], world.now, "boot", Gpus())
     world.inventory.put("n0", replace(world.inventory.nodes["n0"], cordoned=True, hold=hold))
-    world.set_policies(gpu=spec(dryRun=True))
+    world.set_policies(**{name: spec(dryRun=True, approve=["reboot"])})
     world.wait(2 * DAY)
     assert [ticket.nodes for ticket in world.tickets] == [["n0"]] * was_live
