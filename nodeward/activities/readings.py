@@ -158,6 +158,13 @@ class ReadingActivities:
         return Outcome(Result.DONE)
 
     async def _has_passed(self, metrics: Metrics, asked: Question) -> bool:
+        try:
+            return await self._shows_gone(metrics, asked)
+        except ServiceError:
+            # One lost query must not cost a job.
+            return await self._shows_gone(metrics, asked)
+
+    async def _shows_gone(self, metrics: Metrics, asked: Question) -> bool:
         if _is_of_the_host(asked):
             host = await self._of_the_host(metrics, asked, 0.0)
             return any(one.explain_away(asked.fault) for one in _latest(host, asked.fault))

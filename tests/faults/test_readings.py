@@ -339,3 +339,20 @@ async def test_an_alert_is_compared_with_its_start_despite_a_late_worker_or_a_sl
 
     asked = Question("key", "node", HOT, began + received_after, began=began)
     assert (await ReadingActivities(Store()).read_again([asked])).result == result
+
+
+async def test_one_lost_query_does_not_hide_that_a_fault_has_passed():
+    began, errors = time.time() - 3600, [ServiceError("The connection was reset")]
+
+    class Store:
+        async def series(self, node, metrics, start, end):
+            if errors:
+                raise errors.pop()
+            times = range(int(start), int(end), 20)
+            return [series("GPU_TEMP", *((t, 99 if t < began else 40) for t in times))]
+
+        async def ping(self):
+            pass
+
+    asked = Question("key", "node", HOT, began)
+    assert (await ReadingActivities(Store()).read_again([asked])).result == "done"
