@@ -40,9 +40,10 @@ def needs_less(state: RemediationState) -> bool:
 
 
 def outdate_reading(state: RemediationState, new: Assignment) -> None:
-    """The last reading may have shown only a fault that is no longer due."""
+    """The last reading or verification may have shown only a fault that is no longer due."""
     if {e.fault for e in state.assignment.due} - {e.fault for e in new.due}:
         state.read_again_at = 0.0
+        state.was_rechecked &= state.committed or not _disrupts(state.step)
 
 
 def read_again(run: Runner) -> bool:

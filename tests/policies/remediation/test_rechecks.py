@@ -232,3 +232,12 @@ def test_a_verification_that_could_not_tell_does_not_bar_the_drains_reading(resu
     flow.wait(600)
     flow.end("verify", result)
     assert (len(flow.tickets), flow.doing) == (1, [doing])
+
+
+def test_a_verification_is_out_of_date_once_a_fault_that_may_have_failed_it_resolves():
+    other = replace(seen(NVLINK), latched=False)
+    flow = Workflow(due=[*LEVEL, other], runbooks={LOST: HEAL, NVLINK: HEAL})
+    reads(flow, gone=True).assign(permit=0)
+    flow.end("verify", Result.FAILED)
+    flow.assign(due=[other], permit=2)
+    assert flow.doing == ["readAgain"]
