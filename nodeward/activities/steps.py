@@ -141,6 +141,8 @@ class StepActivities:
         return refusal or not_ours(node, target) or unfinished or new_boot(node, target) or node
 
     async def _cleared(self, target: Target, step: Step, trouble: str = "") -> Outcome | None:
+        if 0 < target.approved_until < time.time():
+            return Outcome(Result.REFUSED, reason=Reason("ApprovalTooOld"))
         asked = Clearance(target.node, target.incident, step, target.committed, trouble)
         if step is Step.UNCORDON:
             refusal = await self._workflows.clearance(asked)

@@ -237,6 +237,7 @@ EVENTS = {
     "ApprovalAsked": "Asked for approval to {step}. {cause}",
     "ApprovalReminder": "Reminder: the approval to {step} expires at {until}.",
     "ApprovalExpired": "Nobody approved the {step} in time.",
+    "ApprovalTooOld": "The approval expired before the step could act, so it is asked for again.",
     "Approved": "{by} approved the {step}{why}.",
     "Denied": "{by} denied the {step}{why}.",
     "JobsGivenTime": "{detail} Jobs are given time to end.",

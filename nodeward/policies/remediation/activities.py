@@ -44,6 +44,8 @@ class Target:
     attempt: int = 0
     # What the owners of jobs are told. Only a drain has it.
     cause: Reason | None = field(default=None, kw_only=True)
+    # When the step's approval ends, if it needs one. Its activity may wait hours for a worker.
+    approved_until: float = field(default=0.0, kw_only=True)
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)

@@ -9,10 +9,25 @@ from nodeward.policies.drain.jobs import Job, gpus_at_stake
 from nodeward.policies.remediation import transitions
 from nodeward.policies.remediation.state import RemediationState
 
+# A drain tries once more after its deadline, before it gives up.
+_LAST_TRY = 30.0
+
 
 def is_lacking(state: RemediationState, step: Step, now: float) -> bool:
-    needed = step in state.assignment.approve or (step is Step.DRAIN and bool(state.too_costly))
-    return needed and state.approved_until.get(step, 0) <= now
+    return _is_needed(state, step) and state.approved_until.get(step, 0) <= now
+
+
+def ends_at(state: RemediationState, deadline: float) -> float:
+    """When the present step may no longer act, or 0. A drain that began in time runs to its end."""
+    step = state.step
+    if not step or step is Step.VERIFY or not _is_needed(state, step):
+        return 0.0
+    until = state.approved_until.get(step, 0.0)
+    return max(until, deadline + _LAST_TRY) if step is Step.DRAIN else until
+
+
+def _is_needed(state: RemediationState, step: Step) -> bool:
+    return step in state.assignment.approve or (step is Step.DRAIN and bool(state.too_costly))
 
 
 def check_cost(state: RemediationState, jobs: list[Job]) -> None:

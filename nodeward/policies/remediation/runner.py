@@ -52,8 +52,10 @@ class Runner:
         drains = state.step in (Step.DRAIN, Step.FORCE_DRAIN)
         cause = cause_for_owners(state.faults, its.work) if drains else None
         one_gpu = state.one_gpu if state.step in ON_ONE_GPU else None
+        course = deadline, state.plan, state.committed
+        until = approvals.ends_at(state, deadline)
         return Target(
-            *about, deadline, state.plan, state.committed, *stay, one_gpu, its.attempt, cause=cause
+            *about, *course, *stay, one_gpu, its.attempt, cause=cause, approved_until=until
         )
 
     def is_permitted(self, step: Step) -> bool:
