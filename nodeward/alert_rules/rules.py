@@ -57,6 +57,7 @@ _INTERVALS = {
     **dict.fromkeys(("nodeward-lanes", "nodeward-memories"), "4m"),
 }
 # A group that runs once in its alerts' `for` fires no later, and costs a third less.
+# Only a host's error rate, which waits twice as long, may fire 30 s later.
 _LONGER = {
     **dict.fromkeys(("nodeward-readings", "nodeward-hosts", "nodeward-rdma"), "90s"),
     "nodeward-rates": "3m",

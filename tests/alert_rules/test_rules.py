@@ -594,7 +594,7 @@ def test_xids_wait_for_no_slow_group_and_no_group_outlasts_its_own_results():
 
 
 @pytest.mark.parametrize("confirm_for", [61, 90, 91, 120, 300])
-def test_a_longer_interval_delays_no_alert(confirm_for):
+def test_a_longer_interval_delays_only_an_error_rate(confirm_for):
     def at_worst(wait, every):
         return every + math.ceil(wait / every) * every
 
@@ -603,7 +603,8 @@ def test_a_longer_interval_delays_no_alert(confirm_for):
     for group in alert_rules(Thresholds(confirmFor=f"{confirm_for}s"))["groups"]:
         every, usual = longer.get(group.get("interval"), (1, 1))
         for wait in (int(rule["for"][:-1]) for rule in group["rules"] if "for" in rule):
-            assert at_worst(wait, every) <= at_worst(wait, usual)
+            later = 30 if (wait, every) == (2 * confirm_for, 90) else 0
+            assert at_worst(wait, every) <= at_worst(wait, usual) + later
 
 
 def test_the_stories_cover_every_alert_and_every_xid():

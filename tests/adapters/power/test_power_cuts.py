@@ -199,7 +199,7 @@ async def test_handover_restores_the_power_and_a_release_waits_for_it(bmc):
 
     drivers = dict.fromkeys((Step.REBOOT, Step.POWER_CYCLE), bmc.driver())
     done, adapters = (
-        handover.Handover(),
+        handover.Handover(by="on-call", reason=""),
         Adapters("lab", bmc.cluster, None, drivers, None, None, {}),
     )
     await handover._undo(done, adapters, bmc.cluster.node)
