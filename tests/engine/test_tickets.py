@@ -36,12 +36,14 @@ async def test_closing_the_ticket_as_done_verifies_and_a_failure_reopens_it(rig)
             names = [activity.activity_type.name for activity in pending if activity.state == 2]
             return names == ["watchTicket"]
 
+        async def looks_add_no_events():
+            events, looks = (await handle.describe()).history_length, len(tracker.requests)
+            await until(lambda: len(tracker.requests) > looks + 3)
+            return (await handle.describe()).history_length == events
+
         await until(has_settled_to_watching)
-        looks = len(tracker.requests)
-        await until(lambda: len(tracker.requests) > looks + 2)
-        events, looks = (await handle.describe()).history_length, len(tracker.requests)
-        await until(lambda: len(tracker.requests) > looks + 3)
-        assert (await handle.describe()).history_length == events
+        # A timer of an earlier step may still fire.
+        await until(looks_add_no_events, within=20)
 
         machine.repair()
         await rig.fleet.report(machine)
