@@ -217,6 +217,8 @@ async def test_a_swapped_gpu_passes_and_fires_nothing(watch):
     await until(lambda: watch.alerts(machine))
     machine.repair()
     machine.exporter.swap_gpu()
+    # One sample of the new card proves nothing.
+    await watch.catch_up()
     await watch.catch_up()
 
     readings = await watch.read(machine, ECC, since)
