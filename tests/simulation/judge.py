@@ -497,7 +497,8 @@ class _Judge:
                 for fault in node.faults.values()
             )
             for node in self.nodes.values()
-            if not (node.commands or node.is_poisoned or node.hold)
+            if not (node.commands or node.is_poisoned)
+            and (not node.hold or node.hold.began.elapsed > first)
         )
 
     def _check_shown(self, name, node, shown):

@@ -65,6 +65,8 @@ class People:
             self.pause(True)
         elif luck < 0.76:
             self.cordon(machine, not machine.node.cordoned)
+            if random.random() < 0.5:
+                self._clock.after(random.uniform(0, 30), self.ask, Verb.HEAL, machine.name)
         elif luck < 0.84 and machine.node.hold:
             machine.add_pod("tolerant")
         elif luck < 0.9:

@@ -21,6 +21,7 @@ _GROUPS = {
         *("crashes", "decisions lost", "decisions lost after a cordon", "states reloaded"),
         *("new runs", "activities run twice", "calls failed", "outages", "messages late"),
         *("messages doubled", "clock jumps", "storms", "policy edits", "commands"),
+        *("pods that came after the drain", "crashes just after a remedy"),
     ),
 }
 

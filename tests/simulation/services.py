@@ -196,6 +196,8 @@ class Power(Service):
             if self._world.happens(0.03):
                 machine.fail(DEAD, POWER_CYCLE)
             machine.restart(REBOOT if is_reboot else POWER_CYCLE, self._random.uniform(5, 30))
+        if self._world.happens(0.03, "crashes just after a remedy"):
+            self._cluster.crash(request.node)
         await self._hop(request.node)
 
     async def trouble(self, request):

@@ -70,7 +70,7 @@ class Worker:
             "uncordon": verify.uncordon,
             "reportToFleet": lambda report: cluster.world.fleet.report(self, report),
             "postTicket": self._post_ticket,
-            "collectEvidence": _giving(DiagnosticBundle(0)),
+            "collectEvidence": self._collect,
             "cleanUp": _giving(Outcome(Result.DONE)),
             "archiveRecords": _giving(None),
             "findGpuStrikes": _giving([]),
@@ -122,6 +122,13 @@ class Worker:
         if self._world.happens(0.05):
             self._clock.after(self._random.uniform(0, 10), report)
         return nullcontext(reporter)
+
+    async def _collect(self, asked):
+        """It comes between the drain and the remedy: the worst time for a pod to arrive."""
+        if self._world.happens(0.05, "pods that came after the drain"):
+            self.cluster.machines[asked.node].add_pod("tolerant")
+            await self._clock.pause(self._random.uniform(0, 30))
+        return DiagnosticBundle(0)
 
     async def _post_ticket(self, asked):
         notice = asked.notice

@@ -12,7 +12,18 @@ from nodeward.policies.matching.alerts import Alert
 from tests.simulation.clock import Clock
 from tests.simulation.cluster import Cluster
 from tests.simulation.fleet import Fleet
-from tests.simulation.log import DEAD, HOT, LINK, LOST, NOISE, PAGES, POISON, REMIND_EVERY, XID
+from tests.simulation.log import (
+    BREAKER_WITHIN,
+    DEAD,
+    HOT,
+    LINK,
+    LOST,
+    NOISE,
+    PAGES,
+    POISON,
+    REMIND_EVERY,
+    XID,
+)
 from tests.simulation.machines import HANDS, POWER_CYCLE, REBOOT
 from tests.simulation.monitor import Monitor
 from tests.simulation.policies import MENU
@@ -87,6 +98,11 @@ class World:
             lambda cluster: cluster.coordinator.continue_as_new(): 1.5,
             lambda cluster: cluster.crash(): 0.5,
         }
+        if random.random() < 0.25:
+            # Later on, an outage or a command mostly keeps the judge from counting a storm's nodes.
+            self.clock.run_for(BREAKER_WITHIN)
+            self._hit_all(clusters, LINK, 200)
+            self.clock.run_for(BREAKER_WITHIN)
         kinds, weights = list(events), list(itertools.accumulate(events.values()))
         while self._faults < FAULTS_IN_A_WORLD:
             self.clock.run_for(random.expovariate(len(clusters) / 12))
@@ -154,6 +170,9 @@ class World:
         """A bad rule, or the cooling, hits every node of one cluster or of all."""
         kind, lasts = self.random.choice([LINK, HOT]), self.random.choice([20, 200])
         hit = self.clusters.values() if self.random.random() < 0.5 else [cluster]
+        self._hit_all(hit, kind, lasts)
+
+    def _hit_all(self, hit, kind, lasts):
         self.counts["storms"] += 1
         self._fail([(m, kind, HANDS, lasts) for one in hit for m in one.machines.values()])
         for one in hit:
