@@ -26,7 +26,7 @@ _AGAIN_EVERY = 4.0
 _GANGS_AGAIN_EVERY = 30.0
 # Every gate is asked again after so many evictions, or so many seconds.
 _WAVE, _WAVE_LASTS = 64, 1.0
-# Each needs a connection, whose TLS handshake costs more than an eviction does.
+# More would open more connections, and a TLS handshake costs more than an eviction.
 _AT_ONCE = 8
 _GATHER_FOR_EACH_POD = 0.001
 # A person must be able to read the list that they approve.
@@ -48,6 +48,8 @@ class _Drain:
     evicted: dict[str, Pod] = field(default_factory=dict)
     requeued: list[str] = field(default_factory=list)
     disrupted: bool = False
+    # The gates have answered at least once.
+    has_asked: bool = False
     cleared_at: float = field(default_factory=time.monotonic)
 
 
@@ -85,6 +87,9 @@ class DrainActivities(StepActivities):
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
             self._owners.catch_up(target, watch.pods, deadlines, reporter.memo)
+            is_under_way = drain.has_asked or self._was_begun(asked, watch.pods)
+            if 0 < asked.begin_by < began and not is_under_way:
+                return Outcome(Result.REFUSED, reason=Reason("ReadingTooOld"))
             while True:
                 pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
@@ -229,7 +234,7 @@ class DrainActivities(StepActivities):
         """`emptied`: no job is left to spare, so an alert that resolves now stops nothing."""
         target = replace(drain.asked.target, committed=True) if emptied else drain.asked.target
         found = await self._may_disturb(target, Step.DRAIN)
-        drain.cleared_at = time.monotonic()
+        drain.cleared_at, drain.has_asked = time.monotonic(), True
         return found if isinstance(found, Outcome) else None
 
     def _was_begun(self, asked: DrainInput, pods: Sequence[Pod]) -> bool:

@@ -172,10 +172,10 @@ class RebootActivities(StepActivities):
             return Outcome(
                 Result.UNKNOWN, "the node reports no boot ID, so a reboot cannot be confirmed"
             )
-        twins = self._request(node, node.boot_id, target.deadline).twins
-        twin = twins.get("bmc") or twins.get("provider_id")
-        if twin and asked.remedy is not Step.REBOOT:
-            return Outcome(Result.UNKNOWN, f"{twin} gives the same BMC address or provider ID")
+        if asked.remedy is not Step.REBOOT:
+            twins = self._request(node, node.boot_id, target.deadline).twins
+            if twin := twins.get("bmc") or twins.get("provider_id"):
+                return Outcome(Result.UNKNOWN, f"{twin} gives the same BMC address or provider ID")
         trouble = await metrics_trouble(self._metrics)
         if refusal := not_ours(node, target) or await self._cleared(target, asked.remedy, trouble):
             return refusal
@@ -224,10 +224,7 @@ class RebootActivities(StepActivities):
                         return await self._no_boot(asked, trouble, has_failed=bool(failure))
                     pause = min(1.5 * pause, _LONGEST_PAUSE)
                     ask_at = min(now + pause, failing_since + _MAY_FAIL_FOR)
-                if asked.remedy is Step.REPLACE:
-                    reporter.say(Reason("AwaitingDeletion", until=target.deadline, detail=trouble))
-                else:
-                    reporter.say(Reason("AwaitingBoot", until=target.deadline, detail=trouble))
+                reporter.say(asked.reason(trouble))
                 with suppress(TimeoutError):
                     wait = min(ask_at, target.deadline) - time.time()
                     node = await asyncio.wait_for(changes.get(), wait)

@@ -83,7 +83,8 @@ class VerifyActivities(StepActivities):
     async def _verify(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
         target, inventory = asked.target, self._scheduler.inventory
         every = min(15.0, max(0.25, asked.stable_for / 4))
-        healthy_since, boot_id = inf, ""
+        # It is timed on the monotonic clock, so that a jump in the time of day cannot shorten it.
+        stable_at, boot_id, waiting = inf, "", Reason("Verifying")
         if (
             asked.plugin_restarted
             and not self._metrics
@@ -95,7 +96,7 @@ class VerifyActivities(StepActivities):
         with inventory.changes(target.node) as changes:
             node = inventory.nodes.get(target.node)
             while True:
-                now = time.time()
+                now, read_at = time.time(), time.monotonic()
                 try:
                     # This comes first, so that nothing fails while Prometheus is down.
                     readings, host = await self._readings(asked)
@@ -103,10 +104,10 @@ class VerifyActivities(StepActivities):
                     return Outcome(Result.REFUSED, reason=_awaits_prometheus(error))
                 failed = self._check(asked, node, readings, host)
                 # That may cost a call, so it is asked only as a stable period begins and ends.
-                if not failed and not healthy_since <= now < healthy_since + asked.stable_for:
+                if not failed and not read_at < stable_at < inf:
                     failed = await self._scheduler.inspect(target.node)
                 if failed or not node or node.boot_id != boot_id:
-                    healthy_since, boot_id = inf, node.boot_id if node else ""
+                    stable_at, boot_id = inf, node.boot_id if node else ""
                 # A stable period that began in time may run to its end.
                 if failed and now > target.deadline:
                     return Outcome(
@@ -116,16 +117,19 @@ class VerifyActivities(StepActivities):
                     reporter.say(
                         Reason("NotHealthyYet", until=target.deadline, detail=failed.reason)
                     )
-                    next_look = target.deadline
+                    left = target.deadline - time.time()
                 else:
-                    healthy_since = min(healthy_since, time.time())
-                    next_look = healthy_since + asked.stable_for
-                    if node and max(now, healthy_since) >= next_look and changes.empty():
+                    if stable_at == inf:
+                        stable_at = time.monotonic() + asked.stable_for
+                        until = time.time() + asked.stable_for
+                        waiting = Reason("AwaitingStablePeriod", until=until)
+                    if node and (read_at >= stable_at or not asked.stable_for) and changes.empty():
                         said = checked(asked, node, readings, host)
                         return Outcome(Result.DONE, said, boot_id=boot_id)
-                    reporter.say(Reason("AwaitingStablePeriod", until=next_look))
+                    reporter.say(waiting)
+                    left = stable_at - time.monotonic()
                 try:
-                    wait = min(every, max(0.01, next_look - time.time()))
+                    wait = min(every, max(0.01, left))
                     node = await asyncio.wait_for(changes.get(), wait)
                 except TimeoutError:
                     continue

@@ -116,7 +116,14 @@ class Commands:
         return not_before <= self.now and not self.running(task)
 
     def start(
-        self, task: str, activity: Activity[Input], asked: Input, summary: str, waited: float = 0.0
+        self,
+        task: str,
+        activity: Activity[Input],
+        asked: Input,
+        summary: str,
+        waited: float = 0.0,
+        *,
+        local: bool = False,
     ) -> None:
         """`waited`: how long the wait has lasted that this activity goes on with."""
         self._pending.started += 1
@@ -124,7 +131,7 @@ class Commands:
         self._pending.activities[task] = Running(activity_id, activity.name, activity.must_finish)
         self._pending.not_before.pop(task, None)
         heartbeat = LONG_WAIT_HEARTBEAT_TIMEOUT if waited >= SHORT_WAIT else activity.heartbeat
-        options = heartbeat, activity.schedule_to_start, activity.attempts, activity.local
+        options = heartbeat, activity.schedule_to_start, activity.attempts, activity.local or local
         self.add(
             StartActivity(activity_id, activity.name, asked, summary, activity.timeout, *options)
         )

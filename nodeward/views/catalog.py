@@ -120,7 +120,6 @@ WAITS = {
     "AwaitingAction": "Waiting for the action {step} to end, until {until}{trouble}. A command "
     "sent now is applied after that.",
     "SendingRemedy": "Sending the {step} request.",
-    "AwaitingRemedy": "Waiting for the {step} to take effect, until {until}.",
     "AwaitingBoot": "Waiting for the node to come back with a new boot ID, until {until}{trouble}.",
     "AwaitingDeletion": "Waiting for the node to be deleted, until {until}{trouble}.",
     "AwaitingResolve": "Waiting for {evidence} to resolve, until {until}.",
@@ -238,6 +237,7 @@ EVENTS = {
     "ApprovalReminder": "Reminder: the approval to {step} expires at {until}.",
     "ApprovalExpired": "Nobody approved the {step} in time.",
     "ApprovalTooOld": "The approval expired before the step could act, so it is asked for again.",
+    "ReadingTooOld": "The drain was delayed, so the fault is read again first.",
     "Approved": "{by} approved the {step}{why}.",
     "Denied": "{by} denied the {step}{why}.",
     "JobsGivenTime": "{detail} Jobs are given time to end.",

@@ -15,6 +15,9 @@ def storm():
 
 def test_the_rest_start_with_no_event_once_the_first_wait_in_a_step():
     site = storm()
+    for node in list(site.remediations):
+        site.step(node)
+    site.settle()
     assert all(site.waiting_for(node) for node in site.nodes if node not in site.remediations)
     assert min(site.state.pending.timers) <= site.now + 3
     site.wait(3)

@@ -135,7 +135,9 @@ class Workflow:
             self._cluster.people.answered(answer)
 
         def go_on(_=None):
+            # Temporal soon tries a failed task again. Events have already had their time to gather.
             self._is_losing = False
+            self._clock.after(1, self.catch_up)
             self.wake()
 
         if local:

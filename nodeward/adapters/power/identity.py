@@ -44,19 +44,19 @@ def request_for(node: Node, boot_id: str, expires: float, nodes: Collection[Node
         provider_id=mine.provider_id,
         claim=mine.claim,
         uid=node.uid,
-        machine_id=machine_ids([node, *others]).get(node.name, ""),
+        machine_id=machine_ids([node, *others], [node]).get(node.name, ""),
         twins=twins,
     )
 
 
-def machine_ids(nodes: Collection[Node]) -> dict[str, str]:
+def machine_ids(nodes: Collection[Node], only: Collection[Node] = ()) -> dict[str, str]:
     """Each node's UUID or serial number, unless that is a placeholder, or another node's too."""
     labelled = {node.name: node.labels.get(MACHINE_ID, "") for node in nodes}
     by_label = Counter(map(_key, labelled.values()))
     # A node cannot dispute a label, which is an administrator's word.
     by_anyone = by_label + Counter(_key(node.machine.system_uuid) for node in nodes)
     found = {}
-    for node in nodes:
+    for node in only or nodes:
         label = labelled[node.name]
         claimed, counts = (label, by_label) if label else (node.machine.system_uuid, by_anyone)
         if (label or is_uuid(claimed)) and _is_real(claimed) and counts[_key(claimed)] == 1:

@@ -115,6 +115,8 @@ class DrainInput:
     dead_after: float
     # How long after its grace period an evicted pod counts as hung.
     hung_after: float = 5 * MINUTE
+    # A try that starts later, such as after a crash, must not begin before a new reading.
+    begin_by: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +207,11 @@ class AwaitBootInput:
     sent_at: float
     # What went wrong with the request, if anything did. It may have worked all the same.
     trouble: str
+
+    def reason(self, trouble: str) -> Reason:
+        if self.remedy is Step.REPLACE:
+            return Reason("AwaitingDeletion", until=self.target.deadline, detail=trouble)
+        return Reason("AwaitingBoot", until=self.target.deadline, detail=trouble)
 
 
 @dataclass(frozen=True, slots=True)

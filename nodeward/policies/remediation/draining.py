@@ -58,7 +58,8 @@ def evict(run: Runner) -> None:
     state.needs_cleanup = state.assignment.has_gangs
     target = run.target(timeouts.drain)
     hung_after = min(timeouts.dead_kubelet, timeouts.drain / 2)
-    asked = DrainInput(target, deadlines, state.last_retries, timeouts.dead_kubelet, hung_after)
+    waits = timeouts.dead_kubelet, hung_after
+    asked = DrainInput(target, deadlines, state.last_retries, *waits, rechecks.reading_expires(run))
     run.start(activities.DRAIN, asked, "Evict the pods")
 
 

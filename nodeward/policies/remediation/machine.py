@@ -9,7 +9,7 @@ from nodeward.model.protocol import Command, Complete, ContinueAsNew, Signal
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, SignalEnded, TimerFired
-from nodeward.policies.messages import Assignment
+from nodeward.policies.messages import Assignment, Progress
 from nodeward.policies.notifications import outbox
 from nodeward.policies.remediation import (
     activities,
@@ -207,13 +207,31 @@ class Remediation:
 
     def _report(self, out: Commands) -> None:
         state, progress = self.state, self.state.progress()
-        if progress != state.reported and out.is_free(_REPORT, "Wait for a coordinator"):
+        if progress == state.reported or _may_wait(state, progress):
+            return
+        if out.is_free(_REPORT, "Wait for a coordinator"):
             # It rises across a reset of the workflow too.
             state.reports = max(state.reports + 1, int(out.now * 1000))
             state.reported = replace(progress, number=state.reports)
             state.report_confirmed = False
             confirm = state.phase in (Phase.RELEASING, Phase.CLOSED)
             out.add(Signal(state.reports, state.reported, confirm))
+
+
+def _may_wait(state: RemediationState, progress: Progress) -> bool:
+    """A reading ends within seconds. A report before that would cost as much as a step does."""
+    running = state.pending.activities.get(runner.TASK)
+    readings = [activities.READ_AGAIN.name]
+    readings += [activities.COLLECT.name] * (not state.assignment.collector)
+    if not (running and running.name in readings and state.has_permit):
+        return False
+    last = state.reported or replace(progress, last_command=0, returned_permit=0)
+    return _for_people(last) == _for_people(progress)
+
+
+def _for_people(progress: Progress) -> object:
+    shown = progress.phase, progress.reason, progress.approval
+    return shown, progress.last_command, progress.returned_permit
 
 
 def _course(state: RemediationState) -> object:

@@ -66,8 +66,15 @@ def read_again(run: Runner) -> bool:
         e.fault: Question(e.key, node, e.fault, e.received, exprs.get(e.fault, ""), e.since)
         for e in evidence
     }
-    run.start(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
+    run.read_metrics(activities.READ_AGAIN, list(questions.values()), "Read the fault again")
     return True
+
+
+def reading_expires(run: Runner) -> float:
+    """When a drain that starts now would rest on an old reading, or 0 if it rests on none."""
+    state = run.state
+    is_fresh = state.assignment.has_metrics and run.now < state.read_again_at + _FRESH_FOR
+    return run.now + _FRESH_FOR if is_fresh and not state.committed else 0.0
 
 
 def may_disturb(run: Runner, step: Step) -> bool:

@@ -36,8 +36,8 @@ def reboot(run: Runner) -> None:
     phase = Phase.REPLACING if remedy is Step.REPLACE else Phase.REBOOTING
     if state.rebooting:
         target = run.target(timeout)
-        state.enter(phase, Reason("AwaitingRemedy", step=remedy, until=target.deadline))
         watch = AwaitBootInput(target, remedy, target.deadline - timeout, state.reboot_trouble)
+        state.enter(phase, watch.reason(watch.trouble))
         run.start(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
     elif not run.collect_evidence() and rechecks.may_disturb(run, remedy):
         state.enter(phase, Reason("SendingRemedy", step=remedy))

@@ -79,7 +79,7 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
     new_faults = sorted({evidence.fault for evidence in due} - {*state.answered})
     state.answered += new_faults
     runbook = worst(state.runbooks[evidence.fault] for evidence in due)
-    cuts_look_short = bool(due) and state.second_look and state.step in RETURN_TO_SERVICE
+    interrupts_verification = bool(due) and state.step in RETURN_TO_SERVICE
     if runbook and (state.runbook is None or runbook.rank > state.runbook.rank):
         _upgrade(state, runbook, now)
     elif runbook and rechecks.needs_less(state):
@@ -95,8 +95,8 @@ def _apply_evidence(state: RemediationState, now: float) -> None:
         )
     elif new_faults:
         tickets.update(state, Reason("MoreFaults", faults=new_faults), now)
-    if cuts_look_short:
-        # Verification has not had its say, and the new fault may pass too.
+    if interrupts_verification:
+        # No verification has seen the new fault, so it is read again like a first one.
         state.was_rechecked, state.read_again_at = False, 0.0
     if assignment.alarm and not state.alarm:
         transitions.escalate(state, assignment.alarm, now)

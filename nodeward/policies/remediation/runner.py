@@ -32,6 +32,10 @@ class Runner:
     ) -> None:
         self._out.start(TASK, activity, asked, summary, waited)
 
+    def read_metrics(self, activity: Activity[Input], asked: Input, summary: str) -> None:
+        """With no Prometheus to wait for, the activity can skip the task queue."""
+        self._out.start(TASK, activity, asked, summary, local=not self.state.assignment.has_metrics)
+
     def wait(
         self,
         on: Literal["permit", "approval", "coordinator", "cordon", "time"],
@@ -107,7 +111,9 @@ class Runner:
         )
         if collector:
             state.needs_cleanup, state.reason = True, Reason("AwaitingCollector", until=asked.until)
-        self.start(activities.COLLECT, asked, "Collect the evidence")
+        (self.start if collector else self.read_metrics)(
+            activities.COLLECT, asked, "Collect the evidence"
+        )
         return True
 
     def collected(self, asked: activities.CollectInput, bundle: DiagnosticBundle) -> None:

@@ -95,7 +95,7 @@ class RemediationState:
     # Until the runbook has begun, a reboot by somebody else is verified first.
     begun: bool = False
     second_look: bool = False
-    # Verification has had its say, so no reading or resolved alert stops a ticket any more.
+    # Verification has looked for the fault, so no reading or resolved alert stops a ticket now.
     was_rechecked: bool = False
     # It could not tell, so readings may still spare the jobs of a node that has its ticket.
     was_inconclusive: bool = False

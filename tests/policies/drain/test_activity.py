@@ -31,10 +31,10 @@ class World:
         hold = Hold("incident", [], 0, "boot", Gpus())
         self.inventory.put("n", Node("n", "uid", boot_id="boot", cordoned=True, hold=hold))
 
-    async def drain(self, **rules):
+    async def drain(self, begin_by=0, **rules):
         target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
         deadlines = DrainDeadlines(DrainPlan(**rules), began=100)
-        asked = DrainInput(target, deadlines, [], 300)
+        asked = DrainInput(target, deadlines, [], 300, begin_by=begin_by)
         return await ActivityEnvironment().run(DrainActivities(self, self).drain, asked)
 
     @asynccontextmanager
@@ -140,3 +140,16 @@ async def test_refused_checkpoint_requests_are_not_all_sent_again_and_again():
     for _ in range(2):
         assert len(await activities._ask_for_checkpoints(drain, world.pods, until)) == 100
     assert len(asked) <= 102
+
+
+async def test_a_try_that_starts_after_its_reading_has_expired_evicts_nothing():
+    world = World(FREE)
+    outcome = await world.drain(begin_by=time.time() - 1)
+    assert (outcome.reason.code, world.pods) == ("ReadingTooOld", [FREE])
+    assert (await world.drain(begin_by=time.time() + 60)).result is Result.DONE
+
+
+async def test_a_late_try_finishes_a_drain_that_has_begun():
+    world = World(FREE, replace(HUNG, evicted_at=101))
+    await world.drain(begin_by=time.time() - 1)
+    assert FREE not in world.pods

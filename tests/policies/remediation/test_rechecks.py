@@ -6,7 +6,7 @@ import pytest
 
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
-from nodeward.model.protocol import StartActivity
+from nodeward.model.protocol import Signal, StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
 from nodeward.policies.drain.pods import Pod
@@ -241,3 +241,43 @@ def test_a_verification_is_out_of_date_once_a_fault_that_may_have_failed_it_reso
     flow.end("verify", Result.FAILED)
     flow.assign(due=[other], permit=2)
     assert flow.doing == ["readAgain"]
+
+
+def test_a_drain_that_starts_late_is_told_when_its_reading_is_out_of_date():
+    flow = draining(has_metrics=True)
+    assert flow.given(StartActivity)[-1].input.begin_by == flow.now + 60
+    flow.now += 120
+    flow.end("drain", Result.REFUSED, reason=Reason("ReadingTooOld"))
+    flow.wait(1)
+    flow.assign(permit=2)
+    assert flow.doing == ["readAgain"]
+
+
+def test_a_drain_for_an_event_rests_on_no_reading():
+    assert Workflow(has_metrics=True).given(StartActivity)[-1].input.begin_by == 0
+
+
+def test_a_new_fault_after_a_passed_verification_is_read_again():
+    runbooks = {LOST: RESTART_PLUGIN, NVLINK: HEAL}
+    flow = reads(Workflow(due=LEVEL, runbooks=runbooks), gone=True)
+    flow.assign(due=[])
+    flow.end("verify", Result.FAILED)
+    flow.assign(Verb.REPAIRED, approve=[Step.UNCORDON])
+    flow.end("verify", boot_id="b")
+    flow.wait(100)
+    flow.assign(due=[replace(seen(NVLINK, flow.now), latched=False)], permit=2)
+    assert flow.doing == ["readAgain"]
+
+
+@pytest.mark.parametrize("has_metrics", [False, True])
+def test_only_a_reading_with_no_prometheus_to_wait_for_skips_the_task_queue(has_metrics):
+    flow = draining(has_metrics=has_metrics)
+    flow.end("drain")
+    local = [one.name for one in flow.given(StartActivity) if one.local]
+    assert local == ([] if has_metrics else ["readAgain", "collectEvidence"])
+
+
+def test_the_coordinator_hears_of_each_step_and_not_of_the_readings_between_them():
+    flow = draining()
+    flow.end("drain")
+    assert [one.input.phase for one in flow.given(Signal)] == [Phase.DRAINING, Phase.REBOOTING]
