@@ -41,7 +41,9 @@ class Peers:
         self._places: dict[str, tuple[Kind, Counts]] = {}
         self._kinds: defaultdict[Kind, dict[Counts, set[str]]] = defaultdict(dict)
         for node in nodes:
-            self.put(node.name, node)
+            if place := _place(node):
+                self._places[node.name] = place
+                self._kinds[place[0]].setdefault(place[1], set()).add(node.name)
 
     def put(self, name: str, node: Node | None) -> set[str]:
         """Record a change. Returns the nodes for which `usual` may now answer otherwise."""
@@ -63,8 +65,7 @@ class Peers:
     def usual(self, node: Node) -> dict[str, int]:
         """What its peers have, if the node has one card fewer than nearly all of them."""
         place, gpus = self._places.get(node.name), node.whole_gpus
-        # An even number of cards that offers less is only sliced or shared otherwise.
-        if not place or (gpus.cards and gpus.cards % 2 == 0):
+        if not place or _is_even(gpus):
             return {}
         usual = self._usual(*place, has_seven=_has_seven_cards(gpus))
         return dict(zip(sorted(gpus.resources), usual, strict=False))
@@ -95,6 +96,11 @@ class Peers:
             if agreeing >= max(_FEWEST_PEERS, _MAJORITY * (agreeing + like_it)):
                 return full
         return ()
+
+
+def _is_even(gpus: Gpus) -> bool:
+    """An even number of cards that offers less is only sliced or shared otherwise."""
+    return bool(gpus.cards) and gpus.cards % 2 == 0
 
 
 def _has_seven_cards(gpus: Gpus) -> bool:
@@ -138,6 +144,8 @@ def fewer_than_peers(node: Node, usual: Mapping[str, int]) -> str:
 
 def by_its_peers(node: Node, recorded: Gpus, nodes: Iterable[Node]) -> Gpus:
     """The GPUs that a node should have, if it was first recorded after losing one."""
+    if _is_even(recorded):
+        return recorded
     others = (other for other in nodes if other.name != node.name)
     as_recorded = replace(node, whole_gpus=recorded)
     usual = Peers([as_recorded, *others]).usual(as_recorded)

@@ -88,6 +88,8 @@ class Assignment:
     # The fault types with `scope: gpu`.
     gpu_faults: list[str] = field(default_factory=list)
     checks: CheckOrders = field(default_factory=CheckOrders)
+    # So many nodes have a permit that frequent heartbeats from all would overload Temporal.
+    is_one_of_many: bool = False
 
     @property
     def evidence(self) -> list[Evidence]:

@@ -18,6 +18,7 @@ from nodeward.policies.messages import Assignment, Progress
 # More remediations than this at once make Temporal slower, until their heartbeats time out.
 _MOST_BUSY = 32
 BUSY_FOR = 3.0
+_MANY_PERMITS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +46,13 @@ def take_deliveries(
     if new := [i.node for i in waiting if not (i.running or i.commands)]:
         later = {*new[max(0, _MOST_BUSY - _busy(state, now)) :]}
         waiting = [i for i in waiting if i.node not in later]
+    permits = sum(bool(i.permit) for i in state.incidents.values()) if waiting else 0
     for incident in waiting[:most]:
         state.unsaved.add(incident.node)
         with state.isolating(incident.node, now):
-            deliveries.append(Delivery(_assignment(state, incident, now), not incident.running))
+            assignment = _assignment(state, incident, now)
+            assignment.is_one_of_many = permits > _MANY_PERMITS
+            deliveries.append(Delivery(assignment, not incident.running))
         incident.unsent = False
     return deliveries
 
@@ -56,7 +60,12 @@ def take_deliveries(
 def _busy(state: State, now: float) -> int:
     """How many remediations are going from step to step, and not waiting in one."""
     running = (incident.progress for incident in state.incidents.values() if incident.running)
-    return sum(not progress or abs(now - progress.at) < BUSY_FOR for progress in running)
+    return sum(not progress or _has_just_stepped(progress, now) for progress in running)
+
+
+def _has_just_stepped(progress: Progress, now: float) -> bool:
+    awaits_boot = progress.reason is not None and progress.reason.code == "AwaitingBoot"
+    return abs(now - progress.at) < BUSY_FOR and not awaits_boot
 
 
 def waits_to_start(state: State) -> bool:

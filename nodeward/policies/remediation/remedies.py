@@ -38,7 +38,7 @@ def reboot(run: Runner) -> None:
         target = run.target(timeout)
         watch = AwaitBootInput(target, remedy, target.deadline - timeout, state.reboot_trouble)
         state.enter(phase, watch.reason(watch.trouble))
-        run.start(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
+        run.watch(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
     elif not run.collect_evidence() and rechecks.may_disturb(run, remedy):
         state.enter(phase, Reason("SendingRemedy", step=remedy))
         attempt = state.assignment.attempt

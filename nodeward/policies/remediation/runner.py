@@ -8,7 +8,7 @@ from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
-from nodeward.policies.machine import Activity, Commands, Input
+from nodeward.policies.machine import SHORT_WAIT, Activity, Commands, Input
 from nodeward.policies.notifications.owners import cause_for_owners
 from nodeward.policies.remediation import activities, approvals, transitions
 from nodeward.policies.remediation.activities import Outcome, Result, Target
@@ -35,6 +35,11 @@ class Runner:
     def read_metrics(self, activity: Activity[Input], asked: Input, summary: str) -> None:
         """With no Prometheus to wait for, the activity can skip the task queue."""
         self._out.start(TASK, activity, asked, summary, local=not self.state.assignment.has_metrics)
+
+    def watch(self, activity: Activity[Input], asked: Input, summary: str) -> None:
+        """For an activity that only reads, and so loses only time if its worker dies."""
+        waited = SHORT_WAIT if self.state.assignment.is_one_of_many else 0.0
+        self.start(activity, asked, summary, waited)
 
     def wait(
         self,

@@ -44,7 +44,7 @@ def verify(run: Runner) -> None:
         state.enter(Phase.VERIFYING, Reason("Verifying"))
         # The stable period follows the checks, so that it catches whatever they provoke.
         stable_for = 0.0 if checks.due(state) else assignment.verify.stable_for
-        run.start(activities.VERIFY, _input(run, target, stable_for), "Verify the node")
+        run.watch(activities.VERIFY, _input(run, target, stable_for), "Verify the node")
 
 
 def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
