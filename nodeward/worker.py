@@ -222,6 +222,7 @@ def _worker(
             coordination.remove_stale_holds,
             IdleActivities(adapters.scheduler).find_idle,
             readings.confirm,
+            readings.find_pod_volumes,
             readings.read_again,
             evidence.collect,
             OneGpuActivities(adapters.scheduler, workflows, adapters.metrics).find_pods,

@@ -30,7 +30,7 @@ from nodeward.faults.readings import FRESH_FOR, Readings, metrics_for
 from nodeward.faults.samples import Series, before_last_scrape
 from nodeward.faults.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from nodeward.model.fields import HOUR, MINUTE
-from nodeward.model.incidents import Question
+from nodeward.model.incidents import Disk, Question
 from nodeward.policies.remediation.activities import Outcome, Result
 
 # An Xid from longer ago has had an alert of its own, and reading that far back is costly.
@@ -118,17 +118,13 @@ class ReadingActivities:
 
     @activity.defn(name="confirmFaults")
     async def confirm(self, questions: list[Question]) -> list[str]:
-        """The old alerts whose fault shows in readings taken after `since`, and the pods' disks."""
+        """The old alerts whose fault shows in readings taken after `since`."""
         if not (metrics := self._metrics):
             return []
 
         async def shows(asked: Question) -> bool:
             readings: Readings | HostReadings
             try:
-                if asked.disk:
-                    now = time.time()
-                    mounts = await metrics.host_series(asked.node, MOUNTS, now - HOUR, now, {})
-                    return is_a_pods(asked.disk, mounts)
                 if _is_of_the_host(asked):
                     readings = await self._of_the_host(metrics, asked, asked.since)
                 else:
@@ -141,6 +137,25 @@ class ReadingActivities:
 
         answers = await in_parallel(questions, shows, at_once=4)
         return [asked.key for asked, shown in zip(questions, answers, strict=True) if shown]
+
+    @activity.defn(name="findPodVolumes")
+    async def find_pod_volumes(self, disks: list[Disk]) -> list[str]:
+        """The alerts whose disk has no filesystem of the node's own."""
+        if not (metrics := self._metrics):
+            return []
+
+        async def is_a_volume(disk: Disk) -> bool:
+            now = time.time()
+            try:
+                mounts = await metrics.host_series(disk.node, MOUNTS, now - HOUR, now, {})
+            except ServiceError:
+                # As in `confirm`, only an outage is tried again.
+                await metrics.ping()
+                return False
+            return is_a_pods(disk.name, mounts)
+
+        answers = await in_parallel(disks, is_a_volume, at_once=4)
+        return [disk.key for disk, is_one in zip(disks, answers, strict=True) if is_one]
 
     @activity.defn(name="readAgain")
     async def read_again(self, questions: list[Question]) -> Outcome:

@@ -11,8 +11,8 @@ from nodeward.alert_rules.promql import (
     Rule,
     either,
     keeps_rising,
-    outlasting_a_burst,
     record,
+    wait_for_a_rate,
     with_host,
 )
 from nodeward.faults.host_symptoms import (
@@ -236,7 +236,7 @@ class _Rules:
         reading = symptom.metric + "".join(f" {v}" for v in symptom.where.values() if v.isalpha())
         alert = self.alert(fault, expr, _template(symptom.words, symptom.part), reading=reading)
         if symptom.change is Change.KEEPS_RISING:
-            alert["for"] = f"{outlasting_a_burst(self._thresholds.confirm_for):.0f}s"
+            alert["for"] = f"{wait_for_a_rate(self._thresholds.confirm_for):.0f}s"
         return alert
 
     def _shows(self, symptom: HostSymptom) -> str:

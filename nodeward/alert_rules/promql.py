@@ -32,8 +32,8 @@ def keeps_rising(series: str, per_minute: int, seconds: float) -> str:
     return f"delta({window}) > {per_minute * seconds / 60:.15g} and changes({window}) > 1"
 
 
-def outlasting_a_burst(confirm_for: float) -> float:
-    """Among a few other errors, one burst keeps a rate high until it leaves the window."""
+def wait_for_a_rate(confirm_for: float) -> float:
+    """Longer than the window, since one burst of errors keeps a rate high until it leaves that."""
     return 2 * confirm_for
 
 

@@ -12,8 +12,8 @@ from nodeward.alert_rules.promql import (
     any_name,
     either,
     keeps_rising,
-    outlasting_a_burst,
     record,
+    wait_for_a_rate,
 )
 from nodeward.alert_rules.recordings import (
     DUE_AT,
@@ -147,7 +147,7 @@ def _wait(fault: FaultType, thresholds: Thresholds) -> float:
         # A node that boots shows it for a while.
         return thresholds.exporter_silent_for
     if _has_rate(fault):
-        return outlasting_a_burst(thresholds.confirm_for)
+        return wait_for_a_rate(thresholds.confirm_for)
     # A link's width and its GPU's load are not read at the same instant.
     return thresholds.confirm_for * (2 if fault.name == PCIE_DEGRADED else 1)
 

@@ -35,6 +35,8 @@ async def if_live_now(config: Config, adapters: Adapters) -> str:
     """A dry run of the real coordinator, on what fires now, with every budget unspent."""
     inventory, now = adapters.scheduler.inventory, time.time()
     policies = LivePolicies(config.model_copy(update={"dry_run": True}))
+    if adapters.metrics:
+        inventory.boots.recall(await adapters.metrics.boot_times(), now)
     node_cache = NodeCache(inventory, policies.of(adapters.cluster), Setup(limits=adapters.limits))
     router = Router({adapters.cluster: inventory}, config, policies)
     state, batch = State(adapters.cluster), alerts.Batch()

@@ -45,7 +45,7 @@ class Verb(StrEnum):
     GO_NOW = "go-now"
 
 
-class Unheeded(StrEnum):
+class OnlyReported(StrEnum):
     """Why a piece of evidence is only reported, although the policy may act on its type."""
 
     DISK_UNKNOWN = "disk-unknown"
@@ -81,11 +81,11 @@ class Evidence:
     serial: str = ""
     # The driver or a monitor recommends a reset of the GPU, for a type whose remedy is a reboot.
     reset_is_enough: bool = False
-    unheeded: Unheeded | None = None
+    only_reported: OnlyReported | None = None
 
     @property
     def counts(self) -> bool:
-        return not (self.unconfirmed or self.unheeded)
+        return not (self.unconfirmed or self.only_reported)
 
     def __str__(self) -> str:
         details = [self.gpu, self.xid and f"Xid {self.xid}", self.by and f"from {self.by}"]
@@ -121,8 +121,15 @@ class Question:
     expr: str = ""
     # When the alert began. That is long before `since` if it had to wait for a worker.
     began: float = 0.0
-    # With a disk, it asks instead: do they show that the node has no filesystem of its own there?
-    disk: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Disk:
+    """A disk that has turned read-only, and the alert that says so."""
+
+    key: str
+    node: str
+    name: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -156,7 +156,7 @@ def _part(access: Access, cluster: Cluster, seen: Glance, query: StatusQuery) ->
         part.incomplete = [cluster.name]
         part.warnings.insert(0, cluster.workflows.not_deciding(seen.failure))
     elif seen.age >= _WORTH_SAYING:
-        # A program may take a node that the whole list lacks for one that is in service.
+        # Scripts read the unpaged list, and assume that a node missing from it is in service.
         part.incomplete = [cluster.name] * (seen.age >= _OUT_OF_DATE or not query.is_paged)
         part.warnings.insert(
             0,

@@ -13,8 +13,8 @@ WAITS = {
     "NodeBusy": "{detail}",
     "OnlyReported": "The policy only reports {faults} (enableHealing). Use `nodeward heal` to act "
     "on it.",
-    "FlapsOnlyReported": "A fault keeps coming back. The policy only reports that fault "
-    "(enableHealing), so it only reports this too.",
+    "FlapsOnlyReported": "A fault keeps coming back. nodeward does not act, because the policy "
+    "does not heal that fault (enableHealing).",
     "AskingWhoseDisk": "A disk has turned read-only. Waiting for Prometheus to show whether it "
     "is the node's own, or a pod's volume.",
     "PodsVolumeIsReadOnly": "A pod's volume has turned read-only. The node's own filesystems are "
@@ -94,6 +94,8 @@ WAITS = {
     "DryRunWouldWait": "Dry run: it would wait. {cause}",
     "DryRunWouldStop": "Dry run: it would {steps}, then wait. {cause}",
     "DryRunWouldHeal": "Dry run: it would {steps}.{waits_for_jobs}{approve_above}",
+    "DryRunWouldOnlyVerify": "Dry run: the node has rebooted since the fault, so it would cordon, "
+    "verify and uncordon it.",
     "GroupBreakerWouldTrip": "The breaker for {group} would trip.",
     # Steps
     "AwaitingPermit": "Waiting for a permit to {step}.",

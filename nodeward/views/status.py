@@ -112,10 +112,15 @@ def fleet_budgets(limits: Limits, boards: Iterable[Board], now: float) -> dict[s
     for board in boards:
         fleet.healing += board.usage.cluster.healing
         fleet.heals += board.usage.cluster.heals
+    return _heal_gauges(fleet, now)
+
+
+def _heal_gauges(scope: Scope, now: float) -> dict[str, Gauge]:
+    limits = scope.limits
     gauges: dict[str, tuple[Sized, int | None]] = {
-        "maxHealConcurrency": (fleet.healing, limits.max_heal_concurrency),
-        "maxHealNodesPerHour": (fleet.heals_within(HOUR, now), limits.max_heal_nodes_per_hour),
-        "maxHealNodesPerDay": (fleet.heals_within(DAY, now), limits.max_heal_nodes_per_day),
+        "maxHealConcurrency": (scope.healing, limits.max_heal_concurrency),
+        "maxHealNodesPerHour": (scope.heals_within(HOUR, now), limits.max_heal_nodes_per_hour),
+        "maxHealNodesPerDay": (scope.heals_within(DAY, now), limits.max_heal_nodes_per_day),
     }
     return {
         key: Gauge(used=len(used), limit=limit)
@@ -158,19 +163,13 @@ def _listed(state: State) -> Iterator[Unmatched]:
 
 def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
     pool = state.pools[name]
-    budgets = pool.spec.node_healing_policy
-    gauges: dict[str, tuple[Sized, int]] = {
-        "maxHealConcurrency": (used.healing, budgets.max_heal_concurrency),
-        "maxHealNodesPerHour": (used.heals_within(HOUR, now), budgets.max_heal_nodes_per_hour),
-        "maxHealNodesPerDay": (used.heals_within(DAY, now), budgets.max_heal_nodes_per_day),
-        "maxUnavailable": (used.unavailable, budgets.unavailable_limit(used.size)),
-    }
+    unavailable = Gauge(used=len(used.unavailable), limit=used.limits.unavailable_limit(used.size))
     checks = stopped_checks(pool)
     return PoolView(
         cluster=state.cluster,
         name=name,
         nodes=used.size,
-        budgets={key: Gauge(used=len(use), limit=limit) for key, (use, limit) in gauges.items()},
+        budgets=_heal_gauges(used, now) | {"maxUnavailable": unavailable},
         paused=text(gates.paused(state, name)) or None,
         breaker=text(pool.tripped.reason) if pool.tripped else None,
         dry_run=pool.spec.dry_run,

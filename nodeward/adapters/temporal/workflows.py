@@ -77,9 +77,10 @@ class Workflows:
 
     async def request(self, asked: Request) -> list[Answer]:
         answers: list[Answer] = []
+        must_verify = set(asked.must_verify)
         for start in range(0, len(asked.nodes), _NODES_IN_A_COMMAND):
             nodes = asked.nodes[start : start + _NODES_IN_A_COMMAND]
-            part = replace(asked, nodes=nodes, must_verify=sorted({*asked.must_verify} & {*nodes}))
+            part = replace(asked, nodes=nodes, must_verify=sorted(must_verify.intersection(nodes)))
             try:
                 answers += await self._update(names.COMMAND, part)
             except ServiceError as error:

@@ -1,7 +1,7 @@
 """The activities that the coordinator starts, other than those for tickets, chat and reports."""
 
 from nodeward.model.fields import HOUR, MINUTE
-from nodeward.model.incidents import Question
+from nodeward.model.incidents import Disk, Question
 from nodeward.policies.coordinator.cordons import Cordon, Cordoned
 from nodeward.policies.coordinator.remediations import Delivery
 from nodeward.policies.coordinator.state import GangCheck
@@ -33,6 +33,7 @@ CORDON_BURST = Activity(
 # A regular activity, so that a permit is on record before anyone uses it.
 DELIVER = Activity("deliverAssignments", list[Delivery], list[str], 10, 0, must_finish=True)
 CONFIRM = Activity("confirmFaults", list[Question], list[str], 3 * MINUTE, 0)
+FIND_POD_VOLUMES = Activity("findPodVolumes", list[Disk], list[str], 3 * MINUTE, 0)
 REQUEUE_GANGS = Activity("requeueBrokenGangs", list[GangCheck], list[list[str]], HOUR)
 # It takes each node with its incident.
 FIND_ENDED = Activity("findEndedRemediations", dict[str, str], list[str], 10 * MINUTE)

@@ -4,7 +4,7 @@ from functools import cached_property
 from math import inf
 
 from nodeward.model.audit import Action
-from nodeward.model.incidents import Phase, Unheeded, Verb
+from nodeward.model.incidents import OnlyReported, Phase, Verb
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Runbook, Step
 from nodeward.policies.coordinator import gates
@@ -295,12 +295,12 @@ def _only_reported(found: Assessment) -> Reason:
         return Reason("FiringAfterRelease", faults=faults, by=by, node=node, fault=last.fault)
     if any(evidence.unconfirmed for evidence in found.reported):
         return Reason("SeenInDryRun", faults=faults)
-    unheeded = {evidence.unheeded for evidence in found.reported}
-    if Unheeded.DISK_UNKNOWN in unheeded:
+    only_reported = {evidence.only_reported for evidence in found.reported}
+    if OnlyReported.DISK_UNKNOWN in only_reported:
         return Reason("AskingWhoseDisk")
-    if Unheeded.PODS_VOLUME in unheeded:
+    if OnlyReported.PODS_VOLUME in only_reported:
         return Reason("PodsVolumeIsReadOnly")
-    if unheeded == {Unheeded.FLAPS_OF_REPORTED}:
+    if only_reported == {OnlyReported.FLAPS_OF_REPORTED}:
         return Reason("FlapsOnlyReported")
     return Reason("OnlyReported", faults=faults)
 

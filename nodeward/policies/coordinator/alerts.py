@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from nodeward.faults.catalog import NOT_READY
 from nodeward.model.audit import Action
 from nodeward.model.fields import DAY, MINUTE
-from nodeward.model.incidents import Evidence, Question, Unheeded
+from nodeward.model.incidents import Disk, Evidence, OnlyReported, Question
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.facts import NodeFacts
 from nodeward.policies.coordinator.flapping import count_flap
@@ -22,7 +22,7 @@ _MOST_EVIDENCE_PER_FAULT = 64
 # Alertmanager's peers and retries can deliver "firing" minutes after "resolved".
 _LATE_FIRING = 10 * MINUTE
 _WAIT_FOR_PARTS = 15.0
-_AN_EARLIER_BOOT = "earlier"
+AN_EARLIER_BOOT = "earlier"
 
 
 @dataclass(slots=True)
@@ -88,7 +88,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     if known and (known.dismissed_by or not known.unconfirmed):
         known.last_seen = now
         state.unsaved.add(alert.node)
-        if known.unheeded is Unheeded.DISK_UNKNOWN:
+        if known.only_reported is OnlyReported.DISK_UNKNOWN:
             state.rechecks.setdefault(alert.key, alert)
         if not known.dismissed_by:
             return
@@ -99,7 +99,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     elif not _is_old(state, alert, now):
         evidence = _evidence(alert, now)
         if alert.disk and state.setup.has_metrics:
-            evidence.unheeded, state.rechecks[alert.key] = Unheeded.DISK_UNKNOWN, alert
+            evidence.only_reported, state.rechecks[alert.key] = OnlyReported.DISK_UNKNOWN, alert
         add_evidence(state, alert.node, evidence, now)
     else:
         # Its report was forgotten while the alert was silenced.
@@ -127,9 +127,7 @@ def confirm(state: State, asked: list[str], confirmed: list[str], now: float) ->
     """Fresh readings have answered for old alerts. Those that they confirm are new faults."""
     for key in asked:
         alert = state.rechecks.pop(key, None)
-        if alert and alert.disk:
-            _learn_of_disk(state, alert, is_a_pods=key in confirmed)
-        elif alert and key in confirmed and not _has_successor(state, alert):
+        if alert and key in confirmed and not _has_successor(state, alert):
             with state.isolating(alert.node, now):
                 add_evidence(state, alert.node, _evidence(replace(alert, since=now), now), now)
 
@@ -147,14 +145,16 @@ def _has_successor(state: State, alert: Alert) -> bool:
     )
 
 
-def _learn_of_disk(state: State, alert: Alert, *, is_a_pods: bool) -> None:
-    """With no answer, the disk counts as the node's."""
-    incident = state.incidents.get(alert.node)
-    if incident and (known := incident.evidence.get(alert.key)):
-        known.unheeded, incident.unsent = Unheeded.PODS_VOLUME if is_a_pods else None, True
-        if not incident.launched:
-            incident.faulty_boot = ""
-        state.mark_dirty(alert.node)
+def learn_of_disks(state: State, asked: list[Disk], pod_volumes: list[str]) -> None:
+    """With no answer, a disk counts as the node's."""
+    for disk in asked:
+        incident, was_asked = state.incidents.get(disk.node), state.rechecks.pop(disk.key, None)
+        if was_asked and incident and (known := incident.evidence.get(disk.key)):
+            known.only_reported = OnlyReported.PODS_VOLUME if disk.key in pod_volumes else None
+            incident.unsent = True
+            if not incident.launched:
+                incident.faulty_boot = ""
+            state.mark_dirty(disk.node)
 
 
 def add_evidence(state: State, node: str, evidence: Evidence, now: float) -> Incident:
@@ -180,10 +180,10 @@ def put_evidence(state: State, node: str, evidence: Evidence, now: float) -> Inc
 
 def faulty_boot(incident: Incident, facts: NodeFacts, spec: Spec | None) -> str:
     """The boot that the evidence is about. An Xid's alert outlasts the boot that logged it."""
-    heeded = (e for e in incident.evidence.values() if not e.unheeded)
+    heeded = (e for e in incident.evidence.values() if not e.only_reported)
     evidence = [e for e in heeded if not spec or e.by or spec.condition(e.fault).acts]
     if evidence and all(known.xid and known.since < facts.booted_at for known in evidence):
-        return _AN_EARLIER_BOOT
+        return AN_EARLIER_BOOT
     return facts.boot_id
 
 
@@ -247,7 +247,7 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
                 state.history(alert.node, now + _LATE_FIRING).passed[alert.fault] = now
             # Only its own record of outages tells a flap of Ready from a reboot or a partition.
             is_flap = alert.fault != NOT_READY and alert.fault not in incident.faults
-            is_flap &= not all(known.unheeded for known in gone)
+            is_flap &= not all(known.only_reported for known in gone)
             if is_flap and (flapping := count_flap(state, alert.node, alert.fault, now)):
                 add_evidence(state, alert.node, flapping, now)
 
@@ -288,4 +288,4 @@ def question_about(state: State, alert: Alert) -> Question:
     pool = state.pool_of(alert.node)
     expr = pool.spec.condition(alert.fault).expr if pool else None
     since = old_until(state, alert)
-    return Question(alert.key, alert.node, alert.fault, since, expr or "", disk=alert.disk)
+    return Question(alert.key, alert.node, alert.fault, since, expr or "")

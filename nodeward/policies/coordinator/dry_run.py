@@ -3,6 +3,7 @@
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator import gates
+from nodeward.policies.coordinator.alerts import AN_EARLIER_BOOT
 from nodeward.policies.coordinator.assessment import Assessment
 from nodeward.policies.coordinator.state import State
 from nodeward.policies.coordinator.usage import BudgetUsage
@@ -19,6 +20,8 @@ def plan(state: State, found: Assessment, usage: BudgetUsage, now: float) -> Rea
         )
     if runbook is None:
         return Reason("DryRunWouldStop", gates.lasting(found), steps=[Step.CORDON])
+    if found.incident.faulty_boot == AN_EARLIER_BOOT and not runbook.fatal:
+        return Reason("DryRunWouldOnlyVerify")
     drains = Step.DRAIN in runbook.steps
     if drains:
         if reason := gates.budget_gate(state, found, usage, now)[0]:

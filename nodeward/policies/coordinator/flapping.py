@@ -1,9 +1,11 @@
 """What is too short to be acted on, and keeps coming back, is a fault of its own."""
 
+from itertools import islice
+
 from nodeward.faults.catalog import FLAPPING, MONITOR_BROKEN
 from nodeward.faults.hosts import KERNEL_FAULT
 from nodeward.model.fields import DAY, MINUTE, format_duration
-from nodeward.model.incidents import Evidence, Unheeded
+from nodeward.model.incidents import Evidence, OnlyReported
 from nodeward.policies.coordinator.state import State
 
 _REBOOT = "reboot"
@@ -28,7 +30,7 @@ def count_flap(state: State, node: str, fault: str, now: float) -> Evidence | No
     summary = f"{fault} came and went {rule.times} times within {format_duration(rule.within)}"
     found = Evidence(f"flapping/{fault}", FLAPPING, now, now, now, summary=summary, latched=True)
     # A fault that the policy only reports must not lead to a drain by this way.
-    found.unheeded = None if condition.acts else Unheeded.FLAPS_OF_REPORTED
+    found.only_reported = None if condition.acts else OnlyReported.FLAPS_OF_REPORTED
     return found
 
 
@@ -51,8 +53,9 @@ def _count(state: State, node: str, what: str, within: float, now: float) -> lis
 
 def _was_alone(state: State, node: str, at: float) -> bool:
     others = (
-        any(abs(then - at) <= _OTHERS_WITHIN for then in history.flaps.get(_REBOOT, ()))
+        name
         for name, history in state.histories.items()
         if name != node
+        and any(abs(then - at) <= _OTHERS_WITHIN for then in history.flaps.get(_REBOOT, ()))
     )
-    return sum(others) < _OTHERS
+    return len([*islice(others, _OTHERS)]) < _OTHERS

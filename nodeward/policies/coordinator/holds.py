@@ -30,10 +30,9 @@ def hold_found(state: State, node: str, hold: Hold, now: float, *, was_live: boo
     if incident and incident.hold:
         state.found_holds.pop(node, None)
         return
-    before = state.found_holds.get(node)
-    is_new = not before or before.hold.incident != hold.incident
-    if not before or is_new:
-        before = FoundHold(hold, records_lost=not state.synced, is_stale=False)
+    before, is_new = state.found_holds.get(node), False
+    if not before or before.hold.incident != hold.incident:
+        before, is_new = FoundHold(hold, records_lost=not state.synced, is_stale=False), True
     found = FoundHold(hold, before.records_lost, before.is_stale or not state.nodes[node].cordoned)
     state.found_holds[node] = found
     pool = state.pool_of(node)

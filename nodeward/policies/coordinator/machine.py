@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nodeward.model.fields import MINUTE
+from nodeward.model.incidents import Disk
 from nodeward.model.protocol import AnswerUpdate, Command
 from nodeward.model.rollouts import RolloutRequest
 from nodeward.model.wording import listing
@@ -139,6 +140,8 @@ class Coordinator:
                 remediations.put_back(state, asked)
             case "deliver":
                 remediations.delivered(state, asked, result, now)
+            case "recheck" if ended.activity is activities.FIND_POD_VOLUMES:
+                alerts.learn_of_disks(state, asked, result)
             case "recheck":
                 alerts.confirm(state, [question.key for question in asked], result, now)
             case "gangs":
@@ -225,11 +228,13 @@ class Coordinator:
 
     def _recheck_alerts(self, out: Commands) -> None:
         state = self.state
-        if state.rechecks and out.is_free("recheck"):
-            questions = [
-                alerts.question_about(state, alert)
-                for alert in islice(state.rechecks.values(), _RECHECKS_AT_ONCE)
-            ]
+        if not (state.rechecks and out.is_free("recheck")):
+            return
+        waiting = list(islice(state.rechecks.values(), _RECHECKS_AT_ONCE))
+        if disks := [Disk(alert.key, alert.node, alert.disk) for alert in waiting if alert.disk]:
+            out.start("recheck", activities.FIND_POD_VOLUMES, disks, "Ask whose the disks are")
+        else:
+            questions = [alerts.question_about(state, alert) for alert in waiting]
             summary = "Check old alerts against fresh readings"
             out.start("recheck", activities.CONFIRM, questions, summary)
 

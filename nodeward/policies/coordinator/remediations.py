@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from nodeward.model.audit import Action
-from nodeward.model.incidents import Phase, Repair, Unheeded
+from nodeward.model.incidents import OnlyReported, Phase, Repair
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import check_results, checks, planned
 from nodeward.policies.coordinator.assessment import assess, repeat_offence
@@ -205,7 +205,10 @@ def _assignment(state: State, incident: Incident, now: float) -> Assignment:
         assignment.xids, assignment.heeded = spec.xid_overrides, heeded_by(spec)
         # Its condition stays until the next boot, and must not fail a verification.
         for known in found.reported:
-            if known.unheeded is Unheeded.PODS_VOLUME and known.fault in assignment.heeded.faults:
+            if (
+                known.only_reported is OnlyReported.PODS_VOLUME
+                and known.fault in assignment.heeded.faults
+            ):
                 assignment.heeded.faults.remove(known.fault)
     return assignment
 

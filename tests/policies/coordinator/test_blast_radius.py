@@ -164,6 +164,15 @@ def test_a_dry_run_plans_with_the_budgets_and_leaves_nothing_behind():
     assert world.held == world.permitted == ["n0"]
 
 
+def test_a_dry_run_plans_no_reboot_for_an_xid_of_an_earlier_boot():
+    world = World(dryRun=True)
+    world.inventory.boots.recall({"n0": world.now - 60}, world.now)
+    world.change("n0")
+    world.fire("n0", "n1", xid="79", ago=120)
+    assert world.view("n0").reason == "DryRunWouldOnlyVerify"
+    assert "reboot," in world.waiting_for("n1")
+
+
 def test_a_dry_runs_breaker_shows_opens_no_ticket_and_does_not_outlive_it():
     world = World(dryRun=True, breaker={"maxFaulted": "30%"})
     world.fire(*world.nodes[:5])

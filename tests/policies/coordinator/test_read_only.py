@@ -3,7 +3,7 @@
 import pytest
 
 from nodeward.activities.readings import ReadingActivities
-from nodeward.model.incidents import Question
+from nodeward.model.incidents import Disk
 from tests.alert_rules.test_host_rules import READ_ONLY, VOLUME, mount, of
 from tests.builders import LOST
 from tests.faults.test_host_readings import Store
@@ -69,5 +69,5 @@ SHUT_DOWN = of("node_filesystem_device_error", 1, device="/dev/sdb", mountpoint=
     ],
 )
 async def test_a_disk_is_a_pods_only_if_no_mount_of_the_node_can_be_on_it(disk, mounts, is_a_pods):
-    question = Question("key", "n", READ_ONLY, 0, disk=disk)
-    assert await ReadingActivities(Store(*mounts)).confirm([question]) == ["key"] * is_a_pods
+    found = await ReadingActivities(Store(*mounts)).find_pod_volumes([Disk("key", "n", disk)])
+    assert found == ["key"] * is_a_pods

@@ -238,12 +238,10 @@ class World:
                 return [*asked]
             case "archiveRecords":
                 self.finished |= asked.finished
+            case "findPodVolumes":
+                return [disk.key for disk in asked if disk.name in self.pods_disks]
             case "confirmFaults":
-                return [
-                    one.key
-                    for one in asked
-                    if one.disk in self.pods_disks or one.fault in self.readings_show
-                ]
+                return [one.key for one in asked if one.fault in self.readings_show]
             case "postTicket":
                 self.tickets.append(ticket_event(asked.notice))
                 return Posted(TicketRef("1"))

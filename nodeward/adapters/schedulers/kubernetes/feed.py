@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NoReturn
 
@@ -15,16 +15,26 @@ _PAGE, _BETWEEN_YIELDS = 250, 10
 _WATCH_SECONDS = 60
 
 
-async def pages(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Json]:
-    token = ""
-    while True:
-        asked = {**query, "limit": str(_PAGE), **({"continue": token} if token else {})}
-        page = (await api.call("GET", path, query=asked)).require()
+async def pages(api: Api, path: str, query: Mapping[str, str]) -> AsyncGenerator[Json]:
+    """The server prepares each page while the caller reads the one before."""
+
+    async def fetch(**token: str) -> Json:
+        page = (
+            await api.call("GET", path, query={**query, "limit": str(_PAGE), **token})
+        ).require()
         if "metadata" not in page:
             raise ServiceError(f"Kubernetes sent something that is not a list for {path}")
-        yield page
-        if not (token := page["metadata"].get("continue", "")):
-            return
+        return page
+
+    page = await fetch()
+    while token := page["metadata"].get("continue"):
+        following = asyncio.create_task(fetch(**{"continue": token}))
+        try:
+            yield page
+            page = await following
+        finally:
+            following.cancel()
+    yield page
 
 
 async def items(api: Api, path: str, query: Mapping[str, str]) -> list[Json]:
