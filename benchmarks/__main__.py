@@ -15,6 +15,7 @@ NAMES = (
     "flow",
     "memory",
     "storm",
+    "flood",
     "clusters",
     "rollout",
     "rehearsal",

@@ -5,11 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 
 from temporalio import activity
 
+from nodeward.activities.memo import Memo
 from nodeward.activities.parallel import in_parallel
-from nodeward.activities.steps import StepActivities, WaitReporter
+from nodeward.activities.steps import StepActivities, WaitReporter, on_this_clock
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.errors import ServiceError
 from nodeward.model.reasons import Reason
@@ -31,6 +33,7 @@ _AT_ONCE = 8
 _GATHER_FOR_EACH_POD = 0.001
 # A person must be able to read the list that they approve.
 _MOST_FORCED = 30
+_READING_TOO_OLD = Outcome(Result.REFUSED, reason=Reason("ReadingTooOld"))
 
 
 @dataclass(slots=True)
@@ -38,6 +41,8 @@ class _Drain:
     """One call of the activity, and what it has done so far. It outlasts an outage."""
 
     asked: DrainInput
+    begin_by: float = inf
+    memo: Memo = field(default_factory=Memo)
     evictions: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
     requeues: Attempts = field(default_factory=lambda: Attempts(_GANGS_AGAIN_EVERY, gangs=True))
     checkpoints: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
@@ -48,15 +53,13 @@ class _Drain:
     evicted: dict[str, Pod] = field(default_factory=dict)
     requeued: list[str] = field(default_factory=list)
     disrupted: bool = False
-    # The gates have answered at least once.
-    has_asked: bool = False
     cleared_at: float = field(default_factory=time.monotonic)
 
 
 class DrainActivities(StepActivities):
     @activity.defn(name="drain")
     async def drain(self, asked: DrainInput) -> Outcome:
-        drain = _Drain(asked)
+        drain = _Drain(asked, on_this_clock(asked.begin_by))
         try:
             outcome = await self._persist(asked.target, partial(self._empty, drain))
         finally:
@@ -67,10 +70,13 @@ class DrainActivities(StepActivities):
     @activity.defn(name="forceDrain")
     async def force(self, asked: ForceInput) -> Outcome:
         """Delete exactly these pods, whatever protects them. Each keeps its grace period."""
+        begin_by = on_this_clock(asked.begin_by)
 
         async def attempt(_: WaitReporter) -> Outcome:
             if isinstance(found := await self._may_disturb(asked.target, Step.DRAIN), Outcome):
                 return found
+            if time.monotonic() > begin_by:
+                return _READING_TOO_OLD
             answers = await in_parallel(asked.pods, self._scheduler.delete)
             gone = (pod for pod, refusal in zip(asked.pods, answers, strict=True) if not refusal)
             self._owners.evicted(asked.target, gone)
@@ -87,9 +93,7 @@ class DrainActivities(StepActivities):
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
             self._owners.catch_up(target, watch.pods, deadlines, reporter.memo)
-            is_under_way = drain.has_asked or self._was_begun(asked, watch.pods)
-            if 0 < asked.begin_by < began and not is_under_way:
-                return Outcome(Result.REFUSED, reason=Reason("ReadingTooOld"))
+            drain.memo = reporter.memo
             while True:
                 pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
@@ -234,8 +238,13 @@ class DrainActivities(StepActivities):
         """`emptied`: no job is left to spare, so an alert that resolves now stops nothing."""
         target = replace(drain.asked.target, committed=True) if emptied else drain.asked.target
         found = await self._may_disturb(target, Step.DRAIN)
-        drain.cleared_at, drain.has_asked = time.monotonic(), True
-        return found if isinstance(found, Outcome) else None
+        drain.cleared_at = time.monotonic()
+        if isinstance(found, Outcome):
+            return found
+        if drain.cleared_at > drain.begin_by and not (drain.memo.has_begun or drain.disrupted):
+            return _READING_TOO_OLD
+        drain.memo.has_begun = True
+        return None
 
     def _was_begun(self, asked: DrainInput, pods: Sequence[Pod]) -> bool:
         """Whether an earlier try has left an eviction or a requeue under way."""

@@ -5,10 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import astuple, replace
-from typing import Any
 
 from temporalio import activity
 
+from nodeward.activities.memo import Memo
 from nodeward.errors import ServiceError
 from nodeward.model.fields import MINUTE
 from nodeward.model.owner_notices import Affected, OwnerNotice
@@ -44,7 +44,7 @@ class JobOwners:
         for pod in pods:
             self._add(target, pod, Reason("EvictedByDrain", node=target.node))
 
-    def about_to_evict(self, target: Target, pods: Iterable[Pod], memo: list[Any]) -> None:
+    def about_to_evict(self, target: Target, pods: Iterable[Pod], memo: Memo) -> None:
         """Put the pods in the drain's heartbeats: after a crash, they may be gone without a trace.
 
         That costs a write in Temporal, so it is done only if a message may be due.
@@ -54,12 +54,12 @@ class JobOwners:
         before = {pod.uid: pod for pod in _recalled(memo)}
         due = {pod.uid: pod for pod in pods}
         kept = before | due if target.node in self._tasks.values() else due
-        memo[:] = [[*map(_noted, kept.values())]] if kept else []
+        memo.evicting = [*map(_noted, kept.values())]
         if due.keys() - before.keys():
-            activity.heartbeat(*memo)
+            activity.heartbeat(memo)
 
     def catch_up(
-        self, target: Target, pods: Sequence[Pod], deadlines: DrainDeadlines, memo: list[Any]
+        self, target: Target, pods: Sequence[Pod], deadlines: DrainDeadlines, memo: Memo
     ) -> None:
         """An earlier try of this drain may have died before it told anybody."""
         now, here = time.time(), {pod.uid for pod in pods}
@@ -131,8 +131,8 @@ def _noted(pod: Pod) -> list[str]:
     return [pod.namespace, pod.name, pod.uid, *(astuple(pod.controller) if pod.controller else ())]
 
 
-def _recalled(memo: list[Any]) -> list[Pod]:
+def _recalled(memo: Memo) -> list[Pod]:
     return [
         Pod(namespace, name, uid, controller=Owner(*owner) if owner else None)
-        for namespace, name, uid, *owner in (memo[0] if memo else ())
+        for namespace, name, uid, *owner in memo.evicting
     ]

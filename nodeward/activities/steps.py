@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from math import inf
-from typing import Any
 
 from temporalio import activity
 
 from nodeward import names
 from nodeward.activities.job_owners import JobOwners
+from nodeward.activities.memo import Memo
 from nodeward.activities.metrics_probe import metrics_trouble
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.schedulers.base import Scheduler
@@ -23,6 +23,7 @@ from nodeward.model.runbooks import Step
 from nodeward.model.wording import moment
 from nodeward.policies.coordinator.gates import Clearance, left_alone
 from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
+from nodeward.policies.records import as_type
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
 
 _FIRST_REPORT_AFTER, _REPORT_EVERY = 1.5, 0.5
@@ -34,7 +35,7 @@ REPLACED = Outcome(Result.REFUSED, reason=Reason("NodeGone"))
 
 
 @asynccontextmanager
-async def heartbeating(details: Sequence[object] = ()) -> AsyncIterator[None]:
+async def heartbeating(*details: object) -> AsyncIterator[None]:
     """Heartbeats let Temporal find a dead worker, and let a cancellation reach a live one."""
     every = _heartbeat_timeout() / _BEATS_PER_TIMEOUT
 
@@ -56,6 +57,11 @@ def long_wait_begins() -> float:
     return time.time() + SHORT_WAIT if _heartbeat_timeout() < LONG_WAIT_HEARTBEAT_TIMEOUT else inf
 
 
+def on_this_clock(at: float) -> float:
+    """A time that the workflow gave, on the monotonic clock. Call it as the activity starts."""
+    return time.monotonic() + at - activity.info().started_time.timestamp() if at else inf
+
+
 def _heartbeat_timeout() -> float:
     timeout = activity.info().heartbeat_timeout
     return timeout.total_seconds() if timeout else HEARTBEAT_TIMEOUT
@@ -64,10 +70,9 @@ def _heartbeat_timeout() -> float:
 class WaitReporter:
     """Tells the workflow what a running step waits for. A very short wait is not reported."""
 
-    def __init__(self, memo: Sequence[Any] = ()) -> None:
+    def __init__(self, memo: Memo | None = None) -> None:
         self.reason: Reason | None = None
-        # Each heartbeat carries this, and Temporal gives the last one to the next try.
-        self.memo = [*memo]
+        self.memo = memo or Memo()
 
     def say(self, reason: Reason) -> None:
         self.reason = reason
@@ -105,7 +110,7 @@ class StepActivities:
 
     @asynccontextmanager
     async def _reporting(self, target: Target) -> AsyncIterator[WaitReporter]:
-        reporter = WaitReporter(activity.info().heartbeat_details)
+        reporter = WaitReporter(*(as_type(Memo, one) for one in activity.info().heartbeat_details))
 
         async def report() -> None:
             said, pause = None, _FIRST_REPORT_AFTER

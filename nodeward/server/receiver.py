@@ -40,9 +40,9 @@ _MOST_REMEMBERED = 200_000
 # Read and not yet stored, in all webhooks together. Each takes under 1 KiB.
 _MOST_WAITING = 100_000
 # Temporal refuses signals past 10,000, and ends a workflow whose history reaches 50 MiB.
-_MOST_EVENTS, _MOST_BYTES = 8000, 12 * 2**20
+_MOST_EVENTS, _MOST_BYTES = 8000, 16 * 2**20
 # A resolve can spare a job, so resolves are taken for longer than faults are.
-_MOST_EVENTS_FOR_RESOLVES, _MOST_BYTES_FOR_RESOLVES = 9000, 20 * 2**20
+_MOST_EVENTS_FOR_RESOLVES, _MOST_BYTES_FOR_RESOLVES = 9000, 24 * 2**20
 _MOST_WAITING_FOR_RESOLVES = 150_000
 _MEASURE_EVERY = 2000
 _COST_OF_A_SIGNAL = 10

@@ -74,6 +74,8 @@ WAITS = {
     "FleetAsked": "It has asked for one.",
     "FleetTurn": "It is the turn of {clusters}, which has waited longer.",
     "FleetNotCounted": "{clusters} has not reported its use. nodeward stops waiting at {until}.",
+    "SlotsOfSilentCluster": "{cause} The cluster {cluster} has not reported since {at}, and keeps "
+    "its slots until it does.",
     "FleetUnreachable": "The workflow `fleet` does not answer ({detail}). Check Temporal.",
     "SlotsTaken": ", taken by {nodes}{more}",
     "HasPermit": "It has its permit, and is about to {step}.",

@@ -197,3 +197,23 @@ def test_a_resume_takes_a_clusters_faults_out_of_the_count_before_any_trip():
     fleet.wait(5)
 
     assert len(fleet.permitted) == 5
+
+
+def test_a_fleet_that_counts_again_does_not_take_one_cluster_for_all():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.fire("n0", "n1", "n2", "n3")
+    fleet.state = FleetState()
+    fleet.a.wait(40)
+    fleet.wait(40)
+    assert not fleet.a.state.pools["gpu"].tripped
+    fleet.a.fire("n4")
+    assert fleet.a.state.pools["gpu"].tripped
+
+
+def test_a_wait_for_the_slot_of_a_silent_cluster_says_so():
+    fleet = Fleet(maxHealConcurrency=1)
+    fleet.a.fire("n0")
+    fleet.b.fire("n0")
+    assert "has not reported" not in fleet.b.waiting_for("n0")
+    fleet.b.wait(HOUR)
+    assert "taken by a/n0. The cluster a has not reported since" in fleet.b.waiting_for("n0")

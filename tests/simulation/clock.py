@@ -87,14 +87,15 @@ class Clock(asyncio.AbstractEventLoop):
     def running(self):
         """Meanwhile the activities read this clock, and need no Temporal around them."""
         time = SimpleNamespace(time=lambda: self.elapsed + self.offset, monotonic=self.time)
-        info = SimpleNamespace(heartbeat_timeout=timedelta(hours=1))
+        started = SimpleNamespace(timestamp=time.time)
+        info = SimpleNamespace(heartbeat_timeout=timedelta(hours=1), started_time=started)
         activity = SimpleNamespace(info=lambda: info, is_worker_shutdown=lambda: False)
         new_drain = partial(drain._Drain)
         replacements = [
             *((module, "time", time) for module in _READ_THE_CLOCK),
             *((module, "activity", activity) for module in (actions, shutdown, steps)),
             *((module, "heartbeating", nullcontext) for module in (coordination, jobs)),
-            (drain, "_Drain", lambda asked: new_drain(asked, cleared_at=self.elapsed)),
+            (drain, "_Drain", lambda *given: new_drain(*given, cleared_at=self.elapsed)),
         ]
         outer = asyncio._get_running_loop()
         with ExitStack() as stack:

@@ -12,6 +12,7 @@ from nodeward.policies.records import Schema
 
 # Every cluster reports within this time, so a new state waits no longer for one.
 _HEAR_ALL_WITHIN = MINUTE
+_SILENT_AFTER = 2 * MINUTE
 # A cluster that waits asks every few seconds. One that does not has lost its place in the queue.
 _KEEPS_PLACE_FOR = 10.0
 
@@ -52,19 +53,36 @@ def hear(state: FleetState, report: Report, now: float) -> Grants:
     since = (last and last.waits_since) or now
     state.shares[report.cluster] = Share(report.number, now, report.usage)
     leases, refusal = _lease(state, report, since, now)
-    grants = Grants(leases, refusal, _storm(state, report, now))
+    # Counted against only some of the fleet's nodes, a few faults would look like a storm.
+    storm = None if _not_counted(state, report, now) else _storm(state, report, now)
+    grants = Grants(leases, _naming_the_silent(state, refusal, now), storm)
     waits = refusal and refusal.code in ("NoFreeSlot", "FleetTurn")
     waits_since = (now if leases else since) if waits else 0.0
     state.shares[report.cluster] = Share(report.number, now, report.usage, grants, waits_since)
     return grants
 
 
+def _not_counted(state: FleetState, report: Report, now: float) -> Reason | None:
+    unheard = [name for name in report.rules.clusters if name not in state.shares]
+    if unheard and now < (until := state.began_at + _HEAR_ALL_WITHIN):
+        return Reason("FleetNotCounted", clusters=unheard, until=until)
+    return None
+
+
+def _naming_the_silent(state: FleetState, refusal: Reason | None, now: float) -> Reason | None:
+    if not (refusal and refusal.code in ("NoFreeSlot", "SlotKeptForFaults")):
+        return refusal
+    for name, share in sorted(state.shares.items()):
+        if (share.usage.healing or share.grants.leases) and now > share.heard_at + _SILENT_AFTER:
+            return Reason("SlotsOfSilentCluster", refusal, cluster=name, at=share.heard_at)
+    return refusal
+
+
 def _lease(
     state: FleetState, report: Report, since: float, now: float
 ) -> tuple[list[Lease], Reason | None]:
-    unheard = [name for name in report.rules.clusters if name not in state.shares]
-    if unheard and now < (until := state.began_at + _HEAR_ALL_WITHIN):
-        return [], Reason("FleetNotCounted", clusters=unheard, until=until)
+    if reason := _not_counted(state, report, now):
+        return [], reason
     fleet = Scope("fleet", 0, report.rules.limits)
     for name, share in sorted(state.shares.items()):
         fleet.healing += (f"{name}/{node}" for node in share.usage.healing)

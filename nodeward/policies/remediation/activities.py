@@ -123,6 +123,8 @@ class DrainInput:
 class ForceInput:
     target: Target
     pods: list[Pod]
+    # As `DrainInput.begin_by`.
+    begin_by: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

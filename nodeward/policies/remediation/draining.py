@@ -115,7 +115,8 @@ def force(run: Runner) -> None:
         state.advance()
     elif rechecks.may_disturb(run, Step.FORCE_DRAIN):
         state.enter(Phase.DRAINING, Reason("ForcingDrain"))
-        asked = ForceInput(run.target(state.assignment.timeouts.drain), state.in_the_way)
+        target = run.target(state.assignment.timeouts.drain)
+        asked = ForceInput(target, state.in_the_way, rechecks.reading_expires(run))
         run.start(activities.FORCE_DRAIN, asked, "Delete the pods in the way")
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -16,11 +17,22 @@ from nodeward.model.nodes import Gpus, Hold, Node
 from nodeward.model.reasons import Reason
 from nodeward.policies.drain.jobs import DrainDeadlines
 from nodeward.policies.drain.pods import Pod
-from nodeward.policies.remediation.activities import DrainInput, Result, Target
+from nodeward.policies.remediation.activities import DrainInput, ForceInput, Result, Target
 from nodeward.policies.spec.drains import DrainPlan
 
 FREE, KEPT = Pod("ns", "free", "free"), Pod("ns", "kept", "kept")
 HUNG = Pod("ns", "hung", "hung", terminating=True, grace_ends=1)
+
+
+# Temporal's clock, which is far behind the worker's.
+STARTED = 1000
+MOMENT = timedelta(milliseconds=4)
+
+
+def started(memo=()):
+    place, at = ActivityEnvironment(), datetime.fromtimestamp(STARTED, UTC)
+    place.info = replace(place.info, started_time=at, heartbeat_details=memo)
+    return place
 
 
 class World:
@@ -31,11 +43,11 @@ class World:
         hold = Hold("incident", [], 0, "boot", Gpus())
         self.inventory.put("n", Node("n", "uid", boot_id="boot", cordoned=True, hold=hold))
 
-    async def drain(self, begin_by=0, **rules):
+    async def drain(self, begin_by=0, memo=(), **rules):
         target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
         deadlines = DrainDeadlines(DrainPlan(**rules), began=100)
         asked = DrainInput(target, deadlines, [], 300, begin_by=begin_by)
-        return await ActivityEnvironment().run(DrainActivities(self, self).drain, asked)
+        return await started(memo).run(DrainActivities(self, self).drain, asked)
 
     @asynccontextmanager
     async def watch_pods(self, _):
@@ -144,12 +156,34 @@ async def test_refused_checkpoint_requests_are_not_all_sent_again_and_again():
 
 async def test_a_try_that_starts_after_its_reading_has_expired_evicts_nothing():
     world = World(FREE)
-    outcome = await world.drain(begin_by=time.time() - 1)
+    outcome = await world.drain(begin_by=STARTED - 1)
     assert (outcome.reason.code, world.pods) == ("ReadingTooOld", [FREE])
-    assert (await world.drain(begin_by=time.time() + 60)).result is Result.DONE
+    assert (await world.drain(begin_by=STARTED + 60)).result is Result.DONE
 
 
 async def test_a_late_try_finishes_a_drain_that_has_begun():
     world = World(FREE, replace(HUNG, evicted_at=101))
-    await world.drain(begin_by=time.time() - 1)
+    await world.drain(begin_by=STARTED - 1)
     assert FREE not in world.pods
+
+
+async def test_a_late_try_goes_on_if_the_heartbeats_say_that_the_drain_has_begun():
+    world, beats, place = World(KEPT), [], started()
+    place.on_heartbeat, place.info = beats.append, replace(place.info, heartbeat_timeout=MOMENT)
+    target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
+    asked = DrainInput(target, DrainDeadlines(DrainPlan(), began=100), [], 300)
+    await place.run(DrainActivities(world, world).drain, asked)
+    world = World(FREE)
+    await world.drain(begin_by=STARTED - 1, memo=[asdict(beats[-1])])
+    assert not world.pods
+
+
+async def test_a_forced_drain_that_starts_late_deletes_nothing():
+    world = World(FREE)
+    world.delete = world.evict
+    target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
+    force = DrainActivities(world, world).force
+    outcome = await started().run(force, ForceInput(target, [FREE], STARTED - 1))
+    assert (outcome.reason.code, world.pods) == ("ReadingTooOld", [FREE])
+    await started().run(force, ForceInput(target, [FREE], STARTED + 60))
+    assert not world.pods

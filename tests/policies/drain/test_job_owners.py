@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import pytest
 from aiohttp import web
+from pydantic_core import to_json
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
@@ -19,6 +20,7 @@ from nodeward import names
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.job_owners import JobOwners
 from nodeward.activities.jobs import JobActivities
+from nodeward.activities.memo import Memo
 from nodeward.activities.owner_messages import OwnerActivities
 from nodeward.adapters.inboxes.places import build_inboxes
 from nodeward.adapters.schedulers.extras import Extras
@@ -247,7 +249,7 @@ async def test_only_the_pods_that_were_evicted_are_told_also_those_of_a_try_that
 async def test_a_pod_that_went_with_the_worker_that_evicted_it_still_gets_its_message(hook):
     api, beats, at_death = Kubernetes(ns="ns"), [], []
     first = Draining(api, pod("a"), KEPT, inboxes=hook.inboxes)
-    first.place.on_heartbeat = lambda *details: beats.append(json.dumps(details))
+    first.place.on_heartbeat = lambda *details: beats.append(to_json(details))
 
     async def evict(_):
         at_death.append(beats[-1])
@@ -265,14 +267,14 @@ async def test_a_pod_that_went_with_the_worker_that_evicted_it_still_gets_its_me
 
 
 async def test_heartbeats_carry_a_pod_until_its_notice_is_stored(hook):
-    owners, memo, place = Kubernetes().worker(hook.inboxes), [], ActivityEnvironment()
+    owners, memo, place = Kubernetes().worker(hook.inboxes), Memo(), ActivityEnvironment()
     place.run(owners.about_to_evict, TARGET, [FREE], memo)
     owners.evicted(TARGET, [FREE])
     place.run(owners.about_to_evict, TARGET, [], memo)
-    assert memo == [[["ns", "free", "free"]]]
+    assert memo.evicting == [["ns", "free", "free"]]
     await owners.stored()
     place.run(owners.about_to_evict, TARGET, [], memo)
-    assert not memo
+    assert not memo.evicting
 
 
 async def test_a_checkpoint_request_of_a_try_that_died_is_told():
