@@ -21,6 +21,7 @@ from nodeward.activities.cleanup import Cleanup
 from nodeward.activities.coordination import CoordinationActivities
 from nodeward.activities.decide_cluster import ClusterDecider
 from nodeward.activities.decide_node import NodeDecider
+from nodeward.activities.decoding import prepare_decoding
 from nodeward.activities.drain import DrainActivities
 from nodeward.activities.evidence import EvidenceActivities
 from nodeward.activities.fleet import FleetActivities, FleetDecider
@@ -129,6 +130,7 @@ async def run_worker(
     async with aclosing(owners), _worker(client, shared, adapters, node_cache, workflows, owners):
         upgraded = asyncio.Event()
         beside = (
+            prepare_decoding(),
             Cleanup(adapters.scheduler).run(),
             keep_restoring(adapters.drivers.get(Step.POWER_CYCLE), inventory),
             keep_probing(adapters.metrics, shared.policies, node_cache),

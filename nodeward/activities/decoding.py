@@ -1,5 +1,6 @@
 """Turns a workflow's events, which are JSON, into the types that the state machines take."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,14 @@ _TYPES = {
 }
 # These only ask for a decision, or are the concern of the activity that makes it.
 _EMPTY = (names.FLEET_CHANGED, protocol.CANCELLED, protocol.RECOVER, protocol.RUN_STARTED)
+
+
+async def prepare_decoding() -> None:
+    """Build the schemas in advance, so that the first fault does not wait for them."""
+    of_activities = (kind for one in ACTIVITIES.values() for kind in (one.takes, one.gives))
+    for kind in (*_TYPES.values(), Progress, list[Progress], *of_activities):
+        adapter(kind)
+        await asyncio.sleep(0)
 
 
 def decode_events(events: Iterable[Event]) -> list[Any]:

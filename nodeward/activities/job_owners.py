@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import astuple, replace
 
 from temporalio import activity
@@ -24,8 +25,8 @@ log = logging.getLogger(__name__)
 
 Store = Callable[[OwnerNotice], Awaitable[None]]
 
-# The evictions of one wave make one signal.
-_GATHER_FOR = 0.02
+# A quick drain makes one signal, at its end.
+_GATHER_FOR = 1.0
 _RETRY_AFTER, _STORE_WITHIN = 1.0, 3.0
 # Kubernetes forgets an Event after an hour, and with it that somebody was told.
 _NEWS_FOR = 30 * MINUTE
@@ -39,17 +40,15 @@ class JobOwners:
         self._seen: dict[str, None] = {}
         # Each with its node.
         self._tasks: dict[asyncio.Task[None], str] = {}
+        self._step_ends = asyncio.Event()
 
     def evicted(self, target: Target | GangCheck, pods: Iterable[Pod]) -> None:
         for pod in pods:
             self._add(target, pod, Reason("EvictedByDrain", node=target.node))
 
     def about_to_evict(self, target: Target, pods: Iterable[Pod], memo: Memo) -> None:
-        """Put the pods in the drain's heartbeats: after a crash, they may be gone without a trace.
-
-        That costs a write in Temporal, so it is done only if a message may be due.
-        """
-        if not self._has_inboxes:
+        """Put the pods in the drain's heartbeats: after a crash, they may be gone."""
+        if not self._store:
             return
         before = {pod.uid: pod for pod in _recalled(memo)}
         due = {pod.uid: pod for pod in pods}
@@ -87,6 +86,8 @@ class JobOwners:
     async def stored(self, node: str = "") -> None:
         """A step calls this before it ends, since no retry of it would follow a crash."""
         if tasks := [task for task, its in self._tasks.items() if node in ("", its)]:
+            self._step_ends.set()
+            self._step_ends = asyncio.Event()
             await asyncio.wait(tasks, timeout=_STORE_WITHIN)
 
     async def aclose(self) -> None:
@@ -108,14 +109,15 @@ class JobOwners:
         if len(self._seen) > _MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
         if notice not in self._gathering:
-            task = asyncio.create_task(self._hand_over(self._store, notice))
+            task = asyncio.create_task(self._hand_over(self._store, notice, self._step_ends))
             self._tasks[task] = target.node
             task.add_done_callback(self._tasks.pop)
         affected = Affected(Owner("v1", "Pod", pod.name, pod.uid), pod.controller)
         self._gathering.setdefault(notice, []).append(affected)
 
-    async def _hand_over(self, store: Store, notice: OwnerNotice) -> None:
-        await asyncio.sleep(_GATHER_FOR)
+    async def _hand_over(self, store: Store, notice: OwnerNotice, at_once: asyncio.Event) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(at_once.wait(), _GATHER_FOR)
         notice, has_failed = replace(notice, pods=self._gathering.pop(notice)), False
         while True:
             try:

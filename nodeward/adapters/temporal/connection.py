@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowQueryFailedError, WorkflowQueryRejectedError
-from temporalio.contrib.pydantic import PydanticPayloadConverter, pydantic_data_converter
+from temporalio.contrib.pydantic import (
+    PydanticJSONPlainPayloadConverter,
+    PydanticPayloadConverter,
+    pydantic_data_converter,
+)
 from temporalio.converter import CompositePayloadConverter, PayloadCodec
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
@@ -21,6 +25,7 @@ from nodeward.config.connections import TemporalTls
 from nodeward.config.models import Temporal
 from nodeward.errors import ServiceError
 from nodeward.model.wording import one_line
+from nodeward.policies.records import adapter
 
 # Smaller payloads stay readable in the Temporal UI.
 _COMPRESS_ABOVE = 128 * 1024
@@ -29,12 +34,21 @@ _ZLIB = b"binary/zlib"
 Value = TypeVar("Value")
 
 
+class _Json(PydanticJSONPlainPayloadConverter):
+    """Each workflow gets a converter of its own, and would otherwise build every schema again."""
+
+    def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        return adapter(type_hint or Any).validate_json(payload.data)
+
+
 class _Converter(CompositePayloadConverter):
-    # Each workflow gets a converter of its own, and would otherwise build every schema again.
-    _SHARED = tuple(PydanticPayloadConverter().converters.values())
+    _PARTS = tuple(
+        _Json() if isinstance(one, PydanticJSONPlainPayloadConverter) else one
+        for one in PydanticPayloadConverter().converters.values()
+    )
 
     def __init__(self) -> None:
-        super().__init__(*self._SHARED)
+        super().__init__(*self._PARTS)
 
 
 class _Compression(PayloadCodec):

@@ -246,9 +246,11 @@ async def test_only_the_pods_that_were_evicted_are_told_also_those_of_a_try_that
     assert api.told() == ["Pod/forced", "Pod/free", "Pod/new"]
 
 
-async def test_a_pod_that_went_with_the_worker_that_evicted_it_still_gets_its_message(hook):
+@pytest.mark.parametrize("has_inboxes", [False, True])
+async def test_a_pod_that_went_with_the_worker_that_evicted_it_is_still_told(hook, has_inboxes):
     api, beats, at_death = Kubernetes(ns="ns"), [], []
-    first = Draining(api, pod("a"), KEPT, inboxes=hook.inboxes)
+    inboxes = hook.inboxes if has_inboxes else None
+    first = Draining(api, pod("a"), KEPT, inboxes=inboxes)
     first.place.on_heartbeat = lambda *details: beats.append(to_json(details))
 
     async def evict(_):
@@ -258,12 +260,12 @@ async def test_a_pod_that_went_with_the_worker_that_evicted_it_still_gets_its_me
     # The first worker's notices are never delivered.
     first.evict = evict
     await first.drain()
-    second = Draining(api, KEPT, inboxes=hook.inboxes)
+    second = Draining(api, KEPT, inboxes=inboxes)
     second.place.info = replace(second.place.info, heartbeat_details=json.loads(at_death[0]))
     await second.drain()
     await second.owners.aclose()
     assert api.told() == ["Job/j", "Pod/a"]
-    assert [message["jobs"] for _, message in hook.got] == [["Job/j"]]
+    assert [message["jobs"] for _, message in hook.got] == [["Job/j"]] * has_inboxes
 
 
 async def test_heartbeats_carry_a_pod_until_its_notice_is_stored(hook):
