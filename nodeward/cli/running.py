@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def run_until_signal(job: Coroutine[Any, Any, Result]) -> Result | None:
@@ -60,4 +60,6 @@ def _tune_memory() -> None:
     # By default, glibc keeps a heap for each thread, and a storm's large buffers stay in them.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+        # Above the 256 KiB that asyncio allocates for each read from a socket.
+        mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
+        mallopt(_M_TRIM_THRESHOLD, 2 * 1024 * 1024)

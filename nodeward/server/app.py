@@ -42,11 +42,6 @@ def create_app(
     # This applies to every route that is added from here on.
     app.router.dependencies.append(Depends(enforcer(config, clusters, policies)))
     app.router.dependencies.append(Depends(choose_wording))
-    app.include_router(operator_api())
-    app.include_router(fleet_api(config))
-    app.include_router(report_api())
-    app.include_router(history_api())
-    app.include_router(fleet_page(config))
     receiver = Receiver(clusters, config, policies, metrics)
     refusals = Refusals(metrics, receiver.show_refusal)
 
@@ -63,6 +58,13 @@ def create_app(
     async def alertmanager(request: Request) -> Receipt:
         """Answers 200 only once Temporal holds every alert."""
         return await receiver.receive(Webhook(request.stream()))
+
+    # Routes are tried in order, so these come after the webhook.
+    app.include_router(operator_api())
+    app.include_router(fleet_api(config))
+    app.include_router(report_api())
+    app.include_router(history_api())
+    app.include_router(fleet_page(config))
 
     @app.get("/api/v1/openapi.json", include_in_schema=False)
     async def openapi() -> JSONResponse:
