@@ -9,6 +9,7 @@ NAMES = (
     "drain",
     "blocked",
     "burst",
+    "status",
     "reboots",
     "heal",
     "alerts",

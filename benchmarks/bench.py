@@ -131,6 +131,17 @@ class Bench(Rig):
         status = Path(f"/proc/{self.processes[-1]._popen.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
+    def cpu_seconds(self):
+        """What the engine and its servers have used so far. This needs Linux."""
+        servers = self.lab.kubernetes.processes
+        processes = {"the engine": self.processes[-1], "Temporal": self.temporal.process}
+        processes |= {name: servers[name] for name in ("kube-apiserver", "etcd")}
+        used = {}
+        for name, process in processes.items():
+            user, system = Path(f"/proc/{process._popen.pid}/stat").read_text().split()[13:15]
+            used[name] = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return used
+
     async def webhook(self, body):
         return (await self.post(content=body)).raise_for_status().json()
 

@@ -15,10 +15,12 @@ async def main(folder):
         machines = await bench.add(servers(NODES))
         await bench.serve(OPEN)
         body = webhook([builders.alert(builders.LOST, machine) for machine in machines])
-        began = time.monotonic()
+        began, before = time.monotonic(), bench.cpu_seconds()
         await bench.webhook(body)
         await bench.until(lambda: all(machine.reboots for machine in machines), within=900)
         figure("webhook to the last reboot", time.monotonic() - began, "s", at_most=60)
+        for name, used in bench.cpu_seconds().items():
+            figure(f"CPU of {name}", used - before[name], "s")
         figure("peak memory", bench.peak_memory, "MB")
 
 
