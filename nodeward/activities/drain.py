@@ -109,7 +109,7 @@ class DrainActivities(StepActivities):
                 if isinstance(blockers, Outcome):
                     return blockers
                 situation = self._describe(drain, refusals + blockers)
-                if self._is_dead(asked, began) and all(p.terminating for p in leaving + waited_for):
+                if self._is_stranded(asked, began, leaving + waited_for):
                     return Outcome(Result.STRANDED, situation)
                 if time.time() > target.deadline:
                     stuck = [pod for pod in leaving if not pod.terminating][:_MOST_FORCED]
@@ -263,12 +263,15 @@ class DrainActivities(StepActivities):
             return False
         return is_hung(pod, node, asked.hung_after, time.time())
 
-    def _is_dead(self, asked: DrainInput, began: float) -> bool:
+    def _is_stranded(self, asked: DrainInput, began: float, pods: Sequence[Pod]) -> bool:
         inventory = self._scheduler.inventory
         node = inventory.nodes.get(asked.target.node)
         if inventory.trouble or not node or node.ready:
             return False
-        return time.time() > max(began, node.ready_since) + asked.dead_after
+        # A pod that was evicted late may still be saving its work.
+        saving = (min(pod.grace_ends, pod.evicted_at + asked.dead_after) for pod in pods)
+        until = max([max(began, node.ready_since) + asked.dead_after, *saving])
+        return all(pod.terminating for pod in pods) and time.time() > until
 
     def _describe(self, drain: _Drain, blockers: Sequence[str]) -> str:
         node = self._scheduler.inventory.nodes.get(drain.asked.target.node)

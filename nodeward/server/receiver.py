@@ -250,7 +250,7 @@ class Receiver:
                 self._heartbeats.stored[cluster.name] = heartbeat
 
     async def _send(self, cluster: Cluster, batch: Batch) -> None:
-        batch.refused = dict(self._refused)
+        batch.refused, batch.taken_at = dict(self._refused), time.time()
         with as_service_error():
             async with asyncio.timeout(_STORE_A_BATCH_WITHIN):
                 await self._make_room(cluster, batch)

@@ -32,6 +32,8 @@ class _Fault:
     began: Line
     ended: float = inf
     was_reported: bool = False
+    # An Xid from a machine that is booting may be the new kernel's.
+    may_outlast_boot: bool = False
     # When its resolve was accepted, unless it has fired again since.
     resolved: float = inf
     # The alert that fires for it, when that was first accepted, and the line of its last repeat.
@@ -157,6 +159,7 @@ class _Judge:
         self._counts["faults"] += 1
         if kind != DEAD:
             node.faults[number] = _Fault(kind, self.line, was_reported=kind == LOST)
+            node.faults[number].may_outlast_boot = kind == XID and not node.is_ready
 
     def on_fault_ended(self, node, number):
         if fault := node.faults.get(number):
@@ -289,6 +292,8 @@ class _Judge:
         rules, slots, now = self._rules, self._slots, self.line.now
         self._counts["permits"] += 1
         slots[self.line.node], node.untold = incident, self._at
+        # A cancelled rollout has no fault left, and still finishes the nodes that it has begun.
+        is_heal = _PLANNED.isdisjoint(faults) and (faults or incident not in self._permitted)
         self._permitted.add(incident)
         in_rack = sum(self.nodes[name].rack == node.rack for name in slots)
         has_slot = len(slots) <= min(rules.slots, self._most_slots) and in_rack <= rules.rack_slots
@@ -297,7 +302,7 @@ class _Judge:
         self._require(in_fleet <= self._fleet_limits[0], 2, f"{in_fleet} permits in the fleet")
         is_cut_off = "fleet" in self._down and self._outage < self._at - SETTLE
         self._require(not is_cut_off, 2, "a permit while the fleet cannot be reached")
-        if incident not in self._charged and _PLANNED.isdisjoint(faults):
+        if incident not in self._charged and is_heal:
             self._charged.add(incident)
             # Heals that have left their window stay out of it if the clock goes back.
             self._heals = [*(at for at in self._heals if at > now - DAY), now]
@@ -387,7 +392,7 @@ class _Judge:
             and any(fault.kind in rules.acts_on for rules in policies)
             and max(self.line.now - fault.began.now, self._at - fault.began.elapsed) >= duration
             and fault.resolved > self._at - (SETTLE if fault.kind in (DEAD, LOST) else RACE)
-            and not (ended < self._at - PASSED and is_readable)
+            and (fault.may_outlast_boot or not (ended < self._at - PASSED and is_readable))
         ) or (fault.kind == LOST and fault.ended == inf)
 
     def _check_stops(self, what):

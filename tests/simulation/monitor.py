@@ -79,7 +79,7 @@ class Monitor:
         """The webhook is answered with 200."""
         batches = {}
         for machine, fault, (home, alert) in alerts:
-            batch = batches.setdefault(home, Batch())
+            batch = batches.setdefault(home, Batch(taken_at=self._clock.now))
             if isinstance(alert, Alert):
                 batch.alerts.append(alert)
             else:

@@ -38,6 +38,8 @@ class Batch:
     # By HTTP status: when a receiver last refused a webhook, and why.
     refused: dict[str, tuple[float, str]] = field(default_factory=dict)
     heartbeat: Heartbeat | None = None
+    # When the receiver took it. It may then wait hours for a worker.
+    taken_at: float = 0.0
 
 
 def receive(state: State, batch: Batch, now: float) -> None:
@@ -56,7 +58,7 @@ def receive(state: State, batch: Batch, now: float) -> None:
     for alert in batch.alerts:
         _forget_unmatched(state, alert)
         with state.isolating(alert.node, now):
-            receive_alert(state, alert, now)
+            receive_alert(state, alert, now, batch.taken_at)
     _resolve_unmatched(state, [one.alert for one in batch.unmatched if not one.alert.firing], now)
     for listed in batch.unmatched:
         if listed.alert.firing or not (listed.candidates and listed.alert.xid):
@@ -79,7 +81,7 @@ def _resolve_unmatched(state: State, resolved: list[Alert], now: float) -> None:
                     receive_alert(state, replace(alert, node=incident.node, fault=known.fault), now)
 
 
-def receive_alert(state: State, alert: Alert, now: float) -> None:
+def receive_alert(state: State, alert: Alert, now: float, taken_at: float = 0.0) -> None:
     incident = state.incidents.get(alert.node)
     known = incident.evidence.get(alert.key) if incident else None
     if not alert.firing:
@@ -96,7 +98,7 @@ def receive_alert(state: State, alert: Alert, now: float) -> None:
     if alert.xid and alert.node in state.maintenance:
         # A level that outlasts planned work is acted on then. An event belongs to the work.
         state.history(alert.node, now + REMEMBER_FOR).spent_alerts[alert.key] = now + REMEMBER_FOR
-    elif not _is_old(state, alert, now):
+    elif not _is_old(state, alert, now, taken_at or now):
         evidence = _evidence(alert, now)
         if alert.disk and state.setup.has_metrics:
             evidence.only_reported, state.rechecks[alert.key] = OnlyReported.DISK_UNKNOWN, alert
@@ -252,7 +254,7 @@ def _resolve(state: State, incident: Incident | None, alert: Alert, now: float) 
                 add_evidence(state, alert.node, flapping, now)
 
 
-def _is_old(state: State, alert: Alert, now: float) -> bool:
+def _is_old(state: State, alert: Alert, now: float, taken_at: float) -> bool:
     history = state.histories.get(alert.node)
     if not history:
         return False
@@ -265,7 +267,7 @@ def _is_old(state: State, alert: Alert, now: float) -> bool:
         state.history(alert.node, now + REMEMBER_FOR)
         history.spent_alerts[alert.key] = now + REMEMBER_FOR
         return True
-    return spent_until > now
+    return spent_until > min(taken_at, now)
 
 
 def old_until(state: State, alert: Alert) -> float:

@@ -56,6 +56,16 @@ def test_firing_that_arrives_after_its_resolve_is_ignored():
     assert not world.held
 
 
+@pytest.mark.parametrize(("late_by", "held"), [(60, []), (700, ["n0"])])
+def test_a_late_firing_is_judged_by_when_it_came_and_not_by_when_a_worker_did(late_by, held):
+    world = World()
+    late, taken_at = world.alert("n0"), world.now + late_by
+    world.resolve(late)
+    world.now += 900
+    world.send(late, taken_at=taken_at)
+    assert world.held == held
+
+
 def test_a_start_in_the_future_neither_delays_nor_loops():
     world = World()
     (early,) = world.fire("n0", ago=-DAY)

@@ -187,3 +187,13 @@ async def test_a_forced_drain_that_starts_late_deletes_nothing():
     assert (outcome.reason.code, world.pods) == ("ReadingTooOld", [FREE])
     await started().run(force, ForceInput(target, [FREE], STARTED + 60))
     assert not world.pods
+
+
+@pytest.mark.parametrize(("grace_left", "gives_up"), [(-1, True), (60, False)])
+async def test_a_pod_evicted_late_on_a_node_that_is_not_ready_keeps_its_grace(grace_left, gives_up):
+    now = time.time()
+    world = World(replace(HUNG, evicted_at=now, grace_ends=now + grace_left))
+    world.inventory.put("n", replace(world.inventory.nodes["n"], ready=False))
+    drain = DrainActivities(world, world)
+    asked = DrainInput(Target("n", "uid", "i", "boot", 0, 0), DrainDeadlines(DrainPlan()), [], 300)
+    assert drain._is_stranded(asked, now - 600, world.pods) is gives_up
