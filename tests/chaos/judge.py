@@ -31,6 +31,10 @@ def judge(records):
             (name in records.alerted) + (name in records.rolled) + len(records.given(name, "heal"))
         )
 
+    def most_threads(name):
+        # A fault that still fires after a release is reported in a thread of its own.
+        return max(1, turns(name)) + len(records.given(name, "release"))
+
     def nodes(offends):
         return [m.name for m in machines if offends(records, m, times[m.name])]
 
@@ -53,7 +57,7 @@ def judge(records):
         "blind reboots": nodes(_is_rebooted_blind),
         "early releases": nodes(_is_released_early),
         "duplicate tickets": [n for n, found in keys.items() if len(found) > max(1, turns(n))],
-        "duplicate threads": [m.name for m in machines if threads[m.name] > max(1, turns(m.name))],
+        "duplicate threads": [m.name for m in machines if threads[m.name] > most_threads(m.name)],
         "wrong statuses": [
             *{f"HTTP {poll.code}" for poll in records.polls if poll.code not in (200, 503)},
             *nodes(_is_missing_from_a_status),

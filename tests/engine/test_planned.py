@@ -49,7 +49,10 @@ async def test_a_rollout_has_one_thread_whose_buttons_stop_it(rig, slack):
     card = await card_with(slack, "rollout-pause", f"{first.name}: rebooting")
     assert f"{first.name} will finish" in await press(slack, rig, card.buttons["rollout-pause"])
     await rig.fleet.boot(first)
-    await card_with(slack, "rollout-resume", "1 of 2 done")
+    # Only an admin may resume, and the config lists none.
+    assert [*(await card_with(slack, "rollout-cancel", "1 of 2 done")).buttons] == [
+        "rollout-cancel"
+    ]
     assert not second.cordons
 
     await rig.cli("rollout", "resume", "kernel")

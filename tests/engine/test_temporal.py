@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 import time
 import uuid
 
@@ -205,7 +206,13 @@ async def test_a_temporal_that_is_emptied_under_a_running_engine(rig, small_temp
 
     await until(accepted)
     await rig.waits(late, "the record of how much budget was used is missing")
-    await rig.pause(False)
+
+    async def resumed():
+        # The new coordinator's first decision may be made again, and its pause with it.
+        await rig.pause(False)
+        return late.cordons
+
+    await until(resumed)
     await rig.released(late)
 
 
@@ -244,8 +251,12 @@ async def test_with_no_worker_the_receiver_refuses_before_temporal_overflows(rig
     await rig.fire(alert(LOST, first))
 
     for sent in itertools.count():
-        noise = {"annotations": {"summary": "x" * 60}, "status": "resolved"}
-        batch = [{**alert(LOST, last, gpu=f"{sent}-{n}"), **noise} for n in range(2000)]
+        # Text that does not compress fills the history sooner.
+        batch = [
+            alert(LOST, last, gpu=f"{sent}-{n}")
+            | {"annotations": {"summary": secrets.token_urlsafe(150)}, "status": "resolved"}
+            for n in range(2000)
+        ]
         if (reply := await rig.post(*batch)).status_code != 200:
             break
     assert (reply.status_code, "Is a worker running?" in reply.text) == (503, True)

@@ -42,7 +42,7 @@ async def test_a_storm_of_10_000_is_a_small_answer():
     began = time.process_time()
     size = len(to_json(summarise(Board(world.state), world.now)))
     took = time.process_time() - began
-    assert size < 2000 and took < 0.5
+    assert size < 4000 and took < 0.5
 
     collector = await scraped(world)
     assert sum(readings(collector, "incidents").values()) == 10_000

@@ -32,7 +32,9 @@ def test_only_a_fault_leads_to_a_drain_and_every_node_comes_back(seed):
         node, throw = dice.choice(sorted(fleet.inventory.nodes)), dice.random()
         if throw < 0.55 and fleet.running:
             node, result = dice.choice(sorted(fleet.running)), dice.choice(ENDINGS)
-            faulty |= {node} if result in (Result.FAILED, Result.SLOW) else set()
+            # A new node must pass, so a check that cannot run fails it.
+            is_untested = result is Result.UNKNOWN and node.startswith("new-")
+            faulty |= {node} if result in (Result.FAILED, Result.SLOW) or is_untested else set()
             go_on(fleet, node, result)
         elif throw < 0.65:
             fleet.join(f"new-{step}", tainted=dice.random() < 0.5)
