@@ -92,7 +92,7 @@ async def test_a_resolve_is_taken_behind_more_faults_than_there_is_room_for(monk
 
 @pytest.mark.parametrize(
     ("history", "taken"),
-    [((8001, 0), ["gpu-1"]), ((0, 13 * MIB), ["gpu-1"]), ((9001, 0), []), ((0, 21 * MIB), [])],
+    [((8001, 0), ["gpu-1"]), ((0, 17 * MIB), ["gpu-1"]), ((9001, 0), []), ((0, 25 * MIB), [])],
 )
 async def test_a_history_too_long_for_faults_still_takes_resolves(monkeypatch, history, taken):
     monkeypatch.setattr(receiver, "_MEASURE_EVERY", 1)
