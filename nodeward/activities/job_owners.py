@@ -47,7 +47,7 @@ class JobOwners:
             self._add(target, pod, Reason("EvictedByDrain", node=target.node))
 
     def about_to_evict(self, target: Target, pods: Iterable[Pod], memo: Memo) -> None:
-        """Put the pods in the drain's heartbeats: after a crash, they may be gone."""
+        """List the pods in the heartbeats, so that a retry can still tell their owners."""
         if not self._store:
             return
         before = {pod.uid: pod for pod in _recalled(memo)}

@@ -33,7 +33,7 @@ def keeps_rising(series: str, per_minute: int, seconds: float) -> str:
 
 
 def wait_for_a_rate(confirm_for: float) -> float:
-    """Longer than the window, since one burst of errors keeps a rate high until it leaves that."""
+    """One burst of errors keeps a rate high for a whole window, so the alert waits longer."""
     return 2 * confirm_for
 
 

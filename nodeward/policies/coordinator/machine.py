@@ -232,7 +232,8 @@ class Coordinator:
             return
         waiting = list(islice(state.rechecks.values(), _RECHECKS_AT_ONCE))
         if disks := [Disk(alert.key, alert.node, alert.disk) for alert in waiting if alert.disk]:
-            out.start("recheck", activities.FIND_POD_VOLUMES, disks, "Ask whose the disks are")
+            summary = "Check whether the read-only disks are pod volumes"
+            out.start("recheck", activities.FIND_POD_VOLUMES, disks, summary)
         else:
             questions = [alerts.question_about(state, alert) for alert in waiting]
             summary = "Check old alerts against fresh readings"

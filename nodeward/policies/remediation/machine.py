@@ -219,7 +219,7 @@ class Remediation:
 
 
 def _may_wait(state: RemediationState, progress: Progress) -> bool:
-    """A reading ends within seconds. A report before that would cost as much as a step does."""
+    """Whether this report can wait until the running reading ends, which takes seconds."""
     running = state.pending.activities.get(runner.TASK)
     readings = [activities.READ_AGAIN.name]
     readings += [activities.COLLECT.name] * (not state.assignment.collector)

@@ -71,7 +71,7 @@ def read_again(run: Runner) -> bool:
 
 
 def reading_expires(run: Runner) -> float:
-    """When a drain that starts now would rest on an old reading, or 0 if it rests on none."""
+    """The time by which a drain must begin, or 0 if it does not depend on a reading."""
     state = run.state
     is_fresh = state.assignment.has_metrics and run.now < state.read_again_at + _FRESH_FOR
     return run.now + _FRESH_FOR if is_fresh and not state.committed else 0.0
