@@ -5,13 +5,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import inf
 
 from temporalio import activity
 
-from nodeward.activities.memo import Memo
 from nodeward.activities.parallel import in_parallel
-from nodeward.activities.steps import StepActivities, WaitReporter, on_this_clock
+from nodeward.activities.steps import StepActivities, WaitReporter, on_this_clock, through_outages
 from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.errors import ServiceError
 from nodeward.model.reasons import Reason
@@ -41,8 +39,8 @@ class _Drain:
     """One call of the activity, and what it has done so far. It outlasts an outage."""
 
     asked: DrainInput
-    begin_by: float = inf
-    memo: Memo = field(default_factory=Memo)
+    begin_by: float
+    reporter: WaitReporter
     evictions: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
     requeues: Attempts = field(default_factory=lambda: Attempts(_GANGS_AGAIN_EVERY, gangs=True))
     checkpoints: Attempts = field(default_factory=lambda: Attempts(_AGAIN_EVERY))
@@ -59,12 +57,15 @@ class _Drain:
 class DrainActivities(StepActivities):
     @activity.defn(name="drain")
     async def drain(self, asked: DrainInput) -> Outcome:
-        drain = _Drain(asked, on_this_clock(asked.begin_by))
-        try:
-            outcome = await self._persist(asked.target, partial(self._empty, drain))
-        finally:
-            if drain.following_budgets:
-                drain.following_budgets.cancel()
+        begin_by = on_this_clock(asked.begin_by)
+        async with self._reporting(asked.target) as reporter:
+            reporter.say(Reason("Draining"))
+            drain = _Drain(asked, begin_by, reporter)
+            try:
+                outcome = await through_outages(asked.target, partial(self._empty, drain), reporter)
+            finally:
+                if drain.following_budgets:
+                    drain.following_budgets.cancel()
         return replace(outcome, requeued=drain.requeued, disrupted=drain.disrupted)
 
     @activity.defn(name="forceDrain")
@@ -88,12 +89,11 @@ class DrainActivities(StepActivities):
 
         return await self._persist(asked.target, attempt)
 
-    async def _empty(self, drain: _Drain, reporter: WaitReporter) -> Outcome:
-        asked, began = drain.asked, time.time()
+    async def _empty(self, drain: _Drain) -> Outcome:
+        asked, reporter, began = drain.asked, drain.reporter, time.time()
         target, deadlines = asked.target, asked.deadlines
         async with self._scheduler.watch_pods(target.node) as watch:
             self._owners.catch_up(target, watch.pods, deadlines, reporter.memo)
-            drain.memo = reporter.memo
             while True:
                 pods = target.to_drain(watch.pods, deadlines.rules)
                 drain.disrupted |= self._was_begun(asked, pods)
@@ -105,7 +105,7 @@ class DrainActivities(StepActivities):
                     return refusals
                 if not refusals and all(self._is_hung(asked, pod) for pod in leaving):
                     break
-                blockers = await self._make_leave(drain, leaving, reporter)
+                blockers = await self._make_leave(drain, leaving)
                 if isinstance(blockers, Outcome):
                     return blockers
                 situation = self._describe(drain, refusals + blockers)
@@ -153,19 +153,17 @@ class DrainActivities(StepActivities):
                     self._owners.asked_for_checkpoint(drain.asked.target, pod, until[pod.uid])
         return list(filter(None, map(drain.checkpoints.obstacle, unasked)))
 
-    async def _make_leave(
-        self, drain: _Drain, pods: list[Pod], reporter: WaitReporter
-    ) -> list[str] | Outcome:
+    async def _make_leave(self, drain: _Drain, pods: list[Pod]) -> list[str] | Outcome:
         """Returns what is still in the way."""
         verdicts = [(pod, *judge_pod(pod, drain.asked.deadlines.rules)) for pod in pods]
         going = [pod for pod, verdict, _ in verdicts if verdict is Verdict.EVICT]
         # The gates are asked next, which gives the heartbeat time to reach Temporal.
-        self._owners.about_to_evict(drain.asked.target, going, reporter.memo)
+        self._owners.about_to_evict(drain.asked.target, going, drain.reporter.memo)
         kept = {
             p.job for p, verdict, _ in verdicts if verdict is Verdict.WAIT and not p.terminating
         }
         gangs = list({p.job: p for p in going if p.gang and p.job not in kept}.values())
-        if stop := await self._requeue(drain, gangs, reporter):
+        if stop := await self._requeue(drain, gangs):
             return stop
         wanted = [pod for pod in going if not (pod.gang and drain.requeues.obstacle(pod))]
         due = drain.evictions.due(wanted, drain.budgets, time.monotonic())
@@ -182,9 +180,7 @@ class DrainActivities(StepActivities):
         waited_for = [why for _, _, why in sorted(verdicts, key=lambda v: v[0].terminating)]
         return [blocker for blocker in refused + waited_for if blocker]
 
-    async def _requeue(
-        self, drain: _Drain, pods: list[Pod], reporter: WaitReporter
-    ) -> Outcome | None:
+    async def _requeue(self, drain: _Drain, pods: list[Pod]) -> Outcome | None:
         """Give each of these pods' gangs back to its scheduler, where that can take it."""
         if not ((gangs := self._extras.gangs) and gangs.can_requeue):
             return None
@@ -195,7 +191,7 @@ class DrainActivities(StepActivities):
             how, text = await gangs.requeue(
                 pod,
                 drain.asked.target.incident,
-                lambda said: reporter.say(Reason("Requeueing", detail=said)),
+                lambda said: drain.reporter.say(Reason("Requeueing", detail=said)),
             )
             if how is Requeue.LAST_RETRY and pod.job not in drain.asked.last_retries:
                 warning = f"{text}, so it may not restart after an eviction."
@@ -241,9 +237,10 @@ class DrainActivities(StepActivities):
         drain.cleared_at = time.monotonic()
         if isinstance(found, Outcome):
             return found
-        if drain.cleared_at > drain.begin_by and not (drain.memo.has_begun or drain.disrupted):
+        memo = drain.reporter.memo
+        if drain.cleared_at > drain.begin_by and not (memo.has_begun or drain.disrupted):
             return _READING_TOO_OLD
-        drain.memo.has_begun = True
+        memo.has_begun = True
         return None
 
     def _was_begun(self, asked: DrainInput, pods: Sequence[Pod]) -> bool:
@@ -268,8 +265,8 @@ class DrainActivities(StepActivities):
         node = inventory.nodes.get(asked.target.node)
         if inventory.trouble or not node or node.ready:
             return False
-        # A pod that was evicted late may still be saving its work.
-        saving = (min(pod.grace_ends, pod.evicted_at + asked.dead_after) for pod in pods)
+        # A pod that was evicted, requeued or deleted late may still be saving its work.
+        saving = (min(pod.grace_ends, pod.terminating_since + asked.dead_after) for pod in pods)
         until = max([max(began, node.ready_since) + asked.dead_after, *saving])
         return all(pod.terminating for pod in pods) and time.time() > until
 

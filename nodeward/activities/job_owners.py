@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from temporalio import activity
 
@@ -33,14 +33,19 @@ _NEWS_FOR = 30 * MINUTE
 _MOST_REMEMBERED = 20_000
 
 
+@dataclass(frozen=True, slots=True)
+class _Handover:
+    node: str
+    # Set when the node's step ends, so that the notice gathers no more pods.
+    at_once: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class JobOwners:
     def __init__(self, store: Store | None = None, *, has_inboxes: bool = False) -> None:
         self._store, self._has_inboxes = store, has_inboxes
         self._gathering: dict[OwnerNotice, list[Affected]] = {}
         self._seen: dict[str, None] = {}
-        # Each with its node.
-        self._tasks: dict[asyncio.Task[None], str] = {}
-        self._step_ends = asyncio.Event()
+        self._tasks: dict[asyncio.Task[None], _Handover] = {}
 
     def evicted(self, target: Target | GangCheck, pods: Iterable[Pod]) -> None:
         for pod in pods:
@@ -52,7 +57,8 @@ class JobOwners:
             return
         before = {pod.uid: pod for pod in _recalled(memo)}
         due = {pod.uid: pod for pod in pods}
-        kept = before | due if target.node in self._tasks.values() else due
+        is_unstored = any(one.node == target.node for one in self._tasks.values())
+        kept = before | due if is_unstored else due
         memo.evicting = [*map(_noted, kept.values())]
         if due.keys() - before.keys():
             activity.heartbeat(memo)
@@ -85,9 +91,9 @@ class JobOwners:
 
     async def stored(self, node: str = "") -> None:
         """A step calls this before it ends, since no retry of it would follow a crash."""
-        if tasks := [task for task, its in self._tasks.items() if node in ("", its)]:
-            self._step_ends.set()
-            self._step_ends = asyncio.Event()
+        if tasks := [task for task, one in self._tasks.items() if node in ("", one.node)]:
+            for task in tasks:
+                self._tasks[task].at_once.set()
             await asyncio.wait(tasks, timeout=_STORE_WITHIN)
 
     async def aclose(self) -> None:
@@ -109,8 +115,9 @@ class JobOwners:
         if len(self._seen) > _MOST_REMEMBERED:
             del self._seen[next(iter(self._seen))]
         if notice not in self._gathering:
-            task = asyncio.create_task(self._hand_over(self._store, notice, self._step_ends))
-            self._tasks[task] = target.node
+            handover = _Handover(target.node)
+            task = asyncio.create_task(self._hand_over(self._store, notice, handover.at_once))
+            self._tasks[task] = handover
             task.add_done_callback(self._tasks.pop)
         affected = Affected(Owner("v1", "Pod", pod.name, pod.uid), pod.controller)
         self._gathering.setdefault(notice, []).append(affected)

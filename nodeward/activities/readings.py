@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -38,6 +38,7 @@ _XIDS_OF_THE_LAST = HOUR
 # How long before its alert arrived a sample may have been taken.
 _ALERTS_LAG = 10 * MINUTE
 
+_Asked = TypeVar("_Asked", Question, Disk)
 _Read = TypeVar("_Read", Readings, HostReadings)
 
 
@@ -124,19 +125,13 @@ class ReadingActivities:
 
         async def shows(asked: Question) -> bool:
             readings: Readings | HostReadings
-            try:
-                if _is_of_the_host(asked):
-                    readings = await self._of_the_host(metrics, asked, asked.since)
-                else:
-                    readings = await self._read(metrics, asked.node, [asked.fault], asked.since)
-            except ServiceError:
-                # An outage is tried again. A query that fails for one node must not block the rest.
-                await metrics.ping()
-                return False
+            if _is_of_the_host(asked):
+                readings = await self._of_the_host(metrics, asked, asked.since)
+            else:
+                readings = await self._read(metrics, asked.node, [asked.fault], asked.since)
             return bool(readings.shows(asked.fault))
 
-        answers = await in_parallel(questions, shows, at_once=4)
-        return [asked.key for asked, shown in zip(questions, answers, strict=True) if shown]
+        return await _keys_where(shows, questions, metrics)
 
     @activity.defn(name="findPodVolumes")
     async def find_pod_volumes(self, disks: list[Disk]) -> list[str]:
@@ -146,16 +141,10 @@ class ReadingActivities:
 
         async def is_a_volume(disk: Disk) -> bool:
             now = time.time()
-            try:
-                mounts = await metrics.host_series(disk.node, MOUNTS, now - HOUR, now, {})
-            except ServiceError:
-                # As in `confirm`, only an outage is tried again.
-                await metrics.ping()
-                return False
+            mounts = await metrics.host_series(disk.node, MOUNTS, now - HOUR, now, {})
             return is_a_pods(disk.name, mounts)
 
-        answers = await in_parallel(disks, is_a_volume, at_once=4)
-        return [disk.key for disk, is_one in zip(disks, answers, strict=True) if is_one]
+        return await _keys_where(is_a_volume, disks, metrics)
 
     @activity.defn(name="readAgain")
     async def read_again(self, questions: list[Question]) -> Outcome:
@@ -194,6 +183,21 @@ class ReadingActivities:
     async def _of_the_host(self, metrics: Metrics, asked: Question, since: float) -> HostReadings:
         raised, exprs = {asked.fault: asked.since}, {asked.fault: asked.expr}
         return await self._read_host(metrics, asked.node, raised, since, exprs)
+
+
+async def _keys_where(
+    holds: Callable[[_Asked], Awaitable[bool]], questions: list[_Asked], metrics: Metrics
+) -> list[str]:
+    async def ask(one: _Asked) -> bool:
+        try:
+            return await holds(one)
+        except ServiceError:
+            # An outage is tried again. A query that fails for one node must not block the rest.
+            await metrics.ping()
+            return False
+
+    answers = await in_parallel(questions, ask, at_once=4)
+    return [one.key for one, answer in zip(questions, answers, strict=True) if answer]
 
 
 def _latest(readings: _Read, fault: str) -> list[_Read]:

@@ -48,6 +48,8 @@ from nodeward.policies.remediation.activities import (
 )
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
+# Hundreds of nodes that ask about their requests would keep the API server busy.
+_PAUSE_AMONG_MANY = 60.0
 # In this time a kubelet tries a failed pull again, and a machine that goes down says so.
 _MAY_FAIL_FOR = 30.0
 # A NotReady node that does not answer for this long can only be reached by its power.
@@ -93,6 +95,7 @@ class RebootActivities(StepActivities):
 
     async def _reboot(self, asked: RebootInput, unsent: Unsent, reporter: WaitReporter) -> Outcome:
         target = asked.target
+        reporter.say(reporter.reason or Reason("SendingRemedy", step=asked.remedy))
         while True:
             node = await self._erase(target, unsent)
             if node is None or node.uid != target.uid:
@@ -110,7 +113,7 @@ class RebootActivities(StepActivities):
             if not earlier and _lacks_kubelet(self._drivers[asked.remedy], node):
                 silent = NodeSilentError("no reboot pod can run while the kubelet does not report")
                 return _not_sent(asked, node, silent)
-            if sent := await finish_despite_shutdown(self._commit(asked, node, unsent, reporter)):
+            if sent := await finish_despite_shutdown(self._commit(asked, node, unsent)):
                 return sent
 
     async def _erase(self, target: Target, unsent: Unsent) -> Node | None:
@@ -121,17 +124,13 @@ class RebootActivities(StepActivities):
                 return node
             await self._scheduler.record_reboot(node, unsent[node.reboot_intent])
 
-    async def _commit(
-        self, asked: RebootInput, node: Node, unsent: Unsent, reporter: WaitReporter
-    ) -> Outcome | None:
+    async def _commit(self, asked: RebootInput, node: Node, unsent: Unsent) -> Outcome | None:
         target = asked.target
         intent = RebootIntent(target.incident, asked.attempt, asked.rung, node.boot_id, time.time())
         unsent[intent] = node.reboot_intent
         # This write fails if the node has changed at all since it was checked.
         if not await self._scheduler.record_reboot(node, intent):
             return None
-        if not reporter.reason:
-            reporter.say(Reason("SendingRemedy", step=asked.remedy))
         del unsent[intent]
         try:
             return await self._send(asked, node, intent)
@@ -207,7 +206,10 @@ class RebootActivities(StepActivities):
 
     async def _await_boot(self, asked: AwaitBootInput, reporter: WaitReporter) -> Outcome:
         target, trouble = asked.target, asked.trouble
-        pause, failing_since = _FIRST_PAUSE, inf
+        reporter.at_start = asked.reason(trouble)
+        pause, longest_pause, failing_since = _FIRST_PAUSE, _LONGEST_PAUSE, inf
+        if asked.is_one_of_many:
+            pause = longest_pause = _PAUSE_AMONG_MANY
         ask_at = time.time() + pause
         with self._scheduler.inventory.changes(target.node) as changes:
             node = self._scheduler.inventory.nodes.get(target.node)
@@ -222,7 +224,7 @@ class RebootActivities(StepActivities):
                     is_final = failing and not isinstance(failure, NotSentYetError)
                     if is_final or now >= min(target.deadline, failing_since + _MAY_FAIL_FOR):
                         return await self._no_boot(asked, trouble, has_failed=bool(failure))
-                    pause = min(1.5 * pause, _LONGEST_PAUSE)
+                    pause = min(1.5 * pause, longest_pause)
                     ask_at = min(now + pause, failing_since + _MAY_FAIL_FOR)
                 reporter.say(asked.reason(trouble))
                 with suppress(TimeoutError):

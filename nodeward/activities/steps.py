@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from math import inf
 
 from temporalio import activity
@@ -72,10 +73,31 @@ class WaitReporter:
 
     def __init__(self, memo: Memo | None = None) -> None:
         self.reason: Reason | None = None
+        # What the workflow shows when it starts the step.
+        self.at_start: Reason | None = None
         self.memo = memo or Memo()
 
     def say(self, reason: Reason) -> None:
         self.reason = reason
+
+
+async def through_outages(
+    target: Target,
+    attempt: Callable[[], Awaitable[Outcome]],
+    reporter: WaitReporter,
+    longest_pause: float = _RETRY_AFTER,
+) -> Outcome:
+    """Run `attempt`, and run it again through any outage until the step's deadline."""
+    pause = _RETRY_AFTER
+    while True:
+        try:
+            return await attempt()
+        except ServiceError as error:
+            if time.time() + pause > target.deadline:
+                return Outcome(Result.UNKNOWN, str(error))
+            reporter.say(Reason("ServiceDown", detail=str(error)))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, longest_pause)
 
 
 class StepActivities:
@@ -95,35 +117,31 @@ class StepActivities:
         attempt: Callable[[WaitReporter], Awaitable[Outcome]],
         longest_pause: float = _RETRY_AFTER,
     ) -> Outcome:
-        """Run `attempt`, and run it again through any outage until the step's deadline."""
-        pause = _RETRY_AFTER
         async with self._reporting(target) as reporter:
-            while True:
-                try:
-                    return await attempt(reporter)
-                except ServiceError as error:
-                    if time.time() + pause > target.deadline:
-                        return Outcome(Result.UNKNOWN, str(error))
-                    reporter.say(Reason("ServiceDown", detail=str(error)))
-                    await asyncio.sleep(pause)
-                    pause = min(2 * pause, longest_pause)
+            return await through_outages(
+                target, partial(attempt, reporter), reporter, longest_pause
+            )
 
     @asynccontextmanager
     async def _reporting(self, target: Target) -> AsyncIterator[WaitReporter]:
-        reporter = WaitReporter(*(as_type(Memo, one) for one in activity.info().heartbeat_details))
+        info = activity.info()
+        reporter = WaitReporter(*(as_type(Memo, one) for one in info.heartbeat_details))
 
         async def report() -> None:
-            said, pause = None, _FIRST_REPORT_AFTER
+            await asyncio.sleep(_FIRST_REPORT_AFTER)
+            # An earlier try may have said something else.
+            said = reporter.at_start if info.attempt == 1 else None
             while True:
-                await asyncio.sleep(pause)
                 pause = _REPORT_EVERY
                 if (reason := reporter.reason) and reason != said:
+                    waits = StepWaits(target.plan, reason, info.activity_type)
                     with suppress(ServiceError):
                         await self._workflows.signal_remediation(
-                            target.node, names.STEP_WAITS, StepWaits(target.plan, reason)
+                            target.node, names.STEP_WAITS, waits
                         )
                         # Each report adds events to two histories, so they are spaced out.
                         said, pause = reason, 4 * _REPORT_EVERY
+                await asyncio.sleep(pause)
 
         reporting = asyncio.create_task(report())
         try:

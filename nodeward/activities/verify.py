@@ -10,7 +10,7 @@ from math import inf
 from temporalio import activity
 
 from nodeward.activities.readings import read, read_host, with_links_at
-from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter
+from nodeward.activities.steps import REPLACED, StepActivities, WaitReporter, long_wait_begins
 from nodeward.adapters.metrics.base import Metrics
 from nodeward.adapters.power.base import Rebooter
 from nodeward.adapters.power.power_cuts import require_power
@@ -44,6 +44,33 @@ _PLUGIN_FORGETS = (
 )
 
 
+class _StablePeriod:
+    """It is timed on the monotonic clock, so that a jump in the time of day cannot shorten it."""
+
+    def __init__(self, length: float) -> None:
+        self._length, self._ends_at, self._boot_id = length, inf, ""
+        # Its end as a time of day, for people.
+        self.until = 0.0
+
+    def begin_or_continue(self, boot_id: str) -> None:
+        if self._ends_at == inf or boot_id != self._boot_id:
+            self._ends_at, self._boot_id = time.monotonic() + self._length, boot_id
+            self.until = time.time() + self._length
+
+    def end(self) -> None:
+        self._ends_at = inf
+
+    def is_running(self, at: float) -> bool:
+        return at < self._ends_at < inf
+
+    def has_passed(self, at: float) -> bool:
+        return at >= self._ends_at or not self._length
+
+    @property
+    def left(self) -> float:
+        return self._ends_at - time.monotonic()
+
+
 class VerifyActivities(StepActivities):
     def __init__(
         self,
@@ -69,7 +96,9 @@ class VerifyActivities(StepActivities):
         return await self._persist(asked.target, lambda _: self._uncordon(asked))
 
     async def _await_prometheus(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
-        while True:
+        """PATIENT: the wait has grown long, and is to be started again."""
+        until = long_wait_begins()
+        while time.time() < until:
             try:
                 await self._readings(asked)
             except ServiceError as error:
@@ -79,12 +108,13 @@ class VerifyActivities(StepActivities):
                 await asyncio.sleep(_ASK_AGAIN_AFTER)
             else:
                 return Outcome(Result.DONE)
+        return Outcome(Result.PATIENT)
 
     async def _verify(self, asked: VerifyInput, reporter: WaitReporter) -> Outcome:
         target, inventory = asked.target, self._scheduler.inventory
         every = min(15.0, max(0.25, asked.stable_for / 4))
-        # It is timed on the monotonic clock, so that a jump in the time of day cannot shorten it.
-        stable_at, boot_id, waiting = inf, "", Reason("Verifying")
+        stable = _StablePeriod(asked.stable_for)
+        reporter.say(Reason("Verifying"))
         if (
             asked.plugin_restarted
             and not self._metrics
@@ -104,30 +134,26 @@ class VerifyActivities(StepActivities):
                     return Outcome(Result.REFUSED, reason=_awaits_prometheus(error))
                 failed = self._check(asked, node, readings, host)
                 # That may cost a call, so it is asked only as a stable period begins and ends.
-                if not failed and not read_at < stable_at < inf:
+                if not (failed or stable.is_running(read_at)):
                     failed = await self._scheduler.inspect(target.node)
-                if failed or not node or node.boot_id != boot_id:
-                    stable_at, boot_id = inf, node.boot_id if node else ""
                 # A stable period that began in time may run to its end.
                 if failed and now > target.deadline:
                     return Outcome(
                         Result.UNKNOWN if failed.unknown else Result.FAILED, failed.reason
                     )
+                left = target.deadline - time.time()
                 if failed:
+                    stable.end()
                     reporter.say(
                         Reason("NotHealthyYet", until=target.deadline, detail=failed.reason)
                     )
-                    left = target.deadline - time.time()
-                else:
-                    if stable_at == inf:
-                        stable_at = time.monotonic() + asked.stable_for
-                        until = time.time() + asked.stable_for
-                        waiting = Reason("AwaitingStablePeriod", until=until)
-                    if node and (read_at >= stable_at or not asked.stable_for) and changes.empty():
+                elif node:
+                    stable.begin_or_continue(node.boot_id)
+                    if stable.has_passed(read_at) and changes.empty():
                         said = checked(asked, node, readings, host)
-                        return Outcome(Result.DONE, said, boot_id=boot_id)
-                    reporter.say(waiting)
-                    left = stable_at - time.monotonic()
+                        return Outcome(Result.DONE, said, boot_id=node.boot_id)
+                    reporter.say(Reason("AwaitingStablePeriod", until=stable.until))
+                    left = stable.left
                 try:
                     wait = min(every, max(0.01, left))
                     node = await asyncio.wait_for(changes.get(), wait)

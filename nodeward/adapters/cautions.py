@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from nodeward.adapters.power.addresses import is_named
-from nodeward.adapters.power.identity import MACHINE_ID, machine_ids
+from nodeward.adapters.power.identity import MACHINE_ID, MachineIds
 from nodeward.config.kubeconfig import contexts_of
 from nodeward.config.models import Cluster, Config
 from nodeward.faults.amd import counts_amd, is_uncounted_amd
@@ -84,8 +84,8 @@ def _unconfirmed_bmcs(cluster: Cluster, nodes: Collection[Node]) -> list[str]:
     section = cluster.power_cycle
     if not (section and (bmc := section.redfish or section.ipmi)) or bmc.address:
         return []
-    known = machine_ids(nodes)
-    lacking = [node for node in nodes if node.machine.bmc and node.name not in known]
+    ids = MachineIds(nodes)
+    lacking = [node for node in nodes if node.machine.bmc and not ids.of(node)]
     names = sorted(node.name for node in lacking if not is_named(bmc, node.name, node.machine.bmc))
     message = (
         f"These nodes of {cluster.name} get no power cycle, because they have no UUID of their own "

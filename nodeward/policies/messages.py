@@ -88,7 +88,7 @@ class Assignment:
     # The fault types with `scope: gpu`.
     gpu_faults: list[str] = field(default_factory=list)
     checks: CheckOrders = field(default_factory=CheckOrders)
-    # So many nodes have a permit that frequent heartbeats from all would overload Temporal.
+    # So many nodes have a permit that their usual heartbeats and reports would overload Temporal.
     is_one_of_many: bool = False
 
     @property
@@ -137,6 +137,8 @@ class Progress:
     number: int = field(default=0, compare=False)
     # As `RemediationState.needs_cordon`.
     needs_cordon: bool = False
+    # As `RemediationState.step_waits`. This alone is no cause for a signal.
+    step_waits: bool = field(default=False, compare=False, kw_only=True)
     checked: list[CheckResult] = field(default_factory=list)
     # What was read of the faulty GPUs, for their history.
     bundle: DiagnosticBundle | None = field(default=None, compare=False)

@@ -14,6 +14,7 @@ from nodeward.activities.jobs import JobActivities
 from nodeward.activities.tickets import TicketActivities
 from nodeward.model.fields import HOUR
 from nodeward.model.protocol import StartActivity
+from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import ISOLATE
 from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import Job
@@ -71,6 +72,14 @@ def test_a_ticket_that_stays_open_is_watched_with_few_heartbeats():
     unchanged = TicketChange(watch.input.known)
     flow.tell(ActivityEnded(watch.id, ACTIVITIES[watch.name], watch.input, unchanged))
     assert timeouts(flow, "watchTicket") == [8, 240]
+
+
+def test_a_wait_for_prometheus_gets_few_heartbeats_only_once_it_is_long():
+    flow = Workflow().reach("verify")
+    flow.end("verify", Result.REFUSED, reason=Reason("VerificationAwaitsPrometheus", detail=""))
+    flow.end("verify", Result.PATIENT)
+    assert timeouts(flow, "verify") == [8, 8, 240]
+    assert flow.given(StartActivity)[-1].input.prometheus == "await"
 
 
 @pytest.mark.parametrize("what", ["jobs", "ticket"])

@@ -6,7 +6,9 @@ from collections import Counter
 from contextlib import suppress
 from math import inf
 from random import Random
+from unittest.mock import patch
 
+from nodeward.policies.coordinator import remediations
 from nodeward.policies.coordinator.alerts import Batch
 from nodeward.policies.matching.alerts import Alert
 from tests.simulation.clock import Clock
@@ -56,6 +58,8 @@ class World:
         has_fleet = len(self._names) > 1 and random.random() < 0.6
         self.fleet = Fleet(self, self._names) if has_fleet else None
         self._is_calm, self._faults, self.monitor = False, 0, None
+        # No world has so many nodes, so some lower the count at which remediations report less.
+        self._many_permits = 0 if seed % 3 == 0 else remediations._MANY_PERMITS
 
     def happens(self, chance, counted_as=""):
         if self._is_calm or self.random.random() >= chance:
@@ -66,9 +70,10 @@ class World:
 
     def run(self):
         disabled = logging.root.manager.disable
+        many = patch.object(remediations, "_MANY_PERMITS", self._many_permits)
         logging.disable()
         try:
-            with self.clock.running(), suppress(StuckError):
+            with self.clock.running(), many, suppress(StuckError):
                 for name in self._names:
                     self.clusters[name] = Cluster(self, name)
                 self.monitor = Monitor(self)

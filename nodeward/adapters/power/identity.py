@@ -29,12 +29,12 @@ def request_for(node: Node, boot_id: str, expires: float, nodes: Collection[Node
     mine, others = node.machine, [other for other in nodes if other.name != node.name]
     twins: dict[str, str] = {}
     for other in others:
-        claims = {
-            "address": mine.address and mine.address in (other.machine.address, *other.addresses),
-            "bmc": mine.bmc and mine.bmc.lower() == other.machine.bmc.lower(),
-            "provider_id": mine.provider_id and mine.provider_id == other.machine.provider_id,
-        }
-        twins |= {field: other.name for field, is_shared in claims.items() if is_shared}
+        if mine.address and mine.address in (other.machine.address, *other.addresses):
+            twins["address"] = other.name
+        if mine.bmc and mine.bmc.lower() == other.machine.bmc.lower():
+            twins["bmc"] = other.name
+        if mine.provider_id and mine.provider_id == other.machine.provider_id:
+            twins["provider_id"] = other.name
     return RebootRequest(
         node.name,
         boot_id,
@@ -44,24 +44,23 @@ def request_for(node: Node, boot_id: str, expires: float, nodes: Collection[Node
         provider_id=mine.provider_id,
         claim=mine.claim,
         uid=node.uid,
-        machine_id=machine_ids([node, *others], [node]).get(node.name, ""),
+        machine_id=MachineIds([node, *others]).of(node),
         twins=twins,
     )
 
 
-def machine_ids(nodes: Collection[Node], only: Collection[Node] = ()) -> dict[str, str]:
-    """Each node's UUID or serial number, unless that is a placeholder, or another node's too."""
-    labelled = {node.name: node.labels.get(MACHINE_ID, "") for node in nodes}
-    by_label = Counter(map(_key, labelled.values()))
-    # A node cannot dispute a label, which is an administrator's word.
-    by_anyone = by_label + Counter(_key(node.machine.system_uuid) for node in nodes)
-    found = {}
-    for node in only or nodes:
-        label = labelled[node.name]
-        claimed, counts = (label, by_label) if label else (node.machine.system_uuid, by_anyone)
-        if (label or is_uuid(claimed)) and _is_real(claimed) and counts[_key(claimed)] == 1:
-            found[node.name] = claimed
-    return found
+class MachineIds:
+    def __init__(self, nodes: Collection[Node]) -> None:
+        self._by_label = Counter(_key(node.labels.get(MACHINE_ID, "")) for node in nodes)
+        self._by_node = Counter(_key(node.machine.system_uuid) for node in nodes)
+
+    def of(self, node: Node) -> str:
+        """Its UUID or serial number, unless that is a placeholder, or another node's too."""
+        label, uuid = node.labels.get(MACHINE_ID, ""), node.machine.system_uuid
+        claimed = label or (uuid if is_uuid(uuid) else "")
+        # A node cannot dispute a label, which is an administrator's word.
+        claims = self._by_label[_key(claimed)] + (0 if label else self._by_node[_key(claimed)])
+        return claimed if _is_real(claimed) and claims == 1 else ""
 
 
 def confirm(request: RebootRequest, host: str, reported: Iterable[object], *, named: bool) -> None:

@@ -64,8 +64,7 @@ def _busy(state: State, now: float) -> int:
 
 
 def _has_just_stepped(progress: Progress, now: float) -> bool:
-    awaits_boot = progress.reason is not None and progress.reason.code == "AwaitingBoot"
-    return abs(now - progress.at) < BUSY_FOR and not awaits_boot
+    return abs(now - progress.at) < BUSY_FOR and not progress.step_waits
 
 
 def waits_to_start(state: State) -> bool:

@@ -61,6 +61,10 @@ class Pod:
         return not (self.belongs_to_node or self.finished)
 
     @property
+    def terminating_since(self) -> float:
+        return self.grace_ends - self.grace
+
+    @property
     def holds_gpus(self) -> bool:
         return self.must_leave and bool(self.gpus or self.claims_devices)
 

@@ -209,6 +209,8 @@ class AwaitBootInput:
     sent_at: float
     # What went wrong with the request, if anything did. It may have worked all the same.
     trouble: str
+    # As in `Assignment`.
+    is_one_of_many: bool = False
 
     def reason(self, trouble: str) -> Reason:
         if self.remedy is Step.REPLACE:
@@ -273,6 +275,7 @@ class StepWaits:
 
     plan: int
     reason: Reason
+    activity: str = ""
 
 
 DRAIN = Activity("drain", DrainInput, Outcome)

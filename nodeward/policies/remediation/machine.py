@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import inf
 
 from nodeward.model.incidents import Phase
-from nodeward.model.protocol import Command, Complete, ContinueAsNew, Signal
+from nodeward.model.protocol import Command, Complete, ContinueAsNew
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import RETURN_TO_SERVICE, Step
 from nodeward.policies.machine import ActivityEnded, Commands, RunStarted, SignalEnded, TimerFired
-from nodeward.policies.messages import Assignment, Progress
+from nodeward.policies.messages import Assignment
 from nodeward.policies.notifications import outbox
 from nodeward.policies.remediation import (
     activities,
@@ -17,6 +17,7 @@ from nodeward.policies.remediation import (
     forms,
     planned,
     rechecks,
+    reporting,
     runner,
     silences,
     steps,
@@ -37,7 +38,6 @@ Event = (
     | SignalEnded
 )
 
-_REPORT = "report"
 # No runbook changes its step this often without waiting for something.
 _MOST_TRANSITIONS = 100
 
@@ -91,8 +91,8 @@ class Remediation:
         match event:
             case Assignment():
                 self._assigned(event)
-            case activities.StepWaits(plan, reason) if plan == state.plan:
-                state.reason = reason if out.running(runner.TASK) else state.reason
+            case activities.StepWaits():
+                self._step_waits(event, out)
             case forms.FormSent():
                 forms.pass_on(state.assignment, event, out)
             case RunStarted():
@@ -100,14 +100,16 @@ class Remediation:
                 state.reported = None
             case TimerFired():
                 out.timer_fired(event)
-            case SignalEnded(number, delivered) if number == state.reports:
-                state.report_confirmed = delivered
-                if not delivered:
-                    # Somebody ended the coordinator. A worker starts another within seconds.
-                    state.reported = None
-                    out.delay(_REPORT, 2.0)
+            case SignalEnded():
+                reporting.report_ended(state, event, out)
             case ActivityEnded():
                 self._activity_ended(out.activity_ended(event), event, out)
+
+    def _step_waits(self, waits: activities.StepWaits, out: Commands) -> None:
+        state, running = self.state, out.running(runner.TASK)
+        # The signal may come after its activity has ended.
+        if running and waits.plan == state.plan and waits.activity in (running.name, ""):
+            state.reason, state.step_waits = waits.reason, True
 
     def _assigned(self, new: Assignment) -> None:
         state = self.state
@@ -189,7 +191,7 @@ class Remediation:
         """Keep the coordinator, the tracker and Alertmanager up to date, and end when all are."""
         state = self.state
         planned.track(state)
-        self._report(out)
+        reporting.report(state, out)
         state.outbox.post_next(out)
         tickets.keep_watching(state, out)
         silences.keep_silent(state, out)
@@ -204,34 +206,6 @@ class Remediation:
             if not (state.outbox.waiting or state.silenced):
                 return [*out.finish(), Complete(state.notes[-1].reason)]
         return out.finish()
-
-    def _report(self, out: Commands) -> None:
-        state, progress = self.state, self.state.progress()
-        if progress == state.reported or _may_wait(state, progress):
-            return
-        if out.is_free(_REPORT, "Wait for a coordinator"):
-            # It rises across a reset of the workflow too.
-            state.reports = max(state.reports + 1, int(out.now * 1000))
-            state.reported = replace(progress, number=state.reports)
-            state.report_confirmed = False
-            confirm = state.phase in (Phase.RELEASING, Phase.CLOSED)
-            out.add(Signal(state.reports, state.reported, confirm))
-
-
-def _may_wait(state: RemediationState, progress: Progress) -> bool:
-    """Whether this report can wait until the running reading ends, which takes seconds."""
-    running = state.pending.activities.get(runner.TASK)
-    readings = [activities.READ_AGAIN.name]
-    readings += [activities.COLLECT.name] * (not state.assignment.collector)
-    if not (running and running.name in readings and state.has_permit):
-        return False
-    last = state.reported or replace(progress, last_command=0, returned_permit=0)
-    return _for_people(last) == _for_people(progress)
-
-
-def _for_people(progress: Progress) -> object:
-    shown = progress.phase, progress.reason, progress.approval
-    return shown, progress.last_command, progress.returned_permit
 
 
 def _course(state: RemediationState) -> object:

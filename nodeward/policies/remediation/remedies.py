@@ -36,9 +36,11 @@ def reboot(run: Runner) -> None:
     phase = Phase.REPLACING if remedy is Step.REPLACE else Phase.REBOOTING
     if state.rebooting:
         target = run.target(timeout)
-        watch = AwaitBootInput(target, remedy, target.deadline - timeout, state.reboot_trouble)
+        sent_at, among_many = target.deadline - timeout, state.assignment.is_one_of_many
+        watch = AwaitBootInput(target, remedy, sent_at, state.reboot_trouble, among_many)
         state.enter(phase, watch.reason(watch.trouble))
         run.watch(activities.AWAIT_BOOT, watch, "Wait for a new boot ID")
+        state.step_waits = True
     elif not run.collect_evidence() and rechecks.may_disturb(run, remedy):
         state.enter(phase, Reason("SendingRemedy", step=remedy))
         attempt = state.assignment.attempt

@@ -30,10 +30,12 @@ class Runner:
     def start(
         self, activity: Activity[Input], asked: Input, summary: str, waited: float = 0.0
     ) -> None:
+        self.state.step_waits = False
         self._out.start(TASK, activity, asked, summary, waited)
 
     def read_metrics(self, activity: Activity[Input], asked: Input, summary: str) -> None:
         """With no Prometheus to wait for, the activity can skip the task queue."""
+        self.state.step_waits = False
         self._out.start(TASK, activity, asked, summary, local=not self.state.assignment.has_metrics)
 
     def watch(self, activity: Activity[Input], asked: Input, summary: str) -> None:

@@ -65,6 +65,8 @@ class RemediationState:
     phase: Phase = Phase.QUEUED
     reason: Reason | None = field(default_factory=lambda: Reason("RemediationStarting"))
     wait: Wait | None = None
+    # The step's activity is known to be waiting for something.
+    step_waits: bool = False
     # Rises whenever `steps` is replaced, which tells a step under way to stop.
     plan: int = 0
     deadline: float | None = None
@@ -383,6 +385,7 @@ class RemediationState:
             work_outcome=self.work_outcome,
             done=dict(self.done),
             needs_cordon=self.needs_cordon,
+            step_waits=self.step_waits,
             checked=list(self.checks.results.values()),
             bundle=self.bundles[0].about({e.gpu for e in self.evidence}) if self.bundles else None,
         )

@@ -54,8 +54,10 @@ def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
         state.return_permit()
         state.deadline = None
         state.enter(Phase.VERIFYING, outcome.reason)
-        waiting = replace(asked, prometheus="await")
-        run.start(activities.VERIFY, waiting, "Wait for Prometheus", waited=SHORT_WAIT)
+        run.watch(activities.VERIFY, replace(asked, prometheus="await"), "Wait for Prometheus")
+        return
+    if outcome.result is Result.PATIENT:
+        run.start(activities.VERIFY, asked, "Wait for Prometheus", waited=SHORT_WAIT)
         return
     if asked.prometheus:
         if asked.prometheus == "ask":

@@ -7,7 +7,7 @@ import pytest
 
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.power.base import NotSentError
-from nodeward.adapters.power.identity import MACHINE_ID, confirm, machine_ids, request_for
+from nodeward.adapters.power.identity import MACHINE_ID, confirm, request_for
 from nodeward.adapters.schedulers.kubernetes.objects import BMC, read_node
 from nodeward.config.models import Cluster, Kubernetes
 
@@ -77,7 +77,7 @@ def test_a_bmc_that_gives_no_id_passes_only_under_the_nodes_name(reported):
     ],
 )
 def test_a_placeholder_is_no_id(uuid):
-    assert machine_ids([node("a", uuid)]) == {}
+    assert request_for(node("a", uuid), "boot", 0, []).machine_id == ""
 
 
 @pytest.mark.parametrize("copied", [SYSTEM_UUID, SWAPPED, REVERSED])
@@ -89,7 +89,7 @@ def test_a_node_cannot_use_its_neighbours_uuid(copied, label):
 
 
 def test_a_node_cannot_pass_a_serial_number_off_as_its_uuid():
-    assert machine_ids([node("liar", SERIAL)]) == {}
+    assert request_for(node("liar", SERIAL), "boot", 0, []).machine_id == ""
 
 
 def test_the_caution_names_the_nodes_that_cannot_be_confirmed_and_can_be_cleared():

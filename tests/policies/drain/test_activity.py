@@ -5,6 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from math import inf
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from temporalio.testing import ActivityEnvironment
 
 from nodeward.activities import drain as drain_module
 from nodeward.activities.drain import DrainActivities
+from nodeward.activities.steps import WaitReporter
 from nodeward.adapters.schedulers.inventory import Inventory
 from nodeward.model.nodes import Gpus, Hold, Node
 from nodeward.model.reasons import Reason
@@ -147,7 +149,7 @@ async def test_refused_checkpoint_requests_are_not_all_sent_again_and_again():
     activities._extras = SimpleNamespace(gangs=SimpleNamespace(ask_checkpoint=refuse))
     deadlines = SimpleNamespace(wants_checkpoint=lambda _: True, request="r")
     target = Target("n", "uid", "incident", "boot", time.time() + 2, 0)
-    drain = drain_module._Drain(DrainInput(target, deadlines, [], 300))
+    drain = drain_module._Drain(DrainInput(target, deadlines, [], 300), inf, WaitReporter())
     until = {pod.uid: 0 for pod in world.pods}
     for _ in range(2):
         assert len(await activities._ask_for_checkpoints(drain, world.pods, until)) == 100
@@ -189,10 +191,14 @@ async def test_a_forced_drain_that_starts_late_deletes_nothing():
     assert not world.pods
 
 
-@pytest.mark.parametrize(("grace_left", "gives_up"), [(-1, True), (60, False)])
-async def test_a_pod_evicted_late_on_a_node_that_is_not_ready_keeps_its_grace(grace_left, gives_up):
+@pytest.mark.parametrize(
+    ("deleted_ago", "grace", "gives_up"), [(61, 60, True), (0, 60, False), (301, 3600, True)]
+)
+async def test_a_pod_deleted_late_on_a_node_that_is_not_ready_keeps_its_grace(
+    deleted_ago, grace, gives_up
+):
     now = time.time()
-    world = World(replace(HUNG, evicted_at=now, grace_ends=now + grace_left))
+    world = World(replace(HUNG, grace=grace, grace_ends=now - deleted_ago + grace))
     world.inventory.put("n", replace(world.inventory.nodes["n"], ready=False))
     drain = DrainActivities(world, world)
     asked = DrainInput(Target("n", "uid", "i", "boot", 0, 0), DrainDeadlines(DrainPlan()), [], 300)
