@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from nodeward.model.actions import ActionIntent
 from nodeward.model.cards import Card
@@ -11,6 +15,8 @@ from nodeward.model.planned import Kind
 GPU = "nvidia.com/gpu"
 # A kubelet registers with this taint, and the node's release removes it.
 UNTESTED = "nodeward.dev/untested"
+
+_Counts = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +30,19 @@ class Gpus:
     offered: dict[str, int] = field(default_factory=dict, compare=False)
     # The device plugin has marked some of them unhealthy.
     some_unhealthy: bool = field(default=False, compare=False)
+
+
+def shared(gpus: Gpus) -> Gpus:
+    """One object for all nodes with these GPUs, since a storm holds three for each node."""
+    counts = (tuple(one.items()) for one in (gpus.resources, gpus.rdma, gpus.offered))
+    return _gpus_with(*counts, gpus.cards, gpus.some_unhealthy)
+
+
+@lru_cache(maxsize=256)
+def _gpus_with(
+    resources: _Counts, rdma: _Counts, offered: _Counts, cards: int, some_unhealthy: bool
+) -> Gpus:
+    return Gpus(dict(resources), cards, dict(rdma), dict(offered), some_unhealthy)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +62,7 @@ class Hold:
     faults: list[str]
     since: float
     boot_id: str
-    gpus: Gpus
+    gpus: Annotated[Gpus, AfterValidator(shared)]
     # Somebody else's cordon was there first, so it stays when the hold ends.
     foreign_cordon: bool = False
     # Annotations that the hold has set for others to read, each with the value it had before.

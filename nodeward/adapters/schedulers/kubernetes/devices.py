@@ -29,12 +29,17 @@ _RESHAPING_TAKES = 15 * MINUTE
 
 def counts(resources: Mapping[str, str], patterns: Sequence[str]) -> dict[str, int]:
     wanted = tuple(patterns)
-    # Through float, so that a huge exponent fails at once and is not written out in digits.
     return {
-        name: int(float(parse_quantity(count)))  # type: ignore[no-untyped-call]
+        name: _amount(count)
         for name, count in resources.items()
         if "/" in name and _matches(name, wanted)
     }
+
+
+@lru_cache(maxsize=1000)
+def _amount(quantity: str) -> int:
+    # Through float, so that a huge exponent fails at once and is not written out in digits.
+    return int(float(parse_quantity(quantity)))  # type: ignore[no-untyped-call]
 
 
 @lru_cache(maxsize=1000)

@@ -33,6 +33,7 @@ from nodeward.model.nodes import (
     NodeCondition,
     RebootIntent,
     StandDown,
+    shared,
 )
 from nodeward.model.wording import one_line
 
@@ -173,7 +174,7 @@ def _devices(raw: Json, settings: Kubernetes, before: Node | None, dra: int) -> 
     return {
         "usable_gpus": usable,
         "usable_rdma": rdma[0],
-        "whole_gpus": check_gpus(whole),
+        "whole_gpus": shared(check_gpus(whole)),
         "shape": shape,
     }
 
