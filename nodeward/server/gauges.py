@@ -29,6 +29,8 @@ _GAUGES = {
     "incident_idle_seconds": ("The longest time since an incident's last step.", ("pool", "phase")),
     "budget_used": ("How much of a budget is in use.", ("pool", "budget")),
     "budget_limit": ("What a budget allows.", ("pool", "budget")),
+    "fleet_budget_used": ("How much of one of the fleet's budgets this cluster uses.", ("budget",)),
+    "fleet_budget_limit": ("What one of the fleet's budgets allows.", ("budget",)),
     "breaker_tripped": ("Whether the breaker stops the pool, or a rack of it.", ("pool",)),
     "paused": ("Whether the pool is paused.", ("pool",)),
     "maintenance_nodes": ("Nodes that are in maintenance, or taken out.", ()),
@@ -102,6 +104,9 @@ def _samples(summary: Summary | None) -> Iterator[tuple[str, Sequence[str], floa
         yield "incident_idle_seconds", (tally.pool, tally.phase), round(tally.idle_for)
     for labels, count in summary.faults.items():
         yield "faults", labels, count
+    for budget, gauge in summary.fleet_budgets.items():
+        yield "fleet_budget_used", (budget,), gauge.used
+        yield "fleet_budget_limit", (budget,), gauge.limit
     for pool in summary.pools:
         tripped = pool.breaker or summary.tripped_groups[pool.name]
         yield "breaker_tripped", (pool.name,), bool(tripped)

@@ -112,10 +112,10 @@ def fleet_budgets(limits: Limits, boards: Iterable[Board], now: float) -> dict[s
     for board in boards:
         fleet.healing += board.usage.cluster.healing
         fleet.heals += board.usage.cluster.heals
-    return _heal_gauges(fleet, now)
+    return heal_gauges(fleet, now)
 
 
-def _heal_gauges(scope: Scope, now: float) -> dict[str, Gauge]:
+def heal_gauges(scope: Scope, now: float) -> dict[str, Gauge]:
     limits = scope.limits
     gauges: dict[str, tuple[Sized, int | None]] = {
         "maxHealConcurrency": (scope.healing, limits.max_heal_concurrency),
@@ -169,7 +169,7 @@ def _pool(state: State, name: str, used: Scope, now: float) -> PoolView:
         cluster=state.cluster,
         name=name,
         nodes=used.size,
-        budgets=_heal_gauges(used, now) | {"maxUnavailable": unavailable},
+        budgets=heal_gauges(used, now) | {"maxUnavailable": unavailable},
         paused=text(gates.paused(state, name)) or None,
         breaker=text(pool.tripped.reason) if pool.tripped else None,
         dry_run=pool.spec.dry_run,

@@ -7,9 +7,9 @@ from nodeward.faults.catalog import CATALOGUE
 from nodeward.model.incidents import Phase
 from nodeward.views.blindness import blindness
 from nodeward.views.board import Board
-from nodeward.views.models import PoolView, RolloutSummary
+from nodeward.views.models import Gauge, PoolView, RolloutSummary
 from nodeward.views.planned import maintenance_views, rollout_summaries
-from nodeward.views.status import pool_views
+from nodeward.views.status import heal_gauges, pool_views
 
 
 @dataclass(slots=True)
@@ -38,6 +38,8 @@ class Summary:
     rollouts: list[RolloutSummary]
     # The open incidents, by pool and fault type.
     faults: Counter[tuple[str, str]]
+    # What this cluster uses of the fleet's limits.
+    fleet_budgets: dict[str, Gauge]
 
 
 def summarise(board: Board, now: float, *, stuck: bool = False) -> Summary:
@@ -65,4 +67,5 @@ def summarise(board: Board, now: float, *, stuck: bool = False) -> Summary:
         len(maintenance_views(state)),
         rollout_summaries(state),
         faults,
+        heal_gauges(fleet, now) if (fleet := board.usage.share_of_fleet()) else {},
     )

@@ -5,22 +5,30 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from temporalio.testing import ActivityEnvironment
 
-from nodeward.activities import steps
+from nodeward.activities import reboot, steps, verify
 from nodeward.activities.jobs import JobActivities
 from nodeward.activities.tickets import TicketActivities
+from nodeward.errors import ServiceError
 from nodeward.model.fields import HOUR
 from nodeward.model.protocol import StartActivity
 from nodeward.model.reasons import Reason
-from nodeward.model.runbooks import ISOLATE
+from nodeward.model.runbooks import ISOLATE, Step
 from nodeward.model.tickets import TicketStatus
 from nodeward.policies.drain.jobs import Job
 from nodeward.policies.drain.pods import Pod
 from nodeward.policies.machine import ACTIVITIES, SHORT_WAIT, ActivityEnded
-from nodeward.policies.remediation.activities import JobsInput, Result, TicketChange, Watch
+from nodeward.policies.remediation.activities import (
+    AwaitBootInput,
+    JobsInput,
+    Result,
+    TicketChange,
+    Watch,
+)
 from nodeward.policies.spec.drains import DrainPlan
 from tests.adapters.remedy_kit import Cluster, perform, target
 from tests.policies.remediation.workflow import Workflow
@@ -82,7 +90,7 @@ def test_a_wait_for_prometheus_gets_few_heartbeats_only_once_it_is_long():
     assert flow.given(StartActivity)[-1].input.prometheus == "await"
 
 
-@pytest.mark.parametrize("what", ["jobs", "ticket"])
+@pytest.mark.parametrize("what", ["jobs", "ticket", "Prometheus"])
 async def test_a_wait_returns_when_it_grows_long(what, monkeypatch):
     async def standing(_):
         return TicketStatus()
@@ -96,6 +104,11 @@ async def test_a_wait_returns_when_it_grows_long(what, monkeypatch):
     if what == "ticket":
         watch = TicketActivities(SimpleNamespace(poll_every=0.001, standing=standing), None).watch
         waiting = perform(watch, Watch("1", TicketStatus()))
+    elif what == "Prometheus":
+        monkeypatch.setattr(verify, "_ASK_AGAIN_AFTER", 0.001)
+        step = verify.VerifyActivities(Cluster(), Cluster(), None, None)
+        step._readings = AsyncMock(side_effect=ServiceError("down"))
+        waiting = perform(step.verify, SimpleNamespace(target=target(), prometheus="await"))
     else:
         cluster = Cluster()
         cluster.watch_pods = watch_pods
@@ -106,3 +119,17 @@ async def test_a_wait_returns_when_it_grows_long(what, monkeypatch):
             JobActivities(cluster, cluster).await_jobs, JobsInput(target(), deadlines)
         )
     await asyncio.wait_for(waiting, 2)
+
+
+@pytest.mark.parametrize(("many", "asks"), [(False, True), (True, False)])
+async def test_many_nodes_that_boot_ask_seldom_about_their_requests(many, asks, monkeypatch):
+    monkeypatch.setattr(reboot, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(steps, "_FIRST_REPORT_AFTER", 0)
+    cluster, driver = Cluster(), SimpleNamespace(trouble=AsyncMock(return_value=""))
+    cluster.signal_remediation = AsyncMock()
+    step = reboot.RebootActivities(cluster, cluster, {Step.REBOOT: driver})
+    await perform(step.await_boot, AwaitBootInput(target(0.3), Step.REBOOT, 0, "", many))
+    # The deadline causes one question.
+    assert (driver.trouble.await_count > 1) is asks
+    # The workflow shows this wait from the start.
+    cluster.signal_remediation.assert_not_awaited()

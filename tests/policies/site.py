@@ -14,7 +14,7 @@ from nodeward.model.tickets import Posted, TicketRef
 from nodeward.policies.coordinator import gates
 from nodeward.policies.coordinator.machine import RolloutReceived
 from nodeward.policies.machine import ACTIVITIES, ActivityEnded, SignalEnded, TimerFired
-from nodeward.policies.remediation.activities import Outcome, Result
+from nodeward.policies.remediation.activities import Outcome, Result, StepWaits
 from nodeward.policies.remediation.machine import Remediation
 from nodeward.policies.remediation.transitions import new_remediation
 from nodeward.views.planned import rollout_view
@@ -71,6 +71,10 @@ class Site(World):
         result = self._act(node, started.name, started.input)
         ended = ActivityEnded(started.id, ACTIVITIES[started.name], started.input, result)
         self._decide_for(node, [ended])
+        self.settle()
+
+    def step_waits(self, node, reason):
+        self._decide_for(node, [StepWaits(self.remediations[node].state.plan, reason)])
         self.settle()
 
     def settle(self):

@@ -9,7 +9,7 @@ from nodeward.policies.fleet.messages import FleetRules, Lease, Report, Usage
 from nodeward.policies.machine import ActivityEnded
 from nodeward.policies.records import Recorder
 from nodeward.policies.spec.budgets import FleetBreaker, Limits
-from tests.policies.coordinator.world import START, World
+from tests.policies.coordinator.world import START, World, spec
 
 OPEN = {"maxHealConcurrency": 9, "maxHealNodesPerHour": 99, "maxHealNodesPerDay": 99}
 
@@ -217,3 +217,13 @@ def test_a_wait_for_the_slot_of_a_silent_cluster_says_so():
     assert "has not reported" not in fleet.b.waiting_for("n0")
     fleet.b.wait(HOUR)
     assert "taken by a/n0. The cluster a has not reported since" in fleet.b.waiting_for("n0")
+
+
+@pytest.mark.parametrize("limit", ["maxHealConcurrency", "maxHealNodesPerHour"])
+def test_a_dry_run_plans_within_the_fleets_limits(limit):
+    world = Fleet(**{limit: 2}).a
+    world.set_policies(gpu=spec(nodeHealingPolicy=OPEN, dryRun=True))
+    world.fire("n0", "n1", "n2")
+    plans = [world.view(node).reason for node in ("n0", "n1", "n2")]
+    assert plans == ["DryRunWouldHeal", "DryRunWouldHeal", "DryRunWouldStop"]
+    assert limit in world.waiting_for("n2") and "fleet" in world.waiting_for("n2")

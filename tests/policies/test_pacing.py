@@ -3,6 +3,7 @@
 import pytest
 
 from nodeward.model.incidents import Verb
+from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import remediations
 from tests.policies.site import Site
 
@@ -16,13 +17,25 @@ def storm():
     return site
 
 
-def test_the_rest_start_with_no_event_once_the_first_wait_in_a_step():
+def test_the_rest_start_once_the_first_wait_in_a_step():
     site = storm()
     for node in list(site.remediations):
-        # The readings all end at the same moment.
-        site.now -= 1
         site.step(node)
     assert all(site.waiting_for(node) for node in site.nodes if node not in site.remediations)
+    assert len(site.remediations) == 32
+    for node in list(site.remediations)[:8]:
+        site.step_waits(node, Reason("DrainBlocked", detail="a budget"))
+    assert len(site.remediations) == 40
+
+
+def test_the_rest_start_with_no_event_once_the_first_have_not_moved_for_a_while():
+    site = storm()
+    for node in list(site.remediations):
+        while site.doing(node) != "reboot":
+            # The steps all end at the same moment.
+            site.now -= 1
+            site.step(node)
+    assert len(site.remediations) == 32
     assert min(site.state.pending.timers) <= site.now + 3
     site.wait(3)
     assert len(site.remediations) == 40

@@ -17,6 +17,7 @@ from nodeward.views.board import Board
 from nodeward.views.summary import summarise
 from tests.builders import HOT
 from tests.policies.coordinator.world import World
+from tests.policies.test_fleet import Fleet
 from tests.production.pki import grpc_proxy
 from tests.rig import until
 
@@ -66,6 +67,17 @@ async def test_the_gauges_agree_with_the_status():
     assert readings(collector, "breaker_tripped") == {}
     assert readings(collector, "budget_used")["gpu", "maxUnavailable"] == 2
     assert readings(collector, "budget_limit")["gpu", "maxHealConcurrency"] == 1
+
+
+async def test_each_cluster_shows_what_it_uses_of_the_fleets_limits():
+    fleet = Fleet(maxHealConcurrency=3)
+    fleet.wait(60)
+    fleet.a.fire("n0", "n1")
+    fleet.b.fire("n0", "n1")
+    for member, used in ((fleet.a, 2), (fleet.b, 1)):
+        collector = await scraped(member)
+        assert readings(collector, "fleet_budget_used") == {("maxHealConcurrency",): used}
+        assert readings(collector, "fleet_budget_limit") == {("maxHealConcurrency",): 3}
 
 
 async def test_scrapes_share_one_question_and_do_not_wait_for_its_answer(monkeypatch):

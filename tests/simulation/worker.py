@@ -1,7 +1,7 @@
 """One worker process, from its start to its crash. Its activities are the real ones."""
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 from nodeward.activities.actions import ActionActivities
@@ -111,17 +111,24 @@ class Worker:
                 self.cluster.people.meddle(self.cluster.machines[node])
             await self._clock.pause(self._random.uniform(0, 2))
 
-    def _reporting(self, target):
-        """The real one polls twice a second. Here, a step says what it waits for now and then."""
+    @asynccontextmanager
+    async def _reporting(self, target):
+        """The real one polls twice a second. Here, a step says once what it waits for."""
         reporter = WaitReporter()
 
         def report():
-            if reporter.reason and (workflow := self.cluster.remediations.get(target.node)):
+            workflow = self.cluster.remediations.get(target.node)
+            if workflow and reporter.reason not in (None, reporter.at_start):
                 workflow.tell(StepWaits(target.plan, reporter.reason))
 
+        first = self._clock.after(1.5, report)
         if self._world.happens(0.05):
+            # This one may come after the step has ended.
             self._clock.after(self._random.uniform(0, 10), report)
-        return nullcontext(reporter)
+        try:
+            yield reporter
+        finally:
+            first.cancel()
 
     async def _collect(self, asked):
         """It comes between the drain and the remedy: the worst time for a pod to arrive."""

@@ -24,7 +24,7 @@ def plan(state: State, found: Assessment, usage: BudgetUsage, now: float) -> Rea
         return Reason("DryRunWouldOnlyVerify")
     drains = Step.DRAIN in runbook.steps
     if drains:
-        if reason := gates.budget_gate(state, found, usage, now)[0]:
+        if reason := gates.budget_gate(state, found, usage, now)[0] or _fleet_gate(usage, now):
             return Reason(
                 "DryRunWouldStop", reason, steps=runbook.steps[: runbook.steps.index(Step.DRAIN)]
             )
@@ -36,3 +36,9 @@ def plan(state: State, found: Assessment, usage: BudgetUsage, now: float) -> Rea
         waits_for_jobs=drains and found.drain.may_wait,
         approve_above=found.most_gpus_unasked if drains else None,
     )
+
+
+def _fleet_gate(usage: BudgetUsage, now: float) -> Reason | None:
+    """A dry run takes no leases, so it plans as if no other cluster used the fleet's budgets."""
+    fleet = usage.share_of_fleet()
+    return (fleet.spent(now)[0] or fleet.no_slot()) if fleet else None

@@ -137,6 +137,13 @@ class BudgetUsage:
             *([self.cluster] if pool or last_pool else []),
         ]
 
+    def share_of_fleet(self) -> Scope | None:
+        """The fleet's limits, with only what this cluster uses of them."""
+        rules, own = self._state.setup.fleet, self.cluster
+        if not rules:
+            return None
+        return Scope("fleet", 0, rules.limits, healing=own.healing, heals=own.heals)
+
     def explain(self, node: str, reason: Reason | None) -> Reason | None:
         """The reason, with its present cause."""
         if not (reason and reason.code in WITHOUT_CAUSE and node in self._state.nodes):

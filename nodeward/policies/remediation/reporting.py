@@ -10,8 +10,10 @@ from nodeward.policies.remediation import activities, runner
 from nodeward.policies.remediation.state import RemediationState
 
 _TASK = "report"
-# Within seconds, each of these either ends or signals what it waits for.
-_BRIEF_STEPS = (activities.DRAIN.name, activities.REBOOT.name, activities.VERIFY.name)
+# Within seconds, these either end or signal what they wait for. A report at the start of a drain
+# would delay its first eviction, whose clearance waits for all earlier events.
+_BRIEF = (activities.DRAIN.name,)
+_BRIEF_AMONG_MANY = (*_BRIEF, activities.REBOOT.name, activities.VERIFY.name)
 
 
 def report(state: RemediationState, out: Commands) -> None:
@@ -46,9 +48,11 @@ def _may_be_put_off(state: RemediationState, progress: Progress) -> bool:
     is_reading = running.name == activities.READ_AGAIN.name or (
         running.name == activities.COLLECT.name and not state.assignment.collector
     )
-    if state.assignment.is_one_of_many:
-        return is_reading or (running.name in _BRIEF_STEPS and not state.step_waits)
-    return is_reading and (last.phase, last.reason) == (progress.phase, progress.reason)
+    is_many = state.assignment.is_one_of_many
+    if running.name in (_BRIEF_AMONG_MANY if is_many else _BRIEF):
+        return not state.step_waits
+    is_shown = (last.phase, last.reason) == (progress.phase, progress.reason)
+    return is_reading and (is_shown or is_many)
 
 
 def _answers(progress: Progress) -> object:

@@ -17,7 +17,7 @@ async def no_refusal(*_):
 @pytest.mark.parametrize("step", [Step.DRAIN, Step.REBOOT, Step.UNCORDON])
 async def test_an_approval_that_has_expired_meanwhile_is_asked_for_again(step, monkeypatch):
     flow = Workflow(approve=[step])
-    while not flow.progress.approval:
+    while not flow.machine.state.approval:
         flow.reach("verify" if step is Step.UNCORDON else "drain")
         flow.end(*flow.doing)
     flow.assign(Verb.APPROVE, flow.progress.approval.id, permit=2)

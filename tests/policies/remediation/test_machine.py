@@ -114,7 +114,7 @@ def test_the_next_incident_ends_this_one_and_takes_over_in_a_new_run():
     assert (flow.progress.incident, flow.progress.outcome) == ("i", Reason("Superseded"))
     assert (flow.doing, flow.commands[-1]) == ([], ContinueAsNew())
     flow.tell(RunStarted())
-    assert (flow.progress.incident, flow.doing) == ("next", ["drain"])
+    assert (flow.machine.state.assignment.incident, flow.doing) == ("next", ["drain"])
 
 
 @pytest.mark.parametrize("name", ["drain", "reboot", "awaitBoot", "verify", "uncordon"])

@@ -6,7 +6,7 @@ import pytest
 
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
-from nodeward.model.protocol import Signal, StartActivity
+from nodeward.model.protocol import StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
 from nodeward.policies.drain.pods import Pod
@@ -275,9 +275,3 @@ def test_only_a_reading_with_no_prometheus_to_wait_for_skips_the_task_queue(has_
     flow.end("drain")
     local = [one.name for one in flow.given(StartActivity) if one.local]
     assert local == ([] if has_metrics else ["readAgain", "collectEvidence"])
-
-
-def test_the_coordinator_hears_of_each_step_and_not_of_the_readings_between_them():
-    flow = draining()
-    flow.end("drain")
-    assert [one.input.phase for one in flow.given(Signal)] == [Phase.DRAINING, Phase.REBOOTING]

@@ -63,11 +63,16 @@ class _PodWatch:
     def __init__(self, gpu_resources: Sequence[str], independent: Collection[str]) -> None:
         self._gpu_resources, self._independent = gpu_resources, independent
         self._pods: dict[str, Pod] = {}
+        # Most of a drain's pods change and go between two looks, and need not be read.
+        self._unread: dict[str, Json] = {}
         self._changed = asyncio.Event()
 
     @property
     def pods(self) -> Sequence[Pod]:
         self._changed.clear()
+        for name, raw in self._unread.items():
+            self._pods[name] = read_pod(raw, self._gpu_resources, self._independent)
+        self._unread = {}
         return list(self._pods.values())
 
     async def changed(self, within: float) -> None:
@@ -76,8 +81,9 @@ class _PodWatch:
 
     def put(self, name: str, raw: Json | None) -> None:
         if raw:
-            self._pods[name] = read_pod(raw, self._gpu_resources, self._independent)
+            self._unread[name] = raw
         else:
+            self._unread.pop(name, None)
             self._pods.pop(name, None)
         self._changed.set()
 
