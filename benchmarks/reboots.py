@@ -1,8 +1,9 @@
 """1,000 faulty nodes with open budgets, until every reboot is sent."""
 
 import time
+from dataclasses import replace
 
-from benchmarks.bench import figure, open_bench, run
+from benchmarks.bench import figure, open_bench, run, say
 from benchmarks.fleet import servers, webhook
 from tests import builders
 
@@ -10,9 +11,10 @@ NODES = 1000
 OPEN = builders.spec(budget={"maxHealConcurrency": NODES})
 
 
-async def main(folder):
-    async with open_bench(folder, controllers=False) as bench:
-        machines = await bench.add(servers(NODES))
+async def measure(folder, down_for):
+    say(f" Machines that are back after {down_for} s")
+    async with open_bench(folder / str(down_for), controllers=False) as bench:
+        machines = await bench.add([replace(one, down_for=down_for) for one in servers(NODES)])
         await bench.serve(OPEN)
         body = webhook([builders.alert(builders.LOST, machine) for machine in machines])
         began, before = time.monotonic(), bench.cpu_seconds()
@@ -22,6 +24,12 @@ async def main(folder):
         for name, used in bench.cpu_seconds().items():
             figure(f"CPU of {name}", used - before[name], "s")
         figure("peak memory", bench.peak_memory, "MB")
+
+
+async def main(folder):
+    # A real server takes minutes. One that is back at once is verified while others still wait.
+    for down_for in (300, 1):
+        await measure(folder, down_for)
 
 
 if __name__ == "__main__":

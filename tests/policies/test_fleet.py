@@ -226,4 +226,4 @@ def test_a_dry_run_plans_within_the_fleets_limits(limit):
     world.fire("n0", "n1", "n2")
     plans = [world.view(node).reason for node in ("n0", "n1", "n2")]
     assert plans == ["DryRunWouldHeal", "DryRunWouldHeal", "DryRunWouldStop"]
-    assert limit in world.waiting_for("n2") and "fleet" in world.waiting_for("n2")
+    assert f"{limit} is 2 across all clusters" in world.waiting_for("n2")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nodeward.model.fields import DAY, HOUR
-from nodeward.model.incidents import Verb
+from nodeward.model.incidents import Phase, Verb
 from nodeward.model.nodes import Gpus, Hold, NodeCondition
 from nodeward.model.runbooks import Step
 from nodeward.policies.coordinator.state import State
@@ -91,7 +91,7 @@ def test_an_abort_that_was_taken_back_does_not():
     world.fire("n0")
     world.ask(Verb.ABORT, "n0")
     world.ask(Verb.RETRY, "n0")
-    world.report("n0", "queued", wants_permit=Step.DRAIN)
+    world.report("n0", Phase.QUEUED, wants_permit=Step.DRAIN)
     assert world.inventory.nodes["n0"].hold.aborted_by == ""
 
 
