@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nodeward.model.incidents import Verb
 from nodeward.server.routes import RULES
 from tests.builders import LOST
-from tests.fuzz.engine import assert_answered, the_engine
+from tests.fuzz.engine import assert_answered, assert_plain, the_engine
 from tests.fuzz.mutations import damaged_json, garbled, odd_text
 from tests.fuzz.running import fuzz
 from tests.server.page.site import TOKEN
@@ -36,7 +36,16 @@ QUERY = {
     "until": "2026-02-01T00:00:00+01:00",
     "by": "fault",
     "worst": "10",
+    "cluster": "lab",
+    "pool": "gpu",
+    "phase": "queued,draining",
+    "fault": LOST,
+    "search": "n0 gpu",
+    "limit": "10",
+    "offset": "0",
+    "withNodes": "true",
 }
+FILTERED = ("/api/v1/status", "/api/v1/selection", "/api/v1/report")
 NAMES = ("lab/n0", "kernel", "GPU-11111111-2222-3333-4444-55555555aaaa", "main.js")
 READS = [route.split()[1] for route in RULES if route.startswith("GET /") and "readyz" not in route]
 PAGE = {"X-Nodeward-Page": "1", "Sec-Fetch-Site": "same-origin", "Content-Type": "application/json"}
@@ -74,6 +83,30 @@ def test_every_route_that_takes_a_body_has_a_sample():
         route.split()[1] for route in RULES if route.startswith("POST") and "hook" not in route
     }
     assert posts == BODIES.keys()
+
+
+async def test_every_query_parameter_has_a_sample_that_is_served():
+    """A sample that is refused as it stands would hide whatever is done to the others."""
+    http = busy_engine().http
+    paths = (await http.get("/api/v1/openapi.json")).json()["paths"]
+    asked = {
+        (path, parameter["name"])
+        for path, methods in paths.items()
+        for parameter in methods.get("get", {}).get("parameters", [])
+        if parameter["in"] == "query"
+    }
+    assert {name for _, name in asked} == QUERY.keys()
+    assert {path for path, _ in asked} == {*FILTERED}
+    for path in FILTERED:
+        (await http.get(path, params=QUERY)).raise_for_status()
+
+
+@fuzz(st.sampled_from(FILTERED), one_changed(QUERY), quick=10)
+async def test_a_filter_is_applied_or_refused(path, query):
+    reply = await busy_engine().http.get(path, params=query)
+    assert_answered(reply)
+    if reply.is_success:
+        assert_plain(reply.json())
 
 
 @fuzz(

@@ -1,14 +1,14 @@
 """A node or a job's owner can write much of its own object."""
 
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 from types import SimpleNamespace
 
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from nodeward.activities.checks import due_nodes
-from nodeward.adapters.schedulers.kubernetes import devices, objects, pods
+from nodeward.adapters.schedulers.kubernetes import devices, notices, objects, pods
 from nodeward.config.models import Kubernetes
 from nodeward.faults.catalog import CATALOGUE, MONITOR_BROKEN
 from nodeward.faults.conditions import MOST_SIGNS, TYPES, read_condition
@@ -16,7 +16,7 @@ from nodeward.model.nodes import GPU, NodeCondition
 from nodeward.policies.spec.selectors import parse_selector
 from tests.faults import test_conditions as said
 from tests.fuzz.engine import assert_plain, the_engine, through_temporal
-from tests.fuzz.mutations import damaged_json, garbled, refilled
+from tests.fuzz.mutations import damaged_json, garbled, odd_text, refilled
 from tests.fuzz.running import fuzz
 
 NOW, TIME, SETTINGS = 1_760_000_000, "2026-01-31T12:00:00Z", Kubernetes()
@@ -50,6 +50,16 @@ ANNOTATIONS = [
     (devices.HAMI, [{"id": said.UUID, "count": 10}]),
 ]
 MARKS = {objects.HOLD: "hold", objects.REBOOT: "reboot_intent", objects.STAND_DOWN: "stand_down"}
+SWITCHES = {objects.IGNORE: "opted_out", objects.KEEP_CORDONED: "keep_cordoned"}
+AWS, GKE = "aws-node-termination-handler/", "cloud.google.com/"
+NOTICES = [
+    {"labels": {f"{AWS}action": "UncordonAfterReboot", f"{AWS}event-id": "e-1"}, "taints": []},
+    {"labels": {}, "taints": [{"key": f"{AWS}scheduled-maintenance", "value": "e-1"}]},
+    {
+        "labels": {f"{GKE}scheduled-maintenance-time": str(NOW)},
+        "taints": [{"key": f"{GKE}impending-node-termination"}],
+    },
+]
 
 
 def condition(name, status="True", reason="", message=""):
@@ -145,6 +155,22 @@ async def test_a_damaged_annotation_never_counts_as_absent_and_stops_no_other_no
     wanted = SimpleNamespace(but_not=(), selector=parse_selector("pool"), every={"nccl": 60})
     assert read.hands_off or read.cordoned or due_nodes([read], wanted, now=2**33)
     await assert_others_are_healed(read)
+
+
+@fuzz(st.sampled_from([*SWITCHES]), odd_text() | garbled("true"))
+def test_only_false_turns_a_persons_annotation_off(key, text):
+    read = objects.read_node(node({key: text}), SETTINGS, None)
+    assert getattr(read, SWITCHES[key]) == (text.lower() != "false")
+
+
+@fuzz(st.one_of(*map(refilled, NOTICES)))
+async def test_an_odd_notice_of_maintenance_can_be_stored_and_shown(marks):
+    raw = node()
+    raw["metadata"]["labels"] |= marks["labels"]
+    raw["spec"]["taints"] = marks["taints"]
+    if notice := notices.read_notice(raw):
+        assert_plain([*astuple(notice)])
+        assert notice == await through_temporal(notice)
 
 
 @fuzz(refilled(NODE, keep=("name", "uid", "resourceVersion")), quick=10)

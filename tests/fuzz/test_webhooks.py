@@ -1,12 +1,17 @@
 """Whatever a sender posts is refused with its cause, or decided on, stored and shown."""
 
 import json
+from urllib.parse import urlencode
 
 from hypothesis import strategies as st
+from pydantic import SecretStr
 
+from nodeward.adapters.chat.slack.clicks import read_callback
+from nodeward.errors import BadRequestError
+from tests.adapters.chat.test_slack_clicks import signed
 from tests.builders import LOST
-from tests.fuzz.engine import assert_answered, the_engine
-from tests.fuzz.mutations import damaged_json, mutated, to_json
+from tests.fuzz.engine import assert_answered, assert_plain, the_engine
+from tests.fuzz.mutations import damaged_json, mutated, refilled, to_json
 from tests.fuzz.running import fuzz
 from tests.server.receiving import SENDER, WEBHOOK
 
@@ -29,6 +34,13 @@ ALERTS = [
 ]
 FIRST, LAST = alert(alertname=LOST, node="n0"), alert(alertname=LOST, node="n2")
 BODY = {"status": "firing", "alerts": ALERTS[:1], "groupKey": '{}:{a="b"}', "truncatedAlerts": 0}
+CLICK = {
+    "type": "block_actions",
+    "user": {"id": "U0A", "username": "on-call"},
+    "channel": {"id": "C0OPS"},
+    "container": {"message_ts": "1.5", "thread_ts": "1.2"},
+    "actions": [{"action_id": "deny", "value": '{"verb": "deny", "node": "lab/n0"}'}],
+}
 
 
 @fuzz(st.one_of(*map(mutated, ALERTS)), quick=10)
@@ -56,3 +68,16 @@ async def test_a_body_is_refused_or_followed_to_the_end(body):
         assert isinstance(json.loads(content, parse_int=float)["alerts"], list)
     engine.world.run()
     await engine.assert_shows("nodes/n1", "history/nodes/n1", "report?by=model")
+
+
+@fuzz(refilled(CLICK).map(json.dumps) | damaged_json(CLICK))
+def test_a_signed_click_is_refused_or_names_its_user(payload):
+    body = urlencode({"payload": payload}, errors="surrogatepass").encode()
+    try:
+        clicks = read_callback(body, signed(body, "secret"), SecretStr("secret"))
+    except BadRequestError as error:
+        assert_plain(str(error))
+        return
+    for click in clicks:
+        assert click.user and click.user_name
+        assert_plain([click.action, click.user, click.user_name, click.channel, click.thread])
