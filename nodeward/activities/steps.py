@@ -22,7 +22,7 @@ from nodeward.model.nodes import Node
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.model.wording import moment
-from nodeward.policies.coordinator.gates import Clearance, left_alone
+from nodeward.policies.coordinator.gates import left_alone
 from nodeward.policies.machine import HEARTBEAT_TIMEOUT, LONG_WAIT_HEARTBEAT_TIMEOUT, SHORT_WAIT
 from nodeward.policies.records import as_type
 from nodeward.policies.remediation.activities import Outcome, Result, StepWaits, Target
@@ -166,7 +166,7 @@ class StepActivities:
     async def _cleared(self, target: Target, step: Step, trouble: str = "") -> Outcome | None:
         if 0 < target.approved_until < time.time():
             return Outcome(Result.REFUSED, reason=Reason("ApprovalTooOld"))
-        asked = Clearance(target.node, target.incident, step, target.committed, trouble)
+        asked = target.clearance_for(step, trouble)
         if step is Step.UNCORDON:
             refusal = await self._workflows.clearance(asked)
         else:

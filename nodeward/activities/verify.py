@@ -114,7 +114,6 @@ class VerifyActivities(StepActivities):
         target, inventory = asked.target, self._scheduler.inventory
         every = min(15.0, max(0.25, asked.stable_for / 4))
         stable = _StablePeriod(asked.stable_for)
-        reporter.say(Reason("Verifying"))
         if (
             asked.plugin_restarted
             and not self._metrics

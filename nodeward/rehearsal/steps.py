@@ -184,5 +184,5 @@ class SimulatedSteps:
         return Outcome(Result.BOOTED, at=self._clock.now, boot_id=boot_id)
 
     def _refusal(self, target: Target, step: Step) -> Outcome | None:
-        refusal = self._clear(Clearance(target.node, target.incident, step, target.committed))
+        refusal = self._clear(target.clearance_for(step))
         return Outcome(Result.REFUSED, reason=refusal) if refusal else None

@@ -191,6 +191,6 @@ def _fill(
         template = templates[reason.code]
         template = template if ON_PAGE_AT.get() is None else for_page(template)
         return template.format_map(_Fields(reason, say)).strip()
-    except KeyError:
-        # Another release has written it.
+    except (KeyError, TypeError):
+        # Another release has written it, or a fault. Either must not hide the other nodes.
         return f"{reason.code} {reason.params}"

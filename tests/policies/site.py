@@ -25,7 +25,7 @@ class Site(World):
     def __init__(self, nodes=10, setup=None, **policy):
         self.remediations, self.running, self._mail = {}, defaultdict(dict), []
         # What has been done to the machines, in order, as (step, node).
-        self.done, self.ticketed = [], set()
+        self.done, self.ticketed, self.hears_progress = [], set(), True
         self.busy, self.broken, self.blocked = set(), set(), set()
         super().__init__(nodes, setup={"remedies": list(RESTARTS), **(setup or {})}, **policy)
 
@@ -113,7 +113,7 @@ class Site(World):
                     case CancelActivity(id):
                         del self.running[node][id]
                     case Signal():
-                        self.events.append(command.input)
+                        self.events += [command.input] * self.hears_progress
                         events += [SignalEnded(command.number, delivered=True)] * command.confirm
                     case Complete():
                         del self.remediations[node]
@@ -122,7 +122,7 @@ class Site(World):
                 return
 
     def _refusal(self, target, step):
-        asked = gates.Clearance(target.node, target.incident, step, target.committed)
+        asked = target.clearance_for(step)
         if reason := gates.clear(self.state, asked, self.now):
             return Outcome(Result.REFUSED, reason=reason)
         boot = self.inventory.nodes[target.node].boot_id

@@ -353,3 +353,29 @@ def test_its_nodes_share_one_chat_thread():
     site.roll()
     site.run()
     assert {*site.chat} == {"kernel"}
+
+
+@pytest.mark.parametrize("is_heard", [True, False])
+def test_a_fault_after_the_first_action_evicts_nothing_beyond_the_repair_budget(is_heard):
+    runbook = {"name": "patch", "steps": ["cordon", "warn", "drain", "flash", "verify", "uncordon"]}
+    site = Site(1, runbooks=[runbook], budget={"maxHealNodesPerHour": 0})
+    site.busy.add("n0")
+    site.roll(runbook="patch")
+    site.step("n0")
+    site.hears_progress = is_heard
+    site.fire("n0")
+    site.run()
+    assert [step for step, _ in site.done] == ["cordon", "warn"]
+
+
+@pytest.mark.parametrize(("per_hour", "reboots"), [(1, 1), (0, 0)])
+@pytest.mark.parametrize("remedy", ["flash", "reboot"])
+def test_a_fault_during_the_uncordon_is_a_repair_under_its_budget(remedy, per_hour, reboots):
+    runbook = {"name": "patch", "steps": ["cordon", "drain", remedy, "verify", "uncordon"]}
+    site = Site(1, runbooks=[runbook], budget={"maxHealNodesPerHour": per_hour})
+    site.roll(runbook="patch")
+    site.run(until=lambda: site.doing("n0") == "uncordon")
+    site.done.clear()
+    site.fire("n0")
+    site.run()
+    assert (site.count(Step.REBOOT)["n0"], len(site.state.spend)) == (reboots, reboots)

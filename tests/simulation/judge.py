@@ -82,6 +82,8 @@ class _Node:
     read: tuple[float, float] = (inf, -inf)
     had_readings: bool = False
     last_hold_began: float = -inf
+    # The time of day at which its last heal ended.
+    healed: float = -inf
     # When each command was last accepted, and the time of day of each (incident, step)'s approval.
     commands: dict[str, float] = field(default_factory=dict)
     approved: dict[tuple[str, str], float] = field(default_factory=dict)
@@ -147,6 +149,8 @@ class _Judge:
 
     def on_clock_jumped(self, *_):
         self._counts_since = self._at
+        for node in self.nodes.values():
+            node.healed = -inf
 
     def on_down(self, _, service, is_down):
         self._outage = self._at
@@ -208,6 +212,7 @@ class _Judge:
 
     def on_replaced(self, node):
         node.hold, node.is_cordoned, node.has_other_cordon = None, False, False
+        node.healed = -inf
         self.on_ready(node, True)
         self._slots.pop(self.line.node, None)
 
@@ -304,6 +309,7 @@ class _Judge:
         self._require(not is_cut_off, 2, "a permit while the fleet cannot be reached")
         if incident not in self._charged and is_heal:
             self._charged.add(incident)
+            self._require(now > node.healed + rules.cooling - RACE, 2, "a heal while it cools")
             # Heals that have left their window stay out of it if the clock goes back.
             self._heals = [*(at for at in self._heals if at > now - DAY), now]
             in_hour = sum(at > now - HOUR for at in self._heals)
@@ -422,6 +428,8 @@ class _Judge:
             if node.commands.get("take-out", -inf) < node.last_hold_began:
                 self._check_approval(node, "uncordon")
             self._require(hold.aborted > self._at - RACE, "stops", "a release after an abort")
+        if hold.incident in self._charged:
+            node.healed = self.line.now
         node.hold, node.is_cordoned, node.last_hold_began = None, is_cordoned, hold.began.elapsed
         node.changed = self._at
 

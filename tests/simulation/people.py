@@ -7,6 +7,7 @@ from nodeward.policies.coordinator.pauses import Pause
 from nodeward.policies.messages import Request
 from tests.simulation.log import LINK
 from tests.simulation.machines import HANDS, REBOOT
+from tests.simulation.policies import RUNBOOKS
 
 _NAME = "on-call"
 _LEFT_TO_PEOPLE = ("FaultCleared", "HealingDisabled")
@@ -98,7 +99,7 @@ class People:
         random, racks = self._random, {}
         for machine in random.sample(list(self._cluster.machines.values()), 5):
             racks.setdefault(machine.rack, []).append(machine.name)
-        settings = Settings(random.choice(["", "firmware"]), random.randint(1, 4), racks_at_once=2)
+        settings = Settings(random.choice(["", *RUNBOOKS]), random.randint(1, 4), racks_at_once=2)
         request = RolloutRequest(verb, name, _NAME, settings, Order([*racks.values()]))
         self._update(RolloutReceived, request, "", "rollout", verb, request.order.nodes)
 

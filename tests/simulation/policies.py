@@ -8,7 +8,10 @@ from tests.simulation import log
 from tests.simulation.log import DEAD, HOT, LINK, LOST, PAGES, XID, Rules
 
 _APPROVALS = ("cordon", "drain", "forceDrain", "reboot", "powerCycle", "uncordon", "flash")
-_FIRMWARE = ["cordon", "drain", "flash", "reboot", "verify", "uncordon"]
+RUNBOOKS = {
+    "firmware": ["cordon", "drain", "flash", "reboot", "verify", "uncordon"],
+    "patch": ["cordon", "drain", "flash", "verify", "uncordon"],
+}
 
 
 def _rules(random):
@@ -49,7 +52,7 @@ def spec_of(rules):
             "nodeSelector": {"matchLabels": {"pool": "gpu"}},
             "dryRun": rules.dry_run,
             "unhealthyConditions": conditions,
-            "runbooks": [{"name": "firmware", "steps": _FIRMWARE}],
+            "runbooks": [{"name": name, "steps": steps} for name, steps in RUNBOOKS.items()],
             "nodeHealingPolicy": {
                 "maxHealConcurrency": rules.slots,
                 "maxHealNodesPerHour": rules.per_hour,

@@ -34,6 +34,7 @@ BUGS = {
     ),
     "one slot too many": (2, Scope.no_slot, "< limit", "<= limit"),
     "an hour is a minute": (2, Scope.spent, "HOUR)", "60)"),
+    "a node does not cool": (2, gates.budget_gate, "cooling * MINUTE", "0"),
     "the fleet forgets a cluster's slots": (2, fleet._lease, "in share.usage.healing", "in ()"),
     "the fleet's breaker never trips": (2, fleet._storm, "faulted <=", "faulted / 9 <="),
     "the pool's breaker never trips": (2, breaker._verdict, "len(faulted) <=", "0 <="),

@@ -17,6 +17,7 @@ Value = TypeVar("Value")
 _LARGEST = 2**33
 # It becomes part of a workflow ID, for which Temporal allows 1,000 bytes.
 _LONGEST_INCIDENT = 400
+_MOST_DIGITS = 18
 _LONGEST_NAME, _LONGEST_MARK = 512, 2**16
 _MOST_ADDRESSES, _MOST_RESOURCES, _MOST_LABELS, _MOST_FAULTS = 300, 64, 2000, 100
 
@@ -27,6 +28,11 @@ def as_name(text: str) -> str:
         return text
     digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
     return f"{one_line(text, 40)} #{digest}"
+
+
+def as_number(text: str) -> int | None:
+    """None unless it is a whole number that could be a time or a count."""
+    return int(text) if text.isdecimal() and len(text) <= _MOST_DIGITS else None
 
 
 def as_addresses(given: Iterable[str]) -> tuple[str, ...]:

@@ -263,8 +263,10 @@ def lease_for(incident: Incident) -> Lease:
 
 
 def lasting(found: Assessment) -> Reason:
-    faults = sorted({evidence.fault for evidence in found.not_due})
-    return Reason("FaultTooRecent", faults=faults, until=found.next_due_at)
+    # If the clock has gone back since the assessment, a fault that was due waits again.
+    until = found.next_due_at if found.not_due else found.cordon_at
+    faults = sorted({evidence.fault for evidence in found.not_due or found.due})
+    return Reason("FaultTooRecent", faults=faults, until=until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -278,6 +280,8 @@ class Clearance:
     committed: bool = False
     # Why Prometheus did not answer the step just now.
     metrics_trouble: str = ""
+    # As in `Target`.
+    work_failed: bool = False
 
 
 def clear(state: State, asked: Clearance, now: float) -> Reason | None:
@@ -295,21 +299,21 @@ def clear(state: State, asked: Clearance, now: float) -> Reason | None:
         return requeue_gate(state, found)
     if reason := disruption_gate(state, found, asked.step, committed=asked.committed):
         return reason
-    if not (incident.permit and _permit_covers(state, found, asked.step, now)):
+    if not (incident.permit and _permit_covers(state, found, asked, now)):
         return Reason("NoPermit")
     if incident.commands:
         return Reason("CommandPending")
     return metrics_gate(found, asked.step, asked.metrics_trouble or state.metrics_trouble)
 
 
-def _permit_covers(state: State, found: Assessment, step: Step, now: float) -> bool:
+def _permit_covers(state: State, found: Assessment, asked: Clearance, now: float) -> bool:
     """If not, the step asks for a new permit, and so meets the window and the repair budget."""
-    incident, work = found.incident, found.incident.work
+    incident, work, step = found.incident, found.incident.work, asked.step
     if step not in _DRAINS and incident.permit_only_drains and _window_opens(state, found, now):
         return False
     if not work:
         return True
-    if incident.planned:
+    if incident.planned and not asked.work_failed:
         return step in (*work.runbook.steps, Step.FORCE_DRAIN)
     has_not_heard = work.stage is Stage.WITHDRAWN and incident.work_outcome is Outcome.NOT_BEGUN
     return incident.charged and not has_not_heard

@@ -13,6 +13,7 @@ from nodeward.model.nodes import Gpus
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import REMEDIES, Step
 from nodeward.model.tickets import TicketStatus
+from nodeward.policies.coordinator.gates import Clearance
 from nodeward.policies.drain.jobs import DrainDeadlines, Job
 from nodeward.policies.drain.one_gpu import OneGpu
 from nodeward.policies.drain.pods import Pod, not_left_in_place
@@ -46,6 +47,12 @@ class Target:
     cause: Reason | None = field(default=None, kw_only=True)
     # When the step's approval ends, if it needs one. Its activity may wait hours for a worker.
     approved_until: float = field(default=0.0, kw_only=True)
+    # Planned work has become a repair, and the coordinator may not have heard of that yet.
+    work_failed: bool = field(default=False, kw_only=True)
+
+    def clearance_for(self, step: Step, metrics_trouble: str = "") -> Clearance:
+        about = self.node, self.incident, step
+        return Clearance(*about, self.committed, metrics_trouble, self.work_failed)
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)

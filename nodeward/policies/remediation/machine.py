@@ -158,6 +158,7 @@ class Remediation:
             review(state, now)
             if state.closed and not state.has_cleanup_left:
                 return
+            planned.track(state)
             steps.enter_next(Runner(state, out))
         raise RuntimeError(f"the step {state.step} neither waits nor ends")
 

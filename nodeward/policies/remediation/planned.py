@@ -60,7 +60,8 @@ def track(state: RemediationState) -> None:
         return
     has_climbed = is_followed and state.ladder != work.runbook.rungs
     needs_person = state.phase in WITH_A_PERSON or Step.TICKET in state.steps
-    if has_climbed or (needs_person if is_followed else outcome is Outcome.BEGUN):
+    has_begun = outcome in (Outcome.BEGUN, Outcome.DONE)
+    if has_climbed or (needs_person if is_followed else has_begun):
         outcome = Outcome.FAILED
     elif is_followed and state.phase is Phase.RELEASING and _has_taken_every_step(state):
         outcome = Outcome.DONE

@@ -13,7 +13,7 @@ _TASK = "report"
 # Within seconds, these either end or signal what they wait for. A report at the start of a drain
 # would delay its first eviction, whose clearance waits for all earlier events.
 _BRIEF = (activities.DRAIN.name,)
-_BRIEF_AMONG_MANY = (*_BRIEF, activities.REBOOT.name, activities.VERIFY.name)
+_BRIEF_AMONG_MANY = (*_BRIEF, activities.REBOOT.name)
 
 
 def report(state: RemediationState, out: Commands) -> None:
@@ -42,7 +42,9 @@ def report_ended(state: RemediationState, ended: SignalEnded, out: Commands) -> 
 def _may_be_put_off(state: RemediationState, progress: Progress) -> bool:
     """Whether the running activity soon causes another report, and nobody waits for this one."""
     running = state.pending.activities.get(runner.TASK)
-    last = state.reported or replace(progress, last_command=0, returned_permit=0)
+    last = state.reported or Progress(
+        progress.node, progress.incident, progress.phase, progress.reason
+    )
     if not (running and state.has_permit) or _answers(last) != _answers(progress):
         return False
     is_reading = running.name == activities.READ_AGAIN.name or (
@@ -56,5 +58,5 @@ def _may_be_put_off(state: RemediationState, progress: Progress) -> bool:
 
 
 def _answers(progress: Progress) -> object:
-    """What a person or another node may be waiting for."""
-    return progress.approval, progress.last_command, progress.returned_permit
+    """What a person, a rollout or another node may be waiting for."""
+    return progress.approval, progress.last_command, progress.returned_permit, progress.work_outcome

@@ -6,6 +6,7 @@ from typing import Literal
 from nodeward.faults.bundle import DiagnosticBundle
 from nodeward.model.audit import Action
 from nodeward.model.incidents import Phase
+from nodeward.model.planned import Outcome as WorkOutcome
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import Step
 from nodeward.policies.machine import SHORT_WAIT, Activity, Commands, Input
@@ -64,9 +65,11 @@ class Runner:
         cause = cause_for_owners(state.faults, its.work) if drains else None
         one_gpu = state.one_gpu if state.step in ON_ONE_GPU else None
         course = deadline, state.plan, state.committed
-        until = approvals.ends_at(state, deadline)
         return Target(
-            *about, *course, *stay, one_gpu, its.attempt, cause=cause, approved_until=until
+            *(*about, *course, *stay, one_gpu, its.attempt),
+            cause=cause,
+            approved_until=approvals.ends_at(state, deadline),
+            work_failed=state.work_outcome is WorkOutcome.FAILED,
         )
 
     def is_permitted(self, step: Step) -> bool:

@@ -8,14 +8,18 @@ import re
 import time
 from dataclasses import astuple
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from aiohttp import web
 
 from nodeward.adapters.cautions import cautions
 from nodeward.adapters.schedulers.base import nothing_to_write
+from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.gridengine import hosts as gridengine_hosts
 from nodeward.adapters.schedulers.gridengine.jobs import read_jobs
+from nodeward.adapters.schedulers.kubernetes import kueue, volcano
+from nodeward.adapters.schedulers.kubernetes.api import Reply
 from nodeward.adapters.schedulers.kubernetes.feed import Feed
 from nodeward.adapters.schedulers.kubernetes.objects import (
     BMC,
@@ -360,6 +364,21 @@ def test_the_absurd_name_of_a_pods_owner_is_printable():
     }
     pod = read_pod({"metadata": meta, "spec": {}}, [GPU])
     assert all(name.isprintable() and 0 < len(name) < 100 for name in (pod.owner, pod.gang))
+
+
+@pytest.mark.parametrize("digits", [400, 5000])
+async def test_an_absurd_number_in_a_jobs_annotation_stops_no_requeue(digits):
+    absurd = "9" * digits
+    marks = {volcano.RESTARTING: f"0 {absurd}", "volcano.sh/job-version": absurd}
+    job = {"metadata": {"uid": "o", "annotations": marks}, "spec": {}}
+    owners = [{"controller": True, "name": "j", "uid": "o"}]
+    meta = {"namespace": "a", "annotations": marks, "ownerReferences": owners}
+    api = SimpleNamespace(call=AsyncMock(return_value=Reply(200, job)))
+    paused = Requeue.BLOCKED, "paused"
+    pod = {"metadata": meta, "status": {}}
+    assert await volcano.restart(api, pod, [], AsyncMock(return_value=paused)) == paused
+    assert kueue._until({"metadata": {"annotations": {kueue.DEACTIVATED: absurd}}}) == 0
+    assert gridengine_hosts.configured_gpus(f"complex_values gpu={absurd}", "gpu") < 2**63
 
 
 def test_a_long_repeat_in_a_field_does_not_stall_the_engine():

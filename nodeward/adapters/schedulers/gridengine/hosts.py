@@ -45,7 +45,7 @@ def configured_gpus(text: str, gpu_resource: str) -> int:
     """From `qconf -se`."""
     values = re.search(r"^complex_values\s+(.*)", _unwrapped(text), re.MULTILINE)
     found = re.search(rf"(?:^|,){re.escape(gpu_resource)}=(\d+)", values[1]) if values else None
-    return int(found[1]) if found else 0
+    return number(found[1]) if found else 0
 
 
 def longest_time(text: str, key: str) -> int:

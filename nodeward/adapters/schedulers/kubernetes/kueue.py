@@ -19,6 +19,7 @@ from nodeward.adapters.schedulers.kubernetes.pods import (
     is_served_by_kueue,
     kueue_group,
 )
+from nodeward.adapters.schedulers.unreadable import as_number
 from nodeward.model.fields import MINUTE
 
 GROUP = "kueue.x-k8s.io"
@@ -168,7 +169,7 @@ def _since(workload: Json, kind: str) -> float:
 
 def _until(workload: Json) -> float:
     text = workload["metadata"].get("annotations", {}).get(DEACTIVATED, "")
-    return min(int(text), time.time() + _WAIT_FOR) if text.isdecimal() else 0.0
+    return min(as_number(text) or 0.0, time.time() + _WAIT_FOR)
 
 
 def _escaped(value: str) -> str:

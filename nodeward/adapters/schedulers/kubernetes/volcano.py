@@ -9,6 +9,7 @@ from nodeward.adapters.schedulers.extras import Requeue
 from nodeward.adapters.schedulers.kubernetes.api import Api, Json
 from nodeward.adapters.schedulers.kubernetes.objects import controller_of
 from nodeward.adapters.schedulers.kubernetes.pods import VOLCANO, is_volcanos
+from nodeward.adapters.schedulers.unreadable import as_number
 
 # The Job's version that a Command was written for, and when.
 RESTARTING = "nodeward.dev/restarting"
@@ -29,7 +30,7 @@ async def restart(
     name = f"Volcano Job {namespace}/{owner['name']}"
     path = _job_path(pod)
     labelled = pod["metadata"].get("annotations", {}).get("volcano.sh/job-version", "")
-    version, sent, give_up_at = int(labelled) if labelled.isdecimal() else None, False, 0.0
+    version, sent, give_up_at = as_number(labelled), False, 0.0
     while True:
         reply = await api.call("GET", path)
         if reply.status == 403:
@@ -45,7 +46,7 @@ async def restart(
             # Here an eviction may end the whole Job.
             return instead if instead[0] is Requeue.EVICT else await may_go() or instead
         marked, _, at = job["metadata"].get("annotations", {}).get(RESTARTING, "").partition(" ")
-        is_recent = at.isdecimal() and int(at) + _SEND_AGAIN_AFTER > time.time()
+        is_recent = (as_number(at) or 0) + _SEND_AGAIN_AFTER > time.time()
         if not (sent or (marked == str(version) and is_recent)):
             answer = await may_go() or await _command(api, path, job, version)
             if answer and answer[0] is not Requeue.DONE:
