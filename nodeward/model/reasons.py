@@ -21,3 +21,7 @@ class Reason:
 
     def caused_by(self, cause: "Reason | None") -> "Reason":
         return Reason(self.code, cause, **self.params)
+
+    def involves(self, wanted: str) -> bool:
+        """Whether it, or one of its causes, has this code."""
+        return wanted == self.code or (self.cause is not None and self.cause.involves(wanted))

@@ -46,7 +46,9 @@ WAITS = {
     "PoolPaused": "Pool {pool} is paused {cause}. Use `nodeward resume {pool}` to continue.",
     "PausedBy": "by {by} since {since}{why}",
     "SpendUnknown": "because the record of how much budget was used is missing",
-    "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.",
+    "BreakerTripped": "The breaker tripped{because}. `nodeward resume {pool}` resets it.{fleet}",
+    "FleetStaysTripped": "A new fault may trip it again until you resume every pool that the "
+    "fleet's breaker stopped: `nodeward resume --all`.",
     "TooManyFaults": "{faulted} of {size} nodes faulted within {within} at {at}, above maxFaulted "
     "{most}. They share {shared}",
     "TooManyFaultsInFleet": "{faulted} of {size} nodes in all clusters faulted within {within} at "
@@ -75,7 +77,7 @@ WAITS = {
     "FleetTurn": "It is the turn of {clusters}, which has waited longer.",
     "FleetNotCounted": "{clusters} has not reported its use. nodeward stops waiting at {until}.",
     "SlotsOfSilentCluster": "{cause} The cluster {cluster} has not reported since {at}, and keeps "
-    "its slots until it does.",
+    "its slots until it does. If it is gone for good, remove it from the config.",
     "FleetUnreachable": "The workflow `fleet` does not answer ({detail}). Check Temporal.",
     "SlotsTaken": ", taken by {nodes}{more}",
     "HasPermit": "It has its permit, and is about to {step}.",
@@ -408,7 +410,7 @@ EVENTS = {
     "AlarmRaised": "{title}. {cause}",
     "AlarmEnded": "Resolved: {title}.",
     "PausedAlarm": "{cause}",
-    "BreakerAlarm": "{cause}. No new work starts until you use `nodeward resume {pool}`.",
+    "BreakerAlarm": "{cause}. No new work starts until you use `nodeward resume {pool}`.{fleet}",
     "FacilityAlarm": "{cause}. They are cordoned, and neither drained nor ticketed one by one. "
     "`nodeward repaired --selector {group}` verifies and releases them, and "
     "`nodeward resume {pool}` handles each on its own.",

@@ -118,6 +118,9 @@ class _Fields:
             return (self._say if name == "cause" else title)(self._reason.cause)
         if name == "because":
             return f": {self._say(self._reason.cause)}" if self._reason.cause else ""
+        if name == "fleet":
+            is_fleets = self._reason.involves("TooManyFaultsInFleet")
+            return f" {self._say(Reason('FleetStaysTripped'))}" if is_fleets else ""
         if " " in name:
             word, key = name.split()
             return _relative(word, self._reason.params[key])

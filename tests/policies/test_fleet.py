@@ -1,7 +1,10 @@
 """Real coordinators under one fleet budget."""
 
+from dataclasses import replace
+
 import pytest
 
+from nodeward.activities.node_cache import NodeCache
 from nodeward.model.fields import HOUR
 from nodeward.model.runbooks import Step
 from nodeward.policies.fleet.machine import SCHEMA, FleetState, hear
@@ -24,10 +27,16 @@ class Member(World):
         self.name, self.fleet, self.cut_off, self.loses_answers = name, fleet, False, False
         super().__init__(20, setup={"fleet": fleet.rules}, nodeHealingPolicy=OPEN)
 
+    def set_fleet(self, given):
+        """The worker starts again with another config."""
+        setup = replace(self.node_cache.engine.setup, fleet=given)
+        self.node_cache = NodeCache(self.inventory, self.policies, setup)
+        self.settle()
+
     def _run(self, activity, asked):
         if activity != "reportToFleet":
             return super()._run(activity, asked)
-        report = Report(self.name, asked.number, asked.rules, asked.usage, asked.wanted)
+        report = replace(asked, cluster=self.name)
         grants = None if self.cut_off else self.fleet.hear(report, self.now)
         return "no answer" if self.cut_off or self.loses_answers else grants
 
@@ -226,4 +235,117 @@ def test_a_dry_run_plans_within_the_fleets_limits(limit):
     world.fire("n0", "n1", "n2")
     plans = [world.view(node).reason for node in ("n0", "n1", "n2")]
     assert plans == ["DryRunWouldHeal", "DryRunWouldHeal", "DryRunWouldStop"]
-    assert limit in world.waiting_for("n2") and "fleet" in world.waiting_for("n2")
+    assert f"{limit} is 2 across all clusters" in world.waiting_for("n2")
+
+
+def test_a_storm_that_tripped_its_own_pool_first_stops_later_faults_too():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.set_policies(gpu=spec(breaker={"maxFaulted": "30%"}))
+    fleet.a.fire(*fleet.a.nodes[:10])
+    assert "10 of 20 nodes faulted" in fleet.a.waiting_for("n0")
+    for _ in range(3):
+        fleet.wait(HOUR / 3)
+
+    fleet.b.fire("n0")
+
+    assert (fleet.b.held, fleet.permitted) == ([], [])
+    assert "`nodeward resume --all`" in fleet.a.waiting_for("n0")
+
+
+def test_a_fault_soon_after_a_resume_of_all_is_healed():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.b.resolve(*fleet.b.fire(*fleet.b.nodes[:5]))
+    fleet.wait(30)
+    fleet.a.pause(paused=False, pool="")
+    fleet.b.pause(paused=False, pool="")
+    fleet.wait(2)
+
+    fleet.a.fire("n0")
+
+    assert fleet.a.permitted == ["n0"]
+
+
+def test_a_trip_by_the_fleet_says_that_resuming_one_pool_is_not_enough():
+    fleet = Fleet(breaker={"maxFaulted": "10%"})
+    fleet.a.fire(*fleet.a.nodes[:5])
+    fleet.wait(30)
+    fleet.b.fire("n0")
+    fleet.b.pause(paused=False)
+    fleet.wait(30)
+
+    fleet.b.fire("n1")
+
+    assert "`nodeward resume --all`" in fleet.b.waiting_for("n1")
+    assert "`nodeward resume --all`" in fleet.b.tickets[-1].body
+
+
+def test_limits_that_are_set_again_count_what_was_begun_without_them():
+    fleet = Fleet(maxHealConcurrency=1)
+    fleet.a.set_fleet(None)
+    fleet.b.set_fleet(None)
+    fleet.wait(HOUR)
+    fleet.a.fire("n0")
+
+    fleet.b.set_fleet(fleet.rules)
+    fleet.b.fire("n0")
+    assert fleet.permitted == ["a/n0"]
+    assert "a has not reported" in fleet.b.waiting_for("n0")
+
+    fleet.a.set_fleet(fleet.rules)
+    fleet.a.finish("n0")
+    fleet.wait(2)
+    assert fleet.permitted == ["b/n0"]
+
+
+def test_a_cluster_that_is_taken_out_of_the_config_frees_its_slots_and_not_its_heals():
+    fleet = Fleet(maxHealConcurrency=1, maxHealNodesPerHour=2)
+    fleet.a.fire("n0")
+    fleet.b.fire("n0", "n1")
+    fleet.b.set_fleet(replace(fleet.rules, clusters=["b"]))
+    assert fleet.b.permitted == []
+
+    fleet.b.wait(121)
+    assert fleet.b.permitted == ["n0"]
+
+    fleet.b.finish("n0")
+    assert "maxHealNodesPerHour is 2" in fleet.b.waiting_for("n1")
+
+
+def test_a_cluster_with_a_config_of_its_own_keeps_its_slots_while_it_is_down():
+    state, limits = FleetState(), Limits.model_validate({"maxHealConcurrency": 1})
+    hear(state, Report("a", 1, FleetRules(["a"], limits), Usage(healing=["n0"])), START)
+    asked = Report("b", 1, FleetRules(["b"], limits), Usage(), [Lease("n0", "1")])
+    assert hear(state, asked, START + HOUR).leases == []
+
+
+def test_the_lease_of_a_cluster_that_went_down_does_not_use_the_hourly_budget_for_ever():
+    fleet = Fleet(maxHealNodesPerHour=1)
+    fleet.a.loses_answers = True
+    fleet.a.fire("n0")
+    fleet.b.fire("n0")
+    fleet.b.wait(HOUR)
+    assert fleet.permitted == []
+
+    fleet.b.wait(121)
+
+    assert fleet.permitted == ["b/n0"]
+
+
+def test_a_lease_that_comes_late_is_not_used():
+    fleet = Fleet(maxHealNodesPerHour=1)
+    answer = fleet.hear
+
+    def stall(report, now):
+        """The cluster's worker stops between the fleet's answer and its next decision."""
+        grants = answer(report, now)
+        if grants.leases:
+            fleet.hear = answer
+            fleet.a.now += 2 * HOUR
+            fleet.b.wait(2 * HOUR)
+            fleet.b.fire("n0")
+        return grants
+
+    fleet.hear = stall
+    fleet.a.fire("n0")
+
+    assert fleet.permitted == ["b/n0"]

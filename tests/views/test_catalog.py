@@ -42,7 +42,7 @@ def needs(code):
     needed = Reads()
     for template in (SENTENCES.get(code, ""), TITLES.get(code, "")):
         for _, name, _, _ in Formatter().parse(template):
-            if name and name not in ("because", "cause", "title"):
+            if name and name not in ("because", "cause", "fleet", "title"):
                 FIELDS[name](needed) if name in FIELDS else needed[name]
     return {*needed}
 

@@ -25,10 +25,14 @@ _MOST, _BY_CHANCE = 0.8, 0.1
 def check_breaker(state: State, name: str, incidents: PoolIncidents, now: float) -> None:
     """Trip what is due, in the pool or in its racks. Call this before acting on any member."""
     pool = state.pools[name]
-    if pool.tripped or state.partial:
+    if state.partial:
         return
-    if (storm := state.fleet.grants.storm) and faulted_for_fleet(state, pool, incidents, now):
-        pool.tripped = state.new_stop(storm, now)
+    storm = None if _is_stopped_by_fleet(pool) else state.fleet.grants.storm
+    if storm and faulted_for_fleet(state, pool, incidents, now):
+        # A large storm trips the pool's own breaker first, and must keep the fleet's tripped too.
+        own = pool.tripped and replace(pool.tripped, reason=pool.tripped.reason.caused_by(storm))
+        pool.tripped = own or state.new_stop(storm, now)
+    if pool.tripped:
         return
     faulted = _faulted(state, pool, incidents.suspects.values(), now - pool.spec.breaker.within)
     # A fault that is no longer recent stays so until its incident changes.
@@ -51,14 +55,17 @@ def faulted_for_fleet(state: State, pool: Pool, incidents: PoolIncidents, now: f
     """A pool that the fleet's breaker has stopped counts its faults until somebody resumes it."""
     if not (state.setup.fleet and (breaker := state.setup.fleet.breaker)) or pool.spec.dry_run:
         return 0
-    is_stopped = pool.tripped and pool.tripped.reason.code == "TooManyFaultsInFleet"
-    oldest = -inf if is_stopped else now - breaker.within
+    oldest = -inf if _is_stopped_by_fleet(pool) else now - breaker.within
     # Every decision asks, so a storm's evidence is read only when its incident has changed.
     times = incidents.faulted_at
     for node in incidents.members.keys() - times.keys():
         times[node] = _counted(state, pool, incidents.members[node])[0]
     faulted = {node for node, at in times.items() if at >= oldest and at > -inf}
     return len(faulted.union(_lately_cordoned(state, pool, oldest)))
+
+
+def _is_stopped_by_fleet(pool: Pool) -> bool:
+    return pool.tripped is not None and pool.tripped.reason.involves("TooManyFaultsInFleet")
 
 
 def _mark_storms(state: State, faulted: Faulted, *, is_trip: bool) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator.rounds import Rounds
 from nodeward.policies.coordinator.state import State
-from nodeward.policies.fleet.messages import FleetLink, Grants, Report, Usage
+from nodeward.policies.fleet.messages import LEASE_LASTS, FleetLink, Grants, Report, Usage
 from nodeward.policies.machine import Activity, ActivityEnded, Commands
 
 TASK = "fleet"
@@ -15,6 +15,13 @@ REPORT = Activity("reportToFleet", Report, Grants, 10, 0, attempts=1)
 
 _MOST_WANTED = 100
 _WHILE_WAITING, _WHILE_BUSY, _WHILE_IDLE = 2.0, 5.0, 30.0
+
+
+def drop_old_leases(state: State, now: float) -> None:
+    """Call it before a round. The fleet counts a silent cluster's leases as used long ago."""
+    link = state.fleet
+    if link.grants.leases and now > link.report_at + LEASE_LASTS:
+        link.grants = replace(link.grants, leases=[])
 
 
 def report(state: State, rounds: Rounds, out: Commands) -> None:
@@ -40,7 +47,8 @@ def report(state: State, rounds: Rounds, out: Commands) -> None:
     is_busy = usage.healing or usage.faulted
     wait = _WHILE_WAITING if wanted else _WHILE_BUSY if is_busy else _WHILE_IDLE
     link.reported, link.report_at = digest, out.now + wait
-    asked = Report(state.cluster, state.next_number(out.now), rules, usage, wanted)
+    number = state.next_number(out.now)
+    asked = Report(state.cluster, number, rules, usage, wanted, joins=not link.answered)
     out.start(TASK, REPORT, asked, "Report to the fleet")
 
 
@@ -53,7 +61,10 @@ def answered(state: State, out: Commands, ended: ActivityEnded) -> None:
         link.grants, link.reported = Grants([], refusal, link.grants.storm), ""
         out.delay(TASK, _WHILE_WAITING)
         return
-    link.grants = ended.result
+    link.grants, link.answered = ended.result, True
+    if link.grants.storm and not ended.input.usage.faulted:
+        # The others may be resumed at any moment, and old news must not stop the next fault here.
+        link.report_at = min(link.report_at, out.now + _WHILE_WAITING)
     for lease in link.grants.leases:
         state.mark_dirty(lease.node)
         link.reported = ""

@@ -179,6 +179,7 @@ class Coordinator:
     def _round(self, fleet: Fleet, out: Commands) -> None:
         state = self.state
         state.watch_trouble = fleet.watch_trouble
+        fleet_reports.drop_old_leases(state, out.now)
         is_cordoning = not state.watch_trouble and self._decide_and_cordon(fleet, out)
         fleet_reports.report(state, self._rounds, out)
         # Another round follows the cordons. Assignments and chat messages wait for that one.

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from nodeward.model.fields import MINUTE
 from nodeward.model.reasons import Reason
 from nodeward.policies.spec.budgets import FleetBreaker, Limits
+
+LEASE_LASTS = MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +20,7 @@ class FleetRules:
 
 @dataclass(frozen=True, slots=True)
 class Lease:
-    """The right to grant one permit. It ends with the cluster's next report."""
+    """The right to grant one permit. It ends with the cluster's next report, or in a minute."""
 
     node: str
     incident: str
@@ -43,6 +46,8 @@ class Report:
     rules: FleetRules
     usage: Usage
     wanted: list[Lease] = field(default_factory=list)
+    # The cluster has had no answer since its config got fleet limits or a fleet breaker.
+    joins: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,3 +67,4 @@ class FleetLink:
     # A digest of the last report, and when to send one even if nothing has changed.
     reported: str = ""
     report_at: float = 0.0
+    answered: bool = False
