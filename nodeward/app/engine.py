@@ -88,7 +88,9 @@ async def run_engine(config: Config, *, receiver: bool, worker: bool, probes: st
 
         async def require_ready() -> None:
             await ping(client)
-            policies.require_loaded()
+            # A cluster with policies of its own does not wait for the NodeHealer resources.
+            if not any(cluster.is_loaded for cluster in clusters):
+                policies.require_loaded()
             for cluster in require_started(clusters):
                 # A receiver alone stays ready, so that alerts are stored and `status` can say why.
                 if worker and (trouble := working[cluster.name].trouble):

@@ -52,7 +52,12 @@ NodeOrNone = Annotated[
 ]
 Selector = Annotated[
     str,
-    typer.Option("--selector", "-l", show_default=False, help="Act on every node that matches."),
+    typer.Option(
+        "--selector",
+        "-l",
+        show_default=False,
+        help="Act on every node that matches: LABELS, or CLUSTER:LABELS.",
+    ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 Why = Annotated[

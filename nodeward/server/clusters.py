@@ -1,5 +1,6 @@
 """The clusters that this engine serves, and finding a node or a pool among them."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from nodeward.policies.spec.selectors import parse_selector
 Found = TypeVar("Found")
 
 _LARGE, _KEPT_FOR = 1000, 30.0
+# No label selector has a colon.
+_IN_CLUSTER = re.compile(r"([\w.-]+):(.*)")
 
 
 @dataclass(frozen=True)
@@ -155,16 +158,34 @@ def find_nodes(
     return [(cluster, sorted({*nodes})) for cluster, nodes in chosen.values()]
 
 
-def select_nodes(clusters: Sequence[Cluster], text: str) -> list[tuple[Cluster, list[str]]]:
-    selector, selected = parse_selector(text), []
-    for cluster in clusters:
-        cluster.require_nodes()
+def select_nodes(
+    clusters: Sequence[Cluster], text: str, *, in_all: bool = True
+) -> list[tuple[Cluster, list[str]]]:
+    """`cluster:` may come first. Without `in_all`, a cluster that is not loaded is passed over."""
+    labels = text
+    if named := _IN_CLUSTER.fullmatch(text):
+        clusters, labels = narrow(clusters, f"{named[1]}/")[0], named[2]
+    selector, selected = parse_selector(labels), []
+    for cluster in (one for one in clusters if one.is_loaded):
         nodes = cluster.nodes.values()
         if names := sorted(node.name for node in nodes if selector.matches(node.labels)):
             selected.append((cluster, names))
+    if in_all or not selected:
+        _require_all(clusters, labels)
     if not selected:
         raise NotFoundError(
             f'No node has labels that match "{one_line(text)}". To name nodes, write '
             '"kubernetes.io/hostname in (a,b)".'
         )
     return selected
+
+
+def _require_all(clusters: Sequence[Cluster], labels: str) -> None:
+    try:
+        for cluster in clusters:
+            cluster.require_nodes()
+    except ServiceError as error:
+        if not (up := next((cluster.name for cluster in clusters if cluster.is_loaded), "")):
+            raise
+        hint = f"To select in one cluster, put its name first: {up}:{one_line(labels)}"
+        raise ServiceError(f"{str(error).rstrip('.')}. {hint}") from None

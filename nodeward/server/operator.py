@@ -130,8 +130,9 @@ class OperatorService:
                 chosen = select_nodes(clusters, body.selector)
             else:
                 chosen = find_nodes(clusters, body.nodes or [body.node or ""])
-        replies, places = [], self._access.places()
-        for cluster, nodes in chosen:
+        places = self._access.places()
+
+        async def send(cluster: Cluster, nodes: list[str]) -> list[Reply] | ServiceError:
             releasable = places.get(Verb.RELEASE, {}).get(cluster.name)
             asked = Request(
                 body.verb,
@@ -148,16 +149,23 @@ class OperatorService:
                 if body.verb is Verb.REPAIRED
                 else [],
             )
-            replies += [
+            try:
+                answers = await cluster.workflows.request(asked)
+            except ServiceError as error:
+                return error
+            return [
                 Reply(
                     cluster=cluster.name,
                     subject=a.node,
                     accepted=a.accepted,
                     message=text(a.reason),
                 )
-                for a in await cluster.workflows.request(asked)
+                for a in answers
             ]
-        return replies
+
+        # At once, so that a cluster which does not answer keeps the command from no other.
+        outcomes = await asyncio.gather(*(send(*one) for one in chosen))
+        return _all_replies({c.name: one for (c, _), one in zip(chosen, outcomes, strict=True)})
 
     async def pause(self, body: PauseBody, by: str) -> list[Reply]:
         action = ("pause" if body.paused else "resume") + "-all" * body.all
@@ -196,6 +204,17 @@ class OperatorService:
                 f"Ambiguous name. Use one of: {listing([f'{c.name}/{pool}' for c in clusters])}."
             )
         return clusters, pool
+
+
+def _all_replies(outcomes: dict[str, list[Reply] | ServiceError]) -> list[Reply]:
+    failed = {name: one for name, one in outcomes.items() if isinstance(one, ServiceError)}
+    reached = {name: one for name, one in outcomes.items() if isinstance(one, list)}
+    if not failed:
+        return [reply for replies in reached.values() for reply in replies]
+    error = next(iter(failed.values()))
+    if not reached:
+        raise error
+    raise ServiceError(f"The command reached {listing([*reached])}. {listing([*failed])}: {error}")
 
 
 async def _pause(cluster: Cluster, asked: Pause) -> Reply:

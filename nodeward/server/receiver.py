@@ -46,6 +46,10 @@ _MOST_EVENTS_FOR_RESOLVES, _MOST_BYTES_FOR_RESOLVES = 9000, 24 * 2**20
 _MOST_WAITING_FOR_RESOLVES = 150_000
 _MEASURE_EVERY = 2000
 _COST_OF_A_SIGNAL = 10
+_TOO_MANY = (
+    "Too many alerts came at once. Send them again. If this goes on, add `cluster` to `group_by` "
+    "in Alertmanager's route."
+)
 
 
 class _NoRoomError(ServiceError):
@@ -144,7 +148,7 @@ class Receiver:
                 if webhook.readable % _BATCH == 0:
                     await asyncio.sleep(_REST_AFTER_A_BATCH)
                 if self._waiting >= _MOST_WAITING:
-                    intake.error = ServiceError("Too many alerts came at once. Send them again.")
+                    intake.error = ServiceError(_TOO_MANY)
                     intake.cut_short = True
                     if self._waiting >= _MOST_WAITING_FOR_RESOLVES:
                         return

@@ -45,6 +45,10 @@ class Router:
         # A cluster that is not loaded has no worker to read what is stored for it.
         home = max(possible or self._clusters, key=lambda c: self._clusters[c].loaded.is_set())
         node, lasting = "", []
+        if not (fault or incoming.blind):
+            # A policy that is not known yet may match it.
+            for name in (name for name in possible if not self._clusters[name].loaded.is_set()):
+                self._policies.of(name).require_loaded()
         if fault and not possible:
             reason = self._other_cluster(named)
         elif fault:

@@ -72,7 +72,7 @@ async def fleet_status(access: Access, query: StatusQuery) -> Status:
         clusters = narrow(reach, f"{query.cluster}/")[0] if query.cluster else reach
         _require_pool(access, clusters, query.pool)
         whole, boards = await _overview(access, clusters, query)
-        chosen = select_nodes(clusters, query.selector) if query.selector else None
+        chosen = select_nodes(clusters, query.selector, in_all=False) if query.selector else None
     rows = {c.name: _within_reach(c, boards[c.name].rows) for c in clusters if c.name in boards}
     whole.counts = _counts(rows.values())
     if query.with_nodes:

@@ -10,11 +10,13 @@ import ssl
 import threading
 import time
 import tracemalloc
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 from pydantic import TypeAdapter
 
 from nodeward.config.connections import ReceiverTls
@@ -26,6 +28,7 @@ from nodeward.server.serving import Certificate, serve
 from nodeward.views.status import status_of
 from tests.builders import LOST, alert
 from tests.config.test_policies import aliases
+from tests.deploy.tools import ROOT
 from tests.production.pki import Authority
 from tests.rig import API_TOKEN, until
 from tests.server.page.site import serving
@@ -76,6 +79,25 @@ async def test_a_storm_with_no_room_gets_through_in_several_tries(monkeypatch):
     assert [(await site.post(content=body)).status_code for _ in range(3)] == [503, 503, 200]
     assert len({one.key for one in site.alerts}) == len(site.alerts) == 80
     assert site.batches[0].more_to_come
+
+
+@pytest.mark.parametrize("folder", ["nodeward/config/templates", "deploy/compose/alertmanager"])
+async def test_the_shipped_route_splits_a_storm_that_no_retry_would_bring_whole(
+    monkeypatch, folder
+):
+    monkeypatch.setattr(receiver, "_MOST_WAITING", 10)
+    monkeypatch.setattr(receiver, "_MOST_REMEMBERED", 20)
+    (route, *_) = yaml.safe_load((ROOT / folder / "alertmanager.yaml").read_text())["route"][
+        "routes"
+    ]
+    site, groups = Receiving(), defaultdict(list)
+    for number in range(32):
+        # This receiver has one cluster, which also takes the alerts that name none.
+        one = alert(LOST, node="gpu-0", gpu=str(number), cluster="lab" * (number % 2))
+        groups[tuple(map(one["labels"].get, route["group_by"]))].append(one)
+    for group in groups.values():
+        assert 200 in [(await site.post(*group)).status_code for _ in range(9)]
+    assert len({one.key for one in site.alerts}) == 32
 
 
 def faults_then_a_resolve(faults):

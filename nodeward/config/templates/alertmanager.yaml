@@ -4,8 +4,8 @@ route:
   routes:
     - receiver: nodeward
       matchers: ['remediation="nodeward"']
-      # One group for the fleet, so that the breaker sees all alerts of a storm together.
-      group_by: [remediation]
+      # One group for each cluster, so that the breaker sees all alerts of a storm together.
+      group_by: [remediation, cluster]
       group_wait: 5s
       group_interval: 10s
       repeat_interval: 30m

@@ -52,8 +52,8 @@ spec:
     receiver: nodeward
     matchers:
       - {name: remediation, matchType: "=", value: nodeward}
-    # One group for the fleet, so that the breaker sees all alerts of a storm together.
-    groupBy: [remediation]
+    # One group for each cluster, so that the breaker sees all alerts of a storm together.
+    groupBy: [remediation, cluster]
     groupWait: 5s
     groupInterval: 10s
     repeatInterval: 30m

@@ -20,7 +20,7 @@ def cluster_jobs(
     scheduler: Scheduler, workflows: Workflows, policies: LivePolicies, *, write: bool
 ) -> list[Coroutine[Any, Any, None]]:
     """What follows one cluster for ever. Only workers write."""
-    jobs = [_follow_nodes(scheduler, policies)]
+    jobs = [_follow_nodes(scheduler, policies.of(workflows.cluster))]
     settings = _settings(policies.config).get(workflows.cluster)
     if not settings:
         return jobs
