@@ -62,7 +62,7 @@ def coverage(rows: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def status(data: dict[str, Any]) -> Iterator[str]:
-    several = len({pool["cluster"] for pool in data["pools"]}) > 1
+    several = len({*(pool["cluster"] for pool in data["pools"]), *data["incomplete"]}) > 1
 
     def name(item: dict[str, Any], key: str) -> str:
         return f"{item['cluster']}/{item[key]}" if several else str(item[key])

@@ -19,7 +19,7 @@ from nodeward.errors import BadRequestError, NotFoundError, ServiceError
 from nodeward.model.fields import format_duration
 from nodeward.model.incidents import Phase
 from nodeward.model.planned import PLANNED
-from nodeward.model.wording import did_you_mean, one_line
+from nodeward.model.wording import did_you_mean, listing, one_line
 from nodeward.server import narrowing
 from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster, narrow, select_nodes
@@ -120,6 +120,7 @@ async def _overview(
     if len(errors := [one for one in glances if isinstance(one, ServiceError)]) == len(clusters):
         raise errors[0]
     whole, boards, policies = Status(), {}, access.policies
+    warnings: dict[str, list[str]] = {}
     if (refused := policies.refused) and not access.caller.is_narrowed():
         whole.warnings.append(refused)
     for cluster, seen in zip(clusters, glances, strict=True):
@@ -132,8 +133,9 @@ async def _overview(
         whole.rollouts += part.rollouts
         whole.maintenance += part.maintenance
         whole.unmatched += part.unmatched
-        whole.warnings += part.warnings
+        warnings[cluster.name] = part.warnings
         whole.incomplete += part.incomplete
+    whole.warnings += _naming_clusters(warnings, len(clusters))
     sees_all = len(boards) == len(policies.config.clusters) and not access.caller.is_narrowed()
     if sees_all and (rules := policies.config.fleet):
         whole.fleet_budgets = fleet_budgets(rules.limits, boards.values(), time.time())
@@ -144,6 +146,18 @@ async def _overview(
         whole.warnings += slack_has_no_admin(policies.config)
     whole.warnings = [*dict.fromkeys([*whole.warnings, *nobody_is_told(policies.config)])]
     return whole, boards
+
+
+def _naming_clusters(warnings: dict[str, list[str]], clusters: int) -> list[str]:
+    """Each warning once, with the clusters that it is true of, unless that is all of them."""
+    true_of: defaultdict[str, list[str]] = defaultdict(list)
+    for cluster, its in warnings.items():
+        for warning in dict.fromkeys(its):
+            true_of[warning].append(cluster)
+    return [
+        warning if len(names) == clusters else f"{listing(names)}: {warning}"
+        for warning, names in true_of.items()
+    ]
 
 
 def _part(access: Access, cluster: Cluster, seen: Glance, query: StatusQuery) -> Status:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nodeward.cli import display
 from nodeward.errors import ServiceError
 from tests.server.test_roles import HEAL, Fleet
 
@@ -50,3 +51,21 @@ async def test_a_command_reaches_the_clusters_behind_one_that_does_not_answer(fl
     assert fleet.far.state.incidents["far-a1"].aborted_by
     assert reply.status_code == 503
     assert "The command reached far. lab: No worker answers." in reply.text
+
+
+async def test_a_warning_names_its_cluster_unless_it_is_true_of_all(fleet):
+    async def warnings():
+        shown = await fleet.json("viewer", "status")
+        return [one.partition(",")[0] for one in shown["warnings"] if "max_alerts" in one]
+
+    fleet.far.send(truncated=3)
+    (said,) = await warnings()
+    assert said.startswith("far: Alertmanager left 3 alerts")
+    fleet.lab.send(truncated=3)
+    assert await warnings() == [said.removeprefix("far: ")]
+
+
+async def test_nodes_keep_their_clusters_name_while_the_only_other_one_is_down(fleet):
+    fleet.lab.fire("lab-a1")
+    fleet.far.inventory.loaded.clear()
+    assert "lab/lab-a1" in "\n".join(display.status(await fleet.json("viewer", "status")))
