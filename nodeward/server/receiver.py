@@ -37,7 +37,7 @@ _BATCH = 500
 _REST_AFTER_A_BATCH = 0.01
 _DROP_REPEATS_FOR = 5 * MINUTE
 _MOST_REMEMBERED = 200_000
-# Read and not yet stored, in all webhooks together. Each takes under 1 KiB.
+# Read and not yet stored: in the oldest webhook, and in all together. Each takes under 1 KiB.
 _MOST_WAITING = 100_000
 # Temporal refuses signals past 10,000, and ends a workflow whose history reaches 50 MiB.
 _MOST_EVENTS, _MOST_BYTES = 8000, 16 * 2**20
@@ -46,6 +46,10 @@ _MOST_EVENTS_FOR_RESOLVES, _MOST_BYTES_FOR_RESOLVES = 9000, 24 * 2**20
 _MOST_WAITING_FOR_RESOLVES = 150_000
 _MEASURE_EVERY = 2000
 _COST_OF_A_SIGNAL = 10
+_NO_ROOM = (
+    "Too many alerts are waiting in Temporal. Is a worker running? If one is, this cluster has "
+    "more firing alerts than nodeward can hold. Fix or silence the rule that fires most."
+)
 _TOO_MANY = (
     "Too many alerts came at once. Send them again. If this goes on, add `cluster` to `group_by` "
     "in Alertmanager's route."
@@ -72,7 +76,7 @@ class _Stored(NamedTuple):
     run: str
 
 
-@dataclass
+@dataclass(eq=False)
 class _Intake:
     """What one webhook has brought so far."""
 
@@ -97,6 +101,8 @@ class Receiver:
         # A new policy may match an alert anew, or be waiting for a repeat to confirm it.
         policies.listeners.append(self._stored.clear)
         self._unmeasured: defaultdict[str, int] = defaultdict(int)
+        # The webhooks that are not answered yet, oldest first.
+        self._intakes: list[_Intake] = []
         self._waiting = 0
         # Refusals that no coordinator knows of yet. Any batch takes them along.
         self._refused: dict[str, tuple[float, str]] = {}
@@ -106,6 +112,7 @@ class Receiver:
         """Returns only once Temporal holds every alert, and raises if it does not."""
         intake = _Intake()
         receipt = intake.receipt
+        self._intakes.append(intake)
         try:
             await self._read(webhook, intake)
             await self._store_all(webhook, intake)
@@ -114,6 +121,7 @@ class Receiver:
             self._metrics.count_alerts(refused=webhook.readable)
             raise
         finally:
+            self._intakes.remove(intake)
             self._waiting -= receipt.stored
             # The error refers to this frame, and the cycle would keep the alerts in memory.
             intake.error = None
@@ -147,10 +155,12 @@ class Receiver:
             async for incoming in webhook.alerts():
                 if webhook.readable % _BATCH == 0:
                     await asyncio.sleep(_REST_AFTER_A_BATCH)
-                if self._waiting >= _MOST_WAITING:
+                # If several storms shared the room, none might ever be stored whole.
+                waiting = intake.receipt.stored if intake is self._intakes[0] else self._waiting
+                if waiting >= _MOST_WAITING:
                     intake.error = ServiceError(_TOO_MANY)
                     intake.cut_short = True
-                    if self._waiting >= _MOST_WAITING_FOR_RESOLVES:
+                    if waiting >= _MOST_WAITING_FOR_RESOLVES:
                         return
                     if incoming.firing:
                         continue
@@ -279,7 +289,7 @@ class Receiver:
         only_resolves = alerts and not any(alert.firing for alert in alerts)
         has_room = events <= _MOST_EVENTS_FOR_RESOLVES and size <= _MOST_BYTES_FOR_RESOLVES
         if not (only_resolves and has_room):
-            raise _NoRoomError("Too many alerts are waiting in Temporal. Is a worker running?")
+            raise _NoRoomError(_NO_ROOM)
 
 
 def _each_node_first(alerts: list[Alert]) -> list[Alert]:

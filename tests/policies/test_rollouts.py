@@ -368,9 +368,9 @@ def test_a_fault_after_the_first_action_evicts_nothing_beyond_the_repair_budget(
     assert [step for step, _ in site.done] == ["cordon", "warn"]
 
 
-@pytest.mark.parametrize(("per_hour", "reboots"), [(1, 1), (0, 0)])
+@pytest.mark.parametrize(("per_hour", "repairs"), [(1, 1), (0, 0)])
 @pytest.mark.parametrize("remedy", ["flash", "reboot"])
-def test_a_fault_during_the_uncordon_is_a_repair_under_its_budget(remedy, per_hour, reboots):
+def test_a_fault_during_the_uncordon_is_a_repair_under_its_budget(remedy, per_hour, repairs):
     runbook = {"name": "patch", "steps": ["cordon", "drain", remedy, "verify", "uncordon"]}
     site = Site(1, runbooks=[runbook], budget={"maxHealNodesPerHour": per_hour})
     site.roll(runbook="patch")
@@ -378,4 +378,5 @@ def test_a_fault_during_the_uncordon_is_a_repair_under_its_budget(remedy, per_ho
     site.done.clear()
     site.fire("n0")
     site.run()
-    assert (site.count(Step.REBOOT)["n0"], len(site.state.spend)) == (reboots, reboots)
+    restarts = site.count(Step.REBOOT) + site.count(Step.POWER_CYCLE)
+    assert (restarts["n0"], len(site.state.spend)) == (repairs, repairs)

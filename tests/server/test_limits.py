@@ -81,6 +81,15 @@ async def test_a_storm_with_no_room_gets_through_in_several_tries(monkeypatch):
     assert site.batches[0].more_to_come
 
 
+async def test_of_several_storms_at_once_the_first_is_stored_whole(monkeypatch):
+    monkeypatch.setattr(receiver, "_MOST_WAITING", 10)
+    monkeypatch.setattr(receiver, "_BATCH", 2)
+    site = Receiving()
+    storms = [[alert(LOST, node="gpu-0", gpu=f"{s}-{n}") for n in range(10)] for s in range(3)]
+    replies = await asyncio.gather(*(site.post(*storm) for storm in storms))
+    assert sorted(reply.status_code for reply in replies) == [200, 503, 503]
+
+
 @pytest.mark.parametrize("folder", ["nodeward/config/templates", "deploy/compose/alertmanager"])
 async def test_the_shipped_route_splits_a_storm_that_no_retry_would_bring_whole(
     monkeypatch, folder
