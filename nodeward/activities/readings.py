@@ -149,17 +149,15 @@ class ReadingActivities:
     @activity.defn(name="readAgain")
     async def read_again(self, questions: list[Question]) -> Outcome:
         """DONE: fresh readings show every fault gone. REFUSED: Prometheus does not answer."""
-        if not (self._metrics and questions):
+        if not ((metrics := self._metrics) and questions):
             return Outcome(Result.UNKNOWN)
         try:
             async with asyncio.timeout(10):
-                for asked in questions:
-                    if not await self._has_passed(self._metrics, asked):
-                        return Outcome(Result.FAILED)
+                gone = [one.fault for one in questions if await self._has_passed(metrics, one)]
         except (ServiceError, TimeoutError):
-            trouble = await metrics_trouble(self._metrics)
+            trouble = await metrics_trouble(metrics)
             return Outcome(Result.REFUSED if trouble else Result.UNKNOWN, trouble)
-        return Outcome(Result.DONE)
+        return Outcome(Result.DONE if len(gone) == len(questions) else Result.FAILED, gone=gone)
 
     async def _has_passed(self, metrics: Metrics, asked: Question) -> bool:
         try:

@@ -137,9 +137,8 @@ class VerifyActivities(StepActivities):
                     failed = await self._scheduler.inspect(target.node)
                 # A stable period that began in time may run to its end.
                 if failed and now > target.deadline:
-                    return Outcome(
-                        Result.UNKNOWN if failed.unknown else Result.FAILED, failed.reason
-                    )
+                    result = Result.UNKNOWN if failed.unknown else Result.FAILED
+                    return Outcome(result, failed.reason, shown=failed.fault)
                 left = target.deadline - time.time()
                 if failed:
                     stable.end()

@@ -15,6 +15,8 @@ class FailedCheck:
     reason: str
     # Data is missing. The node stays out of service, but the remedy is not escalated.
     unknown: bool = False
+    # The fault that readings show, if that is the reason.
+    fault: str = ""
 
 
 def expected_gpus(recorded: Gpus, from_policy: int | None, *, lost: bool = False) -> Gpus | None:

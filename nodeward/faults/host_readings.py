@@ -77,7 +77,7 @@ class HostReadings:
         """
         for fault in faults:
             if reading := self.shows(fault):
-                return FailedCheck(f"{fault} still shows: {reading}")
+                return FailedCheck(f"{fault} still shows: {reading}", fault=fault)
         for fault in faults:
             for doubt in self._doubts(fault, fault in seen_otherwise):
                 return FailedCheck(

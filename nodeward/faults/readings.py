@@ -92,7 +92,7 @@ class Readings:
         """
         for fault in faults:
             if reading := self.shows(fault):
-                return FailedCheck(f"{fault} still shows: {reading}")
+                return FailedCheck(f"{fault} still shows: {reading}", fault=fault)
         kinds = [FAULTS[fault] for fault in faults if fault in FAULTS]
         if faults and not kinds:
             # No GPU reading decides the other types, and their node may have no GPU.

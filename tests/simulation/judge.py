@@ -82,6 +82,7 @@ class _Node:
     read: tuple[float, float] = (inf, -inf)
     had_readings: bool = False
     last_hold_began: float = -inf
+    last_incident: str = ""
     # The time of day at which its last heal ended.
     healed: float = -inf
     # When each command was last accepted, and the time of day of each (incident, step)'s approval.
@@ -267,7 +268,13 @@ class _Judge:
             node.hold, node.read = _Hold(incident, self.line, faults), (inf, -inf)
         if not node.is_cordoned:
             self._check_stops("a cordon")
-        if is_new and not node.is_cordoned:
+            # An abort does not cover a new fault on a node that takes jobs.
+            if any(one.began.elapsed > node.hold.aborted for one in node.faults.values()):
+                node.hold.aborted = inf
+        # A workflow that was ended just after its uncordon is taken up again by a command.
+        is_resumed = incident == node.last_incident and node.commands
+        is_resumed = is_resumed and max(node.commands.values()) > self._at - SETTLE
+        if is_new and not (node.is_cordoned or is_resumed):
             self._check_room(node)
             if not self._was_asked_for(node):
                 self._check_approval(node, "cordon")
@@ -428,6 +435,7 @@ class _Judge:
             if node.commands.get("take-out", -inf) < node.last_hold_began:
                 self._check_approval(node, "uncordon")
             self._require(hold.aborted > self._at - RACE, "stops", "a release after an abort")
+        node.last_incident = hold.incident
         if hold.incident in self._charged:
             node.healed = self.line.now
         node.hold, node.is_cordoned, node.last_hold_began = None, is_cordoned, hold.began.elapsed

@@ -35,6 +35,7 @@ class Worker:
         self.read_policy()
         self.nodes = NodeCache(scheduler.inventory, self._policies, cluster.setup)
         self.nodes.changed = SimpleNamespace(set=cluster.coordinator.wake)
+        scheduler.inventory.switch_listeners.append(cluster.coordinator.wake)
         self.probe()
 
         workflows, metrics = services.Workflows(self), services.Prometheus(self)

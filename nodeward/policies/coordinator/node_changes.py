@@ -151,6 +151,7 @@ def _compare(state: State, fleet: Fleet, nodes: Collection[str], now: float) -> 
 
 def apply(state: State, changes: NodeChanges, now: float) -> None:
     were_live = {n: not p.spec.dry_run for n, p in state.pools.items()} if changes.setup else {}
+    new_pools = sorted(changes.policies.keys() - state.pools.keys())
     if changes.setup:
         state.setup = changes.setup
         _replace_policies(state, changes.policies, now)
@@ -181,7 +182,7 @@ def apply(state: State, changes: NodeChanges, now: float) -> None:
             holds.hold_found(state, node, hold, now, was_live=was_live)
     # This comes after all that adds evidence, since a later call may not look at the incident.
     fill_in(state, {})
-    _move_spend(state, changes)
+    _move_spend(state, changes, new_pools)
     state.synced = True
 
 
@@ -202,10 +203,16 @@ def _changed(state: State) -> list[Incident]:
     return [*filter(None, map(state.incidents.get, sorted(state.dirty.changed)))]
 
 
-def _move_spend(state: State, changes: NodeChanges) -> None:
-    for key, spend in state.spend.items() if changes.nodes else ():
+def _move_spend(state: State, changes: NodeChanges, new_pools: list[str]) -> None:
+    """A heal also counts where its node is now, so that no new name or label frees a budget."""
+    for key, spend in state.spend.items() if changes.nodes or new_pools else ():
         facts = changes.nodes.get(spend.node)
-        if facts and (more := [name for name in facts.counted_in if name not in spend.counted_in]):
+        counted_in = facts.counted_in if facts else []
+        is_gone = spend.node not in state.nodes or spend.node in state.missing
+        if is_gone and state.pools.keys().isdisjoint(spend.counted_in):
+            # Nothing says which of the new pools would have had it.
+            counted_in = new_pools
+        if more := [name for name in counted_in if name not in spend.counted_in]:
             state.spend[key] = replace(spend, counted_in=spend.counted_in + more)
             state.mark_all_dirty()
 

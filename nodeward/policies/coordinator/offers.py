@@ -40,7 +40,13 @@ NAMED = {
         )
     },
 }
-NAME_A_RESUME = ("AllPaused", "PoolPaused", "BreakerTripped", "AwaitingStoppedCheck")
+NAME_A_RESUME = (
+    "AllPaused",
+    "PoolPaused",
+    "BreakerTripped",
+    "FleetStaysTripped",
+    "AwaitingStoppedCheck",
+)
 _NOTHING_TO_ABORT = (Phase.REPORTED, Phase.DRY_RUN, Phase.RELEASING)
 
 

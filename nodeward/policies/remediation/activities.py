@@ -103,6 +103,9 @@ class Outcome:
     # Whatever the result, the drain has evicted or requeued something, or the action may have run.
     disrupted: bool = False
     one_gpu: OneGpu | None = None
+    # The fault that failed a verification, and those that fresh readings show to be gone.
+    shown: str = ""
+    gone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

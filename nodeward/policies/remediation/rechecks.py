@@ -53,7 +53,7 @@ def read_again(run: Runner) -> bool:
     acted_on = state.assignment.due or state.assignment.not_due
     evidence = [e for e in acted_on if not _is_cleared_by_boot(state, e)]
     is_fresh = run.now < state.read_again_at + _FRESH_FOR
-    is_settled = state.was_rechecked and (_may_turn_back(state) or not state.was_inconclusive)
+    is_settled = state.was_rechecked and (_may_turn_back(state) or not state.is_in_doubt)
     if is_fresh or is_settled or not acted_on or any(e.latched for e in evidence):
         return False
     if state.committed or (state.step is Step.TICKET and state.ticket_key):
@@ -85,17 +85,21 @@ def may_disturb(run: Runner, step: Step) -> bool:
 
 def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
     """While Prometheus is down, a fault known only from alerts gets no ticket and no eviction."""
-    if not _may_turn_back(run.state):
-        _was_read_after_ticket(run, outcome)
-        return
-    if outcome.result is Result.REFUSED and not any(is_node_fault(q.key) for q in questions):
+    # After its ticket, a node is drained unread only if nothing has cast doubt on its fault.
+    needs_reading = _may_turn_back(run.state) or run.state.is_in_doubt
+    is_down = outcome.result is Result.REFUSED and not any(is_node_fault(q.key) for q in questions)
+    if is_down and needs_reading:
         run.state.return_permit()
         node, fault = questions[0].node, questions[0].fault
         down = Reason("PrometheusDown", detail=outcome.detail, node=node, fault=fault)
         run.state.enter(Phase.QUEUED, down)
         run.wait("time", run.now + _ASK_AGAIN_AFTER, "Prometheus")
         return
+    if not _may_turn_back(run.state):
+        _was_read_after_ticket(run, outcome)
+        return
     run.state.read_again_at = run.now
+    run.state.is_in_doubt |= bool(outcome.gone)
     if outcome.result is Result.DONE:
         cleared = (e for e in run.state.assignment.evidence if _is_cleared_by_boot(run.state, e))
         repair = Repair(run.now, sorted({q.fault for q in questions} | {e.fault for e in cleared}))

@@ -99,8 +99,9 @@ class RemediationState:
     second_look: bool = False
     # Verification has looked for the fault, so no reading or resolved alert stops a ticket now.
     was_rechecked: bool = False
-    # It could not tell, so readings may still spare the jobs of a node that has its ticket.
-    was_inconclusive: bool = False
+    # It could not tell, or a reading has shown a fault gone. So readings may still spare the jobs
+    # of a node that has its ticket.
+    is_in_doubt: bool = False
     read_again_at: float = 0.0
     # How often a step has had to be begun again. It bounds loops that no deadline covers.
     setbacks: int = 0

@@ -179,16 +179,14 @@ def verified(state: RemediationState, detail: str, now: float) -> None:
 
 
 def verification_failed(
-    state: RemediationState, failure: Reason, now: float, *, unknown: bool = False
+    state: RemediationState, failure: Reason, now: float, *, unknown: bool = False, shown: str = ""
 ) -> None:
-    """`unknown`: the node could not be seen, which is no evidence of a fault."""
+    """`unknown`: the node could not be seen, which is no evidence. `shown`: the fault it found."""
     second_look, state.second_look = state.second_look, False
     state.steps, state.was_rechecked = list(RETURN_TO_SERVICE), True
-    state.was_inconclusive = unknown
+    state.is_in_doubt = unknown
     if second_look and state.assignment.due and state.runbook and not unknown:
-        state.note(now, Action.COURSE_CHANGED, failure)
-        state.begun = True
-        start_runbook(state, state.runbook, now)
+        _begin_after_second_look(state, state.runbook, failure, shown, now)
     elif state.fatal and not state.drained:
         isolate(state, failure, now)
     elif unknown or second_look or (state.repair and state.repair.by_hand):
@@ -199,6 +197,21 @@ def verification_failed(
             state.stuck = runbook.after_cordon
     else:
         climb(state, failure, now, Phase.AWAITING_REPAIR)
+
+
+def _begin_after_second_look(
+    state: RemediationState, runbook: Runbook, failure: Reason, shown: str, now: float
+) -> None:
+    state.begun = True
+    if shown in ("", *(evidence.fault for evidence in state.assignment.due)):
+        state.note(now, Action.COURSE_CHANGED, failure)
+        start_runbook(state, runbook, now)
+        return
+    # A fault that is not due yet has failed it. That says nothing of those that are.
+    start_runbook(state, runbook, now)
+    go_back(state, state.steps, failure, now)
+    if state.setbacks <= _MOST_SETBACKS:
+        state.was_rechecked, state.read_again_at = False, 0.0
 
 
 def climb(

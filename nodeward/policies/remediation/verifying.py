@@ -66,7 +66,7 @@ def verified(run: Runner, asked: VerifyInput, outcome: Outcome) -> None:
     if outcome.result is not Result.DONE:
         failure = Reason("VerificationFailed", detail=outcome.detail)
         unknown = outcome.result is Result.UNKNOWN
-        transitions.verification_failed(state, failure, now, unknown=unknown)
+        transitions.verification_failed(state, failure, now, unknown=unknown, shown=outcome.shown)
         return
     state.boot_id = outcome.boot_id
     if due := checks.due(state):

@@ -143,6 +143,18 @@ def test_the_breaker_holds_at_its_limit_and_for_three_nodes(size, faulty):
     assert len(world.held) == faulty
 
 
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_the_heal_of_a_deleted_node_still_counts_after_a_rename(is_finished):
+    world = World(budget={"maxHealNodesPerHour": 1})
+    world.fire("n0")
+    if is_finished:
+        world.finish("n0")
+    world.inventory.put("n0", None)
+    world.set_policies(renamed=spec(budget={"maxHealNodesPerHour": 1}))
+    world.fire("n1")
+    assert "maxHealNodesPerHour" in world.waiting_for("n1")
+
+
 def test_a_pause_stops_everything_but_a_release_and_survives_a_rename():
     world = World()
     world.fire("n0")

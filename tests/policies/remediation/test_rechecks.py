@@ -234,6 +234,42 @@ def test_a_verification_that_could_not_tell_does_not_bar_the_drains_reading(resu
     assert (len(flow.tickets), flow.doing) == (1, [doing])
 
 
+def test_a_fault_last_read_as_gone_evicts_nothing_while_prometheus_is_down():
+    flow = reads(Workflow(ISOLATE, due=LEVEL), gone=True)
+    flow.wait(600)
+    flow.end("verify", Result.UNKNOWN)
+    flow.end("readAgain", Result.REFUSED)
+    assert (len(flow.tickets), flow.doing, flow.progress.reason.code) == (1, [], "PrometheusDown")
+
+
+def test_a_ticket_for_a_fault_read_as_gone_beside_a_real_one_evicts_nothing_unread():
+    due = [*LEVEL, replace(seen(NVLINK), latched=False)]
+    flow = Workflow(due=due, runbooks={LOST: ISOLATE, NVLINK: HEAL}, permit=0)
+    flow.end("readAgain", Result.FAILED, gone=[LOST])
+    flow.wait(DAY)
+    flow.assign(due=LEVEL, permit=1)
+    flow.end("readAgain", Result.REFUSED)
+    assert (len(flow.tickets), flow.doing, flow.progress.reason.code) == (1, [], "PrometheusDown")
+
+
+@pytest.mark.parametrize(("shown", "doing"), [(LOST, "drain"), (NVLINK, "readAgain")])
+def test_a_verification_that_another_fault_fails_confirms_none_that_is_due(shown, doing):
+    flow = reads(Workflow(due=LEVEL), gone=True)
+    flow.end("verify", Result.FAILED, shown=shown)
+    assert flow.doing == [doing]
+
+
+def test_a_node_that_keeps_failing_for_a_fault_with_no_alert_goes_to_a_person_undrained():
+    flow = Workflow(due=LEVEL)
+    for _ in range(10):
+        if flow.doing == ["readAgain"]:
+            reads(flow, gone=True)
+        if flow.doing == ["verify"]:
+            flow.end("verify", Result.FAILED, shown=NVLINK)
+    assert (len(flow.tickets), flow.doing) == (1, [])
+    assert "drain" not in [one.name for one in flow.given(StartActivity)]
+
+
 def test_a_verification_is_out_of_date_once_a_fault_that_may_have_failed_it_resolves():
     other = replace(seen(NVLINK), latched=False)
     flow = Workflow(due=[*LEVEL, other], runbooks={LOST: HEAL, NVLINK: HEAL})
