@@ -154,7 +154,9 @@ class Commands:
 
     def timer_fired(self, event: TimerFired) -> None:
         self._pending.timers = [at for at in self._pending.timers if at != event.at]
-        self.now = max(self.now, event.at)
+        # It may fire a moment early. If the clock has been set back, it is set again instead.
+        if event.at < self.now + _TIMERS_LAG:
+            self.now = max(self.now, event.at)
 
     def activity_ended(self, event: ActivityEnded) -> str:
         """The task that it belongs to, or nothing if it was cancelled."""

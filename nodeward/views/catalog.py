@@ -243,7 +243,7 @@ EVENTS = {
     "ApprovalReminder": "Reminder: the approval to {step} expires at {until}.",
     "ApprovalExpired": "Nobody approved the {step} in time.",
     "ApprovalTooOld": "The approval expired before the step could act, so it is asked for again.",
-    "ReadingTooOld": "The drain was delayed, so the fault is read again first.",
+    "ReadingTooOld": "The last reading is out of date, so the fault is read again first.",
     "Approved": "{by} approved the {step}{why}.",
     "Denied": "{by} denied the {step}{why}.",
     "JobsGivenTime": "{detail} Jobs are given time to end.",

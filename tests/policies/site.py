@@ -26,6 +26,7 @@ class Site(World):
         self.remediations, self.running, self._mail = {}, defaultdict(dict), []
         # What has been done to the machines, in order, as (step, node).
         self.done, self.ticketed, self.hears_progress = [], set(), True
+        self.reading = Outcome(Result.FAILED)
         self.busy, self.broken, self.blocked = set(), set(), set()
         super().__init__(nodes, setup={"remedies": list(RESTARTS), **(setup or {})}, **policy)
 
@@ -156,7 +157,7 @@ class Site(World):
                 self.ticketed.add(name)
                 return Posted(TicketRef("1"))
             case "readAgain":
-                return Outcome(Result.FAILED)
+                return self.reading
         return Outcome(Result.DONE)
 
     def _drain(self, name):

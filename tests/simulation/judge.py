@@ -51,7 +51,8 @@ class _Hold:
     # The remedies that were sent since a person last asked for another try.
     sent: set[str] = field(default_factory=set)
     aborted: float = inf
-    may_be_released: bool = False
+    # A person has begun its heal anew, so no cooling time need follow.
+    was_restarted: bool = False
 
 
 @dataclass(slots=True)
@@ -256,6 +257,7 @@ class _Judge:
             self._slots.pop(self.line.node, None)
         if hold and verb != "maintenance":
             hold.aborted = min(hold.aborted, self._at) if verb == "abort" else inf
+            hold.was_restarted |= verb == "heal"
             if verb in ("retry", "heal"):
                 hold.sent.clear()
 
@@ -358,6 +360,9 @@ class _Judge:
         has_crashed = any(one.has_crashed and one.gang == pod.gang for one in node.pods.values())
         if has_crashed or any(fault.kind == LOST for fault in node.faults.values()):
             self._check_stops("a requeue")
+            if node.hold and self.line.node in self._slots:
+                # It may be part of a drain.
+                node.hold.is_disturbed = True
         else:
             self._disturb(node, "drain")
 
@@ -436,7 +441,7 @@ class _Judge:
                 self._check_approval(node, "uncordon")
             self._require(hold.aborted > self._at - RACE, "stops", "a release after an abort")
         node.last_incident = hold.incident
-        if hold.incident in self._charged:
+        if hold.incident in self._charged and not hold.was_restarted:
             node.healed = self.line.now
         node.hold, node.is_cordoned, node.last_hold_began = None, is_cordoned, hold.began.elapsed
         node.changed = self._at

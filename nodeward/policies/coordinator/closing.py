@@ -9,7 +9,12 @@ from nodeward.model.incidents import Evidence, Phase, Repair
 from nodeward.model.planned import PLANNED, Kind
 from nodeward.model.reasons import Reason
 from nodeward.policies.coordinator import planned
-from nodeward.policies.coordinator.alerts import REMEMBER_FOR, add_evidence, as_dismissed
+from nodeward.policies.coordinator.alerts import (
+    REMEMBER_FOR,
+    add_evidence,
+    as_dismissed,
+    faulty_boot,
+)
 from nodeward.policies.coordinator.assessment import Assessment, assess
 from nodeward.policies.coordinator.finished import finish_record
 from nodeward.policies.coordinator.incident import Incident
@@ -147,6 +152,10 @@ def _end_maintenance(state: State, node: str, now: float) -> None:
     del state.maintenance[node]
     state.mark_dirty(node)
     if (incident := state.incidents.get(node)) and not incident.hold:
+        facts = state.nodes.get(node)
         for evidence in incident.evidence.values():
-            evidence.since = evidence.received = now
-        incident.faulty_boot = state.nodes[node].boot_id if node in state.nodes else ""
+            # An Xid that a boot has cleared must not look like a new one.
+            if not (evidence.xid and facts and evidence.since < facts.booted_at):
+                evidence.since = evidence.received = now
+        spec = state.spec_of(incident)
+        incident.faulty_boot = faulty_boot(incident, facts, spec) if facts else ""

@@ -280,8 +280,9 @@ class Clearance:
     committed: bool = False
     # Why Prometheus did not answer the step just now.
     metrics_trouble: str = ""
-    # As in `Target`.
+    # These two are as in `Target`.
     work_failed: bool = False
+    gone: tuple[str, ...] = ()
 
 
 def clear(state: State, asked: Clearance, now: float) -> Reason | None:
@@ -299,6 +300,9 @@ def clear(state: State, asked: Clearance, now: float) -> Reason | None:
         return requeue_gate(state, found)
     if reason := disruption_gate(state, found, asked.step, committed=asked.committed):
         return reason
+    if asked.gone and not asked.committed and all(e.fault in asked.gone for e in found.due):
+        # The fault that the reading did find has resolved since.
+        return Reason("ReadingTooOld")
     if not (incident.permit and _permit_covers(state, found, asked, now)):
         return Reason("NoPermit")
     if incident.commands:

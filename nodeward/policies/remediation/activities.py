@@ -49,10 +49,12 @@ class Target:
     approved_until: float = field(default=0.0, kw_only=True)
     # Planned work has become a repair, and the coordinator may not have heard of that yet.
     work_failed: bool = field(default=False, kw_only=True)
+    # The faults that a fresh reading has shown gone, although their alerts still fire.
+    gone: list[str] = field(default_factory=list, kw_only=True)
 
     def clearance_for(self, step: Step, metrics_trouble: str = "") -> Clearance:
         about = self.node, self.incident, step
-        return Clearance(*about, self.committed, metrics_trouble, self.work_failed)
+        return Clearance(*about, self.committed, metrics_trouble, self.work_failed, (*self.gone,))
 
     def to_drain(self, pods: Iterable[Pod], rules: Drain) -> list[Pod]:
         others = not_left_in_place(pods, rules.leave_in_place)

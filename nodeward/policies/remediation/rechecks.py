@@ -9,9 +9,8 @@ from nodeward.policies.messages import Assignment
 from nodeward.policies.remediation import activities, runner, transitions
 from nodeward.policies.remediation.activities import Outcome, Result
 from nodeward.policies.remediation.runner import Runner
-from nodeward.policies.remediation.state import RemediationState
+from nodeward.policies.remediation.state import READING_LASTS, RemediationState
 
-_FRESH_FOR = MINUTE
 _ASK_AGAIN_AFTER, _LOOK_AGAIN_AFTER = 5.0, 5 * MINUTE
 _DISRUPTIVE = (Step.DRAIN, Step.FORCE_DRAIN, *ALL_REMEDIES)
 
@@ -52,7 +51,7 @@ def read_again(run: Runner) -> bool:
     # A fault that is not due yet must not keep up the work for one that has passed.
     acted_on = state.assignment.due or state.assignment.not_due
     evidence = [e for e in acted_on if not _is_cleared_by_boot(state, e)]
-    is_fresh = run.now < state.read_again_at + _FRESH_FOR
+    is_fresh = run.now < state.read_again_at + READING_LASTS
     is_settled = state.was_rechecked and (_may_turn_back(state) or not state.is_in_doubt)
     if is_fresh or is_settled or not acted_on or any(e.latched for e in evidence):
         return False
@@ -73,8 +72,8 @@ def read_again(run: Runner) -> bool:
 def reading_expires(run: Runner) -> float:
     """The time by which a drain must begin, or 0 if it does not depend on a reading."""
     state = run.state
-    is_fresh = state.assignment.has_metrics and run.now < state.read_again_at + _FRESH_FOR
-    return run.now + _FRESH_FOR if is_fresh and not state.committed else 0.0
+    is_fresh = state.assignment.has_metrics and run.now < state.read_again_at + READING_LASTS
+    return run.now + READING_LASTS if is_fresh and not state.committed else 0.0
 
 
 def may_disturb(run: Runner, step: Step) -> bool:
@@ -100,6 +99,7 @@ def was_read(run: Runner, questions: list[Question], outcome: Outcome) -> None:
         return
     run.state.read_again_at = run.now
     run.state.is_in_doubt |= bool(outcome.gone)
+    run.state.read_as_gone = outcome.gone if outcome.result is Result.FAILED else []
     if outcome.result is Result.DONE:
         cleared = (e for e in run.state.assignment.evidence if _is_cleared_by_boot(run.state, e))
         repair = Repair(run.now, sorted({q.fault for q in questions} | {e.fault for e in cleared}))

@@ -13,7 +13,7 @@ from nodeward.policies.machine import SHORT_WAIT, Activity, Commands, Input
 from nodeward.policies.notifications.owners import cause_for_owners
 from nodeward.policies.remediation import activities, approvals, transitions
 from nodeward.policies.remediation.activities import Outcome, Result, Target
-from nodeward.policies.remediation.state import ON_ONE_GPU, RemediationState, Wait
+from nodeward.policies.remediation.state import ON_ONE_GPU, READING_LASTS, RemediationState, Wait
 
 TASK = "step"
 
@@ -70,6 +70,7 @@ class Runner:
             cause=cause,
             approved_until=approvals.ends_at(state, deadline),
             work_failed=state.work_outcome is WorkOutcome.FAILED,
+            gone=state.read_as_gone if self.now < state.read_again_at + READING_LASTS else [],
         )
 
     def is_permitted(self, step: Step) -> bool:

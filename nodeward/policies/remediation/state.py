@@ -8,6 +8,7 @@ from nodeward.faults.catalog import FAULTS
 from nodeward.model.approvals import Approval
 from nodeward.model.audit import Action, Entry
 from nodeward.model.checks import CheckRuns
+from nodeward.model.fields import MINUTE
 from nodeward.model.incidents import Evidence, Note, Phase, Repair
 from nodeward.model.planned import PLANNED, Outcome
 from nodeward.model.reasons import Reason
@@ -23,6 +24,7 @@ from nodeward.policies.messages import Assignment, Progress
 from nodeward.policies.notifications.outbox import Findings, Notice, Outbox
 from nodeward.policies.records import NOT_RECORDED, Schema
 
+READING_LASTS = MINUTE
 _MOST_NOTES = 200
 MOST_EVIDENCE = 16
 # The steps that `scope: gpu` narrows.
@@ -103,6 +105,8 @@ class RemediationState:
     # of a node that has its ticket.
     is_in_doubt: bool = False
     read_again_at: float = 0.0
+    # The faults that this reading showed gone, beside others that it did not.
+    read_as_gone: list[str] = field(default_factory=list)
     # How often a step has had to be begun again. It bounds loops that no deadline covers.
     setbacks: int = 0
     # When the node was first due to be drained, and when its jobs were asked for checkpoints.

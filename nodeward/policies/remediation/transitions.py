@@ -85,10 +85,9 @@ def _after_remedy(state: RemediationState) -> list[Step]:
 def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> float:
     """When a boot began that nodeward did not ask for. It may have been found much later."""
     assignment = state.assignment
-    # A date from before the first evidence is that of an earlier boot.
-    first = min(
-        (evidence.since for evidence in (*state.evidence, *assignment.evidence)), default=seen_at
-    )
+    # A date from before the cordon and the first evidence is that of an earlier boot.
+    times = [evidence.since for evidence in (*state.evidence, *assignment.evidence)]
+    first = min([*times, assignment.hold.since if assignment.hold else seen_at])
     is_known = assignment.current_boot == boot_id and assignment.booted_at > first
     return assignment.booted_at if is_known else seen_at
 

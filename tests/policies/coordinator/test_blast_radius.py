@@ -173,6 +173,20 @@ def test_a_dry_run_plans_no_reboot_for_an_xid_of_an_earlier_boot():
     assert "reboot," in world.waiting_for("n1")
 
 
+@pytest.mark.parametrize(("booted", "permitted"), [(True, []), (False, ["n0"])])
+def test_an_xid_from_before_a_boot_in_maintenance_is_not_new_after_it(booted, permitted):
+    world = World()
+    world.pause()
+    world.fire("n0", xid="79")
+    world.ask(Verb.MAINTENANCE, "n0", seconds=600)
+    world.pause(False)
+    world.wait(300)
+    if booted:
+        world.change("n0", boot_id="new")
+    world.wait(300)
+    assert (world.held, world.permitted) == (["n0"], permitted)
+
+
 def test_a_dry_runs_breaker_shows_opens_no_ticket_and_does_not_outlive_it():
     world = World(dryRun=True, breaker={"maxFaulted": "30%"})
     world.fire(*world.nodes[:5])

@@ -6,13 +6,16 @@ import pytest
 
 from nodeward.model.fields import DAY
 from nodeward.model.incidents import Phase, Verb
+from nodeward.model.nodes import Gpus, Hold
 from nodeward.model.protocol import StartActivity
 from nodeward.model.reasons import Reason
 from nodeward.model.runbooks import HEAL, ISOLATE, RESTART_PLUGIN, Step
+from nodeward.policies.coordinator import gates
 from nodeward.policies.drain.pods import Pod
-from nodeward.policies.remediation.activities import Result
+from nodeward.policies.remediation.activities import Outcome, Result
 from tests.builders import LOST, NVLINK
 from tests.policies.remediation.workflow import START, Workflow, seen
+from tests.policies.site import Site
 
 LEVEL = [replace(seen(LOST), latched=False)]
 PAUSED = Reason("PoolPaused", pool="gpu")
@@ -268,6 +271,28 @@ def test_a_node_that_keeps_failing_for_a_fault_with_no_alert_goes_to_a_person_un
             flow.end("verify", Result.FAILED, shown=NVLINK)
     assert (len(flow.tickets), flow.doing) == (1, [])
     assert "drain" not in [one.name for one in flow.given(StartActivity)]
+
+
+def test_an_xid_after_a_boot_that_was_found_late_is_not_put_down_to_that_boot():
+    hold = Hold("i", [LOST], START - 600, "b", Gpus())
+    flow = Workflow(hold=hold)
+    flow.assign(current_boot="b2", booted_at=START - 300)
+    flow.end("drain", Result.BOOTED, boot_id="b2")
+    assert flow.doing == ["drain"]
+
+
+def test_a_drain_stops_when_only_faults_that_were_read_as_gone_are_left():
+    site = Site(1, setup={"has_metrics": True})
+    site.fire("n0", fault=NVLINK)
+    real = site.fire("n0")
+    site.busy.add("n0")
+    site.reading = Outcome(Result.FAILED, gone=[NVLINK])
+    site.run(until=lambda: site.doing("n0") == "drain")
+    (drain,) = site.running["n0"].values()
+    asked = drain.input.target.clearance_for(Step.DRAIN)
+    assert gates.clear(site.state, asked, site.now) is None
+    site.resolve(*real)
+    assert gates.clear(site.state, asked, site.now).code == "ReadingTooOld"
 
 
 def test_a_verification_is_out_of_date_once_a_fault_that_may_have_failed_it_resolves():
