@@ -182,7 +182,8 @@ def test_an_xid_from_before_a_boot_in_maintenance_is_not_new_after_it(booted, pe
     world.pause(False)
     world.wait(300)
     if booted:
-        world.change("n0", boot_id="new")
+        world.inventory.boots.recall({"n0": world.now}, world.now)
+        world.change("n0")
     world.wait(300)
     assert (world.held, world.permitted) == (["n0"], permitted)
 
