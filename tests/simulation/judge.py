@@ -273,9 +273,9 @@ class _Judge:
             # An abort does not cover a new fault on a node that takes jobs.
             if any(one.began.elapsed > node.hold.aborted for one in node.faults.values()):
                 node.hold.aborted = inf
-        # A workflow that was ended just after its uncordon is taken up again by a command.
-        is_resumed = incident == node.last_incident and node.commands
-        is_resumed = is_resumed and max(node.commands.values()) > self._at - SETTLE
+        # If its workflow was ended just after the uncordon, the incident and its cordon go on.
+        was_asked = max(node.commands.values(), default=-inf) > self._at - SETTLE
+        is_resumed = incident == node.last_incident and (node.has_no_workflow or was_asked)
         if is_new and not (node.is_cordoned or is_resumed):
             self._check_room(node)
             if not self._was_asked_for(node):
