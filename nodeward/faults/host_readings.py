@@ -37,6 +37,8 @@ class Expression:
     has_result: bool
     # An offset or a window still reads samples from before the repair.
     looks_back: bool = False
+    # Its windows, cut to the time since the repair, cannot show an increase yet.
+    is_too_early: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +113,8 @@ class HostReadings:
                 yield f"Prometheus lacks fresh readings of {listing(lacking)} that name this node"
             if own.looks_back:
                 yield "the policy's expr still covers time before the repair"
+            if own.is_too_early:
+                yield "the policy's expr needs two readings from after the repair"
         if fault != RDMA_LINK_DOWN and PORT_STATE in symptoms_of([fault]):
             # A link that is down neither flaps nor counts errors.
             yield from filter(None, [self.shows(RDMA_LINK_DOWN)])

@@ -20,6 +20,7 @@ from nodeward.model.fields import format_duration
 from nodeward.model.incidents import Phase
 from nodeward.model.planned import PLANNED
 from nodeward.model.wording import did_you_mean, listing, one_line
+from nodeward.policies.coordinator.state import State
 from nodeward.server import narrowing
 from nodeward.server.access import LOOK, Access
 from nodeward.server.clusters import Cluster, narrow, select_nodes
@@ -177,11 +178,23 @@ def _part(access: Access, cluster: Cluster, seen: Glance, query: StatusQuery) ->
             f"The coordinator of {cluster.name} is busy or slow, so this is its state of "
             f"{format_duration(round(seen.age))} ago.",
         )
+    if not query.is_paged and (unrecorded := _unrecorded(cluster, state)):
+        part.incomplete = [cluster.name]
+        part.warnings.append(
+            f"nodeward has cordoned {listing(unrecorded)} in {cluster.name}, and has not recorded "
+            "that yet. This happens for some seconds after a crash."
+        )
     if trouble := cluster.inventory.trouble:
         part.warnings.append(f"The node list of {cluster.name} is out of date. {trouble}")
     if cluster.history and (trouble := cluster.history.trouble):
         part.warnings.append(trouble)
     return part
+
+
+def _unrecorded(cluster: Cluster, state: State) -> list[str]:
+    """A decision can be lost after its cordons. The next one finds their holds on the nodes."""
+    held = (name for name, node in cluster.nodes.items() if node.hold and node.cordoned)
+    return sorted(n for n in held if n not in state.incidents and n not in state.found_holds)
 
 
 def _require_pool(access: Access, clusters: Sequence[Cluster], name: str) -> None:

@@ -266,6 +266,14 @@ def test_a_wrong_definition_is_refused(changes, message):
         Condition.model_validate({"type": "Leak", "runbook": "heal", "expr": "leak"} | changes)
 
 
+@pytest.mark.parametrize(("before_the_last", "is_proof"), [(50, False), (110, True)])
+async def test_an_increase_is_not_ruled_out_by_one_reading(before_the_last, is_proof):
+    store, exprs = Store(of("leak", 0)), {"Leak": "increase(leak[1h]) > 0"}
+    since = store.at(LAST) - before_the_last
+    host = await read_host(store, "n", {"Leak": store.at(RAISED)}, since, exprs)
+    assert (host.failed_check(["Leak"]) is None) is is_proof
+
+
 def test_two_policies_must_agree_on_a_types_expr():
     one, other = (Condition(type="Leak", runbook="heal", expr=expr) for expr in ("a", "b"))
     assert expressions_of([one, one]) == {"Leak": "a"}

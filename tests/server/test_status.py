@@ -10,6 +10,7 @@ from nodeward.cli import display
 from nodeward.config.models import Config
 from nodeward.errors import ServiceError
 from nodeward.model.incidents import Phase
+from nodeward.model.nodes import Gpus, Hold, Node
 from nodeward.model.protocol import Cursor, Page
 from nodeward.policies.fleet.messages import FleetRules
 from nodeward.policies.spec.budgets import Limits
@@ -86,6 +87,15 @@ async def test_the_fleets_budgets_are_added_up_for_whoever_sees_every_cluster(
     assert "maxHealConcurrency 4/5, maxHealNodesPerDay 4/9" in capsys.readouterr().out
     for who, route in (("viewer", "status?cluster=far"), ("admin-of-a", "status")):
         assert (await fleet.json(who, route))["fleetBudgets"] == {}
+
+
+async def test_a_cordon_whose_decision_was_lost_makes_the_list_incomplete(fleet):
+    assert (await fleet.json("viewer", "status"))["incomplete"] == []
+    hold = Hold("lost", ["Check"], 0, "boot", Gpus())
+    fleet.clusters[1].inventory.nodes["far-9"] = Node("far-9", "uid", cordoned=True, hold=hold)
+    shown = await fleet.json("viewer", "status")
+    assert shown["incomplete"] == ["far"]
+    assert "has cordoned far-9 in far" in " ".join(shown["warnings"])
 
 
 class Coordinator:
