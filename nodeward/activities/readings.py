@@ -103,9 +103,9 @@ async def read_host(
         asked = since_repair(expr, now - since)
         has_result = await metrics.has_result(node, asked, now)
         reach = offset_of(expr) + (longest_window(asked) if has_result and asked == expr else 0)
-        its = [one for one in series if one.metric in metrics_in(expr)]
+        read_by_it = [one for one in series if one.metric in metrics_in(expr)]
         # A window has whole seconds.
-        is_too_early = asked != expr and not _has_two_samples(its, after=now - int(now - since))
+        is_too_early = asked != expr and not _has_two_samples(read_by_it, now - int(now - since))
         expressions[fault] = Expression(
             metrics_in(expr), has_result, now - reach < since, is_too_early
         )

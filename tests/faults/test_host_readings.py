@@ -266,8 +266,8 @@ def test_a_wrong_definition_is_refused(changes, message):
         Condition.model_validate({"type": "Leak", "runbook": "heal", "expr": "leak"} | changes)
 
 
-@pytest.mark.parametrize(("before_the_last", "is_proof"), [(50, False), (110, True)])
-async def test_an_increase_is_not_ruled_out_by_one_reading(before_the_last, is_proof):
+@pytest.mark.parametrize(("before_the_last", "is_proof"), [(60.001, False), (110, True)])
+async def test_an_increase_is_not_ruled_out_by_a_window_with_one_reading(before_the_last, is_proof):
     store, exprs = Store(of("leak", 0)), {"Leak": "increase(leak[1h]) > 0"}
     since = store.at(LAST) - before_the_last
     host = await read_host(store, "n", {"Leak": store.at(RAISED)}, since, exprs)
