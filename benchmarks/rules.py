@@ -18,10 +18,10 @@ from aiohttp.test_utils import RawTestServer
 from benchmarks.bench import figure, run, say
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.lab.exporter import Exporter
-from nodeward.lab.monitoring import answers, loopback_client
+from nodeward.lab.monitoring import answers, loopback_client, monitoring_server
 from nodeward.policies.matching.heartbeat import HEARTBEAT
 from nodeward.programs.conda import find_programs
-from nodeward.programs.process import Process, free_port
+from nodeward.programs.process import free_port
 
 # The Prometheus Operator's default, for both scrapes and rules. Some groups set a longer one.
 INTERVAL, GPUS = 30, 8
@@ -143,10 +143,9 @@ async def main(folder):
 
     async with RawTestServer(answer) as server, loopback_client() as http:
         (folder / "rules.json").write_text(json.dumps(alert_rules()))
-        (folder / "config.json").write_text(json.dumps(config_for(pages, server.port)))
-        argv = [program, "--config.file=config.json", f"--web.listen-address={address}"]
-        argv.append("--web.enable-lifecycle")
-        prometheus, http.base_url = Process("prometheus", argv, folder), f"http://{address}/api/v1/"
+        (file := folder / "config.json").write_text(json.dumps(config_for(pages, server.port)))
+        reloads, http.base_url = "--web.enable-lifecycle", f"http://{address}/api/v1/"
+        prometheus = monitoring_server("prometheus", program, file, address, reloads)
         prometheus.start()
         try:
             await prometheus.until_ready(lambda: answers(f"http://{address}/-/ready"))

@@ -26,6 +26,11 @@ _RULES["groups"][-1] = alert_rules()["groups"][-1]
 _CHECK = {"alert": CHECK_FAILED, "expr": f"{CHECK} == 1", "labels": {"remediation": "nodeward"}}
 _RULES["groups"].insert(0, {"name": "site", "rules": [_CHECK]})
 _HEARTBEAT_ROUTE = {"matchers": [f'alertname="{HEARTBEAT}"'], "repeat_interval": "5s"}
+# Debian's builds would write to /var/lib, and Alertmanager's gossip would listen on every address.
+_FLAGS = {
+    "prometheus": ["--storage.tsdb.path=prometheus"],
+    "alertmanager": ["--storage.path=alertmanager", "--cluster.listen-address="],
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,14 @@ class Monitoring:
 def find_alertmanager() -> str | None:
     """conda-forge has no build of it. The second name is Debian's."""
     return shutil.which("alertmanager") or shutil.which("prometheus-alertmanager")
+
+
+def monitoring_server(
+    name: str, program: Path | str, config: Path, address: str, *flags: str
+) -> Process:
+    """A Prometheus or an Alertmanager that keeps its data beside its config file."""
+    own = [f"--config.file={config.name}", f"--web.listen-address={address}", *_FLAGS[name]]
+    return Process(name, [program, *own, *flags], config.parent)
 
 
 def loopback_client() -> httpx.AsyncClient:
@@ -92,17 +105,11 @@ async def monitoring(
             ],
         }
         (folder / "rules.json").write_text(json.dumps(_RULES))
-        (folder / "prometheus.json").write_text(json.dumps(config))
-        argv = [
-            prometheus,
-            "--config.file=prometheus.json",
-            "--storage.tsdb.path=prometheus",
-            f"--web.listen-address={address}",
-            "--web.enable-lifecycle",
-            # An alert sent before Prometheus has found Alertmanager would wait a minute.
-            "--rules.alert.resend-delay=1s",
-        ]
-        await _start(stack, Process("prometheus", argv, folder), address)
+        (file := folder / "prometheus.json").write_text(json.dumps(config))
+        # An alert sent before Prometheus has found Alertmanager would wait a minute.
+        flags = ("--web.enable-lifecycle", "--rules.alert.resend-delay=1s")
+        server = monitoring_server("prometheus", prometheus, file, address, *flags)
+        await _start(stack, server, address)
         if not alertmanagers:
             stack.callback(asyncio.create_task(relay(f"http://{address}", webhook)).cancel)
         alertmanager_url = f"http://{alertmanagers[0]}" if alertmanagers else ""
@@ -149,16 +156,8 @@ async def _start_alertmanager(
         },
         "receivers": [{"name": "nodeward", "webhook_configs": [hook]}],
     }
-    (folder / "alertmanager.json").write_text(json.dumps(config))
-    argv = [
-        program,
-        "--config.file=alertmanager.json",
-        "--storage.path=alertmanager",
-        f"--web.listen-address={address}",
-        # Its gossip port would listen on every address.
-        "--cluster.listen-address=",
-    ]
-    await _start(stack, Process("alertmanager", argv, folder), address)
+    (file := folder / "alertmanager.json").write_text(json.dumps(config))
+    await _start(stack, monitoring_server("alertmanager", program, file, address), address)
     return address
 
 

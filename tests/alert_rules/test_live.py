@@ -17,10 +17,10 @@ from nodeward.faults.catalog import FAULTS
 from nodeward.faults.thresholds import Thresholds
 from nodeward.lab.exporter import Exporter
 from nodeward.lab.machines import Machine
-from nodeward.lab.monitoring import answers, loopback_client
+from nodeward.lab.monitoring import answers, loopback_client, monitoring_server
 from nodeward.model.nodes import Node
 from nodeward.programs.conda import find_programs
-from nodeward.programs.process import Process, free_port
+from nodeward.programs.process import free_port
 from tests.alert_rules.dashboards import panel_queries, variable_queries
 from tests.builders import ECC, HOT
 from tests.rig import until
@@ -127,7 +127,7 @@ class Watch:
 @pytest.fixture(scope="module")
 async def watch(tmp_path_factory):
     folder, port, address = tmp_path_factory.mktemp("watch"), free_port(), free_port()
-    program = (await find_programs(["prometheus"], print))["prometheus"]
+    program = (await find_programs(["prometheus"], print, pinned=True))["prometheus"]
     config = {
         "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
         "rule_files": ["rules.yaml"],
@@ -136,12 +136,11 @@ async def watch(tmp_path_factory):
         ],
     }
     (folder / "rules.yaml").write_text(rules_text(alert_rules(Thresholds(confirmFor="1s"))))
-    (folder / "prometheus.yml").write_text(json.dumps(config))
+    (file := folder / "prometheus.yml").write_text(json.dumps(config))
     async with loopback_client() as http:
         http.base_url = f"http://127.0.0.1:{address}"
         watch, app = Watch(http), web.Application()
-        argv = [program, f"--web.listen-address=127.0.0.1:{address}"]
-        watch.server = Process("prometheus", argv, folder)
+        watch.server = monitoring_server("prometheus", program, file, f"127.0.0.1:{address}")
         app.add_routes([web.get("/metrics", watch.scrape)])
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()

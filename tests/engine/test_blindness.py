@@ -8,8 +8,8 @@ import yaml
 
 from nodeward.alert_rules.rules import alert_rules
 from nodeward.faults.thresholds import Thresholds
-from nodeward.lab.monitoring import answers, find_alertmanager
-from nodeward.programs.process import Process, free_port
+from nodeward.lab.monitoring import answers, find_alertmanager, monitoring_server
+from nodeward.programs.process import free_port
 from tests.rig import run_cli
 
 
@@ -20,12 +20,12 @@ class Monitors:
         self.rig, self.processes = rig, {}
         self.at = {name: f"127.0.0.1:{free_port()}" for name in ("prometheus", "alertmanager")}
 
-    async def start(self, name, config, *argv):
+    async def start(self, name, config, program, *flags):
         if name in self.processes:
             self.processes[name].kill()
-        (self.rig.folder / f"{name}.json").write_text(json.dumps(config))
-        argv = [*argv, f"--config.file={name}.json", f"--web.listen-address={self.at[name]}"]
-        self.processes[name] = process = Process(name, argv, self.rig.folder)
+        (file := self.rig.folder / f"{name}.json").write_text(json.dumps(config))
+        process = monitoring_server(name, program, file, self.at[name], *flags)
+        self.processes[name] = process
         self.rig.processes.append(process)
         process.start()
         await process.until_ready(lambda: answers(f"http://{self.at[name]}/-/ready"))
@@ -55,7 +55,7 @@ class Monitors:
             "http_config": {"authorization": {"credentials": self.rig.lab.webhook_token}},
         }
         edit(config["route"])
-        await self.start("alertmanager", config, find_alertmanager(), "--cluster.listen-address=")
+        await self.start("alertmanager", config, find_alertmanager())
 
 
 def as_released(route):

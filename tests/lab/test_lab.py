@@ -14,9 +14,9 @@ from nodeward.config.starter import write_starter_files
 from nodeward.errors import ServiceError
 from nodeward.lab import scenario
 from nodeward.lab.lab import bare_environment
-from nodeward.lab.monitoring import Webhook, answers, find_alertmanager, relay
+from nodeward.lab.monitoring import Webhook, answers, find_alertmanager, monitoring_server, relay
 from nodeward.programs import conda
-from nodeward.programs.process import Process, free_port
+from nodeward.programs.process import free_port
 from tests.builders import HOT
 from tests.rig import run_cli, until
 
@@ -141,16 +141,12 @@ async def test_a_program_on_path_serves_and_a_missing_one_is_named(tmp_path, mon
 async def test_the_real_programs_accept_the_files_that_init_writes(lab, tmp_path):
     write_starter_files(tmp_path / "nodeward.yaml", force=False)
     (tmp_path / "prometheus.yaml").write_text("rule_files: [alert-rules.yaml]")
-    servers = {"prometheus": (lab.programs["prometheus"], "--config.file=prometheus.yaml")}
+    servers = {"prometheus": (lab.programs["prometheus"], "prometheus.yaml")}
     if program := find_alertmanager():
-        servers["alertmanager"] = (
-            program,
-            "--config.file=alertmanager-receiver.yaml",
-            "--cluster.listen-address=",
-        )
-    for name, argv in servers.items():
+        servers["alertmanager"] = (program, "alertmanager-receiver.yaml")
+    for name, (program, file) in servers.items():
         address = f"127.0.0.1:{free_port()}"
-        server = Process(name, [*argv, f"--web.listen-address={address}"], tmp_path)
+        server = monitoring_server(name, program, tmp_path / file, address)
         server.start()
         try:
             await server.until_ready(partial(answers, f"http://{address}/-/ready"))

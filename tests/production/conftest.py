@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from nodeward.programs.process import Process, free_port
+from nodeward.lab.monitoring import monitoring_server
+from nodeward.programs.process import free_port
 from tests.production.pki import Authority
 
 
@@ -17,10 +18,9 @@ def prometheus(lab, tmp_path):
     started = []
 
     def start(config, *options):
-        address = f"127.0.0.1:{free_port()}"
-        (tmp_path / "prometheus.json").write_text(json.dumps(config))
-        argv = ["--config.file=prometheus.json", f"--web.listen-address={address}", *options]
-        started.append(Process("prometheus", [lab.programs["prometheus"], *argv], tmp_path))
+        program, address = lab.programs["prometheus"], f"127.0.0.1:{free_port()}"
+        (file := tmp_path / "prometheus.json").write_text(json.dumps(config))
+        started.append(monitoring_server("prometheus", program, file, address, *options))
         started[-1].start()
         return started[-1], address
 
