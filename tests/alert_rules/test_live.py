@@ -106,7 +106,7 @@ class Watch:
 
     async def catch_up(self):
         """Until the rules have judged a scrape that began after this call."""
-        for series in ("up", "nodeward:node_gpus:expected"):
+        for series in ("up", "nodeward:node_gpus:expected", "nodeward:gpu:widest_pcie_link"):
             later = f"max(timestamp({series})) > {time.time()}"
             await until(lambda later=later: self.query(later))
 
