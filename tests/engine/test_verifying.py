@@ -213,8 +213,13 @@ async def test_an_alert_that_flaps_after_the_boot_cannot_hold_a_slot(rig):
         await rig.fire(resolved(blip))
         return rig.panel.tickets(machine)
 
+    async def slot_is_free():
+        return (await rig.status())["pools"][0]["budgets"]["maxHealConcurrency"]["used"] == 0
+
     await rig.until(gave_up)
-    assert (await rig.status())["pools"][0]["budgets"]["maxHealConcurrency"]["used"] == 0
+    # The tracker may have the ticket before the coordinator has the permit back.
+    await rig.until(slot_is_free)
+    assert machine.cordoned
 
 
 async def test_readings_are_found_under_the_nodes_short_name(rig):
