@@ -23,6 +23,8 @@ def review(state: RemediationState, now: float) -> None:
         )
         return
     _record_faults(state)
+    if assignment.current_boot != state.heard_of_boot:
+        state.heard_of_boot, state.heard_of_boot_at = assignment.current_boot, now
     if assignment.filing.ref:
         state.outbox.refs.setdefault(assignment.ticket, assignment.filing)
     if assignment.aborted_by:

@@ -95,6 +95,9 @@ class RemediationState:
     ladder: list[Step] = field(default_factory=list)
     answered: list[str] = field(default_factory=list)
     boot_id: str = ""
+    # The newest boot that an assignment has named, and when one first did.
+    heard_of_boot: str = ""
+    heard_of_boot_at: float = 0.0
 
     # Until the runbook has begun, a reboot by somebody else is verified first.
     begun: bool = False

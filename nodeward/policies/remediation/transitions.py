@@ -88,8 +88,9 @@ def start_of_boot(state: RemediationState, boot_id: str, seen_at: float) -> floa
     # A date from before the cordon and the first evidence is that of an earlier boot.
     times = [evidence.since for evidence in (*state.evidence, *assignment.evidence)]
     first = min([*times, assignment.hold.since if assignment.hold else seen_at])
-    is_known = assignment.current_boot == boot_id and assignment.booted_at > first
-    return assignment.booted_at if is_known else seen_at
+    if assignment.current_boot == boot_id and assignment.booted_at > first:
+        return assignment.booted_at
+    return min(seen_at, state.heard_of_boot_at) if state.heard_of_boot == boot_id else seen_at
 
 
 def remedy_applied(

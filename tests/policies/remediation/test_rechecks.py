@@ -281,6 +281,18 @@ def test_an_xid_after_a_boot_that_was_found_late_is_not_put_down_to_that_boot():
     assert flow.doing == ["drain"]
 
 
+def test_an_xid_after_a_boot_with_no_date_is_not_put_down_to_that_boot():
+    flow = Workflow(due=[], current_boot="b2", runbooks={LOST: HEAL, NVLINK: HEAL})
+    assert flow.doing == ["verify"]
+    flow.wait(10)
+    xid = replace(seen(NVLINK, since=flow.now - 1), xid="119")
+    flow.assign(not_due=[xid], permit=0)
+    assert flow.doing == []
+    flow.wait(50)
+    flow.assign(due=[xid], not_due=[], permit=2)
+    assert flow.doing == ["drain"]
+
+
 def test_a_drain_stops_when_only_faults_that_were_read_as_gone_are_left():
     site = Site(1, setup={"has_metrics": True})
     site.fire("n0", fault=NVLINK)
