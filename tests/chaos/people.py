@@ -46,7 +46,7 @@ class People:
 
     async def watch_tickets(self):
         """A ticket brings a technician once the node is empty. So does news of another fault."""
-        read, keys, due = 0, set(), set()
+        read, known, due = 0, set(), set()
         while True:
             await asyncio.sleep(0.5)
             for ticket in self._records.tickets[read:]:
@@ -54,9 +54,11 @@ class People:
                     is_unrepaired = (
                         node in self._records.repaired and self._world.machine(node).faults
                     )
-                    if ticket["key"] not in keys or is_unrepaired:
+                    # An alert may arrive after the technician has repaired its fault too.
+                    named = {(ticket["key"], fault) for fault in ("", *ticket["faults"])}
+                    if named - known or is_unrepaired:
                         due.add(node)
-                    keys.add(ticket["key"])
+                    known |= named
             read = len(self._records.tickets)
             for node in due - self._busy:
                 if not self._world.cluster_of(node).fleet.jobs_on(self._world.machine(node)):
