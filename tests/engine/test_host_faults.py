@@ -1,11 +1,23 @@
 """Faults beyond the GPU, from the simulated exporters through real Prometheus to their runbooks."""
 
+from functools import partial
+
 import pytest
 
+from nodeward.faults.hosts import SYMPTOMS
 from nodeward.lab.node_exporter import READINGS
 from tests.builders import alert
 
 HEALED = ["NodeKernelFault", "NodeFilesystemReadOnly", "RDMALinkDown", "RDMALinkDegraded"]
+
+
+async def until_seen_healthy(rig, machine, fault):
+    """Some rules fire only for a part that they have recorded as healthy."""
+    for symptom in SYMPTOMS[fault]:
+        if symptom.memory and symptom.metric == READINGS[fault][0]:
+            for series in [symptom.memory, *([symptom.total_memory] if symptom.total else [])]:
+                query = f'count_over_time({series}{{node="{machine.name}"}}[1h])'
+                await rig.until(partial(rig.prometheus_has, query))
 
 
 @pytest.mark.slow
@@ -14,9 +26,9 @@ async def test_each_is_healed_or_isolated_and_then_verified_from_its_readings(ri
     rig.port = rig.lab.engine_port
     listed = [{"type": fault, "durationTime": "0s"} for fault in READINGS]
     *faulty, bystander = await rig.start(10, config=rig.prometheus, unhealthyConditions=listed)
-    known = f'count_over_time(nodeward:node_rdma:rate:saved{{node="{bystander.name}"}}[1h])'
-    await rig.until(lambda: rig.prometheus_has(known))
     by_fault = dict(zip(READINGS, faulty, strict=True))
+    for fault, machine in by_fault.items():
+        await until_seen_healthy(rig, machine, fault)
     for fault, machine in by_fault.items():
         machine.break_gpu(fault)
 

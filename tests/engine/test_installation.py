@@ -77,7 +77,7 @@ async def test_check_passes_a_sound_installation(rig, alertmanager):
     assert f"{unseen.name}: Prometheus has no fresh" in await rig.cli("check")
 
 
-@pytest.mark.usefixtures("alerting")
+@pytest.mark.usefixtures("alerting", "alertmanager")
 @pytest.mark.slow
 async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig):
     rules, config = (
@@ -88,6 +88,13 @@ async def test_check_shows_the_policy_in_force_and_what_going_live_would_do(rig)
     hot.break_gpu("GPUTempError")
     lost.set_condition("GPUMissing", "True")
     await rig.fleet.report(lost)
+
+    async def has_found_alertmanager():
+        """After a reload, Prometheus has none for up to 5 s."""
+        reply = await rig.http.get(f"{rig.lab.monitoring.prometheus_url}/api/v1/alertmanagers")
+        return reply.json()["data"]["activeAlertmanagers"]
+
+    await until(has_found_alertmanager)
     await until(lambda: rig.prometheus_has(f'ALERTS{{Hostname="{hot.name}"}}'))
     output = await rig.cli("check")
     for words in (
