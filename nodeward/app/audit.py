@@ -67,7 +67,8 @@ def audit_log(file: Path | None, *listeners: Callable[[Entry], None]) -> Iterato
         raise ConfigError(f"auditLog: {file} cannot be written: {error.strerror}") from error
 
     def write(data: str) -> None:
-        # All at once, even in a storm: the workflow task completes next, and a replay logs nothing.
+        # Write every line before the workflow task completes. After that, a crash would lose
+        # the rest, because a replay does not log them again.
         entries = _ENTRIES.validate_json(unpack(data))
         writer.handle(logging.makeLogRecord({"msg": "\n".join(map(as_line, entries))}))
         if len(entries) >= _A_STORM:

@@ -11,10 +11,10 @@ _OLDEST_GENERATION = 2
 
 
 class PauseLimiter:
-    """A callback for `gc`. Later collections skip what has survived a slow one.
+    """A callback for `gc`. After a slow collection, it freezes the objects that are left.
 
-    A storm's state is large and stays alive, and each scan of it would stop the process for
-    seconds. Only reference cycles are freed later for this, by a full scan after `rescan_after`.
+    In a storm, each scan of the large state would stop the process for seconds. Frozen objects
+    are not scanned, so their reference cycles are freed only after `rescan_after` seconds.
     """
 
     def __init__(self, slow: float = 0.5, rescan_after: float = 3600) -> None:

@@ -13,11 +13,10 @@ HEALED = ["NodeKernelFault", "NodeFilesystemReadOnly", "RDMALinkDown", "RDMALink
 
 async def until_seen_healthy(rig, machine, fault):
     """Some rules fire only for a part that they have recorded as healthy."""
-    for symptom in SYMPTOMS[fault]:
-        if symptom.memory and symptom.metric == READINGS[fault][0]:
-            for series in [symptom.memory, *([symptom.total_memory] if symptom.total else [])]:
-                query = f'count_over_time({series}{{node="{machine.name}"}}[1h])'
-                await rig.until(partial(rig.prometheus_has, query))
+    symptoms = [s for s in SYMPTOMS[fault] if s.memory and s.metric == READINGS[fault][0]]
+    for series in [s.memory for s in symptoms] + [s.total_memory for s in symptoms if s.total]:
+        query = f'count_over_time({series}{{node="{machine.name}"}}[1h])'
+        await rig.until(partial(rig.prometheus_has, query))
 
 
 @pytest.mark.slow
